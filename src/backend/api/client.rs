@@ -1,0 +1,78 @@
+//! The HTTP client, set up from the caller's environment alone.
+
+use std::time::Duration;
+
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, NoProxy, Proxy, Url, redirect};
+
+use crate::workspace::Environment;
+use crate::{Error, Result};
+
+const DEFAULT_BASE_URL: &str = "https://api.anthropic.com";
+const VERSION: &str = "2026-10-21";
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// The variable that holds the credential, and its value.
+pub(super) fn credential(env: &Environment) -> Option<(&'static str, &str)> {
+    ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"].into_iter().find_map(|name| Some((name, env.get(name)?)))
+}
+
+pub(super) fn base_url(env: &Environment) -> Result<Url> {
+    let url = Url::parse(env.get("ANTHROPIC_BASE_URL").unwrap_or(DEFAULT_BASE_URL)).ok();
+    url.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
+        Error::Invalid(format!("ANTHROPIC_BASE_URL is not an http or https URL; write it like {DEFAULT_BASE_URL}"))
+    })
+}
+
+pub(super) fn build(env: &Environment, base: &Url) -> Result<Client> {
+    let mut builder = Client::builder()
+        .user_agent(concat!("qport/", env!("CARGO_PKG_VERSION")))
+        .default_headers(headers(env)?)
+        .connect_timeout(CONNECT_TIMEOUT)
+        .read_timeout(IDLE_TIMEOUT)
+        // A redirect would take the transcript to a host that the user did not name.
+        .redirect(redirect::Policy::none())
+        .no_proxy();
+
+    let either_case = |name: &str| env.get(&name.to_lowercase()).or_else(|| env.get(&name.to_uppercase()));
+    let proxy = either_case(&format!("{}_proxy", base.scheme())).or_else(|| either_case("all_proxy"));
+    if let Some(url) = proxy {
+        let invalid = |_| Error::Invalid("the proxy variable is not a URL; write it like http://proxy:3128".to_owned());
+        builder = builder
+            .proxy(Proxy::all(url).map_err(invalid)?.no_proxy(either_case("no_proxy").and_then(NoProxy::from_string)));
+    }
+    if base.scheme() == "http" && !proxy.is_some_and(|url| url.starts_with("https:")) {
+        // Loading the system's certificates takes longer than all the rest of a start.
+        builder = builder.tls_certs_only([]);
+    }
+    builder.build().map_err(|error| Error::Backend(super::failure::with_causes("cannot set up HTTP", &error)))
+}
+
+fn headers(env: &Environment) -> Result<HeaderMap> {
+    let secret = |variable: &str, text: &str| {
+        let invalid = |_| Error::Invalid(format!("{variable} holds a character that a header cannot; set it again"));
+        let mut value = HeaderValue::from_str(text).map_err(invalid)?;
+        value.set_sensitive(true);
+        Ok::<_, Error>(value)
+    };
+    let mut headers = HeaderMap::new();
+    headers.insert("anthropic-version", HeaderValue::from_static(VERSION));
+    let (variable, credential) = credential(env).ok_or(Error::NoCredentials)?;
+    headers.insert(AUTHORIZATION, secret(variable, &format!("Bearer {credential}"))?);
+
+    const CUSTOM: &str = "ANTHROPIC_CUSTOM_HEADERS";
+    for line in env.get(CUSTOM).unwrap_or_default().lines().filter(|line| !line.trim().is_empty()) {
+        let parsed = line
+            .split_once(':')
+            .and_then(|(name, value)| Some((name.trim().parse::<HeaderName>().ok()?, value.trim())));
+        let (name, value) =
+            parsed.ok_or_else(|| Error::Invalid(format!("{CUSTOM} must hold one `Name: value` to a line")))?;
+        // A gateway that wants the key in the older header gets it there only.
+        if name == "x-api-key" {
+            headers.remove(AUTHORIZATION);
+        }
+        headers.insert(name, secret(CUSTOM, value)?);
+    }
+    Ok(headers)
+}

@@ -1,0 +1,241 @@
+//! Builds the one message that stands for everything before it.
+//!
+//! No assistant turn is replayed after a compaction: its thinking was signed over messages that
+//! are gone, and a tool loop cannot go on without its thinking. So the past is retold as text in a
+//! single user message, which is valid at any point, in the middle of a tool loop too.
+
+use super::budget::Budget;
+use super::request::note_block;
+use super::retell::{self, Detail};
+use super::tokens::{Load, estimate, fit};
+use crate::session::{Block, Compaction, CompactionMethod, Kind, Message, Preamble, Session, Step};
+use crate::tools::handle;
+use crate::{Error, Result};
+
+// Shares of the room that the fixed parts leave, in percent. Together they stay near half, so
+// that many requests extend each other before the next compaction breaks the cache.
+const FILES_SHARE: u64 = 8;
+const FRESH_SHARE: u64 = 25;
+const HISTORY_SHARE: u64 = 30;
+const SUMMARY_SHARE: u64 = 15;
+const TAIL_SHARE: u64 = 5;
+const MAX_SUMMARY_TOKENS: u64 = 6000;
+
+/// The API takes 32 MB, and asks for smaller images once there are more than 20.
+const MAX_IMAGES: usize = 20;
+const MAX_IMAGE_BYTES: usize = 24 << 20;
+
+/// A compaction in the making. As it stands it is stage one: stubs in place of old output.
+#[derive(Debug)]
+pub(crate) struct Draft {
+    pub compaction: Compaction,
+    /// The tokens left beside what is carried verbatim.
+    room: u64,
+}
+
+impl Draft {
+    /// `overflows` counts the server's refusals so far: each shows that estimates are too low.
+    pub(crate) fn new(
+        session: &Session,
+        preamble: &Preamble,
+        budget: Budget,
+        overflows: u32,
+        is_in_turn: bool,
+    ) -> Result<Self> {
+        let mut compaction = Compaction { pins: session.pins(), ..Compaction::default() };
+        for (number, message) in session.live() {
+            match &message.kind {
+                Kind::Compaction(earlier) => {
+                    compaction = Compaction { pins: compaction.pins, fresh: Vec::new(), ..(**earlier).clone() }
+                }
+                Kind::Prompt(_) => (compaction.task, compaction.task_message) = (message.content.clone(), number),
+                _ => {}
+            }
+            compaction.history.extend(retell::step(number, message, Detail::Stubs));
+        }
+        // A finished task that no longer fits must not block the session: it is in the history too.
+        let fixed = match ensure_fits(preamble, &compaction.pins, &compaction.task, budget) {
+            Err(_) if !is_in_turn => {
+                (compaction.task, compaction.task_message) = (Vec::new(), 0);
+                ensure_fits(preamble, &compaction.pins, &[], budget)?
+            }
+            other => other?,
+        };
+        let room = budget.prompt_tokens.saturating_sub(fixed.tokens()) >> overflows.saturating_sub(1);
+
+        compaction.method = CompactionMethod::Stubs;
+        let mut draft = Self { compaction, room };
+        draft.compaction.files_read = draft.file_list(session, false);
+        draft.compaction.files_changed = draft.file_list(session, true);
+        if is_in_turn {
+            draft.compaction.fresh = fresh(session, draft.share(FRESH_SHARE));
+        }
+        Ok(draft)
+    }
+
+    fn share(&self, percent: u64) -> u64 {
+        self.room / 100 * percent
+    }
+
+    pub(crate) fn summary_tokens(&self) -> u64 {
+        self.share(SUMMARY_SHARE).min(MAX_SUMMARY_TOKENS)
+    }
+
+    /// The files that were written, or only read; the latest first, as many as fit.
+    fn file_list(&self, session: &Session, written: bool) -> Vec<String> {
+        let mut files: Vec<_> =
+            session.head.workspace_context.files.iter().filter(|(_, mark)| mark.written == written).collect();
+        files.sort_by_key(|(_, mark)| std::cmp::Reverse(mark.message));
+        let kept = count_fitting(files.iter().map(|(name, _)| estimate(name) + 1), self.share(FILES_SHARE) / 2);
+        let more = (kept < files.len()).then(|| format!("and {} more", files.len() - kept));
+        files[..kept].iter().map(|(name, _)| (*name).clone()).chain(more).collect()
+    }
+
+    /// Whether stubs alone made enough room.
+    pub(crate) fn is_small_enough(&self) -> bool {
+        let load = Load::default().with_text(&self.compaction.summary).with_text(&history_text(&self.compaction));
+        load.tokens_over(self.share(HISTORY_SHARE)).is_none()
+    }
+
+    /// Removes all but the last few steps, and returns them for the summary.
+    pub(crate) fn take_old_steps(&mut self, keeps_tail: bool) -> Vec<Step> {
+        let limit = if keeps_tail { self.share(TAIL_SHARE) } else { 0 };
+        let Compaction { history, task_message, .. } = &mut self.compaction;
+        let size = |step: &Step| if step.message == *task_message { 0 } else { estimate(&retell::line(step)) };
+        let kept = count_fitting(history.iter().rev().map(size), limit);
+        history.drain(..history.len() - kept).collect()
+    }
+}
+
+/// How many of `sizes`, from the first on, fit into `limit`.
+pub(super) fn count_fitting(sizes: impl Iterator<Item = u64>, limit: u64) -> usize {
+    let mut total = 0;
+    sizes
+        .take_while(|size| {
+            total += size;
+            total <= limit
+        })
+        .count()
+}
+
+/// Checks that what is carried verbatim fits at all, and returns it.
+pub(crate) fn ensure_fits(preamble: &Preamble, pins: &[String], task: &[Block], budget: Budget) -> Result<Load> {
+    let standing = || {
+        Load::default()
+            .with_preamble(preamble)
+            .with_text(&pins.concat())
+            .with_text(include_str!("templates/compacted.md"))
+    };
+    let all = standing().with_blocks(task);
+    let Some(total) = all.tokens_over(budget.prompt_tokens) else { return Ok(all) };
+    let (standing, window) = (standing().tokens(), budget.window);
+    Err(match budget.prompt_tokens.checked_sub(standing) {
+        Some(limit) => Error::TooLarge { what: "the prompt", tokens: total.saturating_sub(standing), limit, window },
+        None => Error::TooLarge {
+            what: "the system prompt with instructions, tools and pins",
+            tokens: standing,
+            limit: budget.prompt_tokens,
+            window,
+        },
+    })
+}
+
+/// Checks that pins, which every request carries, leave most of the window for the work.
+pub(crate) fn ensure_pins_fit(pins: &[String], budget: Budget) -> Result<()> {
+    let limit = budget.prompt_tokens / 4;
+    match Load::default().with_text(&pins.concat()).tokens_over(limit) {
+        Some(tokens) => Err(Error::TooLarge { what: "all that is pinned", tokens, limit, window: budget.window }),
+        None => Ok(()),
+    }
+}
+
+/// Whether the context holds more images than a request may.
+pub(crate) fn has_too_many_images(session: &Session) -> bool {
+    let blocks = session.live().flat_map(|(_, message)| {
+        message.content.iter().chain(message.results().flat_map(|result| result.content.blocks()))
+    });
+    let sizes: Vec<_> = blocks
+        .filter_map(|block| if let Block::Image(image) = block { Some(image.encoded_len()) } else { None })
+        .collect();
+    sizes.len() > MAX_IMAGES || sizes.iter().sum::<usize>() > MAX_IMAGE_BYTES
+}
+
+/// What the model has not seen yet, cut to fit if need be, after as much recent output as fits whole.
+fn fresh(session: &Session, limit: u64) -> Vec<Block> {
+    let last_reply =
+        session.live().rfind(|(_, message)| matches!(message.kind, Kind::Reply(_))).map_or(0, |(number, _)| number);
+    let items = |is_unseen: bool| {
+        let messages = session.live().rev().filter(move |(number, _)| (*number > last_reply) == is_unseen);
+        messages.flat_map(move |(number, message)| output_of(number, message, is_unseen).into_iter().rev())
+    };
+    let size = |block: &Block| Load::default().with_blocks(std::slice::from_ref(block)).tokens();
+
+    let unseen: Vec<_> = items(true).collect();
+    let each = limit / unseen.len().max(1) as u64;
+    let is_crowded = unseen.iter().map(size).sum::<u64>() > limit;
+    let cut = |block: Block| match block {
+        Block::Text { text } if is_crowded => Some(Block::text(fit(&text, each))),
+        image => Some(image).filter(|image| !is_crowded || size(image) <= each),
+    };
+    let mut kept: Vec<_> = unseen.into_iter().take(MAX_IMAGES * 5).filter_map(cut).collect();
+    let left = limit.saturating_sub(kept.iter().map(size).sum());
+    let recent = || items(false).filter(|block| block.as_text().is_some());
+    kept.extend(recent().take(count_fitting(recent().map(|block| size(&block)), left)));
+    kept.reverse();
+    kept
+}
+
+fn output_of(number: usize, message: &Message, is_unseen: bool) -> Vec<Block> {
+    match &message.kind {
+        Kind::Prompt(prompt) if is_unseen => {
+            prompt.notes.iter().map(|note| note_block(note.topic, &note.text)).collect()
+        }
+        Kind::Compaction(earlier) if is_unseen => earlier.fresh.clone(),
+        _ => {
+            let of_result = |result: &crate::session::ToolResult| {
+                let text = note_block("output", &format!("[{}] {}", handle(number), result.content.text()));
+                let images = result.content.blocks().iter().filter(|block| matches!(block, Block::Image(_)));
+                [text].into_iter().chain(images.cloned()).collect::<Vec<_>>()
+            };
+            message.results().flat_map(of_result).collect()
+        }
+    }
+}
+
+fn history_text(compaction: &Compaction) -> String {
+    let line = |step: &Step| match step.message == compaction.task_message {
+        true => retell::line(&Step { text: format!("{}(the latest prompt; see below)", retell::USER), ..*step }),
+        false => retell::line(step),
+    };
+    compaction.history.iter().map(line).collect()
+}
+
+pub(crate) fn pins_block(pins: &[String]) -> Block {
+    note_block("pins", &format!("The user has pinned this. It holds for the whole session:\n\n{}", pins.join("\n\n")))
+}
+
+/// A compaction as the model reads it.
+pub(crate) fn blocks(compaction: &Compaction) -> Vec<Block> {
+    let sections = [
+        ("Files changed", compaction.files_changed.join("\n")),
+        ("Files read", compaction.files_read.join("\n")),
+        ("Summary", compaction.summary.clone()),
+        ("Latest steps", history_text(compaction)),
+    ];
+    let mut past = include_str!("templates/compacted.md").to_owned();
+    for (heading, text) in sections.iter().filter(|(_, text)| !text.is_empty()) {
+        past += &format!("\n# {heading}\n{}\n", text.trim_end());
+    }
+    let mut blocks = vec![note_block("compaction", past.trim_end())];
+    blocks.extend(compaction.fresh.iter().cloned());
+    blocks.extend((!compaction.pins.is_empty()).then(|| pins_block(&compaction.pins)));
+    if !compaction.task.is_empty() {
+        let lead = format!(
+            "The user's last prompt before the compaction ({}) follows. The steps after it are your work on it.",
+            handle(compaction.task_message)
+        );
+        blocks.push(note_block("task", &lead));
+        blocks.extend(compaction.task.iter().cloned());
+    }
+    blocks
+}

@@ -1,0 +1,79 @@
+//! Retells messages as plain text, in which no call needs a result and no thinking a signature.
+
+use serde_json::Value;
+
+use super::request::blocks_for_model;
+use crate::output::{cap, one_line};
+use crate::session::{Block, Kind, Message, Role, Step, ToolResult, ToolUse, Topic};
+use crate::tools::{describe, handle};
+
+pub(super) const USER: &str = "User: ";
+pub(super) const ASSISTANT: &str = "Assistant: ";
+/// Output this short is its own stub.
+const SHORT_OUTPUT_BYTES: usize = 80;
+const EXCERPT_BYTES: usize = 1500;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Detail {
+    /// Calls and their output on one line each.
+    Stubs,
+    /// With the start and end of each, for a summariser.
+    Excerpts,
+}
+
+pub(super) fn step(number: usize, message: &Message, detail: Detail) -> Option<Step> {
+    let mut lines = Vec::new();
+    let blocks = match &message.kind {
+        Kind::Prompt(prompt) => {
+            // The new preamble has the date and the instructions, and routed output is stale by now.
+            let lasting = prompt.notes.iter().filter(|note| matches!(note.topic, Topic::Drift | Topic::Interruption));
+            lines.extend(lasting.map(|note| format!("Note: {}", note.text)));
+            message.content.clone()
+        }
+        Kind::Reply(_) | Kind::ToolResult { .. } | Kind::Note => blocks_for_model(message),
+        _ => return None,
+    };
+    let speaker = match message.kind {
+        Kind::Note => "Note: ",
+        _ if message.role == Role::User => USER,
+        _ => ASSISTANT,
+    };
+    let told = blocks.iter().filter_map(|block| match block {
+        Block::Text { text } if !text.trim().is_empty() => Some(format!("{speaker}{text}")),
+        Block::Image(_) => Some(format!("{speaker}[an image]")),
+        Block::ToolUse(call) => Some(call_line(call, detail)),
+        Block::ToolResult(result) => Some(result_line(result, detail)),
+        _ => None,
+    });
+    lines.splice(0..0, told);
+    (!lines.is_empty()).then(|| Step { message: number, text: lines.join("\n") })
+}
+
+fn call_line(call: &ToolUse, detail: Detail) -> String {
+    match detail {
+        Detail::Stubs => format!("Call: {}", describe(call)),
+        Detail::Excerpts => {
+            format!("Call: {} {}", call.name, cap(&Value::Object(call.input.clone()).to_string(), EXCERPT_BYTES))
+        }
+    }
+}
+
+fn result_line(result: &ToolResult, detail: Detail) -> String {
+    let (text, label) = (result.content.text(), if result.is_error { "Error" } else { "Result" });
+    let size = format!("{} lines, {} bytes", text.lines().count(), text.len());
+    let told = match detail {
+        _ if text.is_empty() && !result.content.blocks().is_empty() => "[an image]".to_owned(),
+        Detail::Excerpts => cap(&text, EXCERPT_BYTES),
+        Detail::Stubs if text.len() <= SHORT_OUTPUT_BYTES => one_line(&text, SHORT_OUTPUT_BYTES),
+        Detail::Stubs if result.is_error => {
+            format!("{} [{size}]", one_line(text.lines().next().unwrap_or_default(), SHORT_OUTPUT_BYTES))
+        }
+        Detail::Stubs => format!("[{size}]"),
+    };
+    format!("{label}: {told}")
+}
+
+/// A step as the model reads it.
+pub(super) fn line(step: &Step) -> String {
+    format!("[{}] {}\n", handle(step.message), step.text)
+}

@@ -1,0 +1,88 @@
+//! Stage two of compaction: the requests for a summary, and the digest that stands in for one.
+
+use super::budget::Budget;
+use super::compaction::count_fitting;
+use super::request::{Request, Turn};
+use super::retell::{self, Detail};
+use super::tokens::{estimate, fit};
+use crate::output::one_line;
+use crate::session::{Block, Preamble, Role, Session, Step};
+use crate::tools::handle;
+
+const INSTRUCTIONS: &str = include_str!("templates/summariser.md");
+const DIGEST_LINE_BYTES: usize = 300;
+
+/// Some steps, retold for one request.
+pub(crate) struct Chunk {
+    pub text: String,
+    pub steps: usize,
+}
+
+/// The steps as texts that each fit one request, beside a summary of `summary_tokens`.
+/// Those still in the live context come with excerpts of their output.
+pub(crate) fn chunks(session: &Session, steps: &[Step], budget: Budget, summary_tokens: u64) -> Vec<Chunk> {
+    // A failed summary costs more than a further request, so a chunk stays well inside the window.
+    let limit = budget.prompt_tokens.saturating_sub(summary_tokens + estimate(INSTRUCTIONS)) / 10 * 7;
+    let live: std::collections::HashMap<_, _> = session.live().collect();
+    let (mut chunks, mut room) = (Vec::<Chunk>::new(), 0);
+    for step in steps {
+        let detailed =
+            live.get(&step.message).and_then(|message| retell::step(step.message, message, Detail::Excerpts));
+        let line = fit(&retell::line(detailed.as_ref().unwrap_or(step)), limit);
+        let size = estimate(&line);
+        match chunks.last_mut() {
+            Some(chunk) if size <= room => {
+                chunk.text += &line;
+                chunk.steps += 1;
+            }
+            _ => {
+                chunks.push(Chunk { text: line, steps: 1 });
+                room = limit;
+            }
+        }
+        room = room.saturating_sub(size);
+    }
+    // With no new steps, the summary is only rewritten for its focus.
+    if chunks.is_empty() { vec![Chunk { text: String::new(), steps: 0 }] } else { chunks }
+}
+
+pub(crate) fn request(summary: &str, chunk: &str, focus: &str, summary_tokens: u64) -> Request {
+    let mut text = format!("<summary>\n{summary}\n</summary>\n\n<history>\n{chunk}</history>\n\n");
+    text += &format!("Write the updated summary, in at most {} words.", summary_tokens / 2);
+    if !focus.is_empty() {
+        text += &format!(" The user wants it to focus on: {focus}");
+    }
+    Request {
+        preamble: Preamble { system: INSTRUCTIONS.to_owned(), tools: Vec::new() },
+        turns: vec![Turn { role: Role::User, content: vec![Block::text(text)] }],
+    }
+}
+
+/// Whether a text is the summary that was asked for, and so can replace the one before.
+pub(crate) fn has_sections(summary: &str) -> bool {
+    let summary = summary.to_lowercase();
+    INSTRUCTIONS
+        .lines()
+        .filter_map(|line| line.strip_prefix("## "))
+        .all(|heading| summary.contains(&heading.to_lowercase()))
+}
+
+/// Abridges `steps` without a model: the user's prompts first, then the answers, the latest of each.
+pub(crate) fn digest(earlier: &str, steps: &[Step], limit: u64) -> String {
+    let earlier = fit(earlier, limit / 2);
+    let mut room = limit.saturating_sub(estimate(&earlier));
+    let mut kept = Vec::new();
+    for speaker in [retell::USER, retell::ASSISTANT] {
+        let spoken = steps.iter().rev().filter(|step| step.text.starts_with(speaker));
+        let lines = spoken
+            .map(|step| (step.message, retell::line(&Step { text: one_line(&step.text, DIGEST_LINE_BYTES), ..*step })));
+        let count = count_fitting(lines.clone().map(|(_, line)| estimate(&line)), room);
+        kept.extend(lines.take(count).inspect(|(_, line)| room = room.saturating_sub(estimate(line))));
+    }
+    kept.sort_unstable();
+    let Some((first, last)) = steps.first().zip(steps.last()) else { return earlier };
+    let lines: String = kept.into_iter().map(|(_, line)| line).collect();
+    format!("{earlier}\n\nAbridged from {} to {}:\n{lines}", handle(first.message), handle(last.message))
+        .trim()
+        .to_owned()
+}

@@ -1,0 +1,211 @@
+//! Keeps a turn's requests inside the window: finds the limits, and drives compaction.
+
+use super::turn::Turn;
+use super::{CompactionReport, Event, QueryEnginePort};
+use crate::backend::{Failure, Query, Unwatched, models};
+use crate::context::compaction::{self, Draft};
+use crate::context::tokens::{Load, fit};
+use crate::context::{Budget, summary};
+use crate::session::{CompactionMethod, Digest, Kind, LearnedLimits, Limits, Message, Step, StopReason, TurnStatus};
+use crate::{Error, Result};
+
+/// A history many times the window, such as an imported one, is abridged up to these last parts.
+const MAX_SUMMARY_REQUESTS: usize = 12;
+
+/// Why a compaction runs.
+#[derive(Clone, Copy)]
+enum Occasion<'a> {
+    /// The next request would not fit. The server has refused it `overflows` times.
+    Full {
+        overflows: u32,
+    },
+    Asked {
+        focus: &'a str,
+    },
+}
+
+impl Turn<'_> {
+    /// Names this model at this server. The address is hashed, since it may hold a password.
+    fn limits_key(&self) -> String {
+        let endpoint = self.engine.backend.as_ref().map_or("", |backend| backend.endpoint());
+        format!("{}@{:.8}", self.model, Digest::of(endpoint.as_bytes()).as_str())
+    }
+
+    fn known_limits(&self) -> Option<Limits> {
+        self.settings
+            .learned_limits
+            .get(&self.limits_key())
+            .map(|learned| learned.limits)
+            .or_else(|| models::limits(&self.model))
+    }
+
+    pub(super) fn budget(&self) -> Budget {
+        let mut limits = self.known_limits().unwrap_or(models::ASSUMED_LIMITS);
+        if let Some(window) = self.engine.config.context_window {
+            let is_proven =
+                self.settings.learned_limits.get(&self.limits_key()).is_some_and(|learned| learned.was_exceeded);
+            limits.window = if is_proven { window.min(limits.window) } else { window };
+        }
+        Budget::new(limits)
+    }
+
+    /// Asks the server about a model that is not known, once per session.
+    pub(super) async fn learn_limits(&mut self) {
+        let is_known = self.known_limits().is_some() || self.engine.config.context_window.is_some();
+        let key = self.limits_key();
+        if let Some(backend) = self.engine.backend.as_mut().filter(|_| !is_known)
+            && let Some(limits) = self.cancel.run_until_cancelled(backend.limits(&self.model)).await
+        {
+            let limits = limits.unwrap_or(models::ASSUMED_LIMITS);
+            self.settings.learned_limits.insert(key, LearnedLimits { limits, was_exceeded: false });
+        }
+    }
+
+    /// Remembers the window that a server named in a refusal. If it named none, this request was over it.
+    pub(super) fn learn_window(&mut self, named: Option<u64>) -> Result<()> {
+        let assumed = self.budget().window;
+        let window = named.unwrap_or_else(|| Load::of_context(self.session()).tokens().clamp(assumed / 8, assumed));
+        if window < assumed {
+            let limits = Limits { window, ..self.known_limits().unwrap_or(models::ASSUMED_LIMITS) };
+            self.settings.learned_limits.insert(self.limits_key(), LearnedLimits { limits, was_exceeded: true });
+            self.warn(format!("the server refused the request as too long; taking its window to be {window} tokens"));
+        }
+        self.store_settings()
+    }
+
+    pub(super) async fn compact_if_needed(&mut self, overflows: u32) -> Result<Option<CompactionReport>> {
+        let session = self.session();
+        let is_full = Load::of_context(session).tokens_over(self.budget().prompt_tokens).is_some();
+        if overflows == 0 && !is_full && !compaction::has_too_many_images(session) {
+            return Ok(None);
+        }
+        self.compact(Occasion::Full { overflows }).await
+    }
+
+    pub(super) async fn compact_between_turns(mut self) -> Result<Option<CompactionReport>> {
+        self.learn_limits().await;
+        let report = self.compact_if_needed(0).await?;
+        self.engine.writer.sync().map(|()| report)
+    }
+
+    pub(super) async fn compact_on_request(&mut self, focus: &str) -> Result<Option<CompactionReport>> {
+        let is_new = |message: &Message| match message.kind {
+            Kind::Compaction(_) => !focus.is_empty(),
+            _ => matches!(message.kind, Kind::Prompt(_) | Kind::Reply(_)),
+        };
+        if !self.session().live().any(|(_, message)| is_new(message)) {
+            return Ok(None);
+        }
+        self.learn_limits().await;
+        self.compact(Occasion::Asked { focus }).await
+    }
+
+    /// Appends a compaction, unless the turn is interrupted first.
+    async fn compact(&mut self, occasion: Occasion<'_>) -> Result<Option<CompactionReport>> {
+        let tokens_before = Load::of_context(self.session()).tokens();
+        // The cache is lost anyway, so this is the moment to bring the preamble up to date.
+        let (settings, mut changes) = (self.settings.clone(), Vec::new());
+        let preamble = self.new_preamble(&mut changes);
+        let settings = std::mem::replace(&mut self.settings, settings);
+
+        let (overflows, focus, is_in_turn) = match occasion {
+            Occasion::Full { overflows } => (overflows, "", true),
+            Occasion::Asked { focus } => (0, focus, false),
+        };
+        let mut draft = Draft::new(self.session(), &preamble, self.budget(), overflows, is_in_turn)?;
+        if !draft.is_small_enough() || !focus.is_empty() {
+            let steps = draft.take_old_steps(is_in_turn);
+            self.summarise(&mut draft, &steps, focus).await?;
+        }
+        if self.cancel.is_cancelled() {
+            return Ok(None);
+        }
+
+        let mut compaction = draft.compaction;
+        let tokens_after =
+            Load::default().with_preamble(&preamble).with_blocks(&compaction::blocks(&compaction)).tokens();
+        (compaction.tokens_before, compaction.tokens_after) = (tokens_before, tokens_after);
+        let report = CompactionReport { method: compaction.method, tokens_before, tokens_after };
+        let message = Message::of_text(Kind::Compaction(Box::new(compaction)), "The context was compacted.");
+        self.engine.writer.append(message.with_preamble(Some(preamble)))?;
+        changes.into_iter().try_for_each(|change| self.engine.writer.record(change))?;
+        self.settings = settings;
+        self.store_settings()?;
+        (self.emit)(Event::Compacted(report));
+        Ok(Some(report))
+    }
+
+    /// Stage two: folds `steps` into the draft's summary, or failing that into a digest.
+    async fn summarise(&mut self, draft: &mut Draft, steps: &[Step], focus: &str) -> Result<()> {
+        let limit = draft.summary_tokens();
+        let earlier = std::mem::take(&mut draft.compaction.summary);
+        let digest = || summary::digest(&earlier, steps, limit);
+        (draft.compaction.method, draft.compaction.summary) = match self
+            .ask_for_summary(&earlier, steps, focus, limit)
+            .await?
+        {
+            Ok(text) if summary::has_sections(&text) => (CompactionMethod::Summary, fit(&text, limit)),
+            Ok(text) => {
+                self.warn("the model's summary lacks its sections, so a digest is kept beside it");
+                (CompactionMethod::Summary, format!("{}\n\n{}", fit(&text, limit / 3), fit(&digest(), limit / 3 * 2)))
+            }
+            Err(_) if self.cancel.is_cancelled() => return Ok(()),
+            Err(reason) => {
+                self.warn(format!("no summary could be had ({reason}), so the history is abridged without a model"));
+                (CompactionMethod::Digest, digest())
+            }
+        };
+        Ok(())
+    }
+
+    /// The updated summary, or why there is none.
+    async fn ask_for_summary(
+        &mut self,
+        earlier: &str,
+        steps: &[Step],
+        focus: &str,
+        limit: u64,
+    ) -> Result<Result<String, String>> {
+        let budget = self.budget();
+        let chunks = summary::chunks(self.session(), steps, budget, limit);
+        let (skipped, chunks) = chunks.split_at(chunks.len().saturating_sub(MAX_SUMMARY_REQUESTS));
+        let mut text = match skipped.iter().map(|chunk| chunk.steps).sum() {
+            0 => earlier.to_owned(),
+            count => {
+                self.warn(format!(
+                    "the oldest {count} steps are abridged without a model before the rest is summarised"
+                ));
+                summary::digest(earlier, &steps[..count], limit)
+            }
+        };
+        for chunk in chunks {
+            if self.reason_to_stop() == Some(TurnStatus::MaxBudget) {
+                return Ok(Err("the budget is used up".to_owned()));
+            }
+            let QueryEnginePort { backend: Some(backend), .. } = &mut *self.engine else {
+                return Ok(Err("the backend is offline".to_owned()));
+            };
+            let request = summary::request(&fit(&text, limit), &chunk.text, focus, limit);
+            let query = Query {
+                request: &request,
+                model: &self.model,
+                max_tokens: budget.reply_tokens,
+                effort: None,
+                is_worth_caching: false,
+            };
+            let reply = match self.cancel.run_until_cancelled(backend.respond(&query, &mut Unwatched)).await {
+                Some(Ok(reply)) => reply,
+                // The turn's own request would fail the same way, and a digest would be a loss for nothing.
+                Some(Err(Failure::Fatal(error @ Error::Unauthorized(_)))) => return Err(error),
+                Some(Err(failure)) => return Ok(Err(Error::from(failure).to_string())),
+                None => return Ok(Err("interrupted".to_owned())),
+            };
+            self.spend(reply.info.usage, reply.info.cost_usd)?;
+            text = reply.text();
+            if text.trim().is_empty() || reply.info.stop_reason == Some(StopReason::Refusal) {
+                return Ok(Err("the model wrote none".to_owned()));
+            }
+        }
+        Ok(Ok(text))
+    }
+}

@@ -1,0 +1,103 @@
+//! Everything that an engine is told from outside.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use crate::Result;
+use crate::backend::Effort;
+use crate::session::BackendKind;
+use crate::store::Store;
+use crate::tools::{PermissionMode, Rule};
+use crate::workspace::{Environment, Workspace};
+
+/// The settings of a [`QueryEnginePort`](crate::QueryEnginePort).
+///
+/// ```
+/// let mut config = qport::Config::new(".").with_env([("ANTHROPIC_API_KEY", "…")]);
+/// config.permission_mode = qport::PermissionMode::AcceptEdits;
+/// config.allowed_tools.push("Bash(cargo test:*)".parse()?);
+/// # Ok::<(), qport::Error>(())
+/// ```
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Config {
+    /// Where tools run. The workspace is the git work tree around it, or else this folder.
+    pub working_dir: PathBuf,
+    /// Where sessions are kept, in place of the workspace's `.port_sessions`.
+    pub sessions_dir: Option<PathBuf>,
+    /// `None` takes the first backend that is available. A named one never falls back.
+    pub backend: Option<BackendKind>,
+    /// A model's ID or alias. `None` keeps the session's, or takes the default.
+    pub model: Option<String>,
+    /// `None` leaves it to the model.
+    pub effort: Option<Effort>,
+    /// The context window in tokens, in place of the model's own.
+    pub context_window: Option<u64>,
+    /// The most requests in one turn.
+    pub max_turns: u32,
+    /// A turn sends no further request once it has used this many tokens, cached ones included.
+    pub max_budget_tokens: Option<u64>,
+    /// A turn sends no further request once it has cost this much.
+    pub max_budget_usd: Option<f64>,
+    /// How often a request that failed in passing is sent again.
+    pub max_retries: u32,
+    /// What may run without a rule.
+    pub permission_mode: PermissionMode,
+    /// Calls that run unasked.
+    pub allowed_tools: Vec<Rule>,
+    /// Calls that never run, in any mode.
+    pub disallowed_tools: Vec<Rule>,
+    /// The most commands and tools that a prompt is routed to.
+    pub route_limit: usize,
+    /// Whether credentials in prompts and tool output are replaced before they are sent or stored.
+    pub redact: bool,
+    /// Whether opening a session blocks until another writer is done, rather than failing.
+    pub wait: bool,
+    env: Environment,
+}
+
+impl Config {
+    /// The defaults for a folder, with an empty environment: no credentials, and no `PATH` for tools.
+    pub fn new(working_dir: impl Into<PathBuf>) -> Self {
+        Self {
+            working_dir: working_dir.into(),
+            sessions_dir: None,
+            backend: None,
+            model: None,
+            effort: None,
+            context_window: None,
+            max_turns: 100,
+            max_budget_tokens: None,
+            max_budget_usd: None,
+            max_retries: 2,
+            permission_mode: PermissionMode::default(),
+            allowed_tools: Vec::new(),
+            disallowed_tools: Vec::new(),
+            route_limit: 5,
+            redact: true,
+            wait: false,
+            env: Environment::default(),
+        }
+    }
+
+    /// Sets the environment, usually to [`std::env::vars_os`].
+    ///
+    /// Credentials, the endpoint, proxies and the home folder are taken from it, and commands run
+    /// in it, less the credentials.
+    #[must_use]
+    pub fn with_env(mut self, vars: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>) -> Self {
+        self.env = Environment::new(vars.into_iter().map(|(name, value)| (name.into(), value.into())).collect());
+        self
+    }
+
+    /// The store that these settings lead to.
+    pub fn store(&self) -> Result<Store> {
+        self.locate().map(|(_, store)| store)
+    }
+
+    pub(crate) fn locate(&self) -> Result<(Workspace, Store)> {
+        let workspace = Workspace::discover(&self.working_dir, self.env.clone())?;
+        let store = Store::of(&workspace, self.sessions_dir.as_deref());
+        Ok((workspace, store))
+    }
+}

@@ -1,0 +1,196 @@
+//! What an engine reports while it works.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::Value;
+use tokio::sync::oneshot;
+
+use crate::route::RouteMatch;
+use crate::session::{BackendKind, CompactionMethod, Cost, Message, SessionId, TurnStatus, Usage};
+use crate::tools::Rule;
+use crate::workspace::Drift;
+
+/// Something that happened in a turn. What an event reports is in the store by then.
+///
+/// Its texts come from models, files and commands; escape them before they reach a terminal or a page.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// The prompt is stored, and nothing has been sent yet.
+    Started(TurnStart),
+    /// The workspace changed since the session last saw it. The model is told too.
+    Drift(Drift),
+    /// More of the answer. A retry that repeats text does not repeat the events.
+    Text(String),
+    /// The text since the last [`Event::Message`] is void: a retry answered differently.
+    TextWithdrawn,
+    /// More of the summary of the model's thinking.
+    Thinking(String),
+    /// A reply or a tool result is complete.
+    Message(ModelMessage),
+    /// A tool call starts.
+    #[non_exhaustive]
+    ToolStarted {
+        /// The call on one line, such as `Bash(cargo test)`.
+        summary: String,
+    },
+    /// A tool call that started has ended.
+    #[non_exhaustive]
+    ToolFinished {
+        /// The same as in [`Event::ToolStarted`].
+        summary: String,
+        /// Whether the call failed.
+        is_error: bool,
+    },
+    /// A call needs the user's word. The turn waits for it; dropping the request denies the call.
+    Permission(PermissionRequest),
+    /// A call was not run.
+    Denied(Denial),
+    /// A request failed, and will be sent again.
+    #[non_exhaustive]
+    Retrying {
+        /// The number of this retry, from 1.
+        attempt: u32,
+        /// The wait before it.
+        delay: Duration,
+        /// What went wrong.
+        cause: String,
+    },
+    /// The context was compacted.
+    Compacted(CompactionReport),
+    /// This many secrets were replaced by placeholders.
+    Redacted(usize),
+    /// Something was skipped, cut or worked around.
+    Warning(String),
+    /// The last event of every turn that [started](Event::Started), also of one that failed.
+    Finished(TurnResult),
+}
+
+/// How a turn is set up.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct TurnStart {
+    /// The session that the turn belongs to.
+    pub session_id: SessionId,
+    /// What carries the turn out.
+    pub backend: BackendKind,
+    /// The model's ID.
+    pub model: String,
+    /// The names of the tools that the model can call.
+    pub tools: Vec<String>,
+    /// The names of the commands in the catalogue.
+    pub commands: Vec<String>,
+}
+
+/// A reply or a tool result. It serialises in the shape of the Messages API.
+#[derive(Debug, Clone, Serialize)]
+#[serde(transparent)]
+pub struct ModelMessage(pub(crate) Message);
+
+impl ModelMessage {
+    /// Whether it is a reply, rather than a tool result.
+    pub fn is_reply(&self) -> bool {
+        self.0.role == crate::session::Role::Assistant
+    }
+}
+
+/// A question to the user: may this call run?
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct PermissionRequest {
+    /// The tool's name.
+    pub tool: String,
+    /// The command, the diff or the path.
+    pub preview: String,
+    /// The rules that would allow the call, and others like it.
+    pub rules: Vec<Rule>,
+    pub(crate) answer: oneshot::Sender<Answer>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Answer {
+    Once,
+    Always,
+    No,
+}
+
+impl PermissionRequest {
+    /// Runs the call.
+    pub fn allow(self) {
+        self.reply(Answer::Once);
+    }
+
+    /// Runs the call, and adds [`Self::rules`] to the allowed ones for as long as the engine lives.
+    pub fn allow_always(self) {
+        self.reply(Answer::Always);
+    }
+
+    /// Tells the model that the user refused.
+    pub fn deny(self) {
+        self.reply(Answer::No);
+    }
+
+    fn reply(self, answer: Answer) {
+        // The turn may have been interrupted meanwhile.
+        let _ = self.answer.send(answer);
+    }
+}
+
+/// A call that was not run.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Denial {
+    /// The tool's name.
+    pub tool_name: String,
+    /// The ID of the call.
+    pub tool_use_id: String,
+    /// The call's input, as the model wrote it.
+    pub tool_input: Value,
+    /// The call on one line.
+    pub summary: String,
+    /// Why it was not run.
+    pub reason: String,
+    /// The rules that would have allowed it; none if a rule or plan mode forbids it.
+    pub allowed_by: Vec<Rule>,
+}
+
+/// What a compaction did.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct CompactionReport {
+    /// How room was made.
+    pub method: CompactionMethod,
+    /// The size of the context before, in tokens.
+    pub tokens_before: u64,
+    /// Its estimated size afterwards.
+    pub tokens_after: u64,
+}
+
+/// What came of a turn.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct TurnResult {
+    /// The session that the turn belongs to.
+    pub session_id: SessionId,
+    /// How it ended.
+    pub status: TurnStatus,
+    /// The text of the last reply that had any, or qport's own answer.
+    pub text: String,
+    /// What carried it out.
+    pub backend: BackendKind,
+    /// The commands and tools that the prompt was routed to.
+    pub matches: Vec<RouteMatch>,
+    /// The calls that were not run.
+    pub permission_denials: Vec<Denial>,
+    /// The number of replies that the model was asked for, summaries aside.
+    pub requests: u32,
+    /// The tokens of this turn, compaction included.
+    pub usage: Usage,
+    /// What this turn cost.
+    pub cost: Cost,
+    /// What the whole session has cost.
+    pub session_cost: Cost,
+    /// How long the turn took.
+    pub duration: Duration,
+}

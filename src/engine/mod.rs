@@ -1,0 +1,241 @@
+//! The engine: one open session, and the turns that run in it.
+
+mod briefing;
+mod calls;
+mod commands;
+mod compact;
+mod config;
+mod event;
+mod relay;
+mod turn;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+pub use config::Config;
+pub use event::{CompactionReport, Denial, Event, ModelMessage, PermissionRequest, TurnResult, TurnStart};
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+use self::turn::Turn;
+use crate::backend::{Api, Backend};
+use crate::output::{Redaction, one_line};
+use crate::route::{Catalogue, RouteMatch};
+use crate::session::{BackendKind, Image, SessionId};
+use crate::store::{Change, Scope, SessionSummary, Writer};
+use crate::workspace::{Drift, Workspace};
+use crate::{Error, Result};
+
+const MAX_TITLE_BYTES: usize = 500;
+
+/// One open session.
+///
+/// The engine is the session's only writer until it is dropped. Every turn is on disk when it
+/// returns; dropping the engine, or [`Self::flush_transcript`], folds the turns into the session's
+/// file. The store's writes block the calling task briefly.
+#[derive(Debug)]
+pub struct QueryEnginePort {
+    config: Config,
+    workspace: Workspace,
+    writer: Writer,
+    /// Set up by the first turn; stays `None` offline.
+    backend: Option<Box<dyn Backend>>,
+    interrupter: Interrupter,
+}
+
+/// What the user says in a turn. Any string converts into one.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Prompt {
+    /// Free text, or a `/command` with its arguments.
+    pub text: String,
+    /// Images to send along.
+    pub images: Vec<Image>,
+}
+
+impl Prompt {
+    /// The size of the longest text. The API takes no larger request.
+    pub const MAX_BYTES: usize = 32 << 20;
+}
+
+impl<T: Into<String>> From<T> for Prompt {
+    fn from(text: T) -> Self {
+        Self { text: text.into(), images: Vec::new() }
+    }
+}
+
+/// Where a session was saved, and what it holds.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct SavedSession {
+    /// The session's ID.
+    pub session_id: SessionId,
+    /// Its title.
+    pub title: String,
+    /// Its file.
+    pub path: PathBuf,
+    /// The number of entries in its transcript.
+    pub message_count: usize,
+    /// The size of the file.
+    pub size_bytes: u64,
+}
+
+/// A stored session, compared with the workspace as it is now.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Inspection {
+    /// The session's title, times and size.
+    #[serde(flatten)]
+    pub summary: SessionSummary,
+    /// What changed since its last turn, if anything.
+    pub drift: Option<Drift>,
+    /// What was wrong with its files.
+    pub warnings: Vec<String>,
+}
+
+/// Stops an engine's turn from another task or thread.
+#[derive(Debug, Clone, Default)]
+pub struct Interrupter(Arc<Mutex<CancellationToken>>);
+
+impl Interrupter {
+    /// Stops the running turn, or else the next one as soon as its prompt is stored.
+    /// The turn keeps what it has, and ends as [interrupted](crate::TurnStatus::Interrupted).
+    pub fn interrupt(&self) {
+        self.token().cancel();
+    }
+
+    fn token(&self) -> CancellationToken {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn reset(&self) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = CancellationToken::new();
+    }
+}
+
+impl QueryEnginePort {
+    /// Starts a new session in the configured workspace. Nothing is stored until a turn or a flush.
+    pub fn from_workspace(config: Config) -> Result<Self> {
+        let (workspace, store) = config.locate()?;
+        Ok(Self::new(config, workspace, Writer::create(store)))
+    }
+
+    /// Opens a stored session to continue it, and closes a turn that a crash cut off.
+    ///
+    /// [`Store::resolve`](crate::Store::resolve) finds the ID for a prefix or a title.
+    pub fn from_saved_session(config: Config, id: &SessionId) -> Result<Self> {
+        let (workspace, store) = config.locate()?;
+        let writer = Writer::open(store, id, config.wait)?;
+        Ok(Self::new(config, workspace, writer))
+    }
+
+    fn new(config: Config, workspace: Workspace, writer: Writer) -> Self {
+        Self { config, workspace, writer, backend: None, interrupter: Interrupter::default() }
+    }
+
+    /// Checks a stored session against the workspace. It changes nothing, and works during a turn.
+    pub fn inspect(config: &Config, id: &SessionId) -> Result<Inspection> {
+        let (workspace, store) = config.locate()?;
+        let (session, warnings) = store.read(id, Scope::Live)?;
+        let drift = workspace.drift(&session.head.workspace_context, workspace.checkout().as_ref());
+        Ok(Inspection { summary: SessionSummary::of(&session.head, store.is_running(id)), drift, warnings })
+    }
+
+    /// The session's ID.
+    pub fn session_id(&self) -> &SessionId {
+        self.writer.session().id()
+    }
+
+    /// A handle that can stop this engine's turns.
+    pub fn interrupter(&self) -> Interrupter {
+        self.interrupter.clone()
+    }
+
+    /// What was wrong with the session's files when they were opened. If nobody takes these, the
+    /// next turn reports them as [`Event::Warning`].
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        self.writer.take_warnings()
+    }
+
+    /// The commands and tools that a prompt would be routed to, best first. Nothing is run.
+    pub fn route_prompt(&self, prompt: &str) -> Result<Vec<RouteMatch>> {
+        let catalogue = Catalogue::load(&self.workspace, &mut Vec::new());
+        Ok(catalogue.rank(prompt, self.config.route_limit)?.into_iter().map(|(_, found)| found).collect())
+    }
+
+    /// Runs one turn to its end. A call that needs permission is denied, since nobody can be asked.
+    pub async fn submit_message(&mut self, prompt: impl Into<Prompt>) -> Result<TurnResult> {
+        self.stream_submit_message(prompt, drop).await
+    }
+
+    /// Runs one turn, and reports what happens as it happens.
+    ///
+    /// A turn that stops early is `Ok`, with the reason in its [status](TurnResult::status). After
+    /// an error, or if the future is dropped, the session keeps what there was and can go on.
+    pub async fn stream_submit_message(
+        &mut self,
+        prompt: impl Into<Prompt>,
+        mut on_event: impl FnMut(Event) + Send,
+    ) -> Result<TurnResult> {
+        let prompt = prompt.into();
+        let outcome = async { Turn::new(self, &mut on_event)?.run(prompt).await }.await;
+        self.interrupter.reset();
+        outcome
+    }
+
+    /// Compacts the context if the next request would not fit.
+    ///
+    /// Turns do this by themselves before every request; calling it only moves the work earlier.
+    pub async fn compact_messages_if_needed(&mut self) -> Result<Option<CompactionReport>> {
+        let outcome = async { Turn::new(self, &mut drop)?.compact_between_turns().await }.await;
+        self.interrupter.reset();
+        outcome
+    }
+
+    /// Writes the whole session to its file, under a new title if one is given.
+    pub fn flush_transcript(&mut self, title: Option<&str>) -> Result<SavedSession> {
+        if let Some(title) = title.filter(|title| !title.trim().is_empty()) {
+            if title.len() > MAX_TITLE_BYTES {
+                return Err(Error::Invalid(format!(
+                    "the title has {} bytes; shorten it to {MAX_TITLE_BYTES}",
+                    title.len()
+                )));
+            }
+            let title = Redaction::new(self.config.redact).apply(title);
+            self.writer.record(Change::Title(one_line(&title, usize::MAX)))?;
+        }
+        if self.writer.session().head.workspace_context.checkout.root.is_empty() {
+            self.record_checkout()?;
+        }
+        let path = self.writer.fold()?;
+        let size_bytes = path.metadata().map_err(Error::io("read", &path))?.len();
+        let head = &self.writer.session().head;
+        Ok(SavedSession {
+            session_id: head.session_id.clone(),
+            title: head.title.clone(),
+            path,
+            message_count: head.metadata.message_count,
+            size_bytes,
+        })
+    }
+
+    /// Takes what is checked out now as the state to measure drift from.
+    fn record_checkout(&mut self) -> Result<()> {
+        let known = &self.writer.session().head.workspace_context.checkout;
+        let root = self.workspace.root().display().to_string();
+        let now = self.workspace.checkout().unwrap_or_else(|| crate::session::Checkout { root, ..known.clone() });
+        if now == *known { Ok(()) } else { self.writer.record(Change::Checkout(now)) }
+    }
+
+    fn connect(&mut self) -> Result<()> {
+        let env = &self.workspace.env;
+        let available = || if Api::has_credentials(env) { BackendKind::Api } else { BackendKind::Offline };
+        if self.backend.is_none() {
+            self.backend = match self.config.backend.unwrap_or_else(available) {
+                BackendKind::Api => Some(Box::new(Api::new(env, self.config.max_retries)?)),
+                BackendKind::Offline => None,
+            };
+        }
+        Ok(())
+    }
+}

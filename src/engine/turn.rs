@@ -1,0 +1,395 @@
+//! One turn: from a prompt, through requests and tool calls, to a result.
+
+use std::time::Instant;
+
+use tokio_util::sync::CancellationToken;
+
+use super::relay::Relay;
+use super::{Event, ModelMessage, Prompt, QueryEnginePort, TurnResult, TurnStart};
+use crate::backend::{Failure, Query, Reply, models};
+use crate::context::{Budget, Request, compaction};
+use crate::output::Redaction;
+use crate::route::{Action, Catalogue, Entry, expand};
+use crate::session::{
+    BackendKind, Block, Cost, Kind, Message, Note, PromptInfo, ReplyInfo, Session, Settings, StopReason, Topic,
+    TurnStatus, Usage, Withheld,
+};
+use crate::store::Change;
+use crate::tools::SPECS;
+use crate::{Error, Result};
+
+/// How often one request is compacted further because the server still finds it too long.
+const MAX_OVERFLOWS: u32 = 4;
+const OFFLINE_NOTICE: &str = "No model was called: this is the offline backend. The prompt is stored, and Claude will see it \
+    in the next turn that has a model. To get one, set ANTHROPIC_API_KEY.";
+
+pub(super) struct Turn<'a> {
+    pub engine: &'a mut QueryEnginePort,
+    pub emit: &'a mut (dyn FnMut(Event) + Send),
+    pub cancel: CancellationToken,
+    pub redaction: Redaction,
+    pub model: String,
+    pub result: TurnResult,
+    /// Changes to the session's settings, stored with the prompt or when they are learned.
+    pub settings: Settings,
+    has_prompt: bool,
+    started: Instant,
+}
+
+impl<'a> Turn<'a> {
+    pub(super) fn new(engine: &'a mut QueryEnginePort, emit: &'a mut (dyn FnMut(Event) + Send)) -> Result<Self> {
+        let started = Instant::now();
+        engine.connect()?;
+        // The future of an earlier turn may have been dropped.
+        engine.writer.settle()?;
+        let session = engine.writer.session();
+        let settings = session.head.metadata.settings.clone();
+        let model = engine.config.model.as_deref().or(settings.model.as_deref()).unwrap_or(models::DEFAULT);
+        let result = TurnResult {
+            session_id: session.id().clone(),
+            status: TurnStatus::Interrupted,
+            text: String::new(),
+            backend: engine.backend.as_ref().map_or(BackendKind::Offline, |backend| backend.kind()),
+            matches: Vec::new(),
+            permission_denials: Vec::new(),
+            requests: 0,
+            usage: Usage::default(),
+            cost: Cost::default(),
+            session_cost: Cost::default(),
+            duration: started.elapsed(),
+        };
+        let (cancel, redaction) = (engine.interrupter.token(), Redaction::new(engine.config.redact));
+        Ok(Self {
+            model: models::resolve(model).to_owned(),
+            engine,
+            emit,
+            cancel,
+            redaction,
+            result,
+            settings,
+            has_prompt: false,
+            started,
+        })
+    }
+
+    pub(super) fn session(&self) -> &Session {
+        self.engine.writer.session()
+    }
+
+    pub(super) fn warn(&mut self, warning: impl Into<String>) {
+        (self.emit)(Event::Warning(warning.into()));
+    }
+
+    pub(super) async fn run(mut self, prompt: Prompt) -> Result<TurnResult> {
+        self.check(&prompt)?;
+        let mut warnings = self.engine.writer.take_warnings();
+        let catalogue = Catalogue::load(&self.engine.workspace, &mut warnings);
+        warnings.into_iter().for_each(|warning| self.warn(warning));
+
+        let text = self.redaction.apply(&prompt.text);
+        let (routed, matches): (Vec<_>, _) = catalogue.rank(&text, self.engine.config.route_limit)?.into_iter().unzip();
+        self.result.matches = matches;
+        let named = catalogue.invocation(&text)?;
+        let outcome = match named {
+            Some((Entry { action: Action::Report(_) | Action::Control(_), name, .. }, _))
+                if !prompt.images.is_empty() =>
+            {
+                return Err(Error::Invalid(format!("/{name} takes no image; send the image with a prompt")));
+            }
+            Some((Entry { action: Action::Report(report), .. }, _)) => {
+                self.store_command(&text, &catalogue)?;
+                let output = self.report(*report, &catalogue);
+                self.answer_locally(output).map(|()| TurnStatus::Success)
+            }
+            Some((Entry { action: Action::Control(control), .. }, arguments)) => {
+                let change = self.prepare_control(*control, arguments)?;
+                self.store_command(&text, &catalogue)?;
+                self.control(change).await
+            }
+            Some((Entry { action: Action::Template { body, path }, .. }, arguments)) => {
+                let mut expanded = expand(&self.redaction.apply(body), arguments);
+                if let Some(folder) =
+                    path.as_ref().filter(|path| path.ends_with("SKILL.md")).and_then(|path| path.parent())
+                {
+                    expanded += &format!("\n\nThis skill's files are in {}.", folder.display());
+                }
+                let prompt = Prompt { text: expanded, ..prompt };
+                self.store_prompt(prompt, Some(text.clone()), routed.get(1..).unwrap_or_default(), &catalogue).await?;
+                self.answer().await
+            }
+            Some((Entry { action: Action::Tool, .. }, _)) | None => {
+                self.store_prompt(Prompt { text: text.clone(), ..prompt }, None, &routed, &catalogue).await?;
+                self.answer().await
+            }
+        };
+        self.finish(outcome)
+    }
+
+    /// Refuses what cannot work, before anything is stored.
+    fn check(&self, prompt: &Prompt) -> Result<()> {
+        let fault = if prompt.text.trim().is_empty() && prompt.images.is_empty() {
+            "the prompt is empty; say what to do".to_owned()
+        } else if prompt.text.len() > Prompt::MAX_BYTES {
+            "the prompt is longer than 32 MiB; put it in a file and name that".to_owned()
+        } else if self.engine.config.max_budget_usd.is_some()
+            && self.result.backend == BackendKind::Api
+            && !models::is_priced(&self.model)
+        {
+            format!("the price of {} is unknown, so a budget in dollars cannot be kept; give one in tokens", self.model)
+        } else {
+            return Ok(());
+        };
+        Err(Error::Invalid(fault))
+    }
+
+    fn store_command(&mut self, text: &str, catalogue: &Catalogue) -> Result<()> {
+        self.engine.writer.append(Message::of_text(Kind::Command, text))?;
+        if self.engine.config.model.is_some() {
+            self.settings.model = Some(self.model.clone());
+            self.store_settings()?;
+        }
+        if self.session().head.workspace_context.checkout.root.is_empty() {
+            self.engine.record_checkout()?;
+        }
+        self.announce(catalogue);
+        Ok(())
+    }
+
+    async fn store_prompt(
+        &mut self,
+        prompt: Prompt,
+        typed: Option<String>,
+        routed: &[&Entry],
+        catalogue: &Catalogue,
+    ) -> Result<()> {
+        self.learn_limits().await;
+        let caption = Some(prompt.text).filter(|text| !text.trim().is_empty()).map(Block::text);
+        let content: Vec<_> = prompt.images.into_iter().map(Block::Image).chain(caption).collect();
+        let mut briefing = self.brief();
+        briefing.notes.extend(self.route_notes(routed, catalogue));
+        if let Some(preamble) =
+            briefing.preamble.as_ref().or(self.session().preamble()).filter(|_| self.engine.backend.is_some())
+        {
+            compaction::ensure_fits(preamble, &self.session().pins(), &content, self.budget())?;
+        }
+
+        let kind = Kind::Prompt(PromptInfo { typed, notes: briefing.notes });
+        self.engine.writer.append(Message::new(kind, content).with_preamble(briefing.preamble))?;
+        self.has_prompt = true;
+        // Only now that the note is stored may the drift be forgotten.
+        briefing.changes.into_iter().try_for_each(|change| self.engine.writer.record(change))?;
+        self.engine.record_checkout()?;
+        (self.settings.model, self.settings.backend) = (Some(self.model.clone()), Some(self.result.backend));
+        self.store_settings()?;
+        self.engine.writer.sync()?;
+
+        self.announce(catalogue);
+        if let Some(drift) = briefing.drift {
+            (self.emit)(Event::Drift(drift));
+        }
+        Ok(())
+    }
+
+    pub(super) fn store_settings(&mut self) -> Result<()> {
+        if self.settings == self.session().head.metadata.settings {
+            return Ok(());
+        }
+        self.engine.writer.record(Change::Settings(self.settings.clone()))
+    }
+
+    fn announce(&mut self, catalogue: &Catalogue) {
+        (self.emit)(Event::Started(TurnStart {
+            session_id: self.result.session_id.clone(),
+            backend: self.result.backend,
+            model: self.model.clone(),
+            tools: SPECS.iter().map(|spec| spec.name.to_owned()).collect(),
+            commands: catalogue.commands().map(|entry| entry.name.clone()).collect(),
+        }));
+        self.report_redactions();
+    }
+
+    pub(super) fn report_redactions(&mut self) {
+        if let count @ 1.. = self.redaction.take_count() {
+            (self.emit)(Event::Redacted(count));
+        }
+    }
+
+    pub(super) fn answer_locally(&mut self, text: String) -> Result<()> {
+        self.engine.writer.append(Message::of_text(Kind::Local, &text))?;
+        self.result.text.clone_from(&text);
+        (self.emit)(Event::Text(text));
+        Ok(())
+    }
+
+    async fn answer(&mut self) -> Result<TurnStatus> {
+        if self.engine.backend.is_some() {
+            return self.converse().await;
+        }
+        let notes = match self.session().messages.last().map(|message| &message.kind) {
+            Some(Kind::Prompt(prompt)) => prompt.notes.as_slice(),
+            _ => &[],
+        };
+        let reports = notes.iter().filter(|note| note.topic == Topic::Report).map(|Note { text, .. }| text.as_str());
+        let text = reports.chain([OFFLINE_NOTICE]).collect::<Vec<_>>().join("\n\n");
+        self.answer_locally(text).map(|()| TurnStatus::Offline)
+    }
+
+    /// The tool loop.
+    async fn converse(&mut self) -> Result<TurnStatus> {
+        loop {
+            let reply = match self.next_reply().await? {
+                Ok(reply) => reply,
+                Err(status) => return Ok(status),
+            };
+            let stop_reason = reply.info.stop_reason.clone();
+            let calls = self.store_reply(reply)?;
+            let status = match stop_reason {
+                Some(StopReason::MaxTokens | StopReason::ModelContextWindowExceeded | StopReason::ServerTimeout) => {
+                    TurnStatus::OutputLimit
+                }
+                Some(StopReason::Refusal | StopReason::SchemaEnforcementFailed) => TurnStatus::Refusal,
+                _ if !calls.is_empty() => {
+                    self.run_calls(&calls).await?;
+                    continue;
+                }
+                Some(StopReason::PauseTurn | StopReason::Compaction | StopReason::ToolUse) => continue,
+                Some(StopReason::Other(reason)) => {
+                    self.warn(format!("the reply stopped for a reason that qport does not know: {reason}"));
+                    TurnStatus::Success
+                }
+                Some(StopReason::EndTurn | StopReason::StopSequence) | None => TurnStatus::Success,
+            };
+            if status != TurnStatus::Refusal {
+                self.skip_calls(&calls, "Not run: the reply was cut off.")?;
+            }
+            return Ok(status);
+        }
+    }
+
+    /// Why no further request may be sent, if so.
+    pub(super) fn reason_to_stop(&self) -> Option<TurnStatus> {
+        let config = &self.engine.config;
+        let is_out_of_tokens = config.max_budget_tokens.is_some_and(|limit| self.result.usage.total_tokens() >= limit);
+        // A cost that has become unknown may be any amount.
+        let is_out_of_money =
+            config.max_budget_usd.is_some_and(|limit| self.result.cost.usd().is_none_or(|usd| usd >= limit));
+        if self.cancel.is_cancelled() {
+            Some(TurnStatus::Interrupted)
+        } else if is_out_of_tokens || is_out_of_money {
+            Some(TurnStatus::MaxBudget)
+        } else {
+            (self.result.requests >= config.max_turns).then_some(TurnStatus::MaxTurns)
+        }
+    }
+
+    /// Sends the next request, mending the context if the server refuses it.
+    async fn next_reply(&mut self) -> Result<Result<Reply, TurnStatus>> {
+        let (mut overflows, mut withheld) = (0, Vec::new());
+        loop {
+            if self.reason_to_stop().is_none() {
+                self.compact_if_needed(overflows).await?;
+            }
+            if let Some(status) = self.reason_to_stop() {
+                return Ok(Err(status));
+            }
+            let request = Request::of(self.session());
+            match self.send(&request).await {
+                Ok(reply) => {
+                    self.result.requests += 1;
+                    return Ok(reply.ok_or(TurnStatus::Interrupted));
+                }
+                Err(Failure::TooLong { window, .. }) if overflows < MAX_OVERFLOWS => {
+                    overflows += 1;
+                    self.learn_window(window)?;
+                }
+                Err(Failure::Refuses { blocks, message }) if !withheld.contains(&blocks) && request.holds(blocks) => {
+                    withheld.push(blocks);
+                    let what = if blocks == Withheld::Images { "images" } else { "thinking" };
+                    self.engine.writer.append(Message::of_text(Kind::Withhold { blocks }, &message))?;
+                    self.warn(format!("{message}; earlier {what} will be left out of this session's requests"));
+                }
+                Err(failure) => return Err(failure.into()),
+            }
+        }
+    }
+
+    /// Streams one reply. `None` means that the turn was interrupted.
+    async fn send(&mut self, request: &Request) -> Result<Option<Reply>, Failure> {
+        let Budget { reply_tokens, .. } = self.budget();
+        let QueryEnginePort { backend: Some(backend), writer, config, .. } = &mut *self.engine else { return Ok(None) };
+        let query = Query {
+            request,
+            model: &self.model,
+            max_tokens: reply_tokens,
+            effort: config.effort,
+            is_worth_caching: true,
+        };
+        let mut relay = Relay::new(writer, self.emit);
+        let outcome = self.cancel.run_until_cancelled(backend.respond(&query, &mut relay)).await.transpose();
+        if let Ok(Some(reply)) = &outcome {
+            relay.conclude(&reply.text())?;
+        } else {
+            let usage = relay.usage;
+            self.store_cut_reply(usage)?;
+        }
+        outcome
+    }
+
+    /// Keeps the text that was shown of a reply that never finished, and what its prompt cost.
+    fn store_cut_reply(&mut self, usage: Usage) -> Result<()> {
+        let cost_usd = models::cost(&self.model, usage);
+        match self.engine.writer.partial_text() {
+            "" => self.spend(usage, cost_usd),
+            text => {
+                let (model, backend) = (Some(self.model.clone()), Some(self.result.backend));
+                let info = ReplyInfo { model, backend, usage, cost_usd, ..ReplyInfo::default() };
+                self.store_reply(Reply { content: vec![Block::text(text)], info, remarks: Vec::new() }).map(drop)
+            }
+        }
+    }
+
+    /// Counts a request that leaves no reply in the transcript.
+    pub(super) fn spend(&mut self, usage: Usage, cost_usd: Cost) -> Result<()> {
+        self.result.usage += usage;
+        self.result.cost += cost_usd;
+        if usage == Usage::default() { Ok(()) } else { self.engine.writer.record(Change::Spent { usage, cost_usd }) }
+    }
+
+    fn store_reply(&mut self, reply: Reply) -> Result<Vec<crate::session::ToolUse>> {
+        self.result.usage += reply.info.usage;
+        self.result.cost += reply.info.cost_usd;
+        let text = reply.text();
+        if !text.trim().is_empty() {
+            self.result.text = text;
+        }
+        let message = Message::new(Kind::Reply(reply.info), reply.content);
+        let calls = message.calls().cloned().collect();
+        self.store_message(message)?;
+        reply.remarks.into_iter().for_each(|remark| self.warn(remark));
+        Ok(calls)
+    }
+
+    pub(super) fn store_message(&mut self, message: Message) -> Result<()> {
+        self.engine.writer.append(message.clone())?;
+        (self.emit)(Event::Message(ModelMessage(message)));
+        Ok(())
+    }
+
+    fn finish(mut self, outcome: Result<TurnStatus>) -> Result<TurnResult> {
+        let status = *outcome.as_ref().unwrap_or(&TurnStatus::Error);
+        // A command says nothing about how the last turn ended.
+        let (writer, is_turn) = (&mut self.engine.writer, self.has_prompt);
+        let stored = writer
+            .settle()
+            .and_then(|()| if is_turn { writer.record(Change::Status(status)) } else { Ok(()) })
+            .and_then(|()| writer.sync());
+        let outcome = outcome.and(stored);
+
+        self.report_redactions();
+        self.result.status = if outcome.is_ok() { status } else { TurnStatus::Error };
+        self.result.session_cost = self.session().head.metadata.total_cost_usd;
+        self.result.duration = self.started.elapsed();
+        (self.emit)(Event::Finished(self.result.clone()));
+        outcome.map(|()| self.result)
+    }
+}

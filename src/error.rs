@@ -1,0 +1,91 @@
+//! Everything that can go wrong, as data. Hints and exit codes are the caller's business.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::session::{FORMAT_VERSION, SessionId};
+
+/// The result of a qport operation.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message shows what its fields mean")]
+pub enum Error {
+    /// Nothing in the store has this ID, prefix or title.
+    #[error("no session matches {query:?} in {}", directory.display())]
+    #[non_exhaustive]
+    NoSuchSession { query: String, directory: PathBuf },
+
+    /// No session was named, and the work tree has no current one.
+    #[error("this work tree has no current session")]
+    NoCurrentSession,
+
+    /// A prefix or title fits more than one session.
+    #[error("{query:?} matches several sessions: {}", list(candidates))]
+    #[non_exhaustive]
+    AmbiguousSession { query: String, candidates: Vec<SessionId> },
+
+    /// Another writer has the session open.
+    #[error("{id} is being written by {holder}")]
+    #[non_exhaustive]
+    Busy { id: SessionId, holder: String },
+
+    /// A session file cannot be understood. It is left as it is.
+    #[error("{} is damaged: {cause}", path.display())]
+    #[non_exhaustive]
+    Damaged { id: SessionId, path: PathBuf, cause: String },
+
+    /// A session file was written by a later release. It is left as it is.
+    #[error("{} has format version {version}, and this qport reads up to {FORMAT_VERSION}", path.display())]
+    #[non_exhaustive]
+    NewerFormat { path: PathBuf, version: u64 },
+
+    /// The file system refused.
+    #[error("cannot {action} {}: {source}", path.display())]
+    #[non_exhaustive]
+    Io { action: &'static str, path: PathBuf, source: io::Error },
+
+    /// A setting, prompt or attachment cannot be used. The text names the cause and the remedy.
+    #[error("{0}")]
+    Invalid(String),
+
+    /// A prompt starts with a `/name` that is not in the catalogue.
+    #[error("there is no command /{name}")]
+    #[non_exhaustive]
+    UnknownCommand { name: String, nearest: Option<String> },
+
+    /// The `api` backend was asked for, and there is no key or token.
+    #[error("the api backend has no credentials")]
+    NoCredentials,
+
+    /// The prompt cannot fit, however much is compacted.
+    #[error("{what} takes about {tokens} tokens, and a window of {window} leaves room for {limit}")]
+    #[non_exhaustive]
+    TooLarge { what: &'static str, tokens: u64, limit: u64, window: u64 },
+
+    /// The service refused the credentials.
+    #[error("the credentials were refused: {0}")]
+    Unauthorized(String),
+
+    /// The service failed or could not be reached, after any retries.
+    #[error("{0}")]
+    Backend(String),
+}
+
+impl Error {
+    /// For `map_err`: says what was being done to which path.
+    pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Io { action, path: path.to_owned(), source }
+    }
+}
+
+fn list(ids: &[SessionId]) -> String {
+    const SHOWN: usize = 20;
+    let shown: Vec<_> = ids.iter().take(SHOWN).map(SessionId::as_str).collect();
+    match ids.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}

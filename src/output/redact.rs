@@ -1,0 +1,239 @@
+//! Replaces well-known credential shapes with placeholders.
+//!
+//! Only shapes with a fixed prefix or frame are matched. Guessing by entropy would also take
+//! commit hashes and checksums, which the model needs.
+
+use std::borrow::Cow;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use regex::{Captures, Regex};
+
+const PRIVATE_KEY: &str = "private-key";
+
+struct Shape {
+    name: &'static str,
+    /// Every match contains one of these, so ordinary text never pays for compiling the pattern.
+    cues: &'static [&'static str],
+    /// Group 1 is the secret.
+    pattern: &'static str,
+    regex: OnceLock<Regex>,
+}
+
+const fn shape(name: &'static str, cues: &'static [&'static str], pattern: &'static str) -> Shape {
+    Shape { name, cues, pattern, regex: OnceLock::new() }
+}
+
+#[rustfmt::skip]
+static SHAPES: [Shape; 17] = [
+    // A whole key on one line, as in a JSON file. Keys over several lines are followed by `Redactor`.
+    shape(PRIVATE_KEY, &["PRIVATE KEY"], r"PRIVATE KEY(?: BLOCK)?-----((?:\\[nr]| )*[A-Za-z0-9+/=]{16}[A-Za-z0-9+/=\\ ]*)"),
+    shape("anthropic-key", &["sk-ant-"], r"(sk-ant-[\w-]{16,})"),
+    shape("openai-key", &["sk-"], r"\b(sk-(?:proj|svcacct|admin|or-v1)-[\w-]{20,}|sk-[A-Za-z0-9]{32,})"),
+    shape("github-token", &["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"], r"(gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,})"),
+    shape("gitlab-token", &["glpat-"], r"(glpat-[\w-]{20,})"),
+    shape("aws-key", &["AKIA", "ASIA"], r"(A[KS]IA[A-Z0-9]{16})\b"),
+    shape("aws-secret", &["secret_access_key", "SECRET_ACCESS_KEY", "ecretAccessKey"], r#"(?i:secret_?access_?key)["']?[ \t]*[=:][ \t]*["']?([A-Za-z0-9+/]{40})"#),
+    shape("google-key", &["AIza"], r"(AIza[\w-]{35})"),
+    shape("slack-token", &["xox", "xapp-"], r"((?:xox[abeprs]|xapp)-[0-9][A-Za-z0-9-]{10,})"),
+    shape("slack-webhook", &["hooks.slack.com"], r"hooks\.slack\.com/services/([A-Za-z0-9/]{20,})"),
+    shape("stripe-key", &["k_live_", "k_test_", "whsec_"], r"\b((?:[sr]k_(?:live|test)|whsec)_[A-Za-z0-9]{20,})"),
+    shape("npm-token", &["npm_"], r"\b(npm_[A-Za-z0-9]{36})\b"),
+    shape("pypi-token", &["pypi-Ag"], r"(pypi-Ag[\w-]{40,})"),
+    shape("huggingface-token", &["hf_"], r"\b(hf_[A-Za-z0-9]{34,})\b"),
+    shape("jwt", &[".eyJ"], r"(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,})"),
+    shape("authorization", &["uthorization", "UTHORIZATION"], r#"(?i:authorization["']?[ \t]*[=:][ \t]*["']?(?:bearer|basic|token)) +([\w.~+/-]{16,}=*)"#),
+    // `$VAR`, `{var}` and `<password>` only stand for one.
+    shape("url-password", &["://"], r#"://[!$-+\-.0-9;=@A-Z_a-z~]*:([!%&(-+\-.0-9;=A-Z^_a-z~][!#-&(-+\-.0-;=@-Z^_a-z~]*)@[\w\[]"#),
+];
+
+impl Shape {
+    fn regex_for(&self, text: &str) -> Option<&Regex> {
+        let is_cued = self.cues.iter().any(|cue| text.contains(cue));
+        is_cued.then(|| {
+            self.regex.get_or_init(|| Regex::new(&format!("(?-u){}", self.pattern)).expect("the patterns are fixed"))
+        })
+    }
+}
+
+fn placeholder(name: &str) -> String {
+    format!("[REDACTED:{name}]")
+}
+
+/// How many placeholders `text` holds.
+pub(crate) fn placeholder_count(text: &str) -> usize {
+    SHAPES.iter().map(|shape| text.matches(&placeholder(shape.name)).count()).sum()
+}
+
+pub(crate) fn contains_secret(text: &str) -> bool {
+    Redaction::new(true).apply(text) != text
+}
+
+/// Whether to redact, and a count of the secrets replaced so far. Clones share the count.
+#[derive(Debug, Clone)]
+pub(crate) struct Redaction {
+    is_on: bool,
+    found: Arc<AtomicUsize>,
+}
+
+impl Redaction {
+    pub(crate) fn new(is_on: bool) -> Self {
+        Self { is_on, found: Arc::default() }
+    }
+
+    pub(crate) fn is_on(&self) -> bool {
+        self.is_on
+    }
+
+    pub(crate) fn apply(&self, text: &str) -> String {
+        self.stream().lines(text).into_owned()
+    }
+
+    /// Takes an excerpt of a text that was redacted whole, since a key's lines are only known by
+    /// its frame. Only the secrets in the excerpt are counted.
+    pub(crate) fn excerpt(&self, text: &str, take: impl FnOnce(&str) -> String) -> String {
+        let redacted = self.stream().preview(text);
+        let excerpt = take(&redacted);
+        if redacted != text {
+            self.found.fetch_add(placeholder_count(&excerpt), Ordering::Relaxed);
+        }
+        excerpt
+    }
+
+    pub(crate) fn stream(&self) -> Redactor {
+        Redactor { redaction: self.clone(), is_in_key: false }
+    }
+
+    /// The number of secrets replaced since the last call.
+    pub(crate) fn take_count(&self) -> usize {
+        self.found.swap(0, Ordering::Relaxed)
+    }
+}
+
+/// Redacts one text that arrives as runs of whole lines. The number of lines is kept.
+#[derive(Debug)]
+pub(crate) struct Redactor {
+    redaction: Redaction,
+    is_in_key: bool,
+}
+
+impl Redactor {
+    pub(crate) fn lines<'a>(&mut self, text: &'a str) -> Cow<'a, str> {
+        let mut text = Cow::Borrowed(text);
+        if !self.redaction.is_on {
+            return text;
+        }
+        if self.is_in_key || text.contains("PRIVATE KEY") {
+            text = Cow::Owned(text.split_inclusive('\n').map(|line| self.key_line(line)).collect());
+        }
+        for shape in &SHAPES {
+            let Some(regex) = shape.regex_for(&text) else { continue };
+            if let Cow::Owned(replaced) = regex.replace_all(&text, |found: &Captures| self.replace(shape, found)) {
+                text = Cow::Owned(replaced);
+            }
+        }
+        text
+    }
+
+    /// An unfinished line as it would be redacted if it ended here. Nothing is counted or changed.
+    pub(crate) fn preview(&self, text: &str) -> String {
+        Self { redaction: Redaction::new(self.redaction.is_on), is_in_key: self.is_in_key }.lines(text).into_owned()
+    }
+
+    fn replace(&self, shape: &Shape, found: &Captures) -> String {
+        let whole = found.get_match();
+        let secret = found.get(1).unwrap_or(whole);
+        self.redaction.found.fetch_add(1, Ordering::Relaxed);
+        let before = &whole.as_str()[..secret.start() - whole.start()];
+        let after = &whole.as_str()[secret.end() - whole.start()..];
+        format!("{before}{}{after}", placeholder(shape.name))
+    }
+
+    /// Hides the base64 on the lines of a PEM block, whatever a diff or a listing put around it.
+    fn key_line<'a>(&mut self, line: &'a str) -> Cow<'a, str> {
+        if line.contains("PRIVATE KEY") && line.contains("-----") {
+            self.is_in_key = line.contains("-----BEGIN") && !line.contains("-----END");
+            return line.into();
+        }
+        if !self.is_in_key {
+            return line.into();
+        }
+        let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
+        let run = line.split(|c| !is_base64(c)).max_by_key(|run| run.len()).unwrap_or_default();
+        if run.len() >= 20 || (run.ends_with('=') && line.trim_end().ends_with(run)) {
+            self.redaction.found.fetch_add(1, Ordering::Relaxed);
+            return line.replacen(run, &placeholder(PRIVATE_KEY), 1).into();
+        }
+        // Headers and blank lines belong to a block. Anything else means that its frame was only quoted.
+        self.is_in_key = run.len() < 2 || line.contains(": ");
+        line.into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn redact(text: &str) -> String {
+        Redaction::new(true).apply(text)
+    }
+
+    /// Built at run time, so that no scanner takes this file for a leak.
+    fn filler(len: usize) -> String {
+        "aB3dE6gH9k".chars().cycle().take(len).collect()
+    }
+
+    #[test]
+    fn every_shape_is_replaced_and_its_surroundings_stay() {
+        let cases = [
+            ("-----BEGIN PRIVATE KEY-----", format!("\\n{}\\n", filler(64)), "-----END PRIVATE KEY-----"),
+            ("KEY=", format!("sk-ant-api03-{}", filler(40)), ";"),
+            ("'", format!("sk-proj-{}", filler(40)), "'"),
+            ("token ", format!("ghp_{}", filler(36)), "."),
+            ("", format!("glpat-{}", filler(20)), ""),
+            ("id: ", format!("AKIA{}", filler(16).to_uppercase()), ""),
+            ("aws_secret_access_key = ", filler(40), "\r\n"),
+            ("?key=", format!("AIza{}", filler(35)), "&x"),
+            ("", format!("xoxb-123-{}", filler(24)), ""),
+            ("https://hooks.slack.com/services/", format!("T0/B0/{}", filler(24)), ""),
+            ("", format!("sk_live_{}", filler(24)), ""),
+            (":_authToken=", format!("npm_{}", filler(36)), ""),
+            ("", format!("pypi-Ag{}", filler(60)), ""),
+            ("", format!("hf_{}", filler(34)), ""),
+            ("", format!("eyJ{0}.eyJ{0}.{0}", filler(20)), ""),
+            ("Authorization: Bearer ", filler(32), "\""),
+            ("postgres://app:", "p@ss:w0rd".to_owned(), "@db.example:5432/app"),
+        ];
+        assert_eq!(cases.len(), SHAPES.len());
+        for ((before, secret, after), shape) in cases.iter().zip(&SHAPES) {
+            let redacted = redact(&format!("{before}{secret}{after}"));
+            assert_eq!(redacted, format!("{before}{}{after}", placeholder(shape.name)));
+            assert_eq!(redact(&redacted), redacted);
+        }
+    }
+
+    #[test]
+    fn hashes_and_lookalikes_stay() {
+        for text in [
+            "commit 08106b0c4f1e9a7b2d3c5e6f708192a3b4c5d6e7",
+            "sha256:e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855",
+            "task-runner-with-a-very-long-name-in-kebab-case, disk-0123456789abcdef0123456789abcdef",
+            "https://example.org:8443/users/@me git@example.org:a/b.git ssh://git@example.org:22/x",
+            "postgres://app:${PASSWORD}@db postgres://app:<password>@db",
+            "[\"http://localhost:80\",\"me@example.org\"]",
+            "if pem.starts_with(\"-----BEGIN PRIVATE KEY-----\") {\n    parse(pem);\n    AVeryLongIdentifierInCamelCase\n",
+        ] {
+            assert_eq!(redact(text), text);
+        }
+    }
+
+    #[test]
+    fn a_key_is_followed_across_pieces_and_keeps_its_lines() {
+        let mut redactor = Redaction::new(true).stream();
+        let lines =
+            ["-----BEGIN RSA PRIVATE KEY-----", &filler(64), "aB3d==", "-----END RSA PRIVATE KEY-----", &filler(64)];
+        let seen: Vec<_> = lines.iter().map(|line| redactor.lines(&format!("> {line}\r\n")).into_owned()).collect();
+        let hidden = "[REDACTED:private-key]";
+        assert_eq!(seen, [lines[0], hidden, hidden, lines[3], lines[4]].map(|line| format!("> {line}\r\n")));
+    }
+}

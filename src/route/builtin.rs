@@ -1,0 +1,65 @@
+//! The commands that qport brings along.
+
+use super::{Action, Entry};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Report {
+    Overview,
+    Status,
+    Diff,
+    Log,
+    Cost,
+    Context,
+    Pins,
+    Help,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Control {
+    Compact,
+    Pin,
+    Unpin,
+    Clear,
+}
+
+#[rustfmt::skip]
+pub(super) fn entries() -> Vec<Entry> {
+    let template = |body: &str| Action::Template { body: body.to_owned(), path: None };
+    let table = [
+        ("overview", Action::Report(Report::Overview), "Show the workspace: branch, folders and kinds of file",
+         "analyse analyze analysis structure layout architecture workspace codebase repository repo project \
+          analysieren überblick übersicht struktur aufbau architektur projekt"),
+        ("status", Action::Report(Report::Status), "Show the branch and the changed files",
+         "git uncommitted staged untracked modified changed dirty branch stand geändert änderungen zweig"),
+        ("diff", Action::Report(Report::Diff), "Show the uncommitted changes",
+         "git uncommitted changes patch review unterschied änderungen geändert"),
+        ("log", Action::Report(Report::Log), "Show the latest commits",
+         "git commits history recent verlauf historie"),
+        ("cost", Action::Report(Report::Cost), "Show the session's tokens and cost",
+         "tokens spent price expensive kosten gekostet verbrauch preis teuer"),
+        ("context", Action::Report(Report::Context), "Show what fills the context window",
+         "kontext kontextfenster"),
+        ("pins", Action::Report(Report::Pins), "List the pins",
+         "angeheftet"),
+        ("help", Action::Report(Report::Help), "List the commands",
+         "slash hilfe"),
+        ("compact", Action::Control(Control::Compact), "Compact the context now; text after it is a focus for the summary",
+         "compaction verdichten komprimieren"),
+        ("pin", Action::Control(Control::Pin), "Keep the text after it in every request, through all compactions",
+         "anheften"),
+        ("unpin", Action::Control(Control::Unpin), "Remove a pin by its number",
+         "loslösen"),
+        ("clear", Action::Control(Control::Clear), "Start a fresh context in this session; pins stay",
+         "leeren"),
+        ("review", template(include_str!("templates/review.md")), "Have Claude review the changes, or what you name",
+         "audit critique bugs prüfen überprüfen begutachten durchsicht"),
+        ("test", template(include_str!("templates/test.md")), "Have Claude run the tests and explain the failures",
+         "failing suite coverage testen fehlschlagen"),
+        ("explain", template(include_str!("templates/explain.md")), "Have Claude explain the project, or what you name",
+         "understand describe walkthrough erklären erläutern verstehen beschreiben"),
+    ];
+    let entry = |(name, action, description, keywords): (&str, Action, &str, &str)| Entry {
+        name: name.to_owned(), description: description.to_owned(), keywords: keywords.to_owned(), action,
+    };
+    table.into_iter().map(entry).collect()
+}

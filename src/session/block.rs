@@ -1,0 +1,108 @@
+//! Content blocks, in the Messages API's shape.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Image;
+
+/// Fields that qport does not know and passes on.
+pub(crate) type Extra = serde_json::Map<String, Value>;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum Block {
+    Text {
+        text: String,
+    },
+    Thinking {
+        thinking: String,
+        #[serde(default)]
+        signature: String,
+    },
+    RedactedThinking {
+        data: String,
+    },
+    Image(Image),
+    ToolUse(ToolUse),
+    ToolResult(ToolResult),
+    /// A block of a type that qport does not know.
+    #[serde(untagged)]
+    Other(Extra),
+}
+
+impl Block {
+    pub(crate) fn text(text: impl Into<String>) -> Self {
+        Self::Text { text: text.into() }
+    }
+
+    pub(crate) fn as_text(&self) -> Option<&str> {
+        match self {
+            Self::Text { text } => Some(text),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_thinking(&self) -> bool {
+        matches!(self, Self::Thinking { .. } | Self::RedactedThinking { .. })
+    }
+
+    /// The text blocks among `blocks`, a line break between each two.
+    pub(crate) fn joined_text(blocks: &[Self]) -> String {
+        blocks.iter().filter_map(Self::as_text).collect::<Vec<_>>().join("\n")
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ToolUse {
+    pub id: String,
+    pub name: String,
+    /// Kept as the model wrote it: thinking signatures cover it.
+    pub input: Extra,
+    #[serde(flatten)]
+    pub extra: Extra,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ToolResult {
+    pub tool_use_id: String,
+    #[serde(default)]
+    pub content: Content,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_error: bool,
+}
+
+impl ToolResult {
+    pub(crate) fn error(tool_use_id: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { tool_use_id: tool_use_id.into(), content: Content::Text(text.into()), is_error: true }
+    }
+}
+
+/// What a tool result holds.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum Content {
+    Text(String),
+    Blocks(Vec<Block>),
+}
+
+impl Content {
+    pub(crate) fn text(&self) -> String {
+        match self {
+            Self::Text(text) => text.clone(),
+            Self::Blocks(blocks) => Block::joined_text(blocks),
+        }
+    }
+
+    pub(crate) fn blocks(&self) -> &[Block] {
+        match self {
+            Self::Text(_) => &[],
+            Self::Blocks(blocks) => blocks,
+        }
+    }
+}
+
+impl Default for Content {
+    fn default() -> Self {
+        Self::Text(String::new())
+    }
+}

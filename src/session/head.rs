@@ -1,0 +1,198 @@
+//! The small fields of a session: everything but the transcript.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+use super::{Cost, Extra, FORMAT_VERSION, SessionId, Usage};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Head {
+    pub format_version: u64,
+    pub session_id: SessionId,
+    pub title: String,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    #[serde(default)]
+    pub metadata: Metadata,
+    #[serde(default)]
+    pub workspace_context: WorkspaceContext,
+    #[serde(flatten)]
+    pub extra: Extra,
+}
+
+impl Head {
+    pub(crate) fn new(session_id: SessionId, created_at: Timestamp) -> Self {
+        Self {
+            format_version: FORMAT_VERSION,
+            session_id,
+            title: String::new(),
+            created_at,
+            updated_at: created_at,
+            metadata: Metadata::default(),
+            workspace_context: WorkspaceContext::default(),
+            extra: Extra::new(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Metadata {
+    pub message_count: usize,
+    pub turn_count: usize,
+    pub usage: Usage,
+    pub total_cost_usd: Cost,
+    pub last_status: Option<TurnStatus>,
+    #[serde(flatten)]
+    pub settings: Settings,
+    /// The last journal record that this head includes.
+    pub journal_seq: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub archive: Option<ArchiveMark>,
+    #[serde(flatten)]
+    pub extra: Extra,
+}
+
+/// Describes the messages before the live context, so that a writer can check them without
+/// parsing them. If it does not match the file, the whole file is parsed.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ArchiveMark {
+    pub messages: usize,
+    pub bytes: u64,
+    pub digest: Digest,
+}
+
+/// What a session remembers from turn to turn. None of it can choose an endpoint or a permission.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Settings {
+    pub model: Option<String>,
+    pub backend: Option<BackendKind>,
+    /// What servers have said of their limits, by model and endpoint.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub learned_limits: BTreeMap<String, LearnedLimits>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub told: Option<Told>,
+    /// The transcript is no longer the one that its thinking was signed over.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub needs_preamble: bool,
+}
+
+/// What the model was last told of the things that change. A difference becomes a note.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Told {
+    pub date: Date,
+    /// The working folder, relative to the root.
+    pub folder: String,
+    pub instructions: Digest,
+    pub is_planning: bool,
+}
+
+/// How many tokens a model takes in all, and writes in one reply.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Limits {
+    pub window: u64,
+    pub max_output: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct LearnedLimits {
+    #[serde(flatten)]
+    pub limits: Limits,
+    /// Whether a refusal showed the window, so that not even a flag can raise it.
+    pub was_exceeded: bool,
+}
+
+/// The workspace as the session last saw it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct WorkspaceContext {
+    #[serde(flatten)]
+    pub checkout: Checkout,
+    /// The number of files, and of changed ones, when the context was opened.
+    pub file_count: Option<usize>,
+    pub changed_count: Option<usize>,
+    /// The files that the session read or wrote, relative to the root where they lie below it.
+    pub files: BTreeMap<String, FileMark>,
+    #[serde(flatten)]
+    pub extra: Extra,
+}
+
+/// Where the work tree is, and what is checked out.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Checkout {
+    /// Empty if the session's file does not say.
+    pub root: String,
+    pub branch: Option<String>,
+    pub head: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct FileMark {
+    /// The content that the model last saw. An edit needs the file to match it.
+    pub seen: Digest,
+    /// The content as the session left it, `None` if gone. Any other is drift.
+    pub left: Option<Digest>,
+    pub written: bool,
+    /// The number of the message that last touched the file.
+    pub message: usize,
+}
+
+/// A hash that tells whether content changed. It is no defence against forgery.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Digest(String);
+
+impl Digest {
+    pub(crate) fn of(bytes: &[u8]) -> Self {
+        Self::from_hash(xxhash_rust::xxh3::xxh3_64(bytes))
+    }
+
+    pub(crate) fn from_hash(hash: u64) -> Self {
+        Self(format!("{hash:016x}"))
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// What carries out a turn.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum BackendKind {
+    /// The Messages API, with qport's own tools.
+    Api,
+    /// No model: routed local commands only.
+    Offline,
+}
+
+/// How a turn ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum TurnStatus {
+    /// The model finished, or qport answered a command.
+    Success,
+    /// The prompt was stored and no model was called.
+    Offline,
+    /// The limit on requests was reached.
+    MaxTurns,
+    /// The limit on tokens or dollars was reached.
+    MaxBudget,
+    /// The reply was cut at the model's output limit, or by the server.
+    OutputLimit,
+    /// The model declined.
+    Refusal,
+    /// The turn was interrupted, or its process died.
+    Interrupted,
+    /// The backend or the machine failed.
+    Error,
+}

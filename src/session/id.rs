@@ -1,0 +1,59 @@
+//! Session IDs, which double as file names.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+
+const MAX_LEN: usize = 128;
+
+/// The name of a session.
+///
+/// New ones are `sess_` and 12 random lower-case letters and digits. Files from other programs
+/// keep theirs, so any letters, digits, `_` and `-` are accepted; none can name a path.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct SessionId(String);
+
+impl SessionId {
+    pub(crate) fn random() -> Self {
+        let tail = (0..12).filter_map(|_| char::from_digit(rand::random_range(0..36), 36));
+        Self("sess_".chars().chain(tail).collect())
+    }
+
+    /// The ID as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for SessionId {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self, Error> {
+        let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+        if is_plain && (1..=MAX_LEN).contains(&text.len()) {
+            Ok(Self(text))
+        } else {
+            Err(Error::Invalid(format!(
+                "{text:?} is not a session ID; use up to {MAX_LEN} letters, digits, `_` and `-`"
+            )))
+        }
+    }
+}
+
+impl FromStr for SessionId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        text.to_owned().try_into()
+    }
+}
+
+impl fmt::Display for SessionId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}

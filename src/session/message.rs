@@ -1,0 +1,239 @@
+//! The entries of a transcript.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{BackendKind, Block, Cost, ToolResult, ToolUse, Usage};
+
+/// One entry. It is written once and never serialised again, so fields not named here survive.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Message {
+    pub role: Role,
+    pub content: Vec<Block>,
+    #[serde(flatten)]
+    pub kind: Kind,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at: Option<Timestamp>,
+    /// The system prompt and tools from this message on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preamble: Option<Box<Preamble>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Role {
+    User,
+    Assistant,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub(crate) enum Kind {
+    /// Opens a turn.
+    Prompt(PromptInfo),
+    /// What the model answered to one request.
+    Reply(ReplyInfo),
+    /// The result of one call.
+    ToolResult {
+        /// The file in the store that holds more than the result shows.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        log: Option<String>,
+    },
+    /// Context for the model that the user did not type.
+    Note,
+    /// A `/command` that qport answered itself. Never sent.
+    Command,
+    /// An answer from qport, not from a model. Never sent.
+    Local,
+    /// Text that was shown before a retry answered differently. Never sent.
+    Abandoned,
+    /// The API refused earlier blocks of this sort, so they stay out of requests.
+    Withhold {
+        blocks: Withheld,
+    },
+    Pin,
+    Unpin,
+    /// Opens an empty context.
+    Clear {
+        pins: Vec<String>,
+    },
+    /// Opens a context that stands for everything before it.
+    Compaction(Box<Compaction>),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PromptInfo {
+    /// What the user typed, if a template made the content from it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub typed: Option<String>,
+    /// Sent ahead of the content.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<Note>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Note {
+    pub topic: Topic,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum Topic {
+    Date,
+    Drift,
+    Hints,
+    Instructions,
+    Interruption,
+    Mode,
+    Report,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct ReplyInfo {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backend: Option<BackendKind>,
+    /// `None` if the reply was cut off.
+    pub stop_reason: Option<StopReason>,
+    pub usage: Usage,
+    pub cost_usd: Cost,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum StopReason {
+    EndTurn,
+    StopSequence,
+    ToolUse,
+    PauseTurn,
+    Compaction,
+    MaxTokens,
+    ModelContextWindowExceeded,
+    ServerTimeout,
+    Refusal,
+    SchemaEnforcementFailed,
+    #[serde(untagged)]
+    Other(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Withheld {
+    Thinking,
+    /// Thinking goes with them, since it was signed over them.
+    Images,
+}
+
+/// The fixed start of every request.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Preamble {
+    pub system: String,
+    pub tools: Vec<ToolDefinition>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ToolDefinition {
+    pub name: String,
+    pub description: String,
+    pub input_schema: Value,
+}
+
+/// All that the model is told of the messages before a compaction.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Compaction {
+    pub method: CompactionMethod,
+    pub tokens_before: u64,
+    pub tokens_after: u64,
+    pub pins: Vec<String>,
+    /// The prompt of the latest turn, verbatim.
+    pub task: Vec<Block>,
+    pub task_message: usize,
+    pub files_read: Vec<String>,
+    pub files_changed: Vec<String>,
+    pub summary: String,
+    /// What happened since the summary, one step each, with tool output as stubs.
+    pub history: Vec<Step>,
+    /// The latest results in full, and notes that the model had not seen yet.
+    pub fresh: Vec<Block>,
+}
+
+/// A message of the transcript, retold as text.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Step {
+    pub message: usize,
+    pub text: String,
+}
+
+/// How a compaction made room.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CompactionMethod {
+    /// Old tool output became one-line stubs. No model was called.
+    #[default]
+    Stubs,
+    /// The model updated the summary.
+    Summary,
+    /// No summary could be had, so the history was abridged without a model.
+    Digest,
+}
+
+impl Message {
+    pub(crate) fn new(kind: Kind, content: Vec<Block>) -> Self {
+        let role = match kind {
+            Kind::Reply(_) | Kind::Local | Kind::Abandoned => Role::Assistant,
+            _ => Role::User,
+        };
+        Self { role, content, kind, at: Some(Timestamp::now()), preamble: None }
+    }
+
+    pub(crate) fn of_text(kind: Kind, text: impl Into<String>) -> Self {
+        Self::new(kind, vec![Block::text(text)])
+    }
+
+    pub(crate) fn of_result(result: ToolResult, log: Option<String>) -> Self {
+        Self::new(Kind::ToolResult { log }, vec![Block::ToolResult(result)])
+    }
+
+    pub(crate) fn with_preamble(self, preamble: Option<Preamble>) -> Self {
+        Self { preamble: preamble.map(Box::new), ..self }
+    }
+
+    pub(crate) fn text(&self) -> String {
+        Block::joined_text(&self.content)
+    }
+
+    /// The text as the user typed it, before any template.
+    pub(crate) fn typed(&self) -> String {
+        match &self.kind {
+            Kind::Prompt(PromptInfo { typed: Some(typed), .. }) => typed.clone(),
+            _ => self.text(),
+        }
+    }
+
+    pub(crate) fn calls(&self) -> impl Iterator<Item = &ToolUse> {
+        self.content.iter().filter_map(|block| match block {
+            Block::ToolUse(call) => Some(call),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn results(&self) -> impl Iterator<Item = &ToolResult> {
+        self.content.iter().filter_map(|block| match block {
+            Block::ToolResult(result) => Some(result),
+            _ => None,
+        })
+    }
+
+    /// Whether requests start here, and need nothing older.
+    pub(crate) fn opens_context(&self) -> bool {
+        matches!(self.kind, Kind::Compaction(_) | Kind::Clear { .. })
+    }
+}

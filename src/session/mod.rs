@@ -1,0 +1,111 @@
+//! A session as plain data: no I/O happens here.
+
+mod block;
+mod head;
+mod id;
+mod image;
+mod message;
+mod usage;
+
+pub(crate) use block::{Block, Content, Extra, ToolResult, ToolUse};
+pub(crate) use head::{
+    ArchiveMark, Checkout, Digest, FileMark, Head, LearnedLimits, Limits, Metadata, Settings, Told, WorkspaceContext,
+};
+pub use head::{BackendKind, TurnStatus};
+pub use id::SessionId;
+pub use image::Image;
+pub use message::CompactionMethod;
+pub(crate) use message::{
+    Compaction, Kind, Message, Note, Preamble, PromptInfo, ReplyInfo, Role, Step, StopReason, ToolDefinition, Topic,
+    Withheld,
+};
+pub use usage::{Cost, Usage};
+
+/// The version of the session format that this release writes.
+pub(crate) const FORMAT_VERSION: u64 = 1;
+
+const TITLE_CHARS: usize = 60;
+
+/// A head and the transcript it sums up.
+#[derive(Debug, Clone)]
+pub(crate) struct Session {
+    pub head: Head,
+    /// The end of the transcript: all of it, or at least the live context.
+    pub messages: Vec<Message>,
+}
+
+impl Session {
+    pub(crate) fn id(&self) -> &SessionId {
+        &self.head.session_id
+    }
+
+    /// Appends a message and keeps the head's totals in step.
+    pub(crate) fn push(&mut self, message: Message) {
+        let metadata = &mut self.head.metadata;
+        metadata.message_count += 1;
+        if let Kind::Reply(reply) = &message.kind {
+            metadata.usage += reply.usage;
+            metadata.total_cost_usd += reply.cost_usd;
+        }
+        if matches!(message.kind, Kind::Prompt(_)) {
+            metadata.turn_count += 1;
+            // True until the turn says otherwise, so a crash needs no record of its own.
+            metadata.last_status = Some(TurnStatus::Interrupted);
+            if self.head.title.is_empty() {
+                self.head.title = title_from(&message.typed());
+            }
+        }
+        self.messages.push(message);
+    }
+
+    /// The messages from the last compaction or `/clear` on, with their numbers (from 1).
+    pub(crate) fn live(&self) -> impl DoubleEndedIterator<Item = (usize, &Message)> + Clone {
+        let start = self.messages.iter().rposition(Message::opens_context).unwrap_or(0);
+        let first_number = self.head.metadata.message_count - self.messages.len() + 1;
+        self.messages.iter().enumerate().skip(start).map(move |(index, message)| (first_number + index, message))
+    }
+
+    /// The system prompt and tools in force.
+    pub(crate) fn preamble(&self) -> Option<&Preamble> {
+        self.live().rev().find_map(|(_, message)| message.preamble.as_deref())
+    }
+
+    /// The pinned texts, oldest first.
+    pub(crate) fn pins(&self) -> Vec<String> {
+        let mut pins = Vec::new();
+        for (_, message) in self.live() {
+            match &message.kind {
+                Kind::Compaction(compaction) => pins.clone_from(&compaction.pins),
+                Kind::Clear { pins: kept } => pins.clone_from(kept),
+                Kind::Pin => pins.push(message.text()),
+                Kind::Unpin => pins.retain(|pin| *pin != message.text()),
+                _ => {}
+            }
+        }
+        pins
+    }
+
+    /// The calls of the last reply that have no result yet.
+    pub(crate) fn unanswered_calls(&self) -> Vec<ToolUse> {
+        let mut answered = Vec::new();
+        for (_, message) in self.live().rev() {
+            match message.kind {
+                Kind::ToolResult { .. } => answered.extend(message.results().map(|result| &result.tool_use_id)),
+                Kind::Reply(_) => {
+                    return message.calls().filter(|call| !answered.contains(&&call.id)).cloned().collect();
+                }
+                _ => break,
+            }
+        }
+        Vec::new()
+    }
+}
+
+/// The first line of a prompt, short enough for a table.
+pub(crate) fn title_from(prompt: &str) -> String {
+    let line = prompt.trim().lines().next().unwrap_or_default();
+    match line.char_indices().nth(TITLE_CHARS) {
+        Some((cut, _)) => format!("{}…", line[..cut].trim_end()),
+        None => line.trim_end().to_owned(),
+    }
+}

@@ -1,0 +1,83 @@
+//! Token counts and what they cost.
+
+use std::fmt;
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+
+/// Tokens billed for one request, or summed over several.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Prompt tokens that were neither read from the cache nor written to it.
+    pub input_tokens: u64,
+    /// Tokens that the model wrote, thinking included.
+    pub output_tokens: u64,
+    /// Prompt tokens written to the cache.
+    pub cache_creation_input_tokens: u64,
+    /// Prompt tokens read from the cache.
+    pub cache_read_input_tokens: u64,
+}
+
+impl Usage {
+    /// The size of the prompt: all input, cached or not.
+    pub fn prompt_tokens(&self) -> u64 {
+        self.input_tokens.saturating_add(self.cache_creation_input_tokens).saturating_add(self.cache_read_input_tokens)
+    }
+
+    /// All four counts together.
+    pub fn total_tokens(&self) -> u64 {
+        self.prompt_tokens().saturating_add(self.output_tokens)
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        // The counts come from files and servers, so they may be anything.
+        let add = |sum: &mut u64, more: u64| *sum = sum.saturating_add(more);
+        add(&mut self.input_tokens, other.input_tokens);
+        add(&mut self.output_tokens, other.output_tokens);
+        add(&mut self.cache_creation_input_tokens, other.cache_creation_input_tokens);
+        add(&mut self.cache_read_input_tokens, other.cache_read_input_tokens);
+    }
+}
+
+/// An amount in US dollars, or unknown (`null` in JSON). A sum with an unknown part is unknown.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Cost(Option<f64>);
+
+impl Cost {
+    pub(crate) const UNKNOWN: Self = Self(None);
+
+    pub(crate) fn from_usd(usd: f64) -> Self {
+        Self(Some(usd))
+    }
+
+    /// The amount, if the price of every model involved is known.
+    pub fn usd(self) -> Option<f64> {
+        self.0
+    }
+}
+
+impl Default for Cost {
+    fn default() -> Self {
+        Self::from_usd(0.0)
+    }
+}
+
+impl AddAssign for Cost {
+    fn add_assign(&mut self, other: Self) {
+        self.0 = self.0.zip(other.0).map(|(sum, more)| sum + more);
+    }
+}
+
+impl fmt::Display for Cost {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some(usd) => write!(f, "${usd:.4}"),
+            None => f.write_str("unknown"),
+        }
+    }
+}

@@ -1,0 +1,311 @@
+//! A session's file: how it is read, and the one layout in which it is written.
+//!
+//! Messages are kept as the lines they were stored as, so a save cannot lose a field. Lines before
+//! the live context, the archive, are not even parsed by a writer: it checks their hash and copies them.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::{self, Deserializer, MapAccess};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use xxhash_rust::xxh3::Xxh3Default;
+
+use super::disk::{self, Stamp};
+use super::foreign;
+use crate::session::{ArchiveMark, Digest, Extra, FORMAT_VERSION, Head, Kind, Message, ReplyInfo, Session, SessionId};
+use crate::{Error, Result};
+
+const OPENING: &str = "{\"format_version\":1,\n";
+const MESSAGES: &str = "\"messages\":[\n";
+const SEPARATOR: &str = ",\n";
+const CLOSING: &str = "\n]}\n";
+const COPY_BUFFER_BYTES: usize = 128 * 1024;
+
+/// How much of a transcript to parse.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scope {
+    Whole,
+    /// At least the live context.
+    Live,
+}
+
+#[derive(Debug)]
+pub(super) struct Document {
+    pub session: Session,
+    /// The stored form of each of the session's messages.
+    lines: Vec<String>,
+    archive: Option<Archive>,
+    /// The text of a reply that is still arriving, or never finished.
+    pub partial_text: String,
+    /// The file as it was read or last written.
+    pub stamp: Option<Stamp>,
+    /// Whether the file is in another layout, which a save would replace.
+    pub is_foreign: bool,
+    pub has_damaged_journal: bool,
+    pub warnings: Vec<String>,
+}
+
+/// The unparsed start of the transcript, where it lies in an open file.
+struct Archive {
+    file: File,
+    offset: u64,
+    mark: ArchiveMark,
+    /// The state after the archive's bytes, so that it can grow without being read again.
+    hasher: Xxh3Default,
+}
+
+impl std::fmt::Debug for Archive {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.mark.fmt(f)
+    }
+}
+
+impl Document {
+    pub(super) fn new(mut head: Head) -> Self {
+        head.metadata.archive = None;
+        Self {
+            session: Session { head, messages: Vec::new() },
+            lines: Vec::new(),
+            archive: None,
+            partial_text: String::new(),
+            stamp: None,
+            is_foreign: false,
+            has_damaged_journal: false,
+            warnings: Vec::new(),
+        }
+    }
+
+    /// A document with `head`'s totals and these messages, whatever the head's counts say.
+    pub(super) fn assemble(mut head: Head, entries: Vec<(Message, String)>) -> Self {
+        let (messages, lines): (Vec<_>, _) = entries.into_iter().unzip();
+        let mut prompts = messages.iter().filter(|message| matches!(message.kind, Kind::Prompt(_))).peekable();
+        if let Some(first) = prompts.peek().filter(|_| head.title.is_empty()) {
+            head.title = crate::session::title_from(&first.typed());
+        }
+        head.metadata.turn_count = prompts.count();
+        head.metadata.message_count = messages.len();
+        let mut document = Self { lines, ..Self::new(head) };
+        document.session.messages = messages;
+        document
+    }
+
+    pub(super) fn read(id: &SessionId, path: &Path, scope: Scope) -> Result<Self> {
+        let mut file = disk::open(path)?;
+        let metadata = file.metadata().map_err(Error::io("read", path))?;
+        let shortcut = (scope == Scope::Live).then(|| Self::read_past_archive(id, &file)).flatten();
+        let mut document = match shortcut {
+            Some(document) => document,
+            None => {
+                file.rewind().map_err(Error::io("read", path))?;
+                Self::parse(id, path, disk::read_rest(&file, path)?, modified(&metadata))?
+            }
+        };
+        document.stamp = Some(Stamp::of(&metadata));
+        Ok(document)
+    }
+
+    fn parse(id: &SessionId, path: &Path, bytes: Vec<u8>, modified: Timestamp) -> Result<Self> {
+        let damaged = |cause: String| Error::Damaged { id: id.clone(), path: path.to_owned(), cause };
+        let is_in_layout = bytes.starts_with(OPENING.as_bytes()) && bytes.ends_with(CLOSING.as_bytes());
+        let mut warnings = Vec::new();
+        let text = foreign::text_of(bytes, &mut warnings).map_err(damaged)?;
+        let outline = serde_json::from_str::<Outline>(&text);
+        let version = match &outline {
+            Ok(outline) => outline.fields.get("format_version").and_then(Value::as_u64),
+            // A later format may have another outline altogether.
+            Err(_) => serde_json::from_str::<Versioned>(&text).ok().map(|file| file.format_version),
+        };
+        if let Some(version) = version.filter(|version| *version > FORMAT_VERSION) {
+            return Err(Error::NewerFormat { path: path.to_owned(), version });
+        }
+        let Outline { fields, messages } = outline.map_err(|error| damaged(error.to_string()))?;
+        let is_ours = version == Some(FORMAT_VERSION);
+        let mut is_foreign = !is_in_layout || !warnings.is_empty();
+
+        let mut entries = Vec::with_capacity(messages.len());
+        for (index, raw) in messages.iter().map(|raw| raw.get()).enumerate() {
+            let entry = as_stored(raw).map_or_else(
+                || {
+                    is_foreign = true;
+                    foreign::message(serde_json::from_str(raw)?, is_ours)
+                },
+                Ok,
+            );
+            entries.push(entry.map_err(|error| {
+                let line = line_at(text.as_bytes(), raw.as_ptr().addr() - text.as_ptr().addr());
+                damaged(format!("message {} at line {line}: {error}", index + 1))
+            })?);
+        }
+        let head = foreign::head(id, fields, modified, &mut warnings);
+        is_foreign |= !warnings.is_empty();
+        let warnings = warnings.into_iter().map(|warning| format!("{}: {warning}", path.display())).collect();
+        Ok(Self { is_foreign, warnings, ..Self::assemble(head, entries) })
+    }
+
+    /// Reads a file that is exactly as it was written. On any doubt the caller parses it all.
+    fn read_past_archive(id: &SessionId, file: &File) -> Option<Self> {
+        let mut reader = BufReader::with_capacity(COPY_BUFFER_BYTES, file.take(disk::MAX_FILE_BYTES));
+        let (head, offset) = read_head(&mut reader).filter(|(head, _)| head.session_id == *id)?;
+        let mark = head.metadata.archive.clone()?;
+        let mut hasher = Xxh3Default::new();
+        io::copy(&mut reader.by_ref().take(mark.bytes), &mut hasher).ok()?;
+        (Digest::from_hash(hasher.digest()) == mark.digest).then_some(())?;
+
+        let rest = io::read_to_string(reader).ok()?;
+        let mut document = Self::new(head);
+        for line in rest.strip_suffix(CLOSING)?.split(SEPARATOR) {
+            let (message, line) = as_stored(line)?;
+            document.session.messages.push(message);
+            document.lines.push(line);
+        }
+        let Session { head, messages } = &document.session;
+        (messages.first()?.opens_context()
+            && mark.messages.checked_add(messages.len())? == head.metadata.message_count)
+            .then_some(())?;
+        document.archive = Some(Archive { file: file.try_clone().ok()?, offset, mark, hasher });
+        Some(document)
+    }
+
+    /// The head of a file in our own layout that is not cut short. Its messages are not checked.
+    pub(super) fn peek(path: &Path) -> Option<Head> {
+        let mut file = disk::open(path).ok()?;
+        let (head, _) = read_head(&mut BufReader::new(&file))?;
+        file.seek(SeekFrom::End(-(CLOSING.len() as i64))).ok()?;
+        (io::read_to_string(file).ok()? == CLOSING).then_some(head)
+    }
+
+    pub(super) fn push(&mut self, message: Message) {
+        self.partial_text.clear();
+        self.lines.push(json!(message).to_string());
+        self.session.push(message);
+    }
+
+    /// The text that was shown of an unfinished reply, as a message.
+    pub(super) fn partial_reply(&self) -> Option<Message> {
+        let reply = || Message::of_text(Kind::Reply(ReplyInfo::default()), &self.partial_text);
+        (!self.partial_text.is_empty()).then(reply)
+    }
+
+    pub(super) fn keep_partial_reply(&mut self) {
+        if let Some(reply) = self.partial_reply() {
+            self.push(reply);
+        }
+    }
+
+    /// Replaces the file at `path`, and forgets the messages that have become archive.
+    pub(super) fn save(&mut self, path: &Path, draft: &Path) -> Result<()> {
+        let retired = self.session.messages.iter().rposition(Message::opens_context).unwrap_or(0);
+        let (mut hasher, mut messages, mut bytes) = match &self.archive {
+            Some(archive) => (archive.hasher.clone(), archive.mark.messages, archive.mark.bytes),
+            None => (Xxh3Default::new(), 0, 0),
+        };
+        for line in &self.lines[..retired] {
+            hasher.update(line.as_bytes());
+            hasher.update(SEPARATOR.as_bytes());
+            messages += 1;
+            bytes += (line.len() + SEPARATOR.len()) as u64;
+        }
+        let mark = (messages > 0).then(|| ArchiveMark { messages, bytes, digest: Digest::from_hash(hasher.digest()) });
+        self.session.head.metadata.archive.clone_from(&mark);
+
+        let head = head_text(&self.session.head);
+        let file = disk::replace(path, draft, |file| self.write(&head, file))?;
+        self.stamp = file.metadata().ok().as_ref().map(Stamp::of);
+        self.archive = mark.map(|mark| Archive { file, offset: head.len() as u64, mark, hasher });
+        self.session.messages.drain(..retired);
+        self.lines.drain(..retired);
+        self.is_foreign = false;
+        Ok(())
+    }
+
+    fn write(&self, head: &str, file: &mut File) -> io::Result<()> {
+        file.write_all(head.as_bytes())?;
+        if let Some(archive) = &self.archive {
+            (&archive.file).seek(SeekFrom::Start(archive.offset))?;
+            if io::copy(&mut (&archive.file).take(archive.mark.bytes), file)? != archive.mark.bytes {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+        }
+        let mut file = BufWriter::with_capacity(COPY_BUFFER_BYTES, file);
+        for (index, line) in self.lines.iter().enumerate() {
+            write!(file, "{}{line}", if index == 0 { "" } else { SEPARATOR })?;
+        }
+        file.write_all(CLOSING.as_bytes())?;
+        file.flush()
+    }
+}
+
+/// A message that needs no conversion.
+fn as_stored(raw: &str) -> Option<(Message, String)> {
+    let message = serde_json::from_str(raw).ok().filter(|_| !raw.contains('\n'))?;
+    Some((message, raw.to_owned()))
+}
+
+/// Everything up to the first message, one field to a line.
+fn head_text(head: &Head) -> String {
+    let Value::Object(fields) = json!(head) else { return String::new() };
+    let lines: String = fields.iter().map(|(key, value)| format!("{}:{value}{SEPARATOR}", json!(key))).collect();
+    format!("{{{lines}{MESSAGES}")
+}
+
+/// The inverse of [`head_text`], with the number of bytes that it took.
+fn read_head(reader: &mut impl BufRead) -> Option<(Head, u64)> {
+    reader.fill_buf().ok()?.starts_with(OPENING.as_bytes()).then_some(())?;
+    let mut text = String::new();
+    while !text.ends_with(MESSAGES) {
+        reader.read_line(&mut text).ok().filter(|read| *read > 0)?;
+    }
+    let fields = text.strip_suffix(MESSAGES)?.strip_suffix(SEPARATOR)?;
+    Some((serde_json::from_str(&format!("{fields}}}")).ok()?, text.len() as u64))
+}
+
+pub(super) fn line_at(text: &[u8], offset: usize) -> usize {
+    1 + memchr::memchr_iter(b'\n', &text[..offset]).count()
+}
+
+pub(super) fn modified(metadata: &std::fs::Metadata) -> Timestamp {
+    metadata.modified().ok().and_then(|time| time.try_into().ok()).unwrap_or_default()
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    format_version: u64,
+}
+
+/// A file's top level in any key order, with the messages left as text.
+struct Outline<'a> {
+    fields: Extra,
+    messages: Vec<&'a RawValue>,
+}
+
+impl<'de> Deserialize<'de> for Outline<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor;
+
+        impl<'de> de::Visitor<'de> for Visitor {
+            type Value = Outline<'de>;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.write_str("a session object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+                let (mut fields, mut messages) = (Extra::new(), None);
+                while let Some(key) = map.next_key::<String>()? {
+                    if key != "messages" {
+                        fields.insert(key, map.next_value()?);
+                    } else if messages.replace(map.next_value()?).is_some() {
+                        return Err(de::Error::duplicate_field("messages"));
+                    }
+                }
+                Ok(Outline { fields, messages: messages.ok_or_else(|| de::Error::missing_field("messages"))? })
+            }
+        }
+
+        deserializer.deserialize_map(Visitor)
+    }
+}

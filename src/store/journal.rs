@@ -1,0 +1,147 @@
+//! The changes to a session since its file was written, one JSON record to a line.
+//!
+//! Records are numbered, and the file's head names the last one it includes. So replaying a journal
+//! that was already folded changes nothing, and a crash between the two steps is harmless.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::disk;
+use super::document::{Document, line_at};
+use crate::Result;
+use crate::session::{Checkout, Cost, FileMark, Message, Settings, TurnStatus, Usage};
+
+/// One change to a session.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Change {
+    Message(Message),
+    /// More text of the reply that is arriving.
+    Text(String),
+    /// What was spent on a request that left no reply in the transcript.
+    Spent {
+        usage: Usage,
+        cost_usd: Cost,
+    },
+    Title(String),
+    Status(TurnStatus),
+    Settings(Settings),
+    Checkout(Checkout),
+    Counts {
+        files: usize,
+        changed: Option<usize>,
+    },
+    File {
+        name: String,
+        mark: FileMark,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Record {
+    pub seq: u64,
+    pub at: Timestamp,
+    pub change: Change,
+}
+
+impl Record {
+    pub(super) fn apply(self, document: &mut Document) {
+        let head = &mut document.session.head;
+        head.metadata.journal_seq = self.seq;
+        head.updated_at = self.at;
+        match self.change {
+            Change::Message(message) => document.push(message),
+            Change::Text(text) => document.partial_text.push_str(&text),
+            Change::Spent { usage, cost_usd } => {
+                head.metadata.usage += usage;
+                head.metadata.total_cost_usd += cost_usd;
+            }
+            Change::Title(title) => head.title = title,
+            Change::Status(status) => head.metadata.last_status = Some(status),
+            Change::Settings(settings) => head.metadata.settings = settings,
+            Change::Checkout(checkout) => head.workspace_context.checkout = checkout,
+            Change::Counts { files, changed } => {
+                head.workspace_context.file_count = Some(files);
+                head.workspace_context.changed_count = changed;
+            }
+            Change::File { name, mark } => drop(head.workspace_context.files.insert(name, mark)),
+        }
+    }
+}
+
+/// Applies every intact record that the document lacks, and reports the rest.
+pub(super) fn replay(journal: &[u8], path: &Path, document: &mut Document) {
+    let mut damaged_lines = Vec::new();
+    let mut note_damage = |piece: &[u8]| {
+        const REPORTED: usize = 10;
+        if damaged_lines.len() < REPORTED {
+            damaged_lines.push(line_at(journal, piece.as_ptr().addr() - journal.as_ptr().addr()).to_string());
+            damaged_lines.dedup();
+        }
+    };
+    for line in journal.split(|byte| *byte == b'\n') {
+        // After a power cut, lost pages read as NULs, and a whole record may follow them on its line.
+        if line.contains(&0) {
+            note_damage(line);
+        }
+        for piece in line.split(|byte| *byte == 0).filter(|piece| !piece.trim_ascii().is_empty()) {
+            match serde_json::from_slice::<Record>(piece) {
+                Ok(record) if record.seq > document.session.head.metadata.journal_seq => record.apply(document),
+                Ok(_) => {}
+                Err(_) => note_damage(piece),
+            }
+        }
+    }
+    if !damaged_lines.is_empty() {
+        document.has_damaged_journal = true;
+        // A lost record may be a message that later thinking was signed over.
+        document.session.head.metadata.settings.needs_preamble = true;
+        let lines = damaged_lines.join(", ");
+        document
+            .warnings
+            .push(format!("{} is damaged at line {lines}; every intact record was loaded", path.display()));
+    }
+}
+
+/// A journal that is open for appending.
+#[derive(Debug)]
+pub(super) struct Journal {
+    file: File,
+    path: PathBuf,
+    len: u64,
+    is_named_durably: bool,
+}
+
+impl Journal {
+    pub(super) fn create(path: PathBuf) -> Result<Self> {
+        Ok(Self { file: disk::create(&path)?, path, len: 0, is_named_durably: false })
+    }
+
+    /// Hands a record to the kernel, where it outlives this process.
+    pub(super) fn append(&mut self, record: &Record) -> Result<()> {
+        use std::io::{Seek, SeekFrom};
+
+        let line = format!("{}\n", json!(record));
+        let written = disk::write(&mut self.file, line.as_bytes(), &self.path);
+        match written {
+            Ok(()) => self.len += line.len() as u64,
+            // Take back half a line, or it would spoil the next one too.
+            Err(_) => drop(self.file.seek(SeekFrom::Start(self.len)).and_then(|len| self.file.set_len(len))),
+        }
+        written
+    }
+
+    /// Makes the records so far outlive the machine.
+    pub(super) fn sync(&mut self) -> Result<()> {
+        disk::sync(&self.file, &self.path)?;
+        if !self.is_named_durably {
+            disk::sync_folder_of(&self.path)?;
+            self.is_named_durably = true;
+        }
+        Ok(())
+    }
+}

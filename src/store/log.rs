@@ -1,0 +1,86 @@
+//! The full output of commands, written as it arrives so that a crash keeps it.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use super::{Area, Store, disk};
+use crate::Result;
+use crate::session::{Digest, SessionId};
+
+const MAX_LOG_BYTES: u64 = 64 << 20;
+const FULL_NOTICE: &str = "\n[The log ends here, at its limit of 64 MiB.]\n";
+
+/// The log of one call. Its file is created with the first output.
+#[derive(Debug)]
+pub(crate) struct Log {
+    store: Store,
+    session: SessionId,
+    number: usize,
+    name: String,
+    file: Option<File>,
+    /// The bytes of whole lines. What follows them in the file is provisional.
+    len: u64,
+}
+
+impl Log {
+    /// The log for the call whose result will be message `number`.
+    pub(super) fn new(store: &Store, session: &SessionId, number: usize, call_id: &str) -> Self {
+        let name = format!("m{number}-{:.8}.log", Digest::of(call_id.as_bytes()).as_str());
+        Self { store: store.clone(), session: session.clone(), number, name, file: None, len: 0 }
+    }
+
+    /// The number of the message that will hold the result.
+    pub(crate) fn number(&self) -> usize {
+        self.number
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn path(&self) -> PathBuf {
+        self.store.log_folder(&self.session).join(&self.name)
+    }
+
+    /// Appends `lines`. The `unfinished` line after them stands until the next call replaces it.
+    pub(crate) fn write(&mut self, lines: &str, unfinished: &str) -> Result<()> {
+        if self.len >= MAX_LOG_BYTES {
+            return Ok(());
+        }
+        let path = self.path();
+        let file = match &mut self.file {
+            Some(file) => file,
+            unopened => {
+                self.store.prepare_for(Area::Logs, &self.session)?;
+                unopened.insert(disk::create(&path)?)
+            }
+        };
+        let ending = if self.len + lines.len() as u64 >= MAX_LOG_BYTES { FULL_NOTICE } else { unfinished };
+        file.seek(SeekFrom::Start(self.len)).map_err(crate::Error::io("write", &path))?;
+        disk::write(file, [lines, ending].concat().as_bytes(), &path)?;
+        self.len += lines.len() as u64;
+        file.set_len(self.len + ending.len() as u64).map_err(crate::Error::io("write", &path))
+    }
+
+    /// Removes a log that holds nothing beyond its result, once that is stored.
+    pub(crate) fn discard(self) {
+        // A leftover costs only its space.
+        let _ = disk::remove(&self.path());
+    }
+}
+
+impl Store {
+    pub(super) fn log_folder(&self, id: &SessionId) -> PathBuf {
+        self.area(Area::Logs).join(id.as_str())
+    }
+
+    /// The text of a log. The name comes from a session file, so it may be anything.
+    pub(crate) fn read_log(&self, id: &SessionId, name: &str) -> Option<String> {
+        let path = self.log_folder(id).join(Path::new(name).file_name()?);
+        path.canonicalize().ok().filter(|real| *real == path)?;
+        let mut bytes = Vec::new();
+        disk::open(&path).ok()?.take(2 * MAX_LOG_BYTES).read_to_end(&mut bytes).ok()?;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
+    }
+}

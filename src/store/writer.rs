@@ -1,0 +1,177 @@
+//! The one handle through which a session changes.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+
+use super::disk::{self, Stamp};
+use super::document::{Document, Scope};
+use super::journal::{Change, Journal, Record};
+use super::lock::Lock;
+use super::{Area, Log, Store};
+use crate::Result;
+use crate::output::cap;
+use crate::session::{Head, Message, Session, SessionId, ToolResult};
+
+/// How much of a dead command's output goes into its result. The log keeps the rest.
+const RECOVERED_OUTPUT_BYTES: usize = 4000;
+
+/// A session, its lock and its journal. A change is in memory only once it is on disk.
+#[derive(Debug)]
+pub(crate) struct Writer {
+    store: Store,
+    document: Document,
+    journal: Option<Journal>,
+    /// Whether a journal holds changes that the file lacks.
+    is_unfolded: bool,
+    /// `None` until a new session is first written. Last, so that it is dropped last.
+    lock: Option<Lock>,
+}
+
+impl Writer {
+    /// A new session. Nothing is stored until it changes or is folded.
+    pub(crate) fn create(store: Store) -> Self {
+        let document = Document::new(Head::new(SessionId::random(), Timestamp::now()));
+        Self { store, document, journal: None, is_unfolded: false, lock: None }
+    }
+
+    /// Takes over a stored session, and finishes what a crash left undone.
+    pub(crate) fn open(store: Store, id: &SessionId, wait: bool) -> Result<Self> {
+        if store.path(id).symlink_metadata().is_err() {
+            return Err(crate::Error::NoSuchSession { query: id.to_string(), directory: store.directory });
+        }
+        let lock = store.lock(id, wait)?;
+        let document = store.read_document(id, Scope::Live)?;
+        Self::adopt(store, document, lock)
+    }
+
+    pub(super) fn adopt(store: Store, document: Document, lock: Lock) -> Result<Self> {
+        let is_unfolded = store.journal_path(document.session.id()).exists();
+        let mut writer = Self { store, document, journal: None, is_unfolded, lock: Some(lock) };
+        writer.fold_changes()?;
+        writer.settle()?;
+        Ok(writer)
+    }
+
+    pub(crate) fn session(&self) -> &Session {
+        &self.document.session
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// The text so far of the reply that is arriving.
+    pub(crate) fn partial_text(&self) -> &str {
+        &self.document.partial_text
+    }
+
+    /// What was wrong with the files, once.
+    pub(crate) fn take_warnings(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.document.warnings)
+    }
+
+    /// Records a change so that it survives `kill -9`.
+    pub(crate) fn record(&mut self, change: Change) -> Result<()> {
+        let journal = match &mut self.journal {
+            Some(journal) => journal,
+            None => {
+                if self.document.stamp.is_none() {
+                    self.fold()?;
+                }
+                self.store.prepare(Area::Journals)?;
+                let journal = Journal::create(self.store.journal_path(self.session().id()))?;
+                self.is_unfolded = true;
+                self.journal.insert(journal)
+            }
+        };
+        let seq = self.document.session.head.metadata.journal_seq.saturating_add(1);
+        let record = Record { seq, at: Timestamp::now(), change };
+        journal.append(&record)?;
+        record.apply(&mut self.document);
+        Ok(())
+    }
+
+    pub(crate) fn append(&mut self, message: Message) -> Result<()> {
+        self.record(Change::Message(message))
+    }
+
+    /// Makes everything recorded so far survive a power cut.
+    pub(crate) fn sync(&mut self) -> Result<()> {
+        self.journal.as_mut().map_or(Ok(()), Journal::sync)
+    }
+
+    /// The log for a call whose result will be the next message.
+    pub(crate) fn log_for(&self, call_id: &str) -> Log {
+        let session = self.session();
+        Log::new(&self.store, session.id(), session.head.metadata.message_count + 1, call_id)
+    }
+
+    /// Closes a turn that was cut off: keeps the text that was shown, and answers every open call
+    /// with what it had printed. No call is ever run again.
+    pub(crate) fn settle(&mut self) -> Result<()> {
+        self.keep_partial_reply()?;
+        for call in self.session().unanswered_calls() {
+            let log = self.log_for(&call.id);
+            let output = self.store.read_log(self.session().id(), log.name());
+            let mut text =
+                "Interrupted: this call did not finish and was not run again. It may have had effects.".to_owned();
+            if let Some(output) = &output {
+                text = format!("{text} Its output until then:\n{}", cap(output, RECOVERED_OUTPUT_BYTES));
+            }
+            self.append(Message::of_result(ToolResult::error(call.id, text), output.map(|_| log.name().to_owned())))?;
+        }
+        Ok(())
+    }
+
+    fn keep_partial_reply(&mut self) -> Result<()> {
+        self.document.partial_reply().map_or(Ok(()), |reply| self.append(reply))
+    }
+
+    /// Folds the journal into the file, if there is one.
+    pub(crate) fn fold_changes(&mut self) -> Result<()> {
+        if self.is_unfolded { self.fold().map(drop) } else { Ok(()) }
+    }
+
+    /// Writes the whole session as one file, and returns its path.
+    pub(crate) fn fold(&mut self) -> Result<PathBuf> {
+        let id = self.session().id().clone();
+        let (path, journal_path) = (self.store.path(&id), self.store.journal_path(&id));
+        if self.lock.is_none() {
+            self.lock = Some(self.store.lock(&id, false)?);
+        }
+        let on_disk = path.symlink_metadata().ok().as_ref().map(Stamp::of);
+        if on_disk.is_some() && on_disk != self.document.stamp {
+            // Someone edited the file meanwhile, or an earlier fold failed half-way.
+            self.document = self.store.read_document(&id, Scope::Live)?;
+        }
+        if self.document.is_foreign && on_disk.is_some() {
+            self.store.keep_original(&id, &path)?;
+        }
+        if self.document.has_damaged_journal {
+            self.store.keep_original(&id, &journal_path)?;
+            self.document.has_damaged_journal = false;
+        }
+        // The file has no place for half a reply, and the journal is about to go.
+        if self.journal.is_some() {
+            self.keep_partial_reply()?;
+        } else {
+            self.document.keep_partial_reply();
+        }
+        self.store.prepare(Area::Journals)?;
+        self.document.save(&path, &self.store.draft_path(&id))?;
+        if self.is_unfolded {
+            self.journal = None;
+            disk::remove(&journal_path)?;
+            self.is_unfolded = false;
+        }
+        Ok(path)
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        // If this fails, the journal still has everything, and the next writer folds it.
+        let _ = self.fold_changes();
+    }
+}

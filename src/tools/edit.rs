@@ -1,0 +1,85 @@
+//! The `Edit` tool.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::files::{self, Target};
+use super::{Context, Spec, ToolResult};
+use crate::output::placeholder_count;
+use crate::session::Digest;
+
+pub(super) const SPEC: Spec = Spec {
+    name: "Edit",
+    description: "Replace exact text in a file. old_string must occur once, unless replace_all is set.",
+    keywords: "edit change modify fix replace rename refactor update implement \
+               ändern bearbeiten beheben korrigieren ersetzen umbenennen aktualisieren implementieren",
+    parameters: &[
+        ("file_path", "string", ""),
+        ("old_string", "string", ""),
+        ("new_string", "string", ""),
+        ("replace_all", "boolean", ""),
+    ],
+    required: &["file_path", "old_string", "new_string"],
+};
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct Input {
+    pub(super) file_path: PathBuf,
+    old_string: String,
+    new_string: String,
+    #[serde(default)]
+    replace_all: bool,
+}
+
+impl Input {
+    pub(super) fn preview(&self, context: &Context) -> String {
+        let diff = Target::open(&self.file_path, context)
+            .and_then(|target| Ok(target.diff(&self.applied_to(&target)?, context)));
+        diff.unwrap_or_else(|fault| format!("{fault}\n- {}\n+ {}", self.old_string, self.new_string))
+    }
+
+    pub(super) fn run(self, context: &Context, seen: Option<&Digest>) -> ToolResult {
+        let target = Target::open(&self.file_path, context)?;
+        target.ensure_unchanged(seen)?;
+        let text = self.applied_to(&target)?;
+        target.replace(&text, context)
+    }
+
+    /// The file's new text. The model sees no carriage returns, so matching ignores them.
+    fn applied_to(&self, Target { name, text, .. }: &Target) -> Result<String, String> {
+        let text = text.as_deref().ok_or_else(|| format!("{name} does not exist. Create it with Write."))?;
+        let old = self.old_string.replace("\r\n", "\n");
+        if old.is_empty() || self.old_string == self.new_string {
+            return Err("old_string must not be empty, and must differ from new_string.".to_owned());
+        }
+        let starts: Vec<_> = text.replace("\r\n", "\n").match_indices(&old).map(|(start, _)| start).collect();
+        match starts.len() {
+            0 if placeholder_count(&old) > 0 => return Err(files::PLACEHOLDER_REFUSAL.to_owned()),
+            0 => return Err(format!("old_string does not occur in {name}.")),
+            count @ 2.. if !self.replace_all => {
+                return Err(format!("old_string occurs {count} times in {name}. Add context, or set replace_all."));
+            }
+            _ => {}
+        }
+
+        // Where each removed carriage return was, in the text without them.
+        let removed: Vec<_> = text.match_indices("\r\n").enumerate().map(|(earlier, (at, _))| at - earlier).collect();
+        let in_file = |offset: usize| offset + removed.partition_point(|at| *at < offset);
+        let (mut edited, mut copied) = (String::new(), 0);
+        for start in starts {
+            edited += &text[copied..in_file(start)];
+            edited += &self.replacement_in(&text[in_file(start)..], text);
+            copied = in_file(start + old.len());
+        }
+        Ok(edited + &text[copied..])
+    }
+
+    /// The new text with the ending of the line that it lands on.
+    fn replacement_in(&self, rest: &str, whole: &str) -> String {
+        if !self.new_string.contains('\n') {
+            return self.new_string.clone();
+        }
+        files::with_endings_of(if rest.contains('\n') { rest } else { whole }, &self.new_string)
+    }
+}

@@ -1,0 +1,181 @@
+//! The tools that the model can call, and what may run unasked.
+
+mod bash;
+mod edit;
+mod files;
+mod glob;
+mod grep;
+mod job;
+mod permission;
+mod read;
+mod recall;
+mod write;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use permission::{Access, Policy, Verdict};
+pub use permission::{PermissionMode, Rule};
+pub(crate) use recall::handle;
+
+use crate::output::{Redaction, one_line};
+use crate::session::{Content, Digest, SessionId, ToolDefinition, ToolUse};
+use crate::store::{Log, Store};
+use crate::workspace::Workspace;
+
+/// A tool's name, description and parameters, and the words by which the router finds it.
+#[derive(Debug)]
+pub(crate) struct Spec {
+    pub name: &'static str,
+    pub description: &'static str,
+    pub keywords: &'static str,
+    /// Name, JSON type and meaning.
+    parameters: &'static [(&'static str, &'static str, &'static str)],
+    required: &'static [&'static str],
+}
+
+pub(crate) const SPECS: [&Spec; 7] =
+    [&bash::SPEC, &read::SPEC, &write::SPEC, &edit::SPEC, &glob::SPEC, &grep::SPEC, &recall::SPEC];
+
+impl Spec {
+    pub(crate) fn definition(&self) -> ToolDefinition {
+        let property = |&(name, kind, meaning): &(&str, &str, &str)| {
+            let schema =
+                if meaning.is_empty() { json!({"type": kind}) } else { json!({"type": kind, "description": meaning}) };
+            (name.to_owned(), schema)
+        };
+        let properties: serde_json::Map<_, _> = self.parameters.iter().map(property).collect();
+        ToolDefinition {
+            name: self.name.to_owned(),
+            description: self.description.to_owned(),
+            input_schema: json!({"type": "object", "properties": properties, "required": self.required}),
+        }
+    }
+}
+
+/// What a call needs from its turn.
+#[derive(Debug)]
+pub(crate) struct Context {
+    pub workspace: Workspace,
+    pub policy: Policy,
+    pub redaction: Redaction,
+    pub store: Store,
+    pub session: SessionId,
+    /// The most that one result may hold.
+    pub output_bytes: usize,
+    pub cancel: CancellationToken,
+}
+
+/// What came of a call. Its text is redacted and capped.
+#[derive(Debug, Default)]
+pub(crate) struct Outcome {
+    pub content: Content,
+    pub is_error: bool,
+    pub log: Option<String>,
+    pub touched: Option<Touch>,
+}
+
+/// A file whose content the model now knows.
+#[derive(Debug)]
+pub(crate) struct Touch {
+    pub path: PathBuf,
+    pub digest: Digest,
+    pub is_written: bool,
+}
+
+impl Outcome {
+    fn text(text: String) -> Self {
+        Self { content: Content::Text(text), ..Self::default() }
+    }
+
+    pub(crate) fn error(text: String) -> Self {
+        Self { is_error: true, ..Self::text(text) }
+    }
+}
+
+/// A failed call is not a failed turn: the text goes to the model.
+type ToolResult = Result<Outcome, String>;
+
+/// A call whose input has been checked.
+#[derive(Debug)]
+pub(crate) enum Call {
+    Bash(bash::Input),
+    Read(read::Input),
+    Write(write::Input),
+    Edit(edit::Input),
+    Glob(glob::Input),
+    Grep(grep::Input),
+    Recall(recall::Input),
+}
+
+impl Call {
+    pub(crate) fn parse(call: &ToolUse) -> Result<Self, String> {
+        fn input<T: DeserializeOwned>(call: &ToolUse) -> Result<T, String> {
+            T::deserialize(&call.input).map_err(|error| format!("Invalid input for {}: {error}", call.name))
+        }
+        match call.name.as_str() {
+            "Bash" => input(call).map(Self::Bash),
+            "Read" => input(call).map(Self::Read),
+            "Write" => input(call).map(Self::Write),
+            "Edit" => input(call).map(Self::Edit),
+            "Glob" => input(call).map(Self::Glob),
+            "Grep" => input(call).map(Self::Grep),
+            "Recall" => input(call).map(Self::Recall),
+            other => {
+                Err(format!("There is no tool {other:?}. The tools are {}.", SPECS.map(|spec| spec.name).join(", ")))
+            }
+        }
+    }
+
+    pub(crate) fn access(&self) -> Access<'_> {
+        match self {
+            Self::Bash(input) => Access::Run(&input.command),
+            Self::Read(input) => Access::Read(&input.file_path),
+            Self::Write(input) => Access::Write(&input.file_path),
+            Self::Edit(input) => Access::Write(&input.file_path),
+            Self::Glob(input) => Access::Read(&input.path),
+            Self::Grep(input) => Access::Read(&input.path),
+            Self::Recall(_) => Access::Session,
+        }
+    }
+
+    /// What the user is shown when asked: the command, the diff or the path.
+    pub(crate) fn preview(&self, context: &Context) -> String {
+        match (self, self.access()) {
+            (Self::Write(input), _) => input.preview(context),
+            (Self::Edit(input), _) => input.preview(context),
+            (_, Access::Run(command)) => command.to_owned(),
+            (_, Access::Read(path) | Access::Write(path)) => context.workspace.resolve(path).display().to_string(),
+            (_, Access::Session) => String::new(),
+        }
+    }
+
+    /// Runs the call. `seen` is the content of its file that the model last saw.
+    ///
+    /// Only a failure of the store is an error.
+    pub(crate) async fn run(self, context: Arc<Context>, seen: Option<Digest>, log: Log) -> crate::Result<Outcome> {
+        let work: Box<dyn FnOnce(&Context) -> ToolResult + Send> = match self {
+            Self::Bash(input) => return input.run(&context, log).await,
+            Self::Read(input) => Box::new(move |context| input.run(context)),
+            Self::Write(input) => Box::new(move |context| input.run(context, seen.as_ref())),
+            Self::Edit(input) => Box::new(move |context| input.run(context, seen.as_ref())),
+            Self::Glob(input) => Box::new(move |context| input.run(context)),
+            Self::Grep(input) => Box::new(move |context| input.run(context)),
+            Self::Recall(input) => Box::new(move |context| input.run(context)),
+        };
+        let finished = tokio::task::spawn_blocking(move || work(&context)).await;
+        Ok(finished.unwrap_or_else(|error| Err(error.to_string())).unwrap_or_else(Outcome::error))
+    }
+}
+
+/// A call on one line, such as `Bash(cargo test)`.
+pub(crate) fn describe(call: &ToolUse) -> String {
+    const TELLING: [&str; 6] = ["command", "file_path", "pattern", "query", "handle", "description"];
+    let argument = TELLING.iter().find_map(|key| call.input.get(*key)?.as_str().map(str::to_owned));
+    let argument = argument.unwrap_or_else(|| Value::Object(call.input.clone()).to_string());
+    format!("{}({})", call.name, one_line(&argument, 160))
+}

@@ -1,0 +1,151 @@
+//! The `Recall` tool: the model's way back to whatever has left its context.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Context, Outcome, Spec, ToolResult, files};
+use crate::output::one_line;
+use crate::session::{Block, Content, Kind, Message};
+use crate::store::Scope;
+
+pub(super) const SPEC: Spec = Spec {
+    name: "Recall",
+    description: "Search this session's whole history, compacted messages and full logs included, for lines that hold \
+                  every word of query; or fetch one item by its handle, such as m12. With both, search that item.",
+    keywords: "recall remember earlier previous forgot erinnern früher vorhin vergessen",
+    parameters: &[
+        ("query", "string", ""),
+        ("handle", "string", ""),
+        ("offset", "integer", "Byte of the item to start at"),
+    ],
+    required: &[],
+};
+
+const MAX_HITS: usize = 60;
+const HITS_PER_MESSAGE: usize = 5;
+const SNIPPET_BYTES: usize = 300;
+
+/// How the model names message `number`.
+pub(crate) fn handle(number: usize) -> String {
+    format!("m{number}")
+}
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct Input {
+    query: Option<String>,
+    handle: Option<String>,
+    #[serde(default)]
+    offset: usize,
+}
+
+impl Input {
+    pub(super) fn run(self, context: &Context) -> ToolResult {
+        let (session, _) = context.store.read(&context.session, Scope::Whole).map_err(|error| error.to_string())?;
+        let messages = &session.messages;
+        let chosen = self.handle.as_deref().filter(|handle| !handle.trim().is_empty()).map(|handle| {
+            let number = handle.trim().trim_start_matches('m').parse::<usize>().ok();
+            let found = number.and_then(|number| Some((number, messages.get(number.checked_sub(1)?)?)));
+            found.ok_or_else(|| format!("There is no item {handle:?}. Handles run from m1 to m{}.", messages.len()))
+        });
+        match (self.query.as_deref().filter(|query| !query.trim().is_empty()), chosen.transpose()?) {
+            (None, None) => Err("Give a query or a handle.".to_owned()),
+            (None, Some((_, message))) => Ok(fetch(message, self.offset, context)),
+            (Some(query), Some(item)) => Ok(search([item].into_iter(), query, MAX_HITS, context)),
+            (Some(query), None) => {
+                // Earlier searches would only find themselves.
+                let recalls: std::collections::HashSet<_> = messages
+                    .iter()
+                    .flat_map(Message::calls)
+                    .filter(|call| call.name == SPEC.name)
+                    .map(|call| &call.id)
+                    .collect();
+                let is_original =
+                    |message: &Message| !message.results().any(|result| recalls.contains(&result.tool_use_id));
+                Ok(search(
+                    (1..).zip(messages).filter(|(_, message)| is_original(message)),
+                    query,
+                    HITS_PER_MESSAGE,
+                    context,
+                ))
+            }
+        }
+    }
+}
+
+fn search<'a>(
+    items: impl Iterator<Item = (usize, &'a Message)>,
+    query: &str,
+    per_item: usize,
+    context: &Context,
+) -> Outcome {
+    let query = query.to_lowercase();
+    let words: Vec<_> = query.split_whitespace().collect();
+    // Lines with the words in a row come first; the rest only fill up.
+    let (mut exact, mut loose) = (Vec::new(), Vec::new());
+    for (number, message) in items.take_while(|_| !context.cancel.is_cancelled()) {
+        let text = full_text(message, context);
+        let (exact_end, loose_end) = (exact.len() + per_item, (loose.len() + per_item).min(MAX_HITS + 1));
+        for line in text.lines() {
+            let lower = line.to_lowercase();
+            let (hits, at) = match lower.find(query.trim()) {
+                Some(at) if exact.len() < exact_end => (&mut exact, at),
+                None if loose.len() < loose_end && words.iter().all(|word| lower.contains(word)) => (&mut loose, 0),
+                _ => continue,
+            };
+            let start = line.floor_char_boundary(at.saturating_sub(SNIPPET_BYTES / 2));
+            let offset = line.as_ptr().addr() - text.as_ptr().addr() + start;
+            hits.push(format!("{} at {offset}: {}", handle(number), one_line(&line[start..], SNIPPET_BYTES)));
+        }
+        if exact.len() > MAX_HITS {
+            break;
+        }
+    }
+    files::listing(exact.into_iter().chain(loose), MAX_HITS, context)
+}
+
+fn fetch(message: &Message, offset: usize, context: &Context) -> Outcome {
+    let text = full_text(message, context);
+    let (start, end) =
+        (text.floor_char_boundary(offset), text.floor_char_boundary(offset.saturating_add(context.output_bytes)));
+    let mut page = text[start..end].to_owned();
+    if end < text.len() {
+        page += &format!("\n[The item has {} bytes. Continue with offset {end}.]", text.len());
+    } else if page.trim().is_empty() {
+        page = format!("[The item has {} bytes of text.]", text.len());
+    }
+    let blocks = message.content.iter().chain(message.results().flat_map(|result| result.content.blocks()));
+    let images: Vec<_> = blocks.filter(|block| offset == 0 && matches!(block, Block::Image(_))).cloned().collect();
+    if images.is_empty() {
+        return Outcome::text(page);
+    }
+    Outcome { content: Content::Blocks([vec![Block::text(page)], images].concat()), ..Outcome::default() }
+}
+
+/// All that a message says, with its log in place of a result that was cut.
+fn full_text(message: &Message, context: &Context) -> String {
+    let mut parts = Vec::new();
+    match &message.kind {
+        Kind::ToolResult { log: Some(log) } => {
+            if let Some(text) = context.store.read_log(&context.session, log) {
+                return text;
+            }
+        }
+        Kind::Prompt(prompt) => parts.extend(prompt.notes.iter().map(|note| note.text.clone())),
+        Kind::Compaction(compaction) => return compaction.summary.clone(),
+        _ => {}
+    }
+    for block in &message.content {
+        match block {
+            Block::Text { text } => parts.push(text.clone()),
+            Block::ToolResult(result) => parts.push(result.content.text()),
+            Block::ToolUse(call) if call.name != SPEC.name => {
+                let argument = |(key, value): (&String, &Value)| {
+                    format!("{} {key}: {}", call.name, value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+                };
+                parts.extend(call.input.iter().map(argument));
+            }
+            _ => {}
+        }
+    }
+    parts.join("\n")
+}

@@ -1,0 +1,106 @@
+//! What changed in the workspace while a session was not looking.
+
+use std::fmt;
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use serde::Serialize;
+use xxhash_rust::xxh3::Xxh3Default;
+
+use super::Workspace;
+use crate::session::{Checkout, Digest, WorkspaceContext};
+
+const LISTED_FILES: usize = 30;
+
+/// How the workspace differs from the one that the session left.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Drift {
+    /// The work tree was moved, or is another one.
+    pub folder: Option<Change>,
+    /// Another branch is checked out.
+    pub branch: Option<Change>,
+    /// HEAD points to another commit.
+    pub head: Option<Change>,
+    /// Files that the session read or wrote, and that someone else has changed since.
+    pub changed_files: Vec<String>,
+    /// Files that the session read or wrote, and that are gone.
+    pub deleted_files: Vec<String>,
+}
+
+/// A value then and now. `None` is no branch, or no commit.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Change {
+    /// What the session last saw.
+    pub from: Option<String>,
+    /// What is there now.
+    pub to: Option<String>,
+}
+
+impl Change {
+    fn between(from: Option<&String>, to: Option<&String>) -> Option<Self> {
+        (from != to).then(|| Self { from: from.cloned(), to: to.cloned() })
+    }
+}
+
+impl Workspace {
+    /// Compares `now`, and the files on disk, with what a session last saw.
+    pub(crate) fn drift(&self, then: &WorkspaceContext, now: Option<&Checkout>) -> Option<Drift> {
+        let mut drift = Drift::default();
+        if !then.checkout.root.is_empty() {
+            drift.folder = Change::between(Some(&then.checkout.root), Some(&self.root.display().to_string()));
+            if let Some(now) = now.filter(|_| then.checkout.is_known()) {
+                drift.branch = Change::between(then.checkout.branch.as_ref(), now.branch.as_ref());
+                drift.head = Change::between(then.checkout.head.as_ref(), now.head.as_ref());
+            }
+        }
+        for (name, mark) in &then.files {
+            match digest_of_file(&self.root.join(name)) {
+                digest if digest == mark.left => {}
+                Some(_) => drift.changed_files.push(name.clone()),
+                None => drift.deleted_files.push(name.clone()),
+            }
+        }
+        (drift != Drift::default()).then_some(drift)
+    }
+}
+
+impl Checkout {
+    /// Any readable repository has a branch or a commit.
+    fn is_known(&self) -> bool {
+        self.branch.is_some() || self.head.is_some()
+    }
+}
+
+/// The digest of a plain file's content, or `None` if there is no such file to read.
+pub(crate) fn digest_of_file(path: &Path) -> Option<Digest> {
+    // Opening a named pipe would wait for a writer.
+    let mut file = path.is_file().then(|| File::open(path).ok())??;
+    let mut hasher = Xxh3Default::new();
+    io::copy(&mut file, &mut hasher).ok()?;
+    Some(Digest::from_hash(hasher.digest()))
+}
+
+impl fmt::Display for Drift {
+    /// One line for each change.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut lines = Vec::new();
+        let changes =
+            [("folder", &self.folder, usize::from(u16::MAX)), ("branch", &self.branch, 200), ("HEAD", &self.head, 10)];
+        for (label, change, width) in changes {
+            if let Some(Change { from, to }) = change {
+                let [from, to] = [from, to].map(|value| value.as_deref().unwrap_or("(none)"));
+                lines.push(format!("{label}: {from:.width$} -> {to:.width$}"));
+            }
+        }
+        for (label, files) in [("changed", &self.changed_files), ("deleted", &self.deleted_files)] {
+            lines.extend(files.iter().take(LISTED_FILES).map(|name| format!("{label}: {name}")));
+            if files.len() > LISTED_FILES {
+                lines.push(format!("{label}: {} more files", files.len() - LISTED_FILES));
+            }
+        }
+        f.write_str(&lines.join("\n"))
+    }
+}

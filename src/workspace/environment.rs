@@ -1,0 +1,45 @@
+//! The variables that stand in for the process's own, which the library never reads.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// Environment variables, as the caller handed them over.
+#[derive(Clone, Default)]
+pub(crate) struct Environment(Arc<[(OsString, OsString)]>);
+
+impl Environment {
+    pub(crate) fn new(vars: Vec<(OsString, OsString)>) -> Self {
+        Self(vars.into())
+    }
+
+    /// The value of a variable. Empty means unset.
+    pub(crate) fn get(&self, name: &str) -> Option<&str> {
+        let (_, value) = self.0.iter().rev().find(|(key, _)| key == name)?;
+        value.to_str().map(str::trim).filter(|value| !value.is_empty())
+    }
+
+    /// The variables for a child process, which has no use for qport's own credentials.
+    pub(crate) fn without_credentials(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
+        const CREDENTIALS: [&str; 4] =
+            ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_OAUTH_TOKEN"];
+        self.vars().filter(|(key, _)| !CREDENTIALS.iter().any(|name| key == name))
+    }
+
+    pub(crate) fn vars(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
+        self.0.iter().map(|(key, value)| (key, value))
+    }
+
+    /// Where the user keeps their Claude Code commands and instructions.
+    pub(crate) fn claude_dir(&self) -> Option<PathBuf> {
+        self.get("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(|| Some(Path::new(self.get("HOME")?).join(".claude")))
+    }
+}
+
+/// Shows the names only: some values are credentials.
+impl fmt::Debug for Environment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.iter().map(|(name, _)| name)).finish()
+    }
+}

@@ -1,0 +1,93 @@
+//! Reads a repository through the `git` program, for the layouts that libgit2 does not know.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use super::Environment;
+
+pub(super) struct GitProgram {
+    root: PathBuf,
+    env: Environment,
+}
+
+impl GitProgram {
+    pub(super) fn new(root: &Path, env: &Environment) -> Self {
+        Self { root: root.to_owned(), env: env.clone() }
+    }
+
+    fn run(&self, args: &[&str]) -> io::Result<String> {
+        // Inside a git hook these point at the hook's repository, which need not be this one.
+        const REDIRECTS: [&str; 3] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"];
+        let output = Command::new("git")
+            .env_clear()
+            .envs(self.env.without_credentials().filter(|(key, _)| !REDIRECTS.iter().any(|name| key == name)))
+            .current_dir(&self.root)
+            .args(["--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false"])
+            .args(args)
+            .stdin(Stdio::null())
+            .output()?;
+        // Queries exit with 1, and say nothing, to mean "none".
+        if output.status.success() || (output.status.code() == Some(1) && output.stderr.is_empty()) {
+            Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+        } else {
+            Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim().to_owned()))
+        }
+    }
+
+    /// Runs a command that reads work-tree files, without the filter programs that the
+    /// repository's own configuration names: a checkout cannot choose a binary.
+    fn run_unfiltered(&self, args: &[&str]) -> io::Result<String> {
+        let names = self.run(&["config", "--show-scope", "--name-only", "--get-regexp", r"^filter\."])?;
+        let local =
+            names.lines().filter_map(|line| line.strip_prefix("local\t").or_else(|| line.strip_prefix("worktree\t")));
+        let overrides: Vec<_> = local.map(|name| format!("{name}=")).collect();
+        if overrides.iter().any(|setting| setting.matches('=').count() > 1) {
+            return Err(io::Error::other("a filter's name contains `=`"));
+        }
+        let settings = overrides.iter().flat_map(|setting| ["-c", setting]);
+        self.run(&settings.chain(args.iter().copied()).chain(["--ignore-submodules=dirty"]).collect::<Vec<_>>())
+    }
+
+    fn line(&self, args: &[&str]) -> io::Result<Option<String>> {
+        Ok(self.run(args)?.lines().next().map(str::to_owned))
+    }
+
+    fn head(&self) -> io::Result<Option<String>> {
+        self.line(&["rev-parse", "--quiet", "--verify", "HEAD"])
+    }
+
+    pub(super) fn git_dirs(&self) -> io::Result<(PathBuf, PathBuf)> {
+        let dir = |flag| self.root.join(self.line(&["rev-parse", flag])?.unwrap_or_default()).canonicalize();
+        Ok((dir("--git-dir")?, dir("--git-common-dir")?))
+    }
+
+    pub(super) fn branch_and_head(&self) -> io::Result<(Option<String>, Option<String>)> {
+        Ok((self.line(&["branch", "--show-current"])?, self.head()?))
+    }
+
+    pub(super) fn tracked_files(&self) -> io::Result<Vec<String>> {
+        Ok(self.run(&["ls-files", "-z"])?.split_terminator('\0').map(str::to_owned).collect())
+    }
+
+    pub(super) fn status(&self) -> io::Result<Vec<String>> {
+        let listing = self.run_unfiltered(&["status", "--porcelain", "-z", "--no-renames"])?;
+        Ok(listing.split_terminator('\0').map(str::to_owned).collect())
+    }
+
+    pub(super) fn diff(&self) -> io::Result<String> {
+        let base = if self.head()?.is_some() { "HEAD" } else { "--cached" };
+        let plain =
+            ["--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", "--src-prefix=a/", "--dst-prefix=b/"];
+        self.run_unfiltered(&[&["diff", base], &plain[..]].concat())
+    }
+
+    pub(super) fn log(&self, count: usize) -> io::Result<Vec<String>> {
+        if self.head()?.is_none() {
+            return Ok(Vec::new());
+        }
+        let log =
+            self.run(&["log", "--first-parent", "--no-show-signature", "--format=%h %s", &format!("-{count}")])?;
+        Ok(log.lines().map(str::to_owned).collect())
+    }
+}

@@ -1,0 +1,130 @@
+//! Reads a repository through libgit2. `None` means that the `git` program must be asked.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use git2::{DiffFormat, ErrorCode, Repository, Status, StatusOptions};
+
+/// From here on, starting the `git` program costs less than libgit2's slower scan.
+const LARGE_INDEX: usize = 1500;
+
+fn open(root: &Path) -> Option<Repository> {
+    Repository::open(root).ok()
+}
+
+/// The repository, if libgit2 would compare its work tree correctly and quickly.
+fn open_for_comparing(root: &Path) -> Option<Repository> {
+    let repository = open(root)?;
+    // libgit2 takes files left out of a sparse checkout for deleted, and filtered ones for changed.
+    let has_filters = fs::read_to_string(root.join(".gitattributes")).is_ok_and(|text| text.contains("filter="));
+    let is_large = plain_index_len(&repository)? >= LARGE_INDEX;
+    (!has_filters && !is_large).then_some(repository)
+}
+
+/// The folder with this work tree's own data, and the one that all its siblings share.
+pub(super) fn git_dirs(root: &Path) -> Option<(PathBuf, PathBuf)> {
+    let plain = root.join(".git");
+    if plain.is_dir() {
+        return Some((plain.clone(), plain));
+    }
+    let repository = open(root)?;
+    Some((repository.path().canonicalize().ok()?, repository.commondir().canonicalize().ok()?))
+}
+
+pub(super) fn work_tree_of(git_dir: &Path) -> Option<PathBuf> {
+    open(git_dir)?.workdir()?.canonicalize().ok()
+}
+
+pub(super) fn branch_and_head(root: &Path) -> Option<(Option<String>, Option<String>)> {
+    let repository = open(root)?;
+    let reference = repository.find_reference("HEAD").ok()?;
+    let branch = reference.symbolic_target_bytes().map(String::from_utf8_lossy);
+    let branch = branch.map(|name| name.trim_start_matches("refs/heads/").to_owned());
+    let head = match reference.resolve() {
+        Ok(resolved) => resolved.target().map(|id| id.to_string()),
+        Err(error) if error.code() == ErrorCode::NotFound => None,
+        Err(_) => return None,
+    };
+    Some((branch, head))
+}
+
+pub(super) fn index_len(root: &Path) -> Option<usize> {
+    plain_index_len(&open(root)?)
+}
+
+/// The entry count in the index's header, unless the index is sparse or split.
+fn plain_index_len(repository: &Repository) -> Option<usize> {
+    let config = repository.config().ok()?;
+    let is_split = fs::read_dir(repository.path())
+        .ok()?
+        .flatten()
+        .any(|entry| entry.file_name().as_encoded_bytes().starts_with(b"sharedindex."));
+    if is_split || config.get_bool("core.sparseCheckout").unwrap_or(false) {
+        return None;
+    }
+    let Ok(mut index) = File::open(repository.path().join("index")) else { return Some(0) };
+    let mut header = [0; 12];
+    index.read_exact(&mut header).ok()?;
+    usize::try_from(u32::from_be_bytes(*header.last_chunk()?)).ok()
+}
+
+pub(super) fn tracked_files(root: &Path) -> Option<Vec<String>> {
+    let index = open(root)?.index().ok()?;
+    Some(index.iter().map(|entry| String::from_utf8_lossy(&entry.path).into_owned()).collect())
+}
+
+pub(super) fn status(root: &Path) -> Option<Vec<String>> {
+    let repository = open_for_comparing(root)?;
+    let statuses = repository.statuses(Some(StatusOptions::new().include_untracked(true))).ok()?;
+    let line =
+        |entry: git2::StatusEntry| format!("{} {}", code(entry.status()), String::from_utf8_lossy(entry.path_bytes()));
+    Some(statuses.iter().map(line).collect())
+}
+
+/// The two letters of `git status --short`.
+fn code(status: Status) -> String {
+    if status.is_conflicted() {
+        return "UU".to_owned();
+    }
+    if status == Status::WT_NEW {
+        return "??".to_owned();
+    }
+    let letter = |flags: [Status; 4]| flags.into_iter().zip("AMDT".chars()).find(|(flag, _)| status.contains(*flag));
+    let staged = letter([Status::INDEX_NEW, Status::INDEX_MODIFIED, Status::INDEX_DELETED, Status::INDEX_TYPECHANGE]);
+    let unstaged = letter([Status::WT_NEW, Status::WT_MODIFIED, Status::WT_DELETED, Status::WT_TYPECHANGE]);
+    [staged, unstaged].iter().map(|found| found.map_or(' ', |(_, letter)| letter)).collect()
+}
+
+pub(super) fn diff(root: &Path) -> Option<String> {
+    let repository = open_for_comparing(root)?;
+    let tree = repository.head().and_then(|head| head.peel_to_tree()).ok();
+    let diff = repository.diff_tree_to_workdir_with_index(tree.as_ref(), None).ok()?;
+    let mut patch = Vec::new();
+    diff.print(DiffFormat::Patch, |_, _, line| {
+        if let origin @ ('+' | '-' | ' ') = line.origin() {
+            patch.push(origin as u8);
+        }
+        patch.extend_from_slice(line.content());
+        true
+    })
+    .ok()?;
+    Some(String::from_utf8_lossy(&patch).into_owned())
+}
+
+pub(super) fn log(root: &Path, count: usize) -> Option<Vec<String>> {
+    let repository = open(root)?;
+    let newest = match repository.head() {
+        Ok(head) => head.peel_to_commit().ok()?,
+        Err(error) => return (error.code() == ErrorCode::UnbornBranch).then(Vec::new),
+    };
+    let commits = std::iter::successors(Some(newest), |commit| commit.parent(0).ok());
+    let line = |commit: git2::Commit| {
+        format!(
+            "{:.7} {}",
+            commit.id().to_string(),
+            String::from_utf8_lossy(commit.summary_bytes().unwrap_or_default())
+        )
+    };
+    Some(commits.take(count).map(line).collect())
+}

@@ -1,0 +1,195 @@
+//! The folder that a session works in: where it is, what git says of it, and what changed.
+
+mod drift;
+mod environment;
+mod git_program;
+mod instructions;
+mod libgit;
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+pub(crate) use drift::digest_of_file;
+pub use drift::{Change, Drift};
+pub(crate) use environment::Environment;
+use git_program::GitProgram;
+pub(crate) use instructions::read_text;
+
+use crate::session::Checkout;
+use crate::{Error, Result};
+
+/// Outside git nothing bounds a walk: the folder may be a whole home.
+const MAX_WALKED_FILES: usize = 20_000;
+
+/// Why git could not answer.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum GitError {
+    #[error("this folder is not in a git repository")]
+    NoRepository,
+    #[error("libgit2 cannot read this repository, and the `git` program failed: {0}")]
+    Unreadable(String),
+}
+
+/// A git work tree, or a plain folder.
+#[derive(Debug, Clone)]
+pub(crate) struct Workspace {
+    /// The top of the work tree, with links resolved.
+    root: PathBuf,
+    /// Where the user started, and so where tools run.
+    cwd: PathBuf,
+    repository: Option<Repository>,
+    pub env: Environment,
+}
+
+/// How a work tree belongs to its repository.
+#[derive(Debug, Clone)]
+struct Repository {
+    /// The main checkout, which outlives linked worktrees.
+    main: PathBuf,
+    /// The name of a linked worktree.
+    worktree: Option<OsString>,
+}
+
+impl Repository {
+    fn of(root: &Path, git_dir: &Path, common_dir: &Path) -> Self {
+        if git_dir == common_dir {
+            return Self { main: root.to_owned(), worktree: None };
+        }
+        // A bare repository or a submodule has no checkout beside its data.
+        let main = common_dir.parent().filter(|_| common_dir.ends_with(".git")).map(Path::to_owned);
+        let main = main.or_else(|| libgit::work_tree_of(common_dir)).unwrap_or_else(|| common_dir.to_owned());
+        Self { main, worktree: git_dir.file_name().map(ToOwned::to_owned) }
+    }
+}
+
+impl Workspace {
+    pub(crate) fn discover(folder: &Path, env: Environment) -> Result<Self> {
+        let cwd = folder.canonicalize().map_err(|error| not_a_folder(folder, &error))?;
+        if !cwd.is_dir() {
+            return Err(not_a_folder(folder, &io::ErrorKind::NotADirectory.into()));
+        }
+        let is_top = |dir: &&Path| dir.join(".git").is_file() || dir.join(".git/HEAD").exists();
+        let Some(root) = cwd.ancestors().find(is_top).map(Path::to_owned) else {
+            return Ok(Self { root: cwd.clone(), cwd, repository: None, env });
+        };
+        let dirs = libgit::git_dirs(&root).or_else(|| GitProgram::new(&root, &env).git_dirs().ok());
+        let repository = match dirs {
+            Some((git_dir, common_dir)) => Repository::of(&root, &git_dir, &common_dir),
+            None => Repository { main: root.clone(), worktree: None },
+        };
+        Ok(Self { root, cwd, repository: Some(repository), env })
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub(crate) fn cwd(&self) -> &Path {
+        &self.cwd
+    }
+
+    /// The folder that holds the default store.
+    pub(crate) fn main_root(&self) -> &Path {
+        self.repository.as_ref().map_or(&self.root, |repository| &repository.main)
+    }
+
+    pub(crate) fn worktree_name(&self) -> Option<&OsString> {
+        self.repository.as_ref()?.worktree.as_ref()
+    }
+
+    /// Asks libgit2, and the `git` program where libgit2 fails or would be wrong.
+    fn ask<T>(
+        &self,
+        library: impl FnOnce(&Path) -> Option<T>,
+        program: impl FnOnce(&GitProgram) -> io::Result<T>,
+    ) -> Result<T, GitError> {
+        self.repository.as_ref().ok_or(GitError::NoRepository)?;
+        match library(&self.root) {
+            Some(answer) => Ok(answer),
+            None => program(&GitProgram::new(&self.root, &self.env))
+                .map_err(|error| GitError::Unreadable(error.to_string())),
+        }
+    }
+
+    /// What is checked out, or `None` if the repository cannot be read.
+    pub(crate) fn checkout(&self) -> Option<Checkout> {
+        let (branch, head) = match self.ask(libgit::branch_and_head, GitProgram::branch_and_head) {
+            Ok(found) => found,
+            Err(GitError::NoRepository) => (None, None),
+            Err(GitError::Unreadable(_)) => return None,
+        };
+        Some(Checkout { root: self.root.display().to_string(), branch, head })
+    }
+
+    /// The changed files, as `git status --short` lists them.
+    pub(crate) fn status(&self) -> Result<Vec<String>, GitError> {
+        self.ask(libgit::status, GitProgram::status)
+    }
+
+    /// The staged and unstaged changes, as a patch.
+    pub(crate) fn diff(&self) -> Result<String, GitError> {
+        self.ask(libgit::diff, GitProgram::diff)
+    }
+
+    /// The latest commits, one to a line.
+    pub(crate) fn log(&self, count: usize) -> Result<Vec<String>, GitError> {
+        self.ask(|root| libgit::log(root, count), |git| git.log(count))
+    }
+
+    /// The tracked files; outside git, those that no ignore file excludes.
+    pub(crate) fn files(&self) -> Vec<String> {
+        self.ask(libgit::tracked_files, GitProgram::tracked_files).unwrap_or_else(|_| {
+            let entries = ignore::WalkBuilder::new(&self.root).require_git(false).build().flatten();
+            let files =
+                entries.take(MAX_WALKED_FILES).filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
+            files.map(|entry| self.name_of(entry.path())).collect()
+        })
+    }
+
+    /// The length of [`Self::files`], read from the index's header where that is enough.
+    pub(crate) fn file_count(&self) -> usize {
+        let counted = self.repository.as_ref().and_then(|_| libgit::index_len(&self.root));
+        counted.unwrap_or_else(|| self.files().len())
+    }
+
+    /// How a session names a file: relative to the root, so that the name survives a move.
+    pub(crate) fn name_of(&self, path: &Path) -> String {
+        path.strip_prefix(&self.root).unwrap_or(path).display().to_string()
+    }
+
+    /// The file that `path` really means, whether or not it exists yet.
+    pub(crate) fn resolve(&self, path: &Path) -> PathBuf {
+        const MAX_LINKS: usize = 40;
+        let path = match (path.strip_prefix("~"), self.env.get("HOME")) {
+            (Ok(rest), Some(home)) => Path::new(home).join(rest),
+            _ => path.to_owned(),
+        };
+        let mut links_left = MAX_LINKS;
+        follow(self.cwd.clone(), &path, &mut links_left)
+    }
+}
+
+/// Walks `path` from `resolved` as the kernel would. Unlike `canonicalize` it follows a dangling
+/// link, since a write would.
+fn follow(mut resolved: PathBuf, path: &Path, links_left: &mut usize) -> PathBuf {
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => drop(resolved.pop()),
+            _ => resolved.push(component),
+        }
+        if *links_left > 0
+            && let Ok(target) = resolved.read_link()
+        {
+            *links_left -= 1;
+            resolved.pop();
+            resolved = follow(resolved, &target, links_left);
+        }
+    }
+    resolved
+}
+
+fn not_a_folder(folder: &Path, error: &io::Error) -> Error {
+    Error::Invalid(format!("cannot work in {}: {error}; name an existing folder", folder.display()))
+}
