@@ -1,0 +1,30 @@
+//! `qport bootstrap`
+
+use crate::cli::settings::{Global, TurnFlags};
+use crate::cli::turn::{self, Target};
+use crate::cli::{Outcome, terminal};
+
+#[derive(Debug, clap::Args)]
+pub(in crate::cli) struct Args {
+    /// What to do; `-` reads it from standard input
+    #[arg(required_unless_present = "image")]
+    prompt: Option<String>,
+    /// Start a new session even though one was just loaded
+    #[arg(long, conflicts_with = "session")]
+    new: bool,
+    #[command(flatten)]
+    turn: TurnFlags,
+}
+
+impl Args {
+    pub(super) fn run(self, global: &Global) -> Outcome {
+        let store = global.store()?;
+        let session = match &self.turn.target.session {
+            Some(query) => Some(store.resolve(query)?),
+            None => store.handed_over().filter(|_| !self.new).inspect(|id| {
+                terminal::note(&format!("continuing the loaded session {id}; --new starts a new one"));
+            }),
+        };
+        turn::run(self.prompt.as_deref(), &self.turn, global, Target { session, becomes_current: true })
+    }
+}

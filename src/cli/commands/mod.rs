@@ -1,0 +1,52 @@
+//! One file for each command.
+
+mod bootstrap;
+mod delete_session;
+mod flush_transcript;
+mod list_sessions;
+mod load_session;
+mod repair_session;
+mod restore_session;
+mod route;
+mod send;
+
+use super::Outcome;
+use super::settings::Global;
+
+#[derive(Debug, clap::Subcommand)]
+pub(super) enum Command {
+    /// Start a session with a prompt, or continue the one just loaded
+    Bootstrap(bootstrap::Args),
+    /// Write the session to its file, under a title
+    FlushTranscript(flush_transcript::Args),
+    /// Make a session the current one, and show what has changed since
+    LoadSession(load_session::Args),
+    /// List the sessions, newest first
+    ListSessions(list_sessions::Args),
+    /// Send a prompt or a /command to the current session
+    Send(send::Args),
+    /// Show which commands and tools a prompt matches, and why
+    Route(route::Args),
+    /// Salvage a damaged session, keeping the original
+    RepairSession(repair_session::Args),
+    /// Move a session to the trash
+    DeleteSession(delete_session::Args),
+    /// Bring a session back from the trash
+    RestoreSession(restore_session::Args),
+}
+
+impl Command {
+    pub(super) fn run(self, global: &Global) -> Outcome {
+        match self {
+            Self::Bootstrap(args) => args.run(global),
+            Self::FlushTranscript(args) => args.run(global),
+            Self::LoadSession(args) => args.run(global),
+            Self::ListSessions(args) => args.run(global),
+            Self::Send(args) => args.run(global),
+            Self::Route(args) => args.run(global),
+            Self::RepairSession(args) => args.run(global),
+            Self::DeleteSession(args) => args.run(global),
+            Self::RestoreSession(args) => args.run(global),
+        }
+    }
+}

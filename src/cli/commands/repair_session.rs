@@ -1,0 +1,32 @@
+//! `qport repair-session`
+
+use crate::cli::failure::Exit;
+use crate::cli::settings::Global;
+use crate::cli::{Outcome, terminal};
+
+#[derive(Debug, clap::Args)]
+pub(in crate::cli) struct Args {
+    /// An ID, a unique prefix, a title or `latest`
+    id: String,
+}
+
+impl Args {
+    pub(super) fn run(self, global: &Global) -> Outcome {
+        let store = global.store()?;
+        let repair = store.repair(&store.resolve(&self.id)?)?;
+
+        if global.json {
+            terminal::print_json(&repair)?;
+        } else {
+            let mut fields =
+                vec![("Session-ID", repair.session_id.to_string()), ("Messages", repair.message_count.to_string())];
+            fields.push(match &repair.original {
+                Some(path) => ("Original", path.display().to_string()),
+                None => ("File", "not damaged".to_owned()),
+            });
+            fields.extend(repair.losses.into_iter().map(|loss| ("Not salvaged", loss)));
+            terminal::print_fields(&fields)?;
+        }
+        Ok(Exit::Done)
+    }
+}

@@ -1,0 +1,28 @@
+//! `qport restore-session`
+
+use serde_json::json;
+
+use crate::cli::failure::Exit;
+use crate::cli::settings::Global;
+use crate::cli::{Outcome, terminal};
+
+#[derive(Debug, clap::Args)]
+pub(in crate::cli) struct Args {
+    /// A session from `qport list-sessions --trash`
+    id: String,
+}
+
+impl Args {
+    pub(super) fn run(self, global: &Global) -> Outcome {
+        let store = global.store()?;
+        let id = store.resolve_in_trash(&self.id)?;
+        store.restore(&id)?;
+
+        if global.json {
+            terminal::print_json(&json!({"session_id": id, "path": store.path(&id).display().to_string()}))?;
+        } else {
+            terminal::print(&format!("Restored {id}."))?;
+        }
+        Ok(Exit::Done)
+    }
+}

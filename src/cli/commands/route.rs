@@ -1,0 +1,44 @@
+//! `qport route`
+
+use qport::{MatchKind, QueryEnginePort};
+
+use crate::cli::failure::Exit;
+use crate::cli::settings::Global;
+use crate::cli::{Outcome, terminal, turn};
+
+#[derive(Debug, clap::Args)]
+pub(in crate::cli) struct Args {
+    /// The prompt to rank the catalogue for; `-` reads it from standard input
+    prompt: String,
+    /// Show at most N matches [default: 5]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+}
+
+impl Args {
+    pub(super) fn run(self, global: &Global) -> Outcome {
+        let mut config = global.config();
+        config.route_limit = self.limit.unwrap_or(config.route_limit);
+        let prompt = if self.prompt == "-" { turn::read_stdin()? } else { self.prompt };
+        let matches = QueryEnginePort::from_workspace(config)?.route_prompt(&prompt)?;
+
+        if global.json {
+            terminal::print_json(&matches)?;
+        } else if matches.is_empty() {
+            terminal::print("No command or tool matches. Claude would get the prompt as it is.")?;
+        } else {
+            let rows = matches.into_iter().map(|found| {
+                let name = if found.kind == MatchKind::Command { format!("/{}", found.name) } else { found.name };
+                [
+                    found.kind.to_string(),
+                    name,
+                    format!("{:.2}", found.score),
+                    found.matched_words.join(" "),
+                    found.description,
+                ]
+            });
+            terminal::print_table(["Kind", "Name", "Score", "Matched", "What it does"], 4, rows)?;
+        }
+        Ok(Exit::Done)
+    }
+}

@@ -1,0 +1,21 @@
+//! `qport send`
+
+use crate::cli::Outcome;
+use crate::cli::settings::{Global, TurnFlags};
+use crate::cli::turn::{self, Target};
+
+#[derive(Debug, clap::Args)]
+pub(in crate::cli) struct Args {
+    /// What to do, or a /command such as /help; `-` reads it from standard input
+    #[arg(required_unless_present = "image")]
+    prompt: Option<String>,
+    #[command(flatten)]
+    turn: TurnFlags,
+}
+
+impl Args {
+    pub(super) fn run(self, global: &Global) -> Outcome {
+        let session = Some(self.turn.target.choose(&global.store()?)?);
+        turn::run(self.prompt.as_deref(), &self.turn, global, Target { session, becomes_current: false })
+    }
+}

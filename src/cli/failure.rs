@@ -1,0 +1,203 @@
+//! The one place where errors become hints and exit codes.
+
+use std::io;
+use std::process::ExitCode;
+
+use qport::{Error, TurnStatus};
+use serde::Serialize;
+use serde_json::json;
+
+use super::terminal;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Exit {
+    Done = 0,
+    Failed = 1,
+    Usage = 2,
+    NoSession = 3,
+    Busy = 4,
+    Damaged = 5,
+    StoppedEarly = 6,
+    Interrupted = 130,
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+impl From<TurnStatus> for Exit {
+    fn from(status: TurnStatus) -> Self {
+        match status {
+            TurnStatus::Success | TurnStatus::Offline => Self::Done,
+            TurnStatus::Interrupted => Self::Interrupted,
+            TurnStatus::Error => Self::Failed,
+            _ => Self::StoppedEarly,
+        }
+    }
+}
+
+/// What scripts branch on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Kind {
+    Usage,
+    UnknownCommand,
+    NoCredentials,
+    TooLarge,
+    NoSuchSession,
+    AmbiguousSession,
+    Busy,
+    Damaged,
+    NewerFormat,
+    Io,
+    Authentication,
+    Backend,
+    Interrupted,
+    StoppedEarly,
+    /// The reader of the output has gone, which is no error.
+    ClosedPipe,
+}
+
+#[derive(Debug, Serialize)]
+pub(super) struct Failure {
+    kind: Kind,
+    message: String,
+    hint: String,
+}
+
+impl Failure {
+    pub(super) fn new(kind: Kind, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), hint: hint.into() }
+    }
+
+    pub(super) fn usage(message: impl Into<String>) -> Self {
+        Self::new(Kind::Usage, message, "see `qport --help`")
+    }
+
+    pub(super) fn of_arguments(error: &clap::Error) -> Self {
+        let text = error.to_string();
+        let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        Self::usage(cause.split_whitespace().collect::<Vec<_>>().join(" "))
+    }
+
+    /// Why a turn that did not fail still did not finish.
+    pub(super) fn of_status(status: TurnStatus) -> Option<Self> {
+        const GO_ON: &str = "everything so far is stored; `qport send Continue` goes on";
+        let (kind, message, hint) = match status {
+            TurnStatus::Success | TurnStatus::Offline => return None,
+            TurnStatus::Interrupted => (Kind::Interrupted, "interrupted", GO_ON),
+            TurnStatus::MaxTurns => (Kind::StoppedEarly, "stopped at the limit of --max-turns", GO_ON),
+            TurnStatus::MaxBudget => (Kind::StoppedEarly, "stopped because the turn's budget is used up", GO_ON),
+            TurnStatus::OutputLimit => (Kind::StoppedEarly, "the reply was cut off at its output limit", GO_ON),
+            TurnStatus::Refusal => (
+                Kind::StoppedEarly,
+                "the model declined",
+                "reword the prompt, or start afresh with `qport send /clear`",
+            ),
+            _ => (Kind::StoppedEarly, "the turn stopped early", GO_ON),
+        };
+        Some(Self::new(kind, message, hint))
+    }
+
+    pub(super) fn exit(&self) -> Exit {
+        match self.kind {
+            Kind::ClosedPipe => Exit::Done,
+            Kind::Io | Kind::Authentication | Kind::Backend => Exit::Failed,
+            Kind::Usage | Kind::UnknownCommand | Kind::NoCredentials | Kind::TooLarge => Exit::Usage,
+            Kind::NoSuchSession | Kind::AmbiguousSession => Exit::NoSession,
+            Kind::Busy => Exit::Busy,
+            Kind::Damaged | Kind::NewerFormat => Exit::Damaged,
+            Kind::StoppedEarly => Exit::StoppedEarly,
+            Kind::Interrupted => Exit::Interrupted,
+        }
+    }
+
+    pub(super) fn report(&self, as_json: bool) -> Exit {
+        if as_json && self.kind != Kind::ClosedPipe {
+            // There is nowhere left to report a failure to print.
+            let _ = terminal::print_json(&json!({"is_error": true, "error": self}));
+        }
+        self.explain();
+        self.exit()
+    }
+
+    /// Tells the user, on standard error.
+    pub(super) fn explain(&self) {
+        match self.kind {
+            Kind::ClosedPipe => return,
+            Kind::Interrupted | Kind::StoppedEarly => terminal::warn(&self.message),
+            _ => terminal::error(&self.message),
+        }
+        if self.kind != Kind::Usage {
+            terminal::hint(&self.hint);
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let (kind, hint) = match &error {
+            Error::NoSuchSession { .. } => {
+                (Kind::NoSuchSession, "`qport list-sessions` shows the sessions of this workspace".to_owned())
+            }
+            Error::NoCurrentSession => (
+                Kind::NoSuchSession,
+                "start one with `qport bootstrap PROMPT`, or pick one with `qport load-session ID`".to_owned(),
+            ),
+            Error::AmbiguousSession { .. } => (Kind::AmbiguousSession, "name one of them by its ID".to_owned()),
+            Error::Busy { .. } => {
+                (Kind::Busy, "try again when it is done; a turn can queue behind it with --wait".to_owned())
+            }
+            Error::Damaged { id, .. } => (
+                Kind::Damaged,
+                format!(
+                    "nothing was changed; `qport repair-session {id}` salvages what is intact and keeps the original"
+                ),
+            ),
+            Error::NewerFormat { .. } => {
+                (Kind::NewerFormat, "nothing was changed; upgrade qport to open it".to_owned())
+            }
+            Error::Io { source, .. } => (Kind::Io, io_hint(source).to_owned()),
+            Error::Invalid(message) => return Self::usage(message),
+            Error::UnknownCommand { nearest, .. } => {
+                let guess = nearest.as_ref().map(|name| format!("did you mean /{name}? ")).unwrap_or_default();
+                (Kind::UnknownCommand, format!("{guess}/help lists the commands"))
+            }
+            Error::NoCredentials => (Kind::NoCredentials, "set ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN".to_owned()),
+            Error::TooLarge { .. } => (
+                Kind::TooLarge,
+                "shorten it, put the text in a file for Claude to read, or use a larger window; the session can go on"
+                    .to_owned(),
+            ),
+            Error::Unauthorized(_) => (
+                Kind::Authentication,
+                "check ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN; the prompt is stored".to_owned(),
+            ),
+            _ => (
+                Kind::Backend,
+                "the prompt is stored; once the cause is gone, `qport send Continue` goes on".to_owned(),
+            ),
+        };
+        Self::new(kind, error.to_string(), hint)
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        let kind = if error.kind() == io::ErrorKind::BrokenPipe { Kind::ClosedPipe } else { Kind::Io };
+        Self::new(kind, format!("input or output failed: {error}"), "the session is not affected")
+    }
+}
+
+fn io_hint(error: &io::Error) -> &'static str {
+    use io::ErrorKind::{FileTooLarge, PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+    match error.kind() {
+        StorageFull | QuotaExceeded | FileTooLarge => "what was stored before is whole; free some space and try again",
+        PermissionDenied | ReadOnlyFilesystem => {
+            "what was stored before is whole; fix the permissions, or choose a store with --directory"
+        }
+        _ => "what was stored before is whole; fix that, or choose a store with --directory",
+    }
+}

@@ -1,0 +1,52 @@
+//! The command line: a thin client of the library.
+
+mod commands;
+mod failure;
+mod render;
+mod settings;
+mod signals;
+mod terminal;
+mod turn;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::commands::Command;
+use self::failure::{Exit, Failure};
+use self::settings::Global;
+
+/// A session engine for Claude: stop at any moment, carry on with nothing lost
+#[derive(Debug, Parser)]
+#[command(version, after_help = "Start with: qport bootstrap \"Explain this project\"")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+pub(crate) fn main() -> ExitCode {
+    let args: Vec<_> = std::env::args_os().collect();
+    let outcome = match Cli::try_parse_from(&args) {
+        Ok(cli) => cli.command.run(&cli.global),
+        Err(error) if error.use_stderr() && wants_json(&args) => Err(Failure::of_arguments(&error)),
+        Err(error) => error.exit(),
+    };
+    outcome.unwrap_or_else(|failure| failure.report(wants_json(&args))).into()
+}
+
+/// Looks at the raw arguments, because those that do not parse must fail in JSON too.
+fn wants_json(args: &[OsString]) -> bool {
+    let args: Vec<_> = args.iter().take_while(|arg| *arg != "--").filter_map(|arg| arg.to_str()).collect();
+    let formats = args.iter().zip(args.iter().skip(1).chain([&""])).filter_map(|(flag, next)| match *flag {
+        "--json" => Some("json"),
+        "--output-format" => Some(next),
+        _ => flag.strip_prefix("--output-format="),
+    });
+    formats.into_iter().any(|format| format.ends_with("json"))
+}
+
+/// How a command ends.
+type Outcome = Result<Exit, Failure>;

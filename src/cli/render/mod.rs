@@ -1,0 +1,104 @@
+//! Turns an engine's events into output: results on stdout, progress on stderr.
+
+mod answer;
+mod json;
+mod progress;
+
+use std::io;
+
+use qport::{Config, Event, MatchKind, TurnResult, TurnStatus};
+
+use self::answer::Answer;
+use self::json::Stream;
+use self::progress::Progress;
+use super::failure::Failure;
+use super::settings::OutputFormat;
+use super::terminal;
+
+enum Output {
+    Text(Answer),
+    Json,
+    Stream(Stream),
+}
+
+pub(super) struct Renderer {
+    output: Output,
+    progress: Progress,
+    result: Option<TurnResult>,
+}
+
+impl Renderer {
+    pub(super) fn new(format: OutputFormat, has_partial_messages: bool, config: &Config) -> Self {
+        let output = match format {
+            OutputFormat::Text => Output::Text(Answer::new()),
+            OutputFormat::Json => Output::Json,
+            OutputFormat::StreamJson => Output::Stream(Stream::new(has_partial_messages, config)),
+        };
+        Self { output, progress: Progress::new(), result: None }
+    }
+
+    /// Whether the turn got far enough to have a result.
+    pub(super) fn has_started(&self) -> bool {
+        self.result.is_some()
+    }
+
+    pub(super) fn event(&mut self, event: Event) -> io::Result<()> {
+        match (&mut self.output, &event) {
+            (Output::Text(answer), Event::Text(text)) => {
+                self.progress.pause();
+                return answer.push(text);
+            }
+            (Output::Text(_), Event::Thinking(_)) | (Output::Json, _) => {}
+            // On a shared terminal, progress must not land in the middle of the answer's line.
+            (Output::Text(answer), Event::Retrying { .. }) => answer.make_room()?,
+            (Output::Text(answer), _) => answer.end_paragraph()?,
+            (Output::Stream(stream), _) => stream.event(&event)?,
+        }
+        if let Event::Finished(result) = &event {
+            self.result = Some(result.clone());
+        }
+        self.progress.event(event);
+        Ok(())
+    }
+
+    /// Prints the result, and the reason if the turn did not succeed.
+    pub(super) fn finish(self, failure: Option<&Failure>) -> io::Result<()> {
+        let Some(mut result) = self.result else { return Ok(()) };
+        if let Some(failure) = failure {
+            failure.explain();
+            if Failure::of_status(result.status).is_none() {
+                result.status = TurnStatus::Error;
+            }
+        }
+        match self.output {
+            Output::Text(answer) => {
+                answer.finish()?;
+                terminal::print_fields(&report(&result))
+            }
+            Output::Json | Output::Stream(_) => terminal::print_json(&json::Result::new(&result, failure)),
+        }
+    }
+}
+
+fn report(result: &TurnResult) -> Vec<(&'static str, String)> {
+    let matched = |kind| result.matches.iter().filter(|found| found.kind == kind).count().to_string();
+    let [session, commands, tools, status, duration] = answer::LABELS;
+    let mut fields = vec![
+        (session, result.session_id.to_string()),
+        (commands, matched(MatchKind::Command)),
+        (tools, matched(MatchKind::Tool)),
+        (status, result.status.to_string()),
+        (duration, format!("{:.1}s", result.duration.as_secs_f64())),
+    ];
+    let usage = result.usage;
+    if usage.total_tokens() > 0 {
+        let tokens = format!(
+            "{} in ({} from the cache), {} out",
+            usage.prompt_tokens(),
+            usage.cache_read_input_tokens,
+            usage.output_tokens
+        );
+        fields.extend([("Tokens", tokens), ("Cost", result.cost.to_string())]);
+    }
+    fields
+}

@@ -1,0 +1,139 @@
+//! What stderr shows during a turn: a spinner, a line for each call, warnings and questions.
+
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
+
+use console::style;
+use indicatif::{ProgressBar, ProgressStyle};
+use qport::{CompactionMethod, CompactionReport, Denial, Event, PermissionRequest, Rule};
+
+use crate::cli::terminal::{self, counted, inert, inert_line};
+
+const TICK: Duration = Duration::from_millis(100);
+
+pub(super) struct Progress {
+    is_terminal: bool,
+    spinner: Option<ProgressBar>,
+}
+
+impl Progress {
+    pub(super) fn new() -> Self {
+        Self { is_terminal: io::stderr().is_terminal(), spinner: None }
+    }
+
+    /// Takes the spinner off the screen.
+    pub(super) fn pause(&mut self) {
+        if let Some(spinner) = self.spinner.take() {
+            spinner.finish_and_clear();
+        }
+    }
+
+    fn spin(&mut self, activity: &str) {
+        if self.is_terminal {
+            let spinner = self.spinner.get_or_insert_with(|| {
+                let style = ProgressStyle::with_template("{spinner:.cyan} {elapsed:.dim} {wide_msg:.dim}");
+                let spinner =
+                    ProgressBar::new_spinner().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+                spinner.enable_steady_tick(TICK);
+                spinner
+            });
+            spinner.set_message(inert_line(activity));
+        }
+    }
+
+    pub(super) fn event(&mut self, event: Event) {
+        match event {
+            Event::Started(_) | Event::Message(_) | Event::Text(_) => return self.spin("Working"),
+            Event::Thinking(_) => return self.spin("Thinking"),
+            Event::ToolStarted { summary, .. } => return self.spin(&summary),
+            _ => {}
+        }
+        let was_spinning = self.spinner.is_some();
+        self.pause();
+        match event {
+            Event::Finished(_) => return,
+            Event::Permission(request) => return self.ask(request),
+            Event::ToolFinished { summary, is_error, .. } => {
+                let mark = if is_error { style("✗").red() } else { style("✓").green() };
+                terminal::tell(format_args!(
+                    "{} {}",
+                    mark.for_stderr(),
+                    style(inert_line(&summary)).dim().for_stderr()
+                ));
+            }
+            Event::Denied(denial) => denied(&denial),
+            Event::Drift(drift) => terminal::note(&format!("the workspace has changed since the last turn:\n{drift}")),
+            Event::TextWithdrawn => terminal::warn("the text above is void; the answer starts again"),
+            Event::Retrying { attempt, delay, cause, .. } => {
+                terminal::warn(&format!("{cause}; retry {attempt} in {:.1}s", delay.as_secs_f64()))
+            }
+            Event::Compacted(report) => terminal::note(&compacted(report)),
+            Event::Redacted(count) => {
+                terminal::note(&format!(
+                    "redacted {} before sending and storing; --no-redact turns that off",
+                    counted(count, "secret")
+                ));
+            }
+            Event::Warning(warning) => terminal::warn(&warning),
+            _ => {}
+        }
+        if was_spinning {
+            self.spin("Working");
+        }
+    }
+
+    /// Asks on a thread of its own, so that Ctrl-C still ends the turn. Without a terminal the
+    /// request is dropped, which denies it.
+    fn ask(&self, request: PermissionRequest) {
+        if !self.is_terminal || !io::stdin().is_terminal() {
+            return;
+        }
+        terminal::tell(style(format!("{} needs your permission:", inert_line(&request.tool))).bold().for_stderr());
+        let is_diff = request.preview.starts_with("--- ");
+        // A carriage return is part of a command, though it would not show.
+        for line in inert(&if is_diff { request.preview.clone() } else { request.preview.replace('\r', "␍") }).lines()
+        {
+            let line = match line.chars().next() {
+                Some('+') if is_diff => style(line).green(),
+                Some('-') if is_diff => style(line).red(),
+                _ => style(line),
+            };
+            terminal::tell(format_args!("  {}", line.for_stderr()));
+        }
+        let _ =
+            write!(io::stderr(), "Allow? [y]es, [N]o, [a]lways {} in this run: ", inert_line(&joined(&request.rules)));
+        std::thread::spawn(move || {
+            let answer = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+            match answer.trim().to_lowercase().as_str() {
+                "y" | "yes" => request.allow(),
+                "a" | "always" => request.allow_always(),
+                _ => request.deny(),
+            }
+        });
+    }
+}
+
+fn joined(rules: &[Rule]) -> String {
+    rules.iter().map(Rule::to_string).collect::<Vec<_>>().join(",")
+}
+
+fn denied(denial: &Denial) {
+    terminal::warn(&format!("denied {}: {}", denial.summary, denial.reason));
+    if let Some(rules) = Some(joined(&denial.allowed_by)).filter(|rules| !rules.is_empty()) {
+        let is_edit_in_workspace = rules.starts_with("Edit(./") && !rules.contains("/.");
+        let mode = if is_edit_in_workspace { "--permission-mode acceptEdits or " } else { "" };
+        terminal::hint(&format!(
+            "{mode}--allowed-tools {} would allow it",
+            shlex::try_quote(&rules).unwrap_or_default()
+        ));
+    }
+}
+
+fn compacted(report: CompactionReport) -> String {
+    let how = match report.method {
+        CompactionMethod::Stubs => "old tool output became stubs",
+        CompactionMethod::Summary => "the model updated the summary",
+        _ => "the history was abridged without a model",
+    };
+    format!("compacted the context from {} to about {} tokens: {how}", report.tokens_before, report.tokens_after)
+}

@@ -1,0 +1,102 @@
+//! All output passes through here, so that no stored text can act on the terminal.
+
+use std::io::{self, Write};
+
+use comfy_table::{ContentArrangement, Table, presets};
+use console::{StyledObject, style};
+use serde::Serialize;
+
+/// Makes control characters visible, and those that reorder a line too.
+pub(super) fn inert(text: &str) -> String {
+    let visible = |c: char| match c {
+        '\n' | '\t' => Some(c),
+        '\r' => None,
+        '\0'..='\x1f' => char::from_u32(0x2400 + u32::from(c)),
+        '\x7f'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => Some(char::REPLACEMENT_CHARACTER),
+        _ => Some(c),
+    };
+    text.chars().filter_map(visible).collect()
+}
+
+pub(super) fn inert_line(text: &str) -> String {
+    inert(text).replace(['\n', '\t'], " ")
+}
+
+/// Writes text that is already inert to standard output.
+pub(super) fn write(text: &str) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(text.as_bytes())?;
+    stdout.flush()
+}
+
+pub(super) fn print(text: &str) -> io::Result<()> {
+    write(&(inert(text) + "\n"))
+}
+
+/// Prints `label: value` lines.
+pub(super) fn print_fields(fields: &[(&str, String)]) -> io::Result<()> {
+    write(&fields.iter().map(|(label, value)| format!("{label}: {}\n", inert_line(value))).collect::<String>())
+}
+
+pub(super) fn print_json(value: &impl Serialize) -> io::Result<()> {
+    let mut json = serde_json::to_string(value)?;
+    // JSON escapes only the low control characters, and terminals obey the high ones too.
+    if json.contains(char::is_control) {
+        json =
+            json.chars().map(|c| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect();
+    }
+    write(&(json + "\n"))
+}
+
+/// Prints a table in which only the `flexible` column wraps.
+pub(super) fn print_table<const N: usize>(
+    header: [&str; N],
+    flexible: usize,
+    rows: impl Iterator<Item = [String; N]>,
+) -> io::Result<()> {
+    let mut table = Table::new();
+    table
+        .load_style(presets::UTF8_FULL_CONDENSED)
+        .set_content_arrangement(ContentArrangement::Dynamic)
+        .set_header(header);
+    table.add_rows(rows.map(|row| row.map(|cell| inert_line(&cell))));
+    for (_, column) in table.column_iter_mut().enumerate().filter(|(index, _)| *index != flexible) {
+        column.set_constraint(comfy_table::ColumnConstraint::ContentWidth);
+    }
+    write(&format!("{table}\n"))
+}
+
+/// Writes a line that is already inert to standard error. If that is closed, there is nobody to tell.
+pub(super) fn tell(line: impl std::fmt::Display) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+fn labelled(label: StyledObject<&str>, text: &str) {
+    tell(format_args!("{} {}", label.bold().for_stderr(), inert(text).replace('\n', "\n  ")));
+}
+
+pub(super) fn note(text: &str) {
+    labelled(style("note:").cyan(), text);
+}
+
+pub(super) fn hint(text: &str) {
+    labelled(style("hint:").cyan(), text);
+}
+
+pub(super) fn warn(text: &str) {
+    labelled(style("warning:").yellow(), text);
+}
+
+pub(super) fn error(text: &str) {
+    labelled(style("error:").red(), text);
+}
+
+/// A time in the user's zone.
+pub(super) fn local_time(time: jiff::Timestamp) -> String {
+    jiff::tz::TimeZone::system().to_datetime(time).strftime("%Y-%m-%d %H:%M").to_string()
+}
+
+/// `1 message`, `2 messages`.
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,124 @@
+//! Runs one turn for the commands that take a prompt.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use qport::{Config, Event, Image, Prompt, QueryEnginePort, SessionId, Store, TurnStatus};
+
+use super::Outcome;
+use super::failure::{Exit, Failure, Kind};
+use super::render::Renderer;
+use super::settings::{Global, TurnFlags};
+use super::signals::Signals;
+use super::terminal;
+
+/// The session of a turn.
+pub(super) struct Target {
+    /// `None` starts a new one.
+    pub session: Option<SessionId>,
+    pub becomes_current: bool,
+}
+
+pub(super) fn run(text: Option<&str>, flags: &TurnFlags, global: &Global, target: Target) -> Outcome {
+    let config = flags.config(global)?;
+    let prompt = read_prompt(text, flags, &config)?;
+    let renderer = Renderer::new(flags.format(global), flags.include_partial_messages, &config);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(converse(prompt, config, target, renderer));
+    // A thread may still be waiting for a lock.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn converse(prompt: Prompt, config: Config, target: Target, mut renderer: Renderer) -> Outcome {
+    let mut signals = Signals::listen()?;
+    let store = config.store()?;
+    let mut engine = open(config, target.session, &mut signals).await?;
+    let interrupter = engine.interrupter();
+    tokio::spawn({
+        let interrupter = interrupter.clone();
+        async move {
+            signals.next().await;
+            interrupter.interrupt();
+        }
+    });
+
+    let mut output = Ok(());
+    let on_event = |event| {
+        if let Event::Started(start) = &event
+            && let Err(error) = move_pointer(&store, &start.session_id, target.becomes_current)
+        {
+            terminal::warn(&format!("the session did not become the current one: {error}"));
+        }
+        if output.is_ok() {
+            output = renderer.event(event).inspect_err(|_| interrupter.interrupt());
+        }
+    };
+    let turn = engine.stream_submit_message(prompt, on_event).await;
+    output?;
+    if !renderer.has_started() {
+        return turn.map(|_| Exit::Done).map_err(Failure::from);
+    }
+    // The turn is safe in the journal either way, but the user should hear of a full disk.
+    let folded = engine.flush_transcript(None);
+    let failure = match turn.and_then(|turn| folded.map(|_| turn.status)) {
+        Ok(status) => Failure::of_status(status),
+        Err(error) => Some(error.into()),
+    };
+    renderer.finish(failure.as_ref())?;
+    Ok(failure.map_or(Exit::Done, |failure| failure.exit()))
+}
+
+async fn open(config: Config, session: Option<SessionId>, signals: &mut Signals) -> Result<QueryEnginePort, Failure> {
+    let Some(id) = session else { return Ok(QueryEnginePort::from_workspace(config)?) };
+    if !config.wait {
+        return Ok(QueryEnginePort::from_saved_session(config, &id)?);
+    }
+    tokio::select! {
+        opened = tokio::task::spawn_blocking(move || QueryEnginePort::from_saved_session(config, &id)) => Ok(opened.map_err(io::Error::from)??),
+        () = signals.next() => Err(Failure::new(Kind::Interrupted, format!("{} while waiting", TurnStatus::Interrupted), "the prompt was not stored")),
+    }
+}
+
+/// Any turn uses up a hand-over.
+fn move_pointer(store: &Store, id: &SessionId, becomes_current: bool) -> qport::Result<()> {
+    let current = if becomes_current { Some(id.clone()) } else { store.handed_over() };
+    current.map_or(Ok(()), |id| store.set_current(&id))
+}
+
+fn read_prompt(text: Option<&str>, flags: &TurnFlags, config: &Config) -> Result<Prompt, Failure> {
+    let mut prompt = Prompt::from(match text {
+        Some("-") => read_stdin()?,
+        text => text.unwrap_or_default().to_owned(),
+    });
+    for path in &flags.image {
+        let bytes = read_image(&config.working_dir.join(path));
+        let bytes =
+            bytes.map_err(|error| Failure::usage(format!("cannot read the image {}: {error}", path.display())))?;
+        prompt.images.push(Image::from_bytes(&path.display().to_string(), &bytes)?);
+    }
+    Ok(prompt)
+}
+
+/// Reads one byte more than the library takes, so that it can refuse the rest by name.
+fn read_bounded(reader: impl Read, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(limit + 1).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+fn read_image(path: &Path) -> io::Result<Vec<u8>> {
+    read_bounded(File::open(path)?, Image::MAX_BYTES)
+}
+
+pub(super) fn read_stdin() -> Result<String, Failure> {
+    let bytes = read_bounded(io::stdin(), Prompt::MAX_BYTES as u64)?;
+    if bytes.len() > Prompt::MAX_BYTES {
+        return Err(Failure::usage("standard input is longer than 32 MiB; put it in a file and name that"));
+    }
+    let (text, _, has_errors) = encoding_rs::UTF_8.decode(&bytes);
+    if has_errors {
+        terminal::warn("standard input is not all UTF-8; the other bytes became U+FFFD");
+    }
+    Ok(text.replace("\r\n", "\n").trim_end().to_owned())
+}
