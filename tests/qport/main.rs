@@ -1,0 +1,29 @@
+//! Behaviour through the library and the real binary, against a strict mock of the API.
+
+#![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+#[macro_use]
+mod support;
+
+mod api;
+mod compaction;
+mod crashes;
+mod damage;
+mod foreign_files;
+mod histories;
+mod library;
+mod output;
+mod permissions;
+mod routing;
+mod secrets;
+mod tools;
+mod workflow;
+mod workspace;
+
+#[test]
+fn no_test_file_is_left_out() {
+    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/qport")).unwrap() {
+        let name = entry.unwrap().path().file_stem().unwrap().display().to_string();
+        assert!(name == "main" || include_str!("main.rs").contains(&format!("mod {name};")), "{name} is not declared");
+    }
+}
