@@ -56,9 +56,9 @@ pub enum Error {
     #[non_exhaustive]
     UnknownCommand { name: String, nearest: Option<String> },
 
-    /// The `api` backend was asked for, and there is no key or token.
-    #[error("the api backend has no credentials")]
-    NoCredentials,
+    /// A model is needed, and there is no way to reach one. The text says what is missing.
+    #[error("{0}")]
+    NoCredentials(String),
 
     /// The prompt cannot fit, however much is compacted.
     #[error("{what} takes about {tokens} tokens, and a window of {window} leaves room for {limit}")]

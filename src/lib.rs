@@ -31,6 +31,7 @@ mod backend;
 mod context;
 mod engine;
 mod error;
+mod interop;
 mod output;
 mod route;
 mod session;
@@ -40,10 +41,11 @@ mod workspace;
 
 pub use backend::Effort;
 pub use engine::{
-    CompactionReport, Config, Denial, Event, Inspection, Interrupter, ModelMessage, PermissionRequest, Prompt,
-    QueryEnginePort, SavedSession, TurnResult, TurnStart,
+    Check, CompactionReport, Config, Denial, Event, Finding, History, Inspection, Interrupter, ModelMessage,
+    PermissionRequest, Prompt, QueryEnginePort, Question, QuestionRequest, SavedSession, TurnResult, TurnStart,
 };
 pub use error::{Error, Result};
+pub use interop::{ClaudeSession, Imported};
 pub use route::{MatchKind, RouteMatch};
 pub use session::{BackendKind, CompactionMethod, Cost, Image, SessionId, TurnStatus, Usage};
 pub use store::{Repair, SessionStatus, SessionSummary, Store};

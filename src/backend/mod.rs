@@ -1,12 +1,16 @@
 //! The ways to reach a model.
 
+mod agent;
 mod api;
+pub(crate) mod claude_cli;
 pub(crate) mod models;
 
 use std::time::Duration;
 
+pub(crate) use agent::{Agent, AgentHost, Assignment, Handback};
 pub(crate) use api::Api;
 use async_trait::async_trait;
+pub(crate) use claude_cli::ClaudeCli;
 use serde::Serialize;
 
 use crate::Error;
@@ -90,6 +94,8 @@ pub(crate) enum Progress<'a> {
     Started(Usage),
     Text(&'a str),
     Thinking(&'a str),
+    /// The text starts again from the beginning.
+    Restarted,
     /// The attempt failed. The next one starts its text from the beginning.
     Retrying {
         attempt: u32,
@@ -121,6 +127,11 @@ pub(crate) trait Backend: Send + std::fmt::Debug {
 
     /// What the server says of a model's limits.
     async fn limits(&mut self, model: &str) -> Option<Limits>;
+
+    /// The backend as one that runs whole turns itself, if it does.
+    fn as_agent(&mut self) -> Option<&mut dyn Agent> {
+        None
+    }
 
     /// Gets the model's next reply. Dropping the future abandons it.
     async fn respond(&mut self, query: &Query<'_>, host: &mut dyn Host) -> Result<Reply, Failure>;

@@ -165,7 +165,10 @@ impl From<Error> for Failure {
                 let guess = nearest.as_ref().map(|name| format!("did you mean /{name}? ")).unwrap_or_default();
                 (Kind::UnknownCommand, format!("{guess}/help lists the commands"))
             }
-            Error::NoCredentials => (Kind::NoCredentials, "set ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN".to_owned()),
+            Error::NoCredentials(_) => (
+                Kind::NoCredentials,
+                "set ANTHROPIC_API_KEY, or install Claude Code and sign in; `qport doctor` checks both".to_owned(),
+            ),
             Error::TooLarge { .. } => (
                 Kind::TooLarge,
                 "shorten it, put the text in a file for Claude to read, or use a larger window; the session can go on"
@@ -173,7 +176,7 @@ impl From<Error> for Failure {
             ),
             Error::Unauthorized(_) => (
                 Kind::Authentication,
-                "check ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN; the prompt is stored".to_owned(),
+                "check the key, or sign in to Claude Code again; the prompt is stored".to_owned(),
             ),
             _ => (
                 Kind::Backend,

@@ -19,7 +19,10 @@ use self::settings::Global;
 
 /// A session engine for Claude: stop at any moment, carry on with nothing lost
 #[derive(Debug, Parser)]
-#[command(version, after_help = "Start with: qport bootstrap \"Explain this project\"")]
+#[command(
+    version,
+    after_help = "Start with: qport bootstrap \"Explain this project\"\nIn place of `claude -p`: qport -p PROMPT (see qport -p --help)"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -29,8 +32,13 @@ struct Cli {
 
 pub(crate) fn main() -> ExitCode {
     let args: Vec<_> = std::env::args_os().collect();
-    let outcome = match Cli::try_parse_from(&args) {
-        Ok(cli) => cli.command.run(&cli.global),
+    let is_print = args.iter().take_while(|arg| *arg != "--").any(|arg| arg == "-p" || arg == "--print");
+    let parsed = match is_print {
+        true => commands::print::Args::try_parse_from(&args).map(commands::print::Args::run),
+        false => Cli::try_parse_from(&args).map(|cli| cli.command.run(&cli.global)),
+    };
+    let outcome = match parsed {
+        Ok(outcome) => outcome,
         Err(error) if error.use_stderr() && wants_json(&args) => Err(Failure::of_arguments(&error)),
         Err(error) => error.exit(),
     };

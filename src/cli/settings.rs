@@ -66,6 +66,7 @@ impl SessionFlags {
 enum BackendChoice {
     Auto,
     Api,
+    Cli,
     Offline,
 }
 
@@ -119,6 +120,18 @@ pub(super) struct TurnFlags {
     /// Send this image with the prompt; can be repeated
     #[arg(long, value_name = "FILE")]
     pub image: Vec<PathBuf>,
+    /// Add this to the instructions
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    append_system_prompt: Option<String>,
+    /// Ignore instruction files, commands and skills; start Claude Code with --bare
+    #[arg(long)]
+    bare: bool,
+    /// Use this `claude` program (or set CLAUDE_PATH)
+    #[arg(long, value_name = "PATH")]
+    claude_bin: Option<PathBuf>,
+    /// Pass this argument on to it; can be repeated
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
+    claude_arg: Vec<String>,
     /// Send and store secrets as they are
     #[arg(long)]
     no_redact: bool,
@@ -139,6 +152,7 @@ impl TurnFlags {
         config.backend = match self.backend {
             BackendChoice::Auto => None,
             BackendChoice::Api => Some(BackendKind::Api),
+            BackendChoice::Cli => Some(BackendKind::Cli),
             BackendChoice::Offline => Some(BackendKind::Offline),
         };
         config.model.clone_from(&self.model);
@@ -153,6 +167,10 @@ impl TurnFlags {
         config.disallowed_tools.extend(rules(&self.disallowed_tools)?);
         config.route_limit = self.limit.unwrap_or(config.route_limit);
         config.redact &= !self.no_redact;
+        config.append_system_prompt.clone_from(&self.append_system_prompt);
+        config.bare = self.bare;
+        config.claude_bin.clone_from(&self.claude_bin);
+        config.claude_args.clone_from(&self.claude_arg);
         config.wait = self.target.wait;
         Ok(config)
     }

@@ -48,10 +48,10 @@ pub(super) fn print_json(value: &impl Serialize) -> io::Result<()> {
     write(&(json + "\n"))
 }
 
-/// Prints a table in which only the `flexible` column wraps.
+/// Prints a table in which only the `flexible` columns wrap.
 pub(super) fn print_table<const N: usize>(
     header: [&str; N],
-    flexible: usize,
+    flexible: &[usize],
     rows: impl Iterator<Item = [String; N]>,
 ) -> io::Result<()> {
     let mut table = Table::new();
@@ -60,7 +60,7 @@ pub(super) fn print_table<const N: usize>(
         .set_content_arrangement(ContentArrangement::Dynamic)
         .set_header(header);
     table.add_rows(rows.map(|row| row.map(|cell| inert_line(&cell))));
-    for (_, column) in table.column_iter_mut().enumerate().filter(|(index, _)| *index != flexible) {
+    for (_, column) in table.column_iter_mut().enumerate().filter(|(index, _)| !flexible.contains(index)) {
         column.set_constraint(comfy_table::ColumnConstraint::ContentWidth);
     }
     write(&format!("{table}\n"))

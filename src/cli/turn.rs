@@ -8,7 +8,7 @@ use qport::{Config, Event, Image, Prompt, QueryEnginePort, SessionId, Store, Tur
 
 use super::Outcome;
 use super::failure::{Exit, Failure, Kind};
-use super::render::Renderer;
+use super::render::{Renderer, Style};
 use super::settings::{Global, TurnFlags};
 use super::signals::Signals;
 use super::terminal;
@@ -22,13 +22,21 @@ pub(super) struct Target {
 
 pub(super) fn run(text: Option<&str>, flags: &TurnFlags, global: &Global, target: Target) -> Outcome {
     let config = flags.config(global)?;
-    let prompt = read_prompt(text, flags, &config)?;
-    let renderer = Renderer::new(flags.format(global), flags.include_partial_messages, &config);
+    let text = if text == Some("-") { read_stdin()? } else { text.unwrap_or_default().to_owned() };
+    let (prompt, renderer) = (with_images(text, flags, &config)?, Renderer::new(flags, global, &config, Style::Report));
+    run_with(prompt, config, target, renderer)
+}
+
+pub(super) fn run_with(prompt: Prompt, config: Config, target: Target, renderer: Renderer) -> Outcome {
+    block_on(converse(prompt, config, target, renderer))?
+}
+
+pub(super) fn block_on<T>(future: impl Future<Output = T>) -> io::Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(converse(prompt, config, target, renderer));
+    let output = runtime.block_on(future);
     // A thread may still be waiting for a lock.
     runtime.shutdown_background();
-    outcome
+    Ok(output)
 }
 
 async fn converse(prompt: Prompt, config: Config, target: Target, mut renderer: Renderer) -> Outcome {
@@ -87,11 +95,8 @@ fn move_pointer(store: &Store, id: &SessionId, becomes_current: bool) -> qport::
     current.map_or(Ok(()), |id| store.set_current(&id))
 }
 
-fn read_prompt(text: Option<&str>, flags: &TurnFlags, config: &Config) -> Result<Prompt, Failure> {
-    let mut prompt = Prompt::from(match text {
-        Some("-") => read_stdin()?,
-        text => text.unwrap_or_default().to_owned(),
-    });
+pub(super) fn with_images(text: String, flags: &TurnFlags, config: &Config) -> Result<Prompt, Failure> {
+    let mut prompt = Prompt::from(text);
     for path in &flags.image {
         let bytes = read_image(&config.working_dir.join(path));
         let bytes =

@@ -91,6 +91,12 @@ impl Draft {
         files[..kept].iter().map(|(name, _)| (*name).clone()).chain(more).collect()
     }
 
+    /// Takes the summary that Claude Code wrote in place of the history.
+    pub(crate) fn adopt_summary(&mut self, summary: String) {
+        self.take_old_steps(true);
+        (self.compaction.method, self.compaction.summary) = (CompactionMethod::ClaudeCode, summary);
+    }
+
     /// Whether stubs alone made enough room.
     pub(crate) fn is_small_enough(&self) -> bool {
         let load = Load::default().with_text(&self.compaction.summary).with_text(&history_text(&self.compaction));

@@ -4,21 +4,27 @@ mod budget;
 pub(crate) mod chart;
 pub(crate) mod compaction;
 mod request;
-mod retell;
+pub(crate) mod retell;
 pub(crate) mod summary;
 pub(crate) mod tokens;
 
 pub(crate) use budget::Budget;
-pub(crate) use request::Request;
+pub(crate) use request::{Request, Turn, note_block};
 
-use crate::session::Preamble;
+use crate::session::{BackendKind, Preamble};
 use crate::tools::SPECS;
 
-/// The system prompt and the built-in tools. `situation` describes the workspace.
-pub(crate) fn preamble(situation: &str, instructions: &str) -> Preamble {
-    let mut system = format!("{}\n# Workspace\n\n{situation}", include_str!("templates/system.md"));
+/// The system prompt and the tools. `situation` describes the workspace.
+///
+/// Claude Code has a prompt and tools of its own, so for it this is only an addition to them.
+pub(crate) fn preamble(backend: BackendKind, situation: &str, instructions: &str) -> Preamble {
+    let (role, tools) = match backend {
+        BackendKind::Cli => ("", Vec::new()),
+        _ => (include_str!("templates/system.md"), SPECS.iter().map(|spec| spec.definition()).collect()),
+    };
+    let mut system = format!("{role}\n{}\n# Workspace\n\n{situation}", include_str!("templates/conventions.md"));
     if !instructions.is_empty() {
         system += &format!("\n\n# Instructions from the user and the project\n\n{instructions}");
     }
-    Preamble { system, tools: SPECS.iter().map(|spec| spec.definition()).collect() }
+    Preamble { system, tools }
 }

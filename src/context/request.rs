@@ -33,6 +33,19 @@ pub(crate) struct Turn {
 
 impl Request {
     pub(crate) fn of(session: &Session) -> Self {
+        let mut builder = Self::build(session, true);
+        builder.hand_to_assistant();
+        Self { preamble: session.preamble().cloned().unwrap_or_default(), turns: builder.turns }
+    }
+
+    /// The context for another program to take over. Its system prompt differs, so no thinking is valid there.
+    pub(crate) fn portable_turns(session: &Session) -> Vec<Turn> {
+        let mut builder = Self::build(session, false);
+        builder.close_calls();
+        builder.turns
+    }
+
+    fn build(session: &Session, has_thinking: bool) -> Builder {
         let last = |is_reset: fn(&Message) -> bool| {
             session.live().rfind(|(_, message)| is_reset(message)).map_or(0, |(number, _)| number)
         };
@@ -43,7 +56,7 @@ impl Request {
         let mut builder = Builder::default();
         for (number, message) in session.live() {
             let sieve = Sieve {
-                keeps_thinking: number > thinking_from,
+                keeps_thinking: has_thinking && number > thinking_from,
                 keeps_images: number > images_from,
                 role: message.role,
             };
@@ -53,7 +66,7 @@ impl Request {
                 blocks_for_model(message).into_iter().filter_map(|block| sieve.pass(block)).collect(),
             );
         }
-        Self { preamble: session.preamble().cloned().unwrap_or_default(), turns: builder.finish() }
+        builder
     }
 
     /// Whether withholding these blocks would change the request.
@@ -225,11 +238,6 @@ impl Builder {
         if !self.turns.last().is_some_and(is_ready) {
             self.turns.push(Turn { role: Role::User, content: vec![note_block("pause", "Continue.")] });
         }
-    }
-
-    fn finish(mut self) -> Vec<Turn> {
-        self.hand_to_assistant();
-        self.turns
     }
 }
 

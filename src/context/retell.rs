@@ -14,14 +14,14 @@ const SHORT_OUTPUT_BYTES: usize = 80;
 const EXCERPT_BYTES: usize = 1500;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Detail {
+pub(crate) enum Detail {
     /// Calls and their output on one line each.
     Stubs,
     /// With the start and end of each, for a summariser.
     Excerpts,
 }
 
-pub(super) fn step(number: usize, message: &Message, detail: Detail) -> Option<Step> {
+pub(crate) fn step(number: usize, message: &Message, detail: Detail) -> Option<Step> {
     let mut lines = Vec::new();
     let blocks = match &message.kind {
         Kind::Prompt(prompt) => {

@@ -10,7 +10,7 @@ use super::turn::Turn;
 use crate::context;
 use crate::output::cap;
 use crate::route::{Action, Catalogue, Entry, reports};
-use crate::session::{Digest, FileMark, Note, Preamble, Told, Topic, TurnStatus};
+use crate::session::{BackendKind, Digest, FileMark, Note, Preamble, Told, Topic, TurnStatus};
 use crate::store::Change;
 use crate::tools::PermissionMode;
 use crate::workspace::{Drift, GitError, digest_of_file};
@@ -39,7 +39,10 @@ impl Turn<'_> {
             });
         }
         let has_model = self.engine.backend.is_some();
-        if has_model && (self.session().preamble().is_none() || self.settings.needs_preamble) {
+        // Claude Code brings its own tools, so a preamble without any was made for it.
+        let suits_backend =
+            |preamble: &Preamble| preamble.tools.is_empty() == (self.result.backend == BackendKind::Cli);
+        if has_model && (!self.session().preamble().is_some_and(suits_backend) || self.settings.needs_preamble) {
             briefing.preamble = Some(self.new_preamble(&mut briefing.changes));
         } else if has_model {
             self.note_news(&mut briefing.notes);
@@ -65,7 +68,10 @@ impl Turn<'_> {
     /// The instructions, and all else that the model must be kept up to date on.
     fn present(&mut self) -> (String, Told) {
         let (workspace, mut warnings) = (&self.engine.workspace, Vec::new());
-        let instructions = workspace.instructions(&mut warnings);
+        let mut instructions = workspace.instructions(&mut warnings);
+        if let Some(more) = &self.engine.config.append_system_prompt {
+            instructions = format!("{instructions}\n\n{more}").trim().to_owned();
+        }
         let told = Told {
             date: TimeZone::UTC.to_datetime(Timestamp::now()).date(),
             folder: workspace.name_of(workspace.cwd()),
@@ -121,7 +127,7 @@ impl Turn<'_> {
             situation += &format!("\n\n{PLAN_MODE}");
         }
         (self.settings.told, self.settings.needs_preamble) = (Some(told), false);
-        context::preamble(&self.redaction.apply(&situation), &self.redaction.apply(&instructions))
+        context::preamble(self.result.backend, &self.redaction.apply(&situation), &self.redaction.apply(&instructions))
     }
 
     /// Runs the matched reports, which only read, and names the other matches.

@@ -1,20 +1,17 @@
 //! Takes a reply's tool calls through permission, execution and into the transcript.
 
-use std::fs;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use futures_util::StreamExt;
+use serde_json::json;
 use tokio::sync::oneshot;
 
 use super::event::Answer;
 use super::turn::Turn;
 use super::{Denial, Event, PermissionRequest};
 use crate::Result;
-use crate::session::{FileMark, Message, ToolResult, ToolUse};
-use crate::store::Change;
-use crate::tools::{Access, Call, Context, Outcome, Policy, Rule, Touch, Verdict, describe};
-use crate::workspace::digest_of_file;
+use crate::session::{Message, ToolResult, ToolUse};
+use crate::tools::{Access, Call, Context, Outcome, Policy, Rule, Verdict, describe};
 
 const MAX_PARALLEL_CALLS: usize = 8;
 const NOT_STARTED: &str = "Not run: the turn was interrupted first.";
@@ -70,15 +67,26 @@ impl Turn<'_> {
             return Err(NOT_STARTED.to_owned());
         }
         let call = Call::parse(tool_use)?;
-        let rules = match self.policy().judge(&tool_use.name, call.access()) {
-            Verdict::Allow => return Ok(call),
-            Verdict::Deny(reason) => return Err(self.deny(tool_use, reason, Vec::new())),
-            Verdict::Ask(rules) => rules,
-        };
+        self.judge(tool_use, call.access()).await.map(|()| call)
+    }
+
+    /// Applies the policy, and asks the user where it says so.
+    pub(super) async fn judge(&mut self, call: &ToolUse, access: Access<'_>) -> Result<(), String> {
+        match self.policy().judge(&call.name, access) {
+            Verdict::Allow => Ok(()),
+            Verdict::Deny(reason) => Err(self.deny(call, reason, Vec::new())),
+            Verdict::Ask(rules) => {
+                let preview = Call::parse(call)
+                    .map_or_else(|_| format!("{:#}", json!(call.input)), |known| known.preview(&self.tool_context()));
+                self.ask(call, preview, rules).await
+            }
+        }
+    }
+
+    pub(super) async fn ask(&mut self, call: &ToolUse, preview: String, rules: Vec<Rule>) -> Result<(), String> {
         let (answer, answered) = oneshot::channel();
-        let preview = call.preview(&self.tool_context());
         (self.emit)(Event::Permission(PermissionRequest {
-            tool: tool_use.name.clone(),
+            tool: call.name.clone(),
             preview,
             rules: rules.clone(),
             answer,
@@ -86,15 +94,13 @@ impl Turn<'_> {
         match self.cancel.run_until_cancelled(answered).await.ok_or(NOT_STARTED)? {
             Ok(Answer::Once) => {}
             Ok(Answer::Always) => self.engine.config.allowed_tools.extend(rules),
-            Ok(Answer::No) => return Err(self.deny(tool_use, "the user refused".to_owned(), rules)),
-            Err(_) => {
-                return Err(self.deny(tool_use, "it needs permission, and nobody can be asked".to_owned(), rules));
-            }
+            Ok(Answer::No) => return Err(self.deny(call, "the user refused".to_owned(), rules)),
+            Err(_) => return Err(self.deny(call, "it needs permission, and nobody can be asked".to_owned(), rules)),
         }
-        Ok(call)
+        Ok(())
     }
 
-    fn deny(&mut self, call: &ToolUse, reason: String, allowed_by: Vec<Rule>) -> String {
+    pub(super) fn deny(&mut self, call: &ToolUse, reason: String, allowed_by: Vec<Rule>) -> String {
         let text = format!("Permission denied: {reason}.");
         let (tool_name, tool_use_id, tool_input) = (call.name.clone(), call.id.clone(), call.input.clone().into());
         let denial = Denial { tool_name, tool_use_id, tool_input, summary: describe(call), reason, allowed_by };
@@ -143,43 +149,5 @@ impl Turn<'_> {
         self.store_message(Message::of_result(ToolResult { tool_use_id: call.id.clone(), content, is_error }, log))?;
         spare_log.into_iter().for_each(crate::store::Log::discard);
         Ok(is_error)
-    }
-
-    fn mark_of(&self, path: &std::path::Path) -> Option<&FileMark> {
-        self.session().head.workspace_context.files.get(&self.engine.workspace.name_of(path))
-    }
-
-    fn mark(&mut self, Touch { path, digest, is_written }: Touch) -> Result<()> {
-        // The store changes with every turn; that is no news.
-        if path.starts_with(self.engine.writer.store().directory()) && !is_written {
-            return Ok(());
-        }
-        let written = is_written || self.mark_of(&path).is_some_and(|mark| mark.written);
-        let message = self.session().head.metadata.message_count + 1;
-        let mark = FileMark { seen: digest.clone(), left: Some(digest), written, message };
-        self.engine.writer.record(Change::File { name: self.engine.workspace.name_of(&path), mark })
-    }
-
-    /// The size and time of each file that the session knows.
-    fn file_stamps(&self) -> Vec<Option<(u64, SystemTime)>> {
-        let stamp = |name: &String| {
-            let metadata = fs::metadata(self.engine.workspace.root().join(name)).ok()?;
-            Some((metadata.len(), metadata.modified().ok()?))
-        };
-        self.session().head.workspace_context.files.keys().map(stamp).collect()
-    }
-
-    /// Takes what a command changed as the session's own doing, so that it is not reported as drift.
-    fn absorb_effects(&mut self, stamps_before: &[Option<(u64, SystemTime)>]) -> Result<()> {
-        let files = self.session().head.workspace_context.files.iter();
-        let touched =
-            files.zip(stamps_before.iter().zip(self.file_stamps())).filter(|(_, (before, after))| *before != after);
-        let changed = touched.filter_map(|((name, mark), _)| {
-            let left = digest_of_file(&self.engine.workspace.root().join(name));
-            (left != mark.left)
-                .then(|| Change::File { name: name.clone(), mark: FileMark { left, written: true, ..mark.clone() } })
-        });
-        changed.collect::<Vec<_>>().into_iter().try_for_each(|change| self.engine.writer.record(change))?;
-        self.engine.record_checkout()
     }
 }

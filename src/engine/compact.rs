@@ -6,7 +6,7 @@ use crate::backend::{Failure, Query, Unwatched, models};
 use crate::context::compaction::{self, Draft};
 use crate::context::tokens::{Load, fit};
 use crate::context::{Budget, summary};
-use crate::session::{CompactionMethod, Digest, Kind, LearnedLimits, Limits, Message, Step, StopReason, TurnStatus};
+use crate::session::{CompactionMethod, Kind, LearnedLimits, Limits, Message, Step, StopReason, TurnStatus};
 use crate::{Error, Result};
 
 /// A history many times the window, such as an imported one, is abridged up to these last parts.
@@ -14,7 +14,7 @@ const MAX_SUMMARY_REQUESTS: usize = 12;
 
 /// Why a compaction runs.
 #[derive(Clone, Copy)]
-enum Occasion<'a> {
+pub(super) enum Occasion<'a> {
     /// The next request would not fit. The server has refused it `overflows` times.
     Full {
         overflows: u32,
@@ -22,13 +22,16 @@ enum Occasion<'a> {
     Asked {
         focus: &'a str,
     },
+    /// Claude Code has compacted its own copy, with this summary.
+    Mirrored {
+        summary: &'a str,
+    },
 }
 
 impl Turn<'_> {
     /// Names this model at this server. The address is hashed, since it may hold a password.
     fn limits_key(&self) -> String {
-        let endpoint = self.engine.backend.as_ref().map_or("", |backend| backend.endpoint());
-        format!("{}@{:.8}", self.model, Digest::of(endpoint.as_bytes()).as_str())
+        format!("{}@{:.8}", self.model, self.endpoint.as_str())
     }
 
     fn known_limits(&self) -> Option<Limits> {
@@ -101,7 +104,7 @@ impl Turn<'_> {
     }
 
     /// Appends a compaction, unless the turn is interrupted first.
-    async fn compact(&mut self, occasion: Occasion<'_>) -> Result<Option<CompactionReport>> {
+    pub(super) async fn compact(&mut self, occasion: Occasion<'_>) -> Result<Option<CompactionReport>> {
         let tokens_before = Load::of_context(self.session()).tokens();
         // The cache is lost anyway, so this is the moment to bring the preamble up to date.
         let (settings, mut changes) = (self.settings.clone(), Vec::new());
@@ -111,9 +114,12 @@ impl Turn<'_> {
         let (overflows, focus, is_in_turn) = match occasion {
             Occasion::Full { overflows } => (overflows, "", true),
             Occasion::Asked { focus } => (0, focus, false),
+            Occasion::Mirrored { .. } => (0, "", true),
         };
         let mut draft = Draft::new(self.session(), &preamble, self.budget(), overflows, is_in_turn)?;
-        if !draft.is_small_enough() || !focus.is_empty() {
+        if let Occasion::Mirrored { summary } = occasion {
+            draft.adopt_summary(self.redaction.apply(summary));
+        } else if !draft.is_small_enough() || !focus.is_empty() {
             let steps = draft.take_old_steps(is_in_turn);
             self.summarise(&mut draft, &steps, focus).await?;
         }

@@ -53,6 +53,16 @@ pub struct Config {
     pub redact: bool,
     /// Whether opening a session blocks until another writer is done, rather than failing.
     pub wait: bool,
+    /// Instructions for the model, after those from files.
+    pub append_system_prompt: Option<String>,
+    /// Whether to leave out instruction files, commands and skills, and to start Claude Code with `--bare`.
+    pub bare: bool,
+    /// The `claude` program. `None` takes `CLAUDE_PATH`, or looks on `PATH`.
+    pub claude_bin: Option<PathBuf>,
+    /// Further arguments for it. Those that would break the protocol are refused.
+    pub claude_args: Vec<String>,
+    /// Whether a turn may run offline when no model can be reached, rather than fail.
+    pub allow_offline: bool,
     env: Environment,
 }
 
@@ -76,6 +86,11 @@ impl Config {
             route_limit: 5,
             redact: true,
             wait: false,
+            append_system_prompt: None,
+            bare: false,
+            claude_bin: None,
+            claude_args: Vec::new(),
+            allow_offline: true,
             env: Environment::default(),
         }
     }
@@ -96,7 +111,8 @@ impl Config {
     }
 
     pub(crate) fn locate(&self) -> Result<(Workspace, Store)> {
-        let workspace = Workspace::discover(&self.working_dir, self.env.clone())?;
+        let mut workspace = Workspace::discover(&self.working_dir, self.env.clone())?;
+        workspace.is_bare = self.bare;
         let store = Store::of(&workspace, self.sessions_dir.as_deref());
         Ok((workspace, store))
     }

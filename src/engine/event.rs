@@ -45,6 +45,8 @@ pub enum Event {
     },
     /// A call needs the user's word. The turn waits for it; dropping the request denies the call.
     Permission(PermissionRequest),
+    /// The model asks the user. The turn waits; dropping the request tells it that nobody can answer.
+    Questions(QuestionRequest),
     /// A call was not run.
     Denied(Denial),
     /// A request failed, and will be sent again.
@@ -134,6 +136,35 @@ impl PermissionRequest {
     fn reply(self, answer: Answer) {
         // The turn may have been interrupted meanwhile.
         let _ = self.answer.send(answer);
+    }
+}
+
+/// Questions from the model, which are answered together.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct QuestionRequest {
+    /// The questions, in order.
+    pub questions: Vec<Question>,
+    pub(crate) answers: oneshot::Sender<Vec<Vec<String>>>,
+}
+
+/// A question with suggested answers.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Question {
+    /// What the model asks.
+    pub text: String,
+    /// The label and the description of each suggestion.
+    pub options: Vec<(String, String)>,
+    /// Whether more than one can be chosen.
+    pub allows_several: bool,
+}
+
+impl QuestionRequest {
+    /// Answers each question with the chosen labels, or with the user's own words.
+    pub fn answer(self, answers: Vec<Vec<String>>) {
+        // The turn may have been interrupted meanwhile.
+        let _ = self.answers.send(answers);
     }
 }
 

@@ -5,7 +5,11 @@ mod calls;
 mod commands;
 mod compact;
 mod config;
+mod delegate;
+mod doctor;
 mod event;
+mod history;
+mod marks;
 mod relay;
 mod turn;
 
@@ -13,12 +17,16 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 pub use config::Config;
-pub use event::{CompactionReport, Denial, Event, ModelMessage, PermissionRequest, TurnResult, TurnStart};
+pub use doctor::{Check, Finding};
+pub use event::{
+    CompactionReport, Denial, Event, ModelMessage, PermissionRequest, Question, QuestionRequest, TurnResult, TurnStart,
+};
+pub use history::History;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use self::turn::Turn;
-use crate::backend::{Api, Backend};
+use crate::backend::{Api, Backend, ClaudeCli};
 use crate::output::{Redaction, one_line};
 use crate::route::{Catalogue, RouteMatch};
 use crate::session::{BackendKind, Image, SessionId};
@@ -37,9 +45,10 @@ const MAX_TITLE_BYTES: usize = 500;
 pub struct QueryEnginePort {
     config: Config,
     workspace: Workspace,
-    writer: Writer,
-    /// Set up by the first turn; stays `None` offline.
+    /// Set up by the first turn; stays `None` offline. Before the writer, so that a backend's
+    /// process has ended by the time the lock is free.
     backend: Option<Box<dyn Backend>>,
+    writer: Writer,
     interrupter: Interrupter,
 }
 
@@ -178,7 +187,7 @@ impl QueryEnginePort {
         mut on_event: impl FnMut(Event) + Send,
     ) -> Result<TurnResult> {
         let prompt = prompt.into();
-        let outcome = async { Turn::new(self, &mut on_event)?.run(prompt).await }.await;
+        let outcome = async { Turn::new(self, &mut on_event).await?.run(prompt).await }.await;
         self.interrupter.reset();
         outcome
     }
@@ -187,7 +196,7 @@ impl QueryEnginePort {
     ///
     /// Turns do this by themselves before every request; calling it only moves the work earlier.
     pub async fn compact_messages_if_needed(&mut self) -> Result<Option<CompactionReport>> {
-        let outcome = async { Turn::new(self, &mut drop)?.compact_between_turns().await }.await;
+        let outcome = async { Turn::new(self, &mut drop).await?.compact_between_turns().await }.await;
         self.interrupter.reset();
         outcome
     }
@@ -227,15 +236,35 @@ impl QueryEnginePort {
         if now == *known { Ok(()) } else { self.writer.record(Change::Checkout(now)) }
     }
 
-    fn connect(&mut self) -> Result<()> {
-        let env = &self.workspace.env;
-        let available = || if Api::has_credentials(env) { BackendKind::Api } else { BackendKind::Offline };
-        if self.backend.is_none() {
-            self.backend = match self.config.backend.unwrap_or_else(available) {
-                BackendKind::Api => Some(Box::new(Api::new(env, self.config.max_retries)?)),
-                BackendKind::Offline => None,
-            };
+    async fn connect(&mut self) -> Result<()> {
+        if self.backend.is_some() {
+            return Ok(());
         }
+        let (config, env) = (&self.config, &self.workspace.env);
+        let claude =
+            || ClaudeCli::new(&self.workspace, config.claude_bin.as_deref(), &config.claude_args, config.max_retries);
+        self.backend = match config.backend {
+            Some(BackendKind::Offline) => None,
+            Some(BackendKind::Cli) => Some(Box::new(claude()?)),
+            Some(BackendKind::Api) => Some(Box::new(Api::new(env, config.max_retries)?)),
+            None if Api::has_credentials(env) => Some(Box::new(Api::new(env, config.max_retries)?)),
+            None => {
+                // Asking takes a third of a second. A session that ran there finds out by running.
+                let has_run_there = self.writer.session().head.metadata.settings.native_session.is_some();
+                let signed_in = async {
+                    let claude = claude()?;
+                    if has_run_there { Ok(claude) } else { claude.ensure_signed_in().await.map(|_| claude) }
+                };
+                match signed_in.await {
+                    Ok(claude) => Some(Box::new(claude)),
+                    Err(Error::NoCredentials(_)) if config.allow_offline => None,
+                    Err(Error::NoCredentials(cause)) => {
+                        return Err(Error::NoCredentials(format!("there is no API key, and {cause}")));
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+        };
         Ok(())
     }
 }

@@ -10,7 +10,7 @@ pub(super) struct Relay<'a> {
     writer: &'a mut Writer,
     emit: &'a mut (dyn FnMut(Event) + Send),
     /// How much of the text that was shown the running attempt has produced.
-    position: usize,
+    pub position: usize,
     /// What the running attempt is billed for so far.
     pub usage: Usage,
 }
@@ -63,6 +63,7 @@ impl Host for Relay<'_> {
             Progress::Started(usage) => self.usage = usage,
             Progress::Text(text) => self.text(text)?,
             Progress::Thinking(text) => (self.emit)(Event::Thinking(text.to_owned())),
+            Progress::Restarted => self.position = 0,
             Progress::Retrying { attempt, delay, cause } => {
                 self.position = 0;
                 (self.emit)(Event::Retrying { attempt, delay, cause: cause.to_owned() });

@@ -11,8 +11,8 @@ use crate::context::{Budget, Request, compaction};
 use crate::output::Redaction;
 use crate::route::{Action, Catalogue, Entry, expand};
 use crate::session::{
-    BackendKind, Block, Cost, Kind, Message, Note, PromptInfo, ReplyInfo, Session, Settings, StopReason, Topic,
-    TurnStatus, Usage, Withheld,
+    BackendKind, Block, Cost, Digest, Kind, Message, Note, PromptInfo, ReplyInfo, Session, Settings, StopReason,
+    ToolUse, Topic, TurnStatus, Usage, Withheld,
 };
 use crate::store::Change;
 use crate::tools::SPECS;
@@ -21,7 +21,7 @@ use crate::{Error, Result};
 /// How often one request is compacted further because the server still finds it too long.
 const MAX_OVERFLOWS: u32 = 4;
 const OFFLINE_NOTICE: &str = "No model was called: this is the offline backend. The prompt is stored, and Claude will see it \
-    in the next turn that has a model. To get one, set ANTHROPIC_API_KEY.";
+    in the next turn that has a model. To get one, set ANTHROPIC_API_KEY, or install Claude Code and sign in.";
 
 pub(super) struct Turn<'a> {
     pub engine: &'a mut QueryEnginePort,
@@ -29,6 +29,7 @@ pub(super) struct Turn<'a> {
     pub cancel: CancellationToken,
     pub redaction: Redaction,
     pub model: String,
+    pub endpoint: Digest,
     pub result: TurnResult,
     /// Changes to the session's settings, stored with the prompt or when they are learned.
     pub settings: Settings,
@@ -37,9 +38,9 @@ pub(super) struct Turn<'a> {
 }
 
 impl<'a> Turn<'a> {
-    pub(super) fn new(engine: &'a mut QueryEnginePort, emit: &'a mut (dyn FnMut(Event) + Send)) -> Result<Self> {
+    pub(super) async fn new(engine: &'a mut QueryEnginePort, emit: &'a mut (dyn FnMut(Event) + Send)) -> Result<Self> {
         let started = Instant::now();
-        engine.connect()?;
+        engine.connect().await?;
         // The future of an earlier turn may have been dropped.
         engine.writer.settle()?;
         let session = engine.writer.session();
@@ -58,9 +59,11 @@ impl<'a> Turn<'a> {
             session_cost: Cost::default(),
             duration: started.elapsed(),
         };
+        let endpoint = Digest::of(engine.backend.as_ref().map_or("", |backend| backend.endpoint()).as_bytes());
         let (cancel, redaction) = (engine.interrupter.token(), Redaction::new(engine.config.redact));
         Ok(Self {
             model: models::resolve(model).to_owned(),
+            endpoint,
             engine,
             emit,
             cancel,
@@ -222,8 +225,10 @@ impl<'a> Turn<'a> {
     }
 
     async fn answer(&mut self) -> Result<TurnStatus> {
-        if self.engine.backend.is_some() {
-            return self.converse().await;
+        match self.engine.backend.as_mut().map(|backend| backend.as_agent().is_some()) {
+            Some(true) => return self.delegate().await,
+            Some(false) => return self.converse().await,
+            None => {}
         }
         let notes = match self.session().messages.last().map(|message| &message.kind) {
             Some(Kind::Prompt(prompt)) => prompt.notes.as_slice(),
@@ -352,10 +357,14 @@ impl<'a> Turn<'a> {
     pub(super) fn spend(&mut self, usage: Usage, cost_usd: Cost) -> Result<()> {
         self.result.usage += usage;
         self.result.cost += cost_usd;
-        if usage == Usage::default() { Ok(()) } else { self.engine.writer.record(Change::Spent { usage, cost_usd }) }
+        if (usage, cost_usd) == Default::default() {
+            Ok(())
+        } else {
+            self.engine.writer.record(Change::Spent { usage, cost_usd })
+        }
     }
 
-    fn store_reply(&mut self, reply: Reply) -> Result<Vec<crate::session::ToolUse>> {
+    pub(super) fn store_reply(&mut self, reply: Reply) -> Result<Vec<ToolUse>> {
         self.result.usage += reply.info.usage;
         self.result.cost += reply.info.cost_usd;
         let text = reply.text();

@@ -2,9 +2,12 @@
 
 mod cap;
 mod redact;
+mod surrogates;
 
 pub(crate) use cap::{HeadAndTail, cap, one_line};
 pub(crate) use redact::{Redaction, Redactor, contains_secret, placeholder_count};
+
+pub(crate) use surrogates::mend_surrogates;
 
 use std::borrow::Cow;
 

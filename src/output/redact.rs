@@ -8,6 +8,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use regex::{Captures, Regex};
+use serde_json::Value;
+
+use crate::session::{Block, Content};
 
 const PRIVATE_KEY: &str = "private-key";
 
@@ -87,6 +90,32 @@ impl Redaction {
 
     pub(crate) fn apply(&self, text: &str) -> String {
         self.stream().lines(text).into_owned()
+    }
+
+    /// Redacts every string in a JSON value.
+    pub(crate) fn apply_within(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.apply(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.apply_within(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.apply_within(field)),
+            _ => {}
+        }
+    }
+
+    /// Redacts blocks that another program made. Their thinking is never replayed, so it may change.
+    pub(crate) fn apply_to_blocks(&self, blocks: &mut [Block]) {
+        for block in blocks {
+            match block {
+                Block::Text { text } | Block::Thinking { thinking: text, .. } => *text = self.apply(text),
+                Block::ToolUse(call) => call.input.values_mut().for_each(|value| self.apply_within(value)),
+                Block::ToolResult(result) => match &mut result.content {
+                    Content::Text(text) => *text = self.apply(text),
+                    Content::Blocks(blocks) => self.apply_to_blocks(blocks),
+                },
+                Block::Other(fields) => fields.values_mut().for_each(|value| self.apply_within(value)),
+                Block::Image(_) | Block::RedactedThinking { .. } => {}
+            }
+        }
     }
 
     /// Takes an excerpt of a text that was redacted whole, since a key's lines are only known by

@@ -17,7 +17,7 @@ pub(super) fn entries(workspace: &Workspace, warnings: &mut Vec<String>) -> Vec<
     let of_user = workspace.env.claude_dir().map(|folder| (folder, None));
     let of_project = (workspace.root().join(".claude"), Some(workspace.root()));
     let mut entries = Vec::new();
-    for (folder, boundary) in of_user.into_iter().chain([of_project]) {
+    for (folder, boundary) in of_user.into_iter().chain([of_project]).filter(|_| !workspace.is_bare) {
         for (name, path) in commands_in(&folder.join("commands")).chain(skills_in(&folder.join("skills"))) {
             match read_text(&path, boundary) {
                 Ok(text) => entries.push(entry(&name, &text, path)),

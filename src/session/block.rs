@@ -101,6 +101,15 @@ impl Content {
     }
 }
 
+impl From<Content> for Vec<Block> {
+    fn from(content: Content) -> Self {
+        match content {
+            Content::Text(text) => vec![Block::Text { text }],
+            Content::Blocks(blocks) => blocks,
+        }
+    }
+}
+
 impl Default for Content {
     fn default() -> Self {
         Self::Text(String::new())

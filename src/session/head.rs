@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use super::{Cost, Extra, FORMAT_VERSION, SessionId, Usage};
 
@@ -76,9 +77,31 @@ pub(crate) struct Settings {
     pub learned_limits: BTreeMap<String, LearnedLimits>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub told: Option<Told>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub native_session: Option<NativeSession>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub import: Option<Import>,
     /// The transcript is no longer the one that its thinking was signed over.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub needs_preamble: bool,
+}
+
+/// Claude Code's own copy of a session. It only spares rebuilding the copy, and losing the cache.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct NativeSession {
+    pub id: Uuid,
+    /// Claude Code's name for the last reply in the copy, and that reply's number here.
+    pub last_line: Option<Uuid>,
+    pub last_message: usize,
+    /// Claude Code reports the cost of all the copy's turns together.
+    pub cost_usd: f64,
+}
+
+/// Where an imported session came from.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Import {
+    pub source_id: String,
+    pub messages: usize,
 }
 
 /// What the model was last told of the things that change. A difference becomes a note.
@@ -169,6 +192,8 @@ impl Digest {
 pub enum BackendKind {
     /// The Messages API, with qport's own tools.
     Api,
+    /// The Claude Code program, with its tools and qport's permissions.
+    Cli,
     /// No model: routed local commands only.
     Offline,
 }

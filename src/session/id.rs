@@ -23,6 +23,13 @@ impl SessionId {
         Self("sess_".chars().chain(tail).collect())
     }
 
+    /// The same ID for the same `origin`, so that importing twice finds the first copy.
+    pub(crate) fn derived_from(origin: &str) -> Self {
+        let hash = xxhash_rust::xxh3::xxh3_128(origin.as_bytes());
+        let tail = (0..12).filter_map(|place| char::from_digit((hash / 36_u128.pow(place) % 36) as u32, 36));
+        Self("sess_".chars().chain(tail).collect())
+    }
+
     /// The ID as text.
     pub fn as_str(&self) -> &str {
         &self.0

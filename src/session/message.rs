@@ -183,6 +183,8 @@ pub enum CompactionMethod {
     Summary,
     /// No summary could be had, so the history was abridged without a model.
     Digest,
+    /// Claude Code compacted, and wrote the summary.
+    ClaudeCode,
 }
 
 impl Message {

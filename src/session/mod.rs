@@ -9,7 +9,8 @@ mod usage;
 
 pub(crate) use block::{Block, Content, Extra, ToolResult, ToolUse};
 pub(crate) use head::{
-    ArchiveMark, Checkout, Digest, FileMark, Head, LearnedLimits, Limits, Metadata, Settings, Told, WorkspaceContext,
+    ArchiveMark, Checkout, Digest, FileMark, Head, Import, LearnedLimits, Limits, Metadata, NativeSession, Settings,
+    Told, WorkspaceContext,
 };
 pub use head::{BackendKind, TurnStatus};
 pub use id::SessionId;
@@ -19,6 +20,7 @@ pub(crate) use message::{
     Compaction, Kind, Message, Note, Preamble, PromptInfo, ReplyInfo, Role, Step, StopReason, ToolDefinition, Topic,
     Withheld,
 };
+pub(crate) use usage::UsageUpdate;
 pub use usage::{Cost, Usage};
 
 /// The version of the session format that this release writes.

@@ -26,6 +26,18 @@ impl Usage {
         self.input_tokens.saturating_add(self.cache_creation_input_tokens).saturating_add(self.cache_read_input_tokens)
     }
 
+    /// What is left of these counts once `part` is taken away.
+    pub(crate) fn less(self, part: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.saturating_sub(part.input_tokens),
+            output_tokens: self.output_tokens.saturating_sub(part.output_tokens),
+            cache_creation_input_tokens: self
+                .cache_creation_input_tokens
+                .saturating_sub(part.cache_creation_input_tokens),
+            cache_read_input_tokens: self.cache_read_input_tokens.saturating_sub(part.cache_read_input_tokens),
+        }
+    }
+
     /// All four counts together.
     pub fn total_tokens(&self) -> u64 {
         self.prompt_tokens().saturating_add(self.output_tokens)
@@ -78,6 +90,28 @@ impl fmt::Display for Cost {
         match self.0 {
             Some(usd) => write!(f, "${usd:.4}"),
             None => f.write_str("unknown"),
+        }
+    }
+}
+
+/// Usage as the API reports it. Counts are cumulative: those that are present replace the earlier ones.
+#[derive(Debug, Clone, Copy, Default, Deserialize)]
+pub(crate) struct UsageUpdate {
+    input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+    cache_creation_input_tokens: Option<u64>,
+    cache_read_input_tokens: Option<u64>,
+}
+
+impl UsageUpdate {
+    pub(crate) fn over(self, earlier: Usage) -> Usage {
+        Usage {
+            input_tokens: self.input_tokens.unwrap_or(earlier.input_tokens),
+            output_tokens: self.output_tokens.unwrap_or(earlier.output_tokens),
+            cache_creation_input_tokens: self
+                .cache_creation_input_tokens
+                .unwrap_or(earlier.cache_creation_input_tokens),
+            cache_read_input_tokens: self.cache_read_input_tokens.unwrap_or(earlier.cache_read_input_tokens),
         }
     }
 }

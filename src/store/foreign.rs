@@ -28,31 +28,9 @@ pub(super) fn text_of(bytes: Vec<u8>, warnings: &mut Vec<String>) -> Result<Stri
     String::from_utf8(without_lone_surrogates(text, warnings)).map_err(|error| error.to_string())
 }
 
-/// Turns each `\ud83d` that lacks its other half into `\ufffd`, which has the same length.
 pub(super) fn without_lone_surrogates(mut json: Vec<u8>, warnings: &mut Vec<String>) -> Vec<u8> {
-    const ESCAPE_LEN: usize = 6;
-    let unit_at = |at: usize| {
-        let digits = json.get(at..at + ESCAPE_LEN)?.strip_prefix(b"\\u")?;
-        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
-    };
-    let (mut lone, mut resume_at) = (Vec::new(), 0);
-    for at in memchr::memmem::find_iter(&json, b"\\u") {
-        let is_escaped = || json[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
-        match (unit_at(at), unit_at(at + ESCAPE_LEN)) {
-            _ if at < resume_at || is_escaped() => {}
-            (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => resume_at = at + 2 * ESCAPE_LEN,
-            (Some(0xD800..=0xDFFF), _) => lone.push(at),
-            _ => {}
-        }
-    }
-    for at in &lone {
-        json[*at..at + ESCAPE_LEN].copy_from_slice(b"\\ufffd");
-    }
-    if !lone.is_empty() {
-        warnings.push(format!(
-            "{} half of a character became U+FFFD",
-            if lone.len() == 1 { "one" } else { "more than one" }
-        ));
+    if let count @ 1.. = crate::output::mend_surrogates(&mut json) {
+        warnings.push(format!("half a character became U+FFFD, {count} in all"));
     }
     json
 }

@@ -35,6 +35,15 @@ impl Writer {
         Self { store, document, journal: None, is_unfolded: false, lock: None }
     }
 
+    /// Stores a whole session at once, with the times in its head. It must not exist yet.
+    pub(crate) fn store_new(store: Store, head: Head, messages: Vec<Message>) -> Result<()> {
+        let lock = Some(store.lock(&head.session_id, false)?);
+        let mut document = Document::new(head);
+        messages.into_iter().for_each(|message| document.push(message));
+        document.session.head.metadata.last_status = None;
+        Self { store, document, journal: None, is_unfolded: false, lock }.fold().map(drop)
+    }
+
     /// Takes over a stored session, and finishes what a crash left undone.
     pub(crate) fn open(store: Store, id: &SessionId, wait: bool) -> Result<Self> {
         if store.path(id).symlink_metadata().is_err() {

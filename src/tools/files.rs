@@ -14,7 +14,7 @@ use crate::store::DEFAULT_DIRECTORY;
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
-pub(super) const PLACEHOLDER_REFUSAL: &str = "Refused: a REDACTED placeholder only stands for a secret that you cannot \
+pub(crate) const PLACEHOLDER_REFUSAL: &str = "Refused: a REDACTED placeholder only stands for a secret that you cannot \
     see, and must not take its place. Change the text around it with Edit, or leave this to the user.";
 
 pub(super) fn working_folder() -> PathBuf {

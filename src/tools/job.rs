@@ -13,7 +13,9 @@ use tokio::process::{ChildStdin, ChildStdout};
 
 use crate::workspace::Workspace;
 
-const SUPERVISOR: &str = include_str!("supervisor.sh");
+const SUPERVISOR: &str = concat!(include_str!("watchdog.sh"), include_str!("supervisor.sh"));
+const GUARD: &str =
+    concat!(include_str!("watchdog.sh"), r#"trap '' HUP INT TERM; read -r _; kill_tree "$1"; kill -KILL "-$1""#);
 const WATCHDOG_PATIENCE: Duration = Duration::from_millis(500);
 
 pub(super) struct Job {
@@ -48,5 +50,17 @@ impl Job {
             // The command has done away with its watchdog.
             let _ = self.child.start_kill();
         }
+    }
+}
+
+/// A watchdog for a process group whose standard input is in use. Dropping it kills the group.
+#[derive(Debug)]
+pub(crate) struct Guard(#[expect(dead_code, reason = "it holds the lifeline open")] tokio::process::Child);
+
+impl Guard {
+    pub(crate) fn over(leader: u32) -> io::Result<Self> {
+        let mut watchdog = tokio::process::Command::new("/bin/sh");
+        watchdog.args(["-c", GUARD, "qport", &leader.to_string()]).env_clear().process_group(0);
+        watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
     }
 }

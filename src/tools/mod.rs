@@ -11,13 +11,15 @@ mod read;
 mod recall;
 mod write;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use files::PLACEHOLDER_REFUSAL;
+pub(crate) use job::Guard;
 pub(crate) use permission::{Access, Policy, Verdict};
 pub use permission::{PermissionMode, Rule};
 pub(crate) use recall::handle;
@@ -150,7 +152,7 @@ impl Call {
             (Self::Edit(input), _) => input.preview(context),
             (_, Access::Run(command)) => command.to_owned(),
             (_, Access::Read(path) | Access::Write(path)) => context.workspace.resolve(path).display().to_string(),
-            (_, Access::Session) => String::new(),
+            (_, Access::Session | Access::Unknown) => String::new(),
         }
     }
 
@@ -172,9 +174,45 @@ impl Call {
     }
 }
 
+/// What a call to one of Claude Code's tools would do.
+pub(crate) fn foreign_access(call: &ToolUse) -> Access<'_> {
+    /// These act on the conversation alone; what a subagent does is judged call by call.
+    const HARMLESS: [&str; 14] = [
+        "Agent",
+        "EnterPlanMode",
+        "ListAgents",
+        "ReportFindings",
+        "Skill",
+        "Task",
+        "TaskCreate",
+        "TaskGet",
+        "TaskList",
+        "TaskOutput",
+        "TaskStop",
+        "TaskUpdate",
+        "TodoWrite",
+        "ToolSearch",
+    ];
+    let text = |key: &str| call.input.get(key).and_then(Value::as_str);
+    let path = |key| text(key).map(Path::new);
+    let access = match call.name.as_str() {
+        "Bash" => text("command").map(Access::Run),
+        "Read" => path("file_path").map(Access::Read),
+        "Write" | "Edit" | "MultiEdit" => path("file_path").map(Access::Write),
+        "NotebookEdit" => path("notebook_path").map(Access::Write),
+        // There a pattern can name a folder of its own.
+        "Glob" if text("pattern").is_some_and(|pattern| pattern.starts_with(['/', '~']) || pattern.contains("..")) => {
+            path("pattern").map(Access::Read)
+        }
+        "Glob" | "Grep" => Some(Access::Read(path("path").unwrap_or(Path::new(".")))),
+        name => HARMLESS.contains(&name).then_some(Access::Session),
+    };
+    access.unwrap_or(Access::Unknown)
+}
+
 /// A call on one line, such as `Bash(cargo test)`.
 pub(crate) fn describe(call: &ToolUse) -> String {
-    const TELLING: [&str; 6] = ["command", "file_path", "pattern", "query", "handle", "description"];
+    const TELLING: [&str; 7] = ["command", "file_path", "pattern", "query", "url", "handle", "description"];
     let argument = TELLING.iter().find_map(|key| call.input.get(*key)?.as_str().map(str::to_owned));
     let argument = argument.unwrap_or_else(|| Value::Object(call.input.clone()).to_string());
     format!("{}({})", call.name, one_line(&argument, 160))

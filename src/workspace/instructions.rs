@@ -19,7 +19,7 @@ impl Workspace {
         let of_project = folders.iter().flat_map(|dir| NAMES.map(|name| (dir.join(name), Some(self.root()))));
 
         let mut found: Vec<(PathBuf, String)> = Vec::new();
-        for (path, boundary) in of_user.into_iter().chain(of_project) {
+        for (path, boundary) in of_user.into_iter().chain(of_project).filter(|_| !self.is_bare) {
             match read_text(&path, boundary) {
                 // One file is often a link to, or a copy of, another.
                 Ok(text) if text.is_empty() || found.iter().any(|(_, earlier)| *earlier == text) => {}

@@ -40,6 +40,8 @@ pub(crate) struct Workspace {
     cwd: PathBuf,
     repository: Option<Repository>,
     pub env: Environment,
+    /// Whether the files that customise a session are to be ignored.
+    pub is_bare: bool,
 }
 
 /// How a work tree belongs to its repository.
@@ -71,14 +73,14 @@ impl Workspace {
         }
         let is_top = |dir: &&Path| dir.join(".git").is_file() || dir.join(".git/HEAD").exists();
         let Some(root) = cwd.ancestors().find(is_top).map(Path::to_owned) else {
-            return Ok(Self { root: cwd.clone(), cwd, repository: None, env });
+            return Ok(Self { root: cwd.clone(), cwd, repository: None, env, is_bare: false });
         };
         let dirs = libgit::git_dirs(&root).or_else(|| GitProgram::new(&root, &env).git_dirs().ok());
         let repository = match dirs {
             Some((git_dir, common_dir)) => Repository::of(&root, &git_dir, &common_dir),
             None => Repository { main: root.clone(), worktree: None },
         };
-        Ok(Self { root, cwd, repository: Some(repository), env })
+        Ok(Self { root, cwd, repository: Some(repository), env, is_bare: false })
     }
 
     pub(crate) fn root(&self) -> &Path {

@@ -58,7 +58,8 @@ fn headers(env: &Environment) -> Result<HeaderMap> {
     };
     let mut headers = HeaderMap::new();
     headers.insert("anthropic-version", HeaderValue::from_static(VERSION));
-    let (variable, credential) = credential(env).ok_or(Error::NoCredentials)?;
+    let (variable, credential) =
+        credential(env).ok_or_else(|| Error::NoCredentials("the api backend has no credentials".to_owned()))?;
     headers.insert(AUTHORIZATION, secret(variable, &format!("Bearer {credential}"))?);
 
     const CUSTOM: &str = "ANTHROPIC_CUSTOM_HEADERS";

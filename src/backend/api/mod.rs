@@ -36,6 +36,11 @@ impl Api {
         Ok(Self { client: client::build(env, &base)?, base, max_retries })
     }
 
+    /// Which variable holds the credential, and where it would go.
+    pub(crate) fn describe(&self, env: &Environment) -> String {
+        format!("{} for {}", client::credential(env).unwrap_or_default().0, self.base.origin().ascii_serialization())
+    }
+
     fn url(&self, segments: &[&str]) -> Url {
         let mut url = self.base.clone();
         if let Ok(mut path) = url.path_segments_mut() {

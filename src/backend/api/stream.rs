@@ -11,7 +11,7 @@ use sse_stream::SseByteStream;
 use super::failure::{ApiError, Attempt};
 use crate::Error;
 use crate::backend::{Host, Progress, Reply, models};
-use crate::session::{BackendKind, Block, Extra, StopReason, Usage};
+use crate::session::{BackendKind, Block, Extra, StopReason, UsageUpdate};
 
 /// Far beyond any `max_tokens`, framing included.
 const MAX_STREAM_BYTES: usize = 256 << 20;
@@ -77,28 +77,6 @@ enum Delta {
     Input { partial_json: String },
     #[serde(other)]
     Other,
-}
-
-/// Counts are cumulative: those that are present replace the earlier ones.
-#[derive(Deserialize)]
-struct UsageUpdate {
-    input_tokens: Option<u64>,
-    output_tokens: Option<u64>,
-    cache_creation_input_tokens: Option<u64>,
-    cache_read_input_tokens: Option<u64>,
-}
-
-impl UsageUpdate {
-    fn over(self, earlier: Usage) -> Usage {
-        Usage {
-            input_tokens: self.input_tokens.unwrap_or(earlier.input_tokens),
-            output_tokens: self.output_tokens.unwrap_or(earlier.output_tokens),
-            cache_creation_input_tokens: self
-                .cache_creation_input_tokens
-                .unwrap_or(earlier.cache_creation_input_tokens),
-            cache_read_input_tokens: self.cache_read_input_tokens.unwrap_or(earlier.cache_read_input_tokens),
-        }
-    }
 }
 
 /// A block that is still arriving. Its type may be one that qport does not know.

@@ -36,7 +36,7 @@ impl Args {
                 let (updated, count) = (terminal::local_time(session.updated_at), session.message_count.to_string());
                 [format!("{}{mark}", session.session_id), session.title, updated, count, session.status.to_string()]
             });
-            terminal::print_table(["ID", "Title", "Updated", "Msgs", "Status"], 1, rows)?;
+            terminal::print_table(["ID", "Title", "Updated", "Msgs", "Status"], &[1], rows)?;
         }
         Ok(Exit::Done)
     }

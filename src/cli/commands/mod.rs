@@ -2,9 +2,13 @@
 
 mod bootstrap;
 mod delete_session;
+mod doctor;
+mod export_session;
 mod flush_transcript;
+mod import_session;
 mod list_sessions;
 mod load_session;
+pub(super) mod print;
 mod repair_session;
 mod restore_session;
 mod route;
@@ -27,6 +31,12 @@ pub(super) enum Command {
     Send(send::Args),
     /// Show which commands and tools a prompt matches, and why
     Route(route::Args),
+    /// Import sessions from Claude Code
+    ImportSession(import_session::Args),
+    /// Write a session in another format
+    ExportSession(export_session::Args),
+    /// Check the store, git, credentials and backends
+    Doctor(doctor::Args),
     /// Salvage a damaged session, keeping the original
     RepairSession(repair_session::Args),
     /// Move a session to the trash
@@ -44,6 +54,9 @@ impl Command {
             Self::ListSessions(args) => args.run(global),
             Self::Send(args) => args.run(global),
             Self::Route(args) => args.run(global),
+            Self::ImportSession(args) => args.run(global),
+            Self::ExportSession(args) => args.run(global),
+            Self::Doctor(args) => args.run(global),
             Self::RepairSession(args) => args.run(global),
             Self::DeleteSession(args) => args.run(global),
             Self::RestoreSession(args) => args.run(global),

@@ -37,7 +37,7 @@ impl Args {
                     found.description,
                 ]
             });
-            terminal::print_table(["Kind", "Name", "Score", "Matched", "What it does"], 4, rows)?;
+            terminal::print_table(["Kind", "Name", "Score", "Matched", "What it does"], &[4], rows)?;
         }
         Ok(Exit::Done)
     }

@@ -8,7 +8,7 @@ use qport::{
     TurnStatus, Usage,
 };
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::cli::failure::Failure;
 use crate::cli::terminal;
@@ -129,12 +129,31 @@ pub(super) struct Stream {
     cwd: PathBuf,
     permission_mode: PermissionMode,
     session_id: Option<SessionId>,
+    /// The lines so far, if they are to be printed as one array.
+    collected: Option<Vec<Value>>,
 }
 
 impl Stream {
     pub(super) fn new(has_partial_messages: bool, config: &Config) -> Self {
         let cwd = config.working_dir.canonicalize().unwrap_or_default();
-        Self { has_partial_messages, cwd, permission_mode: config.permission_mode, session_id: None }
+        Self { has_partial_messages, cwd, permission_mode: config.permission_mode, session_id: None, collected: None }
+    }
+
+    pub(super) fn collecting(self) -> Self {
+        Self { collected: Some(Vec::new()), ..self }
+    }
+
+    fn print(&mut self, line: Value) -> io::Result<()> {
+        match &mut self.collected {
+            Some(lines) => lines.push(line),
+            None => terminal::print_json(&line)?,
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(mut self, result: &Result<'_>) -> io::Result<()> {
+        self.print(json!(result))?;
+        self.collected.map_or(Ok(()), |lines| terminal::print_json(&lines))
     }
 
     pub(super) fn event(&mut self, event: &Event) -> io::Result<()> {
@@ -173,6 +192,9 @@ impl Stream {
         let mut line = json!(line);
         line["session_id"] = json!(self.session_id);
         line["parent_tool_use_id"] = json!(null);
-        terminal::print_json(&line)
+        if line["type"] == "assistant" {
+            line["message"]["type"] = json!("message");
+        }
+        self.print(line)
     }
 }

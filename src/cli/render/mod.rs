@@ -3,6 +3,7 @@
 mod answer;
 mod json;
 mod progress;
+mod questions;
 
 use std::io;
 
@@ -12,11 +13,21 @@ use self::answer::Answer;
 use self::json::Stream;
 use self::progress::Progress;
 use super::failure::Failure;
-use super::settings::OutputFormat;
+use super::settings::{Global, OutputFormat, TurnFlags};
 use super::terminal;
+
+/// Whose habits the output follows.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Style {
+    /// The answer streams, and a report follows it.
+    Report,
+    /// As `claude -p`: the final answer alone.
+    Print { is_verbose: bool },
+}
 
 enum Output {
     Text(Answer),
+    FinalAnswer,
     Json,
     Stream(Stream),
 }
@@ -28,11 +39,14 @@ pub(super) struct Renderer {
 }
 
 impl Renderer {
-    pub(super) fn new(format: OutputFormat, has_partial_messages: bool, config: &Config) -> Self {
-        let output = match format {
-            OutputFormat::Text => Output::Text(Answer::new()),
-            OutputFormat::Json => Output::Json,
-            OutputFormat::StreamJson => Output::Stream(Stream::new(has_partial_messages, config)),
+    pub(super) fn new(flags: &TurnFlags, global: &Global, config: &Config, style: Style) -> Self {
+        let stream = || Stream::new(flags.include_partial_messages, config);
+        let output = match (flags.format(global), style) {
+            (OutputFormat::Text, Style::Report) => Output::Text(Answer::new()),
+            (OutputFormat::Text, Style::Print { .. }) => Output::FinalAnswer,
+            (OutputFormat::Json, Style::Print { is_verbose: true }) => Output::Stream(stream().collecting()),
+            (OutputFormat::Json, _) => Output::Json,
+            (OutputFormat::StreamJson, _) => Output::Stream(stream()),
         };
         Self { output, progress: Progress::new(), result: None }
     }
@@ -48,7 +62,7 @@ impl Renderer {
                 self.progress.pause();
                 return answer.push(text);
             }
-            (Output::Text(_), Event::Thinking(_)) | (Output::Json, _) => {}
+            (Output::Text(_), Event::Thinking(_)) | (Output::Json | Output::FinalAnswer, _) => {}
             // On a shared terminal, progress must not land in the middle of the answer's line.
             (Output::Text(answer), Event::Retrying { .. }) => answer.make_room()?,
             (Output::Text(answer), _) => answer.end_paragraph()?,
@@ -75,7 +89,10 @@ impl Renderer {
                 answer.finish()?;
                 terminal::print_fields(&report(&result))
             }
-            Output::Json | Output::Stream(_) => terminal::print_json(&json::Result::new(&result, failure)),
+            Output::FinalAnswer if result.text.is_empty() => Ok(()),
+            Output::FinalAnswer => terminal::print(&result.text),
+            Output::Json => terminal::print_json(&json::Result::new(&result, failure)),
+            Output::Stream(stream) => stream.finish(&json::Result::new(&result, failure)),
         }
     }
 }

@@ -1,13 +1,14 @@
 //! What stderr shows during a turn: a spinner, a line for each call, warnings and questions.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
-use qport::{CompactionMethod, CompactionReport, Denial, Event, PermissionRequest, Rule};
+use qport::{CompactionMethod, CompactionReport, Denial, Event};
 
-use crate::cli::terminal::{self, counted, inert, inert_line};
+use super::questions::{self, joined};
+use crate::cli::terminal::{self, counted, inert_line};
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -52,7 +53,8 @@ impl Progress {
         self.pause();
         match event {
             Event::Finished(_) => return,
-            Event::Permission(request) => return self.ask(request),
+            Event::Permission(request) => return questions::ask_permission(request),
+            Event::Questions(request) => return questions::ask_questions(request),
             Event::ToolFinished { summary, is_error, .. } => {
                 let mark = if is_error { style("✗").red() } else { style("✓").green() };
                 terminal::tell(format_args!(
@@ -81,40 +83,6 @@ impl Progress {
             self.spin("Working");
         }
     }
-
-    /// Asks on a thread of its own, so that Ctrl-C still ends the turn. Without a terminal the
-    /// request is dropped, which denies it.
-    fn ask(&self, request: PermissionRequest) {
-        if !self.is_terminal || !io::stdin().is_terminal() {
-            return;
-        }
-        terminal::tell(style(format!("{} needs your permission:", inert_line(&request.tool))).bold().for_stderr());
-        let is_diff = request.preview.starts_with("--- ");
-        // A carriage return is part of a command, though it would not show.
-        for line in inert(&if is_diff { request.preview.clone() } else { request.preview.replace('\r', "␍") }).lines()
-        {
-            let line = match line.chars().next() {
-                Some('+') if is_diff => style(line).green(),
-                Some('-') if is_diff => style(line).red(),
-                _ => style(line),
-            };
-            terminal::tell(format_args!("  {}", line.for_stderr()));
-        }
-        let _ =
-            write!(io::stderr(), "Allow? [y]es, [N]o, [a]lways {} in this run: ", inert_line(&joined(&request.rules)));
-        std::thread::spawn(move || {
-            let answer = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
-            match answer.trim().to_lowercase().as_str() {
-                "y" | "yes" => request.allow(),
-                "a" | "always" => request.allow_always(),
-                _ => request.deny(),
-            }
-        });
-    }
-}
-
-fn joined(rules: &[Rule]) -> String {
-    rules.iter().map(Rule::to_string).collect::<Vec<_>>().join(",")
 }
 
 fn denied(denial: &Denial) {
@@ -133,6 +101,7 @@ fn compacted(report: CompactionReport) -> String {
     let how = match report.method {
         CompactionMethod::Stubs => "old tool output became stubs",
         CompactionMethod::Summary => "the model updated the summary",
+        CompactionMethod::ClaudeCode => "Claude Code wrote a summary",
         _ => "the history was abridged without a model",
     };
     format!("compacted the context from {} to about {} tokens: {how}", report.tokens_before, report.tokens_after)

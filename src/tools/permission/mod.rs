@@ -42,6 +42,8 @@ pub(crate) enum Access<'a> {
     Read(&'a Path),
     Write(&'a Path),
     Run(&'a str),
+    /// Anything: the tool is not one of qport's.
+    Unknown,
 }
 
 impl Access<'_> {
@@ -54,7 +56,7 @@ impl Access<'_> {
         match self {
             Self::Read(_) => Some("Read"),
             Self::Write(_) => Some("Edit"),
-            Self::Session | Self::Run(_) => None,
+            Self::Session | Self::Run(_) | Self::Unknown => None,
         }
     }
 }
@@ -85,6 +87,9 @@ impl Policy {
 
         let (forbidding, missing) = match access {
             Access::Session => (disallowed.next(), Vec::new()),
+            // Its input means nothing here, so any rule against it forbids, and only the whole tool allows.
+            Access::Unknown if allowed.iter().any(|rule| rule.is_whole_tool()) => (disallowed.next(), Vec::new()),
+            Access::Unknown => (disallowed.next(), vec![Rule::for_tool(tool)]),
             Access::Run(command) => {
                 let script = Script::parse(command);
                 (disallowed.find(|rule| rule.may_match(&script)), rules_missing_for(command, &script, &allowed))

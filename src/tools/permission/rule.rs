@@ -90,7 +90,10 @@ impl Rule {
     }
 
     pub(super) fn is_for(&self, tool: &str) -> bool {
+        // `mcp__server` stands for all of that server's tools.
         self.tool == tool
+            || (self.tool.starts_with("mcp__")
+                && tool.strip_prefix(&self.tool).is_some_and(|rest| rest.starts_with("__")))
     }
 
     pub(super) fn is_whole_tool(&self) -> bool {

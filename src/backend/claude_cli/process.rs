@@ -1,0 +1,144 @@
+//! A running Claude Code, as a stream of JSON lines in each direction.
+
+use std::io;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessSession};
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{ChildStdin, ChildStdout, Command};
+use tokio::task::JoinHandle;
+
+use super::protocol::{Line, Request};
+use crate::output::{HeadAndTail, mend_surrogates, one_line};
+use crate::session::Block;
+use crate::tools::Guard;
+use crate::{Error, Result};
+
+const MAX_LINE_BYTES: u64 = 256 << 20;
+const STDERR_BYTES: usize = 1000;
+/// How long it may take to end after its input is closed, and again after SIGTERM.
+const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Debug)]
+pub(super) struct Process {
+    child: Box<dyn ChildWrapper>,
+    stdin: Option<ChildStdin>,
+    stdout: BufReader<ChildStdout>,
+    /// The line that is being read. It is kept here so that a read can be cancelled.
+    line: Vec<u8>,
+    stderr: JoinHandle<String>,
+    requests: u64,
+    /// Whether a prompt awaits its result.
+    is_busy: bool,
+    _guard: Guard,
+}
+
+impl Process {
+    pub(super) fn start(mut command: Command) -> Result<Self> {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let program = command.as_std().get_program().display().to_string();
+        // In a session of its own it does not get the terminal's Ctrl-C, which qport passes on in band.
+        let started = CommandWrap::from(command).wrap(ProcessSession).spawn().and_then(Self::adopt);
+        started.map_err(|error| Error::Backend(format!("cannot start {program}: {error}")))
+    }
+
+    fn adopt(mut child: Box<dyn ChildWrapper>) -> io::Result<Self> {
+        let parts = child.id().zip(child.stdout().take()).zip(child.stderr().take());
+        let ((id, stdout), mut stderr) = parts.ok_or(io::ErrorKind::BrokenPipe)?;
+        let stderr = tokio::spawn(async move {
+            let (mut kept, mut buffer) = (HeadAndTail::new(STDERR_BYTES), [0; 4096]);
+            while let Ok(len @ 1..) = stderr.read(&mut buffer).await {
+                kept.push(&String::from_utf8_lossy(&buffer[..len]));
+            }
+            kept.finish()
+        });
+        let (stdin, stdout) = (child.stdin().take(), BufReader::new(stdout));
+        Ok(Self {
+            child,
+            stdin,
+            stdout,
+            line: Vec::new(),
+            stderr,
+            requests: 0,
+            is_busy: false,
+            _guard: Guard::over(id)?,
+        })
+    }
+
+    /// A process that no longer reads has ended, and reading from it will tell how.
+    async fn send(&mut self, line: Value) {
+        if let Some(stdin) = &mut self.stdin {
+            let _ = stdin.write_all(format!("{line}\n").as_bytes()).await;
+        }
+    }
+
+    pub(super) async fn prompt(&mut self, content: &[Block]) {
+        self.is_busy = true;
+        self.send(json!({"type": "user", "message": {"role": "user", "content": content}})).await;
+    }
+
+    pub(super) async fn request(&mut self, request: &Request<'_>) {
+        self.requests += 1;
+        self.send(
+            json!({"type": "control_request", "request_id": format!("qport_{}", self.requests), "request": request}),
+        )
+        .await;
+    }
+
+    /// Answers one of its control requests; `None` declines it.
+    pub(super) async fn answer(&mut self, request_id: &str, answer: Option<Value>) {
+        let response = match answer {
+            Some(answer) => json!({"subtype": "success", "request_id": request_id, "response": answer}),
+            None => {
+                json!({"subtype": "error", "request_id": request_id, "error": "qport does not support this request"})
+            }
+        };
+        self.send(json!({"type": "control_response", "response": response})).await;
+    }
+
+    /// The next line, `Some(None)` for one that cannot be understood, or `None` at the end.
+    pub(super) async fn next_line(&mut self) -> Option<Option<Line>> {
+        (&mut self.stdout).take(MAX_LINE_BYTES).read_until(b'\n', &mut self.line).await.ok()?;
+        let mut line = Some(std::mem::take(&mut self.line)).filter(|line| !line.is_empty())?;
+        mend_surrogates(&mut line);
+        let line = if line.trim_ascii().is_empty() { Some(Line::Ignored) } else { serde_json::from_slice(&line).ok() };
+        self.is_busy &= !matches!(line, Some(Line::Result(_)));
+        Some(line)
+    }
+
+    /// Why the output ended before a result.
+    pub(super) async fn early_exit(&mut self) -> Error {
+        let status = tokio::time::timeout(EXIT_PATIENCE, self.child.inner_mut().wait()).await.ok().and_then(Result::ok);
+        let stderr =
+            tokio::time::timeout(EXIT_PATIENCE, &mut self.stderr).await.ok().and_then(Result::ok).unwrap_or_default();
+        let status = status.map(|status| format!(" ({status})")).unwrap_or_default();
+        Error::Backend(format!("Claude Code ended before its turn did{status}: {}", one_line(&stderr, STDERR_BYTES)))
+    }
+
+    fn has_ended_soon(&mut self) -> bool {
+        let deadline = Instant::now() + EXIT_PATIENCE;
+        while matches!(self.child.inner_mut().try_wait(), Ok(None)) {
+            if Instant::now() > deadline {
+                return false;
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        true
+    }
+}
+
+impl Drop for Process {
+    /// Lets an idle process save its copy. Whatever is left then, the guard kills.
+    fn drop(&mut self) {
+        if self.is_busy {
+            return;
+        }
+        self.stdin = None;
+        if !self.has_ended_soon() {
+            let _ = self.child.signal(libc::SIGTERM);
+            self.has_ended_soon();
+        }
+    }
+}

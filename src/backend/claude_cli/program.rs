@@ -1,0 +1,105 @@
+//! Finds the `claude` program, and asks it about itself.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Output, Stdio};
+use std::time::Duration;
+
+use serde::Deserialize;
+use tokio::process::Command;
+
+use crate::workspace::Workspace;
+use crate::{Error, Result};
+
+const QUERY_TIMEOUT: Duration = Duration::from_secs(20);
+/// Earlier ones lack parts of the control protocol.
+const OLDEST_MAJOR_VERSION: u32 = 2;
+
+#[derive(Debug)]
+pub(crate) struct Program {
+    path: PathBuf,
+    workspace: Workspace,
+    max_retries: u32,
+}
+
+impl Program {
+    pub(crate) fn find(workspace: &Workspace, named: Option<&Path>, max_retries: u32) -> Result<Self> {
+        let is_program =
+            |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+        let named = named.or(workspace.env.get("CLAUDE_PATH").map(Path::new));
+        let name = named.unwrap_or(Path::new("claude"));
+        let found = if name.components().count() > 1 {
+            Some(workspace.cwd().join(name)).filter(is_program)
+        } else {
+            // A relative entry on PATH would let a checkout supply the program.
+            let folders = std::env::split_paths(workspace.env.get("PATH").unwrap_or_default())
+                .filter(|folder| folder.is_absolute());
+            folders.map(|folder| folder.join(name)).find(is_program)
+        };
+        let path = found.ok_or_else(|| match named {
+            Some(path) => {
+                Error::Invalid(format!("{} is not a program; correct --claude-bin or CLAUDE_PATH", path.display()))
+            }
+            None => Error::NoCredentials("no `claude` program is on PATH".to_owned()),
+        })?;
+        Ok(Self { path, workspace: workspace.clone(), max_retries })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn cwd(&self) -> &Path {
+        self.workspace.cwd()
+    }
+
+    pub(super) fn command(&self) -> Command {
+        let mut command = Command::new(&self.path);
+        // Left to itself, it retries a refused key for three minutes.
+        command
+            .env_clear()
+            .env("CLAUDE_CODE_MAX_RETRIES", self.max_retries.to_string())
+            .envs(self.workspace.env.vars());
+        command.current_dir(self.cwd());
+        command
+    }
+
+    async fn query(&self, args: &[&str]) -> Result<Output> {
+        let mut command = self.command();
+        // It reads the settings of the folder that it starts in, and a checkout's are not trusted.
+        let output = command.args(args).current_dir("/").stdin(Stdio::null()).kill_on_drop(true).output();
+        let output = tokio::time::timeout(QUERY_TIMEOUT, output).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+        output.map_err(|error| Error::NoCredentials(format!("{} does not run: {error}", self.path.display())))
+    }
+
+    pub(crate) async fn version(&self) -> Result<String> {
+        let output = String::from_utf8_lossy(&self.query(&["--version"]).await?.stdout).into_owned();
+        let version = output.split_whitespace().next().unwrap_or_default();
+        match version.split('.').next().and_then(|major| major.parse::<u32>().ok()) {
+            Some(OLDEST_MAJOR_VERSION..) => Ok(version.to_owned()),
+            _ => Err(Error::NoCredentials(format!(
+                "{} is not Claude Code {OLDEST_MAJOR_VERSION} or later",
+                self.path.display()
+            ))),
+        }
+    }
+
+    /// How Claude Code is signed in. It is an error if it is not.
+    pub(crate) async fn sign_in_method(&self) -> Result<String> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Status {
+            logged_in: bool,
+            #[serde(default)]
+            auth_method: String,
+        }
+        // A version without this command would take its name for a prompt.
+        self.version().await?;
+        let status = serde_json::from_slice::<Status>(&self.query(&["auth", "status"]).await?.stdout).ok();
+        status.filter(|status| status.logged_in).map(|status| status.auth_method).ok_or_else(not_signed_in)
+    }
+}
+
+pub(super) fn not_signed_in() -> Error {
+    Error::NoCredentials("Claude Code is not signed in".to_owned())
+}

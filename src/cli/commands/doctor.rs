@@ -1,0 +1,44 @@
+//! `qport doctor`
+
+use std::path::PathBuf;
+
+use qport::Finding;
+
+use crate::cli::failure::Exit;
+use crate::cli::settings::Global;
+use crate::cli::{Outcome, terminal, turn};
+
+#[derive(Debug, clap::Args)]
+pub(in crate::cli) struct Args {
+    /// Check how Claude Code behaves by running it; this spends tokens
+    #[arg(long)]
+    probe: bool,
+    /// Use this `claude` program (or set CLAUDE_PATH)
+    #[arg(long, value_name = "PATH")]
+    claude_bin: Option<PathBuf>,
+}
+
+impl Args {
+    pub(super) fn run(self, global: &Global) -> Outcome {
+        let mut config = global.config();
+        config.claude_bin = self.claude_bin;
+        let checks = if self.probe {
+            terminal::note("the probe runs four short turns, which spends tokens");
+            turn::block_on(config.probe_claude())
+        } else {
+            turn::block_on(config.diagnose())
+        }??;
+
+        if global.json {
+            terminal::print_json(&checks)?;
+        } else {
+            let rows = checks.iter().map(|check| {
+                let fix = check.fix.as_ref().map(|fix| format!(". Fix: {fix}")).unwrap_or_default();
+                [check.name.clone(), check.status.to_string(), format!("{}{fix}", check.evidence)]
+            });
+            terminal::print_table(["Check", "Result", "Evidence"], &[0, 2], rows)?;
+        }
+        let is_broken = checks.iter().any(|check| matches!(check.status, Finding::Failure | Finding::Deviation));
+        Ok(if is_broken { Exit::Failed } else { Exit::Done })
+    }
+}

@@ -1,0 +1,81 @@
+//! Asks the user on the terminal. Answers are read on a thread of their own, so that Ctrl-C still
+//! ends the turn. Without a terminal a request is dropped, which declines it.
+
+use std::io::{self, IsTerminal, Write};
+
+use console::style;
+use qport::{PermissionRequest, Question, QuestionRequest, Rule};
+
+use crate::cli::terminal::{self, inert, inert_line};
+
+fn can_ask() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+fn read_answer(prompt: &str) -> String {
+    let _ = write!(io::stderr(), "{}", inert_line(prompt));
+    io::stdin().lines().next().and_then(Result::ok).unwrap_or_default().trim().to_owned()
+}
+
+pub(super) fn joined(rules: &[Rule]) -> String {
+    rules.iter().map(Rule::to_string).collect::<Vec<_>>().join(",")
+}
+
+pub(super) fn ask_permission(request: PermissionRequest) {
+    if !can_ask() {
+        return;
+    }
+    terminal::tell(style(format!("{} needs your permission:", inert_line(&request.tool))).bold().for_stderr());
+    let is_diff = request.preview.starts_with("--- ");
+    // A carriage return is part of a command, though it would not show.
+    for line in inert(&if is_diff { request.preview.clone() } else { request.preview.replace('\r', "␍") }).lines() {
+        let line = match line.chars().next() {
+            Some('+') if is_diff => style(line).green(),
+            Some('-') if is_diff => style(line).red(),
+            _ => style(line),
+        };
+        terminal::tell(format_args!("  {}", line.for_stderr()));
+    }
+    let always = if request.rules.is_empty() {
+        String::new()
+    } else {
+        format!(", [a]lways {} in this run", joined(&request.rules))
+    };
+    std::thread::spawn(move || match read_answer(&format!("Allow? [y]es, [N]o{always}: ")).to_lowercase().as_str() {
+        "y" | "yes" => request.allow(),
+        "a" | "always" => request.allow_always(),
+        _ => request.deny(),
+    });
+}
+
+pub(super) fn ask_questions(request: QuestionRequest) {
+    if can_ask() {
+        std::thread::spawn(move || {
+            let answers = request.questions.iter().map(ask_question).collect();
+            request.answer(answers);
+        });
+    }
+}
+
+fn ask_question(question: &Question) -> Vec<String> {
+    terminal::tell(style(inert(&question.text)).bold().for_stderr());
+    for (number, (label, description)) in (1..).zip(&question.options) {
+        terminal::tell(format_args!(
+            "  {number}. {} {}",
+            inert_line(label),
+            style(inert_line(description)).dim().for_stderr()
+        ));
+    }
+    let answer = read_answer(if question.allows_several {
+        "Numbers, or your own words: "
+    } else {
+        "A number, or your own words: "
+    });
+    let label = |number: &str| Some(question.options.get(number.parse::<usize>().ok()?.checked_sub(1)?)?.0.clone());
+    answer
+        .split([',', ' '])
+        .filter(|word| !word.is_empty())
+        .map(label)
+        .collect::<Option<_>>()
+        .unwrap_or_else(|| vec![answer.clone()])
+}

@@ -1,0 +1,240 @@
+//! Has an agent run the turn, and keeps the transcript and the permissions ours.
+
+use std::collections::HashMap;
+
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+
+use super::compact::Occasion;
+use super::marks::Stamps;
+use super::relay::Relay;
+use super::turn::Turn;
+use super::{Event, Question, QuestionRequest};
+use crate::Result;
+use crate::backend::{AgentHost, Assignment, Handback, Host, Progress, Reply};
+use crate::context::{Request, compaction};
+use crate::output::placeholder_count;
+use crate::session::{
+    Block, Cost, Extra, Kind, Message, NativeSession, Role, StopReason, ToolResult, ToolUse, TurnStatus,
+};
+use crate::tools::{Access, PLACEHOLDER_REFUSAL, PermissionMode, Touch, describe, foreign_access};
+use crate::workspace::digest_of_file;
+
+impl Turn<'_> {
+    pub(super) async fn delegate(&mut self) -> Result<TurnStatus> {
+        if self.reason_to_stop().is_none() {
+            self.compact_if_needed(0).await?;
+        }
+        if let Some(status) = self.reason_to_stop() {
+            return Ok(status);
+        }
+        let assignment = self.assignment();
+        let (usage_before, cost_before) = (self.result.usage, self.result.cost);
+        // The backend leaves the engine while it runs, so that dropping this future ends its process.
+        let mut backend = self.engine.backend.take();
+        let Some(agent) = backend.as_mut().and_then(|backend| backend.as_agent()) else {
+            return Ok(TurnStatus::Offline);
+        };
+        let handback = agent
+            .run_turn(
+                assignment,
+                &mut Supervisor { turn: self, position: 0, running: HashMap::new(), cut_text: String::new() },
+            )
+            .await;
+        self.engine.backend = backend;
+        let Handback { status, native, spent } = handback?;
+
+        if let Some((usage, cost)) = spent {
+            let booked = self.result.cost.usd().zip(cost_before.usd()).map_or(0.0, |(now, before)| now - before);
+            let unbooked = cost.usd().map_or(Cost::UNKNOWN, |usd| Cost::from_usd(usd - booked));
+            self.spend(usage.less(self.result.usage.less(usage_before)), unbooked)?;
+        }
+        self.engine.writer.settle()?;
+        let last_message = self.session().head.metadata.message_count;
+        let ends_in_reply = self.session().messages.last().is_some_and(|last| matches!(last.kind, Kind::Reply(_)));
+        self.settings.native_session =
+            native.filter(|_| ends_in_reply).map(|native| NativeSession { last_message, ..native });
+        self.store_settings()?;
+        status
+    }
+
+    fn assignment(&self) -> Assignment {
+        let (session, config) = (self.session(), &self.engine.config);
+        let mut history = Request::portable_turns(session);
+        let is_input = |turn: &&crate::context::Turn| {
+            turn.role == Role::User && !matches!(turn.content.first(), Some(Block::ToolResult(_)))
+        };
+        let input = history.split_off(history.len() - history.iter().rev().take_while(is_input).count());
+
+        let shapes_history = |message: &Message| {
+            matches!(message.kind, Kind::Reply(_) | Kind::ToolResult { .. }) || message.preamble.is_some()
+        };
+        let last_message = session.live().rfind(|(_, message)| shapes_history(message)).map(|(number, _)| number);
+        Assignment {
+            instructions: session.preamble().map(|preamble| preamble.system.clone()).unwrap_or_default(),
+            history,
+            native: self.settings.native_session.clone().filter(|native| Some(native.last_message) == last_message),
+            input: input.into_iter().flat_map(|turn| turn.content).collect(),
+            model: self.model.clone(),
+            effort: config.effort,
+            is_planning: config.permission_mode == PermissionMode::Plan,
+            max_turns: config.max_turns,
+            redaction: self.redaction.clone(),
+            cancel: self.cancel.clone(),
+        }
+    }
+}
+
+/// The turn, as an agent sees it.
+struct Supervisor<'t, 'a> {
+    turn: &'t mut Turn<'a>,
+    /// The relay's place in the text that was shown.
+    position: usize,
+    /// The calls that were let through, with the files as they were before a command.
+    running: HashMap<String, (ToolUse, Option<Stamps>)>,
+    /// The start of an answer that hit the output limit. The agent asks for the rest by itself.
+    cut_text: String,
+}
+
+impl Supervisor<'_, '_> {
+    fn relay(&mut self, act: impl FnOnce(&mut Relay<'_>) -> Result<()>) -> Result<()> {
+        let mut relay = Relay::new(&mut self.turn.engine.writer, self.turn.emit);
+        relay.position = self.position;
+        let outcome = act(&mut relay);
+        self.position = relay.position;
+        outcome
+    }
+
+    async fn judge(&mut self, call: &ToolUse) -> Result<Extra, String> {
+        let (workspace, access) = (&self.turn.engine.workspace, foreign_access(call));
+        let plans = workspace.env.claude_dir().map(|folder| workspace.resolve(&folder.join("plans")));
+        let is_plan_file = matches!(access, Access::Write(path) if plans.is_some_and(|plans| workspace.resolve(path).starts_with(plans)));
+        match call.name.as_str() {
+            "AskUserQuestion" => return self.ask_questions(call).await,
+            "ExitPlanMode" => {
+                let plan = call.input.get("plan").and_then(Value::as_str).unwrap_or_default();
+                self.turn.ask(call, plan.to_owned(), Vec::new()).await?;
+                // Approval ends the planning. Each step still needs its own permission.
+                let mode = &mut self.turn.engine.config.permission_mode;
+                if *mode == PermissionMode::Plan {
+                    *mode = PermissionMode::Default;
+                }
+            }
+            _ if self.turn.redaction.is_on()
+                && !access.is_read_only()
+                && placeholder_count(&json!(call.input).to_string()) > 0 =>
+            {
+                return Err(PLACEHOLDER_REFUSAL.to_owned());
+            }
+            _ if is_plan_file => {}
+            _ => self.turn.judge(call, access).await?,
+        }
+        Ok(call.input.clone())
+    }
+
+    /// The call's input with `answers`, keyed by the text of each question.
+    async fn ask_questions(&mut self, call: &ToolUse) -> Result<Extra, String> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Asked {
+            question: String,
+            options: Vec<Suggestion>,
+            #[serde(default)]
+            multi_select: bool,
+        }
+        #[derive(Deserialize)]
+        struct Suggestion {
+            label: String,
+            #[serde(default)]
+            description: String,
+        }
+        let asked = Vec::<Asked>::deserialize(call.input.get("questions").unwrap_or_default())
+            .map_err(|error| error.to_string())?;
+        let question = |asked: Asked| Question {
+            text: asked.question,
+            options: asked.options.into_iter().map(|option| (option.label, option.description)).collect(),
+            allows_several: asked.multi_select,
+        };
+        let questions: Vec<_> = asked.into_iter().map(question).collect();
+        let (answers, answered) = oneshot::channel();
+        (self.turn.emit)(Event::Questions(QuestionRequest { questions: questions.clone(), answers }));
+        let Some(Ok(answers)) = self.turn.cancel.run_until_cancelled(answered).await else {
+            return Err(self.turn.deny(call, "nobody can be asked".to_owned(), Vec::new()));
+        };
+        let keyed = |(question, chosen): (Question, Vec<String>)| {
+            (question.text, if question.allows_several { json!(chosen) } else { json!(chosen.join(", ")) })
+        };
+        let mut answers = Value::Object(questions.into_iter().zip(answers).map(keyed).collect());
+        self.turn.redaction.apply_within(&mut answers);
+        Ok(call.input.clone().into_iter().chain([("answers".to_owned(), answers)]).collect())
+    }
+}
+
+impl Host for Supervisor<'_, '_> {
+    fn progress(&mut self, progress: Progress<'_>) -> Result<()> {
+        self.relay(|relay| relay.progress(progress))
+    }
+}
+
+#[async_trait]
+impl AgentHost for Supervisor<'_, '_> {
+    fn reply(&mut self, reply: Reply) -> Result<()> {
+        let (text, is_cut) = (reply.text(), reply.info.stop_reason == Some(StopReason::MaxTokens));
+        // What was shown may hold a secret that the stored reply does not.
+        if self.turn.redaction.stream().preview(self.turn.engine.writer.partial_text()) != text {
+            self.relay(|relay| relay.conclude(&text))?;
+        }
+        self.position = 0;
+        self.turn.result.requests += 1;
+        self.turn.store_reply(reply)?;
+        if !text.trim().is_empty() {
+            self.turn.result.text.insert_str(0, &self.cut_text);
+        }
+        self.cut_text = if is_cut { self.turn.result.text.clone() } else { String::new() };
+        Ok(())
+    }
+
+    fn tool_result(&mut self, result: ToolResult) -> Result<()> {
+        let (running, is_error) = (self.running.remove(&result.tool_use_id), result.is_error);
+        self.turn.store_message(Message::of_result(result, None))?;
+        self.turn.report_redactions();
+        let Some((call, stamps)) = running else { return Ok(()) };
+        (self.turn.emit)(Event::ToolFinished { summary: describe(&call), is_error });
+        if let access @ (Access::Read(path) | Access::Write(path)) = foreign_access(&call)
+            && !is_error
+            && !["Glob", "Grep"].contains(&call.name.as_str())
+        {
+            let path = self.turn.engine.workspace.resolve(path);
+            let touch = digest_of_file(&path).map(|digest| Touch { path, digest, is_written: !access.is_read_only() });
+            touch.map_or(Ok(()), |touch| self.turn.mark(touch))?;
+        }
+        stamps.map_or(Ok(()), |stamps| self.turn.absorb_effects(&stamps))
+    }
+
+    async fn compacted(&mut self, summary: &str) -> Result<Option<String>> {
+        self.turn.compact(Occasion::Mirrored { summary }).await?;
+        let pins = self.turn.session().pins();
+        Ok(compaction::pins_block(&pins).as_text().filter(|_| !pins.is_empty()).map(str::to_owned))
+    }
+
+    async fn permit(&mut self, call: &ToolUse) -> Result<Result<Extra, String>> {
+        self.turn.engine.writer.sync()?;
+        let verdict = self.judge(call).await;
+        if verdict.is_ok() {
+            let may_change_files = !matches!(foreign_access(call), Access::Read(_));
+            self.running.insert(call.id.clone(), (call.clone(), may_change_files.then(|| self.turn.file_stamps())));
+            (self.turn.emit)(Event::ToolStarted { summary: describe(call) });
+        }
+        Ok(verdict)
+    }
+
+    fn reason_to_stop(&self) -> Option<TurnStatus> {
+        self.turn.reason_to_stop()
+    }
+
+    fn warn(&mut self, warning: String) {
+        self.turn.warn(warning);
+    }
+}

@@ -1,0 +1,139 @@
+//! Finds out whether qport can work here, and what to do if not.
+
+use serde::Serialize;
+
+use super::Config;
+use crate::Result;
+use crate::backend::Api;
+use crate::backend::claude_cli::{Program, probe};
+use crate::route::reports;
+use crate::store::{SessionStatus, Store};
+use crate::workspace::{GitError, Workspace};
+
+/// One thing that was looked at.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Check {
+    /// What it is about.
+    pub name: String,
+    /// How it went.
+    pub status: Finding,
+    /// What was seen. It never holds a credential.
+    pub evidence: String,
+    /// What to do about it.
+    pub fix: Option<String>,
+}
+
+/// The outcome of a [`Check`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum Finding {
+    /// All is well.
+    Pass,
+    /// Something is missing that qport can do without.
+    Warning,
+    /// Something is broken.
+    Failure,
+    /// Claude Code does not behave as assumed.
+    Deviation,
+}
+
+impl Check {
+    fn pass(name: &str, evidence: impl ToString) -> Self {
+        Self { name: name.to_owned(), status: Finding::Pass, evidence: evidence.to_string(), fix: None }
+    }
+
+    fn with(self, status: Finding, fix: &str) -> Self {
+        Self { status, fix: Some(fix.to_owned()), ..self }
+    }
+}
+
+impl Config {
+    /// Checks the store, git, the credentials and the backends. No model is called.
+    pub async fn diagnose(&self) -> Result<Vec<Check>> {
+        let (workspace, store) = self.locate()?;
+        let (api, cli) = (self.check_api(&workspace), self.check_cli(&workspace).await);
+        let choice = match (Api::has_credentials(&workspace.env), cli.status) {
+            (true, _) => Check::pass("auto backend", "api"),
+            (_, Finding::Pass) => Check::pass("auto backend", "cli"),
+            _ => Check::pass("auto backend", "offline").with(Finding::Warning, "set up one of the two backends above"),
+        };
+        Ok(vec![check_store(&store), check_git(&workspace), api, cli, choice])
+    }
+
+    /// Runs the `claude` program four times, **which spends tokens**, to check what scripts assume of it.
+    pub async fn probe_claude(&self) -> Result<Vec<Check>> {
+        let program = Program::find(&self.locate()?.0, self.claude_bin.as_deref(), self.max_retries)?;
+        let check = |(name, holds, evidence)| match Check::pass(name, evidence) {
+            check if holds => check,
+            check => check.with(Finding::Deviation, "use the api backend, or another version of Claude Code"),
+        };
+        Ok(probe::run(&program).await?.map(check).into())
+    }
+
+    fn check_api(&self, workspace: &Workspace) -> Check {
+        const NAME: &str = "api backend";
+        match Api::new(&workspace.env, self.max_retries) {
+            Ok(api) => Check::pass(NAME, format!("credentials from {}; not tried", api.describe(&workspace.env))),
+            Err(error @ crate::Error::NoCredentials(_)) => {
+                Check::pass(NAME, error).with(Finding::Warning, "set ANTHROPIC_API_KEY")
+            }
+            Err(error) => Check::pass(NAME, error).with(Finding::Failure, "correct that variable"),
+        }
+    }
+
+    async fn check_cli(&self, workspace: &Workspace) -> Check {
+        const NAME: &str = "cli backend";
+        let found = async {
+            let program = Program::find(workspace, self.claude_bin.as_deref(), self.max_retries)?;
+            let about = format!("Claude Code {} at {}", program.version().await?, program.path().display());
+            Ok::<_, crate::Error>((about, program.sign_in_method().await))
+        };
+        match found.await {
+            Ok((about, Ok(method))) => Check::pass(NAME, format!("{about}, signed in ({method})")),
+            Ok((about, Err(_))) => {
+                Check::pass(NAME, format!("{about}, not signed in")).with(Finding::Warning, "run `claude auth login`")
+            }
+            Err(error) => Check::pass(NAME, error)
+                .with(Finding::Warning, "install @anthropic-ai/claude-code with npm, or set CLAUDE_PATH"),
+        }
+    }
+}
+
+fn check_store(store: &Store) -> Check {
+    let failure = |error: &dyn std::fmt::Display| {
+        Check::pass("store", error).with(Finding::Failure, "fix that, or set QPORT_SESSIONS_DIR")
+    };
+    let sessions = match store.list() {
+        Ok(sessions) => sessions,
+        Err(error) => return failure(&error),
+    };
+    let folder = store.directory().ancestors().find(|folder| folder.exists()).unwrap_or(store.directory());
+    if let Err(error) = tempfile::tempfile_in(folder) {
+        return failure(&format!("cannot write in {}: {error}", folder.display()));
+    }
+    let damaged = sessions.iter().filter(|session| session.status == SessionStatus::Damaged).count();
+    let check = Check::pass(
+        "store",
+        format!("{} is writable; sessions: {}, damaged: {damaged}", store.directory().display(), sessions.len()),
+    );
+    if damaged == 0 {
+        check
+    } else {
+        check.with(Finding::Warning, "find them with `qport list-sessions`, and run `qport repair-session ID`")
+    }
+}
+
+fn check_git(workspace: &Workspace) -> Check {
+    match workspace.status() {
+        Ok(changes) => {
+            Check::pass("git", format!("{}; changed files: {}", reports::position(workspace), changes.len()))
+        }
+        Err(error @ GitError::NoRepository) => {
+            Check::pass("git", error).with(Finding::Warning, "run `git init`, if you want branches and diffs")
+        }
+        Err(error) => Check::pass("git", error).with(Finding::Warning, "install a git that can read it"),
+    }
+}

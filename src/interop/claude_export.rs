@@ -1,0 +1,44 @@
+//! Hands a session to Claude Code.
+
+use std::fs::OpenOptions;
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use crate::backend::claude_cli::{random_uuid, transcript};
+use crate::context::Request;
+use crate::session::Session;
+use crate::workspace::Workspace;
+use crate::{Error, Result};
+
+/// Writes the session's live context, and returns the file's path.
+pub(crate) fn export_to_claude(session: &Session, workspace: &Workspace, output: &Path) -> Result<PathBuf> {
+    let turns = Request::portable_turns(session);
+    if turns.is_empty() {
+        return Err(Error::Invalid(format!(
+            "{} has nothing in its context to export; send a prompt first",
+            session.id()
+        )));
+    }
+    let output = workspace.cwd().join(output);
+    // Claude Code appends in place only to a file that is named for its session.
+    let id = output.file_stem().and_then(|stem| stem.to_str()?.parse().ok()).unwrap_or_else(random_uuid);
+    let path = if output.is_dir() { output.join(format!("{id}.jsonl")) } else { output };
+    if path.extension().is_none_or(|extension| extension != "jsonl") {
+        return Err(Error::Invalid(format!(
+            "Claude Code would not resume {}; name a folder, or a file that ends in .jsonl",
+            path.display()
+        )));
+    }
+    let mut file =
+        OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path).map_err(|error| {
+            match error.kind() {
+                ErrorKind::AlreadyExists => {
+                    Error::Invalid(format!("{} exists, and may have been continued; name another file", path.display()))
+                }
+                _ => Error::Invalid(format!("cannot create {}: {error}; name another file", path.display())),
+            }
+        })?;
+    file.write_all(transcript::render(&turns, id, workspace.cwd()).as_bytes()).map_err(Error::io("write", &path))?;
+    Ok(path)
+}

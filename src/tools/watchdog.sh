@@ -1,0 +1,10 @@
+# kill_tree PID kills the descendants of PID, also those that have left its process group, as
+# `timeout` does. That needs Linux's /proc. PID itself is only stopped.
+kill_tree() {
+  kill -STOP "$1"
+  for list in /proc/"$1"/task/*/children; do
+    read -r children <"$list"
+    for child in $children; do kill_tree "$child" doomed; done
+  done
+  [ -z "$2" ] || kill -KILL "$1"
+}
