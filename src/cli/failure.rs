@@ -163,7 +163,10 @@ impl From<Error> for Failure {
             Error::Invalid(message) => return Self::usage(message),
             Error::UnknownCommand { nearest, .. } => {
                 let guess = nearest.as_ref().map(|name| format!("did you mean /{name}? ")).unwrap_or_default();
-                (Kind::UnknownCommand, format!("{guess}/help lists the commands"))
+                (
+                    Kind::UnknownCommand,
+                    format!("{guess}/help lists the commands; to send this as a prompt, start with another word"),
+                )
             }
             Error::NoCredentials(_) => (
                 Kind::NoCredentials,

@@ -93,7 +93,7 @@ pub(super) struct TurnFlags {
     /// Set how hard the model works
     #[arg(long, value_parser = named::<Effort>(), ignore_case = true)]
     effort: Option<Effort>,
-    /// Compact to fit this many tokens, not the model's own window
+    /// Compact to fit this many tokens from now on, not the model's own window
     #[arg(long, value_name = "TOKENS", value_parser = clap::value_parser!(u64).range(MIN_WINDOW..=1 << 32))]
     context_window: Option<u64>,
     /// Stop after N requests [default: 100]

@@ -19,6 +19,8 @@ const FRESH_SHARE: u64 = 25;
 const HISTORY_SHARE: u64 = 30;
 const SUMMARY_SHARE: u64 = 15;
 const TAIL_SHARE: u64 = 5;
+/// Beyond this, no tool result would fit beside the prompt.
+const MAX_VERBATIM_PERCENT: u64 = 80;
 const MAX_SUMMARY_TOKENS: u64 = 6000;
 
 /// The API takes 32 MB, and asks for smaller images once there are more than 20.
@@ -48,7 +50,14 @@ impl Draft {
                 Kind::Compaction(earlier) => {
                     compaction = Compaction { pins: compaction.pins, fresh: Vec::new(), ..(**earlier).clone() }
                 }
-                Kind::Prompt(_) => (compaction.task, compaction.task_message) = (message.content.clone(), number),
+                Kind::Clear { .. } => compaction.cleared_at = number,
+                Kind::Prompt(prompt) => {
+                    let joined = [compaction.task.as_slice(), &message.content].concat();
+                    let is_joined =
+                        prompt.continues && ensure_fits(preamble, &compaction.pins, &joined, budget).is_ok();
+                    (compaction.task, compaction.task_message) =
+                        (if is_joined { joined } else { message.content.clone() }, number);
+                }
                 _ => {}
             }
             compaction.history.extend(retell::step(number, message, Detail::Stubs));
@@ -83,8 +92,13 @@ impl Draft {
 
     /// The files that were written, or only read; the latest first, as many as fit.
     fn file_list(&self, session: &Session, written: bool) -> Vec<String> {
-        let mut files: Vec<_> =
-            session.head.workspace_context.files.iter().filter(|(_, mark)| mark.written == written).collect();
+        let mut files: Vec<_> = session
+            .head
+            .workspace_context
+            .files
+            .iter()
+            .filter(|(_, mark)| mark.written == written && mark.message > self.compaction.cleared_at)
+            .collect();
         files.sort_by_key(|(_, mark)| std::cmp::Reverse(mark.message));
         let kept = count_fitting(files.iter().map(|(name, _)| estimate(name) + 1), self.share(FILES_SHARE) / 2);
         let more = (kept < files.len()).then(|| format!("and {} more", files.len() - kept));
@@ -124,7 +138,7 @@ pub(super) fn count_fitting(sizes: impl Iterator<Item = u64>, limit: u64) -> usi
         .count()
 }
 
-/// Checks that what is carried verbatim fits at all, and returns it.
+/// Checks that what is carried verbatim leaves room to work in, and returns it.
 pub(crate) fn ensure_fits(preamble: &Preamble, pins: &[String], task: &[Block], budget: Budget) -> Result<Load> {
     let standing = || {
         Load::default()
@@ -132,15 +146,16 @@ pub(crate) fn ensure_fits(preamble: &Preamble, pins: &[String], task: &[Block], 
             .with_text(&pins.concat())
             .with_text(include_str!("templates/compacted.md"))
     };
+    let most = budget.prompt_tokens / 100 * MAX_VERBATIM_PERCENT;
     let all = standing().with_blocks(task);
-    let Some(total) = all.tokens_over(budget.prompt_tokens) else { return Ok(all) };
+    let Some(total) = all.tokens_over(most) else { return Ok(all) };
     let (standing, window) = (standing().tokens(), budget.window);
-    Err(match budget.prompt_tokens.checked_sub(standing) {
+    Err(match most.checked_sub(standing) {
         Some(limit) => Error::TooLarge { what: "the prompt", tokens: total.saturating_sub(standing), limit, window },
         None => Error::TooLarge {
             what: "the system prompt with instructions, tools and pins",
             tokens: standing,
-            limit: budget.prompt_tokens,
+            limit: most,
             window,
         },
     })

@@ -33,6 +33,7 @@ impl Turn<'_> {
             workspace: self.engine.workspace.clone(),
             policy: self.policy(),
             redaction: self.redaction.clone(),
+            has_redacted: self.settings.has_redacted,
             store: self.engine.writer.store().clone(),
             session: self.result.session_id.clone(),
             output_bytes: self.budget().output_bytes,

@@ -6,11 +6,12 @@ use crate::backend::{Failure, Query, Unwatched, models};
 use crate::context::compaction::{self, Draft};
 use crate::context::tokens::{Load, fit};
 use crate::context::{Budget, summary};
-use crate::session::{CompactionMethod, Kind, LearnedLimits, Limits, Message, Step, StopReason, TurnStatus};
+use crate::session::{CompactionMethod, Kind, Limits, Message, Step, StopReason, TurnStatus};
 use crate::{Error, Result};
 
 /// A history many times the window, such as an imported one, is abridged up to these last parts.
 const MAX_SUMMARY_REQUESTS: usize = 12;
+const SMALLEST_GUESS: u64 = 8000;
 
 /// Why a compaction runs.
 #[derive(Clone, Copy)]
@@ -35,42 +36,39 @@ impl Turn<'_> {
     }
 
     fn known_limits(&self) -> Option<Limits> {
-        self.settings
-            .learned_limits
-            .get(&self.limits_key())
-            .map(|learned| learned.limits)
-            .or_else(|| models::limits(&self.model))
+        self.settings.learned_limits.get(&self.limits_key()).copied().or_else(|| models::limits(&self.model))
     }
 
     pub(super) fn budget(&self) -> Budget {
-        let mut limits = self.known_limits().unwrap_or(models::ASSUMED_LIMITS);
-        if let Some(window) = self.engine.config.context_window {
-            let is_proven =
-                self.settings.learned_limits.get(&self.limits_key()).is_some_and(|learned| learned.was_exceeded);
-            limits.window = if is_proven { window.min(limits.window) } else { window };
-        }
-        Budget::new(limits)
+        let limits = self.known_limits().unwrap_or(models::ASSUMED_LIMITS);
+        Budget::new(Limits { window: self.window.unwrap_or(limits.window), ..limits })
     }
 
-    /// Asks the server about a model that is not known, once per session.
+    fn remember_window(&mut self, window: u64) {
+        let limits = Limits { window, ..self.known_limits().unwrap_or(models::ASSUMED_LIMITS) };
+        self.settings.learned_limits.insert(self.limits_key(), limits);
+    }
+
+    /// Takes the window from the settings, or asks the server about a model that is not known.
     pub(super) async fn learn_limits(&mut self) {
-        let is_known = self.known_limits().is_some() || self.engine.config.context_window.is_some();
-        let key = self.limits_key();
-        if let Some(backend) = self.engine.backend.as_mut().filter(|_| !is_known)
+        let (key, is_known) = (self.limits_key(), self.known_limits().is_some());
+        if let Some(window) = self.window {
+            self.remember_window(window);
+        } else if let Some(backend) = self.engine.backend.as_mut().filter(|_| !is_known)
             && let Some(limits) = self.cancel.run_until_cancelled(backend.limits(&self.model)).await
         {
-            let limits = limits.unwrap_or(models::ASSUMED_LIMITS);
-            self.settings.learned_limits.insert(key, LearnedLimits { limits, was_exceeded: false });
+            self.settings.learned_limits.insert(key, limits.unwrap_or(models::ASSUMED_LIMITS));
         }
     }
 
-    /// Remembers the window that a server named in a refusal. If it named none, this request was over it.
+    /// Remembers the window that a server named in a refusal. If it named none, the refused
+    /// request's size is a guess that holds for this turn only: the cause may have been another.
     pub(super) fn learn_window(&mut self, named: Option<u64>) -> Result<()> {
         let assumed = self.budget().window;
-        let window = named.unwrap_or_else(|| Load::of_context(self.session()).tokens().clamp(assumed / 8, assumed));
+        let window = named.unwrap_or_else(|| Load::of_context(self.session()).tokens().max(SMALLEST_GUESS));
         if window < assumed {
-            let limits = Limits { window, ..self.known_limits().unwrap_or(models::ASSUMED_LIMITS) };
-            self.settings.learned_limits.insert(self.limits_key(), LearnedLimits { limits, was_exceeded: true });
+            self.window = Some(window);
+            named.into_iter().for_each(|window| self.remember_window(window));
             self.warn(format!("the server refused the request as too long; taking its window to be {window} tokens"));
         }
         self.store_settings()
@@ -120,8 +118,13 @@ impl Turn<'_> {
         if let Occasion::Mirrored { summary } = occasion {
             draft.adopt_summary(self.redaction.apply(summary));
         } else if !draft.is_small_enough() || !focus.is_empty() {
+            let stubs = draft.is_small_enough().then(|| draft.compaction.clone());
             let steps = draft.take_old_steps(is_in_turn);
             self.summarise(&mut draft, &steps, focus).await?;
+            // A digest loses text, so it is no substitute for stubs that fit.
+            if let Some(stubs) = stubs.filter(|_| draft.compaction.method == CompactionMethod::Digest) {
+                draft.compaction = stubs;
+            }
         }
         if self.cancel.is_cancelled() {
             return Ok(None);
@@ -157,7 +160,7 @@ impl Turn<'_> {
             }
             Err(_) if self.cancel.is_cancelled() => return Ok(()),
             Err(reason) => {
-                self.warn(format!("no summary could be had ({reason}), so the history is abridged without a model"));
+                self.warn(format!("no summary could be had ({reason}), so the context is compacted without a model"));
                 (CompactionMethod::Digest, digest())
             }
         };

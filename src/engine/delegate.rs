@@ -122,7 +122,7 @@ impl Supervisor<'_, '_> {
                     *mode = PermissionMode::Default;
                 }
             }
-            _ if self.turn.redaction.is_on()
+            _ if self.turn.settings.has_redacted
                 && !access.is_read_only()
                 && placeholder_count(&json!(call.input).to_string()) > 0 =>
             {

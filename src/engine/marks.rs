@@ -40,6 +40,7 @@ impl Turn<'_> {
 
     /// Takes what a command changed as the session's own doing, so that it is not reported as drift.
     pub(super) fn absorb_effects(&mut self, before: &Stamps) -> Result<()> {
+        self.engine.writer.restore_if_deleted()?;
         for (name, _) in self.file_stamps().into_iter().filter(|(name, after)| before.get(name) != Some(after)) {
             let (mark, left) = (
                 &self.session().head.workspace_context.files[&name],

@@ -30,6 +30,8 @@ pub(super) struct Turn<'a> {
     pub redaction: Redaction,
     pub model: String,
     pub endpoint: Digest,
+    /// The window for this turn, if a setting or a refusal has named one.
+    pub window: Option<u64>,
     pub result: TurnResult,
     /// Changes to the session's settings, stored with the prompt or when they are learned.
     pub settings: Settings,
@@ -64,6 +66,7 @@ impl<'a> Turn<'a> {
         Ok(Self {
             model: models::resolve(model).to_owned(),
             endpoint,
+            window: engine.config.context_window,
             engine,
             emit,
             cancel,
@@ -99,7 +102,7 @@ impl<'a> Turn<'a> {
             {
                 return Err(Error::Invalid(format!("/{name} takes no image; send the image with a prompt")));
             }
-            Some((Entry { action: Action::Report(report), .. }, _)) => {
+            Some((Entry { action: Action::Report(report), .. }, "")) => {
                 self.store_command(&text, &catalogue)?;
                 let output = self.report(*report, &catalogue);
                 self.answer_locally(output).map(|()| TurnStatus::Success)
@@ -120,7 +123,8 @@ impl<'a> Turn<'a> {
                 self.store_prompt(prompt, Some(text.clone()), routed.get(1..).unwrap_or_default(), &catalogue).await?;
                 self.answer().await
             }
-            Some((Entry { action: Action::Tool, .. }, _)) | None => {
+            // A report with a question after it goes to the model, as the first match.
+            Some((Entry { action: Action::Tool | Action::Report(_), .. }, _)) | None => {
                 self.store_prompt(Prompt { text: text.clone(), ..prompt }, None, &routed, &catalogue).await?;
                 self.answer().await
             }
@@ -149,8 +153,8 @@ impl<'a> Turn<'a> {
         self.engine.writer.append(Message::of_text(Kind::Command, text))?;
         if self.engine.config.model.is_some() {
             self.settings.model = Some(self.model.clone());
-            self.store_settings()?;
         }
+        self.store_settings()?;
         if self.session().head.workspace_context.checkout.root.is_empty() {
             self.engine.record_checkout()?;
         }
@@ -176,7 +180,10 @@ impl<'a> Turn<'a> {
             compaction::ensure_fits(preamble, &self.session().pins(), &content, self.budget())?;
         }
 
-        let kind = Kind::Prompt(PromptInfo { typed, notes: briefing.notes });
+        let last_status = self.session().head.metadata.last_status;
+        let continues =
+            !matches!(last_status, None | Some(TurnStatus::Success | TurnStatus::Offline | TurnStatus::Refusal));
+        let kind = Kind::Prompt(PromptInfo { typed, continues, notes: briefing.notes });
         self.engine.writer.append(Message::new(kind, content).with_preamble(briefing.preamble))?;
         self.has_prompt = true;
         // Only now that the note is stored may the drift be forgotten.
@@ -194,6 +201,7 @@ impl<'a> Turn<'a> {
     }
 
     pub(super) fn store_settings(&mut self) -> Result<()> {
+        self.settings.has_redacted |= self.redaction.has_found();
         if self.settings == self.session().head.metadata.settings {
             return Ok(());
         }
@@ -379,6 +387,7 @@ impl<'a> Turn<'a> {
     }
 
     pub(super) fn store_message(&mut self, message: Message) -> Result<()> {
+        self.store_settings()?;
         self.engine.writer.append(message.clone())?;
         (self.emit)(Event::Message(ModelMessage(message)));
         Ok(())

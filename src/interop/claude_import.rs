@@ -91,7 +91,7 @@ pub(crate) fn import_claude_session(
     store: &Store,
     redaction: &Redaction,
 ) -> Result<Imported> {
-    let Transcript { id, title, created_at, updated_at, mut checkout, mut messages, mut warnings } =
+    let Transcript { id, title, created_at, updated_at, mut checkout, mut messages, has_redacted, mut warnings } =
         claude_lines::read(source, redaction)?;
     let session_id = SessionId::derived_from(&id);
     let import = Some(Import { source_id: id, messages: messages.len() });
@@ -102,6 +102,7 @@ pub(crate) fn import_claude_session(
             }
             let mut head = Head { title, updated_at, ..Head::new(session_id.clone(), created_at) };
             (head.workspace_context.checkout, head.metadata.settings.import) = (checkout, import);
+            head.metadata.settings.has_redacted = has_redacted;
             let count = messages.len();
             Writer::store_new(store.clone(), head, messages)?;
             count
@@ -124,6 +125,7 @@ pub(crate) fn import_claude_session(
             let count = new.len();
             if count > 0 {
                 settings.import = import;
+                settings.has_redacted |= has_redacted;
                 new.into_iter().try_for_each(|message| writer.append(message))?;
                 writer.record(Change::Settings(settings))?;
                 writer.record(Change::Status(TurnStatus::Success))?;

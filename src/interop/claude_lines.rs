@@ -49,6 +49,7 @@ pub(super) struct Transcript {
     pub updated_at: Timestamp,
     pub checkout: Checkout,
     pub messages: Vec<Message>,
+    pub has_redacted: bool,
     pub warnings: Vec<String>,
 }
 
@@ -267,6 +268,7 @@ impl Reader {
             transcript.warnings.push(format!("line {}{more}: {remark}", listed.join(", ")));
         }
         if let count @ 1.. = redaction.take_count() {
+            transcript.has_redacted = true;
             transcript.warnings.push(format!("secrets were redacted, {count} in all"));
         }
         transcript

@@ -14,6 +14,9 @@ use crate::session::{Block, Content};
 
 const PRIVATE_KEY: &str = "private-key";
 
+/// What a leading `\b` stands for: a word also starts after a colour code or an escaped line break.
+const WORD_START: &str = r"(?:\b|\[[0-9;]*[mK]|\\[nrt])";
+
 struct Shape {
     name: &'static str,
     /// Every match contains one of these, so ordinary text never pays for compiling the pattern.
@@ -54,7 +57,12 @@ impl Shape {
     fn regex_for(&self, text: &str) -> Option<&Regex> {
         let is_cued = self.cues.iter().any(|cue| text.contains(cue));
         is_cued.then(|| {
-            self.regex.get_or_init(|| Regex::new(&format!("(?-u){}", self.pattern)).expect("the patterns are fixed"))
+            let pattern = || {
+                self.pattern
+                    .strip_prefix(r"\b")
+                    .map_or_else(|| self.pattern.to_owned(), |rest| format!("{WORD_START}{rest}"))
+            };
+            self.regex.get_or_init(|| Regex::new(&format!("(?-u){}", pattern())).expect("the patterns are fixed"))
         })
     }
 }
@@ -82,10 +90,6 @@ pub(crate) struct Redaction {
 impl Redaction {
     pub(crate) fn new(is_on: bool) -> Self {
         Self { is_on, found: Arc::default() }
-    }
-
-    pub(crate) fn is_on(&self) -> bool {
-        self.is_on
     }
 
     pub(crate) fn apply(&self, text: &str) -> String {
@@ -131,6 +135,11 @@ impl Redaction {
 
     pub(crate) fn stream(&self) -> Redactor {
         Redactor { redaction: self.clone(), is_in_key: false }
+    }
+
+    /// Whether [`Self::take_count`] would give more than zero.
+    pub(crate) fn has_found(&self) -> bool {
+        self.found.load(Ordering::Relaxed) > 0
     }
 
     /// The number of secrets replaced since the last call.
@@ -181,7 +190,7 @@ impl Redactor {
     /// Hides the base64 on the lines of a PEM block, whatever a diff or a listing put around it.
     fn key_line<'a>(&mut self, line: &'a str) -> Cow<'a, str> {
         if line.contains("PRIVATE KEY") && line.contains("-----") {
-            self.is_in_key = line.contains("-----BEGIN") && !line.contains("-----END");
+            self.is_in_key = line.rfind("-----BEGIN") > line.rfind("-----END");
             return line.into();
         }
         if !self.is_in_key {
@@ -189,7 +198,8 @@ impl Redactor {
         }
         let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
         let run = line.split(|c| !is_base64(c)).max_by_key(|run| run.len()).unwrap_or_default();
-        if run.len() >= 20 || (run.ends_with('=') && line.trim_end().ends_with(run)) {
+        let is_last_line = run.len() >= 4 && line.trim_end().ends_with(run) && !line.contains(": ");
+        if run.len() >= 20 || is_last_line {
             self.redaction.found.fetch_add(1, Ordering::Relaxed);
             return line.replacen(run, &placeholder(PRIVATE_KEY), 1).into();
         }
@@ -239,6 +249,20 @@ mod tests {
             assert_eq!(redacted, format!("{before}{}{after}", placeholder(shape.name)));
             assert_eq!(redact(&redacted), redacted);
         }
+    }
+
+    #[test]
+    fn a_secret_is_found_after_whatever_a_program_prints_before_it() {
+        for secret in
+            [format!("sk-proj-{}", filler(40)), format!("hf_{}", filler(34)), format!("sk_live_{}", filler(24))]
+        {
+            for before in ["\x1b[01;31m", "\x1b[m\x1b[K", "key:\\n", "\\t", "=", "🦀"] {
+                assert!(!redact(&format!("{before}{secret}")).contains(&secret), "{before:?}");
+            }
+        }
+        let joined =
+            format!("-----END CERTIFICATE----------BEGIN {} KEY-----\n{}\n{}\n", "PRIVATE", filler(64), filler(8));
+        assert!(!redact(&joined).contains(&filler(8)));
     }
 
     #[test]

@@ -121,7 +121,7 @@ impl Catalogue {
         }
         let likeness = |entry: &&Entry| strsim::jaro_winkler(&entry.name, &lower);
         let nearest =
-            self.commands().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|entry| likeness(entry) > 0.6);
+            self.commands().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|entry| likeness(entry) > 0.75);
         let nearest = in_folders.first().copied().or(nearest).map(|entry| entry.name.clone());
         Err(Error::UnknownCommand { name: name.to_owned(), nearest })
     }

@@ -1,5 +1,6 @@
 //! The text of the built-in reports on the workspace.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -68,25 +69,18 @@ pub(crate) fn status(workspace: &Workspace, changes: &Result<Vec<String>, GitErr
 }
 
 pub(crate) fn diff(workspace: &Workspace, policy: &Policy) -> String {
-    const HEADER: &str = "\ndiff --git ";
-    let patch = match workspace.diff() {
-        Ok(patch) if patch.is_empty() => return "No uncommitted changes in tracked files".to_owned(),
-        Ok(patch) => format!("\n{patch}"),
-        Err(error) => return format!("No diff: {error}"),
-    };
-    let of_file = |part: &str| {
-        // Without renames the header is one name twice: `a/NAME b/NAME`.
-        let header = part.lines().next().unwrap_or_default();
-        let name =
-            header[..header.floor_char_boundary(header.len() / 2)].trim_matches('"').get(2..).unwrap_or_default();
+    let has_hidden = Cell::new(false);
+    let patch = workspace.diff(&|name| {
         let is_hidden = policy.hides(&workspace.root().join(name));
-        if is_hidden {
-            format!("{HEADER}{header}\n[A rule forbids reading this file.]")
-        } else {
-            format!("{HEADER}{part}")
-        }
-    };
-    patch.split(HEADER).skip(1).map(of_file).collect::<String>().trim_matches('\n').to_owned()
+        has_hidden.set(has_hidden.get() || is_hidden);
+        is_hidden
+    });
+    match patch {
+        Ok(patch) if has_hidden.get() => format!("{patch}[Files that a rule forbids reading are left out.]"),
+        Ok(patch) if patch.is_empty() => "No uncommitted changes in tracked files".to_owned(),
+        Ok(patch) => patch.trim_end_matches('\n').to_owned(),
+        Err(error) => format!("No diff: {error}"),
+    }
 }
 
 pub(crate) fn log(workspace: &Workspace) -> String {

@@ -72,15 +72,18 @@ pub(crate) struct ArchiveMark {
 pub(crate) struct Settings {
     pub model: Option<String>,
     pub backend: Option<BackendKind>,
-    /// What servers have said of their limits, by model and endpoint.
+    /// What servers or the user have said of the limits, by model and endpoint.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub learned_limits: BTreeMap<String, LearnedLimits>,
+    pub learned_limits: BTreeMap<String, Limits>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub told: Option<Told>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub native_session: Option<NativeSession>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub import: Option<Import>,
+    /// Whether the model has seen a placeholder, which it must then never write.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_redacted: bool,
     /// The transcript is no longer the one that its thinking was signed over.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub needs_preamble: bool,
@@ -119,14 +122,6 @@ pub(crate) struct Told {
 pub(crate) struct Limits {
     pub window: u64,
     pub max_output: u64,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct LearnedLimits {
-    #[serde(flatten)]
-    pub limits: Limits,
-    /// Whether a refusal showed the window, so that not even a flag can raise it.
-    pub was_exceeded: bool,
 }
 
 /// The workspace as the session last saw it.

@@ -67,6 +67,9 @@ pub(crate) struct PromptInfo {
     /// What the user typed, if a template made the content from it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub typed: Option<String>,
+    /// The turn before stopped early, so its task is still open.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub continues: bool,
     /// Sent ahead of the content.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<Note>,
@@ -152,7 +155,10 @@ pub(crate) struct Compaction {
     pub tokens_before: u64,
     pub tokens_after: u64,
     pub pins: Vec<String>,
-    /// The prompt of the latest turn, verbatim.
+    /// The number of the last `/clear`. Files from before it are not listed.
+    #[serde(default)]
+    pub cleared_at: usize,
+    /// The prompt of the latest turn, after those of the unfinished ones before it, verbatim.
     pub task: Vec<Block>,
     pub task_message: usize,
     pub files_read: Vec<String>,

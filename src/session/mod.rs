@@ -9,8 +9,8 @@ mod usage;
 
 pub(crate) use block::{Block, Content, Extra, ToolResult, ToolUse};
 pub(crate) use head::{
-    ArchiveMark, Checkout, Digest, FileMark, Head, Import, LearnedLimits, Limits, Metadata, NativeSession, Settings,
-    Told, WorkspaceContext,
+    ArchiveMark, Checkout, Digest, FileMark, Head, Import, Limits, Metadata, NativeSession, Settings, Told,
+    WorkspaceContext,
 };
 pub use head::{BackendKind, TurnStatus};
 pub use id::SessionId;

@@ -115,7 +115,9 @@ impl Document {
         let text = foreign::text_of(bytes, &mut warnings).map_err(damaged)?;
         let outline = serde_json::from_str::<Outline>(&text);
         let version = match &outline {
-            Ok(outline) => outline.fields.get("format_version").and_then(Value::as_u64),
+            Ok(outline) => {
+                outline.fields.get("format_version").and_then(Value::as_f64).map(|version| version.ceil() as u64)
+            }
             // A later format may have another outline altogether.
             Err(_) => serde_json::from_str::<Versioned>(&text).ok().map(|file| file.format_version),
         };
@@ -123,6 +125,16 @@ impl Document {
             return Err(Error::NewerFormat { path: path.to_owned(), version });
         }
         let Outline { fields, messages } = outline.map_err(|error| damaged(error.to_string()))?;
+        let Some(messages) = messages else {
+            // A folder that the user chose may hold a `package.json`.
+            let is_session = id.as_str().starts_with("sess_") || fields.contains_key("session_id");
+            let directory = path.parent().unwrap_or(path).to_owned();
+            return Err(if is_session {
+                damaged("it has no `messages`".to_owned())
+            } else {
+                Error::NoSuchSession { query: id.to_string(), directory }
+            });
+        };
         let is_ours = version == Some(FORMAT_VERSION);
         let mut is_foreign = !is_in_layout || !warnings.is_empty();
 
@@ -279,7 +291,7 @@ struct Versioned {
 /// A file's top level in any key order, with the messages left as text.
 struct Outline<'a> {
     fields: Extra,
-    messages: Vec<&'a RawValue>,
+    messages: Option<Vec<&'a RawValue>>,
 }
 
 impl<'de> Deserialize<'de> for Outline<'de> {
@@ -302,7 +314,7 @@ impl<'de> Deserialize<'de> for Outline<'de> {
                         return Err(de::Error::duplicate_field("messages"));
                     }
                 }
-                Ok(Outline { fields, messages: messages.ok_or_else(|| de::Error::missing_field("messages"))? })
+                Ok(Outline { fields, messages })
             }
         }
 

@@ -75,7 +75,31 @@ impl Fields<'_> {
     }
 
     fn typed<T: DeserializeOwned + Default>(&mut self, key: &str) -> T {
+        if let Some(Value::Object(inner)) = self.fields.get_mut(key).filter(|value| T::deserialize(&**value).is_err()) {
+            inner.values_mut().for_each(restore_integers);
+            let misfits = inner.iter().filter(|(name, value)| T::deserialize(json!({*name: value})).is_err());
+            for name in misfits.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+                self.warnings.push(format!("`{key}.{name}` has an unknown shape (it is kept as `original_{name}`)"));
+                set_aside(inner, &name);
+            }
+        }
         self.take(key, "has an unknown shape", |value| T::deserialize(value).ok()).unwrap_or_default()
+    }
+}
+
+/// Some programs write every number with a point.
+fn restore_integers(value: &mut Value) {
+    match value {
+        Value::Number(number) => {
+            if let Some(whole) =
+                number.as_f64().filter(|whole| number.is_f64() && whole.fract() == 0.0 && (0.0..1e15).contains(whole))
+            {
+                *number = (whole as u64).into();
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(restore_integers),
+        Value::Object(fields) => fields.values_mut().for_each(restore_integers),
+        _ => {}
     }
 }
 
@@ -99,6 +123,7 @@ pub(super) fn message(value: Value, is_ours: bool) -> serde_json::Result<(Messag
         Value::Object(fields) => fields,
         _ => return Err(serde_json::Error::custom("it is neither text nor an object")),
     };
+    fields.iter_mut().filter(|(key, _)| *key != "content").for_each(|(_, value)| restore_integers(value));
     match fields.get_mut("content") {
         Some(content @ Value::String(_)) => *content = json!([{"type": "text", "text": content}]),
         Some(content @ Value::Null) => *content = json!([]),

@@ -106,7 +106,8 @@ impl Store {
                 Some((cached, summary)) if cached == stamp => summary,
                 _ => {
                     misses += 1;
-                    summarise(&id, &file_in(folder, &id), &metadata)
+                    let Some(summary) = summarise(&id, &file_in(folder, &id), &metadata) else { continue };
+                    summary
                 }
             };
             rows.push((stamp, summary));
@@ -144,11 +145,12 @@ impl Store {
     }
 }
 
-fn summarise(id: &SessionId, path: &Path, metadata: &Metadata) -> SessionSummary {
+fn summarise(id: &SessionId, path: &Path, metadata: &Metadata) -> Option<SessionSummary> {
     let peeked = (metadata.len() > CHECKED_WHOLE_BYTES).then(|| Document::peek(path)).flatten();
     match peeked.map_or_else(|| Document::read(id, path, Scope::Whole).map(|document| document.session.head), Ok) {
-        Ok(head) => SessionSummary { session_id: id.clone(), ..SessionSummary::of(&head, false) },
-        Err(error) => SessionSummary::unreadable(id, metadata, &error),
+        Ok(head) => Some(SessionSummary { session_id: id.clone(), ..SessionSummary::of(&head, false) }),
+        Err(Error::NoSuchSession { .. }) => None,
+        Err(error) => Some(SessionSummary::unreadable(id, metadata, &error)),
     }
 }
 

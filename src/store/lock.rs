@@ -74,9 +74,15 @@ fn is_at(file: &File, path: &Path) -> bool {
     inode(file.metadata()) == inode(path.symlink_metadata())
 }
 
+impl Lock {
+    pub(super) fn is_in_place(&self) -> bool {
+        is_at(&self.file, &self.path)
+    }
+}
+
 impl Drop for Lock {
     fn drop(&mut self) {
-        if is_at(&self.file, &self.path) {
+        if self.is_in_place() {
             let _ = fs::remove_file(&self.path);
         }
         // Closing is not enough while a child that another thread forked still shares the file.

@@ -1,6 +1,6 @@
 //! Deleting sessions, and taking that back.
 
-use super::{Area, SessionSummary, Store, Writer, disk, file_in};
+use super::{Area, Scope, SessionSummary, Store, Writer, disk, file_in};
 use crate::session::SessionId;
 use crate::{Error, Result};
 
@@ -30,6 +30,17 @@ impl Store {
         self.resolve_in(&self.area(Area::Trash), query)
     }
 
+    /// Like [`Self::resolve`], in the store and the trash together.
+    pub fn resolve_anywhere(&self, query: &str) -> Result<SessionId> {
+        match (self.resolve(query), self.resolve_in_trash(query)) {
+            (Ok(live), Ok(trashed)) if live != trashed => {
+                Err(Error::AmbiguousSession { query: query.to_owned(), candidates: vec![live, trashed] })
+            }
+            (found, Err(Error::NoSuchSession { .. })) | (Err(Error::NoSuchSession { .. }), found) => found,
+            (live, trashed) => live.and(trashed),
+        }
+    }
+
     /// Brings a session back from the trash.
     pub fn restore(&self, id: &SessionId) -> Result<()> {
         let _lock = self.lock(id, false)?;
@@ -42,6 +53,12 @@ impl Store {
 
     /// Removes a session for good, from the store and the trash, with its logs and kept originals.
     pub fn purge(&self, id: &SessionId) -> Result<()> {
+        if let Err(error @ Error::NoSuchSession { .. }) = self.read(id, Scope::Live)
+            && self.path(id).exists()
+        {
+            // The file of that name is some other program's.
+            return Err(error);
+        }
         let _lock = self.lock(id, false)?;
         self.clear_cache()?;
         self.prepare(Area::Journals)?;

@@ -137,6 +137,15 @@ impl Writer {
         self.document.partial_reply().map_or(Ok(()), |reply| self.append(reply))
     }
 
+    /// Writes the session again if a command has deleted the store, as `git clean -fdx` does.
+    pub(crate) fn restore_if_deleted(&mut self) -> Result<()> {
+        if self.store.path(self.session().id()).exists() {
+            return Ok(());
+        }
+        self.fold()?;
+        if self.store.current().is_none() { self.store.set_current(self.session().id()) } else { Ok(()) }
+    }
+
     /// Folds the journal into the file, if there is one.
     pub(crate) fn fold_changes(&mut self) -> Result<()> {
         if self.is_unfolded { self.fold().map(drop) } else { Ok(()) }
@@ -146,7 +155,7 @@ impl Writer {
     pub(crate) fn fold(&mut self) -> Result<PathBuf> {
         let id = self.session().id().clone();
         let (path, journal_path) = (self.store.path(&id), self.store.journal_path(&id));
-        if self.lock.is_none() {
+        if !self.lock.as_ref().is_some_and(Lock::is_in_place) {
             self.lock = Some(self.store.lock(&id, false)?);
         }
         let on_disk = path.symlink_metadata().ok().as_ref().map(Stamp::of);

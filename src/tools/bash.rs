@@ -48,7 +48,7 @@ enum Ending {
 
 impl Input {
     pub(super) async fn run(self, context: &Context, log: Log) -> Result<Outcome> {
-        if context.redaction.is_on() && placeholder_count(&self.command) > 0 {
+        if context.has_redacted && placeholder_count(&self.command) > 0 {
             return Ok(Outcome::error(super::files::PLACEHOLDER_REFUSAL.to_owned()));
         }
         let (mut job, mut output) = match Job::start(&self.command, &context.workspace) {

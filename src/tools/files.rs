@@ -74,7 +74,7 @@ impl Target {
 
     pub(super) fn replace(self, new: &str, context: &Context) -> ToolResult {
         let old = self.text.as_deref().unwrap_or_default();
-        if placeholder_count(new) > placeholder_count(old) && contains_secret(old) {
+        if placeholder_count(new) > placeholder_count(old) && (context.has_redacted || contains_secret(old)) {
             return Err(PLACEHOLDER_REFUSAL.to_owned());
         }
         write(&self.path, new).map_err(|error| format!("Cannot write {}: {error}", self.name))?;

@@ -65,6 +65,8 @@ pub(crate) struct Context {
     pub workspace: Workspace,
     pub policy: Policy,
     pub redaction: Redaction,
+    /// Whether a placeholder that the model writes may stand for a secret.
+    pub has_redacted: bool,
     pub store: Store,
     pub session: SessionId,
     /// The most that one result may hold.

@@ -37,7 +37,7 @@ impl GitProgram {
 
     /// Runs a command that reads work-tree files, without the filter programs that the
     /// repository's own configuration names: a checkout cannot choose a binary.
-    fn run_unfiltered(&self, args: &[&str]) -> io::Result<String> {
+    fn run_unfiltered(&self, command: &str, args: &[&str]) -> io::Result<String> {
         let names = self.run(&["config", "--show-scope", "--name-only", "--get-regexp", r"^filter\."])?;
         let local =
             names.lines().filter_map(|line| line.strip_prefix("local\t").or_else(|| line.strip_prefix("worktree\t")));
@@ -46,7 +46,12 @@ impl GitProgram {
             return Err(io::Error::other("a filter's name contains `=`"));
         }
         let settings = overrides.iter().flat_map(|setting| ["-c", setting]);
-        self.run(&settings.chain(args.iter().copied()).chain(["--ignore-submodules=dirty"]).collect::<Vec<_>>())
+        self.run(
+            &settings
+                .chain([command, "--ignore-submodules=dirty", "--no-renames"])
+                .chain(args.iter().copied())
+                .collect::<Vec<_>>(),
+        )
     }
 
     fn line(&self, args: &[&str]) -> io::Result<Option<String>> {
@@ -71,15 +76,22 @@ impl GitProgram {
     }
 
     pub(super) fn status(&self) -> io::Result<Vec<String>> {
-        let listing = self.run_unfiltered(&["status", "--porcelain", "-z", "--no-renames"])?;
+        let listing = self.run_unfiltered("status", &["--porcelain", "-z"])?;
         Ok(listing.split_terminator('\0').map(str::to_owned).collect())
     }
 
-    pub(super) fn diff(&self) -> io::Result<String> {
+    pub(super) fn diff(&self, is_left_out: &dyn Fn(&str) -> bool) -> io::Result<String> {
         let base = if self.head()?.is_some() { "HEAD" } else { "--cached" };
-        let plain =
-            ["--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", "--src-prefix=a/", "--dst-prefix=b/"];
-        self.run_unfiltered(&[&["diff", base], &plain[..]].concat())
+        let names = self.run_unfiltered("diff", &[base, "--name-only", "-z"])?;
+        let excluded: Vec<_> = names
+            .split_terminator('\0')
+            .filter(|name| is_left_out(name))
+            .map(|name| format!(":(exclude,literal){name}"))
+            .collect();
+        let args = [base, "--no-ext-diff", "--no-textconv", "--no-color", "--", "."]
+            .into_iter()
+            .chain(excluded.iter().map(String::as_str));
+        self.run_unfiltered("diff", &args.collect::<Vec<_>>())
     }
 
     pub(super) fn log(&self, count: usize) -> io::Result<Vec<String>> {

@@ -45,5 +45,5 @@ pub(crate) fn read_text(path: &Path, boundary: Option<&Path>) -> io::Result<Stri
     if !metadata.is_file() || metadata.len() > MAX_TEXT_BYTES {
         return Err(io::Error::other("it is not a plain file of at most 1 MiB"));
     }
-    Ok(decode(&fs::read(real)?).replace("\r\n", "\n").trim().to_owned())
+    Ok(decode(&fs::read(real)?).replace("\r\n", "\n").replace('\r', "\n").trim().to_owned())
 }

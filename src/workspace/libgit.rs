@@ -96,12 +96,15 @@ fn code(status: Status) -> String {
     [staged, unstaged].iter().map(|found| found.map_or(' ', |(_, letter)| letter)).collect()
 }
 
-pub(super) fn diff(root: &Path) -> Option<String> {
+pub(super) fn diff(root: &Path, is_left_out: &dyn Fn(&str) -> bool) -> Option<String> {
     let repository = open_for_comparing(root)?;
     let tree = repository.head().and_then(|head| head.peel_to_tree()).ok();
     let diff = repository.diff_tree_to_workdir_with_index(tree.as_ref(), None).ok()?;
     let mut patch = Vec::new();
-    diff.print(DiffFormat::Patch, |_, _, line| {
+    diff.print(DiffFormat::Patch, |delta, _, line| {
+        if is_left_out(&String::from_utf8_lossy(delta.new_file().path_bytes().unwrap_or_default())) {
+            return true;
+        }
         if let origin @ ('+' | '-' | ' ') = line.origin() {
             patch.push(origin as u8);
         }

@@ -129,9 +129,9 @@ impl Workspace {
         self.ask(libgit::status, GitProgram::status)
     }
 
-    /// The staged and unstaged changes, as a patch.
-    pub(crate) fn diff(&self) -> Result<String, GitError> {
-        self.ask(libgit::diff, GitProgram::diff)
+    /// The staged and unstaged changes, as a patch, less the files for which `is_left_out` holds.
+    pub(crate) fn diff(&self, is_left_out: &dyn Fn(&str) -> bool) -> Result<String, GitError> {
+        self.ask(|root| libgit::diff(root, is_left_out), |git| git.diff(is_left_out))
     }
 
     /// The latest commits, one to a line.

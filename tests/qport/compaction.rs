@@ -139,12 +139,20 @@ fn a_history_many_times_the_window_gets_under_it() {
 fn a_failed_or_empty_summary_becomes_a_digest_and_the_originals_stay() {
     for summary in [refuse(500, "api_error", "broken"), say(" "), say("No.").stop("refusal"), bash("touch ran")] {
         let world = World::new();
-        work(&world, 1, summary, vec![say("An early answer."), call("Recall", json!({"handle": "m3"}))]);
+        work(
+            &world,
+            1,
+            summary,
+            vec![say(&format!("An early answer.{}", " More.".repeat(1500))), call("Recall", json!({"handle": "m3"}))],
+        );
         let id = world.bootstrap(&["An early prompt."]);
-        assert_has!(world.ok(&["send", "/compact the focus", BYPASS]).err(), "no summary could be had");
+        assert_has!(
+            world.ok(&["send", "/compact the focus", "--context-window=8000", BYPASS]).err(),
+            "no summary could be had"
+        );
         world.ok(&["send", "next"]);
         assert_eq!(methods(&world, &id), ["digest"]);
-        assert_has!(world.mock.last().text(), "Abridged from m1 to m4", "An early answer.", "r1l400x");
+        assert_has!(world.mock.last().text(), "Abridged from m1 to m4", "An early answer.", "r1l40x");
         assert!(!world.has("ran"));
     }
 }
@@ -296,4 +304,46 @@ fn many_images_are_compacted_before_the_api_would_refuse_them() {
     world.bootstrap(&["look"]);
     let images = |request: &Request| request.text().matches("image/png").count();
     assert_eq!(world.mock.requests().iter().map(images).max(), Some(20));
+}
+
+#[test]
+fn a_task_that_stopped_early_stays_verbatim_after_continue() {
+    let world = windowed(8000);
+    let task = format!("{} {RULE}", "A long task. ".repeat(40));
+    work(&world, 120, say("ok"), Vec::new());
+    world.run(&["bootstrap", &task, "--context-window=8000", "--max-turns=20"]).expect(6);
+    world.ok(&["send", "Continue", "--max-turns=200"]);
+    assert!(!world.mock.requests().iter().any(|request| request.is_too_long));
+    turn_requests(&world).iter().for_each(|request| assert_has!(request.text(), task));
+}
+
+#[test]
+fn no_refusal_shrinks_the_window_for_good() {
+    let long = "some words ".repeat(6000);
+    for (refusal, flag) in [
+        (refuse(413, "request_too_large", "too large"), "--max-retries=0"),
+        (refuse(400, "invalid_request_error", "tools.0.name: String too long"), "--max-retries=0"),
+        (
+            refuse(400, "invalid_request_error", "prompt is too long: 9000 tokens > 8000 maximum"),
+            "--context-window=200000",
+        ),
+    ] {
+        let world = World::new();
+        world.mock.script(vec![refusal; 5]);
+        world.run(&["bootstrap", "hi"]).expect(1);
+        world.mock.script([]);
+        world.ok(&["send", &long, flag]);
+        world.ok(&["send", &long]);
+    }
+}
+
+#[test]
+fn the_largest_prompt_that_is_accepted_leaves_room_for_results() {
+    let world = windowed(8000);
+    let is_accepted = |words: &usize| {
+        work(&world, 2, say(SUMMARY), Vec::new());
+        world.run(&["bootstrap", &"word ".repeat(*words), "--context-window=8000"]).0.status.success()
+    };
+    assert!((20..40).rev().map(|hundreds| hundreds * 100).step_by(2).find(is_accepted).is_some());
+    assert_has!(world.mock.last().text(), "r2l1x", "r2l5x");
 }

@@ -132,9 +132,13 @@ fn a_session_survives_a_command_that_deletes_the_store() {
     let world = World::new();
     let id = world.bootstrap(&["one"]);
     world.ok(&["send", "/clear"]);
-    world.mock.script([bash("rm -r .port_sessions")]);
-    world.ok(&["send", "clean up", BYPASS]);
-    assert_eq!(world.session(&id)["messages"].as_array().unwrap().len(), 9);
+    world.mock.script([bash("rm -r .port_sessions"), bash("touch waiting; sleep 600")]);
+    let child = world.spawn(&["send", "clean up", BYPASS]);
+    wait_until(|| world.has("waiting"));
+    world.run(&["send", "rival"]).expect(4);
+    kill(child);
+    world.ok(&["send", "go on"]);
+    assert_eq!(world.session(&id)["messages"].as_array().unwrap().len(), 12);
 }
 
 #[test]

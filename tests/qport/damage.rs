@@ -161,6 +161,30 @@ fn a_deleted_session_comes_back_and_only_a_purge_removes_it() {
 }
 
 #[test]
+fn a_purge_never_guesses_between_the_store_and_the_trash() {
+    let world = World::new();
+    let trashed = world.bootstrap(&["Same"]);
+    world.ok(&["delete-session", "latest"]);
+    let live = world.bootstrap(&["Same"]);
+    for query in ["Same", "latest", "sess_"] {
+        assert_has!(world.run(&["delete-session", "--purge", query]).expect(3).err(), trashed, live);
+    }
+}
+
+#[test]
+fn other_json_files_in_a_chosen_folder_are_no_sessions() {
+    let world = World::new().with("QPORT_SESSIONS_DIR", ".");
+    world.write("package.json", r#"{"name": "app"}"#);
+    assert_eq!(world.json(&["list-sessions"]), json!([]));
+    for args in
+        [&["repair-session", "package"][..], &["delete-session", "package"], &["delete-session", "--purge", "package"]]
+    {
+        world.run(args).expect(3);
+    }
+    assert_eq!((world.read("package.json").as_str(), world.has(".gitignore")), (r#"{"name": "app"}"#, false));
+}
+
+#[test]
 fn an_old_session_is_never_cleaned_up() {
     let world = World::new();
     let id = world.bootstrap(&["Old"]);

@@ -101,6 +101,7 @@ fn a_resaved_file_gives_the_same_request_as_the_clean_one() {
     let utf16: Vec<_> = format!("\u{feff}{sorted:#}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let variants = [
         sorted.to_string(),
+        regex::Regex::new(r#"(":\d+)([,}])"#).unwrap().replace_all(&clean, "$1.0$2").into_owned(),
         format!("{sorted:#}\n\n"),
         clean.replace('\n', "\r\n"),
         format!("\u{feff}{clean}"),

@@ -24,6 +24,9 @@ mod workspace;
 fn no_test_file_is_left_out() {
     for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/qport")).unwrap() {
         let name = entry.unwrap().path().file_stem().unwrap().display().to_string();
-        assert!(name == "main" || include_str!("main.rs").contains(&format!("mod {name};")), "{name} is not declared");
+        assert!(
+            ["main", "snapshots"].contains(&name.as_str()) || include_str!("main.rs").contains(&format!("mod {name};")),
+            "{name} is not declared"
+        );
     }
 }

@@ -64,16 +64,17 @@ fn a_denial_names_the_call_and_the_flag() {
 #[test]
 fn a_file_that_a_rule_forbids_is_in_no_search_and_no_diff() {
     let world = World::new();
-    world.write("config/private.txt", "old\n");
+    world.write("config/private.täxt", "old\n");
     world.commit("Add");
-    world.write("config/private.txt", "classified\n");
-    std::os::unix::fs::symlink("config/private.txt", world.folder.join("alias")).unwrap();
+    world.write("config/private.täxt", "classified\n");
+    world.repository().config().unwrap().set_bool("diff.noprefix", true).unwrap();
+    std::os::unix::fs::symlink("config/private.täxt", world.folder.join("alias")).unwrap();
     world.mock.script([
         call("Grep", json!({"pattern": "class", "output_mode": "content"})),
         call("Read", json!({"file_path": "alias"})),
     ]);
     world.ok(&["bootstrap", "Show the diff", "--disallowed-tools", "Read(private.*)"]);
-    assert_has!(world.mock.last().text(), "A rule forbids reading this file", "No matches", "Permission denied");
+    assert_has!(world.mock.last().text(), "a rule forbids reading", "No matches", "Permission denied");
     assert_lacks!(world.mock.last().text(), "classified");
 }
 

@@ -13,7 +13,7 @@ fn whole_words_match_in_english_and_german() {
     world.write(".claude/commands/theme.md", "Switch the colours");
     for (prompt, best) in [
         ("Analysiere src/", "overview"),
-        ("reviewing my patches", "review"),
+        ("reviewing my work", "review"),
         ("why are the tests failing?", "test"),
         ("Erkläre das", "explain"),
         ("ERKLAERE das", "explain"),
@@ -49,8 +49,10 @@ fn matched_reports_go_with_the_prompt_and_nothing_else_runs() {
     assert_has!(sent, "Output of /diff", "+// new line 0", "bytes left out", "/review");
     assert!(sent.len() < 8000);
 
+    world.ok(&["send", "/status why is that?"]);
+    assert_has!(world.mock.last().last_message(), " M src/lib.rs", "why is that?");
     world.ok(&["send", "clear compact pin unpin"]);
-    assert_eq!(kinds(&world.session(&id)), ["prompt", "reply"].repeat(2));
+    assert_eq!(kinds(&world.session(&id)), ["prompt", "reply"].repeat(3));
 }
 
 #[test]
@@ -104,6 +106,7 @@ fn commands_and_skills_load_however_they_were_saved() {
     let clean = "---\nargument-hint: [a] [b]\ndescription: Deploy: to the canary fleet\n---\nShip $ARGUMENTS, first $1, for $100.\n";
     let variants = [
         clean.to_owned(),
+        clean.replace('\n', "\r"),
         format!("\u{feff}{}", clean.replace('\n', "\r\n")),
         format!("\n\n{}", clean.replace("description", "Description")),
         clean.replace("Deploy: to the canary fleet", "\"Deploy: to the canary fleet\""),

@@ -75,10 +75,13 @@ fn a_placeholder_never_replaces_the_real_value() {
         edit(".env", &seen, &seen.replace('0', "1")),
         edit(".env", "KEY=", &format!("KEY={PLACEHOLDER}\nOLD=")),
         ("Bash", json!({"command": format!("echo '{seen}' > .env")})),
+        ("Write", json!({"file_path": "new.env", "content": seen})),
         edit(".env", "DEBUG=0", "DEBUG=1"),
     ];
     let results = results(&world, &attempts);
-    results[1..5].iter().for_each(|result| assert_has!(result, "ERROR: Refused"));
+    world.mock.script([bash(&format!("echo '{seen}' > .env"))]);
+    world.ok(&["send", "again", "--no-redact", BYPASS]);
+    results[1..6].iter().for_each(|result| assert_has!(result, "ERROR: Refused"));
     assert_eq!(world.read(".env"), format!("KEY={}\nDEBUG=1\n", key()));
 }
 

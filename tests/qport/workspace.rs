@@ -167,6 +167,7 @@ fn layouts_that_libgit2_misreads_show_no_false_changes() {
             "{setup:?}: {system}"
         );
         assert_has!(world.ok(&["send", "/diff"]).out(), "-a\n+changed\n\nSession-ID");
+        assert_lacks!(world.ok(&["send", "/diff", "--disallowed-tools=Read(a)"]).out(), "changed");
         assert_has!(world.ok(&["send", "/log"]).out(), " First\n");
     }
 }

@@ -108,7 +108,13 @@ impl ApiError {
             401 => Error::Unauthorized(message).into(),
             _ if status == 413
                 || self.n_ctx.is_some()
-                || says(&["too long", "context limit", "context size", "context length"]) =>
+                || says(&[
+                    "prompt is too long",
+                    "input is too long",
+                    "context limit",
+                    "context size",
+                    "context length",
+                ]) =>
             {
                 Failure::TooLong { window: self.n_ctx.or_else(|| number_after(&self.message, '>')), message }
             }

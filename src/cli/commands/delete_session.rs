@@ -1,6 +1,5 @@
 //! `qport delete-session`
 
-use qport::Error;
 use serde_json::json;
 
 use crate::cli::failure::Exit;
@@ -19,12 +18,7 @@ pub(in crate::cli) struct Args {
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
         let store = global.store()?;
-        let id = match store.resolve(&self.id) {
-            Err(error @ Error::NoSuchSession { .. }) if self.purge => {
-                store.resolve_in_trash(&self.id).map_err(|_| error)
-            }
-            other => other,
-        }?;
+        let id = if self.purge { store.resolve_anywhere(&self.id) } else { store.resolve(&self.id) }?;
         if self.purge { store.purge(&id) } else { store.delete(&id) }?;
 
         if global.json {

@@ -24,7 +24,8 @@ impl Args {
                 Some(path) => ("Original", path.display().to_string()),
                 None => ("File", "not damaged".to_owned()),
             });
-            fields.extend(repair.losses.into_iter().map(|loss| ("Not salvaged", loss)));
+            let label = if repair.original.is_some() { "Not salvaged" } else { "Note" };
+            fields.extend(repair.losses.into_iter().map(|loss| (label, loss)));
             terminal::print_fields(&fields)?;
         }
         Ok(Exit::Done)

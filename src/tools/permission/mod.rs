@@ -98,14 +98,15 @@ impl Policy {
                 let real = self.workspace.resolve(path);
                 // A rule against a link's name holds as well as one against its target.
                 let names = [&real, &self.workspace.cwd().join(path)];
-                let matches = |rule: &&Rule| names.iter().any(|name| rule.matches_path(name, &self.workspace));
-                let against_reading =
-                    self.disallowed.iter().filter(|rule| rule.is_for("Read") && !rule.is_whole_tool());
+                let matches = |rule: &&Rule| names.iter().any(|name| rule.may_mean_path(name, &self.workspace));
+                // What must not be read or replaced must not be edited either.
+                let is_akin = |rule: &&Rule| rule.is_for("Read") || (rule.is_for("Write") && !access.is_read_only());
+                let akin = self.disallowed.iter().filter(|rule| is_akin(rule) && !rule.is_whole_tool());
                 let is_allowed =
                     self.is_free(access, &real) || allowed.iter().any(|rule| rule.matches_path(&real, &self.workspace));
                 let missing =
                     (!is_allowed).then(|| Rule::for_path(access.family().unwrap_or(tool), &real, &self.workspace));
-                (disallowed.chain(against_reading).find(matches), missing.into_iter().collect())
+                (disallowed.chain(akin).find(matches), missing.into_iter().collect())
             }
         };
         match (forbidding, self.mode) {
@@ -118,7 +119,10 @@ impl Policy {
 
     /// Whether a rule forbids reading this file, so that searches and diffs must leave it out.
     pub(crate) fn hides(&self, path: &Path) -> bool {
-        self.disallowed.iter().any(|rule| rule.is_for("Read") && rule.matches_path(path, &self.workspace))
+        let is_against_reading = |rule: &&Rule| {
+            rule.is_for("Read") || (!rule.is_whole_tool() && (rule.is_for("Grep") || rule.is_for("Glob")))
+        };
+        self.disallowed.iter().filter(is_against_reading).any(|rule| rule.may_mean_path(path, &self.workspace))
     }
 
     /// Whether the mode alone allows this access.
@@ -195,6 +199,7 @@ mod tests {
             "cargo test >&x",
             "cargo test >/dev/null/../x",
             "cargo test < /etc/passwd",
+            "cargo test >/d ev/null",
             "cargo test <<E\n`touch x`\nE",
             "cargo test a\\ #; touch x",
             "cargo test \\ #; touch x",
@@ -210,7 +215,7 @@ mod tests {
     #[test]
     fn a_forbidden_command_is_found_wherever_it_stands() {
         let folder = tempfile::tempdir().unwrap();
-        let policy = policy(folder.path(), PermissionMode::BypassPermissions, "Bash", "Bash(rm:*)");
+        let policy = policy(folder.path(), PermissionMode::BypassPermissions, "Bash", "Bash(rm:*),Bash(git tag:*)");
         let is_denied = |command| matches!(policy.judge("Bash", Access::Run(command)), Verdict::Deny(_));
         for command in [
             "rm x",
@@ -224,6 +229,11 @@ mod tests {
             "ls | xargs rm",
             "sh -c 'a; rm x'",
             "if a; then rm x; fi",
+            "bash -euo pipefail -c 'rm x'",
+            "bash <<E\nrm x\nE",
+            "sh <<< 'rm x'",
+            "stdbuf -o0 rm x",
+            "git 2>/dev/null tag x",
             "rm x 'unclosed",
         ] {
             assert!(is_denied(command), "{command:?}");
@@ -260,6 +270,20 @@ mod tests {
             assert!(matches!(verdict(path), Verdict::Ask(_)), "{path}");
         }
         assert!(matches!(verdict("sub/.env"), Verdict::Deny(_)));
+    }
+
+    #[test]
+    fn a_rule_that_forbids_never_silently_does_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let policy =
+            policy(folder.path(), PermissionMode::BypassPermissions, "", "Write(w.txt) Read(/etc/**) Grep(private/**)");
+        for (tool, access) in
+            [("Edit", Access::Write(Path::new("w.txt"))), ("Read", Access::Read(Path::new("/etc/hosts")))]
+        {
+            assert!(matches!(policy.judge(tool, access), Verdict::Deny(_)), "{access:?}");
+        }
+        assert!(policy.hides(&policy.workspace.root().join("private/a")));
+        assert!("Bahs".parse::<Rule>().is_err() && "Task".parse::<Rule>().is_ok());
     }
 
     #[test]

@@ -132,6 +132,13 @@ impl Rule {
         };
         path.strip_prefix(base).is_ok_and(|relative| relative.ancestors().any(|path| matcher.is_match(path)))
     }
+
+    /// For a rule that forbids: `/etc/**` starts at the workspace's root, but its author may have meant `/`.
+    pub(super) fn may_mean_path(&self, path: &Path, workspace: &Workspace) -> bool {
+        let looks_absolute = self.specifier.as_ref().is_some_and(|specifier| specifier.starts_with('/'));
+        let as_if_below_root = || workspace.root().join(path.strip_prefix("/").unwrap_or(path));
+        self.matches_path(path, workspace) || (looks_absolute && self.matches_path(&as_if_below_root(), workspace))
+    }
 }
 
 impl FromStr for Rule {
@@ -154,6 +161,9 @@ impl FromStr for Rule {
         }
         // A rule against `bash` that matched nothing would be a trap.
         let tool = SPECS.iter().map(|spec| spec.name).find(|name| name.eq_ignore_ascii_case(tool)).unwrap_or(tool);
+        if let Some(spec) = SPECS.iter().find(|spec| strsim::damerau_levenshtein(spec.name, tool) == 1) {
+            return Err(invalid(&format_args!("the tool is called {}", spec.name)));
+        }
         let pattern = match specifier {
             None | Some("*") => Ok(Pattern::Everything),
             Some("") => return Err(invalid(&"its parentheses are empty")),

@@ -3,7 +3,7 @@
 use tree_sitter::{Node, Parser};
 
 const MAX_SCRIPT_BYTES: usize = 128 * 1024;
-const MAX_NESTED_SHELLS: usize = 4;
+const MAX_NESTED_SHELLS: usize = 2;
 /// Within this many words of a wrapper, its own options have ended.
 const MAX_WRAPPER_WORDS: usize = 32;
 
@@ -30,8 +30,9 @@ const PLAIN_SYNTAX: [&str; 17] = [
 const HARMLESS_REDIRECTS: [&str; 8] =
     ["2>&1", ">&2", "1>&2", ">/dev/null", "1>/dev/null", "2>/dev/null", "&>/dev/null", "</dev/null"];
 /// Programs that run their arguments as a command.
-const WRAPPERS: [&str; 13] = [
-    "command", "builtin", "doas", "env", "exec", "find", "nice", "nohup", "setsid", "sudo", "time", "timeout", "xargs",
+const WRAPPERS: [&str; 20] = [
+    "busybox", "chronic", "flock", "ionice", "stdbuf", "taskset", "watch", "command", "builtin", "doas", "env", "exec",
+    "find", "nice", "nohup", "setsid", "sudo", "time", "timeout", "xargs",
 ];
 /// Programs that run their arguments as a script.
 const SHELLS: [&str; 5] = ["bash", "dash", "eval", "sh", "zsh"];
@@ -41,6 +42,8 @@ pub(super) struct Script {
     pub text: String,
     /// The words of every simple command, however deeply it is nested.
     pub commands: Vec<Vec<String>>,
+    /// Here-documents and here-strings, which a shell would run.
+    inputs: Vec<String>,
     /// Whether running those commands is all that the line does.
     pub is_plain: bool,
     pub is_understood: bool,
@@ -48,7 +51,13 @@ pub(super) struct Script {
 
 impl Script {
     pub(super) fn parse(text: &str) -> Self {
-        let mut script = Self { text: text.to_owned(), commands: Vec::new(), is_plain: false, is_understood: false };
+        let mut script = Self {
+            text: text.to_owned(),
+            commands: Vec::new(),
+            inputs: Vec::new(),
+            is_plain: false,
+            is_understood: false,
+        };
         let mut parser = Parser::new();
         let is_ready =
             text.len() <= MAX_SCRIPT_BYTES && parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_ok();
@@ -63,7 +72,10 @@ impl Script {
             if node.kind() == "command" {
                 let words =
                     children.iter().filter(|child| !matches!(child.kind(), "variable_assignment" | "file_redirect"));
-                script.commands.push(words.map(|word| unquoted(source(*word, text))).collect());
+                let words = words.copied().chain(words_after_redirects(node));
+                script.commands.push(words.map(|word| unquoted(source(word, text))).collect());
+            } else if matches!(node.kind(), "heredoc_body" | "herestring_redirect") {
+                script.inputs.push(unquoted(source(node, text).trim_start_matches('<')));
             }
             pending.extend(children.into_iter().rev());
         }
@@ -81,8 +93,10 @@ impl Script {
             for start in 0..words.len().min(if is_wrapped { MAX_WRAPPER_WORDS } else { 1 }) {
                 let (name, arguments) = (program(&words[start]), &words[start + 1..]);
                 if SHELLS.contains(&name) && depth < MAX_NESTED_SHELLS {
-                    let script: Vec<_> = arguments.iter().skip_while(|word| word.starts_with('-')).cloned().collect();
-                    pending.extend(Self::parse(&script.join(" ")).commands.into_iter().map(|words| (words, depth + 1)));
+                    // The script may be any one argument, all of them together, or the input.
+                    let scripts = arguments.iter().chain(&self.inputs).cloned().chain([arguments.join(" ")]);
+                    let commands = scripts.take(MAX_WRAPPER_WORDS).flat_map(|script| Self::parse(&script).commands);
+                    pending.extend(commands.map(|words| (words, depth + 1)));
                 }
                 found.push([&[name.to_owned()], arguments].concat());
             }
@@ -90,6 +104,17 @@ impl Script {
         }
         found
     }
+}
+
+/// In `git 2>/dev/null tag`, the grammar gives `tag` to the redirect.
+fn words_after_redirects(command: Node<'_>) -> Vec<Node<'_>> {
+    let redirects = std::iter::successors(command.next_named_sibling(), Node::next_named_sibling);
+    let redirects = redirects.take_while(|node| node.kind() == "file_redirect");
+    redirects
+        .flat_map(|redirect| {
+            redirect.children_by_field_name("destination", &mut redirect.walk()).skip(1).collect::<Vec<_>>()
+        })
+        .collect()
 }
 
 fn program(word: &str) -> &str {
@@ -103,7 +128,7 @@ fn source<'a>(node: Node<'_>, text: &'a str) -> &'a str {
 fn is_plain(node: Node<'_>, text: &str) -> bool {
     let source = source(node, text);
     match node.kind() {
-        "file_redirect" => HARMLESS_REDIRECTS.contains(&source.replace(' ', "").as_str()),
+        "file_redirect" => HARMLESS_REDIRECTS.contains(&source.replacen(" /dev/null", "/dev/null", 1).as_str()),
         "word" => !source.contains(['\n', '`']),
         "string_content" => !source.contains('`') && !["$(", "${", "$["].iter().any(|opening| source.contains(opening)),
         kind => PLAIN_SYNTAX.contains(&kind),
