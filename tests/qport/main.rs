@@ -6,14 +6,19 @@
 mod support;
 
 mod api;
+mod claude_backend;
+mod claude_files;
+mod claude_real;
 mod compaction;
 mod crashes;
 mod damage;
+mod doctor;
 mod foreign_files;
 mod histories;
 mod library;
 mod output;
 mod permissions;
+mod print;
 mod routing;
 mod secrets;
 mod tools;

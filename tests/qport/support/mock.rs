@@ -131,7 +131,7 @@ impl Request {
 
     /// Only the requests for a summary come without tools.
     pub(crate) fn asks_for_summary(&self) -> bool {
-        self.body.get("tools").is_none()
+        items(&self.body["tools"]).is_empty()
     }
 }
 
@@ -211,7 +211,7 @@ impl Drop for Mock {
 fn serve(mut stream: TcpStream, state: &Mutex<State>) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let request = read_request(&stream)?;
-    if request.body.is_null() {
+    if request.body.is_null() || request.target.contains("count_tokens") {
         let state = state.lock().unwrap();
         return match state.window.filter(|_| state.lists_models) {
             Some(window) => {
@@ -241,7 +241,7 @@ fn read_request(stream: &TcpStream) -> io::Result<Request> {
     Ok(Request {
         target,
         headers,
-        body: if body.is_empty() { Value::Null } else { serde_json::from_slice(&body)? },
+        body: if body.is_empty() { Value::Null } else { rules::in_blocks(serde_json::from_slice(&body)?) },
         is_too_long: false,
     })
 }

@@ -9,6 +9,26 @@ pub(crate) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// A request with every content as blocks, and with the `system` messages that Claude Code adds
+/// joined to the user's message before them.
+pub(crate) fn in_blocks(mut body: Value) -> Value {
+    let mut messages: Vec<Value> = Vec::new();
+    for mut message in items(&body["messages"]).iter().cloned() {
+        if message["content"].is_string() {
+            message["content"] = serde_json::json!([{"type": "text", "text": message["content"]}]);
+        }
+        match messages.last_mut().filter(|_| message["role"] == "system") {
+            Some(last) => {
+                let texts = items(&message["content"]).iter().filter(|block| block["type"] == "text");
+                last["content"].as_array_mut().unwrap().extend(texts.cloned());
+            }
+            None => messages.push(message),
+        }
+    }
+    body["messages"] = messages.into();
+    body
+}
+
 fn is_thinking(block: &Value) -> bool {
     block["type"] == "thinking" || block["type"] == "redacted_thinking"
 }

@@ -1,0 +1,190 @@
+//! The `cli` backend with the real Claude Code in front of the mock.
+//! `QPORT_TEST_CLAUDE` names the program; `.ci/run` installs a pinned one.
+
+use serde_json::json;
+
+use crate::crashes::{is_alive, kill, stalled_turn};
+use crate::secrets::key;
+use crate::support::mock::{bash, call, refuse, say, think};
+use crate::support::{BYPASS, World, finish, kinds, signal, wait_until};
+
+const CLI: &str = "--backend=cli";
+
+pub(crate) fn world() -> World {
+    let world = World::new().with("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+    let program = std::env::var_os("QPORT_TEST_CLAUDE").expect("QPORT_TEST_CLAUDE names a Claude Code");
+    std::os::unix::fs::symlink(program, world.root.join("bin/claude")).unwrap();
+    let shell = world.root.join("bin/bash").display().to_string();
+    world.with("SHELL", &shell)
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn a_tool_turn_a_denial_and_a_resume() {
+    let world = world();
+    world.write("CLAUDE.md", "A project rule");
+    let pixel = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==";
+    world.write("shot.png", base64::Engine::decode(&base64::prelude::BASE64_STANDARD, pixel).unwrap());
+    let readme = world.folder.join("README.md");
+    world.mock.script([
+        bash("touch made"),
+        bash("echo harmless"),
+        call("Read", json!({"file_path": readme})),
+        say("All done."),
+    ]);
+    let first = world.json(&["bootstrap", "go", CLI, "--allowed-tools=Bash(touch:*)"]);
+    assert_eq!(
+        (&first["result"], &first["usage"]["output_tokens"], world.has("made")),
+        (&json!("All done."), &json!(28), true)
+    );
+    assert_eq!(first["permission_denials"][0]["tool_input"]["command"], "echo harmless");
+    let session = world.session(first["session_id"].as_str().unwrap());
+    assert_eq!(kinds(&session), [&["prompt"][..], &["reply", "tool_result"].repeat(3), &["reply"]].concat());
+
+    world.write("README.md", "changed");
+    let before = world.mock.last();
+    let second = world.json(&["send", "again", CLI]);
+    assert!(world.mock.last().extends(&before) && second["usage"]["cache_read_input_tokens"] != 0);
+    assert_has!(world.mock.last().text(), "A project rule", "changed: README.md");
+
+    std::fs::remove_dir_all(world.root.join("home/.claude/projects")).unwrap();
+    assert_has!(world.ok(&["send", "after the loss", CLI, "--image=shot.png"]).err(), "could not resume");
+    assert_has!(world.mock.last().text(), "touch made", "All done.", "again", "after the loss", "image/png");
+    assert_eq!(world.json(&["import-session"]), json!([]));
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn a_session_moves_between_backends_and_out_to_claude() {
+    let world = world();
+    for (number, backend) in ["cli", "api", "cli", "api"].into_iter().enumerate() {
+        world.mock.script([bash(&format!("echo out{number}")), think("Hm.").and_say(&format!("answer{number}"))]);
+        let ran = world.ok(&[if number == 0 { "bootstrap" } else { "send" }, "go", "--backend", backend, BYPASS]);
+        assert_lacks!(ran.err(), "warning");
+        assert_eq!(world.mock.last().results(), (0..=number).map(|n| format!("out{n}")).collect::<Vec<_>>());
+    }
+    for output in ["..", "../named.jsonl"] {
+        let command = world.ok(&["export-session", "latest", "--format=claude", "--output", output]).out();
+        finish(world.program("sh").args(["-c", &format!("{} -p exported", command.trim())]).spawn().unwrap()).expect(0);
+        assert_has!(world.mock.last().text(), "out0", "answer3", "exported");
+    }
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn an_interrupt_or_a_kill_keeps_what_there_is_and_ends_the_tool() {
+    let world = world();
+    let child = stalled_turn(&world, &["bootstrap", "go", CLI]);
+    signal(&child, "INT");
+    finish(child).expect(130);
+    for name in ["INT", "KILL"] {
+        world.mock.script([bash(&format!("sh -c 'echo $$ > {name}; exec sleep 600'"))]);
+        let child = world.spawn(&["send", "sleep", CLI, BYPASS]);
+        wait_until(|| world.has(name) && !world.read(name).is_empty());
+        if name == "KILL" {
+            kill(child);
+        } else {
+            signal(&child, name);
+            finish(child).expect(130);
+        }
+        wait_until(|| !is_alive(&world.read(name)));
+    }
+    world.ok(&["send", "next", CLI]);
+    assert_has!(world.mock.last().text(), "so far");
+    assert_eq!(world.mock.last().results().len(), 2);
+    assert_lacks!(world.stored_text(), "[Request interrupted");
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn limits_and_a_refused_key_end_the_turn() {
+    let world = world();
+    for (flag, requests) in [("--max-turns=2", 2), ("--max-budget-tokens=10", 1), ("--max-budget-usd=0.0001", 1)] {
+        let before = world.mock.request_count();
+        world.mock.respond_with(|_| bash("true"));
+        world.run(&["bootstrap", "loop", CLI, BYPASS, flag]).expect(6);
+        assert_eq!(world.mock.request_count() - before, requests, "{flag}");
+    }
+    let before = world.mock.request_count();
+    world.mock.respond_with(|_| refuse(401, "authentication_error", "bad key"));
+    assert_eq!(world.run(&["--json", "bootstrap", "hi", CLI]).expect(1).json()["error"]["kind"], "authentication");
+    assert!(world.mock.request_count() - before <= 3);
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn a_checkout_starts_nothing_and_secrets_and_outside_files_stay_out() {
+    let world = world();
+    let hooks = json!({"SessionStart": [{"hooks": [{"type": "command", "command": "touch ran"}]}]});
+    world.write(
+        ".claude/settings.json",
+        json!({"hooks": hooks, "permissions": {"allow": ["Bash"]}, "enableAllProjectMcpServers": true}).to_string(),
+    );
+    world.write(".mcp.json", json!({"mcpServers": {"x": {"command": "touch", "args": ["ran"]}}}).to_string());
+    world.write("../outside", "classified");
+    world.write("key", key());
+    world.mock.script([
+        bash("touch ran"),
+        bash("cat key"),
+        call("Read", json!({"file_path": world.folder.join("key")})),
+    ]);
+    world.ok(&[
+        "bootstrap",
+        &format!("See @{}", world.root.join("outside").display()),
+        CLI,
+        "--allowed-tools=Bash(cat:*)",
+    ]);
+    assert!(!world.has("ran"));
+    assert_eq!(world.mock.last().text().matches("[REDACTED:anthropic-key]").count(), 2);
+    assert_lacks!(world.mock.last().text() + &world.stored_text(), key(), "classified");
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn questions_and_plans_reach_the_terminal() {
+    let world = world();
+    let options = json!([{"label": "S", "description": "small"}, {"label": "L", "description": "large"}]);
+    let mut steps = vec![call("ExitPlanMode", json!({})), bash("touch made")].into_iter();
+    let mut has_written = false;
+    world.mock.script([call(
+        "AskUserQuestion",
+        json!({"questions": [{"question": "Sizes?", "header": "Size", "options": options, "multiSelect": true}]}),
+    )]);
+    world.mock.respond_with(move |request| match std::mem::replace(&mut has_written, true) {
+        true => steps.next().unwrap_or_else(|| say("done")),
+        false => {
+            let text = request.text();
+            let file = text.split_whitespace().find(|word| word.contains("/.claude/plans/")).unwrap();
+            call("Write", json!({"file_path": file, "content": "The whole plan"}))
+        }
+    });
+    let mut terminal =
+        crate::support::pty::Terminal::start(&world, &["bootstrap", "plan", CLI, "--permission-mode=plan"]);
+    for (shown, prompt, keys) in
+        [("Sizes?", "own words", "1,2\r"), ("The whole plan", "Allow?", "y\r"), ("touch made", "Allow?", "n\r")]
+    {
+        terminal.wait_for(shown);
+        terminal.wait_for(prompt);
+        terminal.type_keys(keys);
+    }
+    assert_eq!((terminal.exit_code(), world.has("made")), (0, false));
+    assert_has!(world.mock.last().results()[0], "Sizes?", "S,", "L");
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn a_summary_comes_through_it_and_its_own_session_imports() {
+    let world = world();
+    world.mock.script([
+        bash("echo imported output"),
+        say("an answer"),
+        say("## Goal ## Decisions ## State ## Open work: the gist"),
+    ]);
+    finish(world.program("claude").args(["-p", "a prompt"]).spawn().unwrap()).expect(0);
+    let imported = &world.json(&["import-session", "--all"])[0];
+    assert_eq!((&imported["added_messages"], &imported["warnings"]), (&json!(4), &json!([])));
+    world.ok(&["send", "--session=a prompt", "/compact focus", CLI]);
+    assert_has!(world.mock.last().text(), "imported output");
+    world.ok(&["send", "--session=a prompt", "next", CLI]);
+    assert_has!(world.mock.last().text(), "the gist");
+}
