@@ -41,13 +41,14 @@ mod workspace;
 
 pub use backend::Effort;
 pub use engine::{
-    Check, CompactionReport, Config, Denial, Event, Finding, History, Inspection, Interrupter, ModelMessage,
-    PermissionRequest, Prompt, QueryEnginePort, Question, QuestionRequest, SavedSession, TurnResult, TurnStart,
+    Check, CompactionReport, Config, Denial, Event, Finding, History, Inspection, Interrupter, LoadedSettings,
+    ModelMessage, PermissionRequest, Prompt, QueryEnginePort, Question, QuestionRequest, SavedSession, Setting,
+    TurnResult, TurnStart,
 };
 pub use error::{Error, Result};
 pub use interop::{ClaudeSession, Imported};
 pub use route::{MatchKind, RouteMatch};
 pub use session::{BackendKind, CompactionMethod, Cost, Image, SessionId, TurnStatus, Usage};
 pub use store::{Repair, SessionStatus, SessionSummary, Store};
-pub use tools::{PermissionMode, Rule};
+pub use tools::{PermissionMode, Rule, Trimmer, prefix_runners};
 pub use workspace::{Change, Drift};

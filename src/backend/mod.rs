@@ -11,14 +11,16 @@ pub(crate) use agent::{Agent, AgentHost, Assignment, Handback};
 pub(crate) use api::Api;
 use async_trait::async_trait;
 pub(crate) use claude_cli::ClaudeCli;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Error;
 use crate::context::Request;
 use crate::session::{BackendKind, Block, Limits, ReplyInfo, Usage, Withheld};
 
 /// How hard the model should work on a reply.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display, strum::EnumString, strum::VariantNames)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString, strum::VariantNames,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 #[non_exhaustive]
@@ -119,7 +121,7 @@ impl Host for Unwatched {
 }
 
 #[async_trait]
-pub(crate) trait Backend: Send + std::fmt::Debug {
+pub(crate) trait Backend: Send + Sync + std::fmt::Debug {
     fn kind(&self) -> BackendKind;
 
     /// Tells this server from others that use the same model names.

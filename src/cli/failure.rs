@@ -11,19 +11,31 @@ use super::terminal;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Exit {
-    Done = 0,
-    Failed = 1,
-    Usage = 2,
-    NoSession = 3,
-    Busy = 4,
-    Damaged = 5,
-    StoppedEarly = 6,
-    Interrupted = 130,
+    Done,
+    Failed,
+    Usage,
+    NoSession,
+    Busy,
+    Damaged,
+    StoppedEarly,
+    Interrupted,
+    /// The code of a command that qport ran.
+    Passed(u8),
 }
 
 impl From<Exit> for ExitCode {
     fn from(exit: Exit) -> Self {
-        Self::from(exit as u8)
+        Self::from(match exit {
+            Exit::Done => 0,
+            Exit::Failed => 1,
+            Exit::Usage => 2,
+            Exit::NoSession => 3,
+            Exit::Busy => 4,
+            Exit::Damaged => 5,
+            Exit::StoppedEarly => 6,
+            Exit::Interrupted => 130,
+            Exit::Passed(code) => code,
+        })
     }
 }
 

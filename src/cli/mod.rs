@@ -32,7 +32,9 @@ struct Cli {
 
 pub(crate) fn main() -> ExitCode {
     let args: Vec<_> = std::env::args_os().collect();
-    let is_print = args.iter().take_while(|arg| *arg != "--").any(|arg| arg == "-p" || arg == "--print");
+    // The arguments of `trim` are another command's.
+    let own_args = args.iter().take_while(|arg| *arg != "--" && *arg != "trim");
+    let is_print = own_args.into_iter().any(|arg| arg == "-p" || arg == "--print");
     let parsed = match is_print {
         true => commands::print::Args::try_parse_from(&args).map(commands::print::Args::run),
         false => Cli::try_parse_from(&args).map(|cli| cli.command.run(&cli.global)),

@@ -10,9 +10,6 @@ use strum::VariantNames;
 
 use super::failure::Failure;
 
-/// Below this, the tools' definitions leave no room for work.
-const MIN_WINDOW: u64 = 4000;
-
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Global options")]
 pub(super) struct Global {
@@ -84,9 +81,9 @@ pub(super) struct TurnFlags {
     /// Route the prompt to at most N commands and tools [default: 5]
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
-    /// Choose what carries out the turn; auto takes the first that is available
-    #[arg(long, value_enum, default_value = "auto", ignore_case = true)]
-    backend: BackendChoice,
+    /// Choose what carries out the turn; auto, the default, takes the first that is available
+    #[arg(long, value_enum, ignore_case = true)]
+    backend: Option<BackendChoice>,
     /// Use this model from now on: an ID, or opus, sonnet, haiku or fable
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     model: Option<String>,
@@ -94,7 +91,7 @@ pub(super) struct TurnFlags {
     #[arg(long, value_parser = named::<Effort>(), ignore_case = true)]
     effort: Option<Effort>,
     /// Compact to fit this many tokens from now on, not the model's own window
-    #[arg(long, value_name = "TOKENS", value_parser = clap::value_parser!(u64).range(MIN_WINDOW..=1 << 32))]
+    #[arg(long, value_name = "TOKENS", value_parser = clap::value_parser!(u64).range(Config::MIN_CONTEXT_WINDOW..=1 << 32))]
     context_window: Option<u64>,
     /// Stop after N requests [default: 100]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
@@ -123,7 +120,7 @@ pub(super) struct TurnFlags {
     /// Add this to the instructions
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     append_system_prompt: Option<String>,
-    /// Ignore instruction files, commands and skills; start Claude Code with --bare
+    /// Ignore instructions, commands, skills and settings files; start Claude Code with --bare
     #[arg(long)]
     bare: bool,
     /// Use this `claude` program (or set CLAUDE_PATH)
@@ -149,18 +146,20 @@ impl TurnFlags {
             lists.iter().map(|list| Rule::parse_list(list)).collect::<Result<Vec<_>, _>>().map(|rules| rules.concat())
         };
         let mut config = global.config();
-        config.backend = match self.backend {
+        config.bare = self.bare;
+        config.load_settings()?;
+        config.backend = self.backend.map_or(config.backend, |choice| match choice {
             BackendChoice::Auto => None,
             BackendChoice::Api => Some(BackendKind::Api),
             BackendChoice::Cli => Some(BackendKind::Cli),
             BackendChoice::Offline => Some(BackendKind::Offline),
-        };
+        });
         config.model.clone_from(&self.model);
-        config.effort = self.effort;
-        config.context_window = self.context_window;
+        config.effort = self.effort.or(config.effort);
+        config.context_window = self.context_window.or(config.context_window);
         config.max_turns = self.max_turns.unwrap_or(config.max_turns);
-        config.max_budget_tokens = self.max_budget_tokens;
-        config.max_budget_usd = self.max_budget_usd;
+        config.max_budget_tokens = self.max_budget_tokens.or(config.max_budget_tokens);
+        config.max_budget_usd = self.max_budget_usd.or(config.max_budget_usd);
         config.max_retries = self.max_retries.unwrap_or(config.max_retries);
         config.permission_mode = self.permission_mode.unwrap_or(config.permission_mode);
         config.allowed_tools.extend(rules(&self.allowed_tools)?);
@@ -168,8 +167,7 @@ impl TurnFlags {
         config.route_limit = self.limit.unwrap_or(config.route_limit);
         config.redact &= !self.no_redact;
         config.append_system_prompt.clone_from(&self.append_system_prompt);
-        config.bare = self.bare;
-        config.claude_bin.clone_from(&self.claude_bin);
+        config.claude_bin = self.claude_bin.clone().or(config.claude_bin);
         config.claude_args.clone_from(&self.claude_arg);
         config.wait = self.target.wait;
         Ok(config)

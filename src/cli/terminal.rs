@@ -1,6 +1,6 @@
 //! All output passes through here, so that no stored text can act on the terminal.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use comfy_table::{ContentArrangement, Table, presets};
 use console::{StyledObject, style};
@@ -89,6 +89,20 @@ pub(super) fn warn(text: &str) {
 
 pub(super) fn error(text: &str) {
     labelled(style("error:").red(), text);
+}
+
+pub(super) fn can_ask() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+pub(super) fn read_answer(prompt: &str) -> String {
+    let _ = write!(io::stderr(), "{}", inert_line(prompt));
+    io::stdin().lines().next().and_then(Result::ok).unwrap_or_default().trim().to_owned()
+}
+
+/// Asks a question whose default is no. Without a terminal that is the answer.
+pub(super) fn confirm(question: &str) -> bool {
+    can_ask() && ["y", "yes"].contains(&read_answer(&format!("{question} [y/N] ")).to_lowercase().as_str())
 }
 
 /// A time in the user's zone.

@@ -11,16 +11,20 @@ pub(crate) mod tokens;
 pub(crate) use budget::Budget;
 pub(crate) use request::{Request, Turn, note_block};
 
-use crate::session::{BackendKind, Preamble};
-use crate::tools::SPECS;
+use crate::session::{BackendKind, Preamble, ToolDefinition};
 
 /// The system prompt and the tools. `situation` describes the workspace.
 ///
 /// Claude Code has a prompt and tools of its own, so for it this is only an addition to them.
-pub(crate) fn preamble(backend: BackendKind, situation: &str, instructions: &str) -> Preamble {
+pub(crate) fn preamble(
+    backend: BackendKind,
+    tools: Vec<ToolDefinition>,
+    situation: &str,
+    instructions: &str,
+) -> Preamble {
     let (role, tools) = match backend {
         BackendKind::Cli => ("", Vec::new()),
-        _ => (include_str!("templates/system.md"), SPECS.iter().map(|spec| spec.definition()).collect()),
+        _ => (include_str!("templates/system.md"), tools),
     };
     let mut system = format!("{role}\n{}\n# Workspace\n\n{situation}", include_str!("templates/conventions.md"));
     if !instructions.is_empty() {

@@ -9,10 +9,10 @@ use jiff::tz::TimeZone;
 use super::turn::Turn;
 use crate::context;
 use crate::output::cap;
-use crate::route::{Action, Catalogue, Entry, reports};
-use crate::session::{BackendKind, Digest, FileMark, Note, Preamble, Told, Topic, TurnStatus};
+use crate::route::{Action, Catalogue, Entry, agents, reports};
+use crate::session::{BackendKind, Digest, FileMark, Note, Preamble, Told, ToolDefinition, Topic, TurnStatus};
 use crate::store::Change;
-use crate::tools::PermissionMode;
+use crate::tools::{PermissionMode, SPECS};
 use crate::workspace::{Drift, GitError, digest_of_file};
 
 const STATUS_LINES: usize = 15;
@@ -46,6 +46,13 @@ impl Turn<'_> {
             briefing.preamble = Some(self.new_preamble(&mut briefing.changes));
         } else if has_model {
             self.note_news(&mut briefing.notes);
+            let known = self.session().preamble().map_or(&[][..], |preamble| &preamble.tools);
+            // Changing the tools would void the cache and all thinking.
+            if !known.is_empty() && self.engine.servers.definitions().iter().any(|tool| !known.contains(tool)) {
+                self.warn(
+                    "the MCP servers' tools have changed; Claude gets the new ones with the next /compact or /clear",
+                );
+            }
         } else if self.session().head.workspace_context.file_count.is_none() {
             self.survey(&mut briefing.changes);
         }
@@ -120,14 +127,31 @@ impl Turn<'_> {
         text
     }
 
+    pub(super) fn tool_definitions(&self) -> Vec<ToolDefinition> {
+        let all = SPECS.iter().map(|spec| spec.definition()).chain(self.engine.servers.definitions());
+        all.filter(|tool| self.engine.config.offers_tool(&tool.name)).collect()
+    }
+
     pub(super) fn new_preamble(&mut self, changes: &mut Vec<Change>) -> Preamble {
         let (instructions, told) = self.present();
         let mut situation = format!("Date: {}\nSystem: {}\n{}", told.date, std::env::consts::OS, self.survey(changes));
+        if self.result.backend == BackendKind::Api && self.engine.config.offers_tool("Task") {
+            situation.extend(
+                agents(&self.engine.workspace)
+                    .iter()
+                    .map(|agent| format!("\nAgent for Task: {}: {}", agent.name, agent.description)),
+            );
+        }
         if told.is_planning {
             situation += &format!("\n\n{PLAN_MODE}");
         }
         (self.settings.told, self.settings.needs_preamble) = (Some(told), false);
-        context::preamble(self.result.backend, &self.redaction.apply(&situation), &self.redaction.apply(&instructions))
+        context::preamble(
+            self.result.backend,
+            self.tool_definitions(),
+            &self.redaction.apply(&situation),
+            &self.redaction.apply(&instructions),
+        )
     }
 
     /// Runs the matched reports, which only read, and names the other matches.

@@ -1,4 +1,4 @@
-//! Takes a reply's tool calls through permission, execution and into the transcript.
+//! Takes a reply's tool calls through hooks, permission and execution, and into the transcript.
 
 use std::sync::Arc;
 
@@ -7,14 +7,23 @@ use serde_json::json;
 use tokio::sync::oneshot;
 
 use super::event::Answer;
+use super::hooks::add_note;
 use super::turn::Turn;
 use super::{Denial, Event, PermissionRequest};
 use crate::Result;
-use crate::session::{Message, ToolResult, ToolUse};
-use crate::tools::{Access, Call, Context, Outcome, Policy, Rule, Verdict, describe};
+use crate::session::{Message, ToolResult, ToolUse, Topic};
+use crate::store::Log;
+use crate::tools::{Access, Call, Context, Decision, HookOutcome, Outcome, Policy, Rule, Verdict, describe};
 
 const MAX_PARALLEL_CALLS: usize = 8;
 const NOT_STARTED: &str = "Not run: the turn was interrupted first.";
+
+/// A call that hooks and the policy have seen.
+struct Vetted {
+    /// With the input that hooks gave it. The transcript keeps the model's own.
+    tool_use: ToolUse,
+    hooks: HookOutcome,
+}
 
 impl Turn<'_> {
     pub(super) fn policy(&self) -> Policy {
@@ -22,6 +31,7 @@ impl Turn<'_> {
         Policy {
             mode: config.permission_mode,
             allowed: config.allowed_tools.clone(),
+            asked: config.asked_tools.clone(),
             disallowed: config.disallowed_tools.clone(),
             workspace: self.engine.workspace.clone(),
             store: self.engine.writer.store().directory().to_owned(),
@@ -36,6 +46,7 @@ impl Turn<'_> {
             has_redacted: self.settings.has_redacted,
             store: self.engine.writer.store().clone(),
             session: self.result.session_id.clone(),
+            servers: self.engine.servers.clone(),
             output_bytes: self.budget().output_bytes,
             cancel: self.cancel.clone(),
         })
@@ -45,13 +56,19 @@ impl Turn<'_> {
     pub(super) async fn run_calls(&mut self, calls: &[ToolUse]) -> Result<()> {
         // A call must be on record before it can have an effect.
         self.engine.writer.sync()?;
-        let only_reads = |call: &ToolUse| Call::parse(call).is_ok_and(|call| call.access().is_read_only());
+        let only_reads = |call: &ToolUse| Call::parse(call).is_ok_and(|call| call.only_reads());
         for batch in calls.chunk_by(|a, b| only_reads(a) && only_reads(b)) {
-            let mut permitted = Vec::new();
+            let (mut vetted, mut permitted) = (Vec::new(), Vec::new());
             for call in batch {
-                permitted.push(self.permit(call).await);
+                let hooks = self.hooks_before(call).await;
+                let tool_use = ToolUse {
+                    input: hooks.updated_input.clone().unwrap_or_else(|| call.input.clone()),
+                    ..call.clone()
+                };
+                permitted.push(self.permit(&tool_use, &hooks).await);
+                vetted.push(Vetted { tool_use, hooks });
             }
-            self.run_batch(batch, permitted).await?;
+            self.run_batch(&vetted, permitted).await?;
         }
         Ok(())
     }
@@ -63,25 +80,35 @@ impl Turn<'_> {
     }
 
     /// The call if it may run, or what to tell the model.
-    async fn permit(&mut self, tool_use: &ToolUse) -> Result<Call, String> {
-        if self.cancel.is_cancelled() {
+    async fn permit(&mut self, tool_use: &ToolUse, hooks: &HookOutcome) -> Result<Call, String> {
+        if self.cancel.is_cancelled() || self.is_stopped_by_hook {
             return Err(NOT_STARTED.to_owned());
         }
+        if !self.engine.config.offers_tool(&tool_use.name) {
+            return Err(format!("This subagent has no tool {}.", tool_use.name));
+        }
+        if let Some(reason) = hooks.block() {
+            return Err(self.deny(tool_use, format!("a hook refused it: {reason}"), Vec::new()));
+        }
         let call = Call::parse(tool_use)?;
-        self.judge(tool_use, call.access()).await.map(|()| call)
+        self.judge(tool_use, call.access(), hooks.decision).await.map(|()| call)
     }
 
-    /// Applies the policy, and asks the user where it says so.
-    pub(super) async fn judge(&mut self, call: &ToolUse, access: Access<'_>) -> Result<(), String> {
-        match self.policy().judge(&call.name, access) {
-            Verdict::Allow => Ok(()),
-            Verdict::Deny(reason) => Err(self.deny(call, reason, Vec::new())),
-            Verdict::Ask(rules) => {
-                let preview = Call::parse(call)
-                    .map_or_else(|_| format!("{:#}", json!(call.input)), |known| known.preview(&self.tool_context()));
-                self.ask(call, preview, rules).await
-            }
-        }
+    /// Applies the policy, and asks the user where it or a hook says so. No hook overrides a rule that forbids.
+    pub(super) async fn judge(
+        &mut self,
+        call: &ToolUse,
+        access: Access<'_>,
+        hook: Option<Decision>,
+    ) -> Result<(), String> {
+        let rules = match (self.policy().judge(&call.name, access), hook) {
+            (Verdict::Deny(reason), _) => return Err(self.deny(call, reason, Vec::new())),
+            (_, Some(Decision::Ask)) => Vec::new(),
+            (Verdict::Ask(rules), hook) if hook.is_none() || rules.is_empty() => rules,
+            _ => return Ok(()),
+        };
+        let known = Call::parse(call).ok().and_then(|known| known.preview(&self.tool_context()));
+        self.ask(call, known.unwrap_or_else(|| format!("{:#}", json!(call.input))), rules).await
     }
 
     pub(super) async fn ask(&mut self, call: &ToolUse, preview: String, rules: Vec<Rule>) -> Result<(), String> {
@@ -110,45 +137,72 @@ impl Turn<'_> {
         text
     }
 
-    async fn run_batch(&mut self, batch: &[ToolUse], permitted: Vec<Result<Call, String>>) -> Result<()> {
+    async fn run_batch(&mut self, batch: &[Vetted], permitted: Vec<Result<Call, String>>) -> Result<()> {
         let context = self.tool_context();
-        let runs_command = permitted.iter().flatten().any(|call| matches!(call.access(), Access::Run(_)));
-        let stamps_before = runs_command.then(|| self.file_stamps());
+        // Commands, and hooks that format a file after an edit, change files without saying which.
+        let stamps_before = permitted.iter().flatten().any(|call| !call.only_reads()).then(|| self.file_stamps());
 
         let mut runs = Vec::new();
-        for (tool_use, call) in batch.iter().zip(permitted) {
+        for (Vetted { tool_use, .. }, call) in batch.iter().zip(permitted) {
+            let has_run = call.is_ok();
+            if has_run {
+                (self.emit)(Event::ToolStarted { summary: describe(tool_use) });
+            }
             let seen = call.as_ref().ok().and_then(|call| match call.access() {
                 Access::Write(path) => self.mark_of(&context.workspace.resolve(path)).map(|mark| mark.seen.clone()),
                 _ => None,
             });
-            if call.is_ok() {
-                (self.emit)(Event::ToolStarted { summary: describe(tool_use) });
-            }
+            let pending = match call {
+                Ok(Call::Task(task)) => Err(self.run_task(task).await?),
+                other => other.map_err(Outcome::error),
+            };
             let (context, log) = (Arc::clone(&context), self.engine.writer.log_for(&tool_use.id));
             runs.push(async move {
-                match call {
-                    Ok(call) => (true, call.run(context, seen, log).await),
-                    Err(reason) => (false, Ok(Outcome::error(reason))),
+                match pending {
+                    Ok(call) => (has_run, call.run(context, seen, log).await),
+                    Err(settled) => (has_run, Ok(settled)),
                 }
             });
         }
         let mut outcomes = futures_util::stream::iter(runs).buffered(MAX_PARALLEL_CALLS);
-        for tool_use in batch {
+        for vetted in batch {
             let Some((has_run, outcome)) = outcomes.next().await else { break };
-            let is_error = self.store_outcome(tool_use, outcome?)?;
-            if has_run {
-                (self.emit)(Event::ToolFinished { summary: describe(tool_use), is_error });
-            }
-            self.report_redactions();
+            self.conclude_call(vetted, outcome?, has_run).await?;
         }
         stamps_before.map_or(Ok(()), |before| self.absorb_effects(&before))
     }
 
-    fn store_outcome(&mut self, call: &ToolUse, Outcome { content, is_error, log, touched }: Outcome) -> Result<bool> {
-        let spare_log = log.is_none().then(|| self.engine.writer.log_for(&call.id));
+    async fn conclude_call(
+        &mut self,
+        Vetted { tool_use, hooks }: &Vetted,
+        mut outcome: Outcome,
+        has_run: bool,
+    ) -> Result<()> {
+        if has_run {
+            let config = &self.engine.config;
+            let has_failed = outcome.is_error && tool_use.name == "Bash" && !self.cancel.is_cancelled();
+            let advice = has_failed.then(|| {
+                self.spiral.advice(
+                    &outcome.content.text(),
+                    config.repeated_failure_limit,
+                    config.stop_on_missing_environment,
+                )
+            });
+            self.hooks_after(tool_use, hooks, &mut outcome).await?;
+            advice.flatten().inspect(|advice| add_note(&mut outcome, Topic::Hints, advice));
+        }
+        let Outcome { content, is_error, log, touched } = outcome;
+        let spare_log = log.is_none().then(|| self.engine.writer.log_for(&tool_use.id));
         touched.map_or(Ok(()), |touch| self.mark(touch))?;
-        self.store_message(Message::of_result(ToolResult { tool_use_id: call.id.clone(), content, is_error }, log))?;
-        spare_log.into_iter().for_each(crate::store::Log::discard);
-        Ok(is_error)
+        self.store_message(Message::of_result(
+            ToolResult { tool_use_id: tool_use.id.clone(), content, is_error },
+            log,
+        ))?;
+        spare_log.into_iter().for_each(Log::discard);
+        if has_run {
+            (self.emit)(Event::ToolFinished { summary: describe(tool_use), is_error });
+        }
+        self.report_redactions();
+        Ok(())
     }
 }

@@ -4,6 +4,7 @@ use super::turn::Turn;
 use crate::context::{chart, compaction};
 use crate::route::{Catalogue, Control, Report, reports};
 use crate::session::{Kind, Message, Metadata, TurnStatus};
+use crate::tools::Hook;
 use crate::{Error, Result};
 
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
@@ -12,6 +13,7 @@ const STATUS_LINES: usize = 500;
 /// A control command whose arguments have been checked.
 pub(super) enum Prepared {
     Compact { focus: String },
+    Servers,
     Append { message: Box<Message>, answer: String },
 }
 
@@ -26,6 +28,7 @@ impl Turn<'_> {
             Report::Cost => cost(&session.head.metadata),
             Report::Context => chart::chart(session, self.budget()),
             Report::Pins => pin_list(&session.pins()),
+            Report::Hooks => hook_list(&self.engine.config.extensions.hooks),
             Report::Help => {
                 let lines = catalogue.commands().map(|entry| format!("/{:<11} {}", entry.name, entry.description));
                 lines.collect::<Vec<_>>().join("\n")
@@ -39,6 +42,7 @@ impl Turn<'_> {
         let invalid = |text: String| Err(Error::Invalid(text));
         let (message, answer) = match control {
             Control::Compact => return Ok(Prepared::Compact { focus: arguments.to_owned() }),
+            Control::Mcp => return Ok(Prepared::Servers),
             Control::Pin if arguments.is_empty() => {
                 return invalid("/pin needs the text to keep, as in `/pin Never push to main`".to_owned());
             }
@@ -78,6 +82,11 @@ impl Turn<'_> {
                 self.engine.writer.append(*message)?;
                 answer
             }
+            Prepared::Servers => match self.cancel.run_until_cancelled(self.engine.servers.refresh()).await {
+                Some(lines) if lines.is_empty() => "No MCP servers are in effect.".to_owned(),
+                Some(lines) => self.redaction.apply(&lines.join("\n")),
+                None => return Ok(TurnStatus::Interrupted),
+            },
             Prepared::Compact { focus } => match self.compact_on_request(&focus).await? {
                 Some(report) => {
                     format!("Compacted from about {} to {} tokens.", report.tokens_before, report.tokens_after)
@@ -105,4 +114,15 @@ fn cost(Metadata { usage, total_cost_usd, turn_count, .. }: &Metadata) -> String
 fn pin_list(pins: &[String]) -> String {
     let lines: Vec<_> = (1..).zip(pins).map(|(number, pin)| format!("{number}. {pin}")).collect();
     if lines.is_empty() { "No pins. Add one with /pin TEXT.".to_owned() } else { lines.join("\n") }
+}
+
+fn hook_list(hooks: &[Hook]) -> String {
+    let line = |Hook { event, matcher, command, source, .. }: &Hook| {
+        format!("{event} {}: {command} ({source})", if matcher.is_empty() { "*" } else { matcher })
+    };
+    if hooks.is_empty() {
+        "No hooks are in effect.".to_owned()
+    } else {
+        hooks.iter().map(line).collect::<Vec<_>>().join("\n")
+    }
 }

@@ -1,5 +1,7 @@
 //! Keeps a turn's requests inside the window: finds the limits, and drives compaction.
 
+use serde_json::json;
+
 use super::turn::Turn;
 use super::{CompactionReport, Event, QueryEnginePort};
 use crate::backend::{Failure, Query, Unwatched, models};
@@ -7,6 +9,7 @@ use crate::context::compaction::{self, Draft};
 use crate::context::tokens::{Load, fit};
 use crate::context::{Budget, summary};
 use crate::session::{CompactionMethod, Kind, Limits, Message, Step, StopReason, TurnStatus};
+use crate::tools::HookEvent;
 use crate::{Error, Result};
 
 /// A history many times the window, such as an imported one, is abridged up to these last parts.
@@ -103,6 +106,14 @@ impl Turn<'_> {
 
     /// Appends a compaction, unless the turn is interrupted first.
     pub(super) async fn compact(&mut self, occasion: Occasion<'_>) -> Result<Option<CompactionReport>> {
+        let (trigger, instructions) =
+            if let Occasion::Asked { focus } = occasion { ("manual", focus) } else { ("auto", "") };
+        self.run_hooks(
+            HookEvent::PreCompact,
+            Some(trigger),
+            || json!({"trigger": trigger, "custom_instructions": instructions}),
+        )
+        .await;
         let tokens_before = Load::of_context(self.session()).tokens();
         // The cache is lost anyway, so this is the moment to bring the preamble up to date.
         let (settings, mut changes) = (self.settings.clone(), Vec::new());
@@ -141,6 +152,7 @@ impl Turn<'_> {
         self.settings = settings;
         self.store_settings()?;
         (self.emit)(Event::Compacted(report));
+        self.compacted_hooks().await?;
         Ok(Some(report))
     }
 

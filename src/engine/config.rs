@@ -3,11 +3,14 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use super::settings::Extensions;
+use super::subagent::Subagent;
 use crate::Result;
 use crate::backend::Effort;
+use crate::output::Redaction;
 use crate::session::BackendKind;
-use crate::store::Store;
-use crate::tools::{PermissionMode, Rule};
+use crate::store::{Log, Store};
+use crate::tools::{PermissionMode, Rule, Trimmer};
 use crate::workspace::{Environment, Workspace};
 
 /// The settings of a [`QueryEnginePort`](crate::QueryEnginePort).
@@ -45,6 +48,8 @@ pub struct Config {
     pub permission_mode: PermissionMode,
     /// Calls that run unasked.
     pub allowed_tools: Vec<Rule>,
+    /// Calls that need the user's word, in any mode.
+    pub asked_tools: Vec<Rule>,
     /// Calls that never run, in any mode.
     pub disallowed_tools: Vec<Rule>,
     /// The most commands and tools that a prompt is routed to.
@@ -55,7 +60,7 @@ pub struct Config {
     pub wait: bool,
     /// Instructions for the model, after those from files.
     pub append_system_prompt: Option<String>,
-    /// Whether to leave out instruction files, commands and skills, and to start Claude Code with `--bare`.
+    /// Whether to leave out instructions, commands, skills and settings files, and to start Claude Code with `--bare`.
     pub bare: bool,
     /// The `claude` program. `None` takes `CLAUDE_PATH`, or looks on `PATH`.
     pub claude_bin: Option<PathBuf>,
@@ -63,10 +68,19 @@ pub struct Config {
     pub claude_args: Vec<String>,
     /// Whether a turn may run offline when no model can be reached, rather than fail.
     pub allow_offline: bool,
+    /// When a command fails in the same way this often in a turn, the model is told to stop and report. 0 is never.
+    pub repeated_failure_limit: u32,
+    /// Whether it is told so at once if a failure looks like a missing variable or service.
+    pub stop_on_missing_environment: bool,
+    pub(super) extensions: Extensions,
+    pub(super) subagent: Option<Subagent>,
     env: Environment,
 }
 
 impl Config {
+    /// Below this, the tools' definitions leave no room for work.
+    pub const MIN_CONTEXT_WINDOW: u64 = 4000;
+
     /// The defaults for a folder, with an empty environment: no credentials, and no `PATH` for tools.
     pub fn new(working_dir: impl Into<PathBuf>) -> Self {
         Self {
@@ -91,6 +105,11 @@ impl Config {
             claude_bin: None,
             claude_args: Vec::new(),
             allow_offline: true,
+            asked_tools: Vec::new(),
+            repeated_failure_limit: 3,
+            stop_on_missing_environment: true,
+            extensions: Extensions::default(),
+            subagent: None,
             env: Environment::default(),
         }
     }
@@ -108,6 +127,11 @@ impl Config {
     /// The store that these settings lead to.
     pub fn store(&self) -> Result<Store> {
         self.locate().map(|(_, store)| store)
+    }
+
+    /// A trimmer for the output of `command_line`, or of an unknown command. Its log goes to the store.
+    pub fn trimmer(&self, command_line: Option<&str>) -> Result<Trimmer> {
+        Ok(Trimmer::new(command_line, Redaction::new(self.redact), Log::standalone(&self.store()?)?))
     }
 
     pub(crate) fn locate(&self) -> Result<(Workspace, Store)> {

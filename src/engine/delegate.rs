@@ -129,7 +129,7 @@ impl Supervisor<'_, '_> {
                 return Err(PLACEHOLDER_REFUSAL.to_owned());
             }
             _ if is_plan_file => {}
-            _ => self.turn.judge(call, access).await?,
+            _ => self.turn.judge(call, access, None).await?,
         }
         Ok(call.input.clone())
     }

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use super::turn::Turn;
 use crate::Result;
-use crate::session::FileMark;
+use crate::session::{Digest, FileMark, Session};
 use crate::store::Change;
 use crate::tools::Touch;
 use crate::workspace::digest_of_file;
@@ -28,6 +28,17 @@ impl Turn<'_> {
         let message = self.session().head.metadata.message_count + 1;
         let mark = FileMark { seen: digest.clone(), left: Some(digest), written, message };
         self.engine.writer.record(Change::File { name: self.engine.workspace.name_of(&path), mark })
+    }
+
+    /// Takes the files that a subagent wrote as this session's own work. The model has not seen them.
+    pub(super) fn adopt_written_files(&mut self, child: &Session) -> Result<()> {
+        for (name, mark) in child.head.workspace_context.files.iter().filter(|(_, mark)| mark.written) {
+            let Session { head, .. } = self.session();
+            let seen = head.workspace_context.files.get(name).map_or_else(|| Digest::of(b""), |own| own.seen.clone());
+            let mark = FileMark { seen, message: head.metadata.message_count + 1, ..mark.clone() };
+            self.engine.writer.record(Change::File { name: name.clone(), mark })?;
+        }
+        Ok(())
     }
 
     pub(super) fn file_stamps(&self) -> Stamps {

@@ -9,8 +9,11 @@ mod delegate;
 mod doctor;
 mod event;
 mod history;
+mod hooks;
 mod marks;
 mod relay;
+mod settings;
+mod subagent;
 mod turn;
 
 use std::path::PathBuf;
@@ -23,6 +26,7 @@ pub use event::{
 };
 pub use history::History;
 use serde::Serialize;
+pub use settings::{LoadedSettings, Setting};
 use tokio_util::sync::CancellationToken;
 
 use self::turn::Turn;
@@ -31,6 +35,7 @@ use crate::output::{Redaction, one_line};
 use crate::route::{Catalogue, RouteMatch};
 use crate::session::{BackendKind, Image, SessionId};
 use crate::store::{Change, Scope, SessionSummary, Writer};
+use crate::tools::Servers;
 use crate::workspace::{Drift, Workspace};
 use crate::{Error, Result};
 
@@ -50,6 +55,9 @@ pub struct QueryEnginePort {
     backend: Option<Box<dyn Backend>>,
     writer: Writer,
     interrupter: Interrupter,
+    servers: Servers,
+    /// Whether a prompt has been through this engine.
+    has_started: bool,
 }
 
 /// What the user says in a turn. Any string converts into one.
@@ -113,6 +121,10 @@ impl Interrupter {
         self.token().cancel();
     }
 
+    fn following(parent: &CancellationToken) -> Self {
+        Self(Arc::new(Mutex::new(parent.child_token())))
+    }
+
     fn token(&self) -> CancellationToken {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
@@ -139,7 +151,16 @@ impl QueryEnginePort {
     }
 
     fn new(config: Config, workspace: Workspace, writer: Writer) -> Self {
-        Self { config, workspace, writer, backend: None, interrupter: Interrupter::default() }
+        let servers = Servers::new(&config.extensions.servers, &workspace, writer.store());
+        Self {
+            config,
+            workspace,
+            writer,
+            backend: None,
+            interrupter: Interrupter::default(),
+            servers,
+            has_started: false,
+        }
     }
 
     /// Checks a stored session against the workspace. It changes nothing, and works during a turn.
@@ -168,7 +189,7 @@ impl QueryEnginePort {
 
     /// The commands and tools that a prompt would be routed to, best first. Nothing is run.
     pub fn route_prompt(&self, prompt: &str) -> Result<Vec<RouteMatch>> {
-        let catalogue = Catalogue::load(&self.workspace, &mut Vec::new());
+        let catalogue = Catalogue::load(&self.workspace, &self.servers, &mut Vec::new());
         Ok(catalogue.rank(prompt, self.config.route_limit)?.into_iter().map(|(_, found)| found).collect())
     }
 
@@ -241,8 +262,11 @@ impl QueryEnginePort {
             return Ok(());
         }
         let (config, env) = (&self.config, &self.workspace.env);
-        let claude =
-            || ClaudeCli::new(&self.workspace, config.claude_bin.as_deref(), &config.claude_args, config.max_retries);
+        let claude = || {
+            let claude =
+                ClaudeCli::new(&self.workspace, config.claude_bin.as_deref(), &config.claude_args, config.max_retries);
+            claude.map(|claude| claude.with_trusted(&config.extensions.hooks, &config.extensions.servers))
+        };
         self.backend = match config.backend {
             Some(BackendKind::Offline) => None,
             Some(BackendKind::Cli) => Some(Box::new(claude()?)),

@@ -15,7 +15,7 @@ use crate::session::{
     ToolUse, Topic, TurnStatus, Usage, Withheld,
 };
 use crate::store::Change;
-use crate::tools::SPECS;
+use crate::tools::Spiral;
 use crate::{Error, Result};
 
 /// How often one request is compacted further because the server still finds it too long.
@@ -35,6 +35,8 @@ pub(super) struct Turn<'a> {
     pub result: TurnResult,
     /// Changes to the session's settings, stored with the prompt or when they are learned.
     pub settings: Settings,
+    pub spiral: Spiral,
+    pub is_stopped_by_hook: bool,
     has_prompt: bool,
     started: Instant,
 }
@@ -46,8 +48,10 @@ impl<'a> Turn<'a> {
         // The future of an earlier turn may have been dropped.
         engine.writer.settle()?;
         let session = engine.writer.session();
-        let settings = session.head.metadata.settings.clone();
-        let model = engine.config.model.as_deref().or(settings.model.as_deref()).unwrap_or(models::DEFAULT);
+        let mut settings = session.head.metadata.settings.clone();
+        settings.parent = engine.config.parent().or(settings.parent);
+        let model = engine.config.model.as_deref().or(settings.model.as_deref());
+        let model = model.or(engine.config.extensions.default_model.as_deref()).unwrap_or(models::DEFAULT);
         let result = TurnResult {
             session_id: session.id().clone(),
             status: TurnStatus::Interrupted,
@@ -73,6 +77,8 @@ impl<'a> Turn<'a> {
             redaction,
             result,
             settings,
+            spiral: Spiral::default(),
+            is_stopped_by_hook: false,
             has_prompt: false,
             started,
         })
@@ -89,10 +95,17 @@ impl<'a> Turn<'a> {
     pub(super) async fn run(mut self, prompt: Prompt) -> Result<TurnResult> {
         self.check(&prompt)?;
         let mut warnings = self.engine.writer.take_warnings();
-        let catalogue = Catalogue::load(&self.engine.workspace, &mut warnings);
+        warnings.append(&mut self.engine.config.extensions.warnings);
+        let catalogue = Catalogue::load(&self.engine.workspace, &self.engine.servers, &mut warnings);
         warnings.into_iter().for_each(|warning| self.warn(warning));
 
         let text = self.redaction.apply(&prompt.text);
+        if self.engine.config.subagent.is_some() {
+            // A model's prompt names no command.
+            self.store_prompt(text.into(), None, &[], &catalogue).await?;
+            let outcome = self.answer().await;
+            return self.finish(outcome);
+        }
         let (routed, matches): (Vec<_>, _) = catalogue.rank(&text, self.engine.config.route_limit)?.into_iter().unzip();
         self.result.matches = matches;
         let named = catalogue.invocation(&text)?;
@@ -170,10 +183,15 @@ impl<'a> Turn<'a> {
         catalogue: &Catalogue,
     ) -> Result<()> {
         self.learn_limits().await;
+        if self.result.backend == BackendKind::Api && !self.engine.has_started && self.engine.config.subagent.is_none()
+        {
+            self.engine.servers.refresh_lazily().await.into_iter().for_each(|trouble| self.warn(trouble));
+        }
+        let hook_notes = self.prompt_hooks(typed.as_ref().unwrap_or(&prompt.text)).await?;
         let caption = Some(prompt.text).filter(|text| !text.trim().is_empty()).map(Block::text);
         let content: Vec<_> = prompt.images.into_iter().map(Block::Image).chain(caption).collect();
         let mut briefing = self.brief();
-        briefing.notes.extend(self.route_notes(routed, catalogue));
+        briefing.notes.extend(self.route_notes(routed, catalogue).into_iter().chain(hook_notes));
         if let Some(preamble) =
             briefing.preamble.as_ref().or(self.session().preamble()).filter(|_| self.engine.backend.is_some())
         {
@@ -209,13 +227,14 @@ impl<'a> Turn<'a> {
     }
 
     fn announce(&mut self, catalogue: &Catalogue) {
-        (self.emit)(Event::Started(TurnStart {
+        let start = TurnStart {
             session_id: self.result.session_id.clone(),
             backend: self.result.backend,
             model: self.model.clone(),
-            tools: SPECS.iter().map(|spec| spec.name.to_owned()).collect(),
+            tools: self.tool_definitions().into_iter().map(|tool| tool.name).collect(),
             commands: catalogue.commands().map(|entry| entry.name.clone()).collect(),
-        }));
+        };
+        (self.emit)(Event::Started(start));
         self.report_redactions();
     }
 
@@ -249,6 +268,7 @@ impl<'a> Turn<'a> {
 
     /// The tool loop.
     async fn converse(&mut self) -> Result<TurnStatus> {
+        let mut has_hook_objected = false;
         loop {
             let reply = match self.next_reply().await? {
                 Ok(reply) => reply,
@@ -275,7 +295,10 @@ impl<'a> Turn<'a> {
             if status != TurnStatus::Refusal {
                 self.skip_calls(&calls, "Not run: the reply was cut off.")?;
             }
-            return Ok(status);
+            if status != TurnStatus::Success || !self.stop_hooks(has_hook_objected).await? {
+                return Ok(status);
+            }
+            has_hook_objected = true;
         }
     }
 
@@ -288,6 +311,8 @@ impl<'a> Turn<'a> {
             config.max_budget_usd.is_some_and(|limit| self.result.cost.usd().is_none_or(|usd| usd >= limit));
         if self.cancel.is_cancelled() {
             Some(TurnStatus::Interrupted)
+        } else if self.is_stopped_by_hook {
+            Some(TurnStatus::StoppedByHook)
         } else if is_out_of_tokens || is_out_of_money {
             Some(TurnStatus::MaxBudget)
         } else {

@@ -19,7 +19,8 @@ impl HeadAndTail {
         let room = if self.tail.is_empty() { self.limit / 2 - self.head.len() } else { 0 };
         let (head, tail) = text.split_at(text.floor_char_boundary(room));
         self.head.push_str(head);
-        self.tail.push_str(tail);
+        // Of a long piece, only the end can be kept.
+        self.tail.push_str(&tail[tail.floor_char_boundary(tail.len().saturating_sub(self.limit))..]);
         if self.tail.len() > 4 * self.limit {
             self.tail.drain(..self.tail.ceil_char_boundary(self.tail.len() - self.limit));
         }

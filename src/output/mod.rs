@@ -3,11 +3,13 @@
 mod cap;
 mod redact;
 mod surrogates;
+mod trim;
 
 pub(crate) use cap::{HeadAndTail, cap, one_line};
 pub(crate) use redact::{Redaction, Redactor, contains_secret, placeholder_count};
 
 pub(crate) use surrogates::mend_surrogates;
+pub(crate) use trim::{Condenser, THRESHOLD_BYTES};
 
 use std::borrow::Cow;
 

@@ -5,7 +5,9 @@
 
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use aho_corasick::{AhoCorasick, MatchKind};
 
 use regex::{Captures, Regex};
 use serde_json::Value;
@@ -65,6 +67,17 @@ impl Shape {
             self.regex.get_or_init(|| Regex::new(&format!("(?-u){}", pattern())).expect("the patterns are fixed"))
         })
     }
+}
+
+/// One pass for all cues pays on long texts. On short ones, building the searcher would not.
+fn has_any_cue(text: &str) -> bool {
+    static CUES: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
+        AhoCorasick::builder()
+            .match_kind(MatchKind::LeftmostFirst)
+            .build(SHAPES.iter().flat_map(|shape| shape.cues))
+            .ok()
+    });
+    text.len() < 16 * 1024 || CUES.as_ref().is_none_or(|cues| cues.is_match(text))
 }
 
 fn placeholder(name: &str) -> String {
@@ -158,7 +171,7 @@ pub(crate) struct Redactor {
 impl Redactor {
     pub(crate) fn lines<'a>(&mut self, text: &'a str) -> Cow<'a, str> {
         let mut text = Cow::Borrowed(text);
-        if !self.redaction.is_on {
+        if !self.redaction.is_on || !(self.is_in_key || has_any_cue(&text)) {
             return text;
         }
         if self.is_in_key || text.contains("PRIVATE KEY") {

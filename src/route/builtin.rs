@@ -11,6 +11,7 @@ pub(crate) enum Report {
     Cost,
     Context,
     Pins,
+    Hooks,
     Help,
 }
 
@@ -20,6 +21,7 @@ pub(crate) enum Control {
     Pin,
     Unpin,
     Clear,
+    Mcp,
 }
 
 #[rustfmt::skip]
@@ -41,6 +43,10 @@ pub(super) fn entries() -> Vec<Entry> {
          "kontext kontextfenster"),
         ("pins", Action::Report(Report::Pins), "List the pins",
          "angeheftet"),
+        ("hooks", Action::Report(Report::Hooks), "List the hooks that are in effect",
+         "pretooluse posttooluse"),
+        ("mcp", Action::Control(Control::Mcp), "Start the MCP servers and list their tools",
+         ""),
         ("help", Action::Report(Report::Help), "List the commands",
          "slash hilfe"),
         ("compact", Action::Control(Control::Compact), "Compact the context now; text after it is a focus for the summary",

@@ -14,10 +14,8 @@ const MAX_DEPTH: usize = 8;
 const MAX_ENTRIES_WALKED: usize = 10_000;
 
 pub(super) fn entries(workspace: &Workspace, warnings: &mut Vec<String>) -> Vec<Entry> {
-    let of_user = workspace.env.claude_dir().map(|folder| (folder, None));
-    let of_project = (workspace.root().join(".claude"), Some(workspace.root()));
     let mut entries = Vec::new();
-    for (folder, boundary) in of_user.into_iter().chain([of_project]).filter(|_| !workspace.is_bare) {
+    for (folder, boundary) in claude_folders(workspace) {
         for (name, path) in commands_in(&folder.join("commands")).chain(skills_in(&folder.join("skills"))) {
             match read_text(&path, boundary) {
                 Ok(text) => entries.push(entry(&name, &text, path)),
@@ -26,6 +24,52 @@ pub(super) fn entries(workspace: &Workspace, warnings: &mut Vec<String>) -> Vec<
         }
     }
     entries
+}
+
+/// The user's folder and the project's, each with the boundary that its files must lie within.
+fn claude_folders(workspace: &Workspace) -> impl Iterator<Item = (PathBuf, Option<&Path>)> {
+    let of_user = workspace.env.claude_dir().map(|folder| (folder, None));
+    let of_project = (workspace.root().join(".claude"), Some(workspace.root()));
+    of_user.into_iter().chain([of_project]).filter(|_| !workspace.is_bare)
+}
+
+/// A subagent from `agents/*.md`.
+#[derive(Debug)]
+pub(crate) struct AgentDefinition {
+    pub name: String,
+    pub description: String,
+    pub model: Option<String>,
+    /// It narrows the tools; it allows nothing.
+    pub tools: Option<Vec<String>>,
+    pub instructions: String,
+}
+
+/// The user's agents, then the project's.
+pub(crate) fn agents(workspace: &Workspace) -> Vec<AgentDefinition> {
+    let files = claude_folders(workspace)
+        .flat_map(|(folder, boundary)| commands_in(&folder.join("agents")).map(move |file| (file, boundary)));
+    let agent = |((name, path), boundary): ((String, PathBuf), Option<&Path>)| {
+        let text = read_text(&path, boundary).ok()?;
+        let (front, body) = split_front_matter(&text);
+        let value =
+            |key| front_matter_value(front, key).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
+        let names = |list: String| {
+            list.split(|c: char| c.is_whitespace() || ",[]\"'".contains(c))
+                .filter(|name| name.len() > 1)
+                .map(str::to_owned)
+                .collect()
+        };
+        let (name, description) =
+            (value("name").unwrap_or(name), one_line(&value("description").unwrap_or_default(), 300));
+        Some(AgentDefinition {
+            name,
+            description,
+            model: value("model"),
+            tools: value("tools").map(names),
+            instructions: body.to_owned(),
+        })
+    };
+    files.filter_map(agent).collect()
 }
 
 /// The files below `folder`, and their paths from there.

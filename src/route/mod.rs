@@ -8,9 +8,11 @@ pub(crate) mod reports;
 use std::path::{Path, PathBuf};
 
 pub(crate) use builtin::{Control, Report};
+pub(crate) use custom::agents;
 use serde::Serialize;
 
-use crate::tools::SPECS;
+use crate::output::one_line;
+use crate::tools::{SPECS, Servers};
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
@@ -78,7 +80,7 @@ pub(crate) struct Catalogue {
 
 impl Catalogue {
     /// The built-in entries, then the user's and the project's. A later template replaces an earlier one.
-    pub(crate) fn load(workspace: &Workspace, warnings: &mut Vec<String>) -> Self {
+    pub(crate) fn load(workspace: &Workspace, servers: &Servers, warnings: &mut Vec<String>) -> Self {
         let mut entries = builtin::entries();
         for entry in custom::entries(workspace, warnings) {
             match entries.iter_mut().find(|earlier| earlier.name.eq_ignore_ascii_case(&entry.name)) {
@@ -94,6 +96,10 @@ impl Catalogue {
             description: spec.description.split_inclusive(". ").next().unwrap_or_default().trim().to_owned(),
             keywords: spec.keywords.to_owned(),
             action: Action::Tool,
+        }));
+        entries.extend(servers.definitions().into_iter().map(|tool| {
+            let description = one_line(&tool.description, 200);
+            Entry { name: tool.name, keywords: description.clone(), description, action: Action::Tool }
         }));
         Self { entries }
     }

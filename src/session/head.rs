@@ -81,6 +81,8 @@ pub(crate) struct Settings {
     pub native_session: Option<NativeSession>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub import: Option<Import>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Parent>,
     /// Whether the model has seen a placeholder, which it must then never write.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_redacted: bool,
@@ -98,6 +100,14 @@ pub(crate) struct NativeSession {
     pub last_message: usize,
     /// Claude Code reports the cost of all the copy's turns together.
     pub cost_usd: f64,
+}
+
+/// The session that this one came from.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Parent {
+    pub session_id: SessionId,
+    /// The last turn that a fork took over. A subagent has none.
+    pub turn: Option<usize>,
 }
 
 /// Where an imported session came from.
@@ -211,6 +221,8 @@ pub enum TurnStatus {
     OutputLimit,
     /// The model declined.
     Refusal,
+    /// A hook ended the turn.
+    StoppedByHook,
     /// The turn was interrupted, or its process died.
     Interrupted,
     /// The backend or the machine failed.

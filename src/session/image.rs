@@ -32,6 +32,10 @@ impl Image {
         Ok(Self { source: Source::Base64 { media_type: media_type.to_owned(), data: BASE64_STANDARD.encode(bytes) } })
     }
 
+    pub(crate) fn from_base64(name: &str, data: &str) -> Result<Self> {
+        Self::from_bytes(name, &BASE64_STANDARD.decode(data).unwrap_or_default())
+    }
+
     /// Why the API would refuse this image. One that came from a file was never checked.
     pub(crate) fn fault(&self) -> Option<String> {
         let Source::Base64 { media_type, data } = &self.source;

@@ -88,6 +88,7 @@ pub(crate) enum Topic {
     Date,
     Drift,
     Hints,
+    Hook,
     Instructions,
     Interruption,
     Mode,

@@ -9,7 +9,7 @@ mod usage;
 
 pub(crate) use block::{Block, Content, Extra, ToolResult, ToolUse};
 pub(crate) use head::{
-    ArchiveMark, Checkout, Digest, FileMark, Head, Import, Limits, Metadata, NativeSession, Settings, Told,
+    ArchiveMark, Checkout, Digest, FileMark, Head, Import, Limits, Metadata, NativeSession, Parent, Settings, Told,
     WorkspaceContext,
 };
 pub use head::{BackendKind, TurnStatus};

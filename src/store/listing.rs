@@ -8,7 +8,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::disk::{self, Stamp};
+use super::disk::Stamp;
 use super::document::{self, Document, Scope};
 use super::{Area, Store, file_in};
 use crate::session::{Head, SessionId, TurnStatus};
@@ -113,8 +113,7 @@ impl Store {
             rows.push((stamp, summary));
         }
         if is_live && misses > CACHE_MISSES_TOLERATED {
-            // Listing must work in a store that cannot be written.
-            let _ = self.prepare(Area::Cache).and_then(|folder| disk::replace_shared(&folder.join(CACHE_NAME), &rows));
+            self.write_cached(CACHE_NAME, &rows);
         }
 
         let mut sessions: Vec<_> = rows.into_iter().map(|(_, summary)| summary).collect();
@@ -133,14 +132,8 @@ impl Store {
         Ok(sessions)
     }
 
-    /// Forgets what is cached of any session.
-    pub(super) fn clear_cache(&self) -> Result<()> {
-        disk::remove(&self.prepare(Area::Cache)?)
-    }
-
     fn read_cache(&self) -> HashMap<SessionId, (Stamp, SessionSummary)> {
-        let bytes = disk::read(&self.area(Area::Cache).join(CACHE_NAME)).unwrap_or_default();
-        let rows: Vec<(Stamp, SessionSummary)> = serde_json::from_slice(&bytes).unwrap_or_default();
+        let rows: Vec<(Stamp, SessionSummary)> = self.read_cached(CACHE_NAME).unwrap_or_default();
         rows.into_iter().map(|row| (row.1.session_id.clone(), row)).collect()
     }
 }

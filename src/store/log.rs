@@ -43,9 +43,19 @@ impl Log {
         self.store.log_folder(&self.session).join(&self.name)
     }
 
+    /// The log for a command outside any session.
+    pub(crate) fn standalone(store: &Store) -> Result<Self> {
+        let name = format!("{}-{:08x}.log", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), rand::random::<u32>());
+        Ok(Self { name, ..Self::new(store, &"trim".parse()?, 0, "") })
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.len >= MAX_LOG_BYTES
+    }
+
     /// Appends `lines`. The `unfinished` line after them stands until the next call replaces it.
     pub(crate) fn write(&mut self, lines: &str, unfinished: &str) -> Result<()> {
-        if self.len >= MAX_LOG_BYTES {
+        if self.is_full() {
             return Ok(());
         }
         let path = self.path();

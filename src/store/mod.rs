@@ -3,6 +3,7 @@
 //! A [`Writer`] holds a session's lock and appends to its journal. Everything on [`Store`] reads,
 //! or takes the lock for one short change.
 
+mod cache;
 mod current;
 mod disk;
 mod document;

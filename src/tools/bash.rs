@@ -8,17 +8,19 @@ use serde::Deserialize;
 use tokio::io::AsyncReadExt;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
+use super::capture::{Capture, Captured, MAX_RESULT_BYTES};
 use super::job::Job;
+use super::runners::Source;
 use super::{Context, Outcome, Spec};
 use crate::Result;
-use crate::output::{HeadAndTail, Redactor, placeholder_count};
+use crate::output::placeholder_count;
 use crate::session::Content;
 use crate::store::Log;
 
 pub(super) const SPEC: Spec = Spec {
     name: "Bash",
     description: "Run a bash command in the working folder. Each call is a fresh shell without input, and background \
-                  processes end with it. Long output is cut in the middle; Recall has all of it.",
+                  processes end with it. Long output is condensed; Recall has all of it.",
     keywords: "run execute shell command script build compile test install lint commit git \
                ausführen starten befehl skript bauen kompilieren testen installieren",
     parameters: &[("command", "string", ""), ("timeout", "integer", "Milliseconds; default 120000, at most 3600000")],
@@ -29,10 +31,8 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 /// A process that escaped the watchdog may keep the output open for ever.
 const DRAIN_PATIENCE: Duration = Duration::from_millis(200);
-const MAX_RESULT_BYTES: usize = 30_000;
+pub(super) const NO_OUTPUT: &str = "(no output)";
 const READ_BYTES: usize = 64 * 1024;
-/// An unfinished line is redacted anew with each piece, so it must not grow without bound.
-const MAX_LINE_BYTES: usize = 256 * 1024;
 
 #[derive(Debug, Deserialize)]
 pub(crate) struct Input {
@@ -57,7 +57,16 @@ impl Input {
         };
         let limit = self.timeout.filter(|ms| *ms > 0).map_or(DEFAULT_TIMEOUT, Duration::from_millis).min(MAX_TIMEOUT);
         let deadline = Instant::now() + limit;
-        let mut capture = Capture::new(context, log);
+        let (name, pointer) = (
+            log.name().to_owned(),
+            format!("[Full output: Recall {}, or {}]", super::handle(log.number()), log.path().display()),
+        );
+        let mut capture = Capture::new(
+            Source::of(&self.command),
+            &context.redaction,
+            context.output_bytes.min(MAX_RESULT_BYTES),
+            Some(log),
+        );
         let (mut buffer, mut is_open) = (vec![0; READ_BYTES], true);
 
         let ending = loop {
@@ -76,7 +85,19 @@ impl Input {
         while let Ok(Ok(len @ 1..)) = timeout_at(deadline, output.read(&mut buffer)).await {
             capture.push(&buffer[..len])?;
         }
-        capture.finish(ending.failure())
+        capture.flush()?;
+
+        let failure = ending.failure();
+        let Captured { text, is_whole } = capture.finish(failure.is_some());
+        let status = failure.as_deref().or((!is_whole).then_some("Exit code 0"));
+        let output = if text.trim().is_empty() { NO_OUTPUT } else { text.trim_end() };
+        let parts: Vec<_> = [status, Some(output), (!is_whole).then_some(&*pointer)].into_iter().flatten().collect();
+        Ok(Outcome {
+            content: Content::Text(parts.join("\n")),
+            is_error: failure.is_some(),
+            log: (!is_whole).then_some(name),
+            touched: None,
+        })
     }
 }
 
@@ -94,66 +115,5 @@ impl Ending {
             }
             Self::Interrupted => "Interrupted: the command was killed. Its output until then:".to_owned(),
         })
-    }
-}
-
-/// Takes output as it comes: redacts it, logs it, and keeps what the model will see.
-struct Capture {
-    unfinished: Vec<u8>,
-    redactor: Redactor,
-    kept: HeadAndTail,
-    log: Log,
-}
-
-impl Capture {
-    fn new(context: &Context, log: Log) -> Self {
-        Self {
-            unfinished: Vec::new(),
-            redactor: context.redaction.stream(),
-            kept: HeadAndTail::new(context.output_bytes.min(MAX_RESULT_BYTES)),
-            log,
-        }
-    }
-
-    fn push(&mut self, bytes: &[u8]) -> Result<()> {
-        self.unfinished.extend_from_slice(bytes);
-        let pending = &self.unfinished;
-        let end = match memchr::memrchr(b'\n', pending) {
-            Some(newline) => newline + 1,
-            // Cut where no secret and no character is likely to be split.
-            None if pending.len() > MAX_LINE_BYTES => {
-                let after = |is_gap: fn(&u8) -> bool| pending.iter().rposition(is_gap).filter(|at| *at > 0);
-                after(|byte| b" ,\r".contains(byte))
-                    .or_else(|| after(|byte| byte & 0xC0 != 0x80))
-                    .unwrap_or(pending.len())
-            }
-            None => 0,
-        };
-        self.commit(end)
-    }
-
-    fn commit(&mut self, end: usize) -> Result<()> {
-        let (lines, rest) = self.unfinished.split_at(end);
-        let lines = String::from_utf8_lossy(lines);
-        let lines = self.redactor.lines(&lines);
-        self.kept.push(&lines);
-        self.log.write(&lines, &self.redactor.preview(&String::from_utf8_lossy(rest)))?;
-        self.unfinished.drain(..end);
-        Ok(())
-    }
-
-    fn finish(mut self, failure: Option<String>) -> Result<Outcome> {
-        if !self.unfinished.is_empty() {
-            self.commit(self.unfinished.len())?;
-        }
-        let is_cut = self.kept.is_cut();
-        let pointer = is_cut.then(|| {
-            format!("[Full output: Recall {}, or {}]", super::handle(self.log.number()), self.log.path().display())
-        });
-        let output = self.kept.finish();
-        let output = if output.trim().is_empty() { "(no output)" } else { output.trim_end() };
-        let parts: Vec<_> = [failure.as_deref(), Some(output), pointer.as_deref()].into_iter().flatten().collect();
-        let log = is_cut.then(|| self.log.name().to_owned());
-        Ok(Outcome { content: Content::Text(parts.join("\n")), is_error: failure.is_some(), log, touched: None })
     }
 }

@@ -1,14 +1,20 @@
 //! The tools that the model can call, and what may run unasked.
 
 mod bash;
+mod capture;
 mod edit;
 mod files;
 mod glob;
 mod grep;
+mod hooks;
 mod job;
+mod mcp;
 mod permission;
 mod read;
 mod recall;
+mod runners;
+mod spiral;
+mod task;
 mod write;
 
 use std::path::{Path, PathBuf};
@@ -18,11 +24,17 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+pub use capture::Trimmer;
 pub(crate) use files::PLACEHOLDER_REFUSAL;
+pub(crate) use hooks::{Decision, Hook, HookEvent, HookOutcome};
 pub(crate) use job::Guard;
+pub(crate) use mcp::{ServerConfig, Servers};
 pub(crate) use permission::{Access, Policy, Verdict};
 pub use permission::{PermissionMode, Rule};
 pub(crate) use recall::handle;
+pub use runners::prefix_runners;
+pub(crate) use spiral::Spiral;
+pub(crate) use task::Input as TaskInput;
 
 use crate::output::{Redaction, one_line};
 use crate::session::{Content, Digest, SessionId, ToolDefinition, ToolUse};
@@ -40,8 +52,8 @@ pub(crate) struct Spec {
     required: &'static [&'static str],
 }
 
-pub(crate) const SPECS: [&Spec; 7] =
-    [&bash::SPEC, &read::SPEC, &write::SPEC, &edit::SPEC, &glob::SPEC, &grep::SPEC, &recall::SPEC];
+pub(crate) const SPECS: [&Spec; 8] =
+    [&bash::SPEC, &read::SPEC, &write::SPEC, &edit::SPEC, &glob::SPEC, &grep::SPEC, &recall::SPEC, &task::SPEC];
 
 impl Spec {
     pub(crate) fn definition(&self) -> ToolDefinition {
@@ -69,6 +81,7 @@ pub(crate) struct Context {
     pub has_redacted: bool,
     pub store: Store,
     pub session: SessionId,
+    pub servers: Servers,
     /// The most that one result may hold.
     pub output_bytes: usize,
     pub cancel: CancellationToken,
@@ -114,6 +127,8 @@ pub(crate) enum Call {
     Glob(glob::Input),
     Grep(grep::Input),
     Recall(recall::Input),
+    Task(task::Input),
+    Mcp(ToolUse),
 }
 
 impl Call {
@@ -129,6 +144,8 @@ impl Call {
             "Glob" => input(call).map(Self::Glob),
             "Grep" => input(call).map(Self::Grep),
             "Recall" => input(call).map(Self::Recall),
+            "Task" => input(call).map(Self::Task),
+            name if name.starts_with(mcp::PREFIX) => Ok(Self::Mcp(call.clone())),
             other => {
                 Err(format!("There is no tool {other:?}. The tools are {}.", SPECS.map(|spec| spec.name).join(", ")))
             }
@@ -143,19 +160,25 @@ impl Call {
             Self::Edit(input) => Access::Write(&input.file_path),
             Self::Glob(input) => Access::Read(&input.path),
             Self::Grep(input) => Access::Read(&input.path),
-            Self::Recall(_) => Access::Session,
+            // What a subagent does is judged call by call.
+            Self::Recall(_) | Self::Task(_) => Access::Session,
+            Self::Mcp(_) => Access::Unknown,
         }
     }
 
+    pub(crate) fn only_reads(&self) -> bool {
+        self.access().is_read_only() && !matches!(self, Self::Task(_))
+    }
+
     /// What the user is shown when asked: the command, the diff or the path.
-    pub(crate) fn preview(&self, context: &Context) -> String {
-        match (self, self.access()) {
+    pub(crate) fn preview(&self, context: &Context) -> Option<String> {
+        Some(match (self, self.access()) {
             (Self::Write(input), _) => input.preview(context),
             (Self::Edit(input), _) => input.preview(context),
             (_, Access::Run(command)) => command.to_owned(),
             (_, Access::Read(path) | Access::Write(path)) => context.workspace.resolve(path).display().to_string(),
-            (_, Access::Session | Access::Unknown) => String::new(),
-        }
+            (_, Access::Session | Access::Unknown) => return None,
+        })
     }
 
     /// Runs the call. `seen` is the content of its file that the model last saw.
@@ -164,6 +187,10 @@ impl Call {
     pub(crate) async fn run(self, context: Arc<Context>, seen: Option<Digest>, log: Log) -> crate::Result<Outcome> {
         let work: Box<dyn FnOnce(&Context) -> ToolResult + Send> = match self {
             Self::Bash(input) => return input.run(&context, log).await,
+            Self::Mcp(call) => {
+                return Ok(context.servers.call(&call.name, call.input, &context).await.unwrap_or_else(Outcome::error));
+            }
+            Self::Task(_) => return Ok(Outcome::error("Only the engine can start a subagent.".to_owned())),
             Self::Read(input) => Box::new(move |context| input.run(context)),
             Self::Write(input) => Box::new(move |context| input.run(context, seen.as_ref())),
             Self::Edit(input) => Box::new(move |context| input.run(context, seen.as_ref())),

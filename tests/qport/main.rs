@@ -15,13 +15,18 @@ mod damage;
 mod doctor;
 mod foreign_files;
 mod histories;
+mod hooks;
 mod library;
+mod mcp;
 mod output;
 mod permissions;
 mod print;
 mod routing;
 mod secrets;
+mod settings;
+mod subagents;
 mod tools;
+mod trim;
 mod workflow;
 mod workspace;
 

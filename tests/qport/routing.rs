@@ -72,6 +72,8 @@ fn every_built_in_command_does_something() {
         ("/unpin 1", "Unpinned: Keep it short"),
         ("/compact", "Compacted from"),
         ("/clear", "The context is empty"),
+        ("/hooks", "No hooks"),
+        ("/mcp", "No MCP servers"),
         ("/help", "/overview"),
     ];
     for (command, expected) in cases {

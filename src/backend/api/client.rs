@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, NoProxy, Proxy, Url, redirect};
+use reqwest::{Client, Url};
 
 use crate::workspace::Environment;
 use crate::{Error, Result};
 
 const DEFAULT_BASE_URL: &str = "https://api.anthropic.com";
 const VERSION: &str = "2026-10-21";
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// The variable that holds the credential, and its value.
@@ -26,26 +25,7 @@ pub(super) fn base_url(env: &Environment) -> Result<Url> {
 }
 
 pub(super) fn build(env: &Environment, base: &Url) -> Result<Client> {
-    let mut builder = Client::builder()
-        .user_agent(concat!("qport/", env!("CARGO_PKG_VERSION")))
-        .default_headers(headers(env)?)
-        .connect_timeout(CONNECT_TIMEOUT)
-        .read_timeout(IDLE_TIMEOUT)
-        // A redirect would take the transcript to a host that the user did not name.
-        .redirect(redirect::Policy::none())
-        .no_proxy();
-
-    let either_case = |name: &str| env.get(&name.to_lowercase()).or_else(|| env.get(&name.to_uppercase()));
-    let proxy = either_case(&format!("{}_proxy", base.scheme())).or_else(|| either_case("all_proxy"));
-    if let Some(url) = proxy {
-        let invalid = |_| Error::Invalid("the proxy variable is not a URL; write it like http://proxy:3128".to_owned());
-        builder = builder
-            .proxy(Proxy::all(url).map_err(invalid)?.no_proxy(either_case("no_proxy").and_then(NoProxy::from_string)));
-    }
-    if base.scheme() == "http" && !proxy.is_some_and(|url| url.starts_with("https:")) {
-        // Loading the system's certificates takes longer than all the rest of a start.
-        builder = builder.tls_certs_only([]);
-    }
+    let builder = env.http_client(base)?.default_headers(headers(env)?).read_timeout(IDLE_TIMEOUT);
     builder.build().map_err(|error| Error::Backend(super::failure::with_causes("cannot set up HTTP", &error)))
 }
 

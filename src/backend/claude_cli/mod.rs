@@ -11,9 +11,11 @@ mod program;
 pub(crate) mod protocol;
 pub(crate) mod transcript;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use async_trait::async_trait;
+use serde_json::json;
 use uuid::Uuid;
 
 use self::driver::Driver;
@@ -23,6 +25,7 @@ use self::protocol::{Line, Request};
 use super::{Agent, AgentHost, Assignment, Backend, Failure, Handback, Host, Query, Reply};
 use crate::context::note_block;
 use crate::session::{BackendKind, Block, Limits, ReplyInfo, StopReason};
+use crate::tools::{Hook, ServerConfig};
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
@@ -68,6 +71,7 @@ const RESERVED_ARGS: [&str; 31] = [
 pub(crate) struct ClaudeCli {
     program: Program,
     extra_args: Vec<String>,
+    trusted_args: Vec<String>,
     /// The running process, and the copy that it has open.
     live: Option<(Process, Uuid)>,
 }
@@ -95,7 +99,26 @@ impl ClaudeCli {
         }
         let mut extra_args = extra_args.to_vec();
         extra_args.extend(workspace.is_bare.then(|| "--bare".to_owned()));
-        Ok(Self { program: Program::find(workspace, named, max_retries)?, extra_args, live: None })
+        Ok(Self {
+            program: Program::find(workspace, named, max_retries)?,
+            extra_args,
+            trusted_args: Vec::new(),
+            live: None,
+        })
+    }
+
+    /// Passes on the project's hooks and servers that the user has trusted. The user's own it loads itself.
+    pub(crate) fn with_trusted(mut self, hooks: &[Hook], servers: &[(String, ServerConfig)]) -> Self {
+        let mut events = BTreeMap::<_, Vec<_>>::new();
+        for Hook { event, matcher, command, timeout, .. } in hooks.iter().filter(|hook| hook.is_from_project) {
+            let hook = json!({"type": "command", "command": command, "timeout": timeout.map_or(60.0, |limit| limit.as_secs_f64())});
+            events.entry(event.to_string()).or_default().push(json!({"matcher": matcher, "hooks": [hook]}));
+        }
+        self.trusted_args.extend((!events.is_empty()).then(|| format!("--settings={}", json!({"hooks": events}))));
+        let servers: BTreeMap<_, _> = servers.iter().cloned().collect();
+        self.trusted_args
+            .extend((!servers.is_empty()).then(|| format!("--mcp-config={}", json!({"mcpServers": servers}))));
+        self
     }
 
     pub(crate) async fn ensure_signed_in(&self) -> Result<String> {
@@ -135,7 +158,7 @@ impl ClaudeCli {
                 command.arg("--resume").arg(seed).arg("--fork-session");
             }
         }
-        command.args(&self.extra_args);
+        command.args(&self.trusted_args).args(&self.extra_args);
         let mut process = Process::start(command)?;
         process.request(&Request::initialize(&assignment.instructions)).await;
         Ok(process)

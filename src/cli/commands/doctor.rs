@@ -21,7 +21,8 @@ pub(in crate::cli) struct Args {
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
         let mut config = global.config();
-        config.claude_bin = self.claude_bin;
+        config.load_settings()?.warnings.iter().for_each(|warning| terminal::warn(warning));
+        config.claude_bin = self.claude_bin.or(config.claude_bin);
         let checks = if self.probe {
             terminal::note("the probe runs four short turns, which spends tokens");
             turn::block_on(config.probe_claude())

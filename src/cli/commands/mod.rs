@@ -1,10 +1,12 @@
 //! One file for each command.
 
 mod bootstrap;
+mod config;
 mod delete_session;
 mod doctor;
 mod export_session;
 mod flush_transcript;
+mod hook;
 mod import_session;
 mod list_sessions;
 mod load_session;
@@ -13,6 +15,8 @@ mod repair_session;
 mod restore_session;
 mod route;
 mod send;
+mod trim;
+mod trust;
 
 use super::Outcome;
 use super::settings::Global;
@@ -35,6 +39,14 @@ pub(super) enum Command {
     ImportSession(import_session::Args),
     /// Write a session in another format
     ExportSession(export_session::Args),
+    /// Run a command and condense its output, keeping the full log
+    Trim(trim::Args),
+    /// Give Claude Code that trimming, as a hook
+    Hook(hook::Args),
+    /// Review this checkout's hooks, servers and permissions, and allow them
+    Trust(trust::Args),
+    /// Show each setting and where it comes from
+    Config,
     /// Check the store, git, credentials and backends
     Doctor(doctor::Args),
     /// Salvage a damaged session, keeping the original
@@ -56,6 +68,10 @@ impl Command {
             Self::Route(args) => args.run(global),
             Self::ImportSession(args) => args.run(global),
             Self::ExportSession(args) => args.run(global),
+            Self::Trim(args) => args.run(global),
+            Self::Hook(args) => args.run(global),
+            Self::Trust(args) => args.run(global),
+            Self::Config => config::run(global),
             Self::Doctor(args) => args.run(global),
             Self::RepairSession(args) => args.run(global),
             Self::DeleteSession(args) => args.run(global),

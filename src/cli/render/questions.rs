@@ -1,21 +1,10 @@
 //! Asks the user on the terminal. Answers are read on a thread of their own, so that Ctrl-C still
 //! ends the turn. Without a terminal a request is dropped, which declines it.
 
-use std::io::{self, IsTerminal, Write};
-
 use console::style;
 use qport::{PermissionRequest, Question, QuestionRequest, Rule};
 
-use crate::cli::terminal::{self, inert, inert_line};
-
-fn can_ask() -> bool {
-    io::stdin().is_terminal() && io::stderr().is_terminal()
-}
-
-fn read_answer(prompt: &str) -> String {
-    let _ = write!(io::stderr(), "{}", inert_line(prompt));
-    io::stdin().lines().next().and_then(Result::ok).unwrap_or_default().trim().to_owned()
-}
+use crate::cli::terminal::{self, can_ask, inert, inert_line, read_answer};
 
 pub(super) fn joined(rules: &[Rule]) -> String {
     rules.iter().map(Rule::to_string).collect::<Vec<_>>().join(",")

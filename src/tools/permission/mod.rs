@@ -1,23 +1,33 @@
 //! Decides whether a call runs, is refused, or needs the user's word.
 
 mod rule;
-mod shell;
+pub(super) mod shell;
 
 use std::path::{Path, PathBuf};
 
 pub use rule::Rule;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use shell::Script;
 
 use crate::store::DEFAULT_DIRECTORY;
 use crate::workspace::Workspace;
 
 /// What is in these decides what runs later, so changing it is more than an edit.
-const PROTECTED: [&str; 3] = [".git", ".claude", DEFAULT_DIRECTORY];
+const PROTECTED: [&str; 5] = [".git", ".claude", ".mcp.json", ".qport.toml", DEFAULT_DIRECTORY];
 
 /// What may run without a rule. The names are Claude Code's.
 #[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, strum::Display, strum::EnumString, strum::VariantNames,
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
 )]
 #[serde(rename_all = "camelCase")]
 #[strum(serialize_all = "camelCase", ascii_case_insensitive)]
@@ -26,7 +36,7 @@ pub enum PermissionMode {
     /// Reads inside the workspace.
     #[default]
     Default,
-    /// Reads and edits inside the workspace, except in `.git`, `.claude` and the store.
+    /// Reads and edits inside the workspace, except in `.git`, settings and the store.
     AcceptEdits,
     /// Reads inside the workspace. Edits and commands are refused, whatever the rules allow.
     Plan,
@@ -64,7 +74,7 @@ impl Access<'_> {
 #[derive(Debug, PartialEq)]
 pub(crate) enum Verdict {
     Allow,
-    /// With the rules that would allow the call.
+    /// With the rules that would allow the call; none if a rule says to ask.
     Ask(Vec<Rule>),
     /// With the reason.
     Deny(String),
@@ -74,6 +84,7 @@ pub(crate) enum Verdict {
 pub(crate) struct Policy {
     pub mode: PermissionMode,
     pub allowed: Vec<Rule>,
+    pub asked: Vec<Rule>,
     pub disallowed: Vec<Rule>,
     pub workspace: Workspace,
     pub store: PathBuf,
@@ -81,9 +92,17 @@ pub(crate) struct Policy {
 
 impl Policy {
     pub(crate) fn judge(&self, tool: &str, access: Access<'_>) -> Verdict {
+        let verdict = self.judge_against(&self.disallowed, tool, access);
+        let is_asked =
+            || !self.asked.is_empty() && matches!(self.judge_against(&self.asked, tool, access), Verdict::Deny(_));
+        if !matches!(verdict, Verdict::Deny(_)) && is_asked() { Verdict::Ask(Vec::new()) } else { verdict }
+    }
+
+    /// The verdict if `against` were the rules that forbid.
+    fn judge_against(&self, against: &[Rule], tool: &str, access: Access<'_>) -> Verdict {
         let applies = |rule: &&Rule| rule.is_for(tool) || access.family().is_some_and(|family| rule.is_for(family));
         let allowed: Vec<_> = self.allowed.iter().filter(applies).collect();
-        let mut disallowed = self.disallowed.iter().filter(applies);
+        let mut disallowed = against.iter().filter(applies);
 
         let (forbidding, missing) = match access {
             Access::Session => (disallowed.next(), Vec::new()),
@@ -101,7 +120,7 @@ impl Policy {
                 let matches = |rule: &&Rule| names.iter().any(|name| rule.may_mean_path(name, &self.workspace));
                 // What must not be read or replaced must not be edited either.
                 let is_akin = |rule: &&Rule| rule.is_for("Read") || (rule.is_for("Write") && !access.is_read_only());
-                let akin = self.disallowed.iter().filter(|rule| is_akin(rule) && !rule.is_whole_tool());
+                let akin = against.iter().filter(|rule| is_akin(rule) && !rule.is_whole_tool());
                 let is_allowed =
                     self.is_free(access, &real) || allowed.iter().any(|rule| rule.matches_path(&real, &self.workspace));
                 let missing =
@@ -156,7 +175,7 @@ mod tests {
     fn policy(folder: &Path, mode: PermissionMode, allowed: &str, disallowed: &str) -> Policy {
         let workspace = Workspace::discover(folder, Environment::default()).unwrap();
         let (allowed, disallowed) = (Rule::parse_list(allowed).unwrap(), Rule::parse_list(disallowed).unwrap());
-        Policy { mode, allowed, disallowed, store: workspace.root().join("kept"), workspace }
+        Policy { mode, asked: Vec::new(), allowed, disallowed, store: workspace.root().join("kept"), workspace }
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::str::FromStr;
 
 use globset::{GlobBuilder, GlobMatcher};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::shell::Script;
 use crate::tools::{SPECS, files};
@@ -19,8 +19,8 @@ use crate::{Error, Result};
 /// assert_eq!(rules[1].to_string(), "Bash(cargo test:*)");
 /// # Ok::<(), qport::Error>(())
 /// ```
-#[derive(Debug, Clone, Serialize)]
-#[serde(into = "String")]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct Rule {
     tool: String,
     /// What stands in the parentheses.
@@ -154,7 +154,7 @@ impl FromStr for Rule {
             Some((tool, rest)) => {
                 (tool, Some(rest.strip_suffix(')').ok_or_else(|| invalid(&"it lacks its `)`"))?.trim()))
             }
-            None => (text.trim(), None),
+            None => (text.trim().trim_end_matches("__*"), None),
         };
         if tool.is_empty() || !tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) {
             return Err(invalid(&"it does not start with a tool's name"));
@@ -223,5 +223,13 @@ impl fmt::Display for Rule {
 impl From<Rule> for String {
     fn from(rule: Rule) -> Self {
         rule.to_string()
+    }
+}
+
+impl TryFrom<String> for Rule {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
     }
 }

@@ -1,6 +1,6 @@
 //! Finds out what a command line would run, by parsing it.
 
-use tree_sitter::{Node, Parser};
+use tree_sitter::{Node, Parser, Tree};
 
 const MAX_SCRIPT_BYTES: usize = 128 * 1024;
 const MAX_NESTED_SHELLS: usize = 2;
@@ -38,7 +38,7 @@ const WRAPPERS: [&str; 20] = [
 const SHELLS: [&str; 5] = ["bash", "dash", "eval", "sh", "zsh"];
 
 #[derive(Debug)]
-pub(super) struct Script {
+pub(crate) struct Script {
     pub text: String,
     /// The words of every simple command, however deeply it is nested.
     pub commands: Vec<Vec<String>>,
@@ -50,7 +50,7 @@ pub(super) struct Script {
 }
 
 impl Script {
-    pub(super) fn parse(text: &str) -> Self {
+    pub(crate) fn parse(text: &str) -> Self {
         let mut script = Self {
             text: text.to_owned(),
             commands: Vec::new(),
@@ -58,10 +58,7 @@ impl Script {
             is_plain: false,
             is_understood: false,
         };
-        let mut parser = Parser::new();
-        let is_ready =
-            text.len() <= MAX_SCRIPT_BYTES && parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_ok();
-        let Some(tree) = is_ready.then(|| parser.parse(text, None)).flatten() else { return script };
+        let Some(tree) = syntax_tree(text) else { return script };
         script.is_understood = !tree.root_node().has_error();
         script.is_plain = script.is_understood && !has_doubtful_spacing(text);
 
@@ -85,7 +82,7 @@ impl Script {
 
     /// The commands, and those that wrappers and nested shells may run, with folders cut from
     /// the programs' names. It errs towards too many, and cannot see into script files.
-    pub(super) fn possible_commands(&self) -> Vec<Vec<String>> {
+    pub(crate) fn possible_commands(&self) -> Vec<Vec<String>> {
         let mut found = Vec::new();
         let mut pending: Vec<_> = self.commands.iter().map(|words| (words.clone(), 0)).collect();
         while let Some((words, depth)) = pending.pop() {
@@ -106,6 +103,34 @@ impl Script {
     }
 }
 
+fn syntax_tree(text: &str) -> Option<Tree> {
+    let mut parser = Parser::new();
+    parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok().filter(|()| text.len() <= MAX_SCRIPT_BYTES)?;
+    parser.parse(text, None)
+}
+
+/// The simple commands whose output is the line's own, each with the offset of its program's name.
+pub(crate) fn printing_commands(text: &str) -> Vec<(usize, Vec<String>)> {
+    let Some(tree) = syntax_tree(text).filter(|tree| !tree.root_node().has_error()) else { return Vec::new() };
+    let (mut found, mut pending) = (Vec::new(), vec![tree.root_node()]);
+    while let Some(node) = pending.pop() {
+        let children: Vec<_> = node.named_children(&mut node.walk()).collect();
+        let is_in_background = node.next_sibling().is_some_and(|next| next.kind() == "&");
+        let is_diverted =
+            children.iter().any(|child| child.kind().ends_with("_redirect") && source(*child, text) != "2>&1");
+        match (node.kind(), node.child_by_field_name("name")) {
+            _ if is_in_background || is_diverted => {}
+            ("program" | "list" | "redirected_statement", _) => pending.extend(children.into_iter().rev()),
+            ("command", Some(name)) => {
+                let words = children.iter().filter(|word| word.start_byte() >= name.start_byte());
+                found.push((name.start_byte(), words.map(|word| unquoted(source(*word, text))).collect()));
+            }
+            _ => {}
+        }
+    }
+    found
+}
+
 /// In `git 2>/dev/null tag`, the grammar gives `tag` to the redirect.
 fn words_after_redirects(command: Node<'_>) -> Vec<Node<'_>> {
     let redirects = std::iter::successors(command.next_named_sibling(), Node::next_named_sibling);
@@ -117,7 +142,7 @@ fn words_after_redirects(command: Node<'_>) -> Vec<Node<'_>> {
         .collect()
 }
 
-fn program(word: &str) -> &str {
+pub(crate) fn program(word: &str) -> &str {
     word.rsplit('/').next().unwrap_or(word)
 }
 

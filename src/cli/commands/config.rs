@@ -1,0 +1,23 @@
+//! `qport config`
+
+use crate::cli::failure::Exit;
+use crate::cli::settings::Global;
+use crate::cli::{Outcome, terminal};
+
+pub(super) fn run(global: &Global) -> Outcome {
+    let settings = global.config().load_settings()?;
+    settings.warnings.iter().for_each(|warning| terminal::warn(warning));
+    if global.json {
+        terminal::print_json(&settings.values)?;
+    } else {
+        let rows = settings.values.into_iter().map(|setting| {
+            [
+                setting.name,
+                if setting.value.is_null() { "-".to_owned() } else { setting.value.to_string() },
+                setting.source,
+            ]
+        });
+        terminal::print_table(["Setting", "Value", "Source"], &[1, 2], rows)?;
+    }
+    Ok(Exit::Done)
+}

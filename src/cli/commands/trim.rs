@@ -1,0 +1,103 @@
+//! `qport trim`
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal, Read};
+use std::os::unix::process::ExitStatusExt;
+use std::time::Duration;
+
+use qport::Trimmer;
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+
+use crate::cli::failure::{Exit, Failure};
+use crate::cli::settings::Global;
+use crate::cli::signals::Signals;
+use crate::cli::{Outcome, terminal, turn};
+
+const READ_BYTES: usize = 256 * 1024;
+/// A daemon that the command started may keep the output open for ever.
+const DRAIN_PATIENCE: Duration = Duration::from_millis(200);
+/// As a shell gives it.
+const NOT_FOUND: u8 = 127;
+
+#[derive(Debug, clap::Args)]
+pub(in crate::cli) struct Args {
+    /// The command to run; without one, standard input is trimmed
+    #[arg(trailing_var_arg = true)]
+    command: Vec<OsString>,
+    /// Print and log secrets as they are
+    #[arg(long)]
+    no_redact: bool,
+}
+
+impl Args {
+    pub(super) fn run(self, global: &Global) -> Outcome {
+        let mut config = global.config();
+        config.redact = !self.no_redact;
+        let words: Vec<_> = self.command.iter().map(|word| word.to_string_lossy()).collect();
+        let line = shlex::try_join(words.iter().map(AsRef::as_ref)).ok().filter(|line| !line.is_empty());
+        let mut trimmer = config.trimmer(line.as_deref())?;
+
+        let code = match self.command.split_first() {
+            None if io::stdin().is_terminal() => {
+                return Err(Failure::usage("name a command, as in `qport trim -- cargo test`, or pipe output in"));
+            }
+            None => filter(&mut trimmer).map(|()| None)?,
+            Some((program, args)) => {
+                let mut command = tokio::process::Command::new(program);
+                command.args(args).current_dir(&config.working_dir).kill_on_drop(true);
+                match turn::block_on(run(command, &mut trimmer))? {
+                    Ok(code) => Some(code),
+                    Err(error) => {
+                        terminal::error(&format!("cannot run {}: {error}", program.display()));
+                        return Ok(Exit::Passed(NOT_FOUND));
+                    }
+                }
+            }
+        };
+        let text = trimmer.finish(code);
+        // Whatever becomes of the output, the exit code is the command's.
+        let _ = match global.json {
+            true => terminal::print_json(&serde_json::json!({"exit_code": code, "output": text})),
+            false if io::stdout().is_terminal() => terminal::write(&terminal::inert(&console::strip_ansi_codes(&text))),
+            false => terminal::write(&text),
+        };
+        Ok(code.map_or(Exit::Done, |code| Exit::Passed(code as u8)))
+    }
+}
+
+fn filter(trimmer: &mut Trimmer) -> io::Result<()> {
+    let mut buffer = vec![0; READ_BYTES];
+    while let len @ 1.. = io::stdin().read(&mut buffer)? {
+        trimmer.push(&buffer[..len]);
+    }
+    Ok(())
+}
+
+async fn run(mut command: tokio::process::Command, trimmer: &mut Trimmer) -> io::Result<i32> {
+    let (reader, writer) = io::pipe()?;
+    let (mut signals, mut output) = (Signals::listen()?, pipe::Receiver::from_owned_fd(reader.into())?);
+    let mut child = command.stdout(writer.try_clone()?).stderr(writer).spawn()?;
+    drop(command);
+    let (mut buffer, mut is_open) = (vec![0; READ_BYTES], true);
+    let status = loop {
+        tokio::select! {
+            read = output.read(&mut buffer), if is_open => match read? {
+                0 => is_open = false,
+                len => trimmer.push(&buffer[..len]),
+            },
+            status = child.wait() => break status?,
+            // What it printed until then is still worth showing.
+            () = signals.next() => {
+                if tokio::time::timeout(DRAIN_PATIENCE, child.wait()).await.is_err() {
+                    child.start_kill()?;
+                }
+            }
+        }
+    };
+    let deadline = tokio::time::Instant::now() + DRAIN_PATIENCE;
+    while let Ok(Ok(len @ 1..)) = tokio::time::timeout_at(deadline, output.read(&mut buffer)).await {
+        trimmer.push(&buffer[..len]);
+    }
+    Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))
+}

@@ -1,0 +1,49 @@
+//! `qport trust`
+
+use serde_json::json;
+
+use crate::cli::failure::{Exit, Failure};
+use crate::cli::settings::Global;
+use crate::cli::{Outcome, terminal};
+
+#[derive(Debug, clap::Args)]
+pub(in crate::cli) struct Args {
+    /// Trust them without asking
+    #[arg(long, short)]
+    yes: bool,
+    /// Withdraw the trust
+    #[arg(long, conflicts_with = "yes")]
+    revoke: bool,
+}
+
+impl Args {
+    pub(super) fn run(self, global: &Global) -> Outcome {
+        let mut config = global.config();
+        let found = config.load_settings()?;
+        let listing: String =
+            found.requests.iter().map(|request| format!("  {}\n", terminal::inert_line(request))).collect();
+        if !global.json && !listing.is_empty() {
+            terminal::write(&format!("This checkout asks for:\n{listing}"))?;
+        }
+        let verdict = if self.revoke {
+            config.trust(&[]).map(|()| "They are not trusted any more.")?
+        } else if found.requests.is_empty() {
+            "This checkout asks for nothing that needs trust."
+        } else if found.is_trusted {
+            "They are trusted already."
+        } else if self.yes
+            || (!global.json
+                && terminal::confirm("Hooks and servers run as you, with whatever scripts they name. Trust them?"))
+        {
+            config.trust(&found.requests).map(|()| "They are trusted, until one of them changes.")?
+        } else {
+            return Err(Failure::usage("nothing was trusted; confirm on a terminal, or pass --yes"));
+        };
+        if global.json {
+            terminal::print_json(&json!({"trusted": !self.revoke, "requests": found.requests}))?;
+        } else {
+            terminal::print(verdict)?;
+        }
+        Ok(Exit::Done)
+    }
+}

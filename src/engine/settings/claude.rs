@@ -1,0 +1,96 @@
+//! Reads the parts of Claude Code's `settings.json` and `.mcp.json` that qport honours.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::{File, Layer, invalid};
+use crate::Result;
+use crate::tools::{Hook, HookEvent, Rule, ServerConfig};
+
+/// qport's own hook for Claude Code. Its Bash tool trims by itself.
+const OWN_HOOK: &str = " hook pre-tool-use";
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Settings {
+    permissions: Permissions,
+    hooks: BTreeMap<String, Vec<Group>>,
+    disable_all_hooks: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Permissions {
+    allow: Vec<String>,
+    ask: Vec<String>,
+    deny: Vec<String>,
+    default_mode: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Group {
+    matcher: Option<String>,
+    hooks: Vec<Definition>,
+}
+
+#[derive(Deserialize)]
+struct Definition {
+    command: Option<String>,
+    timeout: Option<f64>,
+}
+
+pub(super) fn settings(file: &File) -> Result<Layer> {
+    let Settings { permissions, hooks, disable_all_hooks } =
+        serde_json::from_str(&file.text).map_err(|error| invalid(&file.name, &error))?;
+    let mut layer = Layer::of(file);
+    let mut skip = |what: String| layer.warnings.push(format!("{}: {what}", file.name));
+
+    let mut rules = |texts: &[String]| -> Vec<Rule> {
+        texts.iter().filter_map(|text| text.parse().map_err(|error| skip(format!("skipped: {error}"))).ok()).collect()
+    };
+    let defaults = &mut layer.defaults;
+    (defaults.allowed_tools, defaults.asked_tools, defaults.disallowed_tools) =
+        (rules(&permissions.allow), rules(&permissions.ask), rules(&permissions.deny));
+    if let Some(mode) = permissions.default_mode {
+        defaults.permission_mode =
+            mode.parse().map_err(|_| skip(format!("qport has no permission mode {mode:?}"))).ok();
+    }
+
+    for (name, groups) in hooks.into_iter().filter(|_| !disable_all_hooks) {
+        let Ok(event) = name.parse::<HookEvent>() else {
+            skip(format!("the api backend runs no {name} hooks"));
+            continue;
+        };
+        for Group { matcher, hooks } in groups {
+            let matcher = matcher.unwrap_or_default();
+            if matcher != "*" && !matcher.chars().all(|c| c.is_alphanumeric() || "_|".contains(c)) {
+                regex::Regex::new(&matcher).map_err(|error| invalid(&file.name, &error))?;
+            }
+            for Definition { command, timeout } in hooks {
+                match command {
+                    Some(command) if command.ends_with(OWN_HOOK) && command.contains("qport") => {}
+                    Some(command) => {
+                        let timeout = timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+                        let (matcher, source, is_from_project) =
+                            (matcher.clone(), file.name.clone(), file.is_from_project);
+                        layer.hooks.push(Hook { event, matcher, command, timeout, source, is_from_project });
+                    }
+                    None => skip(format!("the api backend runs only those {name} hooks that are commands")),
+                }
+            }
+        }
+    }
+    Ok(layer)
+}
+
+pub(super) fn servers(file: &File) -> Result<Layer> {
+    #[derive(Deserialize)]
+    struct Servers {
+        #[serde(default, rename = "mcpServers")]
+        servers: BTreeMap<String, ServerConfig>,
+    }
+    let Servers { servers } = serde_json::from_str(&file.text).map_err(|error| invalid(&file.name, &error))?;
+    Ok(Layer { servers: servers.into_iter().collect(), ..Layer::of(file) })
+}

@@ -1,0 +1,42 @@
+//! The record of what the user has trusted. It lies in their own folder, where no checkout can write.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::user_folder;
+use crate::session::Digest;
+use crate::workspace::Workspace;
+use crate::{Error, Result};
+
+/// It holds the requests themselves, so there is no hash to forge.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Record {
+    root: String,
+    requests: Vec<String>,
+}
+
+fn locate(workspace: &Workspace, requests: &[String]) -> Option<(PathBuf, Record)> {
+    let root = workspace.root().display().to_string();
+    let name = format!("{}.json", Digest::of(root.as_bytes()).as_str());
+    Some((user_folder(workspace)?.join("trusted").join(name), Record { root, requests: requests.to_vec() }))
+}
+
+pub(super) fn is_recorded(workspace: &Workspace, requests: &[String]) -> bool {
+    let stored = |path| serde_json::from_slice::<Record>(&fs::read(path).ok()?).ok();
+    locate(workspace, requests).is_some_and(|(path, wanted)| stored(path) == Some(wanted))
+}
+
+pub(super) fn record(workspace: &Workspace, requests: &[String]) -> Result<()> {
+    let (path, record) = locate(workspace, requests)
+        .ok_or_else(|| Error::Invalid("there is no home folder to record trust in; set HOME".to_owned()))?;
+    let folder = path.parent().unwrap_or(&path);
+    // A server's settings may hold a token.
+    let written =
+        fs::create_dir_all(folder).and_then(|()| fs::set_permissions(folder, PermissionsExt::from_mode(0o700)));
+    written
+        .and_then(|()| fs::write(&path, format!("{:#}\n", serde_json::json!(record))))
+        .map_err(Error::io("write", &path))
+}

@@ -1,0 +1,161 @@
+//! Takes a command's output as it comes: redacts it, logs it, and keeps what is worth reading.
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+
+use super::runners::Source;
+use crate::output::{Condenser, HeadAndTail, Redaction, Redactor, THRESHOLD_BYTES, cap};
+use crate::store::Log;
+use crate::{Error, Result};
+
+/// An unfinished line is redacted anew with each piece, so it must not grow without bound.
+const MAX_LINE_BYTES: usize = 256 * 1024;
+pub(super) const MAX_RESULT_BYTES: usize = 30_000;
+
+#[derive(Debug)]
+pub(super) struct Capture {
+    unfinished: Vec<u8>,
+    redactor: Redactor,
+    limit: usize,
+    kept: HeadAndTail,
+    source: Source,
+    /// The first lines wait here, since output that stays short needs no condenser.
+    opening: Option<String>,
+    condenser: Condenser,
+    pub log: Option<Log>,
+}
+
+/// What is left of the output.
+pub(super) struct Captured {
+    pub text: String,
+    pub is_whole: bool,
+}
+
+impl Capture {
+    pub(super) fn new(source: Source, redaction: &Redaction, limit: usize, log: Option<Log>) -> Self {
+        let (kept, opening) = (HeadAndTail::new(limit), Some(String::new()));
+        Self {
+            unfinished: Vec::new(),
+            redactor: redaction.stream(),
+            limit,
+            kept,
+            source,
+            opening,
+            condenser: Condenser::default(),
+            log,
+        }
+    }
+
+    /// An error is the log's. The output has been taken all the same.
+    pub(super) fn push(&mut self, bytes: &[u8]) -> Result<()> {
+        self.unfinished.extend_from_slice(bytes);
+        let pending = &self.unfinished;
+        let end = match memchr::memrchr(b'\n', pending) {
+            Some(newline) => newline + 1,
+            // Cut where no secret and no character is likely to be split.
+            None if pending.len() > MAX_LINE_BYTES => {
+                let after = |is_gap: fn(&u8) -> bool| pending.iter().rposition(is_gap).filter(|at| *at > 0);
+                after(|byte| b" ,\r".contains(byte))
+                    .or_else(|| after(|byte| byte & 0xC0 != 0x80))
+                    .unwrap_or(pending.len())
+            }
+            None => 0,
+        };
+        self.commit(end)
+    }
+
+    pub(super) fn flush(&mut self) -> Result<()> {
+        if self.unfinished.is_empty() { Ok(()) } else { self.commit(self.unfinished.len()) }
+    }
+
+    fn commit(&mut self, end: usize) -> Result<()> {
+        let (lines, rest) = self.unfinished.split_at(end);
+        let lines = encoding_rs::UTF_8.decode_without_bom_handling(lines).0;
+        let lines = self.redactor.lines(&lines);
+        self.kept.push(&lines);
+        if self.source != Source::Viewer {
+            let threshold = THRESHOLD_BYTES.min(self.limit);
+            self.opening.iter_mut().for_each(|opening| *opening += &lines);
+            let ready = if self.opening.is_none() {
+                Some(Cow::from(&*lines))
+            } else {
+                self.opening.take_if(|text| text.len() > threshold).map(Cow::from)
+            };
+            ready.inspect(|text| self.condenser.push(text));
+        }
+        let open_log = self.log.as_mut().filter(|log| !log.is_full());
+        let logged =
+            open_log.map_or(Ok(()), |log| log.write(&lines, &self.redactor.preview(&String::from_utf8_lossy(rest))));
+        self.unfinished.drain(..end);
+        logged
+    }
+
+    pub(super) fn finish(self, has_failed: bool) -> Captured {
+        let (is_whole, text) = (!self.kept.is_cut(), self.kept.finish());
+        let is_long_log = self.opening.is_none()
+            && !text.starts_with("diff ")
+            && !text.starts_with("--- a/")
+            && !text.starts_with("commit ");
+        match is_long_log.then(|| self.condenser.finish(self.source == Source::Runner, has_failed)).flatten() {
+            Some(condensed) => Captured { text: cap(&condensed, self.limit), is_whole: false },
+            None => Captured { text, is_whole },
+        }
+    }
+}
+
+/// Condenses the output of a test runner or a compiler, and caps any other.
+/// Get one from [`Config::trimmer`](crate::Config::trimmer).
+#[derive(Debug)]
+pub struct Trimmer {
+    /// Output that is still short enough to pass unchanged, and to need no log.
+    short: Option<Vec<u8>>,
+    capture: Capture,
+    redaction: Redaction,
+    log_error: Option<Error>,
+}
+
+impl Trimmer {
+    pub(crate) fn new(command: Option<&str>, redaction: Redaction, log: Log) -> Self {
+        let capture =
+            Capture::new(command.map_or(Source::Unknown, Source::of), &redaction, MAX_RESULT_BYTES, Some(log));
+        Self { short: Some(Vec::new()), capture, redaction, log_error: None }
+    }
+
+    /// Takes the next piece of output. Memory does not grow with its length.
+    pub fn push(&mut self, bytes: &[u8]) {
+        let Some(short) = &mut self.short else { return self.capture(bytes) };
+        short.extend_from_slice(bytes);
+        if let Some(opening) = self.short.take_if(|short| short.len() > THRESHOLD_BYTES) {
+            self.capture(&opening);
+        }
+    }
+
+    /// A log that cannot be written must not cost the output.
+    fn capture(&mut self, bytes: &[u8]) {
+        if let Err(error) = self.capture.push(bytes) {
+            (self.log_error, self.capture.log) = (Some(error), None);
+        }
+    }
+
+    /// The text to show. If anything was left out, it starts with the exit code, if that is
+    /// known, and ends with the path of the full log.
+    pub fn finish(mut self, exit_code: Option<i32>) -> String {
+        if let Some(short) = self.short {
+            return self.redaction.apply(&String::from_utf8_lossy(&short));
+        }
+        let log_error = self.capture.flush().err().or(self.log_error);
+        let log = self.capture.log.take();
+        let Captured { text, is_whole } = self.capture.finish(exit_code.is_some_and(|code| code != 0));
+        if is_whole {
+            log.into_iter().for_each(Log::discard);
+            return text;
+        }
+        let path: Option<PathBuf> = log.map(|log| log.path());
+        let pointer = match log_error {
+            Some(error) => format!("[The full output was not kept: {error}]"),
+            None => format!("[Full output: {}]", path.unwrap_or_default().display()),
+        };
+        let status = exit_code.map(|code| format!("Exit code {code}\n")).unwrap_or_default();
+        format!("{status}{}\n{pointer}\n", text.trim_end())
+    }
+}

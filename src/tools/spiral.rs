@@ -1,0 +1,42 @@
+//! Notices when fixing goes in circles, or cannot help at all.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::session::Digest;
+
+/// What differs between two runs of the same failure: times, addresses, process IDs and the log's name.
+static VOLATILE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?-u)\d+\.\d+|\d+ ?m?s\b|\d\d:\d\d:\d\d|0x[0-9a-f]+|\(\d+\)|/tmp/[!-~]+|(?u)\[Full output.*")
+        .expect("the pattern is fixed")
+});
+static ENVIRONMENT: LazyLock<Regex> = LazyLock::new(|| {
+    let variable = r#"[eE]nv(ironment)? var(iable)?[ -~]{0,60}(not set|not found|missing|required|not defined)|[mM]issing[ -~]{0,20} env(ironment)? var|[A-Z][A-Z0-9_]{3,}:? (is not set|must be set|unbound variable|parameter (null or )?not set)|KeyError: '[A-Z][A-Z0-9_]{3,}'"#;
+    let service = r"ECONNREFUSED|[cC]onnection refused|[cC]ould not connect to|Cannot connect to the Docker daemon";
+    Regex::new(&format!("(?-u){variable}|{service}")).expect("the pattern is fixed")
+});
+
+/// The failures of one turn.
+#[derive(Debug, Default)]
+pub(crate) struct Spiral {
+    counts: HashMap<String, u32>,
+}
+
+impl Spiral {
+    /// What to tell the model about a failed command, if anything. A `repeat_limit` of 0 is none.
+    pub(crate) fn advice(&mut self, output: &str, repeat_limit: u32, watches_environment: bool) -> Option<String> {
+        let count =
+            self.counts.entry(Digest::of(VOLATILE.replace_all(output, "").as_bytes()).as_str().to_owned()).or_default();
+        *count += 1;
+        let cause = if repeat_limit > 0 && *count >= repeat_limit && !output.ends_with(super::bash::NO_OUTPUT) {
+            format!("This same failure has now come {count} times in this turn.")
+        } else if watches_environment && ENVIRONMENT.is_match(output) {
+            "This looks like a missing variable or service, which no change to the code will mend.".to_owned()
+        } else {
+            return None;
+        };
+        Some(format!("{cause} Stop trying fixes, and report your hypothesis and what you have tried to the user."))
+    }
+}
