@@ -65,6 +65,15 @@ pub enum Error {
     #[non_exhaustive]
     TooLarge { what: &'static str, tokens: u64, limit: u64, window: u64 },
 
+    /// A snapshot of the work tree could not be taken or read.
+    #[error("checkpoints failed: {0}")]
+    Checkpoint(String),
+
+    /// Someone else has changed the same lines that a rewind would. Nothing was changed.
+    #[error("these files were changed since, in the same places: {}", files.join(", "))]
+    #[non_exhaustive]
+    Conflict { files: Vec<String> },
+
     /// The service refused the credentials.
     #[error("the credentials were refused: {0}")]
     Unauthorized(String),

@@ -41,14 +41,14 @@ mod workspace;
 
 pub use backend::Effort;
 pub use engine::{
-    Check, CompactionReport, Config, Denial, Event, Finding, History, Inspection, Interrupter, LoadedSettings,
-    ModelMessage, PermissionRequest, Prompt, QueryEnginePort, Question, QuestionRequest, SavedSession, Setting,
-    TurnResult, TurnStart,
+    BlameLine, Check, CompactionReport, Config, Denial, Event, ExportFormat, Finding, History, Inspection, Interrupter,
+    LoadedSettings, ModelMessage, PermissionRequest, Prompt, QueryEnginePort, Question, QuestionRequest, Rewind,
+    RewindPlan, SavedSession, Setting, TurnDiff, TurnResult, TurnStart, UsageBy, UsageRow,
 };
 pub use error::{Error, Result};
-pub use interop::{ClaudeSession, Imported};
+pub use interop::{ClaudeSession, Imported, Item, Transcript};
 pub use route::{MatchKind, RouteMatch};
 pub use session::{BackendKind, CompactionMethod, Cost, Image, SessionId, TurnStatus, Usage};
-pub use store::{Repair, SessionStatus, SessionSummary, Store};
+pub use store::{Repair, SearchHit, SessionStatus, SessionSummary, Store};
 pub use tools::{PermissionMode, Rule, Trimmer, prefix_runners};
 pub use workspace::{Change, Drift};

@@ -63,6 +63,7 @@ pub(super) enum Kind {
     Busy,
     Damaged,
     NewerFormat,
+    Conflict,
     Io,
     Authentication,
     Backend,
@@ -116,7 +117,7 @@ impl Failure {
     pub(super) fn exit(&self) -> Exit {
         match self.kind {
             Kind::ClosedPipe => Exit::Done,
-            Kind::Io | Kind::Authentication | Kind::Backend => Exit::Failed,
+            Kind::Io | Kind::Conflict | Kind::Authentication | Kind::Backend => Exit::Failed,
             Kind::Usage | Kind::UnknownCommand | Kind::NoCredentials | Kind::TooLarge => Exit::Usage,
             Kind::NoSuchSession | Kind::AmbiguousSession => Exit::NoSession,
             Kind::Busy => Exit::Busy,
@@ -137,20 +138,46 @@ impl Failure {
 
     /// Tells the user, on standard error.
     pub(super) fn explain(&self) {
+        self.explain_briefly();
+        if self.is_about_going_on() {
+            terminal::hint(&self.hint);
+        }
+    }
+
+    /// The same for a chat, where nobody needs to be told how to go on.
+    pub(super) fn explain_briefly(&self) {
         match self.kind {
-            Kind::ClosedPipe => return,
+            Kind::ClosedPipe => {}
             Kind::Interrupted | Kind::StoppedEarly => terminal::warn(&self.message),
             _ => terminal::error(&self.message),
         }
-        if self.kind != Kind::Usage {
+        if !self.is_about_going_on() && !matches!(self.kind, Kind::ClosedPipe | Kind::Usage) {
             terminal::hint(&self.hint);
         }
+    }
+
+    fn is_about_going_on(&self) -> bool {
+        matches!(self.kind, Kind::Interrupted | Kind::StoppedEarly | Kind::Backend)
     }
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        let (kind, hint) = match &error {
+        Self::of(&error)
+    }
+}
+
+impl Failure {
+    pub(super) fn of(error: &Error) -> Self {
+        let (kind, hint) = match error {
+            Error::Conflict { .. } => (
+                Kind::Conflict,
+                "nothing was changed; take those lines back by hand, or pass --conversation-only".to_owned(),
+            ),
+            Error::Checkpoint(_) => (
+                Kind::Io,
+                "nothing was changed; the conversation alone can be rewound with --conversation-only".to_owned(),
+            ),
             Error::NoSuchSession { .. } => {
                 (Kind::NoSuchSession, "`qport list-sessions` shows the sessions of this workspace".to_owned())
             }

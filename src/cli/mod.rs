@@ -19,10 +19,7 @@ use self::settings::Global;
 
 /// A session engine for Claude: stop at any moment, carry on with nothing lost
 #[derive(Debug, Parser)]
-#[command(
-    version,
-    after_help = "Start with: qport bootstrap \"Explain this project\"\nIn place of `claude -p`: qport -p PROMPT (see qport -p --help)"
-)]
+#[command(version, help_template = include_str!("help.txt"))]
 struct Cli {
     #[command(subcommand)]
     command: Command,

@@ -32,6 +32,10 @@ impl Global {
         config
     }
 
+    pub(super) fn history(&self) -> Result<qport::History, Failure> {
+        Ok(self.config().history()?)
+    }
+
     pub(super) fn store(&self) -> Result<Store, Failure> {
         Ok(self.config().store()?)
     }
@@ -179,7 +183,7 @@ impl TurnFlags {
 }
 
 /// Parses one of the library's enums, which know nothing of clap.
-fn named<T>() -> impl TypedValueParser<Value = T>
+pub(super) fn named<T>() -> impl TypedValueParser<Value = T>
 where
     T: VariantNames + FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
 {

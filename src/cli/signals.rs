@@ -1,22 +1,44 @@
-//! Ctrl-C, and the signals that mean the same.
+//! Ctrl-C, and the signals that mean the same to a turn.
 
 use std::io;
 
+use futures_util::future::select_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-pub(super) struct Signals(Vec<Signal>);
+pub(super) struct Signals {
+    interrupt: Signal,
+    /// Those that end a chat too, not only its turn.
+    terminations: Vec<Signal>,
+    is_terminated: bool,
+}
 
 impl Signals {
     /// From here on these signals no longer kill the process.
     pub(super) fn listen() -> io::Result<Self> {
         let hangup = Some(SignalKind::hangup()).filter(|_| !is_ignored(libc::SIGHUP));
-        let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup);
-        kinds.map(signal).collect::<io::Result<_>>().map(Self)
+        let terminations =
+            [SignalKind::terminate()].into_iter().chain(hangup).map(signal).collect::<io::Result<_>>()?;
+        Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminations, is_terminated: false })
     }
 
     pub(super) async fn next(&mut self) {
-        futures_util::future::select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
+        tokio::select! {
+            _ = self.interrupt.recv() => {}
+            () = any(&mut self.terminations) => self.is_terminated = true,
+        }
     }
+
+    pub(super) async fn termination(&mut self) {
+        any(&mut self.terminations).await;
+    }
+
+    pub(super) fn is_terminated(&self) -> bool {
+        self.is_terminated
+    }
+}
+
+async fn any(signals: &mut [Signal]) {
+    select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
 }
 
 /// Whether the parent asked for a signal to be ignored, as `nohup` does. Only Linux says.

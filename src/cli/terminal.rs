@@ -1,10 +1,20 @@
 //! All output passes through here, so that no stored text can act on the terminal.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use comfy_table::{ContentArrangement, Table, presets};
 use console::{StyledObject, style};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
+
+use super::Outcome;
+use super::failure::Exit;
+use super::settings::Global;
+
+/// Counts the turns that have ended, each of which takes its open question with it.
+static ENDED_TURNS: AtomicUsize = AtomicUsize::new(0);
+const POLL_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 
 /// Makes control characters visible, and those that reorder a line too.
 pub(super) fn inert(text: &str) -> String {
@@ -31,6 +41,20 @@ pub(super) fn write(text: &str) -> io::Result<()> {
 
 pub(super) fn print(text: &str) -> io::Result<()> {
     write(&(inert(text) + "\n"))
+}
+
+/// Ends a command with its result: `value` under `--json`, else `text`.
+pub(super) fn report(global: &Global, value: &impl Serialize, text: &str) -> Outcome {
+    if global.json { print_json(value) } else { print(text) }?;
+    Ok(Exit::Done)
+}
+
+pub(super) fn diff_line(line: &str) -> StyledObject<&str> {
+    match line.chars().next() {
+        Some('+') => style(line).green(),
+        Some('-') => style(line).red(),
+        _ => style(line),
+    }
 }
 
 /// Prints `label: value` lines.
@@ -95,8 +119,23 @@ pub(super) fn can_ask() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
+pub(super) fn withdraw_question() {
+    ENDED_TURNS.fetch_add(1, Ordering::SeqCst);
+}
+
+/// Reads a line, unless the question is withdrawn first: a read that was left waiting would take a chat's next prompt.
 pub(super) fn read_answer(prompt: &str) -> String {
+    let asked_in = ENDED_TURNS.load(Ordering::SeqCst);
     let _ = write!(io::stderr(), "{}", inert_line(prompt));
+    loop {
+        let is_ready =
+            poll(&mut [PollFd::new(&io::stdin(), PollFlags::IN)], Some(&POLL_INTERVAL)).is_ok_and(|ready| ready > 0);
+        if ENDED_TURNS.load(Ordering::SeqCst) != asked_in {
+            return String::new();
+        } else if is_ready {
+            break;
+        }
+    }
     io::stdin().lines().next().and_then(Result::ok).unwrap_or_default().trim().to_owned()
 }
 

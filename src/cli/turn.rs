@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use qport::{Config, Event, Image, Prompt, QueryEnginePort, SessionId, Store, TurnStatus};
+use qport::{Config, Event, Image, Prompt, QueryEnginePort, SessionId, Store, TurnResult, TurnStatus};
 
 use super::Outcome;
 use super::failure::{Exit, Failure, Kind};
@@ -43,28 +43,7 @@ async fn converse(prompt: Prompt, config: Config, target: Target, mut renderer: 
     let mut signals = Signals::listen()?;
     let store = config.store()?;
     let mut engine = open(config, target.session, &mut signals).await?;
-    let interrupter = engine.interrupter();
-    tokio::spawn({
-        let interrupter = interrupter.clone();
-        async move {
-            signals.next().await;
-            interrupter.interrupt();
-        }
-    });
-
-    let mut output = Ok(());
-    let on_event = |event| {
-        if let Event::Started(start) = &event
-            && let Err(error) = move_pointer(&store, &start.session_id, target.becomes_current)
-        {
-            terminal::warn(&format!("the session did not become the current one: {error}"));
-        }
-        if output.is_ok() {
-            output = renderer.event(event).inspect_err(|_| interrupter.interrupt());
-        }
-    };
-    let turn = engine.stream_submit_message(prompt, on_event).await;
-    output?;
+    let turn = drive(&mut engine, prompt, &mut renderer, &mut signals, (&store, target.becomes_current)).await?;
     if !renderer.has_started() {
         return turn.map(|_| Exit::Done).map_err(Failure::from);
     }
@@ -76,6 +55,38 @@ async fn converse(prompt: Prompt, config: Config, target: Target, mut renderer: 
     };
     renderer.finish(failure.as_ref())?;
     Ok(failure.map_or(Exit::Done, |failure| failure.exit()))
+}
+
+/// Runs a turn until it ends or a signal ends it. The outer error is the output's.
+pub(super) async fn drive(
+    engine: &mut QueryEnginePort,
+    prompt: Prompt,
+    renderer: &mut Renderer,
+    signals: &mut Signals,
+    (store, becomes_current): (&Store, bool),
+) -> io::Result<qport::Result<TurnResult>> {
+    let (interrupter, mut output) = (engine.interrupter(), Ok(()));
+    let on_event = |event| {
+        if let Event::Started(start) = &event
+            && let Err(error) = move_pointer(store, &start.session_id, becomes_current)
+        {
+            terminal::warn(&format!("the session did not become the current one: {error}"));
+        }
+        if output.is_ok() {
+            output = renderer.event(event).inspect_err(|_| interrupter.interrupt());
+        }
+    };
+    let listen = async {
+        loop {
+            signals.next().await;
+            interrupter.interrupt();
+        }
+    };
+    let turn = tokio::select! {
+        turn = engine.stream_submit_message(prompt, on_event) => turn,
+        never = listen => never,
+    };
+    output.map(|()| turn)
 }
 
 async fn open(config: Config, session: Option<SessionId>, signals: &mut Signals) -> Result<QueryEnginePort, Failure> {

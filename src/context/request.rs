@@ -103,7 +103,12 @@ pub(super) fn blocks_for_model(message: &Message) -> Vec<Block> {
         Kind::Unpin => vec![note_block("pins", &format!("The user has withdrawn this pin:\n{}", message.text()))],
         Kind::Clear { pins } if !pins.is_empty() => vec![compaction::pins_block(pins)],
         Kind::Compaction(compaction) => compaction::blocks(compaction),
-        Kind::Clear { .. } | Kind::Command | Kind::Local | Kind::Abandoned | Kind::Withhold { .. } => Vec::new(),
+        Kind::Clear { .. }
+        | Kind::Command
+        | Kind::Local
+        | Kind::Abandoned
+        | Kind::Withhold { .. }
+        | Kind::Rewind { .. } => Vec::new(),
     }
 }
 

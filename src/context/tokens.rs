@@ -77,6 +77,11 @@ impl Load {
         self.counted.saturating_add(estimate(&self.text))
     }
 
+    /// Good enough to show, and without the tokeniser.
+    pub(crate) fn rough_tokens(&self) -> u64 {
+        self.counted.saturating_add(self.text.len() as u64 / 4)
+    }
+
     /// The number of tokens, if it is over `limit`.
     pub(crate) fn tokens_over(&self, limit: u64) -> Option<u64> {
         // No token is shorter than a byte.

@@ -91,23 +91,25 @@ impl Turn<'_> {
 
     fn note_news(&mut self, notes: &mut Vec<Note>) {
         let (instructions, now) = self.present();
-        let before = self.settings.told.replace(now.clone()).unwrap_or_else(|| now.clone());
+        // After a fork or a rewind it may be unknown what the model was told, so it is told everything.
+        let before = self.settings.told.replace(now.clone());
+        let before = before.as_ref();
         let mut note = |topic, text: String| notes.push(Note { topic, text });
-        if now.date != before.date {
+        if before.is_none_or(|before| before.date != now.date) {
             note(Topic::Date, format!("Today is {}.", now.date));
         }
-        if now.folder != before.folder {
+        if before.is_none_or(|before| before.folder != now.folder) {
             note(Topic::Drift, format!("The working folder is now {}.", self.engine.workspace.cwd().display()));
         }
-        if now.instructions != before.instructions {
+        if before.is_none_or(|before| before.instructions != now.instructions) {
             let text = if instructions.is_empty() { "(none)".to_owned() } else { self.redaction.apply(&instructions) };
             note(
                 Topic::Instructions,
                 format!("These replace the earlier instructions from the user and the project:\n\n{text}"),
             );
         }
-        if now.is_planning != before.is_planning {
-            note(Topic::Mode, if now.is_planning { PLAN_MODE } else { "Plan mode is over." }.to_owned());
+        if before.is_none_or(|before| before.is_planning != now.is_planning) {
+            note(Topic::Mode, if now.is_planning { PLAN_MODE } else { "Plan mode is off." }.to_owned());
         }
     }
 

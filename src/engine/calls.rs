@@ -142,6 +142,10 @@ impl Turn<'_> {
         // Commands, and hooks that format a file after an edit, change files without saying which.
         let stamps_before = permitted.iter().flatten().any(|call| !call.only_reads()).then(|| self.file_stamps());
 
+        if stamps_before.is_some() {
+            self.checkpoint();
+        }
+
         let mut runs = Vec::new();
         for (Vetted { tool_use, .. }, call) in batch.iter().zip(permitted) {
             let has_run = call.is_ok();

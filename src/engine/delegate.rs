@@ -16,9 +16,7 @@ use crate::Result;
 use crate::backend::{AgentHost, Assignment, Handback, Host, Progress, Reply};
 use crate::context::{Request, compaction};
 use crate::output::placeholder_count;
-use crate::session::{
-    Block, Cost, Extra, Kind, Message, NativeSession, Role, StopReason, ToolResult, ToolUse, TurnStatus,
-};
+use crate::session::{Block, Extra, Kind, Message, NativeSession, Role, StopReason, ToolResult, ToolUse, TurnStatus};
 use crate::tools::{Access, PLACEHOLDER_REFUSAL, PermissionMode, Touch, describe, foreign_access};
 use crate::workspace::digest_of_file;
 
@@ -47,9 +45,10 @@ impl Turn<'_> {
         let Handback { status, native, spent } = handback?;
 
         if let Some((usage, cost)) = spent {
-            let booked = self.result.cost.usd().zip(cost_before.usd()).map_or(0.0, |(now, before)| now - before);
-            let unbooked = cost.usd().map_or(Cost::UNKNOWN, |usd| Cost::from_usd(usd - booked));
-            self.spend(usage.less(self.result.usage.less(usage_before)), unbooked)?;
+            self.spend(
+                usage.less(self.result.usage.less(usage_before)),
+                cost.less(self.result.cost.less(cost_before)),
+            )?;
         }
         self.engine.writer.settle()?;
         let last_message = self.session().head.metadata.message_count;
@@ -223,6 +222,9 @@ impl AgentHost for Supervisor<'_, '_> {
         self.turn.engine.writer.sync()?;
         let verdict = self.judge(call).await;
         if verdict.is_ok() {
+            if !foreign_access(call).is_read_only() {
+                self.turn.checkpoint();
+            }
             let may_change_files = !matches!(foreign_access(call), Access::Read(_));
             self.running.insert(call.id.clone(), (call.clone(), may_change_files.then(|| self.turn.file_stamps())));
             (self.turn.emit)(Event::ToolStarted { summary: describe(call) });

@@ -222,6 +222,10 @@ pub struct TurnResult {
     pub cost: Cost,
     /// What the whole session has cost.
     pub session_cost: Cost,
+    /// About how many tokens the context holds now.
+    pub context_tokens: u64,
+    /// How many it can hold.
+    pub context_window: u64,
     /// How long the turn took.
     pub duration: Duration,
 }

@@ -2,6 +2,7 @@
 
 mod briefing;
 mod calls;
+mod checkpoints;
 mod commands;
 mod compact;
 mod config;
@@ -24,7 +25,7 @@ pub use doctor::{Check, Finding};
 pub use event::{
     CompactionReport, Denial, Event, ModelMessage, PermissionRequest, Question, QuestionRequest, TurnResult, TurnStart,
 };
-pub use history::History;
+pub use history::{BlameLine, ExportFormat, History, Rewind, RewindPlan, TurnDiff, UsageBy, UsageRow};
 use serde::Serialize;
 pub use settings::{LoadedSettings, Setting};
 use tokio_util::sync::CancellationToken;
@@ -191,6 +192,14 @@ impl QueryEnginePort {
     pub fn route_prompt(&self, prompt: &str) -> Result<Vec<RouteMatch>> {
         let catalogue = Catalogue::load(&self.workspace, &self.servers, &mut Vec::new());
         Ok(catalogue.rank(prompt, self.config.route_limit)?.into_iter().map(|(_, found)| found).collect())
+    }
+
+    /// The names of the commands that a prompt can start with, without their slash.
+    pub fn command_names(&self) -> Vec<String> {
+        Catalogue::load(&self.workspace, &self.servers, &mut Vec::new())
+            .commands()
+            .map(|entry| entry.name.clone())
+            .collect()
     }
 
     /// Runs one turn to its end. A call that needs permission is denied, since nobody can be asked.

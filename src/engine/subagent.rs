@@ -30,7 +30,7 @@ impl Config {
     }
 
     pub(super) fn parent(&self) -> Option<Parent> {
-        self.subagent.as_ref().map(|subagent| Parent { session_id: subagent.parent.clone(), turn: None })
+        self.subagent.as_ref().map(|subagent| Parent { session_id: subagent.parent.clone(), turn: None, messages: 0 })
     }
 }
 

@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::relay::Relay;
 use super::{Event, ModelMessage, Prompt, QueryEnginePort, TurnResult, TurnStart};
 use crate::backend::{Failure, Query, Reply, models};
+use crate::context::tokens::Load;
 use crate::context::{Budget, Request, compaction};
 use crate::output::Redaction;
 use crate::route::{Action, Catalogue, Entry, expand};
@@ -37,6 +38,7 @@ pub(super) struct Turn<'a> {
     pub settings: Settings,
     pub spiral: Spiral,
     pub is_stopped_by_hook: bool,
+    pub has_checkpoint: bool,
     has_prompt: bool,
     started: Instant,
 }
@@ -63,6 +65,8 @@ impl<'a> Turn<'a> {
             usage: Usage::default(),
             cost: Cost::default(),
             session_cost: Cost::default(),
+            context_tokens: 0,
+            context_window: 0,
             duration: started.elapsed(),
         };
         let endpoint = Digest::of(engine.backend.as_ref().map_or("", |backend| backend.endpoint()).as_bytes());
@@ -79,6 +83,7 @@ impl<'a> Turn<'a> {
             settings,
             spiral: Spiral::default(),
             is_stopped_by_hook: false,
+            has_checkpoint: false,
             has_prompt: false,
             started,
         })
@@ -94,6 +99,8 @@ impl<'a> Turn<'a> {
 
     pub(super) async fn run(mut self, prompt: Prompt) -> Result<TurnResult> {
         self.check(&prompt)?;
+        // A crashed turn may have left one open.
+        self.close_checkpoint();
         let mut warnings = self.engine.writer.take_warnings();
         warnings.append(&mut self.engine.config.extensions.warnings);
         let catalogue = Catalogue::load(&self.engine.workspace, &self.engine.servers, &mut warnings);
@@ -420,6 +427,7 @@ impl<'a> Turn<'a> {
 
     fn finish(mut self, outcome: Result<TurnStatus>) -> Result<TurnResult> {
         let status = *outcome.as_ref().unwrap_or(&TurnStatus::Error);
+        self.close_checkpoint();
         // A command says nothing about how the last turn ended.
         let (writer, is_turn) = (&mut self.engine.writer, self.has_prompt);
         let stored = writer
@@ -431,6 +439,8 @@ impl<'a> Turn<'a> {
         self.report_redactions();
         self.result.status = if outcome.is_ok() { status } else { TurnStatus::Error };
         self.result.session_cost = self.session().head.metadata.total_cost_usd;
+        (self.result.context_tokens, self.result.context_window) =
+            (Load::of_context(self.session()).rough_tokens(), self.budget().window);
         self.result.duration = self.started.elapsed();
         (self.emit)(Event::Finished(self.result.clone()));
         outcome.map(|()| self.result)

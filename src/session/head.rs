@@ -108,6 +108,9 @@ pub(crate) struct Parent {
     pub session_id: SessionId,
     /// The last turn that a fork took over. A subagent has none.
     pub turn: Option<usize>,
+    /// The messages that it took over, whose usage is the parent's.
+    #[serde(default)]
+    pub messages: usize,
 }
 
 /// Where an imported session came from.
@@ -145,9 +148,35 @@ pub(crate) struct WorkspaceContext {
     pub changed_count: Option<usize>,
     /// The files that the session read or wrote, relative to the root where they lie below it.
     pub files: BTreeMap<String, FileMark>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub checkpoints: Vec<Checkpoint>,
     #[serde(flatten)]
     pub extra: Extra,
 }
+
+/// The work tree before and after a turn or a rewind.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Checkpoint {
+    /// `None` for a rewind.
+    pub turn: Option<usize>,
+    /// The length of the transcript when it began.
+    pub message: usize,
+    pub at: Timestamp,
+    pub before: TreeId,
+    /// `None` until it has ended.
+    pub after: Option<TreeId>,
+}
+
+impl Checkpoint {
+    /// Whether it belongs to the first `messages` entries. Either kind is followed by an entry of its own.
+    pub(crate) fn is_within(&self, messages: usize) -> bool {
+        self.message < messages
+    }
+}
+
+/// A snapshot in the store's object database.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct TreeId(pub String);
 
 /// Where the work tree is, and what is checked out.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

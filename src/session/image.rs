@@ -47,6 +47,12 @@ impl Image {
         }
     }
 
+    /// The image as a URL, if it is one that a browser can safely be given.
+    pub(crate) fn data_url(&self) -> Option<String> {
+        let Source::Base64 { media_type, data } = &self.source;
+        self.fault().is_none().then(|| format!("data:{media_type};base64,{data}"))
+    }
+
     pub(crate) fn encoded_len(&self) -> usize {
         let Source::Base64 { data, .. } = &self.source;
         data.len()

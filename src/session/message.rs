@@ -54,6 +54,10 @@ pub(crate) enum Kind {
     },
     Pin,
     Unpin,
+    /// The conversation goes on from message `to_message`, or as it was if only files went back.
+    Rewind {
+        to_message: Option<usize>,
+    },
     /// Opens an empty context.
     Clear {
         pins: Vec<String>,

@@ -9,8 +9,8 @@ mod usage;
 
 pub(crate) use block::{Block, Content, Extra, ToolResult, ToolUse};
 pub(crate) use head::{
-    ArchiveMark, Checkout, Digest, FileMark, Head, Import, Limits, Metadata, NativeSession, Parent, Settings, Told,
-    WorkspaceContext,
+    ArchiveMark, Checkout, Checkpoint, Digest, FileMark, Head, Import, Limits, Metadata, NativeSession, Parent,
+    Settings, Told, TreeId, WorkspaceContext,
 };
 pub use head::{BackendKind, TurnStatus};
 pub use id::SessionId;
@@ -60,11 +60,51 @@ impl Session {
         self.messages.push(message);
     }
 
-    /// The messages from the last compaction or `/clear` on, with their numbers (from 1).
+    /// The messages of the conversation from the last compaction or `/clear` on, with their numbers (from 1).
     pub(crate) fn live(&self) -> impl DoubleEndedIterator<Item = (usize, &Message)> + Clone {
-        let start = self.messages.iter().rposition(Message::opens_context).unwrap_or(0);
-        let first_number = self.head.metadata.message_count - self.messages.len() + 1;
-        self.messages.iter().enumerate().skip(start).map(move |(index, message)| (first_number + index, message))
+        let mut live = Vec::new();
+        for (number, message) in self.back_from(self.head.metadata.message_count) {
+            live.push((number, message));
+            if message.opens_context() {
+                break;
+            }
+        }
+        live.into_iter().rev()
+    }
+
+    /// How many of `messages` lie before the live context, so that no request needs them.
+    pub(crate) fn retired(&self) -> usize {
+        let first = self.live().next().filter(|(_, message)| message.opens_context());
+        first.map_or(0, |(number, _)| number - 1 - self.archived())
+    }
+
+    fn archived(&self) -> usize {
+        self.head.metadata.message_count - self.messages.len()
+    }
+
+    /// Walks the conversation backwards from message `end`, leaping over what was rewound.
+    fn back_from(&self, end: usize) -> impl Iterator<Item = (usize, &Message)> {
+        let numbered =
+            move |number: usize| Some((number, self.messages.get(number.checked_sub(self.archived() + 1)?)?));
+        std::iter::successors(numbered(end), move |(number, message)| match message.kind {
+            Kind::Rewind { to_message: Some(target) } => numbered(target.min(number - 1)),
+            _ => numbered(number - 1),
+        })
+    }
+
+    /// The numbers, ascending, of the messages that made up the conversation when it had `end`.
+    pub(crate) fn thread(&self, end: usize) -> Vec<usize> {
+        self.back_from(end).map(|(number, _)| number).collect::<Vec<_>>().into_iter().rev().collect()
+    }
+
+    /// The number of each turn of a whole transcript, with that of its prompt.
+    pub(crate) fn turns(&self) -> impl Iterator<Item = (usize, usize)> {
+        (1..).zip(
+            (1..)
+                .zip(&self.messages)
+                .filter(|(_, message)| matches!(message.kind, Kind::Prompt(_)))
+                .map(|(number, _)| number),
+        )
     }
 
     /// The system prompt and tools in force.

@@ -67,6 +67,10 @@ impl Cost {
         Self(Some(usd))
     }
 
+    pub(crate) fn less(self, part: Self) -> Self {
+        Self(self.0.zip(part.0).map(|(whole, part)| whole - part))
+    }
+
     /// The amount, if the price of every model involved is known.
     pub fn usd(self) -> Option<f64> {
         self.0

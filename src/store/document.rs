@@ -93,6 +93,16 @@ impl Document {
         document
     }
 
+    /// The first `count` messages, under another head.
+    pub(super) fn truncated(self, head: Head, count: usize) -> Self {
+        Self::assemble(head, self.session.messages.into_iter().zip(self.lines).take(count).collect())
+    }
+
+    /// The file's text, for a document that was read whole.
+    pub(super) fn text(&self) -> String {
+        [&head_text(&self.session.head), &self.lines.join(SEPARATOR), CLOSING].concat()
+    }
+
     pub(super) fn read(id: &SessionId, path: &Path, scope: Scope) -> Result<Self> {
         let mut file = disk::open(path)?;
         let metadata = file.metadata().map_err(Error::io("read", path))?;
@@ -210,7 +220,7 @@ impl Document {
 
     /// Replaces the file at `path`, and forgets the messages that have become archive.
     pub(super) fn save(&mut self, path: &Path, draft: &Path) -> Result<()> {
-        let retired = self.session.messages.iter().rposition(Message::opens_context).unwrap_or(0);
+        let retired = self.session.retired();
         let (mut hasher, mut messages, mut bytes) = match &self.archive {
             Some(archive) => (archive.hasher.clone(), archive.mark.messages, archive.mark.bytes),
             None => (Xxh3Default::new(), 0, 0),

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::disk;
 use super::document::{Document, line_at};
 use crate::Result;
-use crate::session::{Checkout, Cost, FileMark, Message, Settings, TurnStatus, Usage};
+use crate::session::{Checkout, Checkpoint, Cost, FileMark, Message, Settings, TurnStatus, Usage};
 
 /// One change to a session.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -31,6 +31,8 @@ pub(crate) enum Change {
     Status(TurnStatus),
     Settings(Settings),
     Checkout(Checkout),
+    /// Replaces the one that began at the same time.
+    Checkpoint(Checkpoint),
     Counts {
         files: usize,
         changed: Option<usize>,
@@ -64,6 +66,11 @@ impl Record {
             Change::Status(status) => head.metadata.last_status = Some(status),
             Change::Settings(settings) => head.metadata.settings = settings,
             Change::Checkout(checkout) => head.workspace_context.checkout = checkout,
+            Change::Checkpoint(checkpoint) => {
+                let checkpoints = &mut head.workspace_context.checkpoints;
+                checkpoints.pop_if(|last| last.at == checkpoint.at);
+                checkpoints.extend(Some(checkpoint).filter(|new| new.after.as_ref() != Some(&new.before)));
+            }
             Change::Counts { files, changed } => {
                 head.workspace_context.file_count = Some(files);
                 head.workspace_context.changed_count = changed;

@@ -34,6 +34,8 @@ pub struct SessionSummary {
     pub updated_at: Timestamp,
     /// The number of entries in its transcript.
     pub message_count: usize,
+    /// The branch that it was last on.
+    pub branch: Option<String>,
     /// Whether it can be continued now.
     pub status: SessionStatus,
 }
@@ -69,6 +71,7 @@ impl SessionSummary {
             created_at: head.created_at,
             updated_at: head.updated_at,
             message_count: head.metadata.message_count,
+            branch: head.workspace_context.checkout.branch.clone(),
             status,
         }
     }
@@ -148,7 +151,10 @@ fn summarise(id: &SessionId, path: &Path, metadata: &Metadata) -> Option<Session
 }
 
 /// The entries of a folder whose name is an ID and `suffix`. A missing folder is an empty one.
-fn entries(folder: &Path, suffix: &'static str) -> Result<impl Iterator<Item = (SessionId, DirEntry)> + use<>> {
+pub(super) fn entries(
+    folder: &Path,
+    suffix: &'static str,
+) -> Result<impl Iterator<Item = (SessionId, DirEntry)> + use<>> {
     let entries = match fs::read_dir(folder) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
         other => Some(other.map_err(Error::io("read", folder))?),

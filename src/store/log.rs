@@ -4,9 +4,11 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
 use super::{Area, Store, disk};
 use crate::Result;
-use crate::session::{Digest, SessionId};
+use crate::session::{Block, Digest, Kind, Message, SessionId};
 
 const MAX_LOG_BYTES: u64 = 64 << 20;
 const FULL_NOTICE: &str = "\n[The log ends here, at its limit of 64 MiB.]\n";
@@ -83,6 +85,23 @@ impl Log {
 impl Store {
     pub(super) fn log_folder(&self, id: &SessionId) -> PathBuf {
         self.area(Area::Logs).join(id.as_str())
+    }
+
+    /// A message's text, calls and results, with its log in place of a result that was cut.
+    pub(crate) fn full_text(&self, id: &SessionId, message: &Message) -> String {
+        if let Kind::ToolResult { log: Some(log) } = &message.kind
+            && let Some(text) = self.read_log(id, log)
+        {
+            return text;
+        }
+        let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let text = |block: &Block| match block {
+            Block::Text { text } => Some(text.clone()),
+            Block::ToolResult(result) => Some(result.content.text()),
+            Block::ToolUse(call) => Some(call.input.values().map(plain).collect::<Vec<_>>().join("\n")),
+            _ => None,
+        };
+        message.content.iter().filter_map(text).collect::<Vec<_>>().join("\n")
     }
 
     /// The text of a log. The name comes from a session file, so it may be anything.

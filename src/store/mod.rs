@@ -13,6 +13,8 @@ mod listing;
 mod lock;
 mod log;
 mod repair;
+mod search;
+mod transfer;
 mod trash;
 mod writer;
 
@@ -25,6 +27,7 @@ use std::path::{Path, PathBuf};
 pub use listing::{SessionStatus, SessionSummary};
 pub(crate) use log::Log;
 pub use repair::Repair;
+pub use search::SearchHit;
 pub(crate) use writer::Writer;
 
 pub(crate) use document::Scope;
@@ -54,6 +57,7 @@ pub struct Store {
 #[strum(serialize_all = "snake_case")]
 enum Area {
     Cache,
+    Checkpoints,
     Current,
     Journals,
     Locks,
@@ -141,6 +145,12 @@ impl Store {
     /// Where a session's file is.
     pub fn path(&self, id: &SessionId) -> PathBuf {
         file_in(&self.directory, id)
+    }
+
+    /// The object database of the snapshots, which all sessions share.
+    pub(crate) fn snapshot_folder(&self) -> Result<PathBuf> {
+        let folder = self.prepare(Area::Checkpoints)?;
+        disk::ensure_folder(&folder.join("objects")).map(|_| folder)
     }
 
     fn area(&self, area: Area) -> PathBuf {

@@ -46,12 +46,20 @@ impl Writer {
 
     /// Takes over a stored session, and finishes what a crash left undone.
     pub(crate) fn open(store: Store, id: &SessionId, wait: bool) -> Result<Self> {
+        Self::open_in(store, id, wait, Scope::Live)
+    }
+
+    pub(crate) fn open_in(store: Store, id: &SessionId, wait: bool, scope: Scope) -> Result<Self> {
         if store.path(id).symlink_metadata().is_err() {
             return Err(crate::Error::NoSuchSession { query: id.to_string(), directory: store.directory });
         }
         let lock = store.lock(id, wait)?;
-        let document = store.read_document(id, Scope::Live)?;
-        Self::adopt(store, document, lock)
+        let mut writer = Self::adopt(store.clone(), store.read_document(id, scope)?, lock)?;
+        // Folding a crashed turn lets go of the archive.
+        if scope == Scope::Whole && writer.session().messages.len() < writer.session().head.metadata.message_count {
+            writer.document = store.read_document(id, scope)?;
+        }
+        Ok(writer)
     }
 
     pub(super) fn adopt(store: Store, document: Document, lock: Lock) -> Result<Self> {

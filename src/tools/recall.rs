@@ -1,7 +1,6 @@
 //! The `Recall` tool: the model's way back to whatever has left its context.
 
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::{Context, Outcome, Spec, ToolResult, files};
 use crate::output::one_line;
@@ -59,8 +58,11 @@ impl Input {
                     .filter(|call| call.name == SPEC.name)
                     .map(|call| &call.id)
                     .collect();
-                let is_original =
-                    |message: &Message| !message.results().any(|result| recalls.contains(&result.tool_use_id));
+                let is_original = |message: &Message| {
+                    let mut ids =
+                        message.results().map(|result| &result.tool_use_id).chain(message.calls().map(|call| &call.id));
+                    !ids.any(|id| recalls.contains(id))
+                };
                 Ok(search(
                     (1..).zip(messages).filter(|(_, message)| is_original(message)),
                     query,
@@ -121,31 +123,17 @@ fn fetch(message: &Message, offset: usize, context: &Context) -> Outcome {
     Outcome { content: Content::Blocks([vec![Block::text(page)], images].concat()), ..Outcome::default() }
 }
 
-/// All that a message says, with its log in place of a result that was cut.
+/// All that a message says to the model.
 fn full_text(message: &Message, context: &Context) -> String {
-    let mut parts = Vec::new();
-    match &message.kind {
-        Kind::ToolResult { log: Some(log) } => {
-            if let Some(text) = context.store.read_log(&context.session, log) {
-                return text;
-            }
-        }
-        Kind::Prompt(prompt) => parts.extend(prompt.notes.iter().map(|note| note.text.clone())),
+    let notes = match &message.kind {
         Kind::Compaction(compaction) => return compaction.summary.clone(),
-        _ => {}
-    }
-    for block in &message.content {
-        match block {
-            Block::Text { text } => parts.push(text.clone()),
-            Block::ToolResult(result) => parts.push(result.content.text()),
-            Block::ToolUse(call) if call.name != SPEC.name => {
-                let argument = |(key, value): (&String, &Value)| {
-                    format!("{} {key}: {}", call.name, value.as_str().map_or_else(|| value.to_string(), str::to_owned))
-                };
-                parts.extend(call.input.iter().map(argument));
-            }
-            _ => {}
-        }
-    }
-    parts.join("\n")
+        Kind::Prompt(prompt) => prompt.notes.as_slice(),
+        _ => &[],
+    };
+    notes
+        .iter()
+        .map(|note| note.text.clone())
+        .chain([context.store.full_text(&context.session, message)])
+        .collect::<Vec<_>>()
+        .join("\n")
 }

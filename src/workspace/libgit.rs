@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use git2::{DiffFormat, ErrorCode, Repository, Status, StatusOptions};
+use git2::{ErrorCode, Repository, Status, StatusOptions};
 
 /// From here on, starting the `git` program costs less than libgit2's slower scan.
 const LARGE_INDEX: usize = 1500;
@@ -100,19 +100,7 @@ pub(super) fn diff(root: &Path, is_left_out: &dyn Fn(&str) -> bool) -> Option<St
     let repository = open_for_comparing(root)?;
     let tree = repository.head().and_then(|head| head.peel_to_tree()).ok();
     let diff = repository.diff_tree_to_workdir_with_index(tree.as_ref(), None).ok()?;
-    let mut patch = Vec::new();
-    diff.print(DiffFormat::Patch, |delta, _, line| {
-        if is_left_out(&String::from_utf8_lossy(delta.new_file().path_bytes().unwrap_or_default())) {
-            return true;
-        }
-        if let origin @ ('+' | '-' | ' ') = line.origin() {
-            patch.push(origin as u8);
-        }
-        patch.extend_from_slice(line.content());
-        true
-    })
-    .ok()?;
-    Some(String::from_utf8_lossy(&patch).into_owned())
+    super::checkpoint::patch_text(&diff, is_left_out).ok()
 }
 
 pub(super) fn log(root: &Path, count: usize) -> Option<Vec<String>> {

@@ -1,20 +1,24 @@
 //! The folder that a session works in: where it is, what git says of it, and what changed.
 
+mod checkpoint;
 mod drift;
 mod environment;
 mod git_program;
 mod instructions;
 mod libgit;
+mod restore;
 
 use std::ffi::OsString;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
+pub(crate) use checkpoint::{Snapshot, Snapshots, Version};
 pub(crate) use drift::digest_of_file;
 pub use drift::{Change, Drift};
 pub(crate) use environment::Environment;
 use git_program::GitProgram;
 pub(crate) use instructions::read_text;
+pub(crate) use restore::Restoration;
 
 use crate::session::Checkout;
 use crate::{Error, Result};

@@ -6,6 +6,8 @@
 mod support;
 
 mod api;
+mod chat;
+mod checkpoints;
 mod claude_backend;
 mod claude_files;
 mod claude_real;
@@ -13,8 +15,10 @@ mod compaction;
 mod crashes;
 mod damage;
 mod doctor;
+mod exports;
 mod foreign_files;
 mod histories;
+mod history;
 mod hooks;
 mod library;
 mod mcp;

@@ -1,10 +1,13 @@
 //! `qport export-session`
 
-use std::path::PathBuf;
+use std::io::{self, IsTerminal, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
 
+use qport::ExportFormat;
 use serde_json::json;
 
-use crate::cli::failure::Exit;
+use crate::cli::failure::{Exit, Failure};
 use crate::cli::settings::Global;
 use crate::cli::{Outcome, terminal};
 
@@ -13,31 +16,70 @@ pub(in crate::cli) struct Args {
     /// An ID, a unique prefix, a title or `latest`
     id: String,
     /// What to write
-    #[arg(long, value_enum, ignore_case = true)]
+    #[arg(long, value_enum, default_value = "md", ignore_case = true)]
     format: Format,
-    /// Write to this file, or into this folder
-    #[arg(long, short, value_name = "PATH")]
-    output: PathBuf,
+    /// Write to this file, not to standard output; for claude, a folder works too
+    #[arg(long, short, value_name = "PATH", required_if_eq("format", "claude"))]
+    output: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 enum Format {
+    /// Markdown
+    #[value(alias = "markdown")]
+    Md,
+    /// One self-contained page
+    Html,
+    /// Everything, for import-session
+    Json,
     /// A transcript that `claude --resume` continues
     Claude,
 }
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let Format::Claude = self.format;
-        let id = global.store()?.resolve(&self.id)?;
-        let path = global.config().history()?.export_to_claude(&id, &self.output)?.display().to_string();
-        let command = format!("claude --resume {}", shlex::try_quote(&path).unwrap_or_default());
-
-        if global.json {
-            terminal::print_json(&json!({"session_id": id, "path": path, "command": command}))?;
-        } else {
-            terminal::print(&command)?;
+        let (config, id) = (global.config(), global.store()?.resolve(&self.id)?);
+        let history = config.history()?;
+        let format = match self.format {
+            Format::Md => ExportFormat::Markdown,
+            Format::Html => ExportFormat::Html,
+            Format::Json => ExportFormat::Json,
+            Format::Claude => {
+                let path = history.export_to_claude(&id, &self.output.unwrap_or_default())?.display().to_string();
+                let command = format!("claude --resume {}", shlex::try_quote(&path).unwrap_or_default());
+                return terminal::report(
+                    global,
+                    &json!({"session_id": id, "path": path, "command": command}),
+                    &command,
+                );
+            }
+        };
+        let text = history.export(&id, format)?;
+        match self.output.map(|path| config.working_dir.join(path)) {
+            Some(path) => {
+                save(&path, &text)
+                    .map_err(|error| Failure::usage(format!("cannot write {}: {error}", path.display())))?;
+                terminal::report(
+                    global,
+                    &json!({"session_id": id, "path": path.display().to_string()}),
+                    &format!("Wrote {}", path.display()),
+                )
+            }
+            None if global.json && format != ExportFormat::Json => {
+                terminal::report(global, &json!({"session_id": id, "text": text}), "")
+            }
+            None => Ok(terminal::write(&if io::stdout().is_terminal() { terminal::inert(&text) } else { text })
+                .map(|()| Exit::Done)?),
         }
-        Ok(Exit::Done)
     }
+}
+
+fn save(path: &Path, text: &str) -> io::Result<()> {
+    std::fs::OpenOptions::new()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(path)?
+        .write_all(text.as_bytes())
 }

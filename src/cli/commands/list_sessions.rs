@@ -1,5 +1,10 @@
 //! `qport list-sessions`
 
+use std::path::PathBuf;
+
+use jiff::tz::TimeZone;
+use jiff::{Span, SpanRelativeTo, Timestamp, civil};
+
 use crate::cli::failure::Exit;
 use crate::cli::settings::Global;
 use crate::cli::{Outcome, terminal};
@@ -9,6 +14,15 @@ pub(in crate::cli) struct Args {
     /// Show only the newest N
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
+    /// Show only those changed since a date (2026-01-31) or for a time (3d, 12h)
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    since: Option<Timestamp>,
+    /// Show only those last on this branch
+    #[arg(long)]
+    branch: Option<String>,
+    /// Show only those that read or changed this file, or one in this folder
+    #[arg(long, value_name = "PATH", conflicts_with = "trash")]
+    file: Option<PathBuf>,
     /// List the deleted sessions
     #[arg(long)]
     trash: bool,
@@ -19,6 +33,14 @@ impl Args {
         let store = global.store()?;
         let mut sessions = if self.trash { store.list_trash() } else { store.list() }?;
         let is_empty = sessions.is_empty();
+        sessions.retain(|session| {
+            self.since.is_none_or(|since| session.updated_at >= since)
+                && (self.branch.is_none() || session.branch == self.branch)
+        });
+        if let Some(path) = &self.file {
+            let history = global.history()?;
+            sessions.retain(|session| history.has_touched(&session.session_id, path).unwrap_or(false));
+        }
         sessions.truncate(self.limit.unwrap_or(usize::MAX));
 
         if global.json {
@@ -40,4 +62,14 @@ impl Args {
         }
         Ok(Exit::Done)
     }
+}
+
+fn moment(text: &str) -> Result<Timestamp, &'static str> {
+    let text = text.trim().to_lowercase();
+    let local = || TimeZone::system().to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
+    let ago = || {
+        let span: Span = text.replace("yesterday", "1d").parse().ok()?;
+        Timestamp::now().checked_sub(span.abs().to_duration(SpanRelativeTo::days_are_24_hours()).ok()?).ok()
+    };
+    text.parse().ok().or_else(local).or_else(ago).ok_or("write a date as 2026-01-31, or a time span as 2w, 3d or 12h")
 }

@@ -1,27 +1,55 @@
 //! `qport load-session`
 
-use qport::{Inspection, QueryEnginePort, SessionStatus};
+use qport::{Inspection, QueryEnginePort, SessionId, SessionStatus, Store};
 
-use crate::cli::failure::Exit;
+use crate::cli::failure::{Exit, Failure, Kind};
 use crate::cli::settings::Global;
 use crate::cli::{Outcome, terminal};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
-    /// An ID, a unique prefix, a title or `latest`
-    id: String,
+    /// An ID, a unique prefix, a title or `latest`; without one, pick from a list
+    id: Option<String>,
 }
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
         let store = global.store()?;
-        let id = store.resolve(&self.id)?;
+        let id = self.id.map_or_else(|| pick(&store, global), |query| Ok(store.resolve(&query)?))?;
         let inspection = QueryEnginePort::inspect(&global.config(), &id)?;
         inspection.warnings.iter().for_each(|warning| terminal::warn(warning));
         store.hand_over(&id)?;
         if global.json { terminal::print_json(&inspection) } else { describe(inspection) }?;
         Ok(Exit::Done)
     }
+}
+
+fn pick(store: &Store, global: &Global) -> Result<SessionId, Failure> {
+    let mut sessions = store.list()?;
+    if global.json || !terminal::can_ask() || sessions.is_empty() {
+        return Err(Failure::usage("name a session; `qport list-sessions` shows them"));
+    }
+    let width = usize::from(console::Term::stderr().size().1).saturating_sub(4);
+    let row = |session: &qport::SessionSummary| {
+        let row = format!(
+            "{}  {}  {}",
+            terminal::local_time(session.updated_at),
+            session.session_id,
+            terminal::inert_line(&session.title)
+        );
+        console::truncate_str(&row, width, "…").into_owned()
+    };
+    let picker = dialoguer::FuzzySelect::new()
+        .with_prompt("Type to filter")
+        .items(sessions.iter().map(row))
+        .default(0)
+        .report(false);
+    let chosen = picker
+        .interact_opt()
+        .ok()
+        .flatten()
+        .ok_or_else(|| Failure::new(Kind::Interrupted, "no session was picked", "nothing has changed"))?;
+    Ok(sessions.swap_remove(chosen).session_id)
 }
 
 fn describe(Inspection { summary, drift, .. }: Inspection) -> std::io::Result<()> {

@@ -1,11 +1,15 @@
 //! One file for each command.
 
+mod blame;
 mod bootstrap;
+mod chat;
 mod config;
 mod delete_session;
+mod diff_session;
 mod doctor;
 mod export_session;
 mod flush_transcript;
+mod fork_session;
 mod hook;
 mod import_session;
 mod list_sessions;
@@ -13,10 +17,14 @@ mod load_session;
 pub(super) mod print;
 mod repair_session;
 mod restore_session;
+mod rewind_session;
 mod route;
+mod search_sessions;
 mod send;
+mod show_session;
 mod trim;
 mod trust;
+mod usage;
 
 use super::Outcome;
 use super::settings::Global;
@@ -33,6 +41,22 @@ pub(super) enum Command {
     ListSessions(list_sessions::Args),
     /// Send a prompt or a /command to the current session
     Send(send::Args),
+    /// Talk to a session interactively
+    Chat(chat::Args),
+    /// Show a session turn by turn
+    ShowSession(show_session::Args),
+    /// Find text in all sessions
+    SearchSessions(search_sessions::Args),
+    /// Show what a session changed in the files
+    DiffSession(diff_session::Args),
+    /// Show which session and turn wrote each line of a file
+    Blame(blame::Args),
+    /// Show tokens and cost by day, model or session
+    Usage(usage::Args),
+    /// Copy a session, whole or up to a turn
+    ForkSession(fork_session::Args),
+    /// Take files and conversation back to an earlier turn
+    RewindSession(rewind_session::Args),
     /// Show which commands and tools a prompt matches, and why
     Route(route::Args),
     /// Import sessions from Claude Code
@@ -65,6 +89,14 @@ impl Command {
             Self::LoadSession(args) => args.run(global),
             Self::ListSessions(args) => args.run(global),
             Self::Send(args) => args.run(global),
+            Self::Chat(args) => args.run(global),
+            Self::ShowSession(args) => args.run(global),
+            Self::SearchSessions(args) => args.run(global),
+            Self::DiffSession(args) => args.run(global),
+            Self::Blame(args) => args.run(global),
+            Self::Usage(args) => args.run(global),
+            Self::ForkSession(args) => args.run(global),
+            Self::RewindSession(args) => args.run(global),
             Self::Route(args) => args.run(global),
             Self::ImportSession(args) => args.run(global),
             Self::ExportSession(args) => args.run(global),

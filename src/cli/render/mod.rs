@@ -2,6 +2,7 @@
 
 mod answer;
 mod json;
+mod markdown;
 mod progress;
 mod questions;
 
@@ -11,6 +12,7 @@ use qport::{Config, Event, MatchKind, TurnResult, TurnStatus};
 
 use self::answer::Answer;
 use self::json::Stream;
+pub(super) use self::markdown::Markdown;
 use self::progress::Progress;
 use super::failure::Failure;
 use super::settings::{Global, OutputFormat, TurnFlags};
@@ -21,12 +23,15 @@ use super::terminal;
 pub(super) enum Style {
     /// The answer streams, and a report follows it.
     Report,
+    /// The answer streams with its Markdown styled.
+    Chat,
     /// As `claude -p`: the final answer alone.
     Print { is_verbose: bool },
 }
 
 enum Output {
     Text(Answer),
+    Styled(Markdown),
     FinalAnswer,
     Json,
     Stream(Stream),
@@ -43,6 +48,7 @@ impl Renderer {
         let stream = || Stream::new(flags.include_partial_messages, config);
         let output = match (flags.format(global), style) {
             (OutputFormat::Text, Style::Report) => Output::Text(Answer::new()),
+            (OutputFormat::Text, Style::Chat) => Output::Styled(Markdown::default()),
             (OutputFormat::Text, Style::Print { .. }) => Output::FinalAnswer,
             (OutputFormat::Json, Style::Print { is_verbose: true }) => Output::Stream(stream().collecting()),
             (OutputFormat::Json, _) => Output::Json,
@@ -62,6 +68,11 @@ impl Renderer {
                 self.progress.pause();
                 return answer.push(text);
             }
+            (Output::Styled(markdown), Event::Text(text)) => {
+                self.progress.make_way_for(&markdown.push(&terminal::inert(text)))?
+            }
+            (Output::Styled(_), Event::Thinking(_) | Event::Retrying { .. }) => {}
+            (Output::Styled(markdown), _) => self.progress.make_way_for(&markdown.finish())?,
             (Output::Text(_), Event::Thinking(_)) | (Output::Json | Output::FinalAnswer, _) => {}
             // On a shared terminal, progress must not land in the middle of the answer's line.
             (Output::Text(answer), Event::Retrying { .. }) => answer.make_room()?,
@@ -89,6 +100,7 @@ impl Renderer {
                 answer.finish()?;
                 terminal::print_fields(&report(&result))
             }
+            Output::Styled(_) => Ok(()),
             Output::FinalAnswer if result.text.is_empty() => Ok(()),
             Output::FinalAnswer => terminal::print(&result.text),
             Output::Json => terminal::print_json(&json::Result::new(&result, failure)),

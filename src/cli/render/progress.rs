@@ -29,6 +29,12 @@ impl Progress {
         }
     }
 
+    /// Writes whole lines to standard output, without the spinner among them.
+    pub(super) fn make_way_for(&mut self, lines: &str) -> io::Result<()> {
+        let write = || terminal::write(lines);
+        self.spinner.as_ref().filter(|_| !lines.is_empty()).map_or_else(write, |spinner| spinner.suspend(write))
+    }
+
     fn spin(&mut self, activity: &str) {
         if self.is_terminal {
             let spinner = self.spinner.get_or_insert_with(|| {

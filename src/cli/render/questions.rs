@@ -18,11 +18,7 @@ pub(super) fn ask_permission(request: PermissionRequest) {
     let is_diff = request.preview.starts_with("--- ");
     // A carriage return is part of a command, though it would not show.
     for line in inert(&if is_diff { request.preview.clone() } else { request.preview.replace('\r', "␍") }).lines() {
-        let line = match line.chars().next() {
-            Some('+') if is_diff => style(line).green(),
-            Some('-') if is_diff => style(line).red(),
-            _ => style(line),
-        };
+        let line = if is_diff { terminal::diff_line(line) } else { style(line) };
         terminal::tell(format_args!("  {}", line.for_stderr()));
     }
     let always = if request.rules.is_empty() {

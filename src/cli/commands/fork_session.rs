@@ -1,0 +1,31 @@
+//! `qport fork-session`
+
+use crate::cli::settings::Global;
+use crate::cli::{Outcome, terminal};
+
+#[derive(Debug, clap::Args)]
+pub(in crate::cli) struct Args {
+    /// An ID, a unique prefix, a title or `latest`
+    id: String,
+    /// Keep only turns 1 to TURN
+    #[arg(long, value_name = "TURN")]
+    at: Option<usize>,
+    /// Give the fork this title
+    #[arg(long)]
+    title: Option<String>,
+}
+
+impl Args {
+    pub(super) fn run(self, global: &Global) -> Outcome {
+        let fork = global.history()?.fork(&global.store()?.resolve(&self.id)?, self.at, self.title.as_deref())?;
+        let id = &fork.session_id;
+        terminal::report(
+            global,
+            &fork,
+            &format!(
+                "Session-ID: {id}\nTitle: {}\nMessages: {}\n`qport load-session {id}` goes on there.",
+                fork.title, fork.message_count
+            ),
+        )
+    }
+}

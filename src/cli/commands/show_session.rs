@@ -1,0 +1,86 @@
+//! `qport show-session`
+
+use console::style;
+use qport::Item;
+
+use crate::cli::Outcome;
+use crate::cli::failure::Exit;
+use crate::cli::render::Markdown;
+use crate::cli::settings::Global;
+use crate::cli::terminal::{self, inert, inert_line};
+
+const FOLDED_LINES: usize = 3;
+const FOLDED_WIDTH: usize = 160;
+
+#[derive(Debug, clap::Args)]
+pub(in crate::cli) struct Args {
+    /// An ID, a unique prefix, a title or `latest`
+    id: String,
+    /// Show tool output whole
+    #[arg(long)]
+    full: bool,
+}
+
+impl Args {
+    pub(super) fn run(self, global: &Global) -> Outcome {
+        let transcript = global.history()?.transcript(&global.store()?.resolve(&self.id)?)?;
+        transcript.warnings.iter().for_each(|warning| terminal::warn(warning));
+        if global.json {
+            return terminal::report(global, &transcript, "");
+        }
+        let lineage = transcript.parent.as_ref().map(|parent| format!(", from {parent}")).unwrap_or_default();
+        terminal::write(&format!(
+            "{} ({}{lineage})\n",
+            style(inert_line(&transcript.summary.title)).bold(),
+            transcript.summary.session_id
+        ))?;
+        transcript.items.iter().try_for_each(|item| terminal::write(&self.text_of(item)))?;
+        Ok(Exit::Done)
+    }
+
+    fn text_of(&self, item: &Item) -> String {
+        match item {
+            Item::Prompt { turn, text, at, is_rewound, .. } => {
+                let heading = format!("Turn {turn}{}", if *is_rewound { " (rewound)" } else { "" });
+                let time = at.map(terminal::local_time).unwrap_or_default();
+                format!(
+                    "\n{}  {}\n> {}\n\n",
+                    style(heading).cyan().bold(),
+                    style(time).dim(),
+                    inert(text).replace('\n', "\n> ")
+                )
+            }
+            Item::Answer { text, .. } => Markdown::default().push(&format!("{}\n", inert(text.trim()))),
+            Item::ToolCall { summary, output, is_error, .. } => {
+                let mark = if *is_error { style("✗").red() } else { style("✓").green() };
+                format!(
+                    "{mark} {}\n{}",
+                    inert_line(summary),
+                    style(self.folded(output.as_deref().unwrap_or("(no result)"))).dim()
+                )
+            }
+            Item::Compaction { tokens_before, tokens_after, .. } => {
+                format!(
+                    "{}\n",
+                    style(format!("── compacted from {tokens_before} to {tokens_after} tokens ──")).yellow()
+                )
+            }
+            Item::Note { text, .. } => format!("{}\n", style(inert(text)).dim()),
+            _ => "[an image]\n".to_owned(),
+        }
+    }
+
+    fn folded(&self, output: &str) -> String {
+        let (output, (lines, width)) =
+            (inert(output), if self.full { (usize::MAX, usize::MAX) } else { (FOLDED_LINES, FOLDED_WIDTH) });
+        let shown: String = output
+            .lines()
+            .take(lines)
+            .map(|line| format!("    {}\n", console::truncate_str(line, width, "…")))
+            .collect();
+        match output.lines().count().saturating_sub(lines) {
+            0 => shown,
+            more => format!("{shown}    … {}\n", terminal::counted(more, "more line")),
+        }
+    }
+}

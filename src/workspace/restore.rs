@@ -1,0 +1,117 @@
+//! Takes changes back out of the work tree, and leaves what others have changed since.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+
+use git2::{FileMode, MergeFileInput};
+
+use super::Workspace;
+use super::checkpoint::{Delta, Version};
+use crate::{Error, Result};
+
+/// What must happen to the files. Nothing has happened yet.
+#[derive(Debug, Default)]
+pub(crate) struct Restoration {
+    /// Each file as it is, and as it will be.
+    files: BTreeMap<PathBuf, (Option<Version>, Option<Version>)>,
+    pub conflicts: Vec<String>,
+}
+
+impl Restoration {
+    /// Plans to undo one change. Changes must come newest first.
+    pub(crate) fn undo(&mut self, Delta { path, before, after }: Delta, workspace: &Workspace) {
+        let name = path.display().to_string();
+        if self.conflicts.contains(&name) {
+            return;
+        }
+        // A snapshot may have come with a checkout, and a folder may have become a link since.
+        let is_plain =
+            path.components().all(|part| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git")));
+        let folder = workspace.root().join(path.parent().unwrap_or(&path));
+        let now = match Version::read(&workspace.root().join(&path)) {
+            _ if !is_plain || workspace.resolve(&folder) != folder => return self.conflicts.push(name),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return self.conflicts.push(name),
+            read => read.ok(),
+        };
+        let (_, planned) = self.files.entry(path).or_insert_with(|| (now.clone(), now));
+        if *planned == after {
+            *planned = before;
+        } else if *planned != before {
+            match planned
+                .as_ref()
+                .zip(after.zip(before))
+                .and_then(|(now, (after, before))| merged(&after, now, &before))
+            {
+                Some(merged) => *planned = Some(merged),
+                None => self.conflicts.push(name),
+            }
+        }
+    }
+
+    /// The files that would change, each with what it is and what it would be.
+    pub(crate) fn changes(&self) -> impl Iterator<Item = (&PathBuf, &Option<Version>, &Option<Version>)> {
+        let changes = self.files.iter().map(|(path, (now, planned))| (path, now, planned));
+        changes.filter(|(path, now, planned)| {
+            now != planned && !self.conflicts.iter().any(|name| Path::new(name) == *path)
+        })
+    }
+
+    /// Deletions come first, since a file may be in the way of a folder or the reverse.
+    pub(crate) fn carry_out(&self, workspace: &Workspace) -> Result<()> {
+        for (path, ..) in self.changes().filter(|(_, now, planned)| now.is_some() && planned.is_none()) {
+            let full = workspace.root().join(path);
+            fs::remove_file(&full).map_err(Error::io("remove", &full))?;
+            let folders = full.ancestors().skip(1).take_while(|folder| !workspace.cwd().starts_with(folder));
+            folders.take_while(|folder| fs::remove_dir(folder).is_ok()).for_each(drop);
+        }
+        for (path, version) in
+            self.changes().filter_map(|(path, _, planned)| Some((workspace.root().join(path), planned.as_ref()?)))
+        {
+            write(&path, version).map_err(Error::io("restore", &path))?;
+        }
+        Ok(())
+    }
+}
+
+/// `now` without the change from `before` to `after`, if the two do not overlap.
+fn merged(after: &Version, now: &Version, before: &Version) -> Option<Version> {
+    if [after, now, before].iter().any(|version| version.mode == FileMode::Link || version.bytes.contains(&0)) {
+        return None;
+    }
+    let [ancestor, ours, theirs] = [after, now, before].map(|version| {
+        let mut input = MergeFileInput::new();
+        input.content(&version.bytes);
+        input
+    });
+    let result = git2::merge_file(&ancestor, &ours, &theirs, None).ok().filter(|result| result.is_automergeable())?;
+    Some(Version {
+        bytes: result.content().to_vec(),
+        mode: if now.mode == after.mode { before.mode } else { now.mode },
+    })
+}
+
+fn write(path: &Path, Version { bytes, mode }: &Version) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder)?;
+    let mut draft = tempfile::Builder::new();
+    if *mode == FileMode::Link {
+        return Ok(draft
+            .make_in(folder, |name| std::os::unix::fs::symlink(OsStr::from_bytes(bytes), name))?
+            .persist(path)?);
+    }
+    // Snapshots know only whether a file is executable; who may read it stays as it is.
+    let access = path
+        .symlink_metadata()
+        .ok()
+        .filter(fs::Metadata::is_file)
+        .map_or(0o666, |old| old.permissions().mode() & 0o666);
+    let access = if *mode == FileMode::BlobExecutable { access | (access & 0o444) >> 2 } else { access };
+    let mut draft = draft.permissions(PermissionsExt::from_mode(access)).tempfile_in(folder)?;
+    io::Write::write_all(&mut draft, bytes)?;
+    draft.persist(path).map(drop).map_err(io::Error::from)
+}

@@ -1,0 +1,82 @@
+//! Sessions as Markdown, HTML and JSON.
+
+use pulldown_cmark::{Event, HeadingLevel, Parser, Tag};
+use serde_json::json;
+
+use crate::secrets::key;
+use crate::support::mock::{bash, call, say, think};
+use crate::support::{BYPASS, World, png};
+
+const NASTY: &str = "</pre><script>alert(1)</script> [a](javascript:alert(2)) ![b](https://example.org/b.png)\n\n<div>\n<img src=x onerror=alert(3)>\n\n````\n```rust\nnever closed {title}";
+
+fn nasty_session(world: &World) -> String {
+    world.write("nasty", NASTY);
+    world.write("key", key());
+    world.write("shot.png", png(1, 1, 64));
+    world.mock.script([
+        bash("cat nasty; cat nasty key > copy # <script>"),
+        bash("seq 50000"),
+        think("Hm.").and_say(NASTY),
+        say("**Bold** and `<b>`"),
+    ]);
+    let id = world.bootstrap(&[NASTY, "--image=shot.png", BYPASS]);
+    world.ok(&["send", "second"]);
+    id
+}
+
+#[test]
+fn markdown_keeps_its_structure_whatever_the_text() {
+    let world = World::new();
+    let markdown = world.ok(&["export-session", &nasty_session(&world)]).out();
+    let events: Vec<_> = Parser::new(&markdown).collect();
+    assert!(!events.iter().any(|event| matches!(event, Event::Html(_) | Event::InlineHtml(_))), "{markdown}");
+    assert_eq!(
+        events
+            .iter()
+            .filter(|event| matches!(event, Event::Start(Tag::Heading { level: HeadingLevel::H2, .. })))
+            .count(),
+        2
+    );
+    assert!(events.contains(&Event::Text(format!("{NASTY}\n").into())) && events.contains(&Event::Code("<b>".into())));
+}
+
+#[test]
+fn html_is_inert_and_self_contained_with_calls_diffs_and_a_chart() {
+    let world = World::new();
+    world.ok(&["export-session", &nasty_session(&world), "--format=html", "--output=../page.html"]);
+    let html = world.read("../page.html");
+    assert_lacks!(html, "<script", "<img src=x", "javascript:alert(2)\"", "src=\"http", key());
+    assert_has!(
+        html,
+        "&lt;script&gt;",
+        "<strong>Bold</strong>",
+        "Changed copy",
+        "class=\"added\"",
+        "src=\"data:image/png",
+        "prefers-color-scheme"
+    );
+    assert_eq!((html.matches("<details class=\"call").count(), html.matches("<rect").count()), (2, 4));
+}
+
+#[test]
+fn json_arrives_on_another_machine_without_loss() {
+    let (here, there) = (World::new(), World::new());
+    let id = nasty_session(&here);
+    here.ok(&["send", "/compact"]);
+    let export = here.ok(&["export-session", &id, "--format=json"]);
+    there.write("../in.json", format!("\u{feff}{:#}", export.json()).replace('\n', "\r\n"));
+    assert_eq!(there.json(&["import-session", "../in.json"])[0]["session_id"], id);
+    assert_eq!(there.session(&id), here.session(&id));
+    assert_eq!(there.ok(&["export-session", &id, "--format=json"]).out(), export.out());
+
+    there.mock.script([call("Recall", json!({"query": "31415"}))]);
+    there.ok(&["send", "--session", &id, "go on"]);
+    assert_has!(there.mock.last().results()[0], ": 31415");
+    assert_eq!(there.json(&["import-session", "../in.json"])[0]["added_messages"], 0);
+    assert_has!(there.run(&["diff-session", &id]).expect(1).err(), "not in this store");
+    there.ok(&["export-session", &id, "--format=html"]);
+
+    here.ok(&["send", "another way"]);
+    there.write("../in.json", here.ok(&["export-session", &id, "--format=json"]).out());
+    assert_has!(there.run(&["import-session", "../in.json"]).expect(2).err(), "another version");
+}

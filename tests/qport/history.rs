@@ -1,0 +1,154 @@
+//! Showing, searching, forking and adding up stored sessions.
+
+use serde_json::{Value, json};
+
+use crate::claude_files::{import, repeated_usage};
+use crate::support::mock::{bash, call, say, think};
+use crate::support::pty::Terminal;
+use crate::support::{BYPASS, World};
+
+fn column(rows: &Value, key: &str) -> Vec<Value> {
+    rows.as_array().unwrap().iter().map(|row| row[key].clone()).collect()
+}
+
+#[test]
+fn a_session_is_shown_by_turns_and_left_as_it_is() {
+    let world = World::new();
+    world.mock.script([bash("seq 10"), bash("exit 1"), say("Two\nlines.")]);
+    let id = world.bootstrap(&["First\nprompt", BYPASS]);
+    world.ok(&["send", "/compact"]);
+    world.ok(&["send", "Second prompt"]);
+    let before = world.stored_text();
+    let shown = world.run(&["show-session", &id]).snapshot();
+    insta::assert_snapshot!("show", regex::Regex::new(r"\d+ to \d+").unwrap().replace_all(&shown, "N to M"));
+    assert_has!(world.ok(&["show-session", &id, "--full"]).out(), "    10\n");
+    assert_eq!(world.json(&["show-session", &id])["items"][1]["output"], "1\n2\n3\n4\n5\n6\n7\n8\n9\n10");
+    assert_eq!(world.stored_text(), before);
+}
+
+#[test]
+fn search_finds_the_text_in_any_case_and_script_but_not_its_json() {
+    let world = World::new();
+    world.mock.script([say("Die GRÖSSE ist \"Привет\"\nnext line"), bash("seq 50000; echo need$((1+1))le; seq 50000")]);
+    let id = world.bootstrap(&["a prompt about C:\\temp"]);
+    world.ok(&["send", "go", BYPASS]);
+    world.ok(&["send", "/compact"]);
+    world.ok(&["flush-transcript", "Quarterly title"]);
+    world.write(".port_sessions/python.json", r#"{"messages": ["one", "\u041f\u0420\u0418\u0412\u0415\u0422"]}"#);
+    world.write(".port_sessions/broken.json", "{ need2le");
+
+    for (query, turn) in [("grösse", 1), ("\"привет\"", 1), ("c:\\TEMP", 1), ("NEED2LE", 2), ("quarterly", 0)] {
+        let hits = world.json(&["search-sessions", query]);
+        assert_eq!(
+            (column(&hits, "session_id"), column(&hits, "turn")),
+            (vec![json!(id)], vec![json!(turn)]),
+            "{query}"
+        );
+        assert_has!(hits[0]["snippet"].as_str().unwrap().to_lowercase(), query.to_lowercase());
+    }
+    assert_eq!(column(&world.json(&["search-sessions", "привет"]), "turn"), [2, 1]);
+    for query in ["tool_use_id", "nnext", "u041f", ".*", "You are Claude"] {
+        assert_eq!(world.json(&["search-sessions", query]), json!([]), "{query}");
+    }
+    let ran = world.ok(&["search-sessions", "need2le"]);
+    assert_has!(ran.out() + &ran.err(), "turn 2: …", "50000 need2le 1 2", "not searched");
+}
+
+#[test]
+fn a_fork_keeps_its_turns_and_lineage_and_leaves_the_parent_alone() {
+    let world = World::new();
+    world.mock.script([think("Hm.").and_say("one"), bash("seq 50000")]);
+    let parent = world.bootstrap(&["prompt 1"]);
+    for prompt in ["prompt 2", "/clear", "prompt 3", "prompt 4"] {
+        world.ok(&["send", prompt, BYPASS]);
+    }
+    let before = std::fs::read(world.session_path(&parent)).unwrap();
+    let fork = world.json(&["fork-session", &parent, "--at=2", "--title=Other way"])["session_id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    world.ok(&["delete-session", &parent]);
+
+    world.mock.script([call("Recall", json!({"query": "31415"}))]);
+    assert_eq!(world.json(&["send", "--session=Other way", "prompt 5"])["session_id"], fork);
+    assert!(world.mock.last().extends(&world.mock.requests()[2]));
+    assert_has!(world.mock.last().results()[1], ": 31415");
+    assert_lacks!(world.mock.last().text(), "prompt 3");
+    assert_eq!(world.session(&fork)["metadata"]["parent"], json!({"session_id": parent, "turn": 2, "messages": 6}));
+    world.ok(&["restore-session", &parent]);
+    assert_eq!(std::fs::read(world.session_path(&parent)).unwrap(), before);
+    world.run(&["fork-session", &parent, "--at=5"]).expect(2);
+}
+
+#[test]
+fn usage_counts_each_request_once_through_imports_forks_subagents_and_summaries() {
+    let world = World::new();
+    let id = import(&world, &repeated_usage()).0["session_id"].as_str().unwrap().to_owned();
+    world.ok(&["fork-session", &id]);
+    world.mock.script([call("Task", json!({"prompt": "look", "model": "haiku"}))]);
+    world.ok(&["send", "--session=latest", "delegate"]);
+    world.ok(&["send", "--session=latest", "/compact focus"]);
+
+    let by = |group| world.json(&["usage", "--by", group]);
+    assert_eq!(column(&by("day"), "output_tokens"), [159, 5 * 7]);
+    assert_eq!(by("day")[0]["key"], "2025-03-01");
+    assert_eq!(column(&by("model"), "output_tokens"), [7, 159 + 4 * 7]);
+    let mut by_session: Vec<_> =
+        column(&by("session"), "output_tokens").iter().map(|count| count.as_u64().unwrap()).collect();
+    by_session.sort_unstable();
+    assert_eq!(by_session, [7, 3 * 7, 159 + 7]);
+    assert_has!(world.ok(&["usage"]).out(), "2025-03-01", "████████████", "%", "$0.0");
+}
+
+#[test]
+fn a_listing_is_filtered_by_time_branch_and_file() {
+    let world = World::new();
+    world.write(".port_sessions/old.json", r#"{"messages": ["old"], "updated_at": "2025-03-01T12:00:00Z"}"#);
+    world.mock.script([call("Read", json!({"file_path": "src/lib.rs"}))]);
+    world.bootstrap(&["reader"]);
+    world.repository().set_head("refs/heads/other").unwrap();
+    world.bootstrap(&["other"]);
+    let titles = |flag| column(&world.json(&["list-sessions", flag]), "title");
+    for flag in [
+        "--since=2025-03-02",
+        "--since=2025-03-01 13:00",
+        "--since=2025-03-01T12:00:01Z",
+        "--since=2w",
+        "--since=3 Days",
+        "--since=yesterday",
+    ] {
+        assert_eq!(titles(flag), ["other", "reader"], "{flag}");
+    }
+    assert_eq!(titles("--since=2025-03-01").len(), 3);
+    assert_eq!([titles("--branch=main"), titles("--file=src"), titles("--file=./src/lib.rs")], [["reader"]; 3]);
+    assert_has!(world.run(&["list-sessions", "--since=01/02/2025"]).expect(2).err(), "2026-01-31");
+}
+
+#[test]
+fn a_terminal_can_pick_the_session_to_load() {
+    let world = World::new();
+    let wanted = world.bootstrap(&["Fix the Zebra crossing"]);
+    world.bootstrap(&["Something else"]);
+    world.run(&["load-session"]).expect(2);
+    let mut terminal = Terminal::start(&world, &["load-session"]);
+    terminal.wait_for("Zebra");
+    terminal.type_keys("Zebra\r");
+    assert_eq!(terminal.exit_code(), 0);
+    assert_eq!(world.bootstrap(&["go on"]), wanted);
+}
+
+#[test]
+fn the_help_fits_one_screen_and_starts_with_the_core_commands() {
+    let world = World::plain();
+    let help = world.ok(&["--help"]).out();
+    assert!(help.lines().count() <= 24 && help.lines().all(|line| line.len() <= 80), "{help}");
+    let listed: Vec<_> = help.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).collect();
+    assert_eq!(listed[..4], ["bootstrap", "flush-transcript", "load-session", "list-sessions"]);
+    for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/cli/commands")).unwrap() {
+        let name = file.unwrap().path().file_stem().unwrap().display().to_string().replace('_', "-");
+        assert!(
+            ["mod", "print"].contains(&name.as_str()) || help.split([' ', ',', '\n']).any(|word| word == name),
+            "{name}"
+        );
+    }
+}
