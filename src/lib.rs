@@ -39,7 +39,7 @@ mod store;
 mod tools;
 mod workspace;
 
-pub use backend::Effort;
+pub use backend::{Effort, PipeOptions, PipeResult, ScreenRole, ScreenTurn};
 pub use engine::{
     BlameLine, Check, CompactionReport, Config, Denial, Event, ExportFormat, Finding, History, Inspection, Interrupter,
     LoadedSettings, ModelMessage, PermissionRequest, Prompt, QueryEnginePort, Question, QuestionRequest, Rewind,

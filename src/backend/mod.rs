@@ -3,6 +3,7 @@
 mod agent;
 mod api;
 pub(crate) mod claude_cli;
+mod claude_tui;
 pub(crate) mod models;
 
 use std::time::Duration;
@@ -11,6 +12,8 @@ pub(crate) use agent::{Agent, AgentHost, Assignment, Handback};
 pub(crate) use api::Api;
 use async_trait::async_trait;
 pub(crate) use claude_cli::ClaudeCli;
+pub(crate) use claude_tui::ClaudeTui;
+pub use claude_tui::{PipeOptions, PipeResult, ScreenRole, ScreenTurn};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;

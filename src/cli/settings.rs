@@ -68,6 +68,8 @@ enum BackendChoice {
     Auto,
     Api,
     Cli,
+    /// Experimental; see `qport pipe`
+    Tui,
     Offline,
 }
 
@@ -156,6 +158,7 @@ impl TurnFlags {
             BackendChoice::Auto => None,
             BackendChoice::Api => Some(BackendKind::Api),
             BackendChoice::Cli => Some(BackendKind::Cli),
+            BackendChoice::Tui => Some(BackendKind::Tui),
             BackendChoice::Offline => Some(BackendKind::Offline),
         });
         config.model.clone_from(&self.model);

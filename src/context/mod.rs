@@ -23,7 +23,7 @@ pub(crate) fn preamble(
     instructions: &str,
 ) -> Preamble {
     let (role, tools) = match backend {
-        BackendKind::Cli => ("", Vec::new()),
+        _ if backend.is_claude_code() => ("", Vec::new()),
         _ => (include_str!("templates/system.md"), tools),
     };
     let mut system = format!("{role}\n{}\n# Workspace\n\n{situation}", include_str!("templates/conventions.md"));

@@ -40,8 +40,7 @@ impl Turn<'_> {
         }
         let has_model = self.engine.backend.is_some();
         // Claude Code brings its own tools, so a preamble without any was made for it.
-        let suits_backend =
-            |preamble: &Preamble| preamble.tools.is_empty() == (self.result.backend == BackendKind::Cli);
+        let suits_backend = |preamble: &Preamble| preamble.tools.is_empty() == self.result.backend.is_claude_code();
         if has_model && (!self.session().preamble().is_some_and(suits_backend) || self.settings.needs_preamble) {
             briefing.preamble = Some(self.new_preamble(&mut briefing.changes));
         } else if has_model {

@@ -16,7 +16,9 @@ use crate::Result;
 use crate::backend::{AgentHost, Assignment, Handback, Host, Progress, Reply};
 use crate::context::{Request, compaction};
 use crate::output::placeholder_count;
-use crate::session::{Block, Extra, Kind, Message, NativeSession, Role, StopReason, ToolResult, ToolUse, TurnStatus};
+use crate::session::{
+    BackendKind, Block, Extra, Kind, Message, NativeSession, Role, StopReason, ToolResult, ToolUse, TurnStatus,
+};
 use crate::tools::{Access, PLACEHOLDER_REFUSAL, PermissionMode, Touch, describe, foreign_access};
 use crate::workspace::digest_of_file;
 
@@ -27,6 +29,10 @@ impl Turn<'_> {
         }
         if let Some(status) = self.reason_to_stop() {
             return Ok(status);
+        }
+        // Through the screen, qport does not see calls coming.
+        if self.result.backend == BackendKind::Tui {
+            self.checkpoint();
         }
         let assignment = self.assignment();
         let (usage_before, cost_before) = (self.result.usage, self.result.cost);

@@ -12,6 +12,7 @@ mod event;
 mod history;
 mod hooks;
 mod marks;
+mod pipe;
 mod relay;
 mod settings;
 mod subagent;
@@ -31,7 +32,7 @@ pub use settings::{LoadedSettings, Setting};
 use tokio_util::sync::CancellationToken;
 
 use self::turn::Turn;
-use crate::backend::{Api, Backend, ClaudeCli};
+use crate::backend::{Api, Backend, ClaudeCli, PipeOptions};
 use crate::output::{Redaction, one_line};
 use crate::route::{Catalogue, RouteMatch};
 use crate::session::{BackendKind, Image, SessionId};
@@ -279,6 +280,7 @@ impl QueryEnginePort {
         self.backend = match config.backend {
             Some(BackendKind::Offline) => None,
             Some(BackendKind::Cli) => Some(Box::new(claude()?)),
+            Some(BackendKind::Tui) => Some(Box::new(config.tui(&self.workspace, PipeOptions::default())?)),
             Some(BackendKind::Api) => Some(Box::new(Api::new(env, config.max_retries)?)),
             None if Api::has_credentials(env) => Some(Box::new(Api::new(env, config.max_retries)?)),
             None => {

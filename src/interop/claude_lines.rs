@@ -133,6 +133,11 @@ pub(super) fn read(path: &Path, redaction: &Redaction) -> Result<Transcript> {
     Ok(reader.finish(path, modified, redaction))
 }
 
+/// The messages of a transcript as they are, or none if it cannot be read.
+pub(crate) fn claude_messages(path: &Path) -> Vec<Message> {
+    read(path, &Redaction::new(false)).map(|transcript| transcript.messages).unwrap_or_default()
+}
+
 impl Reader {
     fn remark(&mut self, remark: &str, line: usize) {
         self.remarks.entry(remark.to_owned()).or_default().push(line);

@@ -228,8 +228,17 @@ pub enum BackendKind {
     Api,
     /// The Claude Code program, with its tools and qport's permissions.
     Cli,
+    /// Claude Code's interactive screen. It is experimental, and never chosen automatically.
+    Tui,
     /// No model: routed local commands only.
     Offline,
+}
+
+impl BackendKind {
+    /// Whether Claude Code runs the turn, with a system prompt and tools of its own.
+    pub(crate) fn is_claude_code(self) -> bool {
+        matches!(self, Self::Cli | Self::Tui)
+    }
 }
 
 /// How a turn ended.

@@ -24,6 +24,7 @@ mod library;
 mod mcp;
 mod output;
 mod permissions;
+mod pipe;
 mod print;
 mod routing;
 mod secrets;

@@ -84,6 +84,31 @@ pub(crate) fn random_uuid() -> Uuid {
     uuid::Builder::from_random_bytes(rand::random()).into_uuid()
 }
 
+pub(super) fn own_uuid() -> Uuid {
+    let mut id = random_uuid().into_bytes();
+    id[..OWN_ID_MARK.len()].copy_from_slice(&OWN_ID_MARK);
+    Uuid::from_bytes(id)
+}
+
+/// A private folder for what Claude Code reads as it starts.
+pub(super) fn seed_folder() -> Result<tempfile::TempDir> {
+    let folder = tempfile::Builder::new().permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700)).tempdir();
+    folder.map_err(Error::io("create", Path::new("a temporary folder")))
+}
+
+/// The user's further arguments, and `--bare` if they asked for it.
+pub(crate) fn checked_args(extra_args: &[String], workspace: &Workspace) -> Result<Vec<String>> {
+    let is_reserved = |arg: &&String| RESERVED_ARGS.contains(&arg.split('=').next().unwrap_or_default());
+    if let Some(arg) = extra_args.iter().find(is_reserved) {
+        return Err(Error::Invalid(format!(
+            "{arg} cannot be passed to Claude Code, since qport controls that itself; leave it out"
+        )));
+    }
+    let mut extra_args = extra_args.to_vec();
+    extra_args.extend(workspace.is_bare.then(|| "--bare".to_owned()));
+    Ok(extra_args)
+}
+
 impl ClaudeCli {
     pub(crate) fn new(
         workspace: &Workspace,
@@ -91,14 +116,7 @@ impl ClaudeCli {
         extra_args: &[String],
         max_retries: u32,
     ) -> Result<Self> {
-        let is_reserved = |arg: &&String| RESERVED_ARGS.contains(&arg.split('=').next().unwrap_or_default());
-        if let Some(arg) = extra_args.iter().find(is_reserved) {
-            return Err(Error::Invalid(format!(
-                "{arg} cannot be passed to Claude Code, since qport controls that itself; leave it out"
-            )));
-        }
-        let mut extra_args = extra_args.to_vec();
-        extra_args.extend(workspace.is_bare.then(|| "--bare".to_owned()));
+        let extra_args = checked_args(extra_args, workspace)?;
         Ok(Self {
             program: Program::find(workspace, named, max_retries)?,
             extra_args,
@@ -147,16 +165,8 @@ impl ClaudeCli {
             // Whatever was added to the copy since, by a crashed turn or by hand, is not ours.
             command.args(native.last_line.iter().flat_map(|line| ["--resume-session-at".to_owned(), line.to_string()]));
         } else {
-            let mut id = random_uuid().into_bytes();
-            id[..OWN_ID_MARK.len()].copy_from_slice(&OWN_ID_MARK);
-            command.args(["--session-id", &Uuid::from_bytes(id).to_string()]);
-            if !assignment.history.is_empty() {
-                let seed_id = random_uuid();
-                let seed = seed_folder.join(format!("{seed_id}.jsonl"));
-                std::fs::write(&seed, transcript::render(&assignment.history, seed_id, self.program.cwd()))
-                    .map_err(Error::io("write", &seed))?;
-                command.arg("--resume").arg(seed).arg("--fork-session");
-            }
+            command.args(["--session-id", &own_uuid().to_string()]);
+            self.program.seed(&mut command, &assignment.history, seed_folder)?;
         }
         command.args(&self.trusted_args).args(&self.extra_args);
         let mut process = Process::start(command)?;
@@ -177,9 +187,7 @@ impl Agent for ClaudeCli {
         {
             assignment.input.push(note_block("prompt", "The user's prompt is above."));
         }
-        let seed_folder =
-            tempfile::Builder::new().permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700)).tempdir();
-        let seed_folder = seed_folder.map_err(Error::io("create", Path::new("a temporary folder")))?;
+        let seed_folder = seed_folder()?;
         loop {
             let live =
                 self.live.take().filter(|(_, id)| assignment.native.as_ref().is_some_and(|native| native.id == *id));

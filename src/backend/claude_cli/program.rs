@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use tokio::process::Command;
 
+use crate::context::Turn;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
@@ -49,11 +50,11 @@ impl Program {
         &self.path
     }
 
-    pub(super) fn cwd(&self) -> &Path {
+    fn cwd(&self) -> &Path {
         self.workspace.cwd()
     }
 
-    pub(super) fn command(&self) -> Command {
+    pub(crate) fn command(&self) -> Command {
         let mut command = Command::new(&self.path);
         // Left to itself, it retries a refused key for three minutes.
         command
@@ -62,6 +63,18 @@ impl Program {
             .envs(self.workspace.env.vars());
         command.current_dir(self.cwd());
         command
+    }
+
+    /// Makes `command` start from a copy of `history`, which is written into `folder`.
+    pub(crate) fn seed(&self, command: &mut Command, history: &[Turn], folder: &Path) -> Result<()> {
+        if !history.is_empty() {
+            let id = super::random_uuid();
+            let seed = folder.join(format!("{id}.jsonl"));
+            std::fs::write(&seed, super::transcript::render(history, id, self.cwd()))
+                .map_err(Error::io("write", &seed))?;
+            command.arg("--resume").arg(seed).arg("--fork-session");
+        }
+        Ok(())
     }
 
     async fn query(&self, args: &[&str]) -> Result<Output> {

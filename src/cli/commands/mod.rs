@@ -14,6 +14,7 @@ mod hook;
 mod import_session;
 mod list_sessions;
 mod load_session;
+mod pipe;
 pub(super) mod print;
 mod repair_session;
 mod restore_session;
@@ -71,6 +72,8 @@ pub(super) enum Command {
     Trust(trust::Args),
     /// Show each setting and where it comes from
     Config,
+    /// Get an answer through Claude Code's interactive screen (experimental: not verified against a signed-in CLI)
+    Pipe(pipe::Args),
     /// Check the store, git, credentials and backends
     Doctor(doctor::Args),
     /// Salvage a damaged session, keeping the original
@@ -104,6 +107,7 @@ impl Command {
             Self::Hook(args) => args.run(global),
             Self::Trust(args) => args.run(global),
             Self::Config => config::run(global),
+            Self::Pipe(args) => args.run(global),
             Self::Doctor(args) => args.run(global),
             Self::RepairSession(args) => args.run(global),
             Self::DeleteSession(args) => args.run(global),
