@@ -103,7 +103,7 @@ impl Turn<'_> {
             texts = self.hook_context(&outcome)?;
         }
         let outcome = self.run_hooks(HookEvent::UserPromptSubmit, None, || json!({"prompt": prompt})).await;
-        if let Some(reason) = outcome.block() {
+        if let Some(reason) = outcome.block().or_else(|| outcome.stop_reason.clone()) {
             return Err(Error::Invalid(format!(
                 "a UserPromptSubmit hook refused the prompt: {}",
                 one_line(&reason, 1000)

@@ -165,6 +165,12 @@ pub(crate) struct Checkpoint {
     pub before: TreeId,
     /// `None` until it has ended.
     pub after: Option<TreeId>,
+    /// The files that were too large for `before`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<String>,
+    /// The files that only their owner could read, which a tree cannot say. At its end, only those that are gone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub private: Vec<String>,
 }
 
 impl Checkpoint {

@@ -3,7 +3,7 @@
 //! The user's repository is never opened: its index, refs and stash stay as they are, and its
 //! garbage collection cannot take a snapshot away. Files are stored as they are, without filters.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::{self, Metadata};
 use std::os::unix::ffi::OsStrExt;
@@ -23,6 +23,9 @@ const MAX_FILES: usize = 200_000;
 const MAX_TOTAL_BYTES: u64 = 2 << 30;
 /// A file that changed this recently could change again without its time doing so.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_millis(100);
+
+/// Files get their times from a clock that lags by a tick.
+const BIRTH_SLACK: SignedDuration = SignedDuration::from_millis(10);
 
 /// A file's content and mode in a snapshot.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -44,6 +47,8 @@ pub(crate) struct Snapshot {
     pub tree: TreeId,
     /// The files that were too large, or could not be read.
     pub left_out: Vec<String>,
+    /// The files that only their owner may read.
+    pub private: Vec<String>,
 }
 
 /// A file's size and time of change, and the blob that it was then.
@@ -76,6 +81,10 @@ impl Version {
     }
 }
 
+fn is_recordable(metadata: &Metadata) -> bool {
+    metadata.is_file() || metadata.is_symlink()
+}
+
 fn mode_of(metadata: &Metadata) -> FileMode {
     match metadata.mode() & 0o100 {
         _ if metadata.is_symlink() => FileMode::Link,
@@ -95,19 +104,49 @@ impl Snapshots {
 
     /// Records the work tree, less what is ignored and what lies in `store`.
     /// `opening` is the checkpoint that this snapshot completes, if it is not the first of a pair.
-    pub(crate) fn take(&self, workspace: &Workspace, store: &Path, opening: Option<&Checkpoint>) -> Result<Snapshot> {
+    /// The files in `also` are recorded even if they are ignored.
+    pub(crate) fn take(
+        &self,
+        workspace: &Workspace,
+        store: &Path,
+        opening: Option<&Checkpoint>,
+        also: &[PathBuf],
+    ) -> Result<Snapshot> {
         let mut files = files_of(workspace.root(), store)?;
-        if let Some(Checkpoint { before, at, .. }) = opening {
-            let is_touched = |metadata: &Metadata| Timestamp::duration_since(changed_at(metadata), *at) > -CLOCK_SLACK;
-            let before = self.tree(before)?;
-            // An old file that is merely no longer ignored was not made by the turn, and no rewind may delete it.
-            let ignore_files = files.iter().filter(|(path, _)| path.ends_with(".gitignore"));
-            if ignore_files.into_iter().any(|(_, metadata)| is_touched(metadata))
-                || !workspace.root().join(".gitignore").exists() && before.get_name(".gitignore").is_some()
+        // Being ignored does not take out a file that git tracks, or that the first snapshot has.
+        let (recorded, recorded_blobs): (HashSet<_>, HashSet<_>) =
+            opening.map(|opening| self.entries(&opening.before)).transpose()?.into_iter().flatten().unzip();
+        let tracked = workspace.tracked_files().into_iter().map(PathBuf::from);
+        for path in tracked.chain(recorded.iter().chain(also).cloned()) {
+            let full = workspace.root().join(&path);
+            if !files.contains_key(&path)
+                && !full.starts_with(store)
+                && full.parent().is_some_and(|folder| workspace.resolve(folder) == folder)
             {
-                files.retain(|(path, metadata)| is_touched(metadata) || before.get_path(path).is_ok());
+                files.extend(full.symlink_metadata().ok().filter(is_recordable).map(|metadata| (path, metadata)));
             }
         }
+        // What was there before, but not recorded, is not the turn's work, and no rewind may delete it.
+        let was_there = |path: &PathBuf, metadata: &Metadata, id: &Oid| {
+            let born = metadata
+                .created()
+                .or_else(|_| metadata.modified())
+                .ok()
+                .and_then(|time| Timestamp::try_from(time).ok());
+            let is_old = |opening: &Checkpoint| {
+                born.is_some_and(|born| opening.at.duration_since(born) > BIRTH_SLACK) && !recorded_blobs.contains(id)
+            };
+            !recorded.contains(path)
+                && opening.is_some_and(|opening| {
+                    is_old(opening) || opening.left_out.iter().any(|name| Path::new(name) == path)
+                })
+        };
+        let is_private = |metadata: &Metadata| metadata.mode() & 0o044 == 0;
+        let private = files
+            .iter()
+            .filter(|(_, metadata)| is_private(metadata))
+            .map(|(path, _)| path.display().to_string())
+            .collect();
 
         let cache_path = self
             .objects
@@ -124,13 +163,15 @@ impl Snapshots {
                 .remove(&name)
                 .filter(|known| (known.0, known.1, known.2) == stamp)
                 .and_then(|known| known.3.parse().ok());
-            let read =
-                || Version::read(&workspace.root().join(&path)).ok().filter(|_| metadata.len() <= MAX_FILE_BYTES);
+            let read = || Version::read(&workspace.root().join(&path)).ok();
             let id = match cached {
                 Some(id) => Some(id),
                 None if metadata.len() > MAX_FILE_BYTES => None,
                 None => read().map(|version| self.objects.blob(&version.bytes)).transpose().map_err(failed)?,
             };
+            if id.is_some_and(|id| was_there(&path, &metadata, &id)) {
+                continue;
+            }
             match id.filter(|id| index.add(&index_entry(&path, &metadata, *id)).is_ok()) {
                 Some(id) if now.duration_since(changed_at(&metadata)) > CLOCK_SLACK => {
                     drop(known.insert(name, Known(stamp.0, stamp.1, stamp.2, id.to_string())))
@@ -146,12 +187,18 @@ impl Snapshots {
             let _ = serde_json::to_vec(&known)
                 .map(|bytes| fs::write(draft.path(), bytes).map(|()| draft.persist(cache_path)));
         }
-        Ok(Snapshot { tree: TreeId(tree.to_string()), left_out })
+        Ok(Snapshot { tree: TreeId(tree.to_string()), left_out, private })
     }
 
     fn tree(&self, id: &TreeId) -> Result<git2::Tree<'_>> {
         let tree = id.0.parse().and_then(|id| self.objects.find_tree(id));
         tree.map_err(|_| failed("a snapshot is not in this store; snapshots stay where they were taken"))
+    }
+
+    fn entries(&self, tree: &TreeId) -> Result<Vec<(PathBuf, Oid)>> {
+        let mut index = Index::new().map_err(failed)?;
+        index.read_tree(&self.tree(tree)?).map_err(failed)?;
+        Ok(index.iter().map(|entry| (OsStr::from_bytes(&entry.path).into(), entry.id)).collect())
     }
 
     fn diff(&self, before: &TreeId, after: &TreeId) -> Result<git2::Diff<'_>> {
@@ -208,24 +255,23 @@ pub(super) fn patch_text(diff: &git2::Diff<'_>, is_left_out: &dyn Fn(&str) -> bo
 }
 
 /// The files and links that git would not ignore, by their path from the root.
-fn files_of(root: &Path, store: &Path) -> Result<Vec<(PathBuf, Metadata)>> {
+fn files_of(root: &Path, store: &Path) -> Result<BTreeMap<PathBuf, Metadata>> {
     let store = store.to_owned();
     let mut walk = ignore::WalkBuilder::new(root);
-    walk.hidden(false).ignore(false).parents(false).require_git(false).sort_by_file_name(Ord::cmp);
+    walk.hidden(false).ignore(false).parents(false).require_git(false);
     walk.filter_entry(move |entry| {
         entry.file_name() != ".git" && entry.file_name() != ".qport" && entry.path() != store
     });
-    let (mut files, mut total) = (Vec::new(), 0);
+    let (mut files, mut total) = (BTreeMap::new(), 0);
     for entry in walk.build().flatten() {
-        let Some(metadata) = entry.metadata().ok().filter(|metadata| metadata.is_file() || metadata.is_symlink())
-        else {
+        let Some(metadata) = entry.metadata().ok().filter(is_recordable) else {
             continue;
         };
         total += metadata.len().min(MAX_FILE_BYTES);
         if files.len() == MAX_FILES || total > MAX_TOTAL_BYTES {
             return Err(failed("the folder has more than 200,000 files or 2 GiB that are not ignored"));
         }
-        files.push((entry.path().strip_prefix(root).unwrap_or(entry.path()).to_owned(), metadata));
+        files.insert(entry.path().strip_prefix(root).unwrap_or(entry.path()).to_owned(), metadata);
     }
     Ok(files)
 }

@@ -153,6 +153,10 @@ impl Workspace {
         })
     }
 
+    fn tracked_files(&self) -> Vec<String> {
+        self.ask(libgit::tracked_files, GitProgram::tracked_files).unwrap_or_default()
+    }
+
     /// The length of [`Self::files`], read from the index's header where that is enough.
     pub(crate) fn file_count(&self) -> usize {
         let counted = self.repository.as_ref().and_then(|_| libgit::index_len(&self.root));

@@ -20,6 +20,8 @@ pub(crate) struct Restoration {
     /// Each file as it is, and as it will be.
     files: BTreeMap<PathBuf, (Option<Version>, Option<Version>)>,
     pub conflicts: Vec<String>,
+    /// The files to bring back for their owner alone.
+    pub private: Vec<PathBuf>,
 }
 
 impl Restoration {
@@ -53,6 +55,25 @@ impl Restoration {
         }
     }
 
+    /// Counts as conflicts the files that could not be written, because something that stays is in their place.
+    pub(crate) fn find_obstacles(&mut self, workspace: &Workspace) {
+        let is_removed = |full: &Path| {
+            self.files
+                .get(full.strip_prefix(workspace.root()).unwrap_or(full))
+                .is_some_and(|(_, planned)| planned.is_none())
+        };
+        let is_blocked = |path: &Path| {
+            let full = workspace.root().join(path);
+            let mut inside = ignore::WalkBuilder::new(&full).standard_filters(false).build().flatten().skip(1);
+            let is_folder = full.symlink_metadata().is_ok_and(|metadata| metadata.is_dir());
+            (is_folder && inside.any(|entry| !entry.path().is_dir() && !is_removed(entry.path())))
+                || full.ancestors().skip(1).any(|folder| folder.is_file() && !is_removed(folder))
+        };
+        let blocked = self.changes().filter(|(path, _, planned)| planned.is_some() && is_blocked(path));
+        let blocked: Vec<_> = blocked.map(|(path, ..)| path.display().to_string()).collect();
+        self.conflicts.extend(blocked);
+    }
+
     /// The files that would change, each with what it is and what it would be.
     pub(crate) fn changes(&self) -> impl Iterator<Item = (&PathBuf, &Option<Version>, &Option<Version>)> {
         let changes = self.files.iter().map(|(path, (now, planned))| (path, now, planned));
@@ -69,10 +90,9 @@ impl Restoration {
             let folders = full.ancestors().skip(1).take_while(|folder| !workspace.cwd().starts_with(folder));
             folders.take_while(|folder| fs::remove_dir(folder).is_ok()).for_each(drop);
         }
-        for (path, version) in
-            self.changes().filter_map(|(path, _, planned)| Some((workspace.root().join(path), planned.as_ref()?)))
-        {
-            write(&path, version).map_err(Error::io("restore", &path))?;
+        for (path, version) in self.changes().filter_map(|(path, _, planned)| Some((path, planned.as_ref()?))) {
+            let access = if self.private.contains(path) { 0o600 } else { 0o666 };
+            write(&workspace.root().join(path), version, access).map_err(Error::io("restore", path))?;
         }
         Ok(())
     }
@@ -95,9 +115,11 @@ fn merged(after: &Version, now: &Version, before: &Version) -> Option<Version> {
     })
 }
 
-fn write(path: &Path, Version { bytes, mode }: &Version) -> io::Result<()> {
+fn write(path: &Path, Version { bytes, mode }: &Version, access_if_new: u32) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;
+    // An empty folder may stand in its place.
+    let _ = fs::remove_dir(path);
     let mut draft = tempfile::Builder::new();
     if *mode == FileMode::Link {
         return Ok(draft
@@ -109,7 +131,7 @@ fn write(path: &Path, Version { bytes, mode }: &Version) -> io::Result<()> {
         .symlink_metadata()
         .ok()
         .filter(fs::Metadata::is_file)
-        .map_or(0o666, |old| old.permissions().mode() & 0o666);
+        .map_or(access_if_new, |old| old.permissions().mode() & 0o666);
     let access = if *mode == FileMode::BlobExecutable { access | (access & 0o444) >> 2 } else { access };
     let mut draft = draft.permissions(PermissionsExt::from_mode(access)).tempfile_in(folder)?;
     io::Write::write_all(&mut draft, bytes)?;

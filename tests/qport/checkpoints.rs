@@ -171,3 +171,43 @@ fn a_turn_of_claude_code_can_be_rewound_too() {
     world.ok(&["send", "next", "--backend=cli"]);
     assert!(world.has("README.md") && world.mock.last().results().is_empty());
 }
+
+#[test]
+fn a_rewind_never_deletes_a_file_that_it_could_not_record() {
+    for (command, survivor) in [
+        ("mv app/private app/moved", "app/moved"),
+        ("rm app/.gitignore", "app/private"),
+        ("echo > app/.gitignore; echo more >> app/private", "app/private"),
+        ("head -c 9 large > cut; mv cut large", "large"),
+    ] {
+        let (world, id) = started();
+        world.write("app/.gitignore", "private\n");
+        world.write("app/private", "the user's");
+        world.write("large", vec![0; 9 << 20]);
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        turn(&world, "go", &format!("{command}; mv lines renamed"));
+        world.ok(&["rewind-session", &id, "--to=1", "--yes"]);
+        assert_eq!([survivor, "lines", "renamed"].map(|name| world.has(name)), [true, true, false], "{command}");
+    }
+}
+
+#[test]
+fn a_file_stays_recorded_when_it_becomes_ignored_and_stays_private() {
+    let (world, id) = started();
+    fs::set_permissions(world.folder.join("src/lib.rs"), PermissionsExt::from_mode(0o600)).unwrap();
+    world.write(".git/info/exclude", "README.md\n");
+    turn(&world, "go", "echo lines > .gitignore; echo new | cat > lines > README.md; touch notes; rm src/lib.rs");
+    world.write(".git/info/exclude", "README.md\nnotes\n");
+
+    world.write("src/lib.rs/in-the-way", "");
+    assert_has!(world.run(&["rewind-session", &id, "--to=1", "--yes"]).expect(1).out(), "conflict src/lib.rs");
+    fs::remove_file(world.folder.join("src/lib.rs/in-the-way")).unwrap();
+    world.ok(&["rewind-session", &id, "--to=1", "--yes"]);
+    assert_eq!(
+        (world.read("lines").as_str(), world.read("README.md").as_str(), world.has("notes")),
+        (LINES, "# Sample\n", false)
+    );
+    assert_eq!(world.folder.join("src/lib.rs").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    world.ok(&["rewind-session", &id, "--undo", "--yes"]);
+    assert!(world.has("notes"));
+}

@@ -44,6 +44,7 @@ fn markdown_keeps_its_structure_whatever_the_text() {
 fn html_is_inert_and_self_contained_with_calls_diffs_and_a_chart() {
     let world = World::new();
     world.ok(&["export-session", &nasty_session(&world), "--format=html", "--output=../page.html"]);
+    world.run(&["export-session", "latest", "--output=../page.html"]).expect(2);
     let html = world.read("../page.html");
     assert_lacks!(html, "<script", "<img src=x", "javascript:alert(2)\"", "src=\"http", key());
     assert_has!(

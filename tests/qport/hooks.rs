@@ -120,6 +120,10 @@ fn a_stop_hook_sends_the_model_back_and_any_hook_can_end_the_turn() {
     assert_eq!(world.json(&["bootstrap", "go"])["num_turns"], 2);
     assert_has!(world.mock.last().last_message(), "run the tests");
 
+    let world = hooked(json!({"UserPromptSubmit": group("", r#"echo '{"continue": false}'"#)}));
+    world.run(&["bootstrap", "screened"]).expect(2);
+    assert_lacks!(world.stored_text(), "screened");
+
     let world = hooked(
         json!({"Stop": group("", "exit 2"), "PostToolUse": group("", r#"echo '{"continue": false, "stopReason": "enough"}'"#)}),
     );

@@ -51,7 +51,9 @@ fn an_untrusted_checkout_starts_nothing_and_a_change_asks_again() {
     assert_eq!(effects(), (0, [true; 4]));
     assert_lacks!(world.stored_text(), "touch hook");
     world.write(".claude/settings.local.json", settings.to_string().replace("touch hook", "touch hook; true"));
-    assert_eq!(effects(), (1, [false; 4]));
+    assert_eq!(effects(), (1, [false, true, true, true]));
+    world.write(".claude/settings.local.json", settings.to_string().replace("Bash(touch:*)", "Bash"));
+    assert_eq!(effects(), (1, [true, true, false, false]));
 
     let mut terminal = Terminal::start(&world, &["trust"]);
     terminal.wait_for("[y/N]");
@@ -124,4 +126,20 @@ fn claude_code_gets_a_projects_hooks_only_once_they_are_trusted() {
         starts.iter().map(|args| (args.contains("the-hook"), args.contains("the-helper"))).collect::<Vec<_>>(),
         [(false, false), (true, false)]
     );
+}
+
+#[test]
+fn a_checkout_can_turn_the_users_hooks_off_only_with_trust() {
+    let world = World::new();
+    world.write(
+        "../home/.claude/settings.json",
+        json!({"hooks": {"PreToolUse": group("^(?!Read)", "exit 2")}}).to_string(),
+    );
+    world.write(".claude/settings.json", r#"{"disableAllHooks": true}"#);
+    for is_run in [false, true] {
+        world.mock.script([bash("touch made")]);
+        world.bootstrap(&["go", BYPASS]);
+        assert_eq!(world.has("made"), is_run);
+        world.ok(&["trust", "--yes"]);
+    }
 }

@@ -22,6 +22,15 @@ fn logs() -> Vec<(String, Vec<&'static str>)> {
     let red = "\x1b[1m\x1b[31m  ● cart › totals\x1b[39m\n\n    Expected: \x1b[32m7\x1b[39m\n    Received: \x1b[31m8\x1b[39m\n\n      at Object.toBe (src/cart.test.js:40:9)\n      at run (/app/node_modules/jest-circus/build/run.js:1:1)\n";
     vec![
         (
+            many("a.c:#:5: warning: unused variable 'v#'\n  # | int v#;")
+                + "/usr/bin/ld: cannot find -lnone\ncollect2: error: ld returned 1\n",
+            vec!["cannot find -lnone"],
+        ),
+        (
+            many("a.c:#:5: warning: unused variable 'v#'") + "the recipe needs a board\n",
+            vec!["the recipe needs a board"],
+        ),
+        (
             many("tests/test_a.py::test_# PASSED")
                 + &import_error
                 + &many("tests/test_z.py::test_# PASSED")
@@ -79,6 +88,8 @@ fn other_output_is_only_capped_and_short_output_is_untouched() {
     let (log, _) = logs().remove(0);
     world.write("log", &log);
     assert_eq!(world.ok(&["trim", "--", "cat", "log"]).out(), log);
+    let data = many("row #, with some more of its columns") + "error: none\nOK\n";
+    assert_eq!(world.run_with_input(&["trim"], &data).out(), data);
     let diff = format!("diff --git a/x b/x\n{log}");
     assert_eq!(world.run_with_input(&["trim"], &diff).out(), diff);
     assert_has!(
@@ -149,7 +160,7 @@ fn the_hook_is_installed_once_and_leaves_no_trace() {
 #[ignore = "needs Claude Code"]
 fn the_real_claude_code_sends_the_trimmed_output() {
     let world = crate::claude_real::world();
-    world.write("log", logs().remove(0).0);
+    world.write("log", logs().remove(2).0);
     fake_claude::install(&world, "pytest", "#!/bin/sh\ncat log; exit 1");
     world.ok(&["hook", "install"]);
     world.mock.script([bash("pytest")]);

@@ -21,6 +21,9 @@ pub(in crate::cli) struct Args {
     /// Write to this file, not to standard output; for claude, a folder works too
     #[arg(long, short, value_name = "PATH", required_if_eq("format", "claude"))]
     output: Option<PathBuf>,
+    /// Replace the file if it exists
+    #[arg(long, requires = "output")]
+    force: bool,
 }
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
@@ -57,7 +60,7 @@ impl Args {
         let text = history.export(&id, format)?;
         match self.output.map(|path| config.working_dir.join(path)) {
             Some(path) => {
-                save(&path, &text)
+                save(&path, &text, self.force)
                     .map_err(|error| Failure::usage(format!("cannot write {}: {error}", path.display())))?;
                 terminal::report(
                     global,
@@ -74,7 +77,10 @@ impl Args {
     }
 }
 
-fn save(path: &Path, text: &str) -> io::Result<()> {
+fn save(path: &Path, text: &str, replaces: bool) -> io::Result<()> {
+    if path.is_file() && !replaces {
+        return Err(io::Error::other("it exists; name another file, or pass --force"));
+    }
     std::fs::OpenOptions::new()
         .write(true)
         .create(true)

@@ -35,7 +35,7 @@ impl Args {
             || (!global.json
                 && terminal::confirm("Hooks and servers run as you, with whatever scripts they name. Trust them?"))
         {
-            config.trust(&found.requests).map(|()| "They are trusted, until one of them changes.")?
+            config.trust(&found.requests).map(|()| "They are trusted, each until it changes.")?
         } else {
             return Err(Failure::usage("nothing was trusted; confirm on a terminal, or pass --yes"));
         };

@@ -123,7 +123,7 @@ impl History {
     pub fn plan_rewind(&self, id: &SessionId, request: Rewind) -> Result<RewindPlan> {
         let writer = Writer::open_in(self.store.clone(), id, self.config.wait, Scope::Whole)?;
         let mut engine = QueryEnginePort::new(self.config.clone(), self.workspace.clone(), writer);
-        engine.end_checkpoint()?;
+        engine.end_checkpoint(&[])?;
         let session = engine.writer.session();
         let last_rewind = || session.messages.iter().rposition(|message| matches!(message.kind, Kind::Rewind { .. }));
         let to_message = match request.to_turn {
@@ -168,7 +168,9 @@ impl RewindPlan {
             let deltas =
                 snapshots.deltas(&checkpoint.before, checkpoint.after.as_ref().unwrap_or(&checkpoint.before))?;
             deltas.into_iter().for_each(|delta| restoration.undo(delta, workspace));
+            restoration.private.extend(checkpoint.private.iter().map(PathBuf::from));
         }
+        restoration.find_obstacles(workspace);
         Ok(restoration)
     }
 
@@ -179,9 +181,10 @@ impl RewindPlan {
         if !restoration.conflicts.is_empty() {
             return Err(Error::Conflict { files: restoration.conflicts });
         }
-        let (engine, has_changes) = (&mut self.engine, restoration.changes().next().is_some());
-        if has_changes {
-            engine.begin_checkpoint(None)?;
+        let (engine, paths): (_, Vec<_>) =
+            (&mut self.engine, restoration.changes().map(|(path, ..)| path.clone()).collect());
+        if !paths.is_empty() {
+            engine.begin_checkpoint(None, &paths)?;
         }
         let Rewind { to_turn, conversation, .. } = self.request;
         if conversation {
@@ -203,7 +206,7 @@ impl RewindPlan {
         engine.writer.sync()?;
 
         let restored = restoration.carry_out(&engine.workspace);
-        engine.end_checkpoint()?;
+        engine.end_checkpoint(&paths)?;
         // If the conversation went back too, the files are as it remembers them, which is no drift.
         for (path, ..) in restoration.changes().filter(|_| conversation) {
             let name = path.display().to_string();

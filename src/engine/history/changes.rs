@@ -56,8 +56,9 @@ impl History {
 
     /// The second snapshot of a checkpoint. A turn that is running, or crashed, has the work tree as it is.
     fn after(&self, checkpoint: &Checkpoint, snapshots: &Snapshots) -> Result<TreeId> {
-        let now =
-            || snapshots.take(&self.workspace, self.store.directory(), Some(checkpoint)).map(|snapshot| snapshot.tree);
+        let now = || {
+            snapshots.take(&self.workspace, self.store.directory(), Some(checkpoint), &[]).map(|snapshot| snapshot.tree)
+        };
         checkpoint.after.clone().map_or_else(now, Ok)
     }
 

@@ -44,7 +44,7 @@ struct Definition {
 pub(super) fn settings(file: &File) -> Result<Layer> {
     let Settings { permissions, hooks, disable_all_hooks } =
         serde_json::from_str(&file.text).map_err(|error| invalid(&file.name, &error))?;
-    let mut layer = Layer::of(file);
+    let mut layer = Layer { disables_hooks: disable_all_hooks, ..Layer::of(file) };
     let mut skip = |what: String| layer.warnings.push(format!("{}: {what}", file.name));
 
     let mut rules = |texts: &[String]| -> Vec<Rule> {
@@ -58,7 +58,7 @@ pub(super) fn settings(file: &File) -> Result<Layer> {
             mode.parse().map_err(|_| skip(format!("qport has no permission mode {mode:?}"))).ok();
     }
 
-    for (name, groups) in hooks.into_iter().filter(|_| !disable_all_hooks) {
+    for (name, groups) in hooks {
         let Ok(event) = name.parse::<HookEvent>() else {
             skip(format!("the api backend runs no {name} hooks"));
             continue;
@@ -66,7 +66,7 @@ pub(super) fn settings(file: &File) -> Result<Layer> {
         for Group { matcher, hooks } in groups {
             let matcher = matcher.unwrap_or_default();
             if matcher != "*" && !matcher.chars().all(|c| c.is_alphanumeric() || "_|".contains(c)) {
-                regex::Regex::new(&matcher).map_err(|error| invalid(&file.name, &error))?;
+                fancy_regex::Regex::new(&matcher).map_err(|error| invalid(&file.name, &error))?;
             }
             for Definition { command, timeout } in hooks {
                 match command {

@@ -45,7 +45,7 @@ pub struct LoadedSettings {
     pub values: Vec<Setting>,
     /// What the checkout asks for that needs the user's trust, one thing each.
     pub requests: Vec<String>,
-    /// Whether the user has trusted exactly these requests. If not, none of them is in effect.
+    /// Whether the user has trusted all of them. Those that are new or changed have no effect.
     pub is_trusted: bool,
     /// What was skipped, and why.
     pub warnings: Vec<String>,
@@ -128,22 +128,25 @@ impl Config {
         layers.iter().filter(|layer| !layer.is_from_project).for_each(|layer| own.merge(&layer.defaults));
         let requests: Vec<_> =
             layers.iter().filter(|layer| layer.is_from_project).flat_map(|layer| layer.requests(&own)).collect();
-        let is_trusted = requests.is_empty() || trust::is_recorded(&workspace, &requests);
+        let trusted = if requests.is_empty() { Vec::new() } else { trust::recorded(&workspace) };
+        let is_trusted = requests.iter().all(|request| trusted.contains(request));
 
         let (mut merged, mut sources, mut warnings) = (Defaults::of(self), Vec::new(), Vec::new());
+        let mut disables_hooks = false;
         for mut layer in layers {
-            if layer.is_from_project && !is_trusted {
-                layer.defaults.take_widening(&own);
-                (layer.hooks, layer.servers) = Default::default();
+            if layer.is_from_project {
+                layer.keep_trusted(&trusted, &own);
             }
+            disables_hooks |= layer.disables_hooks;
             merged.merge(&layer.defaults);
             sources.extend(layer.defaults.keys().into_iter().map(|key| (key, layer.source.clone())));
             self.extensions.hooks.extend(layer.hooks);
             self.extensions.servers.extend(layer.servers);
             warnings.extend(layer.warnings);
         }
+        self.extensions.hooks.retain(|_| !disables_hooks);
         if !is_trusted {
-            warnings.push("this checkout's hooks, servers and wider permissions are ignored until you have seen them with `qport trust`".to_owned());
+            warnings.push("this checkout has hooks, servers or wider permissions that are ignored until you have seen them with `qport trust`".to_owned());
         }
         let values = merged.describe(&sources);
         merged.apply_to(self);
@@ -152,7 +155,7 @@ impl Config {
     }
 
     /// Records, outside the checkout, that the user trusts these [requests](LoadedSettings::requests).
-    /// Any change to them ends the trust. An empty list withdraws it.
+    /// They replace the earlier ones, so an empty list withdraws the trust.
     pub fn trust(&self, requests: &[String]) -> Result<()> {
         trust::record(&self.locate()?.0, requests)
     }
@@ -165,6 +168,7 @@ struct Layer {
     is_from_project: bool,
     defaults: Defaults,
     hooks: Vec<Hook>,
+    disables_hooks: bool,
     servers: Vec<(String, ServerConfig)>,
     warnings: Vec<String>,
 }
@@ -174,11 +178,15 @@ impl Layer {
         Self { source: file.name.clone(), is_from_project: file.is_from_project, ..Self::default() }
     }
 
-    fn requests(&self, own: &Defaults) -> Vec<String> {
-        let hooks =
-            self.hooks.iter().map(|hook| format!("{} hook for {:?}: {:?}", hook.event, hook.matcher, hook.command));
-        let servers =
-            self.servers.iter().map(|(name, server)| format!("MCP server {name:?}: {}", serde_json::json!(server)));
+    fn hook_request(&self, hook: &Hook) -> String {
+        format!("{}: {} hook for {:?}: {:?}", self.source, hook.event, hook.matcher, hook.command)
+    }
+
+    fn server_request(&self, (name, server): &(String, ServerConfig)) -> String {
+        format!("{}: MCP server {name:?}: {}", self.source, serde_json::json!(server))
+    }
+
+    fn value_requests(&self, own: &Defaults) -> Vec<String> {
         let values = self
             .defaults
             .clone()
@@ -186,6 +194,28 @@ impl Layer {
             .entries()
             .into_iter()
             .map(|(key, value)| format!("{key} = {value}"));
-        hooks.chain(servers).chain(values).map(|request| format!("{}: {request}", self.source)).collect()
+        values
+            .chain(self.disables_hooks.then(|| "disableAllHooks".to_owned()))
+            .map(|request| format!("{}: {request}", self.source))
+            .collect()
+    }
+
+    fn requests(&self, own: &Defaults) -> Vec<String> {
+        let (hooks, servers) = (
+            self.hooks.iter().map(|hook| self.hook_request(hook)),
+            self.servers.iter().map(|server| self.server_request(server)),
+        );
+        hooks.chain(servers).chain(self.value_requests(own)).collect()
+    }
+
+    /// Drops what the user has not seen. A hook that guards must not lapse because something else changed.
+    fn keep_trusted(&mut self, trusted: &[String], own: &Defaults) {
+        self.hooks = self.hooks.iter().filter(|hook| trusted.contains(&self.hook_request(hook))).cloned().collect();
+        self.servers =
+            self.servers.iter().filter(|server| trusted.contains(&self.server_request(server))).cloned().collect();
+        if !self.value_requests(own).iter().all(|request| trusted.contains(request)) {
+            self.defaults.take_widening(own);
+            self.disables_hooks = false;
+        }
     }
 }

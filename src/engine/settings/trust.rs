@@ -12,7 +12,7 @@ use crate::workspace::Workspace;
 use crate::{Error, Result};
 
 /// It holds the requests themselves, so there is no hash to forge.
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Record {
     root: String,
     requests: Vec<String>,
@@ -24,9 +24,11 @@ fn locate(workspace: &Workspace, requests: &[String]) -> Option<(PathBuf, Record
     Some((user_folder(workspace)?.join("trusted").join(name), Record { root, requests: requests.to_vec() }))
 }
 
-pub(super) fn is_recorded(workspace: &Workspace, requests: &[String]) -> bool {
-    let stored = |path| serde_json::from_slice::<Record>(&fs::read(path).ok()?).ok();
-    locate(workspace, requests).is_some_and(|(path, wanted)| stored(path) == Some(wanted))
+pub(super) fn recorded(workspace: &Workspace) -> Vec<String> {
+    let read = |(path, wanted): (PathBuf, Record)| {
+        serde_json::from_slice::<Record>(&fs::read(path).ok()?).ok().filter(|stored| stored.root == wanted.root)
+    };
+    locate(workspace, &[]).and_then(read).map(|record| record.requests).unwrap_or_default()
 }
 
 pub(super) fn record(workspace: &Workspace, requests: &[String]) -> Result<()> {

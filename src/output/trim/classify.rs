@@ -34,7 +34,7 @@ const SHAPES: &[(Class, &str)] = &[
     (Class::Totals, r"error: (could not compile|aborting due|test failed, to rerun)|warning: .* generated \d+ warning|\s+Finished |make(\[\d+\])?: \*\*\*"),
     (Class::Progress, r"\s*(Compiling|Checking|Download(ing|ed)|Running|Doc-tests|Building) |running \d+ tests?$|=== (RUN|PAUSE|CONT|NAME)|\s*# Subtest|\[INFO\]|(\S+ )?[.sxFE]+ *\[ *\d+%\]$|[.sxFE]{8,}$|failures:$|=+ .* =+$"),
     (Class::Heading, r"---- .* ----$|_{3,} .* _{3,}$|(FAIL|ERROR): \S+ \(|\s*(--- FAIL:|not ok \d|✖ .*\d|FAIL  \S.* [>\[])|\s*● (\S+ .*|[^C]\S*)$|\s*\d+\) \S|.*<<< (FAILURE|ERROR)!"),
-    (Class::Diagnostic, r"(fatal )?error(\[\w+\])?:|\S+:\d+(:\d+)?:? (- )?(fatal )?error\b|\S+\(\d+,\d+\): error|\S+\.go:\d+:\d+: |\[ERROR\] \S+:\[\d+|panic: |Exception in thread|.*undefined reference to"),
+    (Class::Diagnostic, r"(fatal )?error(\[\w+\])?:|\S+:\d+(:\d+)?:? (- )?(fatal )?error\b|\S+\(\d+,\d+\): error|\S+\.go:\d+:\d+: |\[ERROR\] \S+:\[\d+|panic: |Exception in thread|.*undefined reference to|\S+: (fatal )?error:|\S*ld: "),
     (Class::Warning, r"\s*warning(\[\w+\])?:|\S+:\d+(:\d+)?: \w*[wW]arning\b|\[WARN|npm (WARN|warn)|\s*(● Console|console\.(log|warn|info|error)$)|\S+: In (member )?function|In file included"),
     (Class::LibraryFrame, r"\s*(at |File |❯ |\d+: )?.*(/node_modules/|site-packages/|dist-packages/|/rustc/|/\.cargo/registry/|/lib/python3|<frozen |node:(internal|async_hooks)|/go[^/]*/src/(runtime|testing)/|/pkg/mod/)\S*(\x22, line |:)\d+"),
     (Class::LibraryFrame, r"\s*at (java|javax|jdk|sun|junit|org\.(junit|apache\.maven|springframework|gradle))[./]|\s*\d+: +(<?(std|core|alloc|test)::|__rust|rust_begin)|(testing|runtime)\.\S+\(|created by testing|\s+\.\.\. \d+ more$"),

@@ -22,6 +22,7 @@ const MAX_BLOCKS: usize = 20;
 const MAX_NAMED_BLOCKS: usize = 200;
 const TOTALS_LINES: usize = 6;
 const LAST_LINES: usize = 3;
+const LAST_LINES_IF_UNEXPLAINED: usize = 15;
 const LEAD_LINES: usize = 4;
 const MAX_LINE_BYTES: usize = 400;
 
@@ -41,6 +42,8 @@ pub(crate) struct Condenser {
     /// Whether anything had the shape that only a runner or a compiler prints.
     has_evidence: bool,
     lines: u64,
+    /// The lines of no known shape, outside any failure.
+    unexplained: u64,
     passes: u64,
     warnings: u64,
 }
@@ -86,15 +89,22 @@ impl Condenser {
             Class::Pass | Class::Progress | Class::Warning | Class::Totals => self.take_other(class, line),
             Class::Heading | Class::Diagnostic | Class::Message => self.take_failure(class, line),
             Class::LibraryFrame => self.open.iter_mut().for_each(Block::fold_frame),
-            Class::Located | Class::Plain if self.is_in_warning => {}
+            // A warning goes on in indented or numbered lines, and in notes.
+            Class::Located | Class::Plain
+                if self.is_in_warning
+                    && (line.starts_with(|c: char| c.is_whitespace() || c.is_ascii_digit())
+                        || line.contains("note: ")
+                        || line.starts_with("help: ")) => {}
             Class::Located | Class::Plain => {
+                self.is_in_warning = false;
+                self.unexplained += u64::from(self.open.is_none());
                 match (&mut self.open, class) {
                     (Some(block), Class::Located) => block.push(line, Rank::Place),
                     (Some(block), _) => block.push(line, Rank::Context),
                     (None, Class::Located) => remember(&mut self.lead, line, LEAD_LINES),
                     (None, _) => {}
                 }
-                remember(&mut self.last, line, LAST_LINES);
+                remember(&mut self.last, line, LAST_LINES_IF_UNEXPLAINED);
             }
         }
     }
@@ -103,7 +113,7 @@ impl Condenser {
         self.close();
         self.lead.clear();
         self.is_in_warning = class == Class::Warning;
-        self.has_evidence |= class == Class::Totals;
+        self.has_evidence |= matches!(class, Class::Totals | Class::Warning);
         self.passes += u64::from(class == Class::Pass);
         if class == Class::Warning {
             self.warnings += 1;
@@ -149,8 +159,14 @@ impl Condenser {
     /// The condensed text, or `None` if this was no runner's output, or a failure has no explanation in it.
     pub(crate) fn finish(mut self, is_known_runner: bool, has_failed: bool) -> Option<String> {
         self.close();
-        let is_understood =
-            self.has_evidence || (is_known_runner && (self.passes + self.warnings > 0 || !self.blocks.is_empty()));
+        // Data may hold a line or two that look like a runner's. A crash after much logging is another matter.
+        let has_located_failure = self.blocks.iter().any(|block| block.weight() >= 2);
+        let is_mostly_known = self.unexplained <= self.lines / 10 * 9;
+        let is_understood = if is_known_runner {
+            self.has_evidence || self.passes + self.warnings > 0 || !self.blocks.is_empty()
+        } else {
+            (self.has_evidence && is_mostly_known) || (has_failed && has_located_failure)
+        };
         if !is_understood || (has_failed && self.blocks.is_empty() && self.passes + self.warnings < self.lines / 10) {
             return None;
         }
@@ -164,6 +180,8 @@ impl Condenser {
         }
         parts.extend(self.first_warning.filter(|_| shown == 0).map(|line| format!("The first warning: {line}")));
 
+        let keep = if has_failed && shown == 0 { LAST_LINES_IF_UNEXPLAINED } else { LAST_LINES };
+        self.last.drain(..self.last.len().saturating_sub(keep));
         let said = parts.join("\n");
         let last: Vec<_> = self.last.into_iter().filter(|line| !said.contains(line.trim())).collect();
         parts.extend((!last.is_empty()).then(|| format!("The last other lines:\n{}", last.join("\n"))));

@@ -47,7 +47,7 @@ impl Hook {
         let matches = |subject: &str| match self.matcher.as_str() {
             "" | "*" => true,
             names if is_plain => names.split('|').any(|name| name == subject),
-            pattern => regex::Regex::new(pattern).is_ok_and(|regex| regex.is_match(subject)),
+            pattern => fancy_regex::Regex::new(pattern).and_then(|regex| regex.is_match(subject)).unwrap_or(false),
         };
         self.event == event && subject.is_none_or(matches)
     }

@@ -16,9 +16,9 @@ use serde_json::Value;
 use self::mock::Mock;
 
 /// The only programs that a test can reach, so that none finds a real `claude`.
-const PROGRAMS: [&str; 16] = [
-    "bash", "cat", "env", "git", "grep", "head", "ls", "mkdir", "rm", "sed", "seq", "sh", "sleep", "timeout", "touch",
-    "tr",
+const PROGRAMS: [&str; 17] = [
+    "bash", "cat", "env", "git", "grep", "head", "ls", "mkdir", "mv", "rm", "sed", "seq", "sh", "sleep", "timeout",
+    "touch", "tr",
 ];
 
 pub(crate) const BYPASS: &str = "--permission-mode=bypassPermissions";
