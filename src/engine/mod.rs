@@ -6,6 +6,7 @@ mod checkpoints;
 mod commands;
 mod compact;
 mod config;
+mod converse;
 mod delegate;
 mod doctor;
 mod event;

@@ -129,10 +129,7 @@ pub(crate) fn to_html(transcript: &Transcript, patches: &[(usize, Vec<String>, S
         ("Turns", current.to_string()),
         ("Tokens in", usage.prompt_tokens().to_string()),
         ("Tokens out", usage.output_tokens.to_string()),
-        (
-            "From the cache",
-            format!("{}%", usage.cache_read_input_tokens.saturating_mul(100) / usage.prompt_tokens().max(1)),
-        ),
+        ("From the cache", format!("{:.0}%", usage.cache_hit_rate() * 100.0)),
         ("Cost", transcript.total_cost_usd.to_string()),
     ];
     format!(

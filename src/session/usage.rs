@@ -38,6 +38,10 @@ impl Usage {
         }
     }
 
+    pub(crate) fn cache_hit_rate(&self) -> f64 {
+        self.cache_read_input_tokens as f64 / self.prompt_tokens().max(1) as f64
+    }
+
     /// All four counts together.
     pub fn total_tokens(&self) -> u64 {
         self.prompt_tokens().saturating_add(self.output_tokens)

@@ -35,10 +35,27 @@ impl Markdown {
             (Some(open), Some(fence)) if fence.len() >= open.len() => self.fence = None,
             (Some(_), _) => return Style::new().cyan().apply_to(line).to_string(),
             (None, Some(fence)) => self.fence = Some(fence),
-            (None, None) => return format!("{}{}", &line[..line.len() - text.len()], inline(text)),
+            (None, None) => return wrapped(&line[..line.len() - text.len()], &inline(text)),
         }
         Style::new().dim().apply_to(line).to_string()
     }
+}
+
+/// Breaks a line between words, where the terminal would break it within one.
+fn wrapped(indent: &str, text: &str) -> String {
+    let width = usize::from(console::Term::stdout().size().1);
+    let hanging = format!("\n{indent}{}", if text.starts_with("- ") || text.starts_with("* ") { "  " } else { "" });
+    let (mut lines, mut column) = (indent.to_owned(), indent.len());
+    for word in text.split_inclusive(' ') {
+        let len = console::measure_text_width(word);
+        if column + len > width && column >= hanging.len() {
+            lines += &hanging;
+            column = hanging.len() - 1;
+        }
+        lines += word;
+        column += len;
+    }
+    lines
 }
 
 /// A line outside code blocks. Its text is taken from the source, since an entity could decode to a control character.

@@ -7,6 +7,8 @@ use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
 use qport::{CompactionMethod, CompactionReport, Denial, Event};
 
+use rustix::termios::{LocalModes, OptionalActions, Termios, tcgetattr, tcgetpgrp, tcsetattr};
+
 use super::questions::{self, joined};
 use crate::cli::terminal::{self, counted, inert_line};
 
@@ -15,11 +17,30 @@ const TICK: Duration = Duration::from_millis(100);
 pub(super) struct Progress {
     is_terminal: bool,
     spinner: Option<ProgressBar>,
+    /// The terminal's settings before the turn.
+    settings: Option<Termios>,
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        // Nothing can be done about a terminal that has gone.
+        let _ = self.settings.as_ref().map(|settings| tcsetattr(io::stderr(), OptionalActions::Now, settings));
+    }
+}
+
+/// An echoed `^C` would push the cursor off the spinner's line, which could then not be cleared.
+fn hide_control_keys() -> Option<Termios> {
+    // A job in the background that changed the settings would be stopped.
+    (tcgetpgrp(io::stderr()).ok()? == rustix::process::getpgrp()).then_some(())?;
+    let settings = tcgetattr(io::stderr()).ok()?;
+    let mut quiet = settings.clone();
+    quiet.local_modes.remove(LocalModes::ECHOCTL);
+    tcsetattr(io::stderr(), OptionalActions::Now, &quiet).ok().map(|()| settings)
 }
 
 impl Progress {
     pub(super) fn new() -> Self {
-        Self { is_terminal: io::stderr().is_terminal(), spinner: None }
+        Self { is_terminal: io::stderr().is_terminal(), spinner: None, settings: hide_control_keys() }
     }
 
     /// Takes the spinner off the screen.
@@ -93,7 +114,7 @@ impl Progress {
 
 fn denied(denial: &Denial) {
     terminal::warn(&format!("denied {}: {}", denial.summary, denial.reason));
-    if let Some(rules) = Some(joined(&denial.allowed_by)).filter(|rules| !rules.is_empty()) {
+    if let Some(rules) = Some(joined(&denial.allowed_by)).filter(|rules| !rules.is_empty() && !terminal::can_ask()) {
         let is_edit_in_workspace = rules.starts_with("Edit(./") && !rules.contains("/.");
         let mode = if is_edit_in_workspace { "--permission-mode acceptEdits or " } else { "" };
         terminal::hint(&format!(

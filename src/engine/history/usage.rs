@@ -61,7 +61,7 @@ impl History {
                 let row = rows.entry(key.clone()).or_insert(UsageRow { key, ..UsageRow::default() });
                 row.usage += usage;
                 row.cost_usd += cost;
-                row.cache_hit_rate = row.usage.cache_read_input_tokens as f64 / row.usage.prompt_tokens().max(1) as f64;
+                row.cache_hit_rate = row.usage.cache_hit_rate();
             }
         };
 
