@@ -23,11 +23,23 @@ fn a_file_of_format_version_1_opens_whole_and_continues() {
     let before: Value = serde_json::from_str(fixture).unwrap();
     let id = before["session_id"].as_str().unwrap();
     world.write(&format!(".port_sessions/{id}.json"), fixture);
+    world.write(
+        &format!(".port_sessions/.qport/journals/{id}.jsonl"),
+        include_str!("../fixtures/format-1.journal.jsonl"),
+    );
     assert_lacks!(world.ok(&["send", "--session", id, "go on"]).err(), "warning");
 
     let messages = before["messages"].as_array().unwrap();
     assert!(world.session(id)["messages"].as_array().unwrap().starts_with(messages));
-    assert_has!(world.mock.last().text(), "Never push to main", "After the compaction");
+    assert_has!(
+        world.mock.last().text(),
+        "Never push to main",
+        "After the compaction",
+        "Before the crash",
+        "word0 word1"
+    );
+    assert_eq!(world.session(id)["workspace_context"]["checkpoints"], before["workspace_context"]["checkpoints"]);
+    assert_has!(world.ok(&["show-session", id]).out(), "Turn 2 (rewound)");
     assert_eq!(originals(&world).len(), 0);
 }
 
