@@ -18,10 +18,6 @@ pub enum Error {
     #[non_exhaustive]
     NoSuchSession { query: String, directory: PathBuf },
 
-    /// No session was named, and the work tree has no current one.
-    #[error("this work tree has no current session")]
-    NoCurrentSession,
-
     /// A prefix or title fits more than one session.
     #[error("{query:?} matches several sessions: {}", list(candidates))]
     #[non_exhaustive]

@@ -6,6 +6,9 @@
 //! in one JSON file. The library never prints, exits or reads the environment: it takes a
 //! [`Config`] and reports [`Event`]s. Its futures need a Tokio runtime with I/O and time enabled.
 //!
+//! [`Store`] lists, searches and deletes sessions, and [`History`] reads, forks, rewinds and exports
+//! them. Turn off the default features to build without the command line's dependencies.
+//!
 //! ```
 //! use qport::{Config, QueryEnginePort, TurnStatus};
 //!
@@ -27,6 +30,9 @@
 //! # }
 //! ```
 
+#[cfg(not(unix))]
+compile_error!("qport needs a Unix system; on Windows, build it in WSL");
+
 mod backend;
 mod context;
 mod engine;
@@ -39,16 +45,27 @@ mod store;
 mod tools;
 mod workspace;
 
-pub use backend::{Effort, PipeOptions, PipeResult, ScreenRole, ScreenTurn};
+pub use backend::Effort;
 pub use engine::{
-    BlameLine, Check, CompactionReport, Config, Denial, Event, ExportFormat, Finding, History, Inspection, Interrupter,
-    LoadedSettings, ModelMessage, PermissionRequest, Prompt, QueryEnginePort, Question, QuestionRequest, Rewind,
-    RewindPlan, SavedSession, Setting, TurnDiff, TurnResult, TurnStart, UsageBy, UsageRow,
+    BlameLine, CompactionReport, Config, Denial, Event, ExportFormat, History, Inspection, Interrupter, LoadedSettings,
+    ModelMessage, PermissionRequest, Prompt, QueryEnginePort, Question, QuestionRequest, Rewind, RewindPlan,
+    SavedSession, Suggestion, TurnDiff, TurnResult, TurnStart, UsageBy, UsageRow,
 };
 pub use error::{Error, Result};
-pub use interop::{ClaudeSession, Imported, Item, Transcript};
+pub use interop::{ClaudeSession, Imported, Transcript, TranscriptItem};
 pub use route::{MatchKind, RouteMatch};
 pub use session::{BackendKind, CompactionMethod, Cost, Image, SessionId, TurnStatus, Usage};
-pub use store::{Repair, SearchHit, SessionStatus, SessionSummary, Store};
-pub use tools::{PermissionMode, Rule, Trimmer, prefix_runners};
-pub use workspace::{Change, Drift};
+pub use store::{Repair, SearchHit, SearchResults, SessionStatus, SessionSummary, Store};
+pub use tools::{PermissionMode, Rule};
+pub use workspace::{Drift, DriftChange};
+
+/// What only the `qport` binary needs. It is no part of the API, and any release may change it.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::backend::{PipeOptions, PipeResult, ScreenRole, ScreenTurn};
+    pub use crate::engine::doctor::{Check, Finding, diagnose, probe_claude};
+    pub use crate::engine::standalone::{pipe, trimmer};
+    pub use crate::engine::{HOOK_ARGUMENTS, Setting, is_own_hook};
+    pub use crate::tools::{Trimmer, prefix_runners};
+    pub use crate::workspace::replace_file;
+}

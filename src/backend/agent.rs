@@ -5,7 +5,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Effort, Host, Reply};
 use crate::Result;
-use crate::context::Turn;
+use crate::context::RequestMessage;
 use crate::output::Redaction;
 use crate::session::{Block, Cost, Extra, NativeSession, ToolResult, ToolUse, TurnStatus, Usage};
 
@@ -14,7 +14,7 @@ use crate::session::{Block, Cost, Extra, NativeSession, ToolResult, ToolUse, Tur
 pub(crate) struct Assignment {
     /// An addition to the agent's system prompt.
     pub instructions: String,
-    pub history: Vec<Turn>,
+    pub history: Vec<RequestMessage>,
     /// The agent's own copy of `history`, if it has one that is up to date.
     pub native: Option<NativeSession>,
     pub input: Vec<Block>,

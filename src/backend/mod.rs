@@ -21,11 +21,9 @@ use crate::context::Request;
 use crate::session::{BackendKind, Block, Limits, ReplyInfo, Usage, Withheld};
 
 /// How hard the model should work on a reply.
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString, strum::VariantNames,
-)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+#[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the names are the API's levels")]
 pub enum Effort {
@@ -127,11 +125,15 @@ impl Host for Unwatched {
 pub(crate) trait Backend: Send + Sync + std::fmt::Debug {
     fn kind(&self) -> BackendKind;
 
-    /// Tells this server from others that use the same model names.
-    fn endpoint(&self) -> &str;
+    /// Tells this server from others that use the same model names. Claude Code chooses its own.
+    fn endpoint(&self) -> &str {
+        "claude"
+    }
 
     /// What the server says of a model's limits.
-    async fn limits(&mut self, model: &str) -> Option<Limits>;
+    async fn limits(&mut self, _model: &str) -> Option<Limits> {
+        None
+    }
 
     /// The backend as one that runs whole turns itself, if it does.
     fn as_agent(&mut self) -> Option<&mut dyn Agent> {

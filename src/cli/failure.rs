@@ -181,10 +181,6 @@ impl Failure {
             Error::NoSuchSession { .. } => {
                 (Kind::NoSuchSession, "`qport list-sessions` shows the sessions of this workspace".to_owned())
             }
-            Error::NoCurrentSession => (
-                Kind::NoSuchSession,
-                "start one with `qport bootstrap PROMPT`, or pick one with `qport load-session ID`".to_owned(),
-            ),
             Error::AmbiguousSession { .. } => (Kind::AmbiguousSession, "name one of them by its ID".to_owned()),
             Error::Busy { .. } => {
                 (Kind::Busy, "try again when it is done; a turn can queue behind it with --wait".to_owned())

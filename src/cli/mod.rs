@@ -8,10 +8,13 @@ mod signals;
 mod terminal;
 mod turn;
 
+#[cfg(test)]
+mod reference_tests;
+
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use self::commands::Command;
 use self::failure::{Exit, Failure};
@@ -42,6 +45,12 @@ pub(crate) fn main() -> ExitCode {
         Err(error) => error.exit(),
     };
     outcome.unwrap_or_else(|failure| failure.report(wants_json(&args))).into()
+}
+
+/// Every command for the manuals, in which `-p` is listed among the others.
+fn documented_commands() -> clap::Command {
+    let print = commands::print::Args::command().name("print").bin_name("qport -p");
+    Cli::command().disable_help_subcommand(true).subcommand(print)
 }
 
 /// Looks at the raw arguments, because those that do not parse must fail in JSON too.

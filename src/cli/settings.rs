@@ -1,14 +1,26 @@
 //! Flags that several commands share, and the [`Config`] that they make.
 
 use std::path::PathBuf;
-use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use qport::{BackendKind, Config, Effort, Error, PermissionMode, Rule, SessionId, Store};
-use strum::VariantNames;
 
 use super::failure::Failure;
+
+const EFFORTS: &[(&str, Effort)] = &[
+    ("low", Effort::Low),
+    ("medium", Effort::Medium),
+    ("high", Effort::High),
+    ("xhigh", Effort::Xhigh),
+    ("max", Effort::Max),
+];
+const MODES: &[(&str, PermissionMode)] = &[
+    ("default", PermissionMode::Default),
+    ("acceptEdits", PermissionMode::AcceptEdits),
+    ("plan", PermissionMode::Plan),
+    ("bypassPermissions", PermissionMode::BypassPermissions),
+];
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Global options")]
@@ -41,6 +53,20 @@ impl Global {
     }
 }
 
+/// The session that a command is about.
+#[derive(Debug, Args)]
+pub(super) struct SessionArg {
+    /// An ID, a unique prefix, a title or `latest`
+    #[arg(value_name = "ID")]
+    pub query: String,
+}
+
+impl SessionArg {
+    pub(super) fn resolve(&self, global: &Global) -> Result<SessionId, Failure> {
+        Ok(global.store()?.resolve(&self.query)?)
+    }
+}
+
 /// Which session to write to.
 #[derive(Debug, Args)]
 pub(super) struct SessionFlags {
@@ -54,11 +80,11 @@ pub(super) struct SessionFlags {
 
 impl SessionFlags {
     /// The session named by the flag, else by `QPORT_SESSION`, else the current one.
-    pub(super) fn choose(&self, store: &Store) -> Result<SessionId, Error> {
+    pub(super) fn choose(&self, store: &Store) -> Result<Option<SessionId>, Error> {
         let from_env = || std::env::var("QPORT_SESSION").ok().filter(|query| !query.trim().is_empty());
         match self.session.clone().or_else(from_env) {
-            Some(query) => store.resolve(&query),
-            None => store.current().ok_or(Error::NoCurrentSession),
+            Some(query) => store.resolve(&query).map(Some),
+            None => Ok(store.current()),
         }
     }
 }
@@ -87,14 +113,14 @@ pub(super) struct TurnFlags {
     /// Route the prompt to at most N commands and tools [default: 5]
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
-    /// Choose what carries out the turn; auto, the default, takes the first that is available
+    /// Choose what carries out the turn (by default, the first that is available)
     #[arg(long, value_enum, ignore_case = true)]
     backend: Option<BackendChoice>,
     /// Use this model from now on: an ID, or opus, sonnet, haiku or fable
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     model: Option<String>,
     /// Set how hard the model works
-    #[arg(long, value_parser = named::<Effort>(), ignore_case = true)]
+    #[arg(long, value_parser = one_of(EFFORTS), ignore_case = true)]
     effort: Option<Effort>,
     /// Compact to fit this many tokens from now on, not the model's own window
     #[arg(long, value_name = "TOKENS", value_parser = clap::value_parser!(u64).range(Config::MIN_CONTEXT_WINDOW..=1 << 32))]
@@ -112,7 +138,7 @@ pub(super) struct TurnFlags {
     #[arg(long, value_name = "N")]
     max_retries: Option<u32>,
     /// Choose what runs without asking
-    #[arg(long, value_name = "MODE", value_parser = named::<PermissionMode>(), ignore_case = true)]
+    #[arg(long, value_name = "MODE", value_parser = one_of(MODES), ignore_case = true)]
     permission_mode: Option<PermissionMode>,
     /// Run these calls without asking, as in "Edit,Bash(cargo test:*)"
     #[arg(long, value_name = "RULES", alias = "allowedTools")]
@@ -132,7 +158,7 @@ pub(super) struct TurnFlags {
     /// Use this `claude` program (or set CLAUDE_PATH)
     #[arg(long, value_name = "PATH")]
     claude_bin: Option<PathBuf>,
-    /// Pass this argument on to it; can be repeated
+    /// Pass this argument on to `claude`; can be repeated
     #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
     claude_arg: Vec<String>,
     /// Send and store secrets as they are
@@ -186,11 +212,11 @@ impl TurnFlags {
 }
 
 /// Parses one of the library's enums, which know nothing of clap.
-pub(super) fn named<T>() -> impl TypedValueParser<Value = T>
-where
-    T: VariantNames + FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
-{
-    PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse::<T>())
+pub(super) fn one_of<T: Copy + Send + Sync>(choices: &'static [(&'static str, T)]) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(choices.iter().map(|(name, _)| name)).try_map(|typed| {
+        let choice = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(&typed));
+        choice.map(|(_, value)| *value).ok_or("it is not one of the possible values")
+    })
 }
 
 fn dollars(text: &str) -> Result<f64, &'static str> {

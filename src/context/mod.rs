@@ -9,7 +9,7 @@ pub(crate) mod summary;
 pub(crate) mod tokens;
 
 pub(crate) use budget::Budget;
-pub(crate) use request::{Request, Turn, note_block};
+pub(crate) use request::{Request, RequestMessage, note_block};
 
 use crate::session::{BackendKind, Preamble, ToolDefinition};
 

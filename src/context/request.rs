@@ -21,12 +21,12 @@ const OWN_BLOCKS: [&str; 5] = ["text", "thinking", "redacted_thinking", "tool_us
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Request {
     pub preamble: Preamble,
-    pub turns: Vec<Turn>,
+    pub messages: Vec<RequestMessage>,
 }
 
 /// A message as the API takes it.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub(crate) struct Turn {
+pub(crate) struct RequestMessage {
     pub role: Role,
     pub content: Vec<Block>,
 }
@@ -35,14 +35,14 @@ impl Request {
     pub(crate) fn of(session: &Session) -> Self {
         let mut builder = Self::build(session, true);
         builder.hand_to_assistant();
-        Self { preamble: session.preamble().cloned().unwrap_or_default(), turns: builder.turns }
+        Self { preamble: session.preamble().cloned().unwrap_or_default(), messages: builder.messages }
     }
 
     /// The context for another program to take over. Its system prompt differs, so no thinking is valid there.
-    pub(crate) fn portable_turns(session: &Session) -> Vec<Turn> {
+    pub(crate) fn portable_messages(session: &Session) -> Vec<RequestMessage> {
         let mut builder = Self::build(session, false);
         builder.close_calls();
-        builder.turns
+        builder.messages
     }
 
     fn build(session: &Session, has_thinking: bool) -> Builder {
@@ -72,7 +72,7 @@ impl Request {
     /// Whether withholding these blocks would change the request.
     pub(crate) fn holds(&self, blocks: Withheld) -> bool {
         let is_image = |block: &Block| matches!(block, Block::Image(_));
-        self.turns.iter().flat_map(|turn| &turn.content).any(|block| match (blocks, block) {
+        self.messages.iter().flat_map(|message| &message.content).any(|block| match (blocks, block) {
             (Withheld::Thinking, _) => block.is_thinking(),
             (Withheld::Images, Block::ToolResult(result)) => result.content.blocks().iter().any(is_image),
             (Withheld::Images, _) => is_image(block),
@@ -168,7 +168,7 @@ impl Sieve {
 /// Keeps every call next to its result, and the roles in an order that the API takes.
 #[derive(Default)]
 struct Builder {
-    turns: Vec<Turn>,
+    messages: Vec<RequestMessage>,
     /// The stored and the sent ID of each call that awaits its result.
     open_calls: Vec<(String, String)>,
     used_ids: HashSet<String>,
@@ -197,7 +197,7 @@ impl Builder {
                 self.open_calls.push((stored, id.clone()));
             }
         }
-        self.turns.push(Turn { role: Role::Assistant, content });
+        self.messages.push(RequestMessage { role: Role::Assistant, content });
     }
 
     fn push_input(&mut self, blocks: Vec<Block>) {
@@ -218,14 +218,14 @@ impl Builder {
         }
         if !content.is_empty() {
             self.close_calls();
-            self.turns.push(Turn { role: Role::User, content });
+            self.messages.push(RequestMessage { role: Role::User, content });
         }
     }
 
     fn push_result(&mut self, result: ToolResult) {
-        match self.turns.last_mut() {
-            Some(turn) if turn.role == Role::User => turn.content.push(Block::ToolResult(result)),
-            _ => self.turns.push(Turn { role: Role::User, content: vec![Block::ToolResult(result)] }),
+        match self.messages.last_mut() {
+            Some(message) if message.role == Role::User => message.content.push(Block::ToolResult(result)),
+            _ => self.messages.push(RequestMessage { role: Role::User, content: vec![Block::ToolResult(result)] }),
         }
     }
 
@@ -239,9 +239,11 @@ impl Builder {
     fn hand_to_assistant(&mut self) {
         self.close_calls();
         // A reply that paused in a server's tool goes back as it is.
-        let is_ready = |turn: &Turn| turn.role == Role::User || matches!(turn.content.last(), Some(Block::Other(_)));
-        if !self.turns.last().is_some_and(is_ready) {
-            self.turns.push(Turn { role: Role::User, content: vec![note_block("pause", "Continue.")] });
+        let is_ready = |message: &RequestMessage| {
+            message.role == Role::User || matches!(message.content.last(), Some(Block::Other(_)))
+        };
+        if !self.messages.last().is_some_and(is_ready) {
+            self.messages.push(RequestMessage { role: Role::User, content: vec![note_block("pause", "Continue.")] });
         }
     }
 }

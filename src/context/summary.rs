@@ -2,7 +2,7 @@
 
 use super::budget::Budget;
 use super::compaction::count_fitting;
-use super::request::{Request, Turn};
+use super::request::{Request, RequestMessage};
 use super::retell::{self, Detail};
 use super::tokens::{estimate, fit};
 use crate::output::one_line;
@@ -54,7 +54,7 @@ pub(crate) fn request(summary: &str, chunk: &str, focus: &str, summary_tokens: u
     }
     Request {
         preamble: Preamble { system: INSTRUCTIONS.to_owned(), tools: Vec::new() },
-        turns: vec![Turn { role: Role::User, content: vec![Block::text(text)] }],
+        messages: vec![RequestMessage { role: Role::User, content: vec![Block::text(text)] }],
     }
 }
 

@@ -118,7 +118,7 @@ fn pin_list(pins: &[String]) -> String {
 
 fn hook_list(hooks: &[Hook]) -> String {
     let line = |Hook { event, matcher, command, source, .. }: &Hook| {
-        format!("{event} {}: {command} ({source})", if matcher.is_empty() { "*" } else { matcher })
+        format!("{event} {}: {command} ({source})", if matcher.text.is_empty() { "*" } else { &matcher.text })
     };
     if hooks.is_empty() {
         "No hooks are in effect.".to_owned()

@@ -9,8 +9,8 @@ use crate::Result;
 use crate::backend::Effort;
 use crate::output::Redaction;
 use crate::session::BackendKind;
-use crate::store::{Log, Store};
-use crate::tools::{PermissionMode, Rule, Trimmer};
+use crate::store::Store;
+use crate::tools::{PermissionMode, Rule};
 use crate::workspace::{Environment, Workspace};
 
 /// The settings of a [`QueryEnginePort`](crate::QueryEnginePort).
@@ -129,12 +129,11 @@ impl Config {
         self.locate().map(|(_, store)| store)
     }
 
-    /// A trimmer for the output of `command_line`, or of an unknown command. Its log goes to the store.
-    pub fn trimmer(&self, command_line: Option<&str>) -> Result<Trimmer> {
-        Ok(Trimmer::new(command_line, Redaction::new(self.redact), Log::standalone(&self.store()?)?))
+    pub(super) fn redaction(&self) -> Redaction {
+        Redaction::new(self.redact)
     }
 
-    pub(crate) fn locate(&self) -> Result<(Workspace, Store)> {
+    pub(super) fn locate(&self) -> Result<(Workspace, Store)> {
         let mut workspace = Workspace::discover(&self.working_dir, self.env.clone())?;
         workspace.is_bare = self.bare;
         let store = Store::of(&workspace, self.sessions_dir.as_deref());

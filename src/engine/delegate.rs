@@ -11,10 +11,10 @@ use super::compact::Occasion;
 use super::marks::Stamps;
 use super::relay::Relay;
 use super::turn::Turn;
-use super::{Event, Question, QuestionRequest};
+use super::{Event, Question, QuestionRequest, Suggestion};
 use crate::Result;
 use crate::backend::{AgentHost, Assignment, Handback, Host, Progress, Reply};
-use crate::context::{Request, compaction};
+use crate::context::{Request, RequestMessage, compaction};
 use crate::output::placeholder_count;
 use crate::session::{
     BackendKind, Block, Extra, Kind, Message, NativeSession, Role, StopReason, ToolResult, ToolUse, TurnStatus,
@@ -67,9 +67,9 @@ impl Turn<'_> {
 
     fn assignment(&self) -> Assignment {
         let (session, config) = (self.session(), &self.engine.config);
-        let mut history = Request::portable_turns(session);
-        let is_input = |turn: &&crate::context::Turn| {
-            turn.role == Role::User && !matches!(turn.content.first(), Some(Block::ToolResult(_)))
+        let mut history = Request::portable_messages(session);
+        let is_input = |message: &&RequestMessage| {
+            message.role == Role::User && !matches!(message.content.first(), Some(Block::ToolResult(_)))
         };
         let input = history.split_off(history.len() - history.iter().rev().take_while(is_input).count());
 
@@ -81,7 +81,7 @@ impl Turn<'_> {
             instructions: session.preamble().map(|preamble| preamble.system.clone()).unwrap_or_default(),
             history,
             native: self.settings.native_session.clone().filter(|native| Some(native.last_message) == last_message),
-            input: input.into_iter().flat_map(|turn| turn.content).collect(),
+            input: input.into_iter().flat_map(|message| message.content).collect(),
             model: self.model.clone(),
             effort: config.effort,
             is_planning: config.permission_mode == PermissionMode::Plan,
@@ -149,17 +149,11 @@ impl Supervisor<'_, '_> {
             #[serde(default)]
             multi_select: bool,
         }
-        #[derive(Deserialize)]
-        struct Suggestion {
-            label: String,
-            #[serde(default)]
-            description: String,
-        }
         let asked = Vec::<Asked>::deserialize(call.input.get("questions").unwrap_or_default())
             .map_err(|error| error.to_string())?;
         let question = |asked: Asked| Question {
             text: asked.question,
-            options: asked.options.into_iter().map(|option| (option.label, option.description)).collect(),
+            options: asked.options,
             allows_several: asked.multi_select,
         };
         let questions: Vec<_> = asked.into_iter().map(question).collect();

@@ -50,55 +50,53 @@ impl Check {
     }
 }
 
-impl Config {
-    /// Checks the store, git, the credentials and the backends. No model is called.
-    pub async fn diagnose(&self) -> Result<Vec<Check>> {
-        let (workspace, store) = self.locate()?;
-        let (api, cli) = (self.check_api(&workspace), self.check_cli(&workspace).await);
-        let choice = match (Api::has_credentials(&workspace.env), cli.status) {
-            (true, _) => Check::pass("auto backend", "api"),
-            (_, Finding::Pass) => Check::pass("auto backend", "cli"),
-            _ => Check::pass("auto backend", "offline").with(Finding::Warning, "set up one of the two backends above"),
-        };
-        Ok(vec![check_store(&store), check_git(&workspace), api, cli, choice])
-    }
+/// Checks the store, git, the credentials and the backends. No model is called.
+pub async fn diagnose(config: &Config) -> Result<Vec<Check>> {
+    let (workspace, store) = config.locate()?;
+    let (api, cli) = (check_api(config, &workspace), check_cli(config, &workspace).await);
+    let choice = match (Api::has_credentials(&workspace.env), cli.status) {
+        (true, _) => Check::pass("auto backend", "api"),
+        (_, Finding::Pass) => Check::pass("auto backend", "cli"),
+        _ => Check::pass("auto backend", "offline").with(Finding::Warning, "set up one of the two backends above"),
+    };
+    Ok(vec![check_store(&store), check_git(&workspace), api, cli, choice])
+}
 
-    /// Runs the `claude` program four times, **which spends tokens**, to check what scripts assume of it.
-    pub async fn probe_claude(&self) -> Result<Vec<Check>> {
-        let program = Program::find(&self.locate()?.0, self.claude_bin.as_deref(), self.max_retries)?;
-        let check = |(name, holds, evidence)| match Check::pass(name, evidence) {
-            check if holds => check,
-            check => check.with(Finding::Deviation, "use the api backend, or another version of Claude Code"),
-        };
-        Ok(probe::run(&program).await?.map(check).into())
-    }
+/// Runs the `claude` program four times, **which spends tokens**, to check what scripts assume of it.
+pub async fn probe_claude(config: &Config) -> Result<Vec<Check>> {
+    let program = Program::find(&config.locate()?.0, config.claude_bin.as_deref(), config.max_retries)?;
+    let check = |(name, holds, evidence)| match Check::pass(name, evidence) {
+        check if holds => check,
+        check => check.with(Finding::Deviation, "use the api backend, or another version of Claude Code"),
+    };
+    Ok(probe::run(&program).await?.map(check).into())
+}
 
-    fn check_api(&self, workspace: &Workspace) -> Check {
-        const NAME: &str = "api backend";
-        match Api::new(&workspace.env, self.max_retries) {
-            Ok(api) => Check::pass(NAME, format!("credentials from {}; not tried", api.describe(&workspace.env))),
-            Err(error @ crate::Error::NoCredentials(_)) => {
-                Check::pass(NAME, error).with(Finding::Warning, "set ANTHROPIC_API_KEY")
-            }
-            Err(error) => Check::pass(NAME, error).with(Finding::Failure, "correct that variable"),
+fn check_api(config: &Config, workspace: &Workspace) -> Check {
+    const NAME: &str = "api backend";
+    match Api::new(&workspace.env, config.max_retries) {
+        Ok(api) => Check::pass(NAME, format!("credentials from {}; not tried", api.describe(&workspace.env))),
+        Err(error @ crate::Error::NoCredentials(_)) => {
+            Check::pass(NAME, error).with(Finding::Warning, "set ANTHROPIC_API_KEY")
         }
+        Err(error) => Check::pass(NAME, error).with(Finding::Failure, "correct that variable"),
     }
+}
 
-    async fn check_cli(&self, workspace: &Workspace) -> Check {
-        const NAME: &str = "cli backend";
-        let found = async {
-            let program = Program::find(workspace, self.claude_bin.as_deref(), self.max_retries)?;
-            let about = format!("Claude Code {} at {}", program.version().await?, program.path().display());
-            Ok::<_, crate::Error>((about, program.sign_in_method().await))
-        };
-        match found.await {
-            Ok((about, Ok(method))) => Check::pass(NAME, format!("{about}, signed in ({method})")),
-            Ok((about, Err(_))) => {
-                Check::pass(NAME, format!("{about}, not signed in")).with(Finding::Warning, "run `claude auth login`")
-            }
-            Err(error) => Check::pass(NAME, error)
-                .with(Finding::Warning, "install @anthropic-ai/claude-code with npm, or set CLAUDE_PATH"),
+async fn check_cli(config: &Config, workspace: &Workspace) -> Check {
+    const NAME: &str = "cli backend";
+    let found = async {
+        let program = Program::find(workspace, config.claude_bin.as_deref(), config.max_retries)?;
+        let about = format!("Claude Code {} at {}", program.version().await?, program.path().display());
+        Ok::<_, crate::Error>((about, program.sign_in_method().await))
+    };
+    match found.await {
+        Ok((about, Ok(method))) => Check::pass(NAME, format!("{about}, signed in ({method})")),
+        Ok((about, Err(_))) => {
+            Check::pass(NAME, format!("{about}, not signed in")).with(Finding::Warning, "run `claude auth login`")
         }
+        Err(error) => Check::pass(NAME, error)
+            .with(Finding::Warning, "install @anthropic-ai/claude-code with npm, or set CLAUDE_PATH"),
     }
 }
 

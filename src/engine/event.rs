@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::oneshot;
 
@@ -154,10 +154,21 @@ pub struct QuestionRequest {
 pub struct Question {
     /// What the model asks.
     pub text: String,
-    /// The label and the description of each suggestion.
-    pub options: Vec<(String, String)>,
+    /// The answers that it suggests.
+    pub options: Vec<Suggestion>,
     /// Whether more than one can be chosen.
     pub allows_several: bool,
+}
+
+/// A suggested answer to a [`Question`].
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[non_exhaustive]
+pub struct Suggestion {
+    /// The answer itself.
+    pub label: String,
+    /// What choosing it means.
+    #[serde(default)]
+    pub description: String,
 }
 
 impl QuestionRequest {

@@ -6,40 +6,43 @@ mod checkpoints;
 mod commands;
 mod compact;
 mod config;
+mod connect;
 mod converse;
 mod delegate;
-mod doctor;
+pub(crate) mod doctor;
 mod event;
 mod history;
 mod hooks;
+mod interrupter;
 mod marks;
-mod pipe;
+mod prompt;
 mod relay;
 mod settings;
+pub(crate) mod standalone;
 mod subagent;
 mod turn;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
 
 pub use config::Config;
-pub use doctor::{Check, Finding};
 pub use event::{
-    CompactionReport, Denial, Event, ModelMessage, PermissionRequest, Question, QuestionRequest, TurnResult, TurnStart,
+    CompactionReport, Denial, Event, ModelMessage, PermissionRequest, Question, QuestionRequest, Suggestion,
+    TurnResult, TurnStart,
 };
-pub use history::{BlameLine, ExportFormat, History, Rewind, RewindPlan, TurnDiff, UsageBy, UsageRow};
+pub use history::{BlameLine, ExportFormat, History, Inspection, Rewind, RewindPlan, TurnDiff, UsageBy, UsageRow};
+pub use interrupter::Interrupter;
+pub use prompt::Prompt;
 use serde::Serialize;
-pub use settings::{LoadedSettings, Setting};
-use tokio_util::sync::CancellationToken;
+pub use settings::{HOOK_ARGUMENTS, LoadedSettings, Setting, is_own_hook};
 
 use self::turn::Turn;
-use crate::backend::{Api, Backend, ClaudeCli, PipeOptions};
-use crate::output::{Redaction, one_line};
+use crate::backend::Backend;
+use crate::output::one_line;
 use crate::route::{Catalogue, RouteMatch};
-use crate::session::{BackendKind, Image, SessionId};
-use crate::store::{Change, Scope, SessionSummary, Writer};
+use crate::session::{Checkout, SessionId};
+use crate::store::{Change, Writer};
 use crate::tools::Servers;
-use crate::workspace::{Drift, Workspace};
+use crate::workspace::Workspace;
 use crate::{Error, Result};
 
 const MAX_TITLE_BYTES: usize = 500;
@@ -63,27 +66,6 @@ pub struct QueryEnginePort {
     has_started: bool,
 }
 
-/// What the user says in a turn. Any string converts into one.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct Prompt {
-    /// Free text, or a `/command` with its arguments.
-    pub text: String,
-    /// Images to send along.
-    pub images: Vec<Image>,
-}
-
-impl Prompt {
-    /// The size of the longest text. The API takes no larger request.
-    pub const MAX_BYTES: usize = 32 << 20;
-}
-
-impl<T: Into<String>> From<T> for Prompt {
-    fn from(text: T) -> Self {
-        Self { text: text.into(), images: Vec::new() }
-    }
-}
-
 /// Where a session was saved, and what it holds.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -98,43 +80,6 @@ pub struct SavedSession {
     pub message_count: usize,
     /// The size of the file.
     pub size_bytes: u64,
-}
-
-/// A stored session, compared with the workspace as it is now.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Inspection {
-    /// The session's title, times and size.
-    #[serde(flatten)]
-    pub summary: SessionSummary,
-    /// What changed since its last turn, if anything.
-    pub drift: Option<Drift>,
-    /// What was wrong with its files.
-    pub warnings: Vec<String>,
-}
-
-/// Stops an engine's turn from another task or thread.
-#[derive(Debug, Clone, Default)]
-pub struct Interrupter(Arc<Mutex<CancellationToken>>);
-
-impl Interrupter {
-    /// Stops the running turn, or else the next one as soon as its prompt is stored.
-    /// The turn keeps what it has, and ends as [interrupted](crate::TurnStatus::Interrupted).
-    pub fn interrupt(&self) {
-        self.token().cancel();
-    }
-
-    fn following(parent: &CancellationToken) -> Self {
-        Self(Arc::new(Mutex::new(parent.child_token())))
-    }
-
-    fn token(&self) -> CancellationToken {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
-    fn reset(&self) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = CancellationToken::new();
-    }
 }
 
 impl QueryEnginePort {
@@ -164,14 +109,6 @@ impl QueryEnginePort {
             servers,
             has_started: false,
         }
-    }
-
-    /// Checks a stored session against the workspace. It changes nothing, and works during a turn.
-    pub fn inspect(config: &Config, id: &SessionId) -> Result<Inspection> {
-        let (workspace, store) = config.locate()?;
-        let (session, warnings) = store.read(id, Scope::Live)?;
-        let drift = workspace.drift(&session.head.workspace_context, workspace.checkout().as_ref());
-        Ok(Inspection { summary: SessionSummary::of(&session.head, store.is_running(id)), drift, warnings })
     }
 
     /// The session's ID.
@@ -242,7 +179,7 @@ impl QueryEnginePort {
                     title.len()
                 )));
             }
-            let title = Redaction::new(self.config.redact).apply(title);
+            let title = self.config.redaction().apply(title);
             self.writer.record(Change::Title(one_line(&title, usize::MAX)))?;
         }
         if self.writer.session().head.workspace_context.checkout.root.is_empty() {
@@ -264,43 +201,7 @@ impl QueryEnginePort {
     fn record_checkout(&mut self) -> Result<()> {
         let known = &self.writer.session().head.workspace_context.checkout;
         let root = self.workspace.root().display().to_string();
-        let now = self.workspace.checkout().unwrap_or_else(|| crate::session::Checkout { root, ..known.clone() });
+        let now = self.workspace.checkout().unwrap_or_else(|| Checkout { root, ..known.clone() });
         if now == *known { Ok(()) } else { self.writer.record(Change::Checkout(now)) }
-    }
-
-    async fn connect(&mut self) -> Result<()> {
-        if self.backend.is_some() {
-            return Ok(());
-        }
-        let (config, env) = (&self.config, &self.workspace.env);
-        let claude = || {
-            let claude =
-                ClaudeCli::new(&self.workspace, config.claude_bin.as_deref(), &config.claude_args, config.max_retries);
-            claude.map(|claude| claude.with_trusted(&config.extensions.hooks, &config.extensions.servers))
-        };
-        self.backend = match config.backend {
-            Some(BackendKind::Offline) => None,
-            Some(BackendKind::Cli) => Some(Box::new(claude()?)),
-            Some(BackendKind::Tui) => Some(Box::new(config.tui(&self.workspace, PipeOptions::default())?)),
-            Some(BackendKind::Api) => Some(Box::new(Api::new(env, config.max_retries)?)),
-            None if Api::has_credentials(env) => Some(Box::new(Api::new(env, config.max_retries)?)),
-            None => {
-                // Asking takes a third of a second. A session that ran there finds out by running.
-                let has_run_there = self.writer.session().head.metadata.settings.native_session.is_some();
-                let signed_in = async {
-                    let claude = claude()?;
-                    if has_run_there { Ok(claude) } else { claude.ensure_signed_in().await.map(|_| claude) }
-                };
-                match signed_in.await {
-                    Ok(claude) => Some(Box::new(claude)),
-                    Err(Error::NoCredentials(_)) if config.allow_offline => None,
-                    Err(Error::NoCredentials(cause)) => {
-                        return Err(Error::NoCredentials(format!("there is no API key, and {cause}")));
-                    }
-                    Err(error) => return Err(error),
-                }
-            }
-        };
-        Ok(())
     }
 }

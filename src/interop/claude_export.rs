@@ -13,8 +13,8 @@ use crate::{Error, Result};
 
 /// Writes the session's live context, and returns the file's path.
 pub(crate) fn export_to_claude(session: &Session, workspace: &Workspace, output: &Path) -> Result<PathBuf> {
-    let turns = Request::portable_turns(session);
-    if turns.is_empty() {
+    let messages = Request::portable_messages(session);
+    if messages.is_empty() {
         return Err(Error::Invalid(format!(
             "{} has nothing in its context to export; send a prompt first",
             session.id()
@@ -39,6 +39,6 @@ pub(crate) fn export_to_claude(session: &Session, workspace: &Workspace, output:
                 _ => Error::Invalid(format!("cannot create {}: {error}; name another file", path.display())),
             }
         })?;
-    file.write_all(transcript::render(&turns, id, workspace.cwd()).as_bytes()).map_err(Error::io("write", &path))?;
+    file.write_all(transcript::render(&messages, id, workspace.cwd()).as_bytes()).map_err(Error::io("write", &path))?;
     Ok(path)
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::claude_lines::{self, Transcript};
+use super::claude_lines::{self, NativeTranscript};
 use crate::backend::claude_cli::is_own_copy;
 use crate::output::Redaction;
 use crate::session::{Head, Import, SessionId, TurnStatus};
@@ -91,7 +91,7 @@ pub(crate) fn import_claude_session(
     store: &Store,
     redaction: &Redaction,
 ) -> Result<Imported> {
-    let Transcript { id, title, created_at, updated_at, mut checkout, mut messages, has_redacted, mut warnings } =
+    let NativeTranscript { id, title, created_at, updated_at, mut checkout, mut messages, has_redacted, mut warnings } =
         claude_lines::read(source, redaction)?;
     let session_id = SessionId::derived_from(&id);
     let import = Some(Import { source_id: id, messages: messages.len() });

@@ -42,7 +42,7 @@ const COMMAND_TAGS: [&str; 5] =
     ["<command-name>", "<command-message>", "<local-command-", "<bash-input>", "<bash-stdout>"];
 
 #[derive(Debug, Default)]
-pub(super) struct Transcript {
+pub(super) struct NativeTranscript {
     pub id: String,
     pub title: String,
     pub created_at: Timestamp,
@@ -91,7 +91,7 @@ struct Preserved {
 
 #[derive(Default)]
 struct Reader {
-    transcript: Transcript,
+    transcript: NativeTranscript,
     /// For each line, the message that it became part of.
     lines: HashMap<String, Option<usize>>,
     replies: HashMap<String, usize>,
@@ -103,7 +103,7 @@ struct Reader {
     remarks: BTreeMap<String, Vec<usize>>,
 }
 
-pub(super) fn read(path: &Path, redaction: &Redaction) -> Result<Transcript> {
+pub(super) fn read(path: &Path, redaction: &Redaction) -> Result<NativeTranscript> {
     let unusable = |cause: &dyn std::fmt::Display| {
         Error::Invalid(format!("cannot import {}: {cause}; name a .jsonl transcript of Claude Code", path.display()))
     };
@@ -241,7 +241,7 @@ impl Reader {
         }
     }
 
-    fn finish(self, path: &Path, modified: Timestamp, redaction: &Redaction) -> Transcript {
+    fn finish(self, path: &Path, modified: Timestamp, redaction: &Redaction) -> NativeTranscript {
         const LISTED_LINES: usize = 5;
         let mut transcript = self.transcript;
         for message in &mut transcript.messages {

@@ -3,7 +3,7 @@
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use serde_json::Value;
 
-use super::{Item, Transcript};
+use super::{Transcript, TranscriptItem};
 use crate::output::one_line;
 
 const CHART_HEIGHT: u64 = 100;
@@ -97,7 +97,7 @@ pub(crate) fn to_html(transcript: &Transcript, patches: &[(usize, Vec<String>, S
     let (mut body, mut current) = (String::from("<section>"), 0);
     for item in &transcript.items {
         body += &match item {
-            Item::Prompt { turn, text, at, is_rewound } => {
+            TranscriptItem::Prompt { turn, text, at, is_rewound } => {
                 let changes = changes_of(std::mem::replace(&mut current, *turn));
                 let (class, mark) = if *is_rewound { ("rewound", " · rewound") } else { ("", "") };
                 let time = at.map(|at| at.strftime(" · %Y-%m-%d %H:%M UTC").to_string()).unwrap_or_default();
@@ -107,10 +107,12 @@ pub(crate) fn to_html(transcript: &Transcript, patches: &[(usize, Vec<String>, S
                     escaped(text)
                 )
             }
-            Item::Answer { text } => format!("<div class=\"answer\">{}</div>", from_markdown(text)),
-            Item::ToolCall { summary, input, output, is_error } => call(summary, input, output.as_deref(), *is_error),
-            Item::Image { url } => format!("<img alt=\"An image from the user\" src=\"{}\">", escaped(url)),
-            Item::Compaction { tokens_before, tokens_after, summary } => {
+            TranscriptItem::Answer { text } => format!("<div class=\"answer\">{}</div>", from_markdown(text)),
+            TranscriptItem::ToolCall { summary, input, output, is_error } => {
+                call(summary, input, output.as_deref(), *is_error)
+            }
+            TranscriptItem::Image { url } => format!("<img alt=\"An image from the user\" src=\"{}\">", escaped(url)),
+            TranscriptItem::Compaction { tokens_before, tokens_after, summary } => {
                 let summary = if summary.is_empty() {
                     "<p>Old tool output became stubs.</p>".to_owned()
                 } else {
@@ -120,7 +122,7 @@ pub(crate) fn to_html(transcript: &Transcript, patches: &[(usize, Vec<String>, S
                     "<details class=\"compaction\"><summary>Compacted from {tokens_before} to {tokens_after} tokens</summary>{summary}</details>"
                 )
             }
-            Item::Note { text } => format!("<pre class=\"note\">{}</pre>", escaped(text)),
+            TranscriptItem::Note { text } => format!("<pre class=\"note\">{}</pre>", escaped(text)),
         };
         body.push('\n');
     }

@@ -2,7 +2,7 @@
 
 use pulldown_cmark::{Event, Parser};
 
-use super::{Item, Transcript};
+use super::{Transcript, TranscriptItem};
 
 /// A code block whose fence is longer than any run of backticks in the text.
 fn fenced(text: &str, language: &str) -> String {
@@ -40,12 +40,12 @@ pub(crate) fn to_markdown(transcript: &Transcript) -> String {
     let summary = &transcript.summary;
     let about =
         format!("`{}`, started {:.0}, cost {}", summary.session_id, summary.created_at, transcript.total_cost_usd);
-    let part = |item: &Item| match item {
-        Item::Prompt { turn, text, is_rewound, .. } => {
+    let part = |item: &TranscriptItem| match item {
+        TranscriptItem::Prompt { turn, text, is_rewound, .. } => {
             format!("## Turn {turn}{}\n\n{}", if *is_rewound { " (rewound)" } else { "" }, fenced(text, "text"))
         }
-        Item::Answer { text } => quoted(text),
-        Item::ToolCall { summary, output, is_error, .. } => {
+        TranscriptItem::Answer { text } => quoted(text),
+        TranscriptItem::ToolCall { summary, output, is_error, .. } => {
             format!(
                 "**{}** {}\n\n{}",
                 if *is_error { "Failed:" } else { "Call:" },
@@ -53,11 +53,11 @@ pub(crate) fn to_markdown(transcript: &Transcript) -> String {
                 fenced(output.as_deref().unwrap_or("(no result)"), "text")
             )
         }
-        Item::Image { url } => format!("![An image from the user]({url})"),
-        Item::Compaction { tokens_before, tokens_after, .. } => {
+        TranscriptItem::Image { url } => format!("![An image from the user]({url})"),
+        TranscriptItem::Compaction { tokens_before, tokens_after, .. } => {
             format!("*The context was compacted from {tokens_before} to {tokens_after} tokens.*")
         }
-        Item::Note { text } => fenced(text, "text"),
+        TranscriptItem::Note { text } => fenced(text, "text"),
     };
     let parts = [format!("# {}", escaped(&summary.title)), about].into_iter().chain(transcript.items.iter().map(part));
     parts.collect::<Vec<_>>().join("\n\n") + "\n"

@@ -13,4 +13,4 @@ pub(crate) use claude_import::{find_claude_sessions, import_claude_session};
 pub(crate) use claude_lines::claude_messages;
 pub(crate) use html::to_html;
 pub(crate) use markdown::to_markdown;
-pub use transcript::{Item, Transcript};
+pub use transcript::{Transcript, TranscriptItem};

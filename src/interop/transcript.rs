@@ -26,7 +26,7 @@ pub struct Transcript {
     /// The size of the context in each request, in tokens.
     pub context_sizes: Vec<u64>,
     /// What happened, in order.
-    pub items: Vec<Item>,
+    pub items: Vec<TranscriptItem>,
     /// What was wrong with the session's files.
     pub warnings: Vec<String>,
 }
@@ -36,7 +36,7 @@ pub struct Transcript {
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's comment covers its fields")]
-pub enum Item {
+pub enum TranscriptItem {
     /// The start of turn `turn`, from 1. A turn that `is_rewound` is no longer part of the conversation.
     #[non_exhaustive]
     Prompt { turn: usize, text: String, at: Option<Timestamp>, is_rewound: bool },
@@ -74,7 +74,7 @@ impl Transcript {
             match &message.kind {
                 Kind::Prompt(_) => {
                     turn += 1;
-                    transcript.items.push(Item::Prompt {
+                    transcript.items.push(TranscriptItem::Prompt {
                         turn,
                         text: message.typed(),
                         at: message.at,
@@ -87,10 +87,10 @@ impl Transcript {
                 Kind::Compaction(compaction) => {
                     let (tokens_before, tokens_after, summary) =
                         (compaction.tokens_before, compaction.tokens_after, compaction.summary.clone());
-                    transcript.items.push(Item::Compaction { tokens_before, tokens_after, summary });
+                    transcript.items.push(TranscriptItem::Compaction { tokens_before, tokens_after, summary });
                 }
                 Kind::Command | Kind::Local | Kind::Rewind { .. } => {
-                    transcript.items.push(Item::Note { text: message.text() })
+                    transcript.items.push(TranscriptItem::Note { text: message.text() })
                 }
                 _ => {}
             }
@@ -106,12 +106,12 @@ impl Transcript {
         for block in &message.content {
             match block {
                 Block::Text { text } if message.role == Role::Assistant && !text.trim().is_empty() => {
-                    self.items.push(Item::Answer { text: text.clone() })
+                    self.items.push(TranscriptItem::Answer { text: text.clone() })
                 }
-                Block::Image(image) => self.items.extend(image.data_url().map(|url| Item::Image { url })),
+                Block::Image(image) => self.items.extend(image.data_url().map(|url| TranscriptItem::Image { url })),
                 Block::ToolUse(call) => {
                     calls.insert(&call.id, self.items.len());
-                    self.items.push(Item::ToolCall {
+                    self.items.push(TranscriptItem::ToolCall {
                         summary: describe(call),
                         input: call.input.clone().into(),
                         output: None,
@@ -119,7 +119,7 @@ impl Transcript {
                     });
                 }
                 Block::ToolResult(result) => {
-                    if let Some(Item::ToolCall { output, is_error, .. }) =
+                    if let Some(TranscriptItem::ToolCall { output, is_error, .. }) =
                         calls.get(&*result.tool_use_id).and_then(|index| self.items.get_mut(*index))
                     {
                         (*output, *is_error) = (Some(result.content.text()), result.is_error);

@@ -21,16 +21,18 @@ impl Store {
     }
 
     /// The session that [`Self::hand_over`] left for the next turn, until one has used it up.
+    #[doc(hidden)]
     pub fn handed_over(&self) -> Option<SessionId> {
         self.pointer().filter(|pointer| pointer.is_handed_over).map(|pointer| pointer.session_id)
     }
 
-    /// Makes a session the current one of this work tree, and ends any hand-over.
+    /// Makes a session the current one of this work tree, which `qport send` continues.
     pub fn set_current(&self, id: &SessionId) -> Result<()> {
         self.point_to(&Pointer { session_id: id.clone(), is_handed_over: false })
     }
 
     /// Makes a session the current one, and offers it to whoever would next start a new one.
+    #[doc(hidden)]
     pub fn hand_over(&self, id: &SessionId) -> Result<()> {
         self.point_to(&Pointer { session_id: id.clone(), is_handed_over: true })
     }

@@ -27,7 +27,7 @@ use std::path::{Path, PathBuf};
 pub use listing::{SessionStatus, SessionSummary};
 pub(crate) use log::Log;
 pub use repair::Repair;
-pub use search::SearchHit;
+pub use search::{SearchHit, SearchResults};
 pub(crate) use writer::Writer;
 
 pub(crate) use document::Scope;

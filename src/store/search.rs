@@ -31,10 +31,19 @@ pub struct SearchHit {
     pub highlight: Range<usize>,
 }
 
+/// What a search found.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct SearchResults {
+    /// The matches, those in the newest session first.
+    pub hits: Vec<SearchHit>,
+    /// Why some sessions could not be searched.
+    pub errors: Vec<Error>,
+}
+
 impl Store {
     /// Searches titles, prompts, answers, calls and their full output for a text, in any letter case.
-    /// The newest sessions come first. Also returns the errors of those that could not be read.
-    pub fn search(&self, query: &str) -> Result<(Vec<SearchHit>, Vec<Error>)> {
+    pub fn search(&self, query: &str) -> Result<SearchResults> {
         let unusable =
             || Error::Invalid(format!("a query has 1 to {MAX_QUERY_BYTES} bytes; give some words to look for"));
         let query =
@@ -91,7 +100,7 @@ impl Store {
             }
         }
         sessions.sort_by_key(|(updated_at, _)| std::cmp::Reverse(*updated_at));
-        Ok((sessions.into_iter().flat_map(|(_, hits)| hits).collect(), errors))
+        Ok(SearchResults { hits: sessions.into_iter().flat_map(|(_, hits)| hits).collect(), errors })
     }
 
     fn hits_in(&self, session: &Session, matcher: &Regex) -> Vec<SearchHit> {

@@ -30,17 +30,6 @@ impl Store {
         self.resolve_in(&self.area(Area::Trash), query)
     }
 
-    /// Like [`Self::resolve`], in the store and the trash together.
-    pub fn resolve_anywhere(&self, query: &str) -> Result<SessionId> {
-        match (self.resolve(query), self.resolve_in_trash(query)) {
-            (Ok(live), Ok(trashed)) if live != trashed => {
-                Err(Error::AmbiguousSession { query: query.to_owned(), candidates: vec![live, trashed] })
-            }
-            (found, Err(Error::NoSuchSession { .. })) | (Err(Error::NoSuchSession { .. }), found) => found,
-            (live, trashed) => live.and(trashed),
-        }
-    }
-
     /// Brings a session back from the trash.
     pub fn restore(&self, id: &SessionId) -> Result<()> {
         let _lock = self.lock(id, false)?;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use super::files::{self, Target};
-use super::{Context, Spec, ToolResult};
+use super::{CallResult, Context, Spec};
 use crate::output::placeholder_count;
 use crate::session::Digest;
 
@@ -39,7 +39,7 @@ impl Input {
         diff.unwrap_or_else(|fault| format!("{fault}\n- {}\n+ {}", self.old_string, self.new_string))
     }
 
-    pub(super) fn run(self, context: &Context, seen: Option<&Digest>) -> ToolResult {
+    pub(super) fn run(self, context: &Context, seen: Option<&Digest>) -> CallResult {
         let target = Target::open(&self.file_path, context)?;
         target.ensure_unchanged(seen)?;
         let text = self.applied_to(&target)?;

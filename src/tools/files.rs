@@ -1,16 +1,16 @@
 //! What the file tools share: bounded reads, guarded writes, and the walk.
 
 use std::fs;
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use super::{Context, Outcome, ToolResult, Touch};
+use super::{CallResult, Context, Outcome, Touch};
 use crate::output::{contains_secret, placeholder_count};
 use crate::session::Digest;
 use crate::store::DEFAULT_DIRECTORY;
+use crate::workspace::replace_file;
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
@@ -72,7 +72,7 @@ impl Target {
         diff.unified_diff().header(&self.name, &self.name).to_string()
     }
 
-    pub(super) fn replace(self, new: &str, context: &Context) -> ToolResult {
+    pub(super) fn replace(self, new: &str, context: &Context) -> CallResult {
         let old = self.text.as_deref().unwrap_or_default();
         if placeholder_count(new) > placeholder_count(old) && (context.has_redacted || contains_secret(old)) {
             return Err(PLACEHOLDER_REFUSAL.to_owned());
@@ -85,24 +85,12 @@ impl Target {
     }
 }
 
-/// Writes beside the file and renames, so that a crash leaves the old text or the new.
 fn write(path: &Path, text: &str) -> io::Result<()> {
-    let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
-    fs::create_dir_all(folder)?;
-    let mut draft =
-        tempfile::Builder::new().prefix(".qport").permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
-    if let Ok(old) = path.metadata() {
-        if old.permissions().readonly() {
-            return Err(io::Error::other("the file is read-only"));
-        }
-        // Only root can give a file away, and only root needs to.
-        let _ = std::os::unix::fs::fchown(draft.as_file(), Some(old.uid()), Some(old.gid()));
-        draft.as_file().set_permissions(old.permissions())?;
+    // A rename would get around this.
+    if path.metadata().is_ok_and(|old| old.permissions().readonly()) {
+        return Err(io::Error::other("the file is read-only"));
     }
-    draft.write_all(text.as_bytes())?;
-    draft.as_file().sync_data()?;
-    draft.persist(path)?;
-    Ok(())
+    replace_file(path, text.as_bytes(), 0o666)
 }
 
 /// Gives `text` the line endings of `model`'s first line.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::{Context, Spec, ToolResult, files};
+use super::{CallResult, Context, Spec, files};
 
 pub(super) const SPEC: Spec = Spec {
     name: "Glob",
@@ -24,7 +24,7 @@ pub(crate) struct Input {
 }
 
 impl Input {
-    pub(super) fn run(self, context: &Context) -> ToolResult {
+    pub(super) fn run(self, context: &Context) -> CallResult {
         let found = files::walk(&self.path, Some(&self.pattern), None, context)?;
         Ok(files::listing(found.map(|path| context.redaction.apply(&files::shown(&path, context))), MAX_FILES, context))
     }

@@ -7,7 +7,7 @@ use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch, sinks};
 use serde::Deserialize;
 
-use super::{Context, Spec, ToolResult, files};
+use super::{CallResult, Context, Spec, files};
 use crate::output::decode;
 
 pub(super) const SPEC: Spec = Spec {
@@ -65,7 +65,7 @@ enum Mode {
 }
 
 impl Input {
-    pub(super) fn run(self, context: &Context) -> ToolResult {
+    pub(super) fn run(self, context: &Context) -> CallResult {
         let matcher = RegexMatcherBuilder::new()
             .case_insensitive(self.ignores_case)
             .multi_line(true)

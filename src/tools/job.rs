@@ -13,9 +13,13 @@ use tokio::process::{ChildStdin, ChildStdout};
 
 use crate::workspace::Workspace;
 
-const SUPERVISOR: &str = concat!(include_str!("watchdog.sh"), include_str!("supervisor.sh"));
-const GUARD: &str =
-    concat!(include_str!("watchdog.sh"), r#"trap '' HUP INT TERM; read -r _; kill_tree "$1"; kill -KILL "-$1""#);
+#[cfg(target_os = "linux")]
+const KILL_TREE: &str = include_str!("kill_tree.sh");
+/// Without a list of each process's children, the group is all that can be killed.
+#[cfg(not(target_os = "linux"))]
+const KILL_TREE: &str = "kill_tree() { :; }\n";
+const SUPERVISOR: &str = include_str!("supervisor.sh");
+const GUARD: &str = r#"trap '' HUP INT TERM; read -r _; kill_tree "$1"; kill -KILL "-$1""#;
 const WATCHDOG_PATIENCE: Duration = Duration::from_millis(500);
 
 pub(super) struct Job {
@@ -27,7 +31,7 @@ impl Job {
     /// Starts `command`, and returns its standard output and error as one stream.
     pub(super) fn start(command: &str, workspace: &Workspace) -> io::Result<(Self, ChildStdout)> {
         let mut supervisor = CommandWrap::with_new("/bin/sh", |shell| {
-            shell.args(["-c", SUPERVISOR, "qport", command]).current_dir(workspace.cwd());
+            shell.args(["-c", &[KILL_TREE, SUPERVISOR].concat(), "qport", command]).current_dir(workspace.cwd());
             shell.env_clear().envs(workspace.env.without_credentials());
             shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         });
@@ -60,7 +64,7 @@ pub(crate) struct Guard(#[expect(dead_code, reason = "it holds the lifeline open
 impl Guard {
     pub(crate) fn over(leader: u32) -> io::Result<Self> {
         let mut watchdog = tokio::process::Command::new("/bin/sh");
-        watchdog.args(["-c", GUARD, "qport", &leader.to_string()]).env_clear().process_group(0);
+        watchdog.args(["-c", &[KILL_TREE, GUARD].concat(), "qport", &leader.to_string()]).env_clear().process_group(0);
         watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
     }
 }

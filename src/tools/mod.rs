@@ -15,6 +15,7 @@ mod recall;
 mod runners;
 mod spiral;
 mod task;
+mod trimmer;
 mod write;
 
 use std::path::{Path, PathBuf};
@@ -24,9 +25,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-pub use capture::Trimmer;
 pub(crate) use files::PLACEHOLDER_REFUSAL;
-pub(crate) use hooks::{Decision, Hook, HookEvent, HookOutcome};
+pub(crate) use hooks::{Decision, Hook, HookEvent, HookOutcome, Matcher};
 pub(crate) use job::Guard;
 pub(crate) use mcp::{ServerConfig, Servers};
 pub(crate) use permission::{Access, Policy, Verdict};
@@ -35,6 +35,7 @@ pub(crate) use recall::handle;
 pub use runners::prefix_runners;
 pub(crate) use spiral::Spiral;
 pub(crate) use task::Input as TaskInput;
+pub use trimmer::Trimmer;
 
 use crate::output::{Redaction, one_line};
 use crate::session::{Content, Digest, SessionId, ToolDefinition, ToolUse};
@@ -115,7 +116,7 @@ impl Outcome {
 }
 
 /// A failed call is not a failed turn: the text goes to the model.
-type ToolResult = Result<Outcome, String>;
+type CallResult = Result<Outcome, String>;
 
 /// A call whose input has been checked.
 #[derive(Debug)]
@@ -185,7 +186,7 @@ impl Call {
     ///
     /// Only a failure of the store is an error.
     pub(crate) async fn run(self, context: Arc<Context>, seen: Option<Digest>, log: Log) -> crate::Result<Outcome> {
-        let work: Box<dyn FnOnce(&Context) -> ToolResult + Send> = match self {
+        let work: Box<dyn FnOnce(&Context) -> CallResult + Send> = match self {
             Self::Bash(input) => return input.run(&context, log).await,
             Self::Mcp(call) => {
                 return Ok(context.servers.call(&call.name, call.input, &context).await.unwrap_or_else(Outcome::error));

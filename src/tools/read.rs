@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::{Context, Outcome, Spec, ToolResult, Touch, files};
+use super::{CallResult, Context, Outcome, Spec, Touch, files};
 use crate::output::decode;
 use crate::session::{Block, Content, Digest, Image};
 
@@ -32,7 +32,7 @@ pub(crate) struct Input {
 }
 
 impl Input {
-    pub(super) fn run(self, context: &Context) -> ToolResult {
+    pub(super) fn run(self, context: &Context) -> CallResult {
         let path = context.workspace.resolve(&self.file_path);
         let name = self.file_path.display().to_string();
         let bytes = files::read(&path).map_err(|error| format!("Cannot read {name}: {error}"))?;

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Context, Outcome, Spec, ToolResult, files};
+use super::{CallResult, Context, Outcome, Spec, files};
 use crate::output::one_line;
 use crate::session::{Block, Content, Kind, Message};
 use crate::store::Scope;
@@ -38,7 +38,7 @@ pub(crate) struct Input {
 }
 
 impl Input {
-    pub(super) fn run(self, context: &Context) -> ToolResult {
+    pub(super) fn run(self, context: &Context) -> CallResult {
         let (session, _) = context.store.read(&context.session, Scope::Whole).map_err(|error| error.to_string())?;
         let messages = &session.messages;
         let chosen = self.handle.as_deref().filter(|handle| !handle.trim().is_empty()).map(|handle| {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use super::files::{self, Target};
-use super::{Context, Spec, ToolResult};
+use super::{CallResult, Context, Spec};
 use crate::session::Digest;
 
 pub(super) const SPEC: Spec = Spec {
@@ -28,7 +28,7 @@ impl Input {
             .map_or_else(|fault| fault, |target| target.diff(&self.text_for(&target), context))
     }
 
-    pub(super) fn run(self, context: &Context, seen: Option<&Digest>) -> ToolResult {
+    pub(super) fn run(self, context: &Context, seen: Option<&Digest>) -> CallResult {
         let target = Target::open(&self.file_path, context)?;
         if seen.is_none() && target.text.as_ref().is_some_and(|text| !text.is_empty()) {
             return Err(format!("{} exists. Read it before you replace it.", target.name));

@@ -14,7 +14,7 @@ use git2::{DiffFormat, FileMode, Index, IndexEntry, IndexTime, Oid, Repository};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::Workspace;
+use super::{Workspace, replace_file};
 use crate::session::{Checkpoint, Digest, TreeId};
 use crate::{Error, Result};
 
@@ -183,10 +183,7 @@ impl Snapshots {
         let tree =
             index.write_tree_to(&self.objects).inspect_err(|_| drop(fs::remove_file(&cache_path))).map_err(failed)?;
         // Without the cache, the next snapshot only takes longer.
-        if let Ok(draft) = tempfile::NamedTempFile::new_in(self.objects.path()) {
-            let _ = serde_json::to_vec(&known)
-                .map(|bytes| fs::write(draft.path(), bytes).map(|()| draft.persist(cache_path)));
-        }
+        let _ = serde_json::to_vec(&known).map(|bytes| replace_file(&cache_path, &bytes, 0o600));
         Ok(Snapshot { tree: TreeId(tree.to_string()), left_out, private })
     }
 

@@ -18,11 +18,11 @@ const LISTED_FILES: usize = 30;
 #[non_exhaustive]
 pub struct Drift {
     /// The work tree was moved, or is another one.
-    pub folder: Option<Change>,
+    pub folder: Option<DriftChange>,
     /// Another branch is checked out.
-    pub branch: Option<Change>,
+    pub branch: Option<DriftChange>,
     /// HEAD points to another commit.
-    pub head: Option<Change>,
+    pub head: Option<DriftChange>,
     /// Files that the session read or wrote, and that someone else has changed since.
     pub changed_files: Vec<String>,
     /// Files that the session read or wrote, and that are gone.
@@ -32,14 +32,14 @@ pub struct Drift {
 /// A value then and now. `None` is no branch, or no commit.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
-pub struct Change {
+pub struct DriftChange {
     /// What the session last saw.
     pub from: Option<String>,
     /// What is there now.
     pub to: Option<String>,
 }
 
-impl Change {
+impl DriftChange {
     fn between(from: Option<&String>, to: Option<&String>) -> Option<Self> {
         (from != to).then(|| Self { from: from.cloned(), to: to.cloned() })
     }
@@ -50,10 +50,10 @@ impl Workspace {
     pub(crate) fn drift(&self, then: &WorkspaceContext, now: Option<&Checkout>) -> Option<Drift> {
         let mut drift = Drift::default();
         if !then.checkout.root.is_empty() {
-            drift.folder = Change::between(Some(&then.checkout.root), Some(&self.root.display().to_string()));
+            drift.folder = DriftChange::between(Some(&then.checkout.root), Some(&self.root.display().to_string()));
             if let Some(now) = now.filter(|_| then.checkout.is_known()) {
-                drift.branch = Change::between(then.checkout.branch.as_ref(), now.branch.as_ref());
-                drift.head = Change::between(then.checkout.head.as_ref(), now.head.as_ref());
+                drift.branch = DriftChange::between(then.checkout.branch.as_ref(), now.branch.as_ref());
+                drift.head = DriftChange::between(then.checkout.head.as_ref(), now.head.as_ref());
             }
         }
         for (name, mark) in &then.files {
@@ -90,7 +90,7 @@ impl fmt::Display for Drift {
         let changes =
             [("folder", &self.folder, usize::from(u16::MAX)), ("branch", &self.branch, 200), ("HEAD", &self.head, 10)];
         for (label, change, width) in changes {
-            if let Some(Change { from, to }) = change {
+            if let Some(DriftChange { from, to }) = change {
                 let [from, to] = [from, to].map(|value| value.as_deref().unwrap_or("(none)"));
                 lines.push(format!("{label}: {from:.width$} -> {to:.width$}"));
             }

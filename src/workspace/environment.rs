@@ -4,13 +4,6 @@ use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
-
-use reqwest::{Client, ClientBuilder, NoProxy, Proxy, Url, redirect};
-
-use crate::{Error, Result};
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Environment variables, as the caller handed them over.
 #[derive(Clone, Default)]
@@ -36,31 +29,6 @@ impl Environment {
 
     pub(crate) fn vars(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
         self.0.iter().map(|(key, value)| (key, value))
-    }
-
-    /// An HTTP client for `url`, with the proxy that these variables name.
-    pub(crate) fn http_client(&self, url: &Url) -> Result<ClientBuilder> {
-        let mut builder = Client::builder()
-            .user_agent(concat!("qport/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECT_TIMEOUT)
-            // A redirect would take the transcript to a host that the user did not name.
-            .redirect(redirect::Policy::none())
-            .no_proxy();
-
-        let either_case = |name: &str| self.get(&name.to_lowercase()).or_else(|| self.get(&name.to_uppercase()));
-        let proxy = either_case(&format!("{}_proxy", url.scheme())).or_else(|| either_case("all_proxy"));
-        if let Some(proxy) = proxy {
-            let invalid =
-                |_| Error::Invalid("the proxy variable is not a URL; write it like http://proxy:3128".to_owned());
-            builder = builder.proxy(
-                Proxy::all(proxy).map_err(invalid)?.no_proxy(either_case("no_proxy").and_then(NoProxy::from_string)),
-            );
-        }
-        if url.scheme() == "http" && !proxy.is_some_and(|proxy| proxy.starts_with("https:")) {
-            // Loading the system's certificates takes longer than all the rest of a start.
-            builder = builder.tls_certs_only([]);
-        }
-        Ok(builder)
     }
 
     /// Where the user keeps their Claude Code commands and instructions.

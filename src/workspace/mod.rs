@@ -4,8 +4,10 @@ mod checkpoint;
 mod drift;
 mod environment;
 mod git_program;
+mod http;
 mod instructions;
 mod libgit;
+mod replace;
 mod restore;
 
 use std::ffi::OsString;
@@ -14,10 +16,11 @@ use std::path::{Component, Path, PathBuf};
 
 pub(crate) use checkpoint::{Snapshot, Snapshots, Version};
 pub(crate) use drift::digest_of_file;
-pub use drift::{Change, Drift};
+pub use drift::{Drift, DriftChange};
 pub(crate) use environment::Environment;
 use git_program::GitProgram;
 pub(crate) use instructions::read_text;
+pub use replace::replace_file;
 pub(crate) use restore::Restoration;
 
 use crate::session::Checkout;

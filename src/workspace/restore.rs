@@ -10,8 +10,8 @@ use std::path::{Component, Path, PathBuf};
 
 use git2::{FileMode, MergeFileInput};
 
-use super::Workspace;
 use super::checkpoint::{Delta, Version};
+use super::{Workspace, replace_file};
 use crate::{Error, Result};
 
 /// What must happen to the files. Nothing has happened yet.
@@ -116,24 +116,17 @@ fn merged(after: &Version, now: &Version, before: &Version) -> Option<Version> {
 }
 
 fn write(path: &Path, Version { bytes, mode }: &Version, access_if_new: u32) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder)?;
     // An empty folder may stand in its place.
     let _ = fs::remove_dir(path);
-    let mut draft = tempfile::Builder::new();
     if *mode == FileMode::Link {
-        return Ok(draft
-            .make_in(folder, |name| std::os::unix::fs::symlink(OsStr::from_bytes(bytes), name))?
-            .persist(path)?);
+        let folder = path.parent().unwrap_or(path);
+        fs::create_dir_all(folder)?;
+        let link = |name: &Path| std::os::unix::fs::symlink(OsStr::from_bytes(bytes), name);
+        return Ok(tempfile::Builder::new().make_in(folder, link)?.persist(path)?);
     }
+    replace_file(path, bytes, access_if_new)?;
     // Snapshots know only whether a file is executable; who may read it stays as it is.
-    let access = path
-        .symlink_metadata()
-        .ok()
-        .filter(fs::Metadata::is_file)
-        .map_or(access_if_new, |old| old.permissions().mode() & 0o666);
+    let access = path.metadata()?.permissions().mode() & 0o666;
     let access = if *mode == FileMode::BlobExecutable { access | (access & 0o444) >> 2 } else { access };
-    let mut draft = draft.permissions(PermissionsExt::from_mode(access)).tempfile_in(folder)?;
-    io::Write::write_all(&mut draft, bytes)?;
-    draft.persist(path).map(drop).map_err(io::Error::from)
+    fs::set_permissions(path, PermissionsExt::from_mode(access))
 }

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::support::mock::{Mishap, bash, call, refuse, refuse_with, say, think};
+use crate::support::tls::Front;
 use crate::support::{BYPASS, World, kinds, png, strings_in};
 
 #[test]
@@ -270,4 +271,16 @@ fn unusable_tool_input_is_an_error_for_the_model_not_for_the_file() {
     assert!(results[..2].iter().all(|result| result.contains("missing field `command`")), "{results:?}");
     assert_has!(results[2], "no tool \"Nope\"");
     assert_eq!(results[3], "fine");
+}
+
+#[test]
+fn tls_needs_a_certificate_that_the_system_trusts() {
+    let world = World::new();
+    let (front, stranger) = (Front::of(&world.mock), Front::of(&world.mock));
+    world.write("roots.pem", &front.certificate);
+    let world = world.with("SSL_CERT_FILE", "roots.pem").with("ANTHROPIC_BASE_URL", &stranger.url);
+    assert_has!(world.run(&["bootstrap", "hi", "--max-retries=0"]).expect(1).err(), "certificate");
+    assert_eq!(world.mock.request_count(), 0);
+
+    assert_eq!(world.with("ANTHROPIC_BASE_URL", &front.url).json(&["send", "again"])["result"], "reply 1");
 }

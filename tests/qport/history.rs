@@ -136,19 +136,3 @@ fn a_terminal_can_pick_the_session_to_load() {
     assert_eq!(terminal.exit_code(), 0);
     assert_eq!(world.bootstrap(&["go on"]), wanted);
 }
-
-#[test]
-fn the_help_fits_one_screen_and_starts_with_the_core_commands() {
-    let world = World::plain();
-    let help = world.ok(&["--help"]).out();
-    assert!(help.lines().count() <= 24 && help.lines().all(|line| line.len() <= 80), "{help}");
-    let listed: Vec<_> = help.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).collect();
-    assert_eq!(listed[..4], ["bootstrap", "flush-transcript", "load-session", "list-sessions"]);
-    for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/cli/commands")).unwrap() {
-        let name = file.unwrap().path().file_stem().unwrap().display().to_string().replace('_', "-");
-        assert!(
-            ["mod", "print"].contains(&name.as_str()) || help.split([' ', ',', '\n']).any(|word| word == name),
-            "{name}"
-        );
-    }
-}

@@ -73,7 +73,7 @@ async fn a_second_engine_is_refused_within_one_process_too() {
     let mut engine = QueryEnginePort::from_workspace(world.config()).unwrap();
     let id = engine.submit_message("hi").await.unwrap().session_id;
     assert!(matches!(QueryEnginePort::from_saved_session(world.config(), &id), Err(Error::Busy { .. })));
-    assert_eq!(QueryEnginePort::inspect(&world.config(), &id).unwrap().summary.message_count, 2);
+    assert_eq!(world.config().history().unwrap().inspect(&id).unwrap().summary.message_count, 2);
     assert_lacks!(format!("{engine:?}"), "test-key");
     drop(engine);
     QueryEnginePort::from_saved_session(world.config(), &id).unwrap();

@@ -20,7 +20,9 @@ mod foreign_files;
 mod histories;
 mod history;
 mod hooks;
+mod layout;
 mod library;
+mod manuals;
 mod mcp;
 mod output;
 mod permissions;
@@ -34,14 +36,3 @@ mod tools;
 mod trim;
 mod workflow;
 mod workspace;
-
-#[test]
-fn no_test_file_is_left_out() {
-    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/qport")).unwrap() {
-        let name = entry.unwrap().path().file_stem().unwrap().display().to_string();
-        assert!(
-            ["main", "snapshots"].contains(&name.as_str()) || include_str!("main.rs").contains(&format!("mod {name};")),
-            "{name} is not declared"
-        );
-    }
-}

@@ -55,14 +55,15 @@ pub(super) fn encode(query: &Query<'_>) -> serde_json::Result<Vec<u8>> {
     };
     // One mark writes this request to the cache. Another, where the last request ended, finds
     // that one however many blocks have come since.
-    let turns = &query.request.turns;
-    let last_reply = turns.iter().rposition(|turn| turn.role == Role::Assistant);
-    let is_breakpoint =
-        |index: usize| turns[index].role == Role::User && (index + 1 == turns.len() || Some(index + 1) == last_reply);
-    let messages = turns
-        .iter()
-        .enumerate()
-        .map(|(index, turn)| Message { role: turn.role, content: marked(&turn.content, is_breakpoint(index)) });
+    let messages = &query.request.messages;
+    let last_reply = messages.iter().rposition(|message| message.role == Role::Assistant);
+    let is_breakpoint = |index: usize| {
+        messages[index].role == Role::User && (index + 1 == messages.len() || Some(index + 1) == last_reply)
+    };
+    let messages = messages.iter().enumerate().map(|(index, message)| Message {
+        role: message.role,
+        content: marked(&message.content, is_breakpoint(index)),
+    });
 
     let system: Vec<_> = Some(&query.request.preamble.system)
         .filter(|text| !text.trim().is_empty())

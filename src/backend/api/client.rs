@@ -1,4 +1,4 @@
-//! The HTTP client, set up from the caller's environment alone.
+//! The API's address, credentials and headers.
 
 use std::time::Duration;
 

@@ -24,7 +24,7 @@ pub(crate) use self::program::Program;
 use self::protocol::{Line, Request};
 use super::{Agent, AgentHost, Assignment, Backend, Failure, Handback, Host, Query, Reply};
 use crate::context::note_block;
-use crate::session::{BackendKind, Block, Limits, ReplyInfo, StopReason};
+use crate::session::{BackendKind, Block, ReplyInfo, StopReason};
 use crate::tools::{Hook, ServerConfig};
 use crate::workspace::Workspace;
 use crate::{Error, Result};
@@ -130,7 +130,7 @@ impl ClaudeCli {
         let mut events = BTreeMap::<_, Vec<_>>::new();
         for Hook { event, matcher, command, timeout, .. } in hooks.iter().filter(|hook| hook.is_from_project) {
             let hook = json!({"type": "command", "command": command, "timeout": timeout.map_or(60.0, |limit| limit.as_secs_f64())});
-            events.entry(event.to_string()).or_default().push(json!({"matcher": matcher, "hooks": [hook]}));
+            events.entry(event.to_string()).or_default().push(json!({"matcher": matcher.text, "hooks": [hook]}));
         }
         self.trusted_args.extend((!events.is_empty()).then(|| format!("--settings={}", json!({"hooks": events}))));
         let servers: BTreeMap<_, _> = servers.iter().cloned().collect();
@@ -214,14 +214,6 @@ impl Backend for ClaudeCli {
         BackendKind::Cli
     }
 
-    fn endpoint(&self) -> &str {
-        "claude"
-    }
-
-    async fn limits(&mut self, _: &str) -> Option<Limits> {
-        None
-    }
-
     fn as_agent(&mut self) -> Option<&mut dyn Agent> {
         Some(self)
     }
@@ -248,7 +240,7 @@ impl Backend for ClaudeCli {
         ]);
         command.args(["--system-prompt", &query.request.preamble.system]).args(&self.extra_args);
         let mut process = Process::start(command)?;
-        let blocks = query.request.turns.iter().flat_map(|turn| turn.content.clone());
+        let blocks = query.request.messages.iter().flat_map(|message| message.content.clone());
         process.prompt(&blocks.chain([note_block("prompt", "Reply now.")]).collect::<Vec<_>>()).await;
         while let Some(line) = process.next_line().await {
             if let Some(Line::Result(result)) = line {

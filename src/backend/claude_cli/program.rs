@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use tokio::process::Command;
 
-use crate::context::Turn;
+use crate::context::RequestMessage;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
@@ -66,7 +66,7 @@ impl Program {
     }
 
     /// Makes `command` start from a copy of `history`, which is written into `folder`.
-    pub(crate) fn seed(&self, command: &mut Command, history: &[Turn], folder: &Path) -> Result<()> {
+    pub(crate) fn seed(&self, command: &mut Command, history: &[RequestMessage], folder: &Path) -> Result<()> {
         if !history.is_empty() {
             let id = super::random_uuid();
             let seed = folder.join(format!("{id}.jsonl"));

@@ -8,7 +8,7 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::random_uuid;
-use crate::context::Turn;
+use crate::context::RequestMessage;
 use crate::session::Role;
 
 #[derive(Serialize)]
@@ -31,21 +31,22 @@ struct Message<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<String>,
     #[serde(flatten)]
-    turn: &'a Turn,
+    content: &'a RequestMessage,
 }
 
 /// The JSON must be compact: Claude Code finds a session by searching its text.
-pub(crate) fn render(turns: &[Turn], session_id: Uuid, cwd: &Path) -> String {
+pub(crate) fn render(messages: &[RequestMessage], session_id: Uuid, cwd: &Path) -> String {
     let (cwd, timestamp) = (cwd.display().to_string(), format!("{:.3}", Timestamp::now()));
     let mut parent_uuid = None;
-    let line = |turn: &Turn| {
+    let line = |content: &RequestMessage| {
         let uuid = random_uuid();
-        let message = Message { id: (turn.role == Role::Assistant).then(|| format!("msg_{}", uuid.simple())), turn };
+        let message =
+            Message { id: (content.role == Role::Assistant).then(|| format!("msg_{}", uuid.simple())), content };
         let parent_uuid = parent_uuid.replace(uuid);
         format!(
             "{}\n",
             json!(Line {
-                role: turn.role,
+                role: content.role,
                 uuid,
                 parent_uuid,
                 session_id,
@@ -56,5 +57,5 @@ pub(crate) fn render(turns: &[Turn], session_id: Uuid, cwd: &Path) -> String {
             })
         )
     };
-    turns.iter().map(line).collect()
+    messages.iter().map(line).collect()
 }

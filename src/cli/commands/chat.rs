@@ -3,7 +3,7 @@
 use std::io;
 
 use console::style;
-use qport::{Config, Image, Item, Prompt, QueryEnginePort, TurnResult};
+use qport::{Config, Image, Prompt, QueryEnginePort, TranscriptItem, TurnResult};
 use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
 use rustyline::history::DefaultHistory;
@@ -69,7 +69,7 @@ impl Args {
         editor.set_helper(Some(Commands(names.chain(EXIT_COMMANDS.map(str::to_owned)).collect())));
         // The session's own prompts are the history, so no second file holds what was typed.
         for item in &earlier {
-            if let Item::Prompt { text, .. } = item {
+            if let TranscriptItem::Prompt { text, .. } = item {
                 editor.add_history_entry(terminal::inert(text)).map_err(io::Error::other)?;
             }
         }

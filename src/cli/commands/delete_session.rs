@@ -1,15 +1,16 @@
 //! `qport delete-session`
 
+use qport::{Error, SessionId, Store};
 use serde_json::json;
 
-use crate::cli::failure::Exit;
-use crate::cli::settings::Global;
+use crate::cli::failure::{Failure, Kind};
+use crate::cli::settings::{Global, SessionArg};
 use crate::cli::{Outcome, terminal};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
-    /// An ID, a unique prefix, a title or `latest`
-    id: String,
+    #[command(flatten)]
+    session: SessionArg,
     /// Remove it for good, with its logs, also if it is in the trash already
     #[arg(long)]
     purge: bool,
@@ -18,16 +19,28 @@ pub(in crate::cli) struct Args {
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
         let store = global.store()?;
-        let id = if self.purge { store.resolve_anywhere(&self.id) } else { store.resolve(&self.id) }?;
-        if self.purge { store.purge(&id) } else { store.delete(&id) }?;
-
-        if global.json {
-            terminal::print_json(&json!({"session_id": id, "purged": self.purge}))?;
-        } else if self.purge {
-            terminal::print(&format!("Removed {id} for good."))?;
+        let (id, text) = if self.purge {
+            let id = resolve_anywhere(&store, &self.session.query)?;
+            store.purge(&id)?;
+            (id.clone(), format!("Removed {id} for good."))
         } else {
-            terminal::print(&format!("Moved {id} to the trash. `qport restore-session {id}` brings it back."))?;
-        }
-        Ok(Exit::Done)
+            let id = store.resolve(&self.session.query)?;
+            store.delete(&id)?;
+            (id.clone(), format!("Moved {id} to the trash. `qport restore-session {id}` brings it back."))
+        };
+        terminal::report(global, &json!({"session_id": id, "purged": self.purge}), &text)
+    }
+}
+
+/// Looks in the store and the trash together, so that a purge never hits one session when another was meant.
+fn resolve_anywhere(store: &Store, query: &str) -> Result<SessionId, Failure> {
+    match (store.resolve(query), store.resolve_in_trash(query)) {
+        (Ok(live), Ok(trashed)) if live != trashed => Err(Failure::new(
+            Kind::AmbiguousSession,
+            format!("{query:?} matches several sessions: {live}, {trashed}"),
+            "name one of them by its ID",
+        )),
+        (found, Err(Error::NoSuchSession { .. })) | (Err(Error::NoSuchSession { .. }), found) => Ok(found?),
+        (live, trashed) => Ok(live.and(trashed)?),
     }
 }

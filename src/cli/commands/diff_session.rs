@@ -5,13 +5,13 @@ use std::io::{self, IsTerminal};
 use console::style;
 
 use crate::cli::failure::Exit;
-use crate::cli::settings::Global;
+use crate::cli::settings::{Global, SessionArg};
 use crate::cli::{Outcome, terminal};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
-    /// An ID, a unique prefix, a title or `latest`
-    id: String,
+    #[command(flatten)]
+    session: SessionArg,
     /// Show only this turn
     #[arg(long, value_name = "N")]
     turn: Option<usize>,
@@ -19,7 +19,7 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let diffs = global.history()?.diff(&global.store()?.resolve(&self.id)?, self.turn)?;
+        let diffs = global.history()?.diff(&self.session.resolve(global)?, self.turn)?;
         if global.json {
             return terminal::report(global, &diffs, "");
         }

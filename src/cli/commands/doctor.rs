@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use qport::Finding;
+use qport::internal::{Finding, diagnose, probe_claude};
 
 use crate::cli::failure::Exit;
 use crate::cli::settings::Global;
@@ -25,9 +25,9 @@ impl Args {
         config.claude_bin = self.claude_bin.or(config.claude_bin);
         let checks = if self.probe {
             terminal::note("the probe runs four short turns, which spends tokens");
-            turn::block_on(config.probe_claude())
+            turn::block_on(probe_claude(&config))
         } else {
-            turn::block_on(config.diagnose())
+            turn::block_on(diagnose(&config))
         }??;
 
         if global.json {

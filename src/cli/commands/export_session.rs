@@ -8,13 +8,13 @@ use qport::ExportFormat;
 use serde_json::json;
 
 use crate::cli::failure::{Exit, Failure};
-use crate::cli::settings::Global;
+use crate::cli::settings::{Global, SessionArg};
 use crate::cli::{Outcome, terminal};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
-    /// An ID, a unique prefix, a title or `latest`
-    id: String,
+    #[command(flatten)]
+    session: SessionArg,
     /// What to write
     #[arg(long, value_enum, default_value = "md", ignore_case = true)]
     format: Format,
@@ -41,7 +41,7 @@ enum Format {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let (config, id) = (global.config(), global.store()?.resolve(&self.id)?);
+        let (config, id) = (global.config(), self.session.resolve(global)?);
         let history = config.history()?;
         let format = match self.format {
             Format::Md => ExportFormat::Markdown,

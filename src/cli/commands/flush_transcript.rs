@@ -1,6 +1,6 @@
 //! `qport flush-transcript`
 
-use qport::{Error, QueryEnginePort};
+use qport::QueryEnginePort;
 
 use crate::cli::failure::Exit;
 use crate::cli::settings::{Global, SessionFlags};
@@ -18,9 +18,9 @@ impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
         let (mut config, store) = (global.config(), global.store()?);
         config.wait = self.target.wait;
-        let (mut engine, is_new) = match self.target.choose(&store) {
-            Err(Error::NoCurrentSession) => (QueryEnginePort::from_workspace(config)?, true),
-            chosen => (QueryEnginePort::from_saved_session(config, &chosen?)?, false),
+        let (mut engine, is_new) = match self.target.choose(&store)? {
+            None => (QueryEnginePort::from_workspace(config)?, true),
+            Some(id) => (QueryEnginePort::from_saved_session(config, &id)?, false),
         };
         engine.take_warnings().iter().for_each(|warning| terminal::warn(warning));
         let saved = engine.flush_transcript(self.title.as_deref())?;

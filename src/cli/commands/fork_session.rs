@@ -1,12 +1,12 @@
 //! `qport fork-session`
 
-use crate::cli::settings::Global;
+use crate::cli::settings::{Global, SessionArg};
 use crate::cli::{Outcome, terminal};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
-    /// An ID, a unique prefix, a title or `latest`
-    id: String,
+    #[command(flatten)]
+    session: SessionArg,
     /// Keep only turns 1 to TURN
     #[arg(long, value_name = "TURN")]
     at: Option<usize>,
@@ -17,7 +17,7 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let fork = global.history()?.fork(&global.store()?.resolve(&self.id)?, self.at, self.title.as_deref())?;
+        let fork = global.history()?.fork(&self.session.resolve(global)?, self.at, self.title.as_deref())?;
         let id = &fork.session_id;
         terminal::report(
             global,

@@ -1,16 +1,14 @@
 //! `qport hook`: trimming for Claude Code.
 
 use std::fs;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use qport::internal::{HOOK_ARGUMENTS, is_own_hook, prefix_runners, replace_file};
 use serde_json::{Value, json};
 
 use crate::cli::failure::{Exit, Failure};
 use crate::cli::settings::Global;
 use crate::cli::{Outcome, terminal, turn};
-
-const HOOK_ARGS: &str = " hook pre-tool-use";
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -40,11 +38,13 @@ impl Args {
         let program = std::env::current_exe()?.display().to_string();
         let program = shlex::try_quote(&program).unwrap_or_default();
         match self.action {
-            Action::PreToolUse => terminal::print_json(&answer(&turn::read_stdin().unwrap_or_default(), &program))?,
-            Action::Install(place) => place.edit(Some(format!("{program}{HOOK_ARGS}")), global)?,
-            Action::Uninstall(place) => place.edit(None, global)?,
+            Action::PreToolUse => {
+                terminal::print_json(&answer(&turn::read_stdin().unwrap_or_default(), &program))?;
+                Ok(Exit::Done)
+            }
+            Action::Install(place) => place.edit(Some(format!("{program}{HOOK_ARGUMENTS}")), global),
+            Action::Uninstall(place) => place.edit(None, global),
         }
-        Ok(Exit::Done)
     }
 }
 
@@ -57,8 +57,7 @@ fn answer(event: &str, program: &str) -> Value {
     let mut input = event["tool_input"].clone();
     let command =
         input["command"].as_str().filter(|_| event["tool_name"] == "Bash" && input["run_in_background"] != true);
-    let Some(wrapped) = command.and_then(|command| qport::prefix_runners(command, &format!("{program} trim --")))
-    else {
+    let Some(wrapped) = command.and_then(|command| prefix_runners(command, &format!("{program} trim --"))) else {
         return json!({});
     };
     input["command"] = wrapped.into();
@@ -82,7 +81,7 @@ impl Place {
     }
 
     /// Leaves `command` as qport's only hook in the file, or none.
-    fn edit(self, command: Option<String>, global: &Global) -> Result<(), Failure> {
+    fn edit(self, command: Option<String>, global: &Global) -> Outcome {
         let path = self.path(global)?;
         let unusable = |cause: &dyn std::fmt::Display| {
             Failure::usage(format!("cannot edit {}: {cause}; it is unchanged", path.display()))
@@ -98,29 +97,22 @@ impl Place {
         let is_installed = command.is_some();
         let after = with_hook(before.clone(), command).ok_or_else(|| unusable(&"its hooks have an unknown shape"))?;
         if after != before {
-            save(&path, &after).map_err(|error| unusable(&error))?;
+            replace_file(&path, format!("{after:#}\n").as_bytes(), 0o600).map_err(|error| unusable(&error))?;
         }
-        if global.json {
-            terminal::print_json(
-                &json!({"path": path.display().to_string(), "installed": is_installed, "changed": after != before}),
-            )?;
-        } else {
-            let state = match (is_installed, after != before) {
-                (true, true) => "is now in",
-                (true, false) => "was already in",
-                (false, true) => "is no longer in",
-                (false, false) => "was not in",
-            };
-            terminal::print(&format!("The hook {state} {}.", path.display()))?;
-        }
-        Ok(())
+        let state = match (is_installed, after != before) {
+            (true, true) => "is now in",
+            (true, false) => "was already in",
+            (false, true) => "is no longer in",
+            (false, false) => "was not in",
+        };
+        let path = path.display().to_string();
+        let report = json!({"path": path, "installed": is_installed, "changed": after != before});
+        terminal::report(global, &report, &format!("The hook {state} {path}."))
     }
 }
 
 fn with_hook(mut settings: Value, command: Option<String>) -> Option<Value> {
-    let is_ours = |hook: &Value| {
-        hook["command"].as_str().is_some_and(|command| command.ends_with(HOOK_ARGS) && command.contains("qport"))
-    };
+    let is_ours = |hook: &Value| hook["command"].as_str().is_some_and(is_own_hook);
     let all = settings["hooks"]["PreToolUse"]
         .as_array()
         .into_iter()
@@ -148,16 +140,4 @@ fn with_hook(mut settings: Value, command: Option<String>) -> Option<Value> {
         settings.as_object_mut()?.shift_remove("hooks");
     }
     Some(settings)
-}
-
-fn save(path: &Path, settings: &Value) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    if let Ok(old) = path.metadata() {
-        draft.as_file().set_permissions(old.permissions())?;
-    }
-    draft.write_all(format!("{settings:#}\n").as_bytes())?;
-    draft.as_file().sync_data()?;
-    draft.persist(path).map(drop).map_err(io::Error::from)
 }

@@ -1,6 +1,6 @@
 //! `qport load-session`
 
-use qport::{Inspection, QueryEnginePort, SessionId, SessionStatus, Store};
+use qport::{Inspection, SessionId, SessionStatus, Store};
 
 use crate::cli::failure::{Exit, Failure, Kind};
 use crate::cli::settings::Global;
@@ -16,7 +16,7 @@ impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
         let store = global.store()?;
         let id = self.id.map_or_else(|| pick(&store, global), |query| Ok(store.resolve(&query)?))?;
-        let inspection = QueryEnginePort::inspect(&global.config(), &id)?;
+        let inspection = global.history()?.inspect(&id)?;
         inspection.warnings.iter().for_each(|warning| terminal::warn(warning));
         store.hand_over(&id)?;
         if global.json { terminal::print_json(&inspection) } else { describe(inspection) }?;

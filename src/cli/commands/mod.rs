@@ -3,6 +3,7 @@
 mod blame;
 mod bootstrap;
 mod chat;
+mod completions;
 mod config;
 mod delete_session;
 mod diff_session;
@@ -14,6 +15,7 @@ mod hook;
 mod import_session;
 mod list_sessions;
 mod load_session;
+mod man;
 mod pipe;
 pub(super) mod print;
 mod repair_session;
@@ -60,13 +62,13 @@ pub(super) enum Command {
     RewindSession(rewind_session::Args),
     /// Show which commands and tools a prompt matches, and why
     Route(route::Args),
-    /// Import sessions from Claude Code
+    /// Import sessions from Claude Code, or a JSON export
     ImportSession(import_session::Args),
     /// Write a session in another format
     ExportSession(export_session::Args),
     /// Run a command and condense its output, keeping the full log
     Trim(trim::Args),
-    /// Give Claude Code that trimming, as a hook
+    /// Have Claude Code condense the output of tests and builds, with a hook
     Hook(hook::Args),
     /// Review this checkout's hooks, servers and permissions, and allow them
     Trust(trust::Args),
@@ -82,6 +84,10 @@ pub(super) enum Command {
     DeleteSession(delete_session::Args),
     /// Bring a session back from the trash
     RestoreSession(restore_session::Args),
+    /// Print a script that completes qport's arguments in a shell
+    Completions(completions::Args),
+    /// Print the man page, or write all of them
+    Man(man::Args),
 }
 
 impl Command {
@@ -112,6 +118,8 @@ impl Command {
             Self::RepairSession(args) => args.run(global),
             Self::DeleteSession(args) => args.run(global),
             Self::RestoreSession(args) => args.run(global),
+            Self::Completions(args) => args.run(global),
+            Self::Man(args) => args.run(global),
         }
     }
 }

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use qport::{Interrupter, PipeOptions, PipeResult, ScreenRole};
+use qport::Interrupter;
+use qport::internal::{PipeOptions, PipeResult, ScreenRole, pipe};
 use serde_json::{Value, json};
 
 use crate::cli::failure::{Exit, Failure, Kind};
@@ -107,7 +108,7 @@ impl Args {
                 std::future::pending().await
             };
             tokio::select! {
-                result = config.pipe(&prompt, options, &interrupter, self.stream.then_some(&mut print_delta)) => result.map_err(Failure::from),
+                result = pipe(&config, &prompt, options, &interrupter, self.stream.then_some(&mut print_delta)) => result.map_err(Failure::from),
                 never = listen => never,
             }
         })??;

@@ -14,7 +14,7 @@ use crate::cli::{Outcome, terminal};
 /// How long an open but silent standard input is waited for when there is a prompt already.
 const STDIN_PATIENCE: Duration = Duration::from_secs(3);
 
-/// Run one turn as `claude -p` does
+/// Run one turn as `claude -p` does; typed as `qport -p`
 #[derive(Debug, clap::Parser)]
 #[command(name = "qport", override_usage = "qport -p [OPTIONS] [PROMPT]")]
 #[command(mut_arg("allowed_tools", |arg| arg.num_args(1..)), mut_arg("disallowed_tools", |arg| arg.num_args(1..)))]

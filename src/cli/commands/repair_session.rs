@@ -1,19 +1,18 @@
 //! `qport repair-session`
 
 use crate::cli::failure::Exit;
-use crate::cli::settings::Global;
+use crate::cli::settings::{Global, SessionArg};
 use crate::cli::{Outcome, terminal};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
-    /// An ID, a unique prefix, a title or `latest`
-    id: String,
+    #[command(flatten)]
+    session: SessionArg,
 }
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let store = global.store()?;
-        let repair = store.repair(&store.resolve(&self.id)?)?;
+        let repair = global.store()?.repair(&self.session.resolve(global)?)?;
 
         if global.json {
             terminal::print_json(&repair)?;

@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use crate::cli::failure::Exit;
 use crate::cli::settings::Global;
 use crate::cli::{Outcome, terminal};
 
@@ -18,11 +17,7 @@ impl Args {
         let id = store.resolve_in_trash(&self.id)?;
         store.restore(&id)?;
 
-        if global.json {
-            terminal::print_json(&json!({"session_id": id, "path": store.path(&id).display().to_string()}))?;
-        } else {
-            terminal::print(&format!("Restored {id}."))?;
-        }
-        Ok(Exit::Done)
+        let path = store.path(&id).display().to_string();
+        terminal::report(global, &json!({"session_id": id, "path": path}), &format!("Restored {id}."))
     }
 }

@@ -4,14 +4,14 @@ use qport::{Rewind, RewindPlan};
 use serde_json::json;
 
 use crate::cli::failure::Failure;
-use crate::cli::settings::Global;
+use crate::cli::settings::{Global, SessionArg};
 use crate::cli::{Outcome, terminal};
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("target").required(true))]
 pub(in crate::cli) struct Args {
-    /// An ID, a unique prefix, a title or `latest`
-    id: String,
+    #[command(flatten)]
+    session: SessionArg,
     /// Go back to the end of this turn; 0 is the start
     #[arg(long, value_name = "TURN", group = "target")]
     to: Option<usize>,
@@ -31,7 +31,7 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let id = global.store()?.resolve(&self.id)?;
+        let id = self.session.resolve(global)?;
         let mut request = self.to.map_or_else(Rewind::undo, Rewind::to);
         (request.files, request.conversation) = (!self.conversation_only, !self.files_only);
         let mut plan = global.history()?.plan_rewind(&id, request)?;

@@ -1,6 +1,7 @@
 //! `qport search-sessions`
 
 use console::style;
+use qport::SearchResults;
 
 use crate::cli::Outcome;
 use crate::cli::failure::Exit;
@@ -19,7 +20,7 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let (mut hits, errors) = global.store()?.search(&self.query.join(" "))?;
+        let SearchResults { mut hits, errors, .. } = global.store()?.search(&self.query.join(" "))?;
         errors.iter().for_each(|error| terminal::warn(&format!("not searched: {error}")));
         hits.truncate(self.limit.unwrap_or(usize::MAX));
         if global.json {

@@ -1,6 +1,7 @@
 //! `qport send`
 
 use crate::cli::Outcome;
+use crate::cli::failure::{Failure, Kind};
 use crate::cli::settings::{Global, TurnFlags};
 use crate::cli::turn::{self, Target};
 
@@ -15,7 +16,10 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let session = Some(self.turn.target.choose(&global.store()?)?);
+        let session @ Some(_) = self.turn.target.choose(&global.store()?)? else {
+            const HINT: &str = "start one with `qport bootstrap PROMPT`, or pick one with `qport load-session ID`";
+            return Err(Failure::new(Kind::NoSuchSession, "this work tree has no current session", HINT));
+        };
         turn::run(self.prompt.as_deref(), &self.turn, global, Target { session, becomes_current: false })
     }
 }

@@ -1,12 +1,12 @@
 //! `qport show-session`
 
 use console::style;
-use qport::Item;
+use qport::TranscriptItem;
 
 use crate::cli::Outcome;
 use crate::cli::failure::Exit;
 use crate::cli::render::Markdown;
-use crate::cli::settings::Global;
+use crate::cli::settings::{Global, SessionArg};
 use crate::cli::terminal::{self, inert, inert_line};
 
 const FOLDED_LINES: usize = 3;
@@ -14,8 +14,8 @@ const FOLDED_WIDTH: usize = 160;
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
-    /// An ID, a unique prefix, a title or `latest`
-    id: String,
+    #[command(flatten)]
+    session: SessionArg,
     /// Show tool output whole
     #[arg(long)]
     full: bool,
@@ -23,7 +23,7 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let transcript = global.history()?.transcript(&global.store()?.resolve(&self.id)?)?;
+        let transcript = global.history()?.transcript(&self.session.resolve(global)?)?;
         transcript.warnings.iter().for_each(|warning| terminal::warn(warning));
         if global.json {
             return terminal::report(global, &transcript, "");
@@ -38,9 +38,9 @@ impl Args {
         Ok(Exit::Done)
     }
 
-    fn text_of(&self, item: &Item) -> String {
+    fn text_of(&self, item: &TranscriptItem) -> String {
         match item {
-            Item::Prompt { turn, text, at, is_rewound, .. } => {
+            TranscriptItem::Prompt { turn, text, at, is_rewound, .. } => {
                 let heading = format!("Turn {turn}{}", if *is_rewound { " (rewound)" } else { "" });
                 let time = at.map(terminal::local_time).unwrap_or_default();
                 format!(
@@ -50,8 +50,8 @@ impl Args {
                     inert(text).replace('\n', "\n> ")
                 )
             }
-            Item::Answer { text, .. } => Markdown::default().push(&format!("{}\n", inert(text.trim()))),
-            Item::ToolCall { summary, output, is_error, .. } => {
+            TranscriptItem::Answer { text, .. } => Markdown::default().push(&format!("{}\n", inert(text.trim()))),
+            TranscriptItem::ToolCall { summary, output, is_error, .. } => {
                 let mark = if *is_error { style("✗").red() } else { style("✓").green() };
                 format!(
                     "{mark} {}\n{}",
@@ -59,13 +59,13 @@ impl Args {
                     style(self.folded(output.as_deref().unwrap_or("(no result)"))).dim()
                 )
             }
-            Item::Compaction { tokens_before, tokens_after, .. } => {
+            TranscriptItem::Compaction { tokens_before, tokens_after, .. } => {
                 format!(
                     "{}\n",
                     style(format!("── compacted from {tokens_before} to {tokens_after} tokens ──")).yellow()
                 )
             }
-            Item::Note { text, .. } => format!("{}\n", style(inert(text)).dim()),
+            TranscriptItem::Note { text, .. } => format!("{}\n", style(inert(text)).dim()),
             _ => "[an image]\n".to_owned(),
         }
     }

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Read};
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
-use qport::Trimmer;
+use qport::internal::{self, Trimmer};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 
@@ -36,7 +36,7 @@ impl Args {
         config.redact = !self.no_redact;
         let words: Vec<_> = self.command.iter().map(|word| word.to_string_lossy()).collect();
         let line = shlex::try_join(words.iter().map(AsRef::as_ref)).ok().filter(|line| !line.is_empty());
-        let mut trimmer = config.trimmer(line.as_deref())?;
+        let mut trimmer = internal::trimmer(&config, line.as_deref())?;
 
         let code = match self.command.split_first() {
             None if io::stdin().is_terminal() => {

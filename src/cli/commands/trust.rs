@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::cli::failure::{Exit, Failure};
+use crate::cli::failure::Failure;
 use crate::cli::settings::Global;
 use crate::cli::{Outcome, terminal};
 
@@ -39,11 +39,6 @@ impl Args {
         } else {
             return Err(Failure::usage("nothing was trusted; confirm on a terminal, or pass --yes"));
         };
-        if global.json {
-            terminal::print_json(&json!({"trusted": !self.revoke, "requests": found.requests}))?;
-        } else {
-            terminal::print(verdict)?;
-        }
-        Ok(Exit::Done)
+        terminal::report(global, &json!({"trusted": !self.revoke, "requests": found.requests}), verdict)
     }
 }

@@ -3,15 +3,16 @@
 use qport::{UsageBy, UsageRow};
 
 use crate::cli::failure::Exit;
-use crate::cli::settings::{Global, named};
+use crate::cli::settings::{Global, one_of};
 use crate::cli::{Outcome, terminal};
 
 const BAR_WIDTH: u64 = 12;
+const GROUPS: &[(&str, UsageBy)] = &[("day", UsageBy::Day), ("model", UsageBy::Model), ("session", UsageBy::Session)];
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
     /// Give each of these a row
-    #[arg(long, default_value = "day", value_parser = named::<UsageBy>(), ignore_case = true)]
+    #[arg(long, default_value = "day", value_parser = one_of(GROUPS), ignore_case = true)]
     by: UsageBy,
 }
 

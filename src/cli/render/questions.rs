@@ -2,7 +2,7 @@
 //! ends the turn. Without a terminal a request is dropped, which declines it.
 
 use console::style;
-use qport::{PermissionRequest, Question, QuestionRequest, Rule};
+use qport::{PermissionRequest, Question, QuestionRequest, Rule, Suggestion};
 
 use crate::cli::terminal::{self, can_ask, inert, inert_line, read_answer};
 
@@ -44,7 +44,7 @@ pub(super) fn ask_questions(request: QuestionRequest) {
 
 fn ask_question(question: &Question) -> Vec<String> {
     terminal::tell(style(inert(&question.text)).bold().for_stderr());
-    for (number, (label, description)) in (1..).zip(&question.options) {
+    for (number, Suggestion { label, description, .. }) in (1..).zip(&question.options) {
         terminal::tell(format_args!(
             "  {number}. {} {}",
             inert_line(label),
@@ -56,7 +56,7 @@ fn ask_question(question: &Question) -> Vec<String> {
     } else {
         "A number, or your own words: "
     });
-    let label = |number: &str| Some(question.options.get(number.parse::<usize>().ok()?.checked_sub(1)?)?.0.clone());
+    let label = |number: &str| Some(question.options.get(number.parse::<usize>().ok()?.checked_sub(1)?)?.label.clone());
     answer
         .split([',', ' '])
         .filter(|word| !word.is_empty())

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::History;
+use super::{History, start_of_turn};
 use crate::engine::QueryEnginePort;
-use crate::output::{Redaction, one_line};
+use crate::output::one_line;
 use crate::session::{
     Cost, FileMark, Head, Kind, Message, Parent, Session, SessionId, Settings, Topic, TurnStatus, Usage,
 };
@@ -63,14 +63,10 @@ pub struct RewindPlan {
 
 /// The number of the last message of `turn`, without the commands that followed it.
 fn end_of_turn(session: &Session, turn: usize) -> Result<usize> {
-    let count = session.head.metadata.turn_count;
-    let Some(start) = session.turns().find(|(number, _)| *number == turn).map(|(_, message)| message) else {
-        return if turn == 0 {
-            Ok(0)
-        } else {
-            Err(Error::Invalid(format!("there is no turn {turn}: the session has {count}; see `qport show-session`")))
-        };
-    };
+    if turn == 0 {
+        return Ok(0);
+    }
+    let start = start_of_turn(session, turn)?;
     let is_part = |message: &&Message| !matches!(message.kind, Kind::Prompt(_) | Kind::Command | Kind::Rewind { .. });
     Ok(start + session.messages[start..].iter().take_while(is_part).count())
 }
@@ -93,10 +89,8 @@ impl History {
     pub fn fork(&self, id: &SessionId, at_turn: Option<usize>, title: Option<&str>) -> Result<SessionSummary> {
         let make_head = |parent: &Session| {
             let kept = at_turn.map_or(Ok(parent.messages.len()), |turn| end_of_turn(parent, turn))?;
-            let title = title.map_or_else(
-                || format!("{} (fork)", parent.head.title),
-                |title| Redaction::new(self.config.redact).apply(title),
-            );
+            let title = title
+                .map_or_else(|| format!("{} (fork)", parent.head.title), |title| self.config.redaction().apply(title));
             let now = Timestamp::now();
             let mut head = Head {
                 session_id: SessionId::random(),

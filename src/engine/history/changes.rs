@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::Serialize;
 use similar::{DiffOp, TextDiff};
 
-use super::History;
+use super::{History, start_of_turn};
 use crate::output::one_line;
 use crate::session::{Checkpoint, Session, SessionId, TreeId};
 use crate::store::Scope;
@@ -44,8 +44,7 @@ pub struct BlameLine {
 }
 
 fn prompt_of(session: &Session, turn: usize) -> String {
-    let prompt =
-        session.turns().find(|(number, _)| *number == turn).map(|(_, message)| session.messages[message - 1].typed());
+    let prompt = start_of_turn(session, turn).map(|message| session.messages[message - 1].typed());
     one_line(&prompt.unwrap_or_default(), 200)
 }
 
@@ -65,24 +64,15 @@ impl History {
     /// What each turn changed, or only `turn`. What others changed between turns is not in it.
     pub fn diff(&self, id: &SessionId, turn: Option<usize>) -> Result<Vec<TurnDiff>> {
         let (session, _) = self.store.read(id, Scope::Whole)?;
-        let count = session.head.metadata.turn_count;
-        match turn.filter(|turn| !(1..=count).contains(turn)) {
-            Some(turn) => Err(Error::Invalid(format!(
-                "there is no turn {turn}: the session has {count}; see `qport show-session`"
-            ))),
-            None => self.diffs_of(&session, turn),
-        }
-    }
-
-    fn diffs_of(&self, session: &Session, only: Option<usize>) -> Result<Vec<TurnDiff>> {
+        turn.map(|turn| start_of_turn(&session, turn)).transpose()?;
         let mut diffs = Vec::new();
         for checkpoint in &session.head.workspace_context.checkpoints {
-            let Some(turn) = checkpoint.turn.filter(|turn| only.is_none_or(|only| only == *turn)) else { continue };
+            let Some(turn) = checkpoint.turn.filter(|number| turn.is_none_or(|only| only == *number)) else { continue };
             let snapshots = self.snapshots()?;
             let (files, patch) = snapshots.patch(&checkpoint.before, &self.after(checkpoint, &snapshots)?)?;
             diffs.extend((!files.is_empty()).then(|| TurnDiff {
                 turn,
-                prompt: prompt_of(session, turn),
+                prompt: prompt_of(&session, turn),
                 files,
                 patch,
             }));

@@ -8,15 +8,15 @@ use std::path::{Path, PathBuf};
 
 pub use branch::{Rewind, RewindPlan};
 pub use changes::{BlameLine, TurnDiff};
+use serde::Serialize;
 pub use usage::{UsageBy, UsageRow};
 
 use super::Config;
-use crate::Result;
 use crate::interop::{self, ClaudeSession, Imported, Transcript};
-use crate::output::Redaction;
-use crate::session::SessionId;
-use crate::store::{Scope, Store};
-use crate::workspace::Workspace;
+use crate::session::{Session, SessionId};
+use crate::store::{Scope, SessionSummary, Store};
+use crate::workspace::{Drift, Workspace};
+use crate::{Error, Result};
 
 /// The history of a workspace: its sessions, and the ways in and out.
 #[derive(Debug)]
@@ -24,6 +24,19 @@ pub struct History {
     workspace: Workspace,
     store: Store,
     config: Config,
+}
+
+/// A stored session, compared with the workspace as it is now.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Inspection {
+    /// The session's title, times and size.
+    #[serde(flatten)]
+    pub summary: SessionSummary,
+    /// What changed since its last turn, if anything.
+    pub drift: Option<Drift>,
+    /// What was wrong with its files.
+    pub warnings: Vec<String>,
 }
 
 /// The forms in which a session can be exported as text.
@@ -47,6 +60,13 @@ impl Config {
 }
 
 impl History {
+    /// Checks a stored session against the workspace. It changes nothing, and works during a turn.
+    pub fn inspect(&self, id: &SessionId) -> Result<Inspection> {
+        let (session, warnings) = self.store.read(id, Scope::Live)?;
+        let drift = self.workspace.drift(&session.head.workspace_context, self.workspace.checkout().as_ref());
+        Ok(Inspection { summary: SessionSummary::of(&session.head, self.store.is_running(id)), drift, warnings })
+    }
+
     /// A session's turns, ready to be shown.
     pub fn transcript(&self, id: &SessionId) -> Result<Transcript> {
         let (session, warnings) = self.store.read(id, Scope::Whole)?;
@@ -60,7 +80,7 @@ impl History {
             ExportFormat::Markdown => Ok(interop::to_markdown(&self.transcript(id)?)),
             ExportFormat::Html => {
                 // The page is for others, and snapshots hold files as they were. An imported session has none.
-                let redaction = Redaction::new(self.config.redact);
+                let redaction = self.config.redaction();
                 let diffs = self
                     .diff(id, None)
                     .unwrap_or_default()
@@ -73,7 +93,7 @@ impl History {
 
     /// The sessions that Claude Code has kept for this workspace, newest first.
     pub fn claude_sessions(&self) -> Vec<ClaudeSession> {
-        interop::find_claude_sessions(&self.workspace, &self.store, &Redaction::new(self.config.redact))
+        interop::find_claude_sessions(&self.workspace, &self.store, &self.config.redaction())
     }
 
     /// Imports a JSON export, or a transcript of Claude Code's. Importing again makes no second copy.
@@ -84,7 +104,7 @@ impl History {
                 (added_messages == 0).then(|| "this store has all of it already".to_owned()).into_iter().collect();
             return Ok(Imported { session_id, source, added_messages, warnings });
         }
-        interop::import_claude_session(&source, &self.workspace, &self.store, &Redaction::new(self.config.redact))
+        interop::import_claude_session(&source, &self.workspace, &self.store, &self.config.redaction())
     }
 
     /// Writes a session's context as a new file that `claude --resume` continues, and returns its path.
@@ -92,4 +112,12 @@ impl History {
     pub fn export_to_claude(&self, id: &SessionId, output: &Path) -> Result<PathBuf> {
         interop::export_to_claude(&self.store.read(id, Scope::Live)?.0, &self.workspace, output)
     }
+}
+
+/// The number of the message that opens `turn`.
+fn start_of_turn(session: &Session, turn: usize) -> Result<usize> {
+    session.turns().find(|(number, _)| *number == turn).map(|(_, message)| message).ok_or_else(|| {
+        let count = session.head.metadata.turn_count;
+        Error::Invalid(format!("there is no turn {turn}: the session has {count}; see `qport show-session`"))
+    })
 }

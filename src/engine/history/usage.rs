@@ -12,8 +12,7 @@ use crate::session::{Cost, Kind, SessionId, Usage};
 use crate::store::Scope;
 
 /// How to group usage.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
-#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum UsageBy {
     /// The day, in the system's time zone.

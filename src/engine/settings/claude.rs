@@ -4,13 +4,19 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde_json::json;
 
 use super::{File, Layer, invalid};
 use crate::Result;
-use crate::tools::{Hook, HookEvent, Rule, ServerConfig};
+use crate::tools::{Hook, HookEvent, Matcher, Rule, ServerConfig};
 
-/// qport's own hook for Claude Code. Its Bash tool trims by itself.
-const OWN_HOOK: &str = " hook pre-tool-use";
+/// What follows the program's path in qport's own hook for Claude Code.
+pub const HOOK_ARGUMENTS: &str = " hook pre-tool-use";
+
+/// Whether a hook's command is qport's own.
+pub fn is_own_hook(command: &str) -> bool {
+    command.ends_with(HOOK_ARGUMENTS) && command.contains("qport")
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -54,8 +60,9 @@ pub(super) fn settings(file: &File) -> Result<Layer> {
     (defaults.allowed_tools, defaults.asked_tools, defaults.disallowed_tools) =
         (rules(&permissions.allow), rules(&permissions.ask), rules(&permissions.deny));
     if let Some(mode) = permissions.default_mode {
-        defaults.permission_mode =
-            mode.parse().map_err(|_| skip(format!("qport has no permission mode {mode:?}"))).ok();
+        defaults.permission_mode = serde_json::from_value(json!(mode.to_lowercase()))
+            .map_err(|_| skip(format!("qport has no permission mode {mode:?}")))
+            .ok();
     }
 
     for (name, groups) in hooks {
@@ -64,13 +71,11 @@ pub(super) fn settings(file: &File) -> Result<Layer> {
             continue;
         };
         for Group { matcher, hooks } in groups {
-            let matcher = matcher.unwrap_or_default();
-            if matcher != "*" && !matcher.chars().all(|c| c.is_alphanumeric() || "_|".contains(c)) {
-                fancy_regex::Regex::new(&matcher).map_err(|error| invalid(&file.name, &error))?;
-            }
+            let matcher = Matcher::parse(matcher.unwrap_or_default()).map_err(|error| invalid(&file.name, &error))?;
             for Definition { command, timeout } in hooks {
                 match command {
-                    Some(command) if command.ends_with(OWN_HOOK) && command.contains("qport") => {}
+                    // qport's Bash tool trims by itself.
+                    Some(command) if is_own_hook(&command) => {}
                     Some(command) => {
                         let timeout = timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
                         let (matcher, source, is_from_project) =

@@ -55,9 +55,10 @@ impl Defaults {
     }
 
     fn one(key: &str, value: &Value) -> Result<Self, String> {
-        let value = match value.as_str().filter(|_| key.ends_with("_tools")) {
-            Some(list) => json!(Rule::parse_list(list).map_err(|error| error.to_string())?),
-            None => value.clone(),
+        let value = match value.as_str() {
+            Some(list) if key.ends_with("_tools") => json!(Rule::parse_list(list).map_err(|error| error.to_string())?),
+            Some(name) if ["backend", "effort", "permission_mode"].contains(&key) => json!(name.to_lowercase()),
+            _ => value.clone(),
         };
         let parsed = Self::deserialize(json!({key: value})).map_err(|error| error.to_string())?;
         if parsed.context_window.is_some_and(|window| window < Config::MIN_CONTEXT_WINDOW) {

@@ -6,6 +6,7 @@ mod trust;
 
 use std::path::{Path, PathBuf};
 
+pub use claude::{HOOK_ARGUMENTS, is_own_hook};
 use serde::Serialize;
 
 use self::defaults::Defaults;
@@ -42,6 +43,7 @@ pub struct Setting {
 #[non_exhaustive]
 pub struct LoadedSettings {
     /// Every setting, as it now stands.
+    #[doc(hidden)]
     pub values: Vec<Setting>,
     /// What the checkout asks for that needs the user's trust, one thing each.
     pub requests: Vec<String>,
@@ -179,7 +181,7 @@ impl Layer {
     }
 
     fn hook_request(&self, hook: &Hook) -> String {
-        format!("{}: {} hook for {:?}: {:?}", self.source, hook.event, hook.matcher, hook.command)
+        format!("{}: {} hook for {:?}: {:?}", self.source, hook.event, hook.matcher.text, hook.command)
     }
 
     fn server_request(&self, (name, server): &(String, ServerConfig)) -> String {

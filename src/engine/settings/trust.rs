@@ -1,14 +1,13 @@
 //! The record of what the user has trusted. It lies in their own folder, where no checkout can write.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use super::user_folder;
 use crate::session::Digest;
-use crate::workspace::Workspace;
+use crate::workspace::{Workspace, replace_file};
 use crate::{Error, Result};
 
 /// It holds the requests themselves, so there is no hash to forge.
@@ -34,11 +33,7 @@ pub(super) fn recorded(workspace: &Workspace) -> Vec<String> {
 pub(super) fn record(workspace: &Workspace, requests: &[String]) -> Result<()> {
     let (path, record) = locate(workspace, requests)
         .ok_or_else(|| Error::Invalid("there is no home folder to record trust in; set HOME".to_owned()))?;
-    let folder = path.parent().unwrap_or(&path);
     // A server's settings may hold a token.
-    let written =
-        fs::create_dir_all(folder).and_then(|()| fs::set_permissions(folder, PermissionsExt::from_mode(0o700)));
-    written
-        .and_then(|()| fs::write(&path, format!("{:#}\n", serde_json::json!(record))))
+    replace_file(&path, format!("{:#}\n", serde_json::json!(record)).as_bytes(), 0o600)
         .map_err(Error::io("write", &path))
 }

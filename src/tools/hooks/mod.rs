@@ -28,11 +28,32 @@ pub(crate) enum HookEvent {
     Stop,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+/// Names separated by `|`, or a regular expression. Empty or `*` is everything.
+#[derive(Debug, Clone)]
+pub(crate) struct Matcher {
+    pub text: String,
+    regex: Option<fancy_regex::Regex>,
+}
+
+impl Matcher {
+    pub(crate) fn parse(text: String) -> Result<Self, Box<fancy_regex::Error>> {
+        let is_plain = text == "*" || text.chars().all(|c| c.is_alphanumeric() || "_|".contains(c));
+        Ok(Self { regex: (!is_plain).then(|| fancy_regex::Regex::new(&text).map_err(Box::new)).transpose()?, text })
+    }
+
+    fn matches(&self, subject: &str) -> bool {
+        match (&self.regex, self.text.as_str()) {
+            (Some(regex), _) => regex.is_match(subject).unwrap_or(false),
+            (None, "" | "*") => true,
+            (None, names) => names.split('|').any(|name| name == subject),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
 pub(crate) struct Hook {
     pub event: HookEvent,
-    /// Names separated by `|`, or a regular expression. Empty or `*` is everything.
-    pub matcher: String,
+    pub matcher: Matcher,
     pub command: String,
     pub timeout: Option<Duration>,
     /// The settings file, for the user to find it in.
@@ -43,13 +64,7 @@ pub(crate) struct Hook {
 impl Hook {
     /// `subject` is a tool's name, or how a session or a compaction began.
     pub(crate) fn applies_to(&self, event: HookEvent, subject: Option<&str>) -> bool {
-        let is_plain = self.matcher.chars().all(|c| c.is_alphanumeric() || "_|".contains(c));
-        let matches = |subject: &str| match self.matcher.as_str() {
-            "" | "*" => true,
-            names if is_plain => names.split('|').any(|name| name == subject),
-            pattern => fancy_regex::Regex::new(pattern).and_then(|regex| regex.is_match(subject)).unwrap_or(false),
-        };
-        self.event == event && subject.is_none_or(matches)
+        self.event == event && subject.is_none_or(|subject| self.matcher.matches(subject))
     }
 
     /// Runs the hook, and adds what it says to `outcome`.

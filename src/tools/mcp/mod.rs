@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use self::connection::Connection;
-use super::{Context, Outcome, ToolResult};
+use super::{CallResult, Context, Outcome};
 use crate::output::{cap, one_line};
 use crate::session::{Block, Content, Digest, Extra, Image, ToolDefinition};
 use crate::store::Store;
@@ -112,7 +112,7 @@ impl Servers {
         self.0.iter().map(line).collect()
     }
 
-    pub(super) async fn call(&self, name: &str, input: Extra, context: &Context) -> ToolResult {
+    pub(super) async fn call(&self, name: &str, input: Extra, context: &Context) -> CallResult {
         let own_name =
             |server: &Arc<Server>| server.tools().into_iter().find(|(_, tool)| tool.name == name).map(|(own, _)| own);
         let (server, own) = self

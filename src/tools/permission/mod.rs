@@ -16,31 +16,21 @@ use crate::workspace::Workspace;
 const PROTECTED: [&str; 5] = [".git", ".claude", ".mcp.json", ".qport.toml", DEFAULT_DIRECTORY];
 
 /// What may run without a rule. The names are Claude Code's.
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantNames,
-)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "camelCase")]
-#[strum(serialize_all = "camelCase", ascii_case_insensitive)]
+#[strum(serialize_all = "camelCase")]
 #[non_exhaustive]
 pub enum PermissionMode {
     /// Reads inside the workspace.
     #[default]
     Default,
     /// Reads and edits inside the workspace, except in `.git`, settings and the store.
+    #[serde(alias = "acceptedits")]
     AcceptEdits,
     /// Reads inside the workspace. Edits and commands are refused, whatever the rules allow.
     Plan,
     /// Everything that no rule forbids.
+    #[serde(alias = "bypasspermissions")]
     BypassPermissions,
 }
 

@@ -103,6 +103,11 @@ impl Request {
         rules::parts(&self.body).starts_with(&rules::parts(&earlier.body))
     }
 
+    pub(crate) fn header(&self, name: &str) -> Option<&str> {
+        let mut headers = self.headers.iter().filter_map(|line| line.split_once(": "));
+        headers.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+    }
+
     /// Every text in the request, unescaped.
     pub(crate) fn text(&self) -> String {
         super::strings_in(&self.body)
@@ -234,16 +239,13 @@ fn read_request(stream: &TcpStream) -> io::Result<Request> {
     let mut reader = BufReader::new(stream);
     let mut lines = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
     let target = lines.next().ok_or(io::ErrorKind::UnexpectedEof)?;
-    let headers: Vec<_> = lines.collect();
-    let length = headers.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
-    let mut body = vec![0; length.unwrap_or(0)];
+    let mut request = Request { target, headers: lines.collect(), body: Value::Null, is_too_long: false };
+    let mut body = vec![0; request.header("content-length").map_or(0, |length| length.parse().unwrap())];
     reader.read_exact(&mut body)?;
-    Ok(Request {
-        target,
-        headers,
-        body: if body.is_empty() { Value::Null } else { rules::in_blocks(serde_json::from_slice(&body)?) },
-        is_too_long: false,
-    })
+    if !body.is_empty() {
+        request.body = rules::in_blocks(serde_json::from_slice(&body)?);
+    }
+    Ok(request)
 }
 
 impl State {

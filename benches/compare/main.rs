@@ -1,0 +1,40 @@
+//! Measures the real binary beside its peers and floors, and prints a Markdown table.
+//!
+//! `benches/run` installs the peers and starts this. Arguments choose sections by name.
+
+#![expect(clippy::unwrap_used, clippy::print_stdout, reason = "a measurement that fails must end the run")]
+
+#[path = "../../tests/qport/support/mod.rs"]
+#[expect(dead_code, unused_macros, reason = "the benchmark needs only the tests' world and mock")]
+mod support;
+
+mod peers;
+mod race;
+mod samples;
+mod store;
+mod table;
+mod trim;
+mod turns;
+
+const SECTIONS: [(&str, fn()); 7] = [
+    ("turn", turns::in_a_small_repository),
+    ("repository", turns::in_a_large_repository),
+    ("cli", turns::through_claude_code),
+    ("tls", turns::over_tls),
+    ("session", store::large_session),
+    ("store", store::many_sessions),
+    ("trim", trim::throughput),
+];
+
+fn main() {
+    let chosen: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let names = SECTIONS.map(|(name, _)| name);
+    assert!(chosen.iter().all(|name| names.contains(&name.as_str())), "the sections are {}", names.join(", "));
+
+    table::header();
+    for (name, section) in SECTIONS {
+        if chosen.is_empty() || chosen.iter().any(|wanted| wanted == name) {
+            section();
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! What large sessions and many sessions cost, each at two sizes.
+
+use std::path::PathBuf;
+
+use crate::peers::{self, ANSWER, PI};
+use crate::race::{Contender, FEW_ROUNDS, ROUNDS, Reading, race};
+use crate::samples::{self, Writer};
+use crate::support::World;
+use crate::table::{Figure, Target, mib, ms, row};
+
+const SESSION_BYTES: usize = 50_000_000;
+const SESSIONS: usize = 10_000;
+const TURNS: usize = 5;
+/// One session in `RARITY` holds it.
+const RARE: &str = "flaky quokka";
+const RARITY: usize = 100;
+/// Every session holds it.
+const COMMON: &str = "parser";
+
+fn store_of(world: &World) -> PathBuf {
+    world.write(".port_sessions/.gitignore", "*\n");
+    world.folder.join(".port_sessions")
+}
+
+fn growth(work: &str, small: Reading, large: Reading, beside: &str) {
+    let figure = Figure { value: large.millis / small.millis, unit: "× the time", target: Target::AtMost(10.0) };
+    row(work, &format!("{}, {}", ms(large.millis), mib(large.mebibytes)), beside, figure);
+}
+
+pub(crate) fn large_session() {
+    let world = peers::world();
+    let (store, for_pi) = (store_of(&world), world.folder.join("pi.jsonl"));
+    samples::compacted_for_qport(&store, "sess_large", SESSION_BYTES);
+    samples::compacted_for_qport(&store, "sess_huge", 10 * SESSION_BYTES);
+    samples::compacted_for_pi(&for_pi, SESSION_BYTES);
+    let send = |id| Contender::new(&world, &["qport", "send", "hi", "--session", id], "Status: success");
+    // What it takes to replace the file durably, as a turn does at its end.
+    let copy = |id| {
+        let script = format!("cd .port_sessions; dd if={id}.json of=draft bs=1M conv=fdatasync; mv draft {id}.copy");
+        Contender::new(&world, &["sh", "-ec", &script], "")
+    };
+
+    let pi = Contender::new(&world, &[&PI[..], &["--session", for_pi.to_str().unwrap(), "hi"]].concat(), ANSWER);
+    let [own, pi, floor] = race(ROUNDS, [send("sess_large"), pi, copy("sess_large")]);
+    row(
+        "`send hi`, compacted session of 50 MB",
+        &ms(own.millis),
+        &format!("pi {}, a synced copy {}", ms(pi.millis), ms(floor.millis)),
+        Figure { value: pi.millis / own.millis, unit: "× faster", target: Target::AtLeast(5.0) },
+    );
+    let figure = Figure { value: own.mebibytes, unit: " MiB", target: Target::AtMost(100.0) };
+    row("… its memory", &mib(own.mebibytes), &format!("pi {}", mib(pi.mebibytes)), figure);
+
+    let [huge, floor] = race(FEW_ROUNDS, [send("sess_huge"), copy("sess_huge")]);
+    growth("… of 500 MB", own, huge, &format!("a synced copy {}", ms(floor.millis)));
+}
+
+fn world_with(sessions: usize) -> World {
+    let (world, mut writer) = (peers::world(), Writer::new());
+    let store = store_of(&world);
+    for number in 0..sessions {
+        let mut turns: Vec<_> = (0..TURNS).map(|_| writer.turn()).collect();
+        turns[0].prompt += COMMON;
+        turns[TURNS / 2].prompt += if number % RARITY == 0 { RARE } else { "" };
+        let messages = turns.iter().flat_map(samples::Turn::for_qport).map(|message| message.to_string());
+        samples::write_session(&store, &format!("sess_{number:012}"), &messages.collect::<Vec<_>>());
+    }
+    world
+}
+
+/// A command of qport's and its floor.
+fn listing(world: &World) -> [Contender<'_>; 2] {
+    let find = ["find", ".port_sessions", "-maxdepth", "1", "-printf", "%s %T@\n"];
+    [
+        Contender::new(world, &["qport", "list-sessions", "--json"], "sess_000000009999"),
+        Contender::new(world, &find, "."),
+    ]
+}
+
+fn search<'a>(world: &'a World, query: &str) -> [Contender<'a>; 2] {
+    let ripgrep = ["rg", "--no-ignore", "-liF", query, ".port_sessions"];
+    [&["qport", "search-sessions", query][..], &ripgrep].map(|words| Contender::new(world, words, "sess_000000009900"))
+}
+
+fn beside_floor(work: &str, floor_name: &str, [own, floor]: [Reading; 2], target: Target) -> Reading {
+    let figure = Figure { value: own.millis / floor.millis, unit: "× the floor", target };
+    row(work, &ms(own.millis), &format!("`{floor_name}` {}", ms(floor.millis)), figure);
+    own
+}
+
+pub(crate) fn many_sessions() {
+    let (world, larger) = (world_with(SESSIONS), world_with(10 * SESSIONS));
+
+    let work = "`list-sessions --json`, 10,000 sessions";
+    let listed = beside_floor(work, "find", race(ROUNDS, listing(&world)), Target::AtMost(2.0));
+    let [own, floor] = race(FEW_ROUNDS, listing(&larger));
+    growth("… 100,000", listed, own, &format!("`find` {}", ms(floor.millis)));
+    let script = "rm -r .port_sessions/.qport/cache; qport list-sessions --json";
+    let [_, find] = listing(&world);
+    let uncached = race(FEW_ROUNDS, [Contender::new(&world, &["sh", "-ec", script], "sess_000000009999"), find]);
+    beside_floor("… 10,000, with the cache deleted", "find", uncached, Target::None);
+
+    let work = "`search-sessions`, 10,000 sessions, 250 MB, 100 match";
+    let searched = beside_floor(work, "rg", race(ROUNDS, search(&world, RARE)), Target::AtMost(1.25));
+    let [own, floor] = race(FEW_ROUNDS, search(&larger, RARE));
+    growth("… 100,000", searched, own, &format!("`rg` {}", ms(floor.millis)));
+    beside_floor("… 10,000, all match", "rg", race(FEW_ROUNDS, search(&world, COMMON)), Target::None);
+}

@@ -1,0 +1,133 @@
+//! What one short turn costs.
+
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use crate::peers::{self, ANSWER, CLAUDE, PI};
+use crate::race::{Contender, ROUNDS, race};
+use crate::support::{World, finish, tls};
+use crate::table::{Figure, Target, mib, ms, row};
+
+const FILES: usize = 50_000;
+
+fn turn<'a>(world: &'a World, command: &str) -> Contender<'a> {
+    Contender::new(world, &["qport", command, "hi"], "Status: success")
+}
+
+fn curl<'a>(world: &'a World, url: &str) -> Contender<'a> {
+    let body = json!({"model": "any", "max_tokens": 1, "messages": [{"role": "user", "content": "hi"}]});
+    Contender::new(world, &["curl", "-sS", "-d", &body.to_string(), &format!("{url}/v1/messages")], ANSWER)
+}
+
+pub(crate) fn in_a_small_repository() {
+    let world = peers::world();
+    let peer = |words: &[&str], more: &[&str]| Contender::new(&world, &[words, more, &["hi"]].concat(), ANSWER);
+    for (command, more) in [("bootstrap", &[][..]), ("send", &["--continue"])] {
+        let [own, claude, pi, floor] =
+            race(ROUNDS, [turn(&world, command), peer(&CLAUDE, more), peer(&PI, more), curl(&world, &world.mock.url)]);
+        row(
+            &format!("`{command} hi`"),
+            &ms(own.millis),
+            &format!("claude {}, pi {}, curl {}", ms(claude.millis), ms(pi.millis), ms(floor.millis)),
+            Figure {
+                value: claude.millis.min(pi.millis) / own.millis,
+                unit: "× faster",
+                target: Target::AtLeast(10.0),
+            },
+        );
+        let smallest = claude.mebibytes.min(pi.mebibytes);
+        row(
+            "… its memory",
+            &mib(own.mebibytes),
+            &format!("claude {}, pi {}", mib(claude.mebibytes), mib(pi.mebibytes)),
+            Figure { value: smallest / own.mebibytes, unit: "× smaller", target: Target::AtLeast(6.0) },
+        );
+    }
+
+    let size = |words: &[&str]| {
+        finish(world.program(words[0]).args(&words[1..]).arg("hi").spawn().unwrap()).expect(0);
+        world.mock.last().header("content-length").unwrap().parse::<f64>().unwrap() / 1000.0
+    };
+    let (own, claude, bare, pi) = (size(&["qport", "bootstrap"]), size(&["claude", "-p"]), size(&CLAUDE), size(&PI));
+    row(
+        "First request",
+        &format!("{own:.1} KB"),
+        &format!("claude {claude:.1} KB ({bare:.1} KB with `--bare`), pi {pi:.1} KB"),
+        Figure { value: own, unit: " KB", target: Target::AtMost(8.0) },
+    );
+}
+
+pub(crate) fn in_a_large_repository() {
+    let (small, large) = (peers::world(), peers::world());
+    for number in 0..FILES {
+        large.write(&format!("src/m{}/d{}/f{number}.rs", number / 1000, number / 50), format!("// File {number}\n"));
+    }
+    // An index as young as its files makes git read them all.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    large.git("add .");
+    large.git("-c gc.auto=0 -c maintenance.auto=false commit -qm Files");
+    large.write("README.md", "Changed");
+    for command in ["bootstrap", "send"] {
+        let status = Contender::new(&large, &["git", "status", "--porcelain"], " M README.md");
+        let [own, base, git] = race(ROUNDS, [turn(&large, command), turn(&small, command), status]);
+        row(
+            &format!("`{command} hi`, 50,000 files"),
+            &ms(own.millis),
+            &format!("small repository {}, `git status` {}", ms(base.millis), ms(git.millis)),
+            Figure {
+                value: (own.millis - base.millis) / git.millis,
+                unit: "× `git status` on top",
+                target: Target::AtMost(1.2),
+            },
+        );
+    }
+}
+
+/// The direct run is a replay of the arguments and the input that qport gave to Claude Code.
+pub(crate) fn through_claude_code() {
+    let world = peers::world();
+    world.write("../spy", "#!/bin/sh\nprintf '%s\\n' \"$@\" >../arguments\ntee ../input | claude \"$@\"\n");
+    std::fs::set_permissions(world.root.join("spy"), PermissionsExt::from_mode(0o755)).unwrap();
+    world.ok(&["bootstrap", "hi", "--backend=cli", "--claude-bin=../spy"]);
+    let arguments = world.read("../arguments");
+    // An ID can be used only once.
+    let same = arguments.lines().take_while(|argument| *argument != "--session-id");
+    let direct = Contender::new(&world, &["claude"].into_iter().chain(same).collect::<Vec<_>>(), ANSWER);
+
+    let own = Contender::new(&world, &["qport", "bootstrap", "hi", "--backend=cli"], "Status: success");
+    let [own, claude] = race(ROUNDS, [own, direct.reading_from(&world.root.join("input"))]);
+    row(
+        "`bootstrap hi --backend cli`",
+        &ms(own.millis),
+        &format!("claude {}", ms(claude.millis)),
+        Figure { value: (own.millis / claude.millis - 1.0) * 100.0, unit: "% more", target: Target::AtMost(15.0) },
+    );
+}
+
+/// The client loads all of the system's certificates, and the mock's after them.
+pub(crate) fn over_tls() {
+    let (plain, secure) = (peers::world(), peers::world());
+    let front = tls::Front::of(&secure.mock);
+    let system = std::fs::read_to_string("/etc/ssl/certs/ca-certificates.crt").unwrap();
+    secure.write("../roots.pem", system + &front.certificate);
+    let roots = secure.root.join("roots.pem").display().to_string();
+    let secure = secure.with("ANTHROPIC_BASE_URL", &front.url).with("SSL_CERT_FILE", &roots);
+    let secure = secure.with("SSL_CERT_DIR", "/etc/ssl/certs").with("CURL_CA_BUNDLE", &roots);
+
+    let [own, base, floor, plain_floor] = race(
+        ROUNDS,
+        [
+            turn(&secure, "bootstrap"),
+            turn(&plain, "bootstrap"),
+            curl(&secure, &front.url),
+            curl(&plain, &plain.mock.url),
+        ],
+    );
+    row(
+        "`bootstrap hi` over TLS",
+        &format!("{}, {}", ms(own.millis), mib(own.mebibytes)),
+        &format!("without TLS {}; curl {} and {}", ms(base.millis), ms(floor.millis), ms(plain_floor.millis)),
+        Figure { value: own.millis - base.millis, unit: " ms more", target: Target::None },
+    );
+}

@@ -1,0 +1,31 @@
+//! Work outside any session.
+
+use super::{Config, Interrupter};
+use crate::backend::claude_cli::random_uuid;
+use crate::backend::{PipeOptions, PipeResult};
+use crate::store::Log;
+use crate::tools::Trimmer;
+use crate::{Error, Result};
+
+/// Types a prompt into the interactive `claude`, and reads the answer from its screen. Nothing is stored.
+///
+/// A dialog, a timeout or an early exit is in [`PipeResult::failure`], beside what there is of the
+/// answer. The pieces that `on_text` gets add up to the answer.
+pub async fn pipe(
+    config: &Config,
+    prompt: &str,
+    options: PipeOptions,
+    interrupter: &Interrupter,
+    on_text: Option<&mut (dyn FnMut(&str) + Send)>,
+) -> Result<PipeResult> {
+    if prompt.trim().is_empty() {
+        return Err(Error::Invalid("the prompt is empty; say what to do".to_owned()));
+    }
+    let tui = config.tui(&config.locate()?.0, options)?;
+    tui.run((tui.program.command(), random_uuid()), prompt, &interrupter.token(), on_text).await
+}
+
+/// A trimmer for the output of `command_line`, or of an unknown command. Its log goes to the store.
+pub fn trimmer(config: &Config, command_line: Option<&str>) -> Result<Trimmer> {
+    Ok(Trimmer::new(command_line, config.redaction(), Log::standalone(&config.store()?)?))
+}

@@ -1,0 +1,51 @@
+//! TLS in front of the mock, with a certificate that nobody knows.
+
+use std::sync::Arc;
+
+use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
+use tokio_rustls::rustls::pki_types::PrivateKeyDer;
+
+use super::mock::Mock;
+
+pub(crate) struct Front {
+    pub url: String,
+    /// In PEM, for a client to trust.
+    pub certificate: String,
+}
+
+impl Front {
+    pub(crate) fn of(mock: &Mock) -> Self {
+        let issued = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        let key = PrivateKeyDer::Pkcs8(issued.signing_key.serialize_der().into());
+        let builder = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
+        let config = builder
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(vec![issued.cert.der().clone()], key);
+        let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));
+
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
+        let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let url = format!("https://{}", listener.local_addr().unwrap());
+        let behind = mock.url.trim_start_matches("http://").to_owned();
+        std::thread::spawn(move || {
+            runtime.block_on(async {
+                while let Ok((client, _)) = listener.accept().await {
+                    tokio::spawn(forward(client, acceptor.clone(), behind.clone()));
+                }
+            });
+        });
+        Self { url, certificate: issued.cert.pem() }
+    }
+}
+
+async fn forward(client: TcpStream, acceptor: TlsAcceptor, behind: String) -> std::io::Result<(u64, u64)> {
+    client.set_nodelay(true)?;
+    let (mut client, mut server) = (acceptor.accept(client).await?, TcpStream::connect(behind).await?);
+    server.set_nodelay(true)?;
+    tokio::io::copy_bidirectional(&mut client, &mut server).await
+}
