@@ -39,9 +39,9 @@ pub enum Error {
     NewerFormat { path: PathBuf, version: u64 },
 
     /// The file system refused.
-    #[error("cannot {action} {}: {source}", path.display())]
+    #[error("cannot {action} {}: {cause}", path.display())]
     #[non_exhaustive]
-    Io { action: &'static str, path: PathBuf, source: io::Error },
+    Io { action: &'static str, path: PathBuf, cause: io::Error },
 
     /// A setting, prompt or attachment cannot be used. The text names the cause and the remedy.
     #[error("{0}")]
@@ -75,14 +75,19 @@ pub enum Error {
     Unauthorized(String),
 
     /// The service failed or could not be reached, after any retries.
-    #[error("{0}")]
-    Backend(String),
+    #[error("{message}")]
+    #[non_exhaustive]
+    Backend { message: String },
 }
 
 impl Error {
+    pub(crate) fn backend(message: String) -> Self {
+        Self::Backend { message }
+    }
+
     /// For `map_err`: says what was being done to which path.
     pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |source| Self::Io { action, path: path.to_owned(), source }
+        move |cause| Self::Io { action, path: path.to_owned(), cause }
     }
 }
 

@@ -7,7 +7,8 @@
 //! [`Config`] and reports [`Event`]s. Its futures need a Tokio runtime with I/O and time enabled.
 //!
 //! [`Store`] lists, searches and deletes sessions, and [`History`] reads, forks, rewinds and exports
-//! them. Turn off the default features to build without the command line's dependencies.
+//! them. Times are [`jiff`]'s, and free-form JSON is [`serde_json`]'s.
+//! Turn off the default features to build without the command line's dependencies.
 //!
 //! ```
 //! use qport::{Config, QueryEnginePort, TurnStatus};
@@ -49,7 +50,7 @@ pub use backend::Effort;
 pub use engine::{
     BlameLine, CompactionReport, Config, Denial, Event, ExportFormat, History, Inspection, Interrupter, LoadedSettings,
     ModelMessage, PermissionRequest, Prompt, QueryEnginePort, Question, QuestionRequest, Rewind, RewindPlan,
-    SavedSession, Suggestion, TurnDiff, TurnResult, TurnStart, UsageBy, UsageRow,
+    SavedSession, Suggestion, ToolCall, TurnDiff, TurnResult, TurnStart, UsageBy, UsageReport, UsageRow,
 };
 pub use error::{Error, Result};
 pub use interop::{ClaudeSession, Imported, Transcript, TranscriptItem};

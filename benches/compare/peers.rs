@@ -23,7 +23,10 @@ pub(crate) fn world() -> World {
     for name in ["curl", "dd", "find", "node", "rg", "tee", "time", "wc"] {
         link(name, find_program(name).unwrap_or_else(|| panic!("the benchmark needs `{name}` on PATH")));
     }
-    let models = json!({"providers": {"anthropic": {"baseUrl": world.mock.url}}});
-    world.write("../home/.pi/agent/models.json", models.to_string());
+    point_pi_at(&world, &world.mock.url);
     world
+}
+
+pub(crate) fn point_pi_at(world: &World, url: &str) {
+    world.write("../home/.pi/agent/models.json", json!({"providers": {"anthropic": {"baseUrl": url}}}).to_string());
 }

@@ -14,17 +14,23 @@ const TURNS: usize = 5;
 /// One session in `RARITY` holds it.
 const RARE: &str = "flaky quokka";
 const RARITY: usize = 100;
-/// Every session holds it.
-const COMMON: &str = "parser";
+/// Every session holds it, once.
+const COMMON: &str = "wombat";
 
 fn store_of(world: &World) -> PathBuf {
     world.write(".port_sessions/.gitignore", "*\n");
     world.folder.join(".port_sessions")
 }
 
-fn growth(work: &str, small: Reading, large: Reading, beside: &str) {
-    let figure = Figure { value: large.millis / small.millis, unit: "× the time", target: Target::AtMost(10.0) };
-    row(work, &format!("{}, {}", ms(large.millis), mib(large.mebibytes)), beside, figure);
+/// Runs qport and its floor at both sizes in the same rounds.
+fn growth(work: &str, floor_name: &str, [[small, small_floor], [large, large_floor]]: [[Contender<'_>; 2]; 2]) {
+    let [small, small_floor, large, floor] = race(FEW_ROUNDS, [small, small_floor, large, large_floor]);
+    row(
+        work,
+        &format!("{}, {}", ms(large.millis), mib(large.mebibytes)),
+        &format!("{floor_name} {}, {:.2}× its time", ms(floor.millis), floor.millis / small_floor.millis),
+        Figure { value: large.millis / small.millis, unit: "× the time", target: Target::AtMost(10.0) },
+    );
 }
 
 pub(crate) fn large_session() {
@@ -51,8 +57,7 @@ pub(crate) fn large_session() {
     let figure = Figure { value: own.mebibytes, unit: " MiB", target: Target::AtMost(100.0) };
     row("… its memory", &mib(own.mebibytes), &format!("pi {}", mib(pi.mebibytes)), figure);
 
-    let [huge, floor] = race(FEW_ROUNDS, [send("sess_huge"), copy("sess_huge")]);
-    growth("… of 500 MB", own, huge, &format!("a synced copy {}", ms(floor.millis)));
+    growth("… of 500 MB", "a synced copy", ["sess_large", "sess_huge"].map(|id| [send(id), copy(id)]));
 }
 
 fn world_with(sessions: usize) -> World {
@@ -82,27 +87,24 @@ fn search<'a>(world: &'a World, query: &str) -> [Contender<'a>; 2] {
     [&["qport", "search-sessions", query][..], &ripgrep].map(|words| Contender::new(world, words, "sess_000000009900"))
 }
 
-fn beside_floor(work: &str, floor_name: &str, [own, floor]: [Reading; 2], target: Target) -> Reading {
+fn beside_floor(work: &str, floor_name: &str, [own, floor]: [Reading; 2], target: Target) {
     let figure = Figure { value: own.millis / floor.millis, unit: "× the floor", target };
     row(work, &ms(own.millis), &format!("`{floor_name}` {}", ms(floor.millis)), figure);
-    own
 }
 
 pub(crate) fn many_sessions() {
     let (world, larger) = (world_with(SESSIONS), world_with(10 * SESSIONS));
 
     let work = "`list-sessions --json`, 10,000 sessions";
-    let listed = beside_floor(work, "find", race(ROUNDS, listing(&world)), Target::AtMost(2.0));
-    let [own, floor] = race(FEW_ROUNDS, listing(&larger));
-    growth("… 100,000", listed, own, &format!("`find` {}", ms(floor.millis)));
+    beside_floor(work, "find", race(ROUNDS, listing(&world)), Target::AtMost(2.0));
+    growth("… 100,000", "`find`", [&world, &larger].map(listing));
     let script = "rm -r .port_sessions/.qport/cache; qport list-sessions --json";
     let [_, find] = listing(&world);
     let uncached = race(FEW_ROUNDS, [Contender::new(&world, &["sh", "-ec", script], "sess_000000009999"), find]);
     beside_floor("… 10,000, with the cache deleted", "find", uncached, Target::None);
 
     let work = "`search-sessions`, 10,000 sessions, 250 MB, 100 match";
-    let searched = beside_floor(work, "rg", race(ROUNDS, search(&world, RARE)), Target::AtMost(1.25));
-    let [own, floor] = race(FEW_ROUNDS, search(&larger, RARE));
-    growth("… 100,000", searched, own, &format!("`rg` {}", ms(floor.millis)));
+    beside_floor(work, "rg", race(ROUNDS, search(&world, RARE)), Target::AtMost(1.25));
+    growth("… 100,000", "`rg`", [&world, &larger].map(|world| search(world, RARE)));
     beside_floor("… 10,000, all match", "rg", race(FEW_ROUNDS, search(&world, COMMON)), Target::None);
 }

@@ -9,7 +9,8 @@ const LOG_BYTES: usize = 200_000_000;
 type Entry = fn(usize) -> String;
 
 /// A name, and the log's entry with a given number.
-const LOGS: [(&str, Entry); 3] = [("tests", test), ("warnings", warning), ("errors", error)];
+const LOGS: [(&str, Entry); 4] =
+    [("tests", test), ("tests in colour", coloured_test), ("warnings", warning), ("errors", error)];
 
 /// One test in a thousand fails.
 fn test(number: usize) -> String {
@@ -21,6 +22,10 @@ fn test(number: usize) -> String {
         ),
         _ => format!("test {name} ... ok\n"),
     }
+}
+
+fn coloured_test(number: usize) -> String {
+    test(number).replace(" ok", " \x1b[32mok\x1b[0m")
 }
 
 fn warning(number: usize) -> String {

@@ -5,8 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::json;
 
 use crate::peers::{self, ANSWER, CLAUDE, PI};
-use crate::race::{Contender, ROUNDS, race};
-use crate::support::{World, finish, tls};
+use crate::race::{Contender, FEW_ROUNDS, ROUNDS, race};
+use crate::support::mock::{bash, say};
+use crate::support::{BYPASS, World, finish, tls};
 use crate::table::{Figure, Target, mib, ms, row};
 
 const FILES: usize = 50_000;
@@ -15,17 +16,20 @@ fn turn<'a>(world: &'a World, command: &str) -> Contender<'a> {
     Contender::new(world, &["qport", command, "hi"], "Status: success")
 }
 
-fn curl<'a>(world: &'a World, url: &str) -> Contender<'a> {
+fn peer<'a>(world: &'a World, words: &[&str]) -> Contender<'a> {
+    Contender::new(world, &[words, &["hi"]].concat(), ANSWER)
+}
+
+fn curl(world: &World) -> Contender<'_> {
     let body = json!({"model": "any", "max_tokens": 1, "messages": [{"role": "user", "content": "hi"}]});
-    Contender::new(world, &["curl", "-sS", "-d", &body.to_string(), &format!("{url}/v1/messages")], ANSWER)
+    Contender::new(world, &["curl", "-sS", "-d", &body.to_string(), &format!("{}/v1/messages", world.mock.url)], ANSWER)
 }
 
 pub(crate) fn in_a_small_repository() {
     let world = peers::world();
-    let peer = |words: &[&str], more: &[&str]| Contender::new(&world, &[words, more, &["hi"]].concat(), ANSWER);
     for (command, more) in [("bootstrap", &[][..]), ("send", &["--continue"])] {
-        let [own, claude, pi, floor] =
-            race(ROUNDS, [turn(&world, command), peer(&CLAUDE, more), peer(&PI, more), curl(&world, &world.mock.url)]);
+        let peer = |words: &[&str]| peer(&world, &[words, more].concat());
+        let [own, claude, pi, floor] = race(ROUNDS, [turn(&world, command), peer(&CLAUDE), peer(&PI), curl(&world)]);
         row(
             &format!("`{command} hi`"),
             &ms(own.millis),
@@ -68,9 +72,9 @@ pub(crate) fn in_a_large_repository() {
     large.git("add .");
     large.git("-c gc.auto=0 -c maintenance.auto=false commit -qm Files");
     large.write("README.md", "Changed");
+    let status = || Contender::new(&large, &["git", "status", "--porcelain"], " M README.md");
     for command in ["bootstrap", "send"] {
-        let status = Contender::new(&large, &["git", "status", "--porcelain"], " M README.md");
-        let [own, base, git] = race(ROUNDS, [turn(&large, command), turn(&small, command), status]);
+        let [own, base, git] = race(ROUNDS, [turn(&large, command), turn(&small, command), status()]);
         row(
             &format!("`{command} hi`, 50,000 files"),
             &ms(own.millis),
@@ -82,23 +86,33 @@ pub(crate) fn in_a_large_repository() {
             },
         );
     }
+
+    large
+        .mock
+        .respond_with(|request| if request.results().is_empty() { bash("echo $$ >README.md") } else { say("Done") });
+    let edit = Contender::new(&large, &["qport", "bootstrap", "hi", BYPASS], "Status: success");
+    let [own, git] = race(FEW_ROUNDS, [edit, status()]);
+    let figure = Figure { value: own.millis / git.millis, unit: "× `git status`", target: Target::None };
+    let own = format!("{}, {}", ms(own.millis), mib(own.mebibytes));
+    row("… a turn that edits, with its two snapshots", &own, &format!("`git status` {}", ms(git.millis)), figure);
 }
 
 /// The direct run is a replay of the arguments and the input that qport gave to Claude Code.
 pub(crate) fn through_claude_code() {
-    let world = peers::world();
+    // With a sign-in and no key, `auto` takes the `cli` backend.
+    let world = peers::world().offline().with("CLAUDE_CODE_OAUTH_TOKEN", "test-token");
     world.write("../spy", "#!/bin/sh\nprintf '%s\\n' \"$@\" >../arguments\ntee ../input | claude \"$@\"\n");
     std::fs::set_permissions(world.root.join("spy"), PermissionsExt::from_mode(0o755)).unwrap();
-    world.ok(&["bootstrap", "hi", "--backend=cli", "--claude-bin=../spy"]);
+    world.ok(&["bootstrap", "hi", "--claude-bin=../spy"]);
     let arguments = world.read("../arguments");
     // An ID can be used only once.
     let same = arguments.lines().take_while(|argument| *argument != "--session-id");
     let direct = Contender::new(&world, &["claude"].into_iter().chain(same).collect::<Vec<_>>(), ANSWER);
 
-    let own = Contender::new(&world, &["qport", "bootstrap", "hi", "--backend=cli"], "Status: success");
+    let own = turn(&world, "bootstrap");
     let [own, claude] = race(ROUNDS, [own, direct.reading_from(&world.root.join("input"))]);
     row(
-        "`bootstrap hi --backend cli`",
+        "`bootstrap hi` through Claude Code",
         &ms(own.millis),
         &format!("claude {}", ms(claude.millis)),
         Figure { value: (own.millis / claude.millis - 1.0) * 100.0, unit: "% more", target: Target::AtMost(15.0) },
@@ -111,23 +125,22 @@ pub(crate) fn over_tls() {
     let front = tls::Front::of(&secure.mock);
     let system = std::fs::read_to_string("/etc/ssl/certs/ca-certificates.crt").unwrap();
     secure.write("../roots.pem", system + &front.certificate);
-    let roots = secure.root.join("roots.pem").display().to_string();
+    secure.write("../mock.pem", &front.certificate);
+    let [roots, authority] = ["roots.pem", "mock.pem"].map(|name| secure.root.join(name).display().to_string());
     let secure = secure.with("ANTHROPIC_BASE_URL", &front.url).with("SSL_CERT_FILE", &roots);
-    let secure = secure.with("SSL_CERT_DIR", "/etc/ssl/certs").with("CURL_CA_BUNDLE", &roots);
+    let secure = secure.with("SSL_CERT_DIR", "/etc/ssl/certs").with("NODE_EXTRA_CA_CERTS", &authority);
+    peers::point_pi_at(&secure, &front.url);
 
-    let [own, base, floor, plain_floor] = race(
+    let [own, base, claude, pi] = race(
         ROUNDS,
-        [
-            turn(&secure, "bootstrap"),
-            turn(&plain, "bootstrap"),
-            curl(&secure, &front.url),
-            curl(&plain, &plain.mock.url),
-        ],
+        [turn(&secure, "bootstrap"), turn(&plain, "bootstrap"), peer(&secure, &CLAUDE), peer(&secure, &PI)],
     );
     row(
         "`bootstrap hi` over TLS",
         &format!("{}, {}", ms(own.millis), mib(own.mebibytes)),
-        &format!("without TLS {}; curl {} and {}", ms(base.millis), ms(floor.millis), ms(plain_floor.millis)),
-        Figure { value: own.millis - base.millis, unit: " ms more", target: Target::None },
+        &format!("claude {}, pi {}", ms(claude.millis), ms(pi.millis)),
+        Figure { value: claude.millis.min(pi.millis) / own.millis, unit: "× faster", target: Target::None },
     );
+    let figure = Figure { value: own.millis - base.millis, unit: " ms", target: Target::None };
+    row("… the cost of TLS", &ms(own.millis), &format!("without it {}", ms(base.millis)), figure);
 }

@@ -84,7 +84,7 @@ impl From<Error> for Failure {
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         match failure {
-            Failure::TooLong { message, .. } | Failure::Refuses { message, .. } => Self::Backend(message),
+            Failure::TooLong { message, .. } | Failure::Refuses { message, .. } => Self::backend(message),
             Failure::Fatal(error) => error,
         }
     }

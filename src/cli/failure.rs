@@ -194,7 +194,7 @@ impl Failure {
             Error::NewerFormat { .. } => {
                 (Kind::NewerFormat, "nothing was changed; upgrade qport to open it".to_owned())
             }
-            Error::Io { source, .. } => (Kind::Io, io_hint(source).to_owned()),
+            Error::Io { cause, .. } => (Kind::Io, io_hint(cause).to_owned()),
             Error::Invalid(message) => return Self::usage(message),
             Error::UnknownCommand { nearest, .. } => {
                 let guess = nearest.as_ref().map(|name| format!("did you mean /{name}? ")).unwrap_or_default();

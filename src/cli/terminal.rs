@@ -65,11 +65,17 @@ pub(super) fn print_fields(fields: &[(&str, String)]) -> io::Result<()> {
 pub(super) fn print_json(value: &impl Serialize) -> io::Result<()> {
     let mut json = serde_json::to_string(value)?;
     // JSON escapes only the low control characters, and terminals obey the high ones too.
-    if json.contains(char::is_control) {
-        json =
-            json.chars().map(|c| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect();
+    if memchr::memchr2(0x7F, 0xC2, json.as_bytes()).is_some() && json.contains(char::is_control) {
+        json = json.split_inclusive(char::is_control).map(with_last_escaped).collect();
     }
     write(&(json + "\n"))
+}
+
+fn with_last_escaped(json: &str) -> String {
+    match json.chars().next_back().filter(|last| last.is_control()) {
+        Some(last) => format!("{}\\u{:04x}", json.trim_end_matches(last), u32::from(last)),
+        None => json.to_owned(),
+    }
 }
 
 /// Prints a table in which only the `flexible` columns wrap.

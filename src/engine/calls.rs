@@ -9,11 +9,11 @@ use tokio::sync::oneshot;
 use super::event::Answer;
 use super::hooks::add_note;
 use super::turn::Turn;
-use super::{Denial, Event, PermissionRequest};
+use super::{Denial, Event, PermissionRequest, ToolCall};
 use crate::Result;
 use crate::session::{Message, ToolResult, ToolUse, Topic};
 use crate::store::Log;
-use crate::tools::{Access, Call, Context, Decision, HookOutcome, Outcome, Policy, Rule, Verdict, describe};
+use crate::tools::{Access, Call, Context, Decision, HookOutcome, Outcome, Policy, Rule, Verdict};
 
 const MAX_PARALLEL_CALLS: usize = 8;
 const NOT_STARTED: &str = "Not run: the turn was interrupted first.";
@@ -114,7 +114,7 @@ impl Turn<'_> {
     pub(super) async fn ask(&mut self, call: &ToolUse, preview: String, rules: Vec<Rule>) -> Result<(), String> {
         let (answer, answered) = oneshot::channel();
         (self.emit)(Event::Permission(PermissionRequest {
-            tool: call.name.clone(),
+            call: ToolCall::of(call),
             preview,
             rules: rules.clone(),
             answer,
@@ -130,8 +130,7 @@ impl Turn<'_> {
 
     pub(super) fn deny(&mut self, call: &ToolUse, reason: String, allowed_by: Vec<Rule>) -> String {
         let text = format!("Permission denied: {reason}.");
-        let (tool_name, tool_use_id, tool_input) = (call.name.clone(), call.id.clone(), call.input.clone().into());
-        let denial = Denial { tool_name, tool_use_id, tool_input, summary: describe(call), reason, allowed_by };
+        let denial = Denial { call: ToolCall::of(call), reason, allowed_by };
         self.result.permission_denials.push(denial.clone());
         (self.emit)(Event::Denied(denial));
         text
@@ -150,7 +149,7 @@ impl Turn<'_> {
         for (Vetted { tool_use, .. }, call) in batch.iter().zip(permitted) {
             let has_run = call.is_ok();
             if has_run {
-                (self.emit)(Event::ToolStarted { summary: describe(tool_use) });
+                (self.emit)(Event::ToolStarted(ToolCall::of(tool_use)));
             }
             let seen = call.as_ref().ok().and_then(|call| match call.access() {
                 Access::Write(path) => self.mark_of(&context.workspace.resolve(path)).map(|mark| mark.seen.clone()),
@@ -204,7 +203,7 @@ impl Turn<'_> {
         ))?;
         spare_log.into_iter().for_each(Log::discard);
         if has_run {
-            (self.emit)(Event::ToolFinished { summary: describe(tool_use), is_error });
+            (self.emit)(Event::ToolFinished { call: ToolCall::of(tool_use), is_error });
         }
         self.report_redactions();
         Ok(())

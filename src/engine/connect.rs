@@ -33,8 +33,8 @@ impl Config {
     async fn fallback(&self, workspace: &Workspace, has_run_there: bool) -> Result<Option<Box<dyn Backend>>> {
         let signed_in = async {
             let claude = self.cli(workspace)?;
-            // Asking takes a third of a second. A session that ran there finds out by running.
-            if has_run_there { Ok(claude) } else { claude.ensure_signed_in().await.map(|_| claude) }
+            // A session that ran there finds out by running.
+            if has_run_there { Ok(claude) } else { claude.ensure_signed_in().await.map(|()| claude) }
         };
         match signed_in.await {
             Ok(claude) => Ok(Some(Box::new(claude))),

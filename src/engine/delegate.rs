@@ -11,7 +11,7 @@ use super::compact::Occasion;
 use super::marks::Stamps;
 use super::relay::Relay;
 use super::turn::Turn;
-use super::{Event, Question, QuestionRequest, Suggestion};
+use super::{Event, Question, QuestionRequest, Suggestion, ToolCall};
 use crate::Result;
 use crate::backend::{AgentHost, Assignment, Handback, Host, Progress, Reply};
 use crate::context::{Request, RequestMessage, compaction};
@@ -19,7 +19,7 @@ use crate::output::placeholder_count;
 use crate::session::{
     BackendKind, Block, Extra, Kind, Message, NativeSession, Role, StopReason, ToolResult, ToolUse, TurnStatus,
 };
-use crate::tools::{Access, PLACEHOLDER_REFUSAL, PermissionMode, Touch, describe, foreign_access};
+use crate::tools::{Access, PLACEHOLDER_REFUSAL, PermissionMode, Touch, foreign_access};
 use crate::workspace::digest_of_file;
 
 impl Turn<'_> {
@@ -200,7 +200,7 @@ impl AgentHost for Supervisor<'_, '_> {
         self.turn.store_message(Message::of_result(result, None))?;
         self.turn.report_redactions();
         let Some((call, stamps)) = running else { return Ok(()) };
-        (self.turn.emit)(Event::ToolFinished { summary: describe(&call), is_error });
+        (self.turn.emit)(Event::ToolFinished { call: ToolCall::of(&call), is_error });
         if let access @ (Access::Read(path) | Access::Write(path)) = foreign_access(&call)
             && !is_error
             && !["Glob", "Grep"].contains(&call.name.as_str())
@@ -227,7 +227,7 @@ impl AgentHost for Supervisor<'_, '_> {
             }
             let may_change_files = !matches!(foreign_access(call), Access::Read(_));
             self.running.insert(call.id.clone(), (call.clone(), may_change_files.then(|| self.turn.file_stamps())));
-            (self.turn.emit)(Event::ToolStarted { summary: describe(call) });
+            (self.turn.emit)(Event::ToolStarted(ToolCall::of(call)));
         }
         Ok(verdict)
     }

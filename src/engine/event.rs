@@ -7,8 +7,11 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 
 use crate::route::RouteMatch;
-use crate::session::{BackendKind, CompactionMethod, Cost, Message, SessionId, TurnStatus, Usage};
-use crate::tools::Rule;
+use crate::session::{
+    BackendKind, Block, CompactionMethod, Cost, Kind, Message, ReplyInfo, Role, SessionId, StopReason, ToolUse,
+    TurnStatus, Usage,
+};
+use crate::tools::{Rule, describe};
 use crate::workspace::Drift;
 
 /// Something that happened in a turn. What an event reports is in the store by then.
@@ -30,17 +33,13 @@ pub enum Event {
     /// A reply or a tool result is complete.
     Message(ModelMessage),
     /// A tool call starts.
-    #[non_exhaustive]
-    ToolStarted {
-        /// The call on one line, such as `Bash(cargo test)`.
-        summary: String,
-    },
+    ToolStarted(ToolCall),
     /// A tool call that started has ended.
     #[non_exhaustive]
     ToolFinished {
         /// The same as in [`Event::ToolStarted`].
-        summary: String,
-        /// Whether the call failed.
+        call: ToolCall,
+        /// Whether it failed.
         is_error: bool,
     },
     /// A call needs the user's word. The turn waits for it; dropping the request denies the call.
@@ -87,13 +86,57 @@ pub struct TurnStart {
 
 /// A reply or a tool result. It serialises in the shape of the Messages API.
 #[derive(Debug, Clone, Serialize)]
-#[serde(transparent)]
-pub struct ModelMessage(pub(crate) Message);
+pub struct ModelMessage {
+    role: Role,
+    content: Vec<Block>,
+    #[serde(flatten)]
+    reply: Option<ReplyFields>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(tag = "type", rename = "message")]
+struct ReplyFields {
+    id: Option<String>,
+    model: Option<String>,
+    stop_reason: Option<StopReason>,
+    usage: Usage,
+}
 
 impl ModelMessage {
+    pub(super) fn of(Message { role, content, kind, .. }: Message) -> Self {
+        let reply = match kind {
+            Kind::Reply(ReplyInfo { id, model, stop_reason, usage, .. }) => {
+                Some(ReplyFields { id, model, stop_reason, usage })
+            }
+            _ => None,
+        };
+        Self { role, content, reply }
+    }
+
     /// Whether it is a reply, rather than a tool result.
     pub fn is_reply(&self) -> bool {
-        self.0.role == crate::session::Role::Assistant
+        self.role == Role::Assistant
+    }
+}
+
+/// A call of a tool by the model.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// The tool's name.
+    pub tool_name: String,
+    /// The ID of the call.
+    pub tool_use_id: String,
+    /// Its input.
+    pub tool_input: Value,
+    /// The call on one line, such as `Bash(cargo test)`.
+    pub summary: String,
+}
+
+impl ToolCall {
+    pub(super) fn of(call: &ToolUse) -> Self {
+        let (tool_name, tool_use_id) = (call.name.clone(), call.id.clone());
+        Self { tool_name, tool_use_id, tool_input: call.input.clone().into(), summary: describe(call) }
     }
 }
 
@@ -101,8 +144,8 @@ impl ModelMessage {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct PermissionRequest {
-    /// The tool's name.
-    pub tool: String,
+    /// The call.
+    pub call: ToolCall,
     /// The command, the diff or the path.
     pub preview: String,
     /// The rules that would allow the call, and others like it.
@@ -183,14 +226,9 @@ impl QuestionRequest {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Denial {
-    /// The tool's name.
-    pub tool_name: String,
-    /// The ID of the call.
-    pub tool_use_id: String,
-    /// The call's input, as the model wrote it.
-    pub tool_input: Value,
-    /// The call on one line.
-    pub summary: String,
+    /// The call.
+    #[serde(flatten)]
+    pub call: ToolCall,
     /// Why it was not run.
     pub reason: String,
     /// The rules that would have allowed it; none if a rule or plan mode forbids it.

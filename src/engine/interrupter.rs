@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use tokio_util::sync::CancellationToken;
 
 /// Stops an engine's turn from another task or thread.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct Interrupter(Arc<Mutex<CancellationToken>>);
 
 impl Interrupter {
@@ -13,6 +13,10 @@ impl Interrupter {
     /// The turn keeps what it has, and ends as [interrupted](crate::TurnStatus::Interrupted).
     pub fn interrupt(&self) {
         self.token().cancel();
+    }
+
+    pub(super) fn new() -> Self {
+        Self(Arc::default())
     }
 
     pub(super) fn following(parent: &CancellationToken) -> Self {

@@ -26,10 +26,12 @@ use std::path::PathBuf;
 
 pub use config::Config;
 pub use event::{
-    CompactionReport, Denial, Event, ModelMessage, PermissionRequest, Question, QuestionRequest, Suggestion,
+    CompactionReport, Denial, Event, ModelMessage, PermissionRequest, Question, QuestionRequest, Suggestion, ToolCall,
     TurnResult, TurnStart,
 };
-pub use history::{BlameLine, ExportFormat, History, Inspection, Rewind, RewindPlan, TurnDiff, UsageBy, UsageRow};
+pub use history::{
+    BlameLine, ExportFormat, History, Inspection, Rewind, RewindPlan, TurnDiff, UsageBy, UsageReport, UsageRow,
+};
 pub use interrupter::Interrupter;
 pub use prompt::Prompt;
 use serde::Serialize;
@@ -100,15 +102,7 @@ impl QueryEnginePort {
 
     fn new(config: Config, workspace: Workspace, writer: Writer) -> Self {
         let servers = Servers::new(&config.extensions.servers, &workspace, writer.store());
-        Self {
-            config,
-            workspace,
-            writer,
-            backend: None,
-            interrupter: Interrupter::default(),
-            servers,
-            has_started: false,
-        }
+        Self { config, workspace, writer, backend: None, interrupter: Interrupter::new(), servers, has_started: false }
     }
 
     /// The session's ID.

@@ -1,6 +1,8 @@
 //! Work outside any session.
 
-use super::{Config, Interrupter};
+use tokio_util::sync::CancellationToken;
+
+use super::Config;
 use crate::backend::claude_cli::random_uuid;
 use crate::backend::{PipeOptions, PipeResult};
 use crate::store::Log;
@@ -15,14 +17,14 @@ pub async fn pipe(
     config: &Config,
     prompt: &str,
     options: PipeOptions,
-    interrupter: &Interrupter,
+    cancel: &CancellationToken,
     on_text: Option<&mut (dyn FnMut(&str) + Send)>,
 ) -> Result<PipeResult> {
     if prompt.trim().is_empty() {
         return Err(Error::Invalid("the prompt is empty; say what to do".to_owned()));
     }
     let tui = config.tui(&config.locate()?.0, options)?;
-    tui.run((tui.program.command(), random_uuid()), prompt, &interrupter.token(), on_text).await
+    tui.run((tui.program.command(), random_uuid()), prompt, cancel, on_text).await
 }
 
 /// A trimmer for the output of `command_line`, or of an unknown command. Its log goes to the store.

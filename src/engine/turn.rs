@@ -173,7 +173,7 @@ impl<'a> Turn<'a> {
     pub(super) fn store_message(&mut self, message: Message) -> Result<()> {
         self.store_settings()?;
         self.engine.writer.append(message.clone())?;
-        (self.emit)(Event::Message(ModelMessage(message)));
+        (self.emit)(Event::Message(ModelMessage::of(message)));
         Ok(())
     }
 

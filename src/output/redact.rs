@@ -14,6 +14,8 @@ use serde_json::Value;
 
 use crate::session::{Block, Content};
 
+/// Below this, building the searchers for the cues would cost more than they save.
+const LONG_TEXT_BYTES: usize = 16 * 1024;
 const PRIVATE_KEY: &str = "private-key";
 
 /// What a leading `\b` stands for: a word also starts after a colour code or an escaped line break.
@@ -41,7 +43,7 @@ static SHAPES: [Shape; 17] = [
     shape("github-token", &["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"], r"(gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,})"),
     shape("gitlab-token", &["glpat-"], r"(glpat-[\w-]{20,})"),
     shape("aws-key", &["AKIA", "ASIA"], r"(A[KS]IA[A-Z0-9]{16})\b"),
-    shape("aws-secret", &["secret_access_key", "SECRET_ACCESS_KEY", "ecretAccessKey"], r#"(?i:secret_?access_?key)["']?[ \t]*[=:][ \t]*["']?([A-Za-z0-9+/]{40})"#),
+    shape("aws-secret", &["ccess_key", "ccess_Key", "CCESS_KEY", "ccesskey", "ccessKey", "CCESSKEY"], r#"(?i:secret_?access_?key)["']?[ \t]*[=:][ \t]*["']?([A-Za-z0-9+/]{40})"#),
     shape("google-key", &["AIza"], r"(AIza[\w-]{35})"),
     shape("slack-token", &["xox", "xapp-"], r"((?:xox[abeprs]|xapp)-[0-9][A-Za-z0-9-]{10,})"),
     shape("slack-webhook", &["hooks.slack.com"], r"hooks\.slack\.com/services/([A-Za-z0-9/]{20,})"),
@@ -69,15 +71,29 @@ impl Shape {
     }
 }
 
-/// One pass for all cues pays on long texts. On short ones, building the searcher would not.
-fn has_any_cue(text: &str) -> bool {
-    static CUES: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
-        AhoCorasick::builder()
-            .match_kind(MatchKind::LeftmostFirst)
-            .build(SHAPES.iter().flat_map(|shape| shape.cues))
-            .ok()
-    });
-    text.len() < 16 * 1024 || CUES.as_ref().is_none_or(|cues| cues.is_match(text))
+/// Finds any shape's cue. A searcher for few cues is so much quicker that several passes beat one.
+static CUES: LazyLock<Vec<AhoCorasick>> = LazyLock::new(|| {
+    let cues: Vec<_> = SHAPES.iter().flat_map(|shape| shape.cues).collect();
+    let searcher = |cues| AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(cues);
+    cues.chunks(9).map(|cues| searcher(cues).expect("the cues are fixed")).collect()
+});
+
+/// Where each line that holds a cue starts, in order.
+fn cued_lines(text: &[u8]) -> Vec<usize> {
+    let mut starts = Vec::new();
+    for searcher in &*CUES {
+        let mut rest = 0;
+        while let Some(at) = searcher.find(&text[rest..]).map(|found| rest + found.start()) {
+            starts.push(memchr::memrchr(b'\n', &text[..at]).map_or(0, |newline| newline + 1));
+            rest = end_of_line(text, at);
+        }
+    }
+    starts.sort_unstable();
+    starts
+}
+
+fn end_of_line(text: &[u8], at: usize) -> usize {
+    memchr::memchr(b'\n', &text[at..]).map_or(text.len(), |len| at + len + 1)
 }
 
 fn placeholder(name: &str) -> String {
@@ -170,10 +186,32 @@ pub(crate) struct Redactor {
 
 impl Redactor {
     pub(crate) fn lines<'a>(&mut self, text: &'a str) -> Cow<'a, str> {
-        let mut text = Cow::Borrowed(text);
-        if !self.redaction.is_on || !(self.is_in_key || has_any_cue(&text)) {
-            return text;
+        match text.len() {
+            _ if !self.redaction.is_on => text.into(),
+            ..LONG_TEXT_BYTES => self.all_of(text),
+            _ => self.cued_lines_of(text),
         }
+    }
+
+    /// No secret spans lines but a private key, so the other lines need no closer look.
+    fn cued_lines_of<'a>(&mut self, text: &'a str) -> Cow<'a, str> {
+        let mut cued = cued_lines(text.as_bytes()).into_iter();
+        let (mut redacted, mut copied, mut seen) = (String::new(), 0, 0);
+        while seen < text.len() {
+            let Some(start) = self.is_in_key.then_some(seen).or_else(|| cued.find(|start| *start >= seen)) else {
+                break;
+            };
+            seen = end_of_line(text.as_bytes(), start);
+            if let Cow::Owned(line) = self.all_of(&text[start..seen]) {
+                redacted.extend([&text[copied..start], &line]);
+                copied = seen;
+            }
+        }
+        if copied == 0 { text.into() } else { (redacted + &text[copied..]).into() }
+    }
+
+    fn all_of<'a>(&mut self, text: &'a str) -> Cow<'a, str> {
+        let mut text = Cow::Borrowed(text);
         if self.is_in_key || text.contains("PRIVATE KEY") {
             text = Cow::Owned(text.split_inclusive('\n').map(|line| self.key_line(line)).collect());
         }
@@ -261,6 +299,12 @@ mod tests {
             let redacted = redact(&format!("{before}{secret}{after}"));
             assert_eq!(redacted, format!("{before}{}{after}", placeholder(shape.name)));
             assert_eq!(redact(&redacted), redacted);
+            let padding = "A plain line with http://example.org in it\n".repeat(LONG_TEXT_BYTES / 20);
+            let in_a_long_text = |line: &str| format!("{line}\n{padding}{line}\n{line}\n{padding}{line}");
+            assert!(
+                redact(&in_a_long_text(&format!("{before}{secret}{after}"))) == in_a_long_text(&redacted),
+                "{secret}"
+            );
         }
     }
 
@@ -276,6 +320,16 @@ mod tests {
         let joined =
             format!("-----END CERTIFICATE----------BEGIN {} KEY-----\n{}\n{}\n", "PRIVATE", filler(64), filler(8));
         assert!(!redact(&joined).contains(&filler(8)));
+    }
+
+    #[test]
+    fn a_name_is_known_in_each_usual_letter_case() {
+        let names =
+            "secret_access_key Secret_Access_Key SECRET_ACCESS_KEY secretaccesskey secretAccessKey SECRETACCESSKEY";
+        let headers = ["authorization: bearer", "Authorization: Basic", "AUTHORIZATION: TOKEN"].map(str::to_owned);
+        for before in names.split(' ').map(|name| format!("{name} =")).chain(headers) {
+            assert!(!redact(&format!("{before} {}", filler(40))).contains(&filler(40)), "{before}");
+        }
     }
 
     #[test]
@@ -296,10 +350,17 @@ mod tests {
     #[test]
     fn a_key_is_followed_across_pieces_and_keeps_its_lines() {
         let mut redactor = Redaction::new(true).stream();
+        let padding = "\n".repeat(LONG_TEXT_BYTES);
         let lines =
             ["-----BEGIN RSA PRIVATE KEY-----", &filler(64), "aB3d==", "-----END RSA PRIVATE KEY-----", &filler(64)];
         let seen: Vec<_> = lines.iter().map(|line| redactor.lines(&format!("> {line}\r\n")).into_owned()).collect();
         let hidden = "[REDACTED:private-key]";
         assert_eq!(seen, [lines[0], hidden, hidden, lines[3], lines[4]].map(|line| format!("> {line}\r\n")));
+
+        let (whole, expected) = (lines.join("\n"), [lines[0], hidden, hidden, lines[3], lines[4]].join("\n"));
+        for cut in whole.match_indices('\n').map(|(newline, _)| newline + 1) {
+            let pieces = [format!("{padding}{}", &whole[..cut]), format!("{}{padding}", &whole[cut..])];
+            assert_eq!(pieces.map(|piece| redactor.lines(&piece).into_owned()).concat().trim(), expected);
+        }
     }
 }

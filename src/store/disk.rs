@@ -60,17 +60,27 @@ pub(super) fn read(path: &Path) -> Result<Vec<u8>> {
 
 pub(super) fn read_rest(mut file: &File, path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let read = file.metadata().and_then(|metadata| match metadata.len() {
-        0..=MAX_FILE_BYTES => file.read_to_end(&mut bytes),
-        _ => Err(io::Error::other("it is larger than the limit of 2 GiB")),
-    });
-    read.map_err(Error::io("read", path))?;
+    checked_len(file).and_then(|_| file.read_to_end(&mut bytes)).map_err(Error::io("read", path))?;
     Ok(bytes)
+}
+
+/// Reads one of many files that do not grow, with the fewest calls to the system.
+pub(super) fn read_into(path: &Path, bytes: &mut Vec<u8>) -> Result<()> {
+    let mut file = open(path)?;
+    bytes.resize(checked_len(&file).map_err(Error::io("read", path))?, 0);
+    file.read_exact(bytes).map_err(Error::io("read", path))
+}
+
+fn checked_len(file: &File) -> io::Result<usize> {
+    match file.metadata()?.len() {
+        len @ ..=MAX_FILE_BYTES => Ok(len as usize),
+        _ => Err(io::Error::other("it is larger than the limit of 2 GiB")),
+    }
 }
 
 pub(super) fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
     match read(path) {
-        Err(Error::Io { source, .. }) if source.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
     }
 }

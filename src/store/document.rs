@@ -1,10 +1,10 @@
-//! A session's file: how it is read, and the one layout in which it is written.
+//! A session's file in memory: how it is read, and how it is saved.
 //!
 //! Messages are kept as the lines they were stored as, so a save cannot lose a field. Lines before
 //! the live context, the archive, are not even parsed by a writer: it checks their hash and copies them.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -16,13 +16,10 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use super::disk::{self, Stamp};
 use super::foreign;
+use super::layout::{CLOSING, OPENING, SEPARATOR, head_text, read_head};
 use crate::session::{ArchiveMark, Digest, Extra, FORMAT_VERSION, Head, Kind, Message, ReplyInfo, Session, SessionId};
 use crate::{Error, Result};
 
-const OPENING: &str = "{\"format_version\":1,\n";
-const MESSAGES: &str = "\"messages\":[\n";
-const SEPARATOR: &str = ",\n";
-const CLOSING: &str = "\n]}\n";
 const COPY_BUFFER_BYTES: usize = 128 * 1024;
 
 /// How much of a transcript to parse.
@@ -192,14 +189,6 @@ impl Document {
         Some(document)
     }
 
-    /// The head of a file in our own layout that is not cut short. Its messages are not checked.
-    pub(super) fn peek(path: &Path) -> Option<Head> {
-        let mut file = disk::open(path).ok()?;
-        let (head, _) = read_head(&mut BufReader::new(&file))?;
-        file.seek(SeekFrom::End(-(CLOSING.len() as i64))).ok()?;
-        (io::read_to_string(file).ok()? == CLOSING).then_some(head)
-    }
-
     pub(super) fn push(&mut self, message: Message) {
         self.partial_text.clear();
         self.lines.push(json!(message).to_string());
@@ -265,24 +254,6 @@ impl Document {
 fn as_stored(raw: &str) -> Option<(Message, String)> {
     let message = serde_json::from_str(raw).ok().filter(|_| !raw.contains('\n'))?;
     Some((message, raw.to_owned()))
-}
-
-/// Everything up to the first message, one field to a line.
-fn head_text(head: &Head) -> String {
-    let Value::Object(fields) = json!(head) else { return String::new() };
-    let lines: String = fields.iter().map(|(key, value)| format!("{}:{value}{SEPARATOR}", json!(key))).collect();
-    format!("{{{lines}{MESSAGES}")
-}
-
-/// The inverse of [`head_text`], with the number of bytes that it took.
-fn read_head(reader: &mut impl BufRead) -> Option<(Head, u64)> {
-    reader.fill_buf().ok()?.starts_with(OPENING.as_bytes()).then_some(())?;
-    let mut text = String::new();
-    while !text.ends_with(MESSAGES) {
-        reader.read_line(&mut text).ok().filter(|read| *read > 0)?;
-    }
-    let fields = text.strip_suffix(MESSAGES)?.strip_suffix(SEPARATOR)?;
-    Some((serde_json::from_str(&format!("{fields}}}")).ok()?, text.len() as u64))
 }
 
 pub(super) fn line_at(text: &[u8], offset: usize) -> usize {

@@ -1,16 +1,18 @@
 //! Lists sessions in a time that does not depend on their size.
 
+use std::cmp::Ordering;
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, DirEntry, Metadata};
 use std::io;
 use std::path::Path;
 
 use jiff::Timestamp;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::disk::Stamp;
 use super::document::{self, Document, Scope};
-use super::{Area, Store, file_in};
+use super::{Area, Store, file_in, layout};
 use crate::session::{Head, SessionId, TurnStatus};
 use crate::{Error, Result};
 
@@ -19,6 +21,9 @@ const CHECKED_WHOLE_BYTES: u64 = 64 * 1024;
 /// With fewer files to read than this, the cache is not worth a write.
 const CACHE_MISSES_TOLERATED: usize = 32;
 const CACHE_NAME: &str = "listing-1.json";
+
+/// A summary, and the file as it was then.
+type Row = (Stamp, SessionSummary);
 
 /// One row of a listing.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,56 +99,77 @@ impl Store {
 
     pub(super) fn list_in(&self, folder: &Path) -> Result<Vec<SessionSummary>> {
         let is_live = folder == self.directory;
-        let mut cache = if is_live { self.read_cache() } else { HashMap::new() };
-        let ids_in = |area, suffix| -> Result<HashSet<_>> {
-            Ok(entries(&self.area(area), suffix)?.map(|(id, _)| id).filter(|_| is_live).collect())
-        };
-        let (journalled, locked) = (ids_in(Area::Journals, ".jsonl")?, ids_in(Area::Locks, "")?);
-
-        let (mut rows, mut misses) = (Vec::new(), 0);
-        for (id, entry) in entries(folder, ".json")? {
-            // It may have been deleted since the folder was read.
-            let Some(metadata) = entry.metadata().ok().filter(|metadata| !metadata.is_dir()) else { continue };
-            let stamp = Stamp::of(&metadata);
-            let summary = match cache.remove(&id) {
-                Some((cached, summary)) if cached == stamp => summary,
-                _ => {
-                    misses += 1;
-                    let Some(summary) = summarise(&id, &file_in(folder, &id), &metadata) else { continue };
-                    summary
-                }
-            };
-            rows.push((stamp, summary));
+        // Journals first: a fold in between then costs nothing, since the file has its records.
+        let journalled = self.ids_in(Area::Journals, ".jsonl")?;
+        let mut sessions = self.in_parallel(|| self.list_files(folder, is_live))??;
+        if is_live {
+            self.add_running_turns(&mut sessions, &journalled)?;
         }
-        if is_live && misses > CACHE_MISSES_TOLERATED {
-            self.write_cached(CACHE_NAME, &rows);
-        }
-
-        let mut sessions: Vec<_> = rows.into_iter().map(|(_, summary)| summary).collect();
-        for summary in &mut sessions {
-            let id = summary.session_id.clone();
-            if journalled.contains(&id)
-                && let Ok((session, _)) = self.read(&id, Scope::Live)
-            {
-                *summary = SessionSummary::of(&session.head, false);
-            }
-            if locked.contains(&id) && self.is_running(&id) {
-                summary.status = SessionStatus::Running;
-            }
-        }
-        sessions.sort_unstable_by(|a, b| (b.updated_at, &b.session_id).cmp(&(a.updated_at, &a.session_id)));
         Ok(sessions)
     }
 
-    fn read_cache(&self) -> HashMap<SessionId, (Stamp, SessionSummary)> {
-        let rows: Vec<(Stamp, SessionSummary)> = self.read_cached(CACHE_NAME).unwrap_or_default();
-        rows.into_iter().map(|row| (row.1.session_id.clone(), row)).collect()
+    /// What the files alone say, from the cache where a file has not changed.
+    fn list_files(&self, folder: &Path, is_cached: bool) -> Result<Vec<SessionSummary>> {
+        let (files, mut rows) = rayon::join(
+            || files_in(folder),
+            || is_cached.then(|| self.read_cached::<Vec<Row>>(CACHE_NAME)).flatten().unwrap_or_default(),
+        );
+        let mut changed = files?;
+        rows.retain(|(stamp, SessionSummary { session_id: id, .. })| {
+            changed.get(id) == Some(stamp) && changed.remove(id).is_some()
+        });
+        let is_cache_stale = is_cached && changed.len() > CACHE_MISSES_TOLERATED;
+        rows.par_extend(changed.into_par_iter().filter_map(|(id, stamp)| Some((stamp, summarise(&id, folder)?))));
+        // A stable sort makes use of the order that the cache has already.
+        rows.sort_by(|(_, a), (_, b)| newest_first(a, b));
+        if is_cache_stale {
+            self.write_cached(CACHE_NAME, &rows);
+        }
+
+        Ok(rows.into_iter().map(|(_, summary)| summary).collect())
+    }
+
+    /// Brings in what only journals and locks know.
+    fn add_running_turns(&self, sessions: &mut [SessionSummary], journalled: &HashSet<SessionId>) -> Result<()> {
+        let locked = self.ids_in(Area::Locks, "")?;
+        for summary in sessions.iter_mut() {
+            if journalled.contains(&summary.session_id)
+                && let Ok((session, _)) = self.read(&summary.session_id, Scope::Live)
+            {
+                *summary = SessionSummary::of(&session.head, false);
+            }
+            if locked.contains(&summary.session_id) && self.is_running(&summary.session_id) {
+                summary.status = SessionStatus::Running;
+            }
+        }
+        sessions.sort_by(newest_first);
+        Ok(())
+    }
+
+    pub(super) fn ids_in(&self, area: Area, suffix: &'static str) -> Result<HashSet<SessionId>> {
+        Ok(entries(&self.area(area), suffix)?.map(|(id, _)| id).collect())
     }
 }
 
-fn summarise(id: &SessionId, path: &Path, metadata: &Metadata) -> Option<SessionSummary> {
-    let peeked = (metadata.len() > CHECKED_WHOLE_BYTES).then(|| Document::peek(path)).flatten();
-    match peeked.map_or_else(|| Document::read(id, path, Scope::Whole).map(|document| document.session.head), Ok) {
+fn newest_first(a: &SessionSummary, b: &SessionSummary) -> Ordering {
+    (b.updated_at, &b.session_id).cmp(&(a.updated_at, &a.session_id))
+}
+
+fn files_in(folder: &Path) -> Result<HashMap<SessionId, Stamp>> {
+    let stamped = |(id, entry): (SessionId, DirEntry)| {
+        // It may have been deleted since the folder was read.
+        let metadata = entry.metadata().ok().filter(|metadata| !metadata.is_dir())?;
+        Some((id, Stamp::of(&metadata)))
+    };
+    Ok(entries(folder, ".json")?.collect::<Vec<_>>().into_par_iter().filter_map(stamped).collect())
+}
+
+fn summarise(id: &SessionId, folder: &Path) -> Option<SessionSummary> {
+    let path = &file_in(folder, id);
+    let metadata = &path.symlink_metadata().ok()?;
+    let head =
+        if metadata.len() > CHECKED_WHOLE_BYTES { layout::unchecked_head(path) } else { layout::checked_head(path) };
+    match head.map_or_else(|| Document::read(id, path, Scope::Whole).map(|document| document.session.head), Ok) {
         Ok(head) => Some(SessionSummary { session_id: id.clone(), ..SessionSummary::of(&head, false) }),
         Err(Error::NoSuchSession { .. }) => None,
         Err(error) => Some(SessionSummary::unreadable(id, metadata, &error)),

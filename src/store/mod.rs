@@ -9,6 +9,7 @@ mod disk;
 mod document;
 mod foreign;
 mod journal;
+mod layout;
 mod listing;
 mod lock;
 mod log;
@@ -131,7 +132,7 @@ impl Store {
         let journal_path = self.journal_path(id);
         let journal = disk::read_if_present(&journal_path)?;
         let mut document = match Document::read(id, &self.path(id), scope) {
-            Err(Error::Io { source, .. }) if source.kind() == io::ErrorKind::NotFound => {
+            Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => {
                 return Err(Error::NoSuchSession { query: id.to_string(), directory: self.directory.clone() });
             }
             other => other?,
@@ -151,6 +152,14 @@ impl Store {
     pub(crate) fn snapshot_folder(&self) -> Result<PathBuf> {
         let folder = self.prepare(Area::Checkpoints)?;
         disk::ensure_folder(&folder.join("objects")).map(|_| folder)
+    }
+
+    /// Runs `work` on threads that end with it. Rayon's global pool is the embedding program's.
+    fn in_parallel<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Result<T> {
+        const MAX_THREADS: usize = 8;
+        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().map_err(io::Error::other);
+        Ok(pool.map_err(Error::io("start threads to read", &self.directory))?.install(work))
     }
 
     fn area(&self, area: Area) -> PathBuf {

@@ -1,13 +1,13 @@
-//! Finds text in all sessions. Only those whose bytes could hold it are parsed.
+//! Finds text in all sessions. Only the messages whose bytes could hold it are parsed.
 
-use std::io::Read;
 use std::ops::Range;
 
-use regex::{Regex, RegexBuilder};
+use rayon::prelude::*;
+use regex::{Regex, RegexBuilder, bytes};
 use serde::Serialize;
 
 use super::listing::entries;
-use super::{Area, Scope, Store, disk};
+use super::{Area, Scope, Store, disk, layout};
 use crate::output::one_line;
 use crate::session::{Kind, Session, SessionId};
 use crate::{Error, Result};
@@ -28,6 +28,7 @@ pub struct SearchHit {
     /// The match with some text around it, on one line.
     pub snippet: String,
     /// The bytes of the snippet that matched.
+    #[serde(skip)]
     pub highlight: Range<usize>,
 }
 
@@ -41,55 +42,53 @@ pub struct SearchResults {
     pub errors: Vec<Error>,
 }
 
+struct Query {
+    matcher: Regex,
+    /// Finds, in JSON, every place that could match once it is decoded.
+    sieve: bytes::Regex,
+}
+
+impl Query {
+    fn new(text: &str) -> Option<Self> {
+        (1..=MAX_QUERY_BYTES).contains(&text.len()).then_some(())?;
+        // No program escapes ASCII letters or digits, so the longest run of them is in the file as it is.
+        let plain = text.split(|c: char| !c.is_ascii_alphanumeric() && c != ' ').max_by_key(|run| run.len())?;
+        Some(Self {
+            matcher: RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build().ok()?,
+            sieve: bytes::RegexBuilder::new(plain).case_insensitive(true).unicode(false).build().ok()?,
+        })
+    }
+
+    /// A session with only those of its messages that could match, open a turn or have a log.
+    fn skim(&self, id: &SessionId, file: &[u8]) -> Option<Session> {
+        let (head, lines) = layout::split(file).filter(|(head, _)| head.session_id == *id)?;
+        let matters = |line: &&str| {
+            line.contains(r#""prompt""#) || line.contains(r#""log""#) || self.sieve.is_match(line.as_bytes())
+        };
+        let messages = lines.into_iter().filter(matters).map(|line| serde_json::from_str(line).ok());
+        Some(Session { head, messages: messages.collect::<Option<_>>()? })
+    }
+}
+
 impl Store {
     /// Searches titles, prompts, answers, calls and their full output for a text, in any letter case.
     pub fn search(&self, query: &str) -> Result<SearchResults> {
-        let unusable =
-            || Error::Invalid(format!("a query has 1 to {MAX_QUERY_BYTES} bytes; give some words to look for"));
-        let query =
-            Some(query.trim()).filter(|query| (1..=MAX_QUERY_BYTES).contains(&query.len())).ok_or_else(unusable)?;
-        let matcher =
-            RegexBuilder::new(&regex::escape(query)).case_insensitive(true).build().map_err(|_| unusable())?;
-        // No program escapes ASCII letters or digits, so the longest run of them is in the file as it is.
-        let plain = query
-            .split(|c: char| !c.is_ascii_alphanumeric() && c != ' ')
-            .max_by_key(|run| run.len())
-            .unwrap_or_default();
-        let sieve = regex::bytes::RegexBuilder::new(plain)
-            .case_insensitive(true)
-            .unicode(false)
-            .build()
-            .map_err(|_| unusable())?;
-
-        let has_more: std::collections::HashSet<_> = entries(&self.area(Area::Logs), "")?
-            .chain(entries(&self.area(Area::Journals), ".jsonl")?)
-            .map(|(id, _)| id)
-            .collect();
-        let ids: Vec<_> = entries(&self.directory, ".json")?.map(|(id, _)| id).collect();
-        let search_some = |ids: &[SessionId]| {
-            let (mut bytes, mut found) = (Vec::new(), Vec::new());
-            for id in ids {
-                bytes.clear();
-                let is_read = disk::open(&self.path(id))
-                    .is_ok_and(|file| file.take(disk::MAX_FILE_BYTES).read_to_end(&mut bytes).is_ok());
-                let is_utf8 = is_read && bytes.first().is_some_and(|first| *first < 0xFE);
-                if !is_utf8 || has_more.contains(id) || sieve.is_match(&bytes) {
-                    found.push(
-                        self.read(id, Scope::Whole)
-                            .map(|(session, _)| (session.head.updated_at, self.hits_in(&session, &matcher))),
-                    );
-                }
+        let query = Query::new(query.trim()).ok_or_else(|| {
+            Error::Invalid(format!("a query has 1 to {MAX_QUERY_BYTES} bytes; give some words to look for"))
+        })?;
+        let (logged, journalled) = (self.ids_in(Area::Logs, "")?, self.ids_in(Area::Journals, ".jsonl")?);
+        let search_one = |bytes: &mut Vec<u8>, id: &SessionId| {
+            let is_skimmable = !journalled.contains(id) && self.read_utf8(id, bytes);
+            if is_skimmable && !logged.contains(id) && !query.sieve.is_match(bytes) {
+                return None;
             }
-            found
+            let skimmed = is_skimmable.then(|| query.skim(id, bytes)).flatten();
+            let session = skimmed.map_or_else(|| self.read(id, Scope::Whole).map(|(session, _)| session), Ok);
+            Some(session.map(|session| (session.head.updated_at, self.hits_in(&session, &query.matcher))))
         };
-        let share = ids.len().div_ceil(std::thread::available_parallelism().map_or(1, usize::from)).max(1);
-        let found: Vec<_> = std::thread::scope(|scope| {
-            let workers: Vec<_> = ids.chunks(share).map(|ids| scope.spawn(|| search_some(ids))).collect();
-            workers
-                .into_iter()
-                .flat_map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                .collect()
-        });
+        let ids: Vec<_> = entries(&self.directory, ".json")?.map(|(id, _)| id).collect();
+        let found: Vec<_> =
+            self.in_parallel(|| ids.par_iter().map_init(Vec::new, search_one).flatten_iter().collect())?;
 
         let (mut sessions, mut errors) = (Vec::new(), Vec::new());
         for outcome in found {
@@ -101,6 +100,13 @@ impl Store {
         }
         sessions.sort_by_key(|(updated_at, _)| std::cmp::Reverse(*updated_at));
         Ok(SearchResults { hits: sessions.into_iter().flat_map(|(_, hits)| hits).collect(), errors })
+    }
+
+    /// Reads a session's file into `bytes`, and tells whether it can be searched as it is.
+    fn read_utf8(&self, id: &SessionId, bytes: &mut Vec<u8>) -> bool {
+        const UTF_16_MARKS: [u8; 2] = [0xFE, 0xFF];
+        disk::read_into(&self.path(id), bytes).is_ok()
+            && bytes.first().is_some_and(|first| !UTF_16_MARKS.contains(first))
     }
 
     fn hits_in(&self, session: &Session, matcher: &Regex) -> Vec<SearchHit> {

@@ -126,7 +126,7 @@ fn write(path: &Path, Version { bytes, mode }: &Version, access_if_new: u32) -> 
     }
     replace_file(path, bytes, access_if_new)?;
     // Snapshots know only whether a file is executable; who may read it stays as it is.
-    let access = path.metadata()?.permissions().mode() & 0o666;
-    let access = if *mode == FileMode::BlobExecutable { access | (access & 0o444) >> 2 } else { access };
-    fs::set_permissions(path, PermissionsExt::from_mode(access))
+    let now = path.metadata()?.permissions().mode() & 0o777;
+    let wanted = if *mode == FileMode::BlobExecutable { now | (now & 0o444) >> 2 } else { now & 0o666 };
+    if wanted == now { Ok(()) } else { fs::set_permissions(path, PermissionsExt::from_mode(wanted)) }
 }

@@ -188,3 +188,18 @@ fn a_summary_comes_through_it_and_its_own_session_imports() {
     world.ok(&["send", "--session=a prompt", "next", CLI]);
     assert_has!(world.mock.last().text(), "the gist");
 }
+
+/// qport takes these for a sign-in without asking, so Claude Code must do the same.
+#[test]
+#[ignore = "needs Claude Code"]
+fn a_token_in_the_environment_or_in_its_file_is_a_sign_in() {
+    let stored =
+        json!({"claudeAiOauth": {"accessToken": "test-token", "expiresAt": 4e12, "scopes": ["user:inference"]}});
+    for (variable, file, backend) in
+        [("test-token", json!({}), "cli"), ("", stored, "cli"), ("", json!({"mcpOAuth": {}}), "offline")]
+    {
+        let world = world().offline().with("CLAUDE_CODE_OAUTH_TOKEN", variable);
+        world.write("../home/.claude/.credentials.json", file.to_string());
+        assert_eq!(world.json(&["bootstrap", "hi"])["backend"], backend);
+    }
+}

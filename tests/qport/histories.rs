@@ -97,7 +97,7 @@ async fn play(actions: Vec<Action>) {
                 };
                 owed.push(format!("prompt <{number}>"));
                 let outcome = engine.stream_submit_message(&owed[owed.len() - 1], on_event).await;
-                assert!(matches!(outcome, Ok(_) | Err(qport::Error::Backend(_))), "{outcome:?}");
+                assert!(matches!(outcome, Ok(_) | Err(qport::Error::Backend { .. })), "{outcome:?}");
             }
             Action::Command(command) => {
                 assert!(matches!(engine.submit_message(*command).await, Ok(_) | Err(qport::Error::Invalid(_))))

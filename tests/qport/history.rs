@@ -136,3 +136,47 @@ fn a_terminal_can_pick_the_session_to_load() {
     assert_eq!(terminal.exit_code(), 0);
     assert_eq!(world.bootstrap(&["go on"]), wanted);
 }
+
+#[test]
+fn a_cached_listing_follows_every_change_to_the_files() {
+    let world = World::plain().offline();
+    let first = world.bootstrap(&["first"]);
+    let text = std::fs::read_to_string(world.session_path(&first)).unwrap();
+    let store = |id: &str, text: &str| std::fs::write(world.session_path(id), text.replace(&first, id)).unwrap();
+    (0..50).for_each(|number| store(&format!("sess_{number}"), &text));
+    world.ok(&["list-sessions"]);
+    assert!(world.has(".port_sessions/.qport/cache/listing-1.json"));
+
+    world.ok(&["flush-transcript", "Renamed", "--session=sess_1"]);
+    world.ok(&["delete-session", "sess_2"]);
+    store("sess_3", &text.replacen("\"role\"", "\"r\0le\"", 1));
+    store("sess_4", &text.replace("\"first\"", "\"other\""));
+    store("sess_new", &text);
+    let cached = world.json(&["list-sessions"]);
+    std::fs::remove_dir_all(world.folder.join(".port_sessions/.qport/cache")).unwrap();
+    assert_eq!(cached, world.json(&["list-sessions"]));
+    assert_eq!(
+        (cached.as_array().unwrap().len(), &cached[0]["status"], &cached[1]["title"]),
+        (51, &json!("damaged"), &json!("Renamed"))
+    );
+    assert_has!(world.ok(&["usage"]).err(), "not counted", "sess_3.json");
+}
+
+#[test]
+fn search_gives_the_same_for_a_file_in_any_layout() {
+    let world = World::new();
+    world.mock.script([
+        say("nothing"),
+        say("A Needle"),
+        bash("seq 20000; echo nee''dle; seq 20000"),
+        say("\"prompt\""),
+    ]);
+    let id = world.bootstrap(&["one"]);
+    for prompt in ["two", "three", "four", "five needles"] {
+        world.ok(&["send", prompt, BYPASS]);
+    }
+    let hits = world.json(&["search-sessions", "needle"]);
+    assert_eq!(column(&hits, "turn"), [2, 3, 5]);
+    std::fs::write(world.session_path(&id), format!("{:#}", world.session(&id))).unwrap();
+    assert_eq!(world.json(&["search-sessions", "needle"]), hits);
+}

@@ -143,3 +143,21 @@ fn a_checkout_can_turn_the_users_hooks_off_only_with_trust() {
         world.ok(&["trust", "--yes"]);
     }
 }
+
+#[test]
+fn named_values_are_taken_in_any_letter_case() {
+    let world = World::new().with("QPORT_EFFORT", "XHigh").with("QPORT_BACKEND", "Offline");
+    world.write("../home/.claude/settings.json", r#"{"permissions": {"defaultMode": "AcceptEdits"}}"#);
+    for (name, value) in [("effort", "xhigh"), ("backend", "offline"), ("permission_mode", "acceptEdits")] {
+        assert_has!(setting(&world, name), format!("{value:?}"));
+    }
+    world.ok(&["bootstrap", "hi", "--effort=LOW", "--permission-mode=bypasspermissions"]);
+}
+
+#[test]
+fn settings_are_loaded_once_so_that_nothing_withdrawn_stays() {
+    let world = World::new();
+    let mut config = world.config();
+    config.load_settings().unwrap();
+    assert_has!(config.load_settings().unwrap_err().to_string(), "new Config");
+}

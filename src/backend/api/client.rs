@@ -26,7 +26,7 @@ pub(super) fn base_url(env: &Environment) -> Result<Url> {
 
 pub(super) fn build(env: &Environment, base: &Url) -> Result<Client> {
     let builder = env.http_client(base)?.default_headers(headers(env)?).read_timeout(IDLE_TIMEOUT);
-    builder.build().map_err(|error| Error::Backend(super::failure::with_causes("cannot set up HTTP", &error)))
+    builder.build().map_err(|error| Error::backend(super::failure::with_causes("cannot set up HTTP", &error)))
 }
 
 fn headers(env: &Environment) -> Result<HeaderMap> {

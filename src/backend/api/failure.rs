@@ -128,7 +128,7 @@ impl ApiError {
                     delay: retry_delay(header("retry-after-ms"), header("retry-after")),
                 };
             }
-            _ => Error::Backend(message).into(),
+            _ => Error::backend(message).into(),
         })
     }
 }

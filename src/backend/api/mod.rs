@@ -93,7 +93,7 @@ impl Backend for Api {
         let mut attempt = 0;
         loop {
             let body =
-                body::encode(query).map_err(|error| Error::Backend(format!("cannot encode the request: {error}")))?;
+                body::encode(query).map_err(|error| Error::backend(format!("cannot encode the request: {error}")))?;
             let (cause, asked_delay) = match self.attempt(body, query.model, host).await {
                 Ok(reply) => return Ok(reply),
                 Err(Attempt::Final(failure)) => return Err(failure),
@@ -101,7 +101,7 @@ impl Backend for Api {
             };
             attempt += 1;
             if attempt > self.max_retries {
-                return Err(Error::Backend(if attempt > 1 {
+                return Err(Error::backend(if attempt > 1 {
                     format!("{cause} (tried {attempt} times)")
                 } else {
                     cause

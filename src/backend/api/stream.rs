@@ -129,7 +129,7 @@ fn depth(value: &Value) -> usize {
 pub(super) async fn read(response: Response, model: &str, host: &mut dyn Host) -> Result<Reply, Attempt> {
     let content_type = response.headers().get("content-type").and_then(|value| value.to_str().ok()).unwrap_or_default();
     if ["text/html", "application/json"].iter().any(|wrong| content_type.starts_with(wrong)) {
-        return Err(Error::Backend(format!(
+        return Err(Error::backend(format!(
             "the server answered with {content_type}, not an event stream; check ANTHROPIC_BASE_URL"
         ))
         .into());

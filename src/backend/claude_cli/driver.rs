@@ -93,7 +93,7 @@ impl<'a> Driver<'a> {
                     continue;
                 }
                 () = sleep_until(self.stopping.map_or_else(Instant::now, |(_, deadline)| deadline)), if self.stopping.is_some() => {
-                    return Ok(Err(Error::Backend("Claude Code ignored an interrupt".to_owned())));
+                    return Ok(Err(Error::backend("Claude Code ignored an interrupt".to_owned())));
                 }
                 line = self.process.next_line() => line,
             };

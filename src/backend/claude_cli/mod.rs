@@ -139,8 +139,9 @@ impl ClaudeCli {
         self
     }
 
-    pub(crate) async fn ensure_signed_in(&self) -> Result<String> {
-        self.program.sign_in_method().await
+    /// Asking Claude Code takes nearly as long as a short turn, so it is the last resort.
+    pub(crate) async fn ensure_signed_in(&self) -> Result<()> {
+        if self.program.has_token() { Ok(()) } else { self.program.sign_in_method().await.map(drop) }
     }
 
     /// Starts Claude Code on its own copy of the history, or on one made from ours.

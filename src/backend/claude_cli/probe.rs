@@ -88,7 +88,7 @@ async fn ask(program: &Program, folder: &Path, args: &[&str], prompt: &str) -> R
         child.wait_with_output().await
     };
     let failed =
-        |cause: String| Error::Backend(format!("{} -p failed: {}", program.path().display(), one_line(&cause, 400)));
+        |cause: String| Error::backend(format!("{} -p failed: {}", program.path().display(), one_line(&cause, 400)));
     let output = tokio::time::timeout(RUN_TIMEOUT, run)
         .await
         .unwrap_or_else(|elapsed| Err(elapsed.into()))

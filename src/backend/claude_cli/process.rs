@@ -41,7 +41,7 @@ impl Process {
         let program = command.as_std().get_program().display().to_string();
         // In a session of its own it does not get the terminal's Ctrl-C, which qport passes on in band.
         let started = CommandWrap::from(command).wrap(ProcessSession).spawn().and_then(Self::adopt);
-        started.map_err(|error| Error::Backend(format!("cannot start {program}: {error}")))
+        started.map_err(|error| Error::backend(format!("cannot start {program}: {error}")))
     }
 
     fn adopt(mut child: Box<dyn ChildWrapper>) -> io::Result<Self> {
@@ -114,7 +114,7 @@ impl Process {
         let stderr =
             tokio::time::timeout(EXIT_PATIENCE, &mut self.stderr).await.ok().and_then(Result::ok).unwrap_or_default();
         let status = status.map(|status| format!(" ({status})")).unwrap_or_default();
-        Error::Backend(format!("Claude Code ended before its turn did{status}: {}", one_line(&stderr, STDERR_BYTES)))
+        Error::backend(format!("Claude Code ended before its turn did{status}: {}", one_line(&stderr, STDERR_BYTES)))
     }
 
     fn has_ended_soon(&mut self) -> bool {

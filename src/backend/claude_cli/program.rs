@@ -6,6 +6,7 @@ use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use tokio::process::Command;
 
 use crate::context::RequestMessage;
@@ -95,6 +96,21 @@ impl Program {
                 self.path.display()
             ))),
         }
+    }
+
+    /// Whether a token is there to be seen. If none is, it may still be signed in, as through a keychain.
+    pub(crate) fn has_token(&self) -> bool {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Credentials {
+            claude_ai_oauth: Option<IgnoredAny>,
+        }
+        let env = &self.workspace.env;
+        let stored = || {
+            let file = std::fs::read(env.claude_dir()?.join(".credentials.json")).ok()?;
+            serde_json::from_slice::<Credentials>(&file).ok()?.claude_ai_oauth
+        };
+        env.get("CLAUDE_CODE_OAUTH_TOKEN").is_some() || stored().is_some()
     }
 
     /// How Claude Code is signed in. It is an error if it is not.

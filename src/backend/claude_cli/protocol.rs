@@ -206,7 +206,7 @@ impl TurnEnd {
             _ if !self.is_error => Ok(TurnStatus::Success),
             _ if self.api_error.as_deref() == Some("no_credential") => Err(super::program::not_signed_in()),
             _ if self.api_error_status == Some(401) => Err(Error::Unauthorized(cause())),
-            _ => Err(Error::Backend(format!("Claude Code failed: {}", cause()))),
+            _ => Err(Error::backend(format!("Claude Code failed: {}", cause()))),
         }
     }
 

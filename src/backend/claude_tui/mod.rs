@@ -74,7 +74,7 @@ impl Agent for ClaudeTui {
         }
         let status = match result.failure {
             _ if assignment.cancel.is_cancelled() => Ok(TurnStatus::Interrupted),
-            Some(failure) => Err(Error::Backend(failure)),
+            Some(failure) => Err(Error::backend(failure)),
             None => Ok(TurnStatus::Success),
         };
         Ok(Handback { status, native: None, spent: Some((usage, cost_usd)) })
@@ -92,6 +92,6 @@ impl Backend for ClaudeTui {
     }
 
     async fn respond(&mut self, _: &Query<'_>, _: &mut dyn Host) -> Result<Reply, Failure> {
-        Err(Error::Backend("the tui backend runs only whole turns".to_owned()).into())
+        Err(Error::backend("the tui backend runs only whole turns".to_owned()).into())
     }
 }

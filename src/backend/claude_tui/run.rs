@@ -77,7 +77,7 @@ impl ClaudeTui {
         command.args(["--session-id", &id.to_string()]).args(&self.extra_args);
         let started = Terminal::start(command.as_std())
             .map_err(|error| format!("cannot start {}: {error}", self.program.path().display()));
-        let (mut terminal, options, start) = (started.map_err(Error::Backend)?, self.options, Instant::now());
+        let (mut terminal, options, start) = (started.map_err(Error::backend)?, self.options, Instant::now());
         let (mut stage, mut lines, mut view, mut changed_at) = (Stage::Starting, Vec::new(), View::default(), start);
         let (mut was_busy, mut shown) = (false, String::new());
 

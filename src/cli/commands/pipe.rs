@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use qport::Interrupter;
 use qport::internal::{PipeOptions, PipeResult, ScreenRole, pipe};
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 
 use crate::cli::failure::{Exit, Failure, Kind};
 use crate::cli::settings::Global;
@@ -94,21 +94,20 @@ impl Args {
         config.working_dir.push(self.cwd.unwrap_or_default());
         let prompt = self.text.or(self.prompt).filter(|prompt| prompt != "-").map_or_else(turn::read_stdin, Ok)?;
 
-        let (interrupter, mut is_interrupted) = (Interrupter::default(), false);
+        let (cancel, mut is_interrupted) = (CancellationToken::new(), false);
         let mut print_delta = |text: &str| {
-            terminal::print_json(&json!({"type": "text_delta", "text": text}))
-                .unwrap_or_else(|_| interrupter.interrupt())
+            terminal::print_json(&json!({"type": "text_delta", "text": text})).unwrap_or_else(|_| cancel.cancel())
         };
         let result = turn::block_on(async {
             let mut signals = Signals::listen()?;
             let listen = async {
                 signals.next().await;
                 is_interrupted = true;
-                interrupter.interrupt();
+                cancel.cancel();
                 std::future::pending().await
             };
             tokio::select! {
-                result = pipe(&config, &prompt, options, &interrupter, self.stream.then_some(&mut print_delta)) => result.map_err(Failure::from),
+                result = pipe(&config, &prompt, options, &cancel, self.stream.then_some(&mut print_delta)) => result.map_err(Failure::from),
                 never = listen => never,
             }
         })??;

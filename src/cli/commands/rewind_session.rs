@@ -3,7 +3,6 @@
 use qport::{Rewind, RewindPlan};
 use serde_json::json;
 
-use crate::cli::failure::Failure;
 use crate::cli::settings::{Global, SessionArg};
 use crate::cli::{Outcome, terminal};
 
@@ -34,33 +33,30 @@ impl Args {
         let id = self.session.resolve(global)?;
         let mut request = self.to.map_or_else(Rewind::undo, Rewind::to);
         (request.files, request.conversation) = (!self.conversation_only, !self.files_only);
-        let mut plan = global.history()?.plan_rewind(&id, request)?;
+        let plan = global.history()?.plan_rewind(&id, request)?;
         if !global.json {
             terminal::print(&preview(&plan))?;
         }
         let is_applied = self.yes || (!global.json && plan.conflicts.is_empty() && terminal::confirm("Rewind?"));
-        if is_applied {
-            plan.apply().map_err(Failure::from)?;
-        }
         let mut report = json!(plan);
         report["applied"] = json!(is_applied);
-        let text = match (is_applied, plan.conflicts.is_empty()) {
-            (true, _) => format!("Done. `qport rewind-session {id} --undo` takes it back."),
-            (false, true) => "Nothing was changed. Pass --yes to rewind.".to_owned(),
-            (false, false) => {
-                "Nothing was changed. Take those lines back by hand, or pass --conversation-only.".to_owned()
-            }
+        let text = if is_applied {
+            plan.apply()?;
+            format!("Done. `qport rewind-session {id} --undo` takes it back.")
+        } else if plan.conflicts.is_empty() {
+            "Nothing was changed. Pass --yes to rewind.".to_owned()
+        } else {
+            "Nothing was changed. Take those lines back by hand, or pass --conversation-only.".to_owned()
         };
         terminal::report(global, &report, &text)
     }
 }
 
 fn preview(plan: &RewindPlan) -> String {
-    let files = [("restore", &plan.restored), ("remove", &plan.removed)]
+    let files = [("restore", &plan.restored), ("remove", &plan.removed), ("conflict", &plan.conflicts)]
         .into_iter()
-        .flat_map(|(verb, paths)| paths.iter().map(move |path| format!("{verb:<9}{}", path.display())));
-    let conflicts = plan.conflicts.iter().map(|name| format!("conflict {name}"));
+        .flat_map(|(verb, names)| names.iter().map(move |name| format!("{verb:<9}{name}")));
     let turns = plan.dropped_turns.iter().map(|turn| format!("drop     turn {turn} from the conversation"));
     let closing = "Ignored files, and those over 8 MiB, are never recorded and stay as they are.".to_owned();
-    files.chain(conflicts).chain(turns).chain([closing]).collect::<Vec<_>>().join("\n")
+    files.chain(turns).chain([closing]).collect::<Vec<_>>().join("\n")
 }

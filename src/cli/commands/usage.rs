@@ -1,6 +1,6 @@
 //! `qport usage`
 
-use qport::{UsageBy, UsageRow};
+use qport::{UsageBy, UsageReport, UsageRow};
 
 use crate::cli::failure::Exit;
 use crate::cli::settings::{Global, one_of};
@@ -18,7 +18,8 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let rows = global.history()?.usage(self.by)?;
+        let UsageReport { rows, errors, .. } = global.history()?.usage(self.by)?;
+        errors.iter().for_each(|error| terminal::warn(&format!("not counted: {error}")));
         if global.json || rows.is_empty() {
             return terminal::report(global, &rows, "No session has used any tokens yet.");
         }

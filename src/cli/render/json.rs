@@ -192,9 +192,6 @@ impl Stream {
         let mut line = json!(line);
         line["session_id"] = json!(self.session_id);
         line["parent_tool_use_id"] = json!(null);
-        if line["type"] == "assistant" {
-            line["message"]["type"] = json!("message");
-        }
         self.print(line)
     }
 }

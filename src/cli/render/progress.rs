@@ -73,7 +73,7 @@ impl Progress {
         match event {
             Event::Started(_) | Event::Message(_) | Event::Text(_) => return self.spin("Working"),
             Event::Thinking(_) => return self.spin("Thinking"),
-            Event::ToolStarted { summary, .. } => return self.spin(&summary),
+            Event::ToolStarted(call) => return self.spin(&call.summary),
             _ => {}
         }
         let was_spinning = self.spinner.is_some();
@@ -82,12 +82,12 @@ impl Progress {
             Event::Finished(_) => return,
             Event::Permission(request) => return questions::ask_permission(request),
             Event::Questions(request) => return questions::ask_questions(request),
-            Event::ToolFinished { summary, is_error, .. } => {
+            Event::ToolFinished { call, is_error, .. } => {
                 let mark = if is_error { style("✗").red() } else { style("✓").green() };
                 terminal::tell(format_args!(
                     "{} {}",
                     mark.for_stderr(),
-                    style(inert_line(&summary)).dim().for_stderr()
+                    style(inert_line(&call.summary)).dim().for_stderr()
                 ));
             }
             Event::Denied(denial) => denied(&denial),
@@ -113,7 +113,7 @@ impl Progress {
 }
 
 fn denied(denial: &Denial) {
-    terminal::warn(&format!("denied {}: {}", denial.summary, denial.reason));
+    terminal::warn(&format!("denied {}: {}", denial.call.summary, denial.reason));
     if let Some(rules) = Some(joined(&denial.allowed_by)).filter(|rules| !rules.is_empty() && !terminal::can_ask()) {
         let is_edit_in_workspace = rules.starts_with("Edit(./") && !rules.contains("/.");
         let mode = if is_edit_in_workspace { "--permission-mode acceptEdits or " } else { "" };

@@ -14,7 +14,9 @@ pub(super) fn ask_permission(request: PermissionRequest) {
     if !can_ask() {
         return;
     }
-    terminal::tell(style(format!("{} needs your permission:", inert_line(&request.tool))).bold().for_stderr());
+    terminal::tell(
+        style(format!("{} needs your permission:", inert_line(&request.call.tool_name))).bold().for_stderr(),
+    );
     let is_diff = request.preview.starts_with("--- ");
     // A carriage return is part of a command, though it would not show.
     for line in inert(&if is_diff { request.preview.clone() } else { request.preview.replace('\r', "␍") }).lines() {

@@ -46,9 +46,9 @@ pub struct RewindPlan {
     /// The session.
     pub session_id: SessionId,
     /// The files that get an earlier content.
-    pub restored: Vec<PathBuf>,
+    pub restored: Vec<String>,
     /// The files that are removed, because they did not exist then.
-    pub removed: Vec<PathBuf>,
+    pub removed: Vec<String>,
     /// The files in which someone else has changed the same lines since. Any stops the rewind.
     pub conflicts: Vec<String>,
     /// The turns that leave the conversation. They stay in the transcript.
@@ -143,7 +143,7 @@ impl History {
         };
         let restoration = plan.restoration()?;
         for (path, _, planned) in restoration.changes() {
-            if planned.is_some() { &mut plan.restored } else { &mut plan.removed }.push(path.clone());
+            if planned.is_some() { &mut plan.restored } else { &mut plan.removed }.push(path.display().to_string());
         }
         plan.conflicts = restoration.conflicts;
         Ok(plan)
@@ -169,7 +169,7 @@ impl RewindPlan {
     }
 
     /// Carries the plan out, unless there is a conflict. [`Rewind::undo`] takes it back.
-    pub fn apply(&mut self) -> Result<()> {
+    pub fn apply(mut self) -> Result<()> {
         // The files may have changed while the user was reading the plan.
         let restoration = self.restoration()?;
         if !restoration.conflicts.is_empty() {

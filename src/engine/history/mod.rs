@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 pub use branch::{Rewind, RewindPlan};
 pub use changes::{BlameLine, TurnDiff};
 use serde::Serialize;
-pub use usage::{UsageBy, UsageRow};
+pub use usage::{UsageBy, UsageReport, UsageRow};
 
 use super::Config;
 use crate::interop::{self, ClaudeSession, Imported, Transcript};

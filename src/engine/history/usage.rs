@@ -7,9 +7,9 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use super::History;
-use crate::Result;
 use crate::session::{Cost, Kind, SessionId, Usage};
 use crate::store::Scope;
+use crate::{Error, Result};
 
 /// How to group usage.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,6 +38,16 @@ pub struct UsageRow {
     pub cost_usd: Cost,
 }
 
+/// The usage of a workspace's sessions.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct UsageReport {
+    /// The groups, sorted by key.
+    pub rows: Vec<UsageRow>,
+    /// Why some sessions could not be counted.
+    pub errors: Vec<Error>,
+}
+
 struct Spending {
     at: Timestamp,
     model: Option<String>,
@@ -46,9 +56,8 @@ struct Spending {
 }
 
 impl History {
-    /// The usage of all sessions that can be read, sorted by key. Each request counts once: not
-    /// again in a fork, nor in the parent of a subagent.
-    pub fn usage(&self, by: UsageBy) -> Result<Vec<UsageRow>> {
+    /// Adds up all sessions. Each request counts once: not again in a fork, nor in the parent of a subagent.
+    pub fn usage(&self, by: UsageBy) -> Result<UsageReport> {
         let (mut rows, zone) = (BTreeMap::<String, UsageRow>::new(), TimeZone::system());
         let mut add = |id: &SessionId, Spending { at, model, usage, cost }| {
             let key = match by {
@@ -71,8 +80,10 @@ impl History {
             *all_usage += usage;
             *all_cost += cost;
         };
+        let mut errors = Vec::new();
         for summary in self.store.list()? {
-            let Ok((session, _)) = self.store.read(&summary.session_id, Scope::Whole) else { continue };
+            let read = self.store.read(&summary.session_id, Scope::Whole);
+            let Ok((session, _)) = read.map_err(|error| errors.push(error)) else { continue };
             let (id, metadata) = (summary.session_id, session.head.metadata);
             let parent = metadata.settings.parent.as_ref();
             for message in session.messages.into_iter().skip(parent.map_or(0, |parent| parent.messages)) {
@@ -106,6 +117,6 @@ impl History {
             let (usage, cost) = counted.remove(&id).unwrap_or_default();
             add(&id, Spending { usage: total.usage.less(usage), cost: total.cost.less(cost), ..total });
         }
-        Ok(rows.into_values().collect())
+        Ok(UsageReport { rows: rows.into_values().collect(), errors })
     }
 }

@@ -24,6 +24,7 @@ pub(crate) struct Extensions {
     pub default_model: Option<String>,
     /// For the next turn to report.
     pub warnings: Vec<String>,
+    is_loaded: bool,
 }
 
 /// A setting's value, and where it came from.
@@ -88,9 +89,13 @@ fn user_folder(workspace: &Workspace) -> Option<PathBuf> {
 impl Config {
     /// Applies the user's and the project's settings files, then `QPORT_*` variables.
     ///
-    /// Call it before setting the fields that should win. A checkout's hooks, servers and wider
+    /// Call it once, before setting the fields that should win. A checkout's hooks, servers and wider
     /// permissions take effect only once [`Self::trust`] has recorded them.
     pub fn load_settings(&mut self) -> Result<LoadedSettings> {
+        if self.extensions.is_loaded {
+            // Rules and hooks add up, so those that were withdrawn since would stay.
+            return Err(Error::Invalid("the settings are loaded already; load them into a new Config".to_owned()));
+        }
         let (workspace, _) = self.locate()?;
         let of_user = |path| File::read(path, &workspace, false);
         let of_project = |name| File::read(Some(workspace.root().join(name)), &workspace, true);
@@ -152,12 +157,14 @@ impl Config {
         }
         let values = merged.describe(&sources);
         merged.apply_to(self);
+        self.extensions.is_loaded = true;
         self.extensions.warnings.clone_from(&warnings);
         Ok(LoadedSettings { values, requests, is_trusted, warnings })
     }
 
     /// Records, outside the checkout, that the user trusts these [requests](LoadedSettings::requests).
-    /// They replace the earlier ones, so an empty list withdraws the trust.
+    /// They replace the earlier ones, so an empty list withdraws the trust. It holds for
+    /// settings that are loaded from then on.
     pub fn trust(&self, requests: &[String]) -> Result<()> {
         trust::record(&self.locate()?.0, requests)
     }

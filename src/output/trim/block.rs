@@ -1,6 +1,6 @@
 //! The lines of one failure.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::output::one_line;
 
@@ -68,21 +68,20 @@ impl Block {
 
     /// What a failure says, whatever its test is called and whichever numbers it holds.
     pub(super) fn signature(&self) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        let has_message = self.lines.iter().any(|(rank, _)| matches!(rank, Rank::Message | Rank::Place));
+        let (has_message, has_place) = (self.has(Rank::Message), self.has(Rank::Place));
         let is_telling = |rank: Rank| match rank {
-            Rank::Heading => !has_message,
+            Rank::Heading => !has_message && !has_place,
             Rank::Detail => self.has_heading,
-            Rank::Place => self.has_heading || !self.lines.iter().any(|(rank, _)| *rank == Rank::Message),
+            Rank::Place => self.has_heading || !has_message,
             Rank::Message => true,
             Rank::Context => false,
         };
-        for (_, line) in self.lines.iter().filter(|(rank, _)| is_telling(*rank)) {
-            line.split(|c: char| c.is_ascii_digit())
-                .filter(|part| !part.is_empty())
-                .for_each(|part| part.hash(&mut hasher));
-        }
-        hasher.finish()
+        let telling = self.lines.iter().filter(|(rank, _)| is_telling(*rank));
+        telling.fold(0, |hash, (_, line)| xxh3_64_with_seed(&without_digits(line), hash))
+    }
+
+    fn has(&self, wanted: Rank) -> bool {
+        self.lines.iter().any(|(rank, _)| *rank == wanted)
     }
 
     pub(super) fn sealed(self, signature: u64) -> Self {
@@ -104,8 +103,7 @@ impl Block {
 
     /// How sure it is that this is a failure with a cause.
     pub(super) fn weight(&self) -> usize {
-        let has = |wanted: Rank| usize::from(self.lines.iter().any(|(rank, _)| *rank == wanted));
-        has(Rank::Message) + has(Rank::Place) + has(Rank::Heading)
+        [Rank::Message, Rank::Place, Rank::Heading].into_iter().filter(|rank| self.has(*rank)).count()
     }
 
     /// The lines of the highest ranks that fit into about `limit` bytes, in their order.
@@ -141,4 +139,15 @@ impl Block {
         let is_near_an_end = from_an_end < if rank == Rank::Detail { DETAIL_LINES } else { KEPT_AT_EACH_END };
         (rank >= Rank::Place && from_an_end == 0, rank > Rank::Context && is_near_an_end, rank)
     }
+}
+
+/// This has no branch, since a processor cannot guess where the digits are.
+fn without_digits(line: &str) -> Vec<u8> {
+    let (mut kept, mut len) = (vec![0; line.len()], 0);
+    for byte in line.bytes() {
+        kept[len] = byte;
+        len += usize::from(!byte.is_ascii_digit());
+    }
+    kept.truncate(len);
+    kept
 }

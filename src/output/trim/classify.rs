@@ -23,6 +23,7 @@ pub(super) enum Class {
     /// Names a place in the user's code.
     Located,
     Plain,
+    Blank,
 }
 
 /// Patterns for the start of a line. The first that matches wins.
@@ -56,13 +57,18 @@ static REGEX: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the patterns are fixed")
 });
 
-#[derive(Debug, Default)]
-pub(super) struct Classifier(Option<Box<Cache>>);
+pub(super) struct Classifier(Cache);
 
 impl Classifier {
+    pub(super) fn new() -> Self {
+        Self(REGEX.create_cache())
+    }
+
     pub(super) fn classify(&mut self, line: &str) -> Class {
-        let cache = self.0.get_or_insert_with(|| Box::new(REGEX.create_cache()));
-        let found = REGEX.search_half_with(cache, &Input::new(line).anchored(Anchored::Yes));
+        if line.is_empty() {
+            return Class::Blank;
+        }
+        let found = REGEX.search_half_with(&mut self.0, &Input::new(line).anchored(Anchored::Yes));
         found.map_or(Class::Plain, |found| SHAPES[found.pattern().as_usize()].0)
     }
 }

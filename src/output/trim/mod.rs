@@ -5,11 +5,13 @@
 
 mod block;
 mod classify;
+mod sorter;
 
 use std::collections::VecDeque;
 
 use self::block::{Block, Rank};
-use self::classify::{Class, Classifier};
+use self::classify::Class;
+use self::sorter::{Batch, Sorter};
 use super::one_line;
 
 /// Output up to this size is left alone.
@@ -28,7 +30,8 @@ const MAX_LINE_BYTES: usize = 400;
 
 #[derive(Debug, Default)]
 pub(crate) struct Condenser {
-    classifier: Classifier,
+    /// Started by the first lines, since most output never gets here.
+    sorter: Option<Sorter>,
     open: Option<Block>,
     blocks: Vec<Block>,
     /// Failures beyond those that are kept.
@@ -59,25 +62,15 @@ fn remember(lines: &mut VecDeque<String>, line: &str, limit: usize) {
 impl Condenser {
     /// Takes a run of whole lines.
     pub(crate) fn push(&mut self, text: &str) {
-        let is_decorated = memchr::memchr2(0x1b, b'\r', text.as_bytes()).is_some();
-        for line in text.lines() {
-            self.lines += 1;
-            if is_decorated {
-                // A progress bar rewrites its line, and only the last state counts.
-                self.take(&console::strip_ansi_codes(line.trim_end_matches('\r').rsplit('\r').next().unwrap_or(line)));
-            } else {
-                self.take(line);
-            }
-        }
+        self.sorter.get_or_insert_with(Sorter::start).push(text).into_iter().for_each(|batch| self.take_all(&batch));
     }
 
-    fn take(&mut self, line: &str) {
-        let line = line.trim_end();
-        if line.is_empty() {
-            self.is_in_warning = false;
-            return;
-        }
-        let class = self.classifier.classify(line);
+    fn take_all(&mut self, batch: &Batch) {
+        batch.lines().for_each(|(class, line)| self.take(class, line));
+    }
+
+    fn take(&mut self, class: Class, line: &str) {
+        self.lines += 1;
         let shortened;
         let line = if line.len() > MAX_LINE_BYTES {
             shortened = one_line(line, MAX_LINE_BYTES);
@@ -88,6 +81,7 @@ impl Condenser {
         match class {
             Class::Pass | Class::Progress | Class::Warning | Class::Totals => self.take_other(class, line),
             Class::Heading | Class::Diagnostic | Class::Message => self.take_failure(class, line),
+            Class::Blank => self.is_in_warning = false,
             Class::LibraryFrame => self.open.iter_mut().for_each(Block::fold_frame),
             // A warning goes on in indented or numbered lines, and in notes.
             Class::Located | Class::Plain
@@ -158,6 +152,7 @@ impl Condenser {
 
     /// The condensed text, or `None` if this was no runner's output, or a failure has no explanation in it.
     pub(crate) fn finish(mut self, is_known_runner: bool, has_failed: bool) -> Option<String> {
+        self.sorter.take()?.finish().for_each(|batch| self.take_all(&batch));
         self.close();
         // Data may hold a line or two that look like a runner's. A crash after much logging is another matter.
         let has_located_failure = self.blocks.iter().any(|block| block.weight() >= 2);

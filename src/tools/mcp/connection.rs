@@ -76,7 +76,7 @@ impl Connection {
                     builder
                         .default_headers(own_headers)
                         .build()
-                        .map_err(|error| crate::Error::Backend(error.to_string()))
+                        .map_err(|error| crate::Error::backend(error.to_string()))
                 });
                 let transport =
                     StreamableHttpClientTransport::with_client(client.map_err(|error| error.to_string())?, settings);
