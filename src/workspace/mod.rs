@@ -9,12 +9,13 @@ mod instructions;
 mod libgit;
 mod replace;
 mod restore;
+mod snapshot;
 
 use std::ffi::OsString;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
-pub(crate) use checkpoint::{Snapshot, Snapshots, Version};
+pub(crate) use checkpoint::{Snapshots, Version};
 pub(crate) use drift::digest_of_file;
 pub use drift::{Drift, DriftChange};
 pub(crate) use environment::Environment;
@@ -22,6 +23,7 @@ use git_program::GitProgram;
 pub(crate) use instructions::read_text;
 pub use replace::replace_file;
 pub(crate) use restore::Restoration;
+pub(crate) use snapshot::Snapshot;
 
 use crate::session::Checkout;
 use crate::{Error, Result};

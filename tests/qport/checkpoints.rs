@@ -211,3 +211,21 @@ fn a_file_stays_recorded_when_it_becomes_ignored_and_stays_private() {
     world.ok(&["rewind-session", &id, "--undo", "--yes"]);
     assert!(world.has("notes"));
 }
+
+/// git sorts a folder as if its name ended in a slash, and looks entries up by that order.
+#[test]
+fn a_snapshot_is_the_tree_that_git_would_write() {
+    let world = World::new();
+    for name in ["a-b", "a.b", "a/x", "a/y/z", "a/y.z", "a0", "ab/x", "größe/ö", "b/b/b"] {
+        world.write(name, name);
+    }
+    std::os::unix::fs::symlink("a", world.folder.join("link")).unwrap();
+    world.commit("Names that sort oddly");
+    world.write(".GIT/odd", "a name that git refuses");
+    world.mock.script([bash("echo changed > a/y/z")]);
+    let id = world.bootstrap(&["go", BYPASS]);
+
+    let committed = world.repository().head().unwrap().peel_to_tree().unwrap().id().to_string();
+    assert_eq!(world.session(&id)["workspace_context"]["checkpoints"][0]["before"], committed);
+    assert_eq!(world.json(&["diff-session", &id])[0]["files"], json!(["a/y/z"]));
+}
