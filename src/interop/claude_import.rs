@@ -67,7 +67,7 @@ pub(crate) fn find_claude_sessions(workspace: &Workspace, store: &Store, redacti
                 continue;
             }
             let Ok(transcript) = claude_lines::read(&source, redaction) else { continue };
-            // `/work/app/old` and `/work/app-old` have the same slug.
+            // `/srv/app/old` and `/srv/app-old` have the same slug.
             if rest.is_empty() || Path::new(&transcript.checkout.root).starts_with(workspace.root()) {
                 let session_id = Some(SessionId::derived_from(&transcript.id)).filter(|id| store.path(id).exists());
                 sessions.push(ClaudeSession {
