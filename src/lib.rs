@@ -39,10 +39,10 @@ mod context;
 mod engine;
 mod error;
 mod interop;
-mod output;
 mod route;
 mod session;
 mod store;
+mod text;
 mod tools;
 mod workspace;
 
@@ -67,6 +67,7 @@ pub mod internal {
     pub use crate::engine::doctor::{Check, Finding, diagnose, probe_claude};
     pub use crate::engine::standalone::{pipe, trimmer};
     pub use crate::engine::{HOOK_ARGUMENTS, Setting, is_own_hook};
+    pub use crate::text::{decode, decode_checked};
     pub use crate::tools::{Trimmer, prefix_runners};
     pub use crate::workspace::replace_file;
 }

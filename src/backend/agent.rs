@@ -6,8 +6,8 @@ use tokio_util::sync::CancellationToken;
 use super::{Effort, Host, Reply};
 use crate::Result;
 use crate::context::RequestMessage;
-use crate::output::Redaction;
 use crate::session::{Block, Cost, Extra, NativeSession, ToolResult, ToolUse, TurnStatus, Usage};
+use crate::text::Redaction;
 
 /// A turn to run.
 #[derive(Debug)]

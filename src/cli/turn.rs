@@ -132,7 +132,7 @@ pub(super) fn read_stdin() -> Result<String, Failure> {
     if bytes.len() > Prompt::MAX_BYTES {
         return Err(Failure::usage("standard input is longer than 32 MiB; put it in a file and name that"));
     }
-    let (text, _, has_errors) = encoding_rs::UTF_8.decode(&bytes);
+    let (text, has_errors) = qport::internal::decode_checked(&bytes);
     if has_errors {
         terminal::warn("standard input is not all UTF-8; the other bytes became U+FFFD");
     }

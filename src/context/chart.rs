@@ -7,8 +7,8 @@ use serde_json::json;
 use super::budget::Budget;
 use super::request::blocks_for_model;
 use super::tokens::{Load, estimate};
-use crate::output::one_line;
 use crate::session::{Kind, Message, Session};
+use crate::text::one_line;
 use crate::tools::{describe, handle};
 
 const BAR_WIDTH: u64 = 30;

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::request::blocks_for_model;
-use crate::output::{cap, one_line};
 use crate::session::{Block, Kind, Message, Role, Step, ToolResult, ToolUse, Topic};
+use crate::text::{cap, one_line};
 use crate::tools::{describe, handle};
 
 pub(super) const USER: &str = "User: ";

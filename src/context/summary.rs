@@ -5,8 +5,8 @@ use super::compaction::count_fitting;
 use super::request::{Request, RequestMessage};
 use super::retell::{self, Detail};
 use super::tokens::{estimate, fit};
-use crate::output::one_line;
 use crate::session::{Block, Preamble, Role, Session, Step};
+use crate::text::one_line;
 use crate::tools::handle;
 
 const INSTRUCTIONS: &str = include_str!("templates/summariser.md");

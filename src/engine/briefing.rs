@@ -8,10 +8,10 @@ use jiff::tz::TimeZone;
 
 use super::turn::Turn;
 use crate::context;
-use crate::output::cap;
 use crate::route::{Action, Catalogue, Entry, agents, reports};
 use crate::session::{BackendKind, Digest, FileMark, Note, Preamble, Told, ToolDefinition, Topic, TurnStatus};
 use crate::store::Change;
+use crate::text::cap;
 use crate::tools::{PermissionMode, SPECS};
 use crate::workspace::{Drift, GitError, digest_of_file};
 

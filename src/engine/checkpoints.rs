@@ -62,7 +62,7 @@ impl Turn<'_> {
         let is_first = self.session().head.workspace_context.checkpoints.is_empty();
         match self.engine.begin_checkpoint(Some(self.session().head.metadata.turn_count), &[]) {
             Ok(left_out) if is_first && !left_out.is_empty() => {
-                let names = crate::output::one_line(&left_out.join(", "), 200);
+                let names = crate::text::one_line(&left_out.join(", "), 200);
                 self.warn(format!(
                     "checkpoints leave out ignored files, and these, which are over 8 MiB or unreadable: {names}"
                 ));

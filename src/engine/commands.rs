@@ -34,7 +34,7 @@ impl Turn<'_> {
                 lines.collect::<Vec<_>>().join("\n")
             }
         };
-        self.redaction.excerpt(&text, |text| crate::output::cap(text, MAX_OUTPUT_BYTES))
+        self.redaction.excerpt(&text, |text| crate::text::cap(text, MAX_OUTPUT_BYTES))
     }
 
     pub(super) fn prepare_control(&self, control: Control, arguments: &str) -> Result<Prepared> {

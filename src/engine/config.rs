@@ -7,9 +7,9 @@ use super::settings::Extensions;
 use super::subagent::Subagent;
 use crate::Result;
 use crate::backend::Effort;
-use crate::output::Redaction;
 use crate::session::BackendKind;
 use crate::store::Store;
+use crate::text::Redaction;
 use crate::tools::{PermissionMode, Rule};
 use crate::workspace::{Environment, Workspace};
 

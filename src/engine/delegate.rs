@@ -15,10 +15,10 @@ use super::{Event, Question, QuestionRequest, Suggestion, ToolCall};
 use crate::Result;
 use crate::backend::{AgentHost, Assignment, Handback, Host, Progress, Reply};
 use crate::context::{Request, RequestMessage, compaction};
-use crate::output::placeholder_count;
 use crate::session::{
     BackendKind, Block, Extra, Kind, Message, NativeSession, Role, StopReason, ToolResult, ToolUse, TurnStatus,
 };
+use crate::text::placeholder_count;
 use crate::tools::{Access, PLACEHOLDER_REFUSAL, PermissionMode, Touch, foreign_access};
 use crate::workspace::digest_of_file;
 

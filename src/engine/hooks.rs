@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::turn::Turn;
 use crate::context::note_block;
-use crate::output::{cap, one_line};
 use crate::session::{BackendKind, Block, Content, Kind, Message, Note, ToolUse, Topic};
+use crate::text::{cap, one_line};
 use crate::tools::{HookEvent, HookOutcome, Outcome};
 use crate::{Error, Result};
 

@@ -39,10 +39,10 @@ pub use settings::{HOOK_ARGUMENTS, LoadedSettings, Setting, is_own_hook};
 
 use self::turn::Turn;
 use crate::backend::Backend;
-use crate::output::one_line;
 use crate::route::{Catalogue, RouteMatch};
 use crate::session::{Checkout, SessionId};
 use crate::store::{Change, Writer};
+use crate::text::one_line;
 use crate::tools::Servers;
 use crate::workspace::Workspace;
 use crate::{Error, Result};

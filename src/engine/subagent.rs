@@ -5,10 +5,10 @@ use futures_util::future::BoxFuture;
 use super::turn::Turn;
 use super::{Config, Event, Interrupter, QueryEnginePort, TurnResult};
 use crate::Result;
-use crate::output::{cap, one_line};
 use crate::route::agents;
 use crate::session::{Content, Parent, SessionId, TurnStatus};
 use crate::store::Writer;
+use crate::text::{cap, one_line};
 use crate::tools::{Outcome, TaskInput};
 
 const BRIEF: &str =

@@ -8,11 +8,11 @@ use super::{Event, ModelMessage, QueryEnginePort, TurnResult};
 use crate::Result;
 use crate::backend::{Reply, models};
 use crate::context::tokens::Load;
-use crate::output::Redaction;
 use crate::session::{
     BackendKind, Cost, Digest, Kind, Message, Note, Session, Settings, ToolUse, Topic, TurnStatus, Usage,
 };
 use crate::store::Change;
+use crate::text::Redaction;
 use crate::tools::Spiral;
 
 const OFFLINE_NOTICE: &str = "No model was called: this is the offline backend. The prompt is stored, and Claude will see it \

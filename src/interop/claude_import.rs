@@ -8,9 +8,9 @@ use serde::Serialize;
 
 use super::claude_lines::{self, NativeTranscript};
 use crate::backend::claude_cli::is_own_copy;
-use crate::output::Redaction;
 use crate::session::{Head, Import, SessionId, TurnStatus};
 use crate::store::{Change, Store, Writer};
+use crate::text::Redaction;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 

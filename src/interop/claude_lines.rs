@@ -13,10 +13,10 @@ use serde::Deserialize;
 use crate::backend::claude_cli::protocol::NativeMessage;
 use crate::backend::models;
 use crate::context::retell::{self, Detail};
-use crate::output::{Redaction, decode, mend_surrogates};
 use crate::session::{
     BackendKind, Block, Checkout, Compaction, CompactionMethod, Kind, Message, PromptInfo, ReplyInfo, Usage, title_from,
 };
+use crate::text::{Redaction, decode, mend_surrogates};
 use crate::{Error, Result};
 
 const MAX_FILE_BYTES: u64 = 2 << 30;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use yaml_rust2::YamlLoader;
 
 use super::{Action, Entry};
-use crate::output::one_line;
+use crate::text::one_line;
 use crate::workspace::{Workspace, read_text};
 
 const MAX_DEPTH: usize = 8;

@@ -11,7 +11,7 @@ pub(crate) use builtin::{Control, Report};
 pub(crate) use custom::agents;
 use serde::Serialize;
 
-use crate::output::one_line;
+use crate::text::one_line;
 use crate::tools::{SPECS, Servers};
 use crate::workspace::Workspace;
 use crate::{Error, Result};

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::{Area, Store, disk};
 use crate::Result;
 use crate::session::{Block, Digest, Kind, Message, SessionId};
+use crate::text::decode_piece;
 
 const MAX_LOG_BYTES: u64 = 64 << 20;
 const FULL_NOTICE: &str = "\n[The log ends here, at its limit of 64 MiB.]\n";
@@ -110,6 +111,6 @@ impl Store {
         path.canonicalize().ok().filter(|real| *real == path)?;
         let mut bytes = Vec::new();
         disk::open(&path).ok()?.take(2 * MAX_LOG_BYTES).read_to_end(&mut bytes).ok()?;
-        Some(String::from_utf8_lossy(&bytes).into_owned())
+        Some(decode_piece(&bytes).into_owned())
     }
 }

@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use super::listing::entries;
 use super::{Area, Scope, Store, disk, layout};
-use crate::output::one_line;
 use crate::session::{Kind, Session, SessionId};
+use crate::text::one_line;
 use crate::{Error, Result};
 
 const MAX_QUERY_BYTES: usize = 1000;

@@ -69,7 +69,7 @@ impl Store {
         else {
             return Ok(None);
         };
-        let Ok(Identity { session_id: id }) = serde_json::from_str(&crate::output::decode(&bytes)) else {
+        let Ok(Identity { session_id: id }) = serde_json::from_str(&crate::text::decode(&bytes)) else {
             return Ok(None);
         };
         let mut document = match Document::read(&id, &path, Scope::Whole) {

@@ -10,8 +10,8 @@ use super::journal::{Change, Journal, Record};
 use super::lock::Lock;
 use super::{Area, Log, Store};
 use crate::Result;
-use crate::output::cap;
 use crate::session::{Head, Message, Session, SessionId, ToolResult};
+use crate::text::cap;
 
 /// How much of a dead command's output goes into its result. The log keeps the rest.
 const RECOVERED_OUTPUT_BYTES: usize = 4000;

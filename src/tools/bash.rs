@@ -13,9 +13,9 @@ use super::job::Job;
 use super::runners::Source;
 use super::{Context, Outcome, Spec};
 use crate::Result;
-use crate::output::placeholder_count;
 use crate::session::Content;
 use crate::store::Log;
+use crate::text::placeholder_count;
 
 pub(super) const SPEC: Spec = Spec {
     name: "Bash",

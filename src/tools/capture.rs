@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use super::runners::Source;
 use crate::Result;
-use crate::output::{Condenser, HeadAndTail, Redaction, Redactor, THRESHOLD_BYTES, cap};
 use crate::store::Log;
+use crate::text::{Condenser, HeadAndTail, Redaction, Redactor, THRESHOLD_BYTES, cap, decode_piece};
 
 /// An unfinished line is redacted anew with each piece, so it must not grow without bound.
 const MAX_LINE_BYTES: usize = 256 * 1024;
@@ -69,7 +69,7 @@ impl Capture {
 
     fn commit(&mut self, end: usize) -> Result<()> {
         let (lines, rest) = self.unfinished.split_at(end);
-        let lines = encoding_rs::UTF_8.decode_without_bom_handling(lines).0;
+        let lines = decode_piece(lines);
         let lines = self.redactor.lines(&lines);
         self.kept.push(&lines);
         if self.source != Source::Viewer {
@@ -83,8 +83,7 @@ impl Capture {
             ready.inspect(|text| self.condenser.push(text));
         }
         let open_log = self.log.as_mut().filter(|log| !log.is_full());
-        let logged =
-            open_log.map_or(Ok(()), |log| log.write(&lines, &self.redactor.preview(&String::from_utf8_lossy(rest))));
+        let logged = open_log.map_or(Ok(()), |log| log.write(&lines, &self.redactor.preview(&decode_piece(rest))));
         self.unfinished.drain(..end);
         logged
     }

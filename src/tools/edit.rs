@@ -6,8 +6,8 @@ use serde::Deserialize;
 
 use super::files::{self, Target};
 use super::{CallResult, Context, Spec};
-use crate::output::placeholder_count;
 use crate::session::Digest;
+use crate::text::placeholder_count;
 
 pub(super) const SPEC: Spec = Spec {
     name: "Edit",

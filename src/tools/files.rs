@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use globset::{GlobBuilder, GlobMatcher};
 
 use super::{CallResult, Context, Outcome, Touch};
-use crate::output::{contains_secret, placeholder_count};
 use crate::session::Digest;
 use crate::store::DEFAULT_DIRECTORY;
+use crate::text::{contains_secret, placeholder_count};
 use crate::workspace::replace_file;
 
 const MAX_FILE_BYTES: u64 = 64 << 20;

@@ -8,7 +8,7 @@ use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContex
 use serde::Deserialize;
 
 use super::{CallResult, Context, Spec, files};
-use crate::output::decode;
+use crate::text::{decode, decode_piece};
 
 pub(super) const SPEC: Spec = Spec {
     name: "Grep",
@@ -132,7 +132,7 @@ struct Printer<'a> {
 
 impl Printer<'_> {
     fn print(&mut self, first: Option<u64>, mark: char, bytes: &[u8]) -> bool {
-        for (number, line) in (first.unwrap_or(1)..).zip(String::from_utf8_lossy(bytes).lines()) {
+        for (number, line) in (first.unwrap_or(1)..).zip(decode_piece(bytes).lines()) {
             self.text += &format!("{}{mark}{number}{mark}{}\n", self.name, files::shortened(line, self.context));
         }
         self.text.len() <= 2 * self.context.output_bytes

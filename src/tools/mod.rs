@@ -37,9 +37,9 @@ pub(crate) use spiral::Spiral;
 pub(crate) use task::Input as TaskInput;
 pub use trimmer::Trimmer;
 
-use crate::output::{Redaction, one_line};
 use crate::session::{Content, Digest, SessionId, ToolDefinition, ToolUse};
 use crate::store::{Log, Store};
+use crate::text::{Redaction, one_line};
 use crate::workspace::Workspace;
 
 /// A tool's name, description and parameters, and the words by which the router finds it.

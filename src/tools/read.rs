@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use super::{CallResult, Context, Outcome, Spec, Touch, files};
-use crate::output::decode;
 use crate::session::{Block, Content, Digest, Image};
+use crate::text::decode;
 
 pub(super) const SPEC: Spec = Spec {
     name: "Read",

@@ -3,9 +3,9 @@
 use serde::Deserialize;
 
 use super::{CallResult, Context, Outcome, Spec, files};
-use crate::output::one_line;
 use crate::session::{Block, Content, Kind, Message};
 use crate::store::Scope;
+use crate::text::one_line;
 
 pub(super) const SPEC: Spec = Spec {
     name: "Recall",

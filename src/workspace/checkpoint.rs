@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use git2::{DiffFormat, FileMode, Repository};
 
 use crate::session::TreeId;
+use crate::text::decode_piece;
 use crate::{Error, Result};
 
 /// A file's content and mode in a snapshot.
@@ -116,11 +117,11 @@ impl Snapshots {
 pub(super) fn patch_text(diff: &git2::Diff<'_>, is_left_out: &dyn Fn(&str) -> bool) -> Result<String, git2::Error> {
     let mut patch = Vec::new();
     diff.print(DiffFormat::Patch, |delta, _, line| {
-        if !is_left_out(&String::from_utf8_lossy(delta.new_file().path_bytes().unwrap_or_default())) {
+        if !is_left_out(&decode_piece(delta.new_file().path_bytes().unwrap_or_default())) {
             patch.extend(Some(line.origin() as u8).filter(|origin| b"+- ".contains(origin)));
             patch.extend_from_slice(line.content());
         }
         true
     })?;
-    Ok(String::from_utf8_lossy(&patch).into_owned())
+    Ok(decode_piece(&patch).into_owned())
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::Environment;
+use crate::text::decode_piece;
 
 pub(super) struct GitProgram {
     root: PathBuf,
@@ -29,9 +30,9 @@ impl GitProgram {
             .output()?;
         // Queries exit with 1, and say nothing, to mean "none".
         if output.status.success() || (output.status.code() == Some(1) && output.stderr.is_empty()) {
-            Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+            Ok(decode_piece(&output.stdout).into_owned())
         } else {
-            Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim().to_owned()))
+            Err(io::Error::other(decode_piece(&output.stderr).trim().to_owned()))
         }
     }
 

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::Workspace;
-use crate::output::decode;
+use crate::text::decode;
 
 const NAMES: [&str; 4] = ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md", "CLAUDE.local.md"];
 const MAX_TEXT_BYTES: u64 = 1024 * 1024;

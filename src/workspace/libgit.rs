@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use git2::{ErrorCode, Repository, Status, StatusOptions};
 
+use crate::text::decode_piece;
+
 /// From here on, starting the `git` program costs less than libgit2's slower scan.
 const LARGE_INDEX: usize = 1500;
 
@@ -39,7 +41,7 @@ pub(super) fn work_tree_of(git_dir: &Path) -> Option<PathBuf> {
 pub(super) fn branch_and_head(root: &Path) -> Option<(Option<String>, Option<String>)> {
     let repository = open(root)?;
     let reference = repository.find_reference("HEAD").ok()?;
-    let branch = reference.symbolic_target_bytes().map(String::from_utf8_lossy);
+    let branch = reference.symbolic_target_bytes().map(decode_piece);
     let branch = branch.map(|name| name.trim_start_matches("refs/heads/").to_owned());
     let head = match reference.resolve() {
         Ok(resolved) => resolved.target().map(|id| id.to_string()),
@@ -71,14 +73,13 @@ fn plain_index_len(repository: &Repository) -> Option<usize> {
 
 pub(super) fn tracked_files(root: &Path) -> Option<Vec<String>> {
     let index = open(root)?.index().ok()?;
-    Some(index.iter().map(|entry| String::from_utf8_lossy(&entry.path).into_owned()).collect())
+    Some(index.iter().map(|entry| decode_piece(&entry.path).into_owned()).collect())
 }
 
 pub(super) fn status(root: &Path) -> Option<Vec<String>> {
     let repository = open_for_comparing(root)?;
     let statuses = repository.statuses(Some(StatusOptions::new().include_untracked(true))).ok()?;
-    let line =
-        |entry: git2::StatusEntry| format!("{} {}", code(entry.status()), String::from_utf8_lossy(entry.path_bytes()));
+    let line = |entry: git2::StatusEntry| format!("{} {}", code(entry.status()), decode_piece(entry.path_bytes()));
     Some(statuses.iter().map(line).collect())
 }
 
@@ -111,11 +112,7 @@ pub(super) fn log(root: &Path, count: usize) -> Option<Vec<String>> {
     };
     let commits = std::iter::successors(Some(newest), |commit| commit.parent(0).ok());
     let line = |commit: git2::Commit| {
-        format!(
-            "{:.7} {}",
-            commit.id().to_string(),
-            String::from_utf8_lossy(commit.summary_bytes().unwrap_or_default())
-        )
+        format!("{:.7} {}", commit.id().to_string(), decode_piece(commit.summary_bytes().unwrap_or_default()))
     };
     Some(commits.take(count).map(line).collect())
 }

@@ -9,8 +9,8 @@ use serde::Deserialize;
 
 use crate::Error;
 use crate::backend::Failure;
-use crate::output::one_line;
 use crate::session::Withheld;
+use crate::text::{decode_piece, one_line};
 
 const MAX_MESSAGE_BYTES: usize = 600;
 const MAX_BODY_BYTES: usize = 64 * 1024;
@@ -64,7 +64,7 @@ impl Attempt {
         }
         let error = match serde_json::from_slice(&body) {
             Ok(Envelope { error }) => error,
-            Err(_) => ApiError { message: String::from_utf8_lossy(&body).into_owned(), ..ApiError::default() },
+            Err(_) => ApiError { message: decode_piece(&body).into_owned(), ..ApiError::default() },
         };
         error.classify(response.status().as_u16(), response.headers())
     }

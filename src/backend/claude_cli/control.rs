@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::protocol::{Control, Hook, HookInput};
 use crate::Result;
 use crate::backend::AgentHost;
-use crate::output::Redaction;
 use crate::session::{Extra, ToolUse, TurnStatus};
+use crate::text::Redaction;
 
 /// These ask the user themselves, through a permission request that a hook must not pre-empt.
 const INTERACTIVE_TOOLS: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];

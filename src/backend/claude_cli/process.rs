@@ -11,8 +11,8 @@ use tokio::process::{ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 
 use super::protocol::{Line, Request};
-use crate::output::{HeadAndTail, mend_surrogates, one_line};
 use crate::session::Block;
+use crate::text::{HeadAndTail, decode_piece, mend_surrogates, one_line};
 use crate::tools::Guard;
 use crate::{Error, Result};
 
@@ -50,7 +50,7 @@ impl Process {
         let stderr = tokio::spawn(async move {
             let (mut kept, mut buffer) = (HeadAndTail::new(STDERR_BYTES), [0; 4096]);
             while let Ok(len @ 1..) = stderr.read(&mut buffer).await {
-                kept.push(&String::from_utf8_lossy(&buffer[..len]));
+                kept.push(&decode_piece(&buffer[..len]));
             }
             kept.finish()
         });

@@ -10,6 +10,7 @@ use serde::de::IgnoredAny;
 use tokio::process::Command;
 
 use crate::context::RequestMessage;
+use crate::text::decode_piece;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
@@ -87,7 +88,7 @@ impl Program {
     }
 
     pub(crate) async fn version(&self) -> Result<String> {
-        let output = String::from_utf8_lossy(&self.query(&["--version"]).await?.stdout).into_owned();
+        let output = decode_piece(&self.query(&["--version"]).await?.stdout).into_owned();
         let version = output.split_whitespace().next().unwrap_or_default();
         match version.split('.').next().and_then(|major| major.parse::<u32>().ok()) {
             Some(OLDEST_MAJOR_VERSION..) => Ok(version.to_owned()),

@@ -18,7 +18,7 @@ impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "qport", &mut script);
-        let script = String::from_utf8_lossy(&script);
+        let script = qport::internal::decode(&script);
         terminal::report(global, &json!({"text": script}), script.trim_end())
     }
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use qport::internal::{HOOK_ARGUMENTS, is_own_hook, prefix_runners, replace_file};
+use qport::internal::{HOOK_ARGUMENTS, decode, is_own_hook, prefix_runners, replace_file};
 use serde_json::{Value, json};
 
 use crate::cli::failure::{Exit, Failure};
@@ -87,7 +87,7 @@ impl Place {
             Failure::usage(format!("cannot edit {}: {cause}; it is unchanged", path.display()))
         };
         let bytes = if path.exists() { fs::read(&path).map_err(|error| unusable(&error))? } else { Vec::new() };
-        let text = encoding_rs::UTF_8.decode(&bytes).0;
+        let text = decode(&bytes);
         let before: Value = if text.trim().is_empty() {
             json!({})
         } else {

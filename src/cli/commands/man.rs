@@ -20,7 +20,7 @@ impl Args {
         let Some(folder) = self.output.map(|folder| global.config().working_dir.join(folder)) else {
             let mut page = Vec::new();
             clap_mangen::Man::new(documented_commands()).render(&mut page)?;
-            let page = String::from_utf8_lossy(&page);
+            let page = qport::internal::decode(&page);
             return terminal::report(global, &json!({"text": page}), page.trim_end());
         };
         let path = folder.display().to_string();

@@ -7,11 +7,11 @@ use serde::Serialize;
 
 use super::{History, start_of_turn};
 use crate::engine::QueryEnginePort;
-use crate::output::one_line;
 use crate::session::{
     Cost, FileMark, Head, Kind, Message, Parent, Session, SessionId, Settings, Topic, TurnStatus, Usage,
 };
 use crate::store::{Change, Scope, SessionSummary, Writer};
+use crate::text::one_line;
 use crate::workspace::{Restoration, Snapshots, digest_of_file};
 use crate::{Error, Result};
 

@@ -7,9 +7,9 @@ use serde::Serialize;
 use similar::{DiffOp, TextDiff};
 
 use super::{History, start_of_turn};
-use crate::output::one_line;
 use crate::session::{Checkpoint, Session, SessionId, TreeId};
 use crate::store::Scope;
+use crate::text::{decode_piece, one_line};
 use crate::workspace::{Snapshots, Version};
 use crate::{Error, Result};
 
@@ -103,7 +103,7 @@ impl History {
             .filter(|_| full.is_file())
             .ok_or_else(|| unusable(&"there is no such file here"))?;
         let text = |version: Option<Version>| {
-            version.map(|version| String::from_utf8_lossy(&version.bytes).replace("\r\n", "\n")).unwrap_or_default()
+            version.map(|version| decode_piece(&version.bytes).replace("\r\n", "\n")).unwrap_or_default()
         };
         let now = text(Some(Version::read(&full).map_err(|error| unusable(&error))?));
 

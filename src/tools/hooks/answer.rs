@@ -5,8 +5,8 @@ use std::process::ExitStatus;
 use serde::Deserialize;
 
 use super::HookEvent;
-use crate::output::one_line;
 use crate::session::Extra;
+use crate::text::one_line;
 
 const BLOCKING_EXIT_CODE: i32 = 2;
 

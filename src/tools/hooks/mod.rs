@@ -75,7 +75,7 @@ impl Hook {
             Ok(Err(error)) => Some(format!("could not be run: {error}")),
             Err(_) => Some(format!("timed out after {} s", limit.as_secs_f64())),
         };
-        let command = crate::output::one_line(&self.command, 80);
+        let command = crate::text::one_line(&self.command, 80);
         outcome.warnings.extend(fault.map(|fault| format!("the {} hook `{command}` {fault}", self.event)));
     }
 
@@ -102,5 +102,5 @@ impl Hook {
 async fn text_of(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<String> {
     let mut bytes = Vec::new();
     pipe.ok_or(io::ErrorKind::BrokenPipe)?.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes).await?;
-    Ok(crate::output::decode(&bytes).into_owned())
+    Ok(crate::text::decode(&bytes).into_owned())
 }

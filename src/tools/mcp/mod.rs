@@ -17,9 +17,9 @@ use serde_json::json;
 
 use self::connection::Connection;
 use super::{CallResult, Context, Outcome};
-use crate::output::{cap, one_line};
 use crate::session::{Block, Content, Digest, Extra, Image, ToolDefinition};
 use crate::store::Store;
+use crate::text::{cap, one_line};
 use crate::workspace::Workspace;
 
 pub(crate) const PREFIX: &str = "mcp__";
