@@ -38,7 +38,9 @@ mod backend;
 mod context;
 mod engine;
 mod error;
+mod http;
 mod interop;
+mod process;
 mod route;
 mod session;
 mod store;
@@ -65,7 +67,7 @@ pub use workspace::{Drift, DriftChange};
 pub mod internal {
     pub use crate::backend::{PipeOptions, PipeResult, ScreenRole, ScreenTurn};
     pub use crate::engine::doctor::{Check, Finding, diagnose, probe_claude};
-    pub use crate::engine::standalone::{pipe, trimmer};
+    pub use crate::engine::standalone::{pipe, start_command, trimmer};
     pub use crate::engine::{HOOK_ARGUMENTS, Setting, is_own_hook};
     pub use crate::text::{decode, decode_checked};
     pub use crate::tools::{Trimmer, prefix_runners};

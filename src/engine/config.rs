@@ -7,11 +7,12 @@ use super::settings::Extensions;
 use super::subagent::Subagent;
 use crate::Result;
 use crate::backend::Effort;
+use crate::process::Environment;
 use crate::session::BackendKind;
 use crate::store::Store;
 use crate::text::Redaction;
 use crate::tools::{PermissionMode, Rule};
-use crate::workspace::{Environment, Workspace};
+use crate::workspace::Workspace;
 
 /// The settings of a [`QueryEnginePort`](crate::QueryEnginePort).
 ///
@@ -74,7 +75,7 @@ pub struct Config {
     pub stop_on_missing_environment: bool,
     pub(super) extensions: Extensions,
     pub(super) subagent: Option<Subagent>,
-    env: Environment,
+    pub(super) env: Environment,
 }
 
 impl Config {

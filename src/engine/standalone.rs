@@ -1,10 +1,14 @@
 //! Work outside any session.
 
+use std::ffi::{OsStr, OsString};
+use std::io;
+
 use tokio_util::sync::CancellationToken;
 
 use super::Config;
 use crate::backend::claude_cli::random_uuid;
 use crate::backend::{PipeOptions, PipeResult};
+use crate::process::Launch;
 use crate::store::Log;
 use crate::tools::Trimmer;
 use crate::{Error, Result};
@@ -30,4 +34,15 @@ pub async fn pipe(
 /// A trimmer for the output of `command_line`, or of an unknown command. Its log goes to the store.
 pub fn trimmer(config: &Config, command_line: Option<&str>) -> Result<Trimmer> {
     Ok(Trimmer::new(command_line, config.redaction(), Log::standalone(&config.store()?)?))
+}
+
+/// Starts a command of the user's in the foreground. Its standard output and error arrive as one stream.
+pub fn start_command(
+    config: &Config,
+    program: &OsStr,
+    args: &[OsString],
+) -> io::Result<(tokio::process::Child, tokio::net::unix::pipe::Receiver)> {
+    let mut command = Launch::new(program, &config.env, &config.working_dir);
+    command.with_credentials(&config.env).args(args);
+    command.spawn_in_foreground()
 }

@@ -6,8 +6,9 @@ use std::path::Path;
 
 use super::{Change, Scope, Store, Writer};
 use crate::Result;
+use crate::process::Environment;
 use crate::session::{Kind, Message, PromptInfo, ReplyInfo, SessionId};
-use crate::workspace::{Environment, Workspace};
+use crate::workspace::Workspace;
 
 thread_local! {
     /// The steps to fail, and how many were taken.

@@ -9,10 +9,10 @@ use tokio::io::AsyncReadExt;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::capture::{Capture, Captured, MAX_RESULT_BYTES};
-use super::job::Job;
 use super::runners::Source;
 use super::{Context, Outcome, Spec};
 use crate::Result;
+use crate::process::Job;
 use crate::session::Content;
 use crate::store::Log;
 use crate::text::placeholder_count;
@@ -30,7 +30,7 @@ pub(super) const SPEC: Spec = Spec {
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 /// A process that escaped the watchdog may keep the output open for ever.
-const DRAIN_PATIENCE: Duration = Duration::from_millis(200);
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 pub(super) const NO_OUTPUT: &str = "(no output)";
 const READ_BYTES: usize = 64 * 1024;
 
@@ -51,7 +51,7 @@ impl Input {
         if context.has_redacted && placeholder_count(&self.command) > 0 {
             return Ok(Outcome::error(super::files::PLACEHOLDER_REFUSAL.to_owned()));
         }
-        let (mut job, mut output) = match Job::start(&self.command, &context.workspace) {
+        let (mut job, mut output) = match Job::start(&self.command, &context.workspace.env, context.workspace.cwd()) {
             Ok(started) => started,
             Err(error) => return Ok(Outcome::error(format!("Cannot start the command: {error}"))),
         };
@@ -81,7 +81,7 @@ impl Input {
             }
         };
         job.stop().await;
-        let deadline = Instant::now() + DRAIN_PATIENCE;
+        let deadline = Instant::now() + DRAIN_TIMEOUT;
         while let Ok(Ok(len @ 1..)) = timeout_at(deadline, output.read(&mut buffer)).await {
             capture.push(&buffer[..len])?;
         }

@@ -7,7 +7,6 @@ mod files;
 mod glob;
 mod grep;
 mod hooks;
-mod job;
 mod mcp;
 mod permission;
 mod read;
@@ -27,7 +26,6 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use files::PLACEHOLDER_REFUSAL;
 pub(crate) use hooks::{Decision, Hook, HookEvent, HookOutcome, Matcher};
-pub(crate) use job::Guard;
 pub(crate) use mcp::{ServerConfig, Servers};
 pub(crate) use permission::{Access, Policy, Verdict};
 pub use permission::{PermissionMode, Rule};

@@ -2,9 +2,8 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
-use super::Environment;
+use crate::process::{Environment, Launch};
 use crate::text::decode_piece;
 
 pub(super) struct GitProgram {
@@ -18,16 +17,11 @@ impl GitProgram {
     }
 
     fn run(&self, args: &[&str]) -> io::Result<String> {
+        let mut git = Launch::new("git", &self.env, &self.root);
         // Inside a git hook these point at the hook's repository, which need not be this one.
-        const REDIRECTS: [&str; 3] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"];
-        let output = Command::new("git")
-            .env_clear()
-            .envs(self.env.without_credentials().filter(|(key, _)| !REDIRECTS.iter().any(|name| key == name)))
-            .current_dir(&self.root)
-            .args(["--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false"])
-            .args(args)
-            .stdin(Stdio::null())
-            .output()?;
+        git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
+        git.args(["--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false"]).args(args);
+        let output = git.output_blocking()?;
         // Queries exit with 1, and say nothing, to mean "none".
         if output.status.success() || (output.status.code() == Some(1) && output.stderr.is_empty()) {
             Ok(decode_piece(&output.stdout).into_owned())

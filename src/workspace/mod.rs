@@ -2,9 +2,7 @@
 
 mod checkpoint;
 mod drift;
-mod environment;
 mod git_program;
-mod http;
 mod instructions;
 mod libgit;
 mod replace;
@@ -18,13 +16,13 @@ use std::path::{Component, Path, PathBuf};
 pub(crate) use checkpoint::{Snapshots, Version};
 pub(crate) use drift::digest_of_file;
 pub use drift::{Drift, DriftChange};
-pub(crate) use environment::Environment;
 use git_program::GitProgram;
 pub(crate) use instructions::read_text;
 pub use replace::replace_file;
 pub(crate) use restore::Restoration;
 pub(crate) use snapshot::Snapshot;
 
+use crate::process::Environment;
 use crate::session::Checkout;
 use crate::{Error, Result};
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Url};
 
-use crate::workspace::Environment;
+use crate::process::Environment;
 use crate::{Error, Result};
 
 const DEFAULT_BASE_URL: &str = "https://api.anthropic.com";
@@ -25,7 +25,7 @@ pub(super) fn base_url(env: &Environment) -> Result<Url> {
 }
 
 pub(super) fn build(env: &Environment, base: &Url) -> Result<Client> {
-    let builder = env.http_client(base)?.default_headers(headers(env)?).read_timeout(IDLE_TIMEOUT);
+    let builder = crate::http::client_for(base, env)?.default_headers(headers(env)?).read_timeout(IDLE_TIMEOUT);
     builder.build().map_err(|error| Error::backend(super::failure::with_causes("cannot set up HTTP", &error)))
 }
 

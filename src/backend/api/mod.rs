@@ -13,8 +13,8 @@ use serde::Deserialize;
 
 use self::failure::Attempt;
 use super::{Backend, Failure, Host, Progress, Query, Reply};
+use crate::process::Environment;
 use crate::session::{BackendKind, Limits};
-use crate::workspace::Environment;
 use crate::{Error, Result};
 
 const LIMITS_TIMEOUT: Duration = Duration::from_secs(5);

@@ -1,11 +1,9 @@
 //! Checks, by running it, that a `claude` program behaves as scripts assume.
 
 use std::path::Path;
-use std::process::Stdio;
 use std::time::Duration;
 
 use serde_json::Value;
-use tokio::io::AsyncWriteExt;
 
 use super::Program;
 use crate::text::{decode_piece, one_line};
@@ -78,21 +76,10 @@ pub(crate) async fn run(program: &Program) -> Result<[Observation; 4]> {
 /// Runs `claude -p --output-format ARGS…`, and returns the JSON values that it prints, whatever their shape.
 async fn ask(program: &Program, folder: &Path, args: &[&str], prompt: &str) -> Result<Vec<Value>> {
     let mut command = program.command();
-    command.args(["-p", "--output-format"]).args(args).current_dir(folder).kill_on_drop(true);
-    let run = async {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        if let Some(mut stdin) = child.stdin.take() {
-            // If it exits without reading, its output says why.
-            let _ = stdin.write_all(prompt.as_bytes()).await;
-        }
-        child.wait_with_output().await
-    };
+    command.args(["-p", "--output-format"]).args(args).current_dir(folder);
     let failed =
         |cause: String| Error::backend(format!("{} -p failed: {}", program.path().display(), one_line(&cause, 400)));
-    let output = tokio::time::timeout(RUN_TIMEOUT, run)
-        .await
-        .unwrap_or_else(|elapsed| Err(elapsed.into()))
-        .map_err(|error| failed(error.to_string()))?;
+    let output = command.output(prompt.as_bytes(), RUN_TIMEOUT).await.map_err(|error| failed(error.to_string()))?;
     let values: Vec<Value> =
         serde_json::Deserializer::from_slice(&output.stdout).into_iter().map_while(Result::ok).collect();
     if output.status.success() {

@@ -1,70 +1,43 @@
 //! A running Claude Code, as a stream of JSON lines in each direction.
 
-use std::io;
-use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessSession};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{ChildStdin, ChildStdout, Command};
-use tokio::task::JoinHandle;
+use tokio::process::{ChildStdin, ChildStdout};
+use tokio::time::timeout;
 
 use super::protocol::{Line, Request};
+use crate::process::{Child, Launch};
 use crate::session::Block;
-use crate::text::{HeadAndTail, decode_piece, mend_surrogates, one_line};
-use crate::tools::Guard;
+use crate::text::mend_surrogates;
 use crate::{Error, Result};
 
 const MAX_LINE_BYTES: u64 = 256 << 20;
-const STDERR_BYTES: usize = 1000;
 /// How long it may take to end after its input is closed, and again after SIGTERM.
-const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub(super) struct Process {
-    child: Box<dyn ChildWrapper>,
+    child: Child,
     stdin: Option<ChildStdin>,
     stdout: BufReader<ChildStdout>,
     /// The line that is being read. It is kept here so that a read can be cancelled.
     line: Vec<u8>,
-    stderr: JoinHandle<String>,
     requests: u64,
     /// Whether a prompt awaits its result.
     is_busy: bool,
-    _guard: Guard,
 }
 
 impl Process {
-    pub(super) fn start(mut command: Command) -> Result<Self> {
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let program = command.as_std().get_program().display().to_string();
-        // In a session of its own it does not get the terminal's Ctrl-C, which qport passes on in band.
-        let started = CommandWrap::from(command).wrap(ProcessSession).spawn().and_then(Self::adopt);
-        started.map_err(|error| Error::backend(format!("cannot start {program}: {error}")))
-    }
-
-    fn adopt(mut child: Box<dyn ChildWrapper>) -> io::Result<Self> {
-        let parts = child.id().zip(child.stdout().take()).zip(child.stderr().take());
-        let ((id, stdout), mut stderr) = parts.ok_or(io::ErrorKind::BrokenPipe)?;
-        let stderr = tokio::spawn(async move {
-            let (mut kept, mut buffer) = (HeadAndTail::new(STDERR_BYTES), [0; 4096]);
-            while let Ok(len @ 1..) = stderr.read(&mut buffer).await {
-                kept.push(&decode_piece(&buffer[..len]));
-            }
-            kept.finish()
-        });
-        let (stdin, stdout) = (child.stdin().take(), BufReader::new(stdout));
-        Ok(Self {
-            child,
-            stdin,
-            stdout,
-            line: Vec::new(),
-            stderr,
-            requests: 0,
-            is_busy: false,
-            _guard: Guard::over(id)?,
-        })
+    pub(super) fn start(mut command: Launch) -> Result<Self> {
+        let program = command.program().display().to_string();
+        // It must not get the terminal's Ctrl-C: qport passes that on through the protocol.
+        command.detach();
+        let (child, stdin, stdout) =
+            command.spawn().map_err(|error| Error::backend(format!("cannot start {program}: {error}")))?;
+        let stdout = BufReader::new(stdout);
+        Ok(Self { child, stdin: Some(stdin), stdout, line: Vec::new(), requests: 0, is_busy: false })
     }
 
     /// A process that no longer reads has ended, and reading from it will tell how.
@@ -110,16 +83,15 @@ impl Process {
 
     /// Why the output ended before a result.
     pub(super) async fn early_exit(&mut self) -> Error {
-        let status = tokio::time::timeout(EXIT_PATIENCE, self.child.inner_mut().wait()).await.ok().and_then(Result::ok);
-        let stderr =
-            tokio::time::timeout(EXIT_PATIENCE, &mut self.stderr).await.ok().and_then(Result::ok).unwrap_or_default();
+        let status = timeout(EXIT_TIMEOUT, self.child.wait()).await.ok().and_then(Result::ok);
+        let stderr = timeout(EXIT_TIMEOUT, self.child.take_stderr()).await.unwrap_or_default();
         let status = status.map(|status| format!(" ({status})")).unwrap_or_default();
-        Error::backend(format!("Claude Code ended before its turn did{status}: {}", one_line(&stderr, STDERR_BYTES)))
+        Error::backend(format!("Claude Code ended before its turn did{status}: {stderr}"))
     }
 
     fn has_ended_soon(&mut self) -> bool {
-        let deadline = Instant::now() + EXIT_PATIENCE;
-        while matches!(self.child.inner_mut().try_wait(), Ok(None)) {
+        let deadline = Instant::now() + EXIT_TIMEOUT;
+        while self.child.is_running() {
             if Instant::now() > deadline {
                 return false;
             }
@@ -130,14 +102,14 @@ impl Process {
 }
 
 impl Drop for Process {
-    /// Lets an idle process save its copy. Whatever is left then, the guard kills.
+    /// Lets an idle process save its copy. Whatever is left then, the watchdog kills.
     fn drop(&mut self) {
         if self.is_busy {
             return;
         }
         self.stdin = None;
         if !self.has_ended_soon() {
-            let _ = self.child.signal(libc::SIGTERM);
+            self.child.terminate();
             self.has_ended_soon();
         }
     }

@@ -1,19 +1,19 @@
 //! Finds the `claude` program, and asks it about itself.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Output, Stdio};
+use std::process::Output;
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use tokio::process::Command;
 
 use crate::context::RequestMessage;
+use crate::process::Launch;
 use crate::text::decode_piece;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
+const MAX_RETRIES_VARIABLE: &str = "CLAUDE_CODE_MAX_RETRIES";
 const QUERY_TIMEOUT: Duration = Duration::from_secs(20);
 /// Earlier ones lack parts of the control protocol.
 const OLDEST_MAJOR_VERSION: u32 = 2;
@@ -27,18 +27,8 @@ pub(crate) struct Program {
 
 impl Program {
     pub(crate) fn find(workspace: &Workspace, named: Option<&Path>, max_retries: u32) -> Result<Self> {
-        let is_program =
-            |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
         let named = named.or(workspace.env.get("CLAUDE_PATH").map(Path::new));
-        let name = named.unwrap_or(Path::new("claude"));
-        let found = if name.components().count() > 1 {
-            Some(workspace.cwd().join(name)).filter(is_program)
-        } else {
-            // A relative entry on PATH would let a checkout supply the program.
-            let folders = std::env::split_paths(workspace.env.get("PATH").unwrap_or_default())
-                .filter(|folder| folder.is_absolute());
-            folders.map(|folder| folder.join(name)).find(is_program)
-        };
+        let found = workspace.env.find_program(named.unwrap_or(Path::new("claude")), workspace.cwd());
         let path = found.ok_or_else(|| match named {
             Some(path) => {
                 Error::Invalid(format!("{} is not a program; correct --claude-bin or CLAUDE_PATH", path.display()))
@@ -56,19 +46,18 @@ impl Program {
         self.workspace.cwd()
     }
 
-    pub(crate) fn command(&self) -> Command {
-        let mut command = Command::new(&self.path);
-        // Left to itself, it retries a refused key for three minutes.
-        command
-            .env_clear()
-            .env("CLAUDE_CODE_MAX_RETRIES", self.max_retries.to_string())
-            .envs(self.workspace.env.vars());
-        command.current_dir(self.cwd());
+    pub(crate) fn command(&self) -> Launch {
+        let mut command = Launch::new(&self.path, &self.workspace.env, self.cwd());
+        if self.workspace.env.get(MAX_RETRIES_VARIABLE).is_none() {
+            // Left to itself, it retries a refused key for three minutes.
+            command.env(MAX_RETRIES_VARIABLE, self.max_retries.to_string());
+        }
+        command.with_credentials(&self.workspace.env);
         command
     }
 
     /// Makes `command` start from a copy of `history`, which is written into `folder`.
-    pub(crate) fn seed(&self, command: &mut Command, history: &[RequestMessage], folder: &Path) -> Result<()> {
+    pub(crate) fn seed(&self, command: &mut Launch, history: &[RequestMessage], folder: &Path) -> Result<()> {
         if !history.is_empty() {
             let id = super::random_uuid();
             let seed = folder.join(format!("{id}.jsonl"));
@@ -82,8 +71,8 @@ impl Program {
     async fn query(&self, args: &[&str]) -> Result<Output> {
         let mut command = self.command();
         // It reads the settings of the folder that it starts in, and a checkout's are not trusted.
-        let output = command.args(args).current_dir("/").stdin(Stdio::null()).kill_on_drop(true).output();
-        let output = tokio::time::timeout(QUERY_TIMEOUT, output).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+        command.args(args).current_dir("/");
+        let output = command.output(b"", QUERY_TIMEOUT).await;
         output.map_err(|error| Error::NoCredentials(format!("{} does not run: {error}", self.path.display())))
     }
 

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use tokio::process::Command;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
@@ -10,6 +9,7 @@ use uuid::Uuid;
 use super::screen::{MODE_KEYS, View};
 use super::terminal::Terminal;
 use super::{ClaudeTui, PipeResult, ScreenRole};
+use crate::process::Launch;
 use crate::session::{Kind, Message, StopReason};
 use crate::{Error, Result};
 
@@ -69,13 +69,13 @@ impl ClaudeTui {
     /// Runs one prompt. If there is an `on_text`, its pieces add up to the answer.
     pub(crate) async fn run(
         &self,
-        (mut command, id): (Command, Uuid),
+        (mut command, id): (Launch, Uuid),
         prompt: &str,
         cancel: &CancellationToken,
         mut on_text: Option<&mut (dyn FnMut(&str) + Send)>,
     ) -> Result<PipeResult> {
         command.args(["--session-id", &id.to_string()]).args(&self.extra_args);
-        let started = Terminal::start(command.as_std())
+        let started = Terminal::start(&command)
             .map_err(|error| format!("cannot start {}: {error}", self.program.path().display()));
         let (mut terminal, options, start) = (started.map_err(Error::backend)?, self.options, Instant::now());
         let (mut stage, mut lines, mut view, mut changed_at) = (Stage::Starting, Vec::new(), View::default(), start);

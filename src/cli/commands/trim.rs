@@ -1,13 +1,13 @@
 //! `qport trim`
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, IsTerminal, Read};
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
+use qport::Config;
 use qport::internal::{self, Trimmer};
 use tokio::io::AsyncReadExt;
-use tokio::net::unix::pipe;
 
 use crate::cli::failure::{Exit, Failure};
 use crate::cli::settings::Global;
@@ -16,7 +16,7 @@ use crate::cli::{Outcome, terminal, turn};
 
 const READ_BYTES: usize = 256 * 1024;
 /// A daemon that the command started may keep the output open for ever.
-const DRAIN_PATIENCE: Duration = Duration::from_millis(200);
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 /// As a shell gives it.
 const NOT_FOUND: u8 = 127;
 
@@ -43,17 +43,13 @@ impl Args {
                 return Err(Failure::usage("name a command, as in `qport trim -- cargo test`, or pipe output in"));
             }
             None => filter(&mut trimmer).map(|()| None)?,
-            Some((program, args)) => {
-                let mut command = tokio::process::Command::new(program);
-                command.args(args).current_dir(&config.working_dir).kill_on_drop(true);
-                match turn::block_on(run(command, &mut trimmer))? {
-                    Ok(code) => Some(code),
-                    Err(error) => {
-                        terminal::error(&format!("cannot run {}: {error}", program.display()));
-                        return Ok(Exit::Passed(NOT_FOUND));
-                    }
+            Some((program, args)) => match turn::block_on(run(&config, program, args, &mut trimmer))? {
+                Ok(code) => Some(code),
+                Err(error) => {
+                    terminal::error(&format!("cannot run {}: {error}", program.display()));
+                    return Ok(Exit::Passed(NOT_FOUND));
                 }
-            }
+            },
         };
         let text = trimmer.finish(code);
         // Whatever becomes of the output, the exit code is the command's.
@@ -74,11 +70,9 @@ fn filter(trimmer: &mut Trimmer) -> io::Result<()> {
     Ok(())
 }
 
-async fn run(mut command: tokio::process::Command, trimmer: &mut Trimmer) -> io::Result<i32> {
-    let (reader, writer) = io::pipe()?;
-    let (mut signals, mut output) = (Signals::listen()?, pipe::Receiver::from_owned_fd(reader.into())?);
-    let mut child = command.stdout(writer.try_clone()?).stderr(writer).spawn()?;
-    drop(command);
+async fn run(config: &Config, program: &OsStr, args: &[OsString], trimmer: &mut Trimmer) -> io::Result<i32> {
+    let mut signals = Signals::listen()?;
+    let (mut child, mut output) = internal::start_command(config, program, args)?;
     let (mut buffer, mut is_open) = (vec![0; READ_BYTES], true);
     let status = loop {
         tokio::select! {
@@ -89,13 +83,13 @@ async fn run(mut command: tokio::process::Command, trimmer: &mut Trimmer) -> io:
             status = child.wait() => break status?,
             // What it printed until then is still worth showing.
             () = signals.next() => {
-                if tokio::time::timeout(DRAIN_PATIENCE, child.wait()).await.is_err() {
+                if tokio::time::timeout(DRAIN_TIMEOUT, child.wait()).await.is_err() {
                     child.start_kill()?;
                 }
             }
         }
     };
-    let deadline = tokio::time::Instant::now() + DRAIN_PATIENCE;
+    let deadline = tokio::time::Instant::now() + DRAIN_TIMEOUT;
     while let Ok(Ok(len @ 1..)) = tokio::time::timeout_at(deadline, output.read(&mut buffer)).await {
         trimmer.push(&buffer[..len]);
     }

@@ -3,19 +3,18 @@
 mod answer;
 
 use std::io;
-use std::process::{ExitStatus, Stdio};
+use std::process::Output;
 use std::time::Duration;
 
 pub(crate) use answer::{Decision, HookOutcome};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
-use super::Guard;
+use crate::process::Launch;
+use crate::text::{decode, one_line};
 use crate::workspace::Workspace;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-const MAX_OUTPUT_BYTES: u64 = 16 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
 pub(crate) enum HookEvent {
@@ -70,37 +69,18 @@ impl Hook {
     /// Runs the hook, and adds what it says to `outcome`.
     pub(crate) async fn run(&self, input: &Value, workspace: &Workspace, outcome: &mut HookOutcome) {
         let limit = self.timeout.unwrap_or(DEFAULT_TIMEOUT);
-        let fault = match tokio::time::timeout(limit, self.execute(input, workspace)).await {
-            Ok(Ok((status, stdout, stderr))) => outcome.take(self.event, status, stdout.trim(), stderr.trim()).err(),
-            Ok(Err(error)) => Some(format!("could not be run: {error}")),
-            Err(_) => Some(format!("timed out after {} s", limit.as_secs_f64())),
+        let mut shell = Launch::new("bash", &workspace.env, workspace.cwd());
+        shell.args(["-c", &self.command]).env("CLAUDE_PROJECT_DIR", workspace.root());
+        let fault = match shell.output(format!("{input}\n").as_bytes(), limit).await {
+            Ok(Output { status, stdout, stderr }) => {
+                outcome.take(self.event, status, decode(&stdout).trim(), decode(&stderr).trim()).err()
+            }
+            Err(error) if error.kind() == io::ErrorKind::TimedOut => {
+                Some(format!("timed out after {} s", limit.as_secs_f64()))
+            }
+            Err(error) => Some(format!("could not be run: {error}")),
         };
-        let command = crate::text::one_line(&self.command, 80);
+        let command = one_line(&self.command, 80);
         outcome.warnings.extend(fault.map(|fault| format!("the {} hook `{command}` {fault}", self.event)));
     }
-
-    async fn execute(&self, input: &Value, workspace: &Workspace) -> io::Result<(ExitStatus, String, String)> {
-        let mut command = tokio::process::Command::new("bash");
-        command.args(["-c", &self.command]).current_dir(workspace.cwd()).process_group(0);
-        command.env_clear().envs(workspace.env.without_credentials()).env("CLAUDE_PROJECT_DIR", workspace.root());
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        let guard = child.id().map(Guard::over).transpose()?;
-        let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        let feed = async {
-            if let Some(mut stdin) = stdin {
-                // A hook need not read its input.
-                let _ = stdin.write_all(format!("{input}\n").as_bytes()).await;
-            }
-        };
-        // What the hook left in the background ends with it, and so lets go of its output.
-        let exit = async { child.wait().await.inspect(|_| drop(guard)) };
-        let (status, stdout, stderr, ()) = tokio::join!(exit, text_of(stdout), text_of(stderr), feed);
-        Ok((status?, stdout?, stderr?))
-    }
-}
-
-async fn text_of(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    pipe.ok_or(io::ErrorKind::BrokenPipe)?.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes).await?;
-    Ok(crate::text::decode(&bytes).into_owned())
 }

@@ -1,7 +1,6 @@
 //! How a server from `.mcp.json` is reached.
 
 use std::collections::BTreeMap;
-use std::process::Stdio;
 
 use rmcp::service::RunningService;
 use rmcp::transport::StreamableHttpClientTransport;
@@ -9,7 +8,7 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use rmcp::{RoleClient, ServiceExt};
 use serde::{Deserialize, Serialize};
 
-use crate::tools::Guard;
+use crate::process::{Child, Launch};
 use crate::workspace::Workspace;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -34,7 +33,7 @@ pub(crate) enum ServerConfig {
 #[derive(Debug)]
 pub(super) struct Connection {
     pub service: RunningService<RoleClient, ()>,
-    _process: Option<(Guard, tokio::process::Child)>,
+    _process: Option<Child>,
 }
 
 impl Connection {
@@ -42,23 +41,15 @@ impl Connection {
         let expand = |text: &String| expand(text, workspace);
         match config {
             ServerConfig::Stdio { command, args, env } => {
-                let mut process = tokio::process::Command::new(expand(command)?);
-                process
-                    .args(args.iter().map(expand).collect::<Result<Vec<_>, _>>()?)
-                    .current_dir(workspace.root())
-                    .process_group(0);
-                process.env_clear().envs(workspace.env.without_credentials());
+                let mut server = Launch::new(expand(command)?, &workspace.env, workspace.root());
+                server.args(args.iter().map(expand).collect::<Result<Vec<_>, _>>()?);
                 for (name, value) in env {
-                    process.env(name, expand(value)?);
+                    server.env(name, expand(value)?);
                 }
-                let spawned = process.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
-                let mut child = spawned.map_err(|error| format!("cannot start {command}: {error}"))?;
-                let guard = Guard::over(child.id().ok_or("it has ended")?).map_err(|error| error.to_string())?;
-                let pipes = child.stdout.take().zip(child.stdin.take()).ok_or("it has no pipes")?;
-                Ok(Self {
-                    service: ().serve(pipes).await.map_err(|error| error.to_string())?,
-                    _process: Some((guard, child)),
-                })
+                let (child, stdin, stdout) =
+                    server.spawn().map_err(|error| format!("cannot start {command}: {error}"))?;
+                let service = ().serve((stdout, stdin)).await.map_err(|error| error.to_string())?;
+                Ok(Self { service, _process: Some(child) })
             }
             ServerConfig::Http { transport: Some(transport), .. } if transport == "sse" => {
                 Err("the old sse transport is not supported; use http".to_owned())
@@ -72,7 +63,7 @@ impl Connection {
                     own_headers.extend([parsed.ok_or_else(|| format!("its header {name} is invalid"))?]);
                 }
                 settings.allow_stateless = true;
-                let client = workspace.env.http_client(&url).and_then(|builder| {
+                let client = crate::http::client_for(&url, &workspace.env).and_then(|builder| {
                     builder
                         .default_headers(own_headers)
                         .build()

@@ -160,7 +160,7 @@ fn rules_missing_for(command: &str, script: &Script, allowed: &[&Rule]) -> Vec<R
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::workspace::Environment;
+    use crate::process::Environment;
 
     fn policy(folder: &Path, mode: PermissionMode, allowed: &str, disallowed: &str) -> Policy {
         let workspace = Workspace::discover(folder, Environment::default()).unwrap();

@@ -21,14 +21,21 @@ impl Environment {
     }
 
     /// The variables for a child process, which has no use for qport's own credentials.
-    pub(crate) fn without_credentials(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
+    pub(super) fn without_credentials(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
         const CREDENTIALS: [&str; 4] =
             ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_OAUTH_TOKEN"];
         self.vars().filter(|(key, _)| !CREDENTIALS.iter().any(|name| key == name))
     }
 
-    pub(crate) fn vars(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
+    pub(super) fn vars(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
         self.0.iter().map(|(key, value)| (key, value))
+    }
+
+    /// Finds a program on `PATH`, or from `folder` if its name has a slash.
+    pub(crate) fn find_program(&self, name: &Path, folder: &Path) -> Option<PathBuf> {
+        // A relative entry on PATH would let a checkout supply the program.
+        let absolute = std::env::split_paths(self.get("PATH").unwrap_or_default()).filter(|entry| entry.is_absolute());
+        which::which_in(name, std::env::join_paths(absolute).ok().filter(|path| !path.is_empty()), folder).ok()
     }
 
     /// Where the user keeps their Claude Code commands and instructions.

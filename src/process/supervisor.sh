@@ -1,5 +1,5 @@
-# Runs the command in $1 beside a watchdog. Standard input is the lifeline; see job.rs.
-exec 3<&0 </dev/null
+# Runs the command in $1 beside a watchdog. Standard input is the lifeline; see watchdog.rs.
+exec 3<&0 </dev/null 2>/dev/null
 
 # Forked twice, so that it is no child for the command to wait for.
 ( (

@@ -1,0 +1,14 @@
+//! The one place that starts programs. Each gets the caller's environment alone, and none outlives qport.
+
+mod child;
+mod environment;
+mod job;
+mod launch;
+mod pty;
+mod watchdog;
+
+pub(crate) use child::Child;
+pub(crate) use environment::Environment;
+pub(crate) use job::Job;
+pub(crate) use launch::Launch;
+pub(crate) use pty::Pty;
