@@ -35,11 +35,15 @@
 compile_error!("qport needs a Unix system; on Windows, build it in WSL");
 
 mod backend;
+mod blocking;
 mod context;
 mod engine;
 mod error;
+mod hooks;
 mod http;
 mod interop;
+mod mcp;
+mod permission;
 mod process;
 mod route;
 mod session;
@@ -56,10 +60,10 @@ pub use engine::{
 };
 pub use error::{Error, Result};
 pub use interop::{ClaudeSession, Imported, Transcript, TranscriptItem};
+pub use permission::{PermissionMode, Rule};
 pub use route::{MatchKind, RouteMatch};
 pub use session::{BackendKind, CompactionMethod, Cost, Image, SessionId, TurnStatus, Usage};
 pub use store::{Repair, SearchHit, SearchResults, SessionStatus, SessionSummary, Store};
-pub use tools::{PermissionMode, Rule};
 pub use workspace::{Drift, DriftChange};
 
 /// What only the `qport` binary needs. It is no part of the API, and any release may change it.

@@ -8,11 +8,11 @@ use jiff::tz::TimeZone;
 
 use super::turn::Turn;
 use crate::context;
+use crate::permission::PermissionMode;
 use crate::route::{Action, Catalogue, Entry, agents, reports};
-use crate::session::{BackendKind, Digest, FileMark, Note, Preamble, Told, ToolDefinition, Topic, TurnStatus};
+use crate::session::{BackendKind, Digest, FileMark, Note, Preamble, Told, Topic, TurnStatus};
 use crate::store::Change;
 use crate::text::cap;
-use crate::tools::{PermissionMode, SPECS};
 use crate::workspace::{Drift, GitError, digest_of_file};
 
 const STATUS_LINES: usize = 15;
@@ -47,7 +47,7 @@ impl Turn<'_> {
             self.note_news(&mut briefing.notes);
             let known = self.session().preamble().map_or(&[][..], |preamble| &preamble.tools);
             // Changing the tools would void the cache and all thinking.
-            if !known.is_empty() && self.engine.servers.definitions().iter().any(|tool| !known.contains(tool)) {
+            if !known.is_empty() && self.engine.tools.servers().tools().any(|(_, tool)| !known.contains(&tool.1)) {
                 self.warn(
                     "the MCP servers' tools have changed; Claude gets the new ones with the next /compact or /clear",
                 );
@@ -128,15 +128,10 @@ impl Turn<'_> {
         text
     }
 
-    pub(super) fn tool_definitions(&self) -> Vec<ToolDefinition> {
-        let all = SPECS.iter().map(|spec| spec.definition()).chain(self.engine.servers.definitions());
-        all.filter(|tool| self.engine.config.offers_tool(&tool.name)).collect()
-    }
-
     pub(super) fn new_preamble(&mut self, changes: &mut Vec<Change>) -> Preamble {
         let (instructions, told) = self.present();
         let mut situation = format!("Date: {}\nSystem: {}\n{}", told.date, std::env::consts::OS, self.survey(changes));
-        if self.result.backend == BackendKind::Api && self.engine.config.offers_tool("Task") {
+        if self.result.backend == BackendKind::Api && self.engine.tools.is_in_scope("Task") {
             situation.extend(
                 agents(&self.engine.workspace)
                     .iter()
@@ -149,7 +144,7 @@ impl Turn<'_> {
         (self.settings.told, self.settings.needs_preamble) = (Some(told), false);
         context::preamble(
             self.result.backend,
-            self.tool_definitions(),
+            self.engine.tools.definitions(),
             &self.redaction.apply(&situation),
             &self.redaction.apply(&instructions),
         )

@@ -1,19 +1,21 @@
 //! Takes a reply's tool calls through hooks, permission and execution, and into the transcript.
 
-use std::sync::Arc;
-
 use futures_util::StreamExt;
+use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::oneshot;
 
 use super::event::Answer;
 use super::hooks::add_note;
+use super::placeholders::adds_placeholder;
 use super::turn::Turn;
 use super::{Denial, Event, PermissionRequest, ToolCall};
 use crate::Result;
+use crate::hooks::{Decision, HookOutcome};
+use crate::permission::{Access, Policy, Rule, Verdict};
 use crate::session::{Message, ToolResult, ToolUse, Topic};
 use crate::store::Log;
-use crate::tools::{Access, Call, Context, Decision, HookOutcome, Outcome, Policy, Rule, Verdict};
+use crate::tools::{Call, CallError, Context, Outcome, PLACEHOLDER_REFUSAL, TaskRequest};
 
 const MAX_PARALLEL_CALLS: usize = 8;
 const NOT_STARTED: &str = "Not run: the turn was interrupted first.";
@@ -38,25 +40,31 @@ impl Turn<'_> {
         }
     }
 
-    fn tool_context(&self) -> Arc<Context> {
-        Arc::new(Context {
+    fn tool_context(&self, call: &ToolUse, access: &Access) -> Context {
+        let seen = match access {
+            Access::Write(path) => self.mark_of(&self.engine.workspace.resolve(path)).map(|mark| mark.seen.clone()),
+            _ => None,
+        };
+        Context {
             workspace: self.engine.workspace.clone(),
             policy: self.policy(),
             redaction: self.redaction.clone(),
-            has_redacted: self.settings.has_redacted,
+            seen,
+            log: self.engine.writer.log_for(&call.id),
+            subagents: None,
             store: self.engine.writer.store().clone(),
             session: self.result.session_id.clone(),
-            servers: self.engine.servers.clone(),
             output_bytes: self.budget().output_bytes,
             cancel: self.cancel.clone(),
-        })
+        }
     }
 
     /// Runs the calls in order; neighbours that only read run together.
     pub(super) async fn run_calls(&mut self, calls: &[ToolUse]) -> Result<()> {
         // A call must be on record before it can have an effect.
         self.engine.writer.sync()?;
-        let only_reads = |call: &ToolUse| Call::parse(call).is_ok_and(|call| call.only_reads());
+        let tools = self.engine.tools.clone();
+        let only_reads = |call: &ToolUse| tools.prepare(call).is_ok_and(|call| !call.access().may_change_files());
         for batch in calls.chunk_by(|a, b| only_reads(a) && only_reads(b)) {
             let (mut vetted, mut permitted) = (Vec::new(), Vec::new());
             for call in batch {
@@ -80,34 +88,49 @@ impl Turn<'_> {
     }
 
     /// The call if it may run, or what to tell the model.
-    async fn permit(&mut self, tool_use: &ToolUse, hooks: &HookOutcome) -> Result<Call, String> {
+    async fn permit(&mut self, tool_use: &ToolUse, hooks: &HookOutcome) -> Result<Box<dyn Call>, String> {
         if self.cancel.is_cancelled() || self.is_stopped_by_hook {
             return Err(NOT_STARTED.to_owned());
         }
-        if !self.engine.config.offers_tool(&tool_use.name) {
+        if !self.engine.tools.is_in_scope(&tool_use.name) {
             return Err(format!("This subagent has no tool {}.", tool_use.name));
         }
-        if let Some(reason) = hooks.block() {
+        if let Some(reason) = hooks.block_reason() {
             return Err(self.deny(tool_use, format!("a hook refused it: {reason}"), Vec::new()));
         }
-        let call = Call::parse(tool_use)?;
-        self.judge(tool_use, call.access(), hooks.decision).await.map(|()| call)
+        let call = self.engine.tools.prepare(tool_use).map_err(|error| error.to_string())?;
+        self.judge(tool_use, &call.access(), hooks.decision).await.map(|()| call)
     }
 
     /// Applies the policy, and asks the user where it or a hook says so. No hook overrides a rule that forbids.
     pub(super) async fn judge(
         &mut self,
         call: &ToolUse,
-        access: Access<'_>,
+        access: &Access,
         hook: Option<Decision>,
     ) -> Result<(), String> {
+        if adds_placeholder(call, access, self.settings.has_redacted, &self.engine.workspace).await {
+            return Err(PLACEHOLDER_REFUSAL.to_owned());
+        }
         let rules = match (self.policy().judge(&call.name, access), hook) {
             (Verdict::Deny(reason), _) => return Err(self.deny(call, reason, Vec::new())),
             (_, Some(Decision::Ask)) => Vec::new(),
             (Verdict::Ask(rules), hook) if hook.is_none() || rules.is_empty() => rules,
             _ => return Ok(()),
         };
-        let known = Call::parse(call).ok().and_then(|known| known.preview(&self.tool_context()));
+        let known = self
+            .engine
+            .tools
+            .prepare(call)
+            .ok()
+            .and_then(|known| known.diff(&self.tool_context(call, access)))
+            .or_else(|| match access {
+                Access::Run(command) => Some(command.clone()),
+                Access::Read(path) | Access::Write(path) => {
+                    Some(self.engine.workspace.resolve(path).display().to_string())
+                }
+                _ => None,
+            });
         self.ask(call, known.unwrap_or_else(|| format!("{:#}", json!(call.input))), rules).await
     }
 
@@ -136,10 +159,10 @@ impl Turn<'_> {
         text
     }
 
-    async fn run_batch(&mut self, batch: &[Vetted], permitted: Vec<Result<Call, String>>) -> Result<()> {
-        let context = self.tool_context();
+    async fn run_batch(&mut self, batch: &[Vetted], permitted: Vec<Result<Box<dyn Call>, String>>) -> Result<()> {
         // Commands, and hooks that format a file after an edit, change files without saying which.
-        let stamps_before = permitted.iter().flatten().any(|call| !call.only_reads()).then(|| self.file_stamps());
+        let stamps_before =
+            permitted.iter().flatten().any(|call| call.access().may_change_files()).then(|| self.file_stamps());
 
         if stamps_before.is_some() {
             self.checkpoint();
@@ -151,19 +174,23 @@ impl Turn<'_> {
             if has_run {
                 (self.emit)(Event::ToolStarted(ToolCall::of(tool_use)));
             }
-            let seen = call.as_ref().ok().and_then(|call| match call.access() {
-                Access::Write(path) => self.mark_of(&context.workspace.resolve(path)).map(|mark| mark.seen.clone()),
-                _ => None,
-            });
             let pending = match call {
-                Ok(Call::Task(task)) => Err(self.run_task(task).await?),
-                other => other.map_err(Outcome::error),
+                Ok(call) if call.access() == Access::Subagent => match TaskRequest::deserialize(&tool_use.input) {
+                    Ok(task) => Err(self.run_task(task).await?),
+                    Err(error) => Err(Outcome::error(error.to_string())),
+                },
+                Ok(call) => Ok((self.tool_context(tool_use, &call.access()), call)),
+                Err(refusal) => Err(Outcome::error(refusal)),
             };
-            let (context, log) = (Arc::clone(&context), self.engine.writer.log_for(&tool_use.id));
             runs.push(async move {
-                match pending {
-                    Ok(call) => (has_run, call.run(context, seen, log).await),
-                    Err(settled) => (has_run, Ok(settled)),
+                let outcome = match pending {
+                    Ok((context, call)) => call.run(context).await,
+                    Err(settled) => Ok(settled),
+                };
+                match outcome {
+                    Ok(outcome) => (has_run, Ok(outcome)),
+                    Err(CallError::Failed(text)) => (has_run, Ok(Outcome::error(text))),
+                    Err(CallError::Store(error)) => (has_run, Err(error)),
                 }
             });
         }
@@ -182,21 +209,15 @@ impl Turn<'_> {
         has_run: bool,
     ) -> Result<()> {
         if has_run {
-            let config = &self.engine.config;
             let has_failed = outcome.is_error && tool_use.name == "Bash" && !self.cancel.is_cancelled();
-            let advice = has_failed.then(|| {
-                self.spiral.advice(
-                    &outcome.content.text(),
-                    config.repeated_failure_limit,
-                    config.stop_on_missing_environment,
-                )
-            });
+            let advice = has_failed.then(|| self.failures.advice(&outcome.content.text()));
             self.hooks_after(tool_use, hooks, &mut outcome).await?;
             advice.flatten().inspect(|advice| add_note(&mut outcome, Topic::Hints, advice));
         }
-        let Outcome { content, is_error, log, touched } = outcome;
+        let Outcome { content, is_error, log, touched, spent } = outcome;
         let spare_log = log.is_none().then(|| self.engine.writer.log_for(&tool_use.id));
-        touched.map_or(Ok(()), |touch| self.mark(touch))?;
+        touched.into_iter().try_for_each(|touch| self.mark(touch))?;
+        self.spend(spent.0, spent.1)?;
         self.store_message(Message::of_result(
             ToolResult { tool_use_id: tool_use.id.clone(), content, is_error },
             log,

@@ -2,9 +2,9 @@
 
 use super::turn::Turn;
 use crate::context::{chart, compaction};
+use crate::hooks::Hook;
 use crate::route::{Catalogue, Control, Report, reports};
 use crate::session::{Kind, Message, Metadata, TurnStatus};
-use crate::tools::Hook;
 use crate::{Error, Result};
 
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
@@ -82,7 +82,7 @@ impl Turn<'_> {
                 self.engine.writer.append(*message)?;
                 answer
             }
-            Prepared::Servers => match self.cancel.run_until_cancelled(self.engine.servers.refresh()).await {
+            Prepared::Servers => match self.cancel.run_until_cancelled(self.engine.tools.servers().refresh()).await {
                 Some(lines) if lines.is_empty() => "No MCP servers are in effect.".to_owned(),
                 Some(lines) => self.redaction.apply(&lines.join("\n")),
                 None => return Ok(TurnStatus::Interrupted),

@@ -8,8 +8,8 @@ use crate::backend::{Failure, Query, Unwatched, models};
 use crate::context::compaction::{self, Draft};
 use crate::context::tokens::{Load, fit};
 use crate::context::{Budget, summary};
+use crate::hooks::HookEvent;
 use crate::session::{CompactionMethod, Kind, Limits, Message, Step, StopReason, TurnStatus};
-use crate::tools::HookEvent;
 use crate::{Error, Result};
 
 /// A history many times the window, such as an imported one, is abridged up to these last parts.

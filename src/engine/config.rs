@@ -7,11 +7,11 @@ use super::settings::Extensions;
 use super::subagent::Subagent;
 use crate::Result;
 use crate::backend::Effort;
+use crate::permission::{PermissionMode, Rule};
 use crate::process::Environment;
 use crate::session::BackendKind;
 use crate::store::Store;
 use crate::text::Redaction;
-use crate::tools::{PermissionMode, Rule};
 use crate::workspace::Workspace;
 
 /// The settings of a [`QueryEnginePort`](crate::QueryEnginePort).

@@ -13,13 +13,14 @@ use super::relay::Relay;
 use super::turn::Turn;
 use super::{Event, Question, QuestionRequest, Suggestion, ToolCall};
 use crate::Result;
+use crate::backend::claude_cli::tools::access_of;
 use crate::backend::{AgentHost, Assignment, Handback, Host, Progress, Reply};
 use crate::context::{Request, RequestMessage, compaction};
+use crate::permission::{Access, PermissionMode};
 use crate::session::{
     BackendKind, Block, Extra, Kind, Message, NativeSession, Role, StopReason, ToolResult, ToolUse, TurnStatus,
 };
-use crate::text::placeholder_count;
-use crate::tools::{Access, PLACEHOLDER_REFUSAL, PermissionMode, Touch, foreign_access};
+use crate::tools::Touch;
 use crate::workspace::digest_of_file;
 
 impl Turn<'_> {
@@ -113,9 +114,9 @@ impl Supervisor<'_, '_> {
     }
 
     async fn judge(&mut self, call: &ToolUse) -> Result<Extra, String> {
-        let (workspace, access) = (&self.turn.engine.workspace, foreign_access(call));
+        let (workspace, access) = (&self.turn.engine.workspace, access_of(call));
         let plans = workspace.env.claude_dir().map(|folder| workspace.resolve(&folder.join("plans")));
-        let is_plan_file = matches!(access, Access::Write(path) if plans.is_some_and(|plans| workspace.resolve(path).starts_with(plans)));
+        let is_plan_file = matches!(&access, Access::Write(path) if plans.is_some_and(|plans| workspace.resolve(path).starts_with(plans)));
         match call.name.as_str() {
             "AskUserQuestion" => return self.ask_questions(call).await,
             "ExitPlanMode" => {
@@ -127,14 +128,8 @@ impl Supervisor<'_, '_> {
                     *mode = PermissionMode::Default;
                 }
             }
-            _ if self.turn.settings.has_redacted
-                && !access.is_read_only()
-                && placeholder_count(&json!(call.input).to_string()) > 0 =>
-            {
-                return Err(PLACEHOLDER_REFUSAL.to_owned());
-            }
-            _ if is_plan_file => {}
-            _ => self.turn.judge(call, access, None).await?,
+            _ if is_plan_file => self.turn.judge(call, &Access::PlanFile, None).await?,
+            _ => self.turn.judge(call, &access, None).await?,
         }
         Ok(call.input.clone())
     }
@@ -201,12 +196,14 @@ impl AgentHost for Supervisor<'_, '_> {
         self.turn.report_redactions();
         let Some((call, stamps)) = running else { return Ok(()) };
         (self.turn.emit)(Event::ToolFinished { call: ToolCall::of(&call), is_error });
-        if let access @ (Access::Read(path) | Access::Write(path)) = foreign_access(&call)
+        if let access @ (Access::Read(path) | Access::Write(path)) = &access_of(&call)
             && !is_error
             && !["Glob", "Grep"].contains(&call.name.as_str())
         {
             let path = self.turn.engine.workspace.resolve(path);
-            let touch = digest_of_file(&path).map(|digest| Touch { path, digest, is_written: !access.is_read_only() });
+            let touch = digest_of_file(&path).map(|digest| {
+                if access.is_read_only() { Touch::Read(path, digest) } else { Touch::Written(path, digest) }
+            });
             touch.map_or(Ok(()), |touch| self.turn.mark(touch))?;
         }
         stamps.map_or(Ok(()), |stamps| self.turn.absorb_effects(&stamps))
@@ -222,10 +219,10 @@ impl AgentHost for Supervisor<'_, '_> {
         self.turn.engine.writer.sync()?;
         let verdict = self.judge(call).await;
         if verdict.is_ok() {
-            if !foreign_access(call).is_read_only() {
+            if !access_of(call).is_read_only() {
                 self.turn.checkpoint();
             }
-            let may_change_files = !matches!(foreign_access(call), Access::Read(_));
+            let may_change_files = !matches!(access_of(call), Access::Read(_));
             self.running.insert(call.id.clone(), (call.clone(), may_change_files.then(|| self.turn.file_stamps())));
             (self.turn.emit)(Event::ToolStarted(ToolCall::of(call)));
         }

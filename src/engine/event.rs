@@ -6,12 +6,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::oneshot;
 
+use crate::permission::Rule;
 use crate::route::RouteMatch;
 use crate::session::{
     BackendKind, Block, CompactionMethod, Cost, Kind, Message, ReplyInfo, Role, SessionId, StopReason, ToolUse,
     TurnStatus, Usage,
 };
-use crate::tools::{Rule, describe};
+use crate::tools::describe;
 use crate::workspace::Drift;
 
 /// Something that happened in a turn. What an event reports is in the store by then.

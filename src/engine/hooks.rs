@@ -4,9 +4,10 @@ use serde_json::{Value, json};
 
 use super::turn::Turn;
 use crate::context::note_block;
+use crate::hooks::{HookEvent, HookOutcome};
 use crate::session::{BackendKind, Block, Content, Kind, Message, Note, ToolUse, Topic};
 use crate::text::{cap, one_line};
-use crate::tools::{HookEvent, HookOutcome, Outcome};
+use crate::tools::Outcome;
 use crate::{Error, Result};
 
 /// Longer context goes to a file, and the model gets its start.
@@ -103,7 +104,7 @@ impl Turn<'_> {
             texts = self.hook_context(&outcome)?;
         }
         let outcome = self.run_hooks(HookEvent::UserPromptSubmit, None, || json!({"prompt": prompt})).await;
-        if let Some(reason) = outcome.block().or_else(|| outcome.stop_reason.clone()) {
+        if let Some(reason) = outcome.block_reason().or_else(|| outcome.stop_reason.clone()) {
             return Err(Error::Invalid(format!(
                 "a UserPromptSubmit hook refused the prompt: {}",
                 one_line(&reason, 1000)
@@ -129,7 +130,7 @@ impl Turn<'_> {
                 || json!({"stop_hook_active": has_objected, "last_assistant_message": answer}),
             )
             .await;
-        let objects = outcome.block().is_some() && !self.is_stopped_by_hook;
+        let objects = outcome.block_reason().is_some() && !self.is_stopped_by_hook;
         if objects { self.store_hook_notes(&outcome).map(|()| true) } else { Ok(false) }
     }
 

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use super::turn::Turn;
 use crate::Result;
-use crate::session::{Digest, FileMark, Session};
+use crate::session::{Digest, FileMark};
 use crate::store::Change;
 use crate::tools::Touch;
 use crate::workspace::digest_of_file;
@@ -19,26 +19,20 @@ impl Turn<'_> {
         self.session().head.workspace_context.files.get(&self.engine.workspace.name_of(path))
     }
 
-    pub(super) fn mark(&mut self, Touch { path, digest, is_written }: Touch) -> Result<()> {
-        // The store changes with every turn; that is no news.
-        if path.starts_with(self.engine.writer.store().directory()) && !is_written {
-            return Ok(());
-        }
-        let written = is_written || self.mark_of(&path).is_some_and(|mark| mark.written);
+    pub(super) fn mark(&mut self, touch: Touch) -> Result<()> {
+        let (Touch::Read(path, _) | Touch::Written(path, _) | Touch::WrittenUnseen(path, _)) = &touch;
+        let (name, earlier) = (self.engine.workspace.name_of(path), self.mark_of(path));
+        let (seen, left, written) = match touch {
+            // The store changes with every turn; that is no news.
+            Touch::Read(path, _) if path.starts_with(self.engine.writer.store().directory()) => return Ok(()),
+            Touch::Read(_, digest) => (digest.clone(), Some(digest), earlier.is_some_and(|mark| mark.written)),
+            Touch::Written(_, digest) => (digest.clone(), Some(digest), true),
+            Touch::WrittenUnseen(_, left) => {
+                (earlier.map_or_else(|| Digest::of(b""), |mark| mark.seen.clone()), left, true)
+            }
+        };
         let message = self.session().head.metadata.message_count + 1;
-        let mark = FileMark { seen: digest.clone(), left: Some(digest), written, message };
-        self.engine.writer.record(Change::File { name: self.engine.workspace.name_of(&path), mark })
-    }
-
-    /// Takes the files that a subagent wrote as this session's own work. The model has not seen them.
-    pub(super) fn adopt_written_files(&mut self, child: &Session) -> Result<()> {
-        for (name, mark) in child.head.workspace_context.files.iter().filter(|(_, mark)| mark.written) {
-            let Session { head, .. } = self.session();
-            let seen = head.workspace_context.files.get(name).map_or_else(|| Digest::of(b""), |own| own.seen.clone());
-            let mark = FileMark { seen, message: head.metadata.message_count + 1, ..mark.clone() };
-            self.engine.writer.record(Change::File { name: name.clone(), mark })?;
-        }
-        Ok(())
+        self.engine.writer.record(Change::File { name, mark: FileMark { seen, left, written, message } })
     }
 
     pub(super) fn file_stamps(&self) -> Stamps {

@@ -11,10 +11,12 @@ mod converse;
 mod delegate;
 pub(crate) mod doctor;
 mod event;
+mod failure_tracker;
 mod history;
 mod hooks;
 mod interrupter;
 mod marks;
+mod placeholders;
 mod prompt;
 mod relay;
 mod settings;
@@ -39,11 +41,12 @@ pub use settings::{HOOK_ARGUMENTS, LoadedSettings, Setting, is_own_hook};
 
 use self::turn::Turn;
 use crate::backend::Backend;
+use crate::mcp::Servers;
 use crate::route::{Catalogue, RouteMatch};
 use crate::session::{Checkout, SessionId};
 use crate::store::{Change, Writer};
 use crate::text::one_line;
-use crate::tools::Servers;
+use crate::tools::ToolSet;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
@@ -63,7 +66,7 @@ pub struct QueryEnginePort {
     backend: Option<Box<dyn Backend>>,
     writer: Writer,
     interrupter: Interrupter,
-    servers: Servers,
+    tools: ToolSet,
     /// Whether a prompt has been through this engine.
     has_started: bool,
 }
@@ -101,8 +104,8 @@ impl QueryEnginePort {
     }
 
     fn new(config: Config, workspace: Workspace, writer: Writer) -> Self {
-        let servers = Servers::new(&config.extensions.servers, &workspace, writer.store());
-        Self { config, workspace, writer, backend: None, interrupter: Interrupter::new(), servers, has_started: false }
+        let tools = ToolSet::new(Servers::new(&config.extensions.servers, &workspace, writer.store()));
+        Self { config, workspace, writer, backend: None, interrupter: Interrupter::new(), tools, has_started: false }
     }
 
     /// The session's ID.
@@ -123,13 +126,13 @@ impl QueryEnginePort {
 
     /// The commands and tools that a prompt would be routed to, best first. Nothing is run.
     pub fn route_prompt(&self, prompt: &str) -> Result<Vec<RouteMatch>> {
-        let catalogue = Catalogue::load(&self.workspace, &self.servers, &mut Vec::new());
+        let catalogue = Catalogue::load(&self.workspace, &self.tools, &mut Vec::new());
         Ok(catalogue.rank(prompt, self.config.route_limit)?.into_iter().map(|(_, found)| found).collect())
     }
 
     /// The names of the commands that a prompt can start with, without their slash.
     pub fn command_names(&self) -> Vec<String> {
-        Catalogue::load(&self.workspace, &self.servers, &mut Vec::new())
+        Catalogue::load(&self.workspace, &self.tools, &mut Vec::new())
             .commands()
             .map(|entry| entry.name.clone())
             .collect()

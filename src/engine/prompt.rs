@@ -36,7 +36,7 @@ impl Turn<'_> {
         self.close_checkpoint();
         let mut warnings = self.engine.writer.take_warnings();
         warnings.append(&mut self.engine.config.extensions.warnings);
-        let catalogue = Catalogue::load(&self.engine.workspace, &self.engine.servers, &mut warnings);
+        let catalogue = Catalogue::load(&self.engine.workspace, &self.engine.tools, &mut warnings);
         warnings.into_iter().for_each(|warning| self.warn(warning));
 
         let text = self.redaction.apply(&prompt.text);
@@ -125,7 +125,13 @@ impl Turn<'_> {
         self.learn_limits().await;
         if self.result.backend == BackendKind::Api && !self.engine.has_started && self.engine.config.subagent.is_none()
         {
-            self.engine.servers.refresh_lazily().await.into_iter().for_each(|trouble| self.warn(trouble));
+            self.engine
+                .tools
+                .servers()
+                .refresh_in_background()
+                .await
+                .into_iter()
+                .for_each(|trouble| self.warn(trouble));
         }
         let hook_notes = self.prompt_hooks(typed.as_ref().unwrap_or(&prompt.text)).await?;
         let caption = Some(prompt.text).filter(|text| !text.trim().is_empty()).map(Block::text);
@@ -163,7 +169,7 @@ impl Turn<'_> {
             session_id: self.result.session_id.clone(),
             backend: self.result.backend,
             model: self.model.clone(),
-            tools: self.tool_definitions().into_iter().map(|tool| tool.name).collect(),
+            tools: self.engine.tools.iter().map(|tool| tool.name().to_owned()).collect(),
             commands: catalogue.commands().map(|entry| entry.name.clone()).collect(),
         };
         (self.emit)(Event::Started(start));

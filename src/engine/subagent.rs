@@ -9,7 +9,7 @@ use crate::route::agents;
 use crate::session::{Content, Parent, SessionId, TurnStatus};
 use crate::store::Writer;
 use crate::text::{cap, one_line};
-use crate::tools::{Outcome, TaskInput};
+use crate::tools::{Outcome, TaskRequest, Touch};
 
 const BRIEF: &str =
     "You are a subagent. Only your last message reaches the one who asked, so make it a complete, short report.";
@@ -18,26 +18,18 @@ const BRIEF: &str =
 #[derive(Debug, Clone)]
 pub(crate) struct Subagent {
     parent: SessionId,
-    /// The only tools that it may call, if its definition names any.
-    tools: Option<Vec<String>>,
 }
 
 impl Config {
-    /// Whether a session has this tool. A subagent starts no further ones.
-    pub(super) fn offers_tool(&self, name: &str) -> bool {
-        let is_listed = |tools: &Vec<String>| name == "Recall" || tools.iter().any(|tool| tool == name);
-        self.subagent.as_ref().is_none_or(|subagent| name != "Task" && subagent.tools.as_ref().is_none_or(is_listed))
-    }
-
     pub(super) fn parent(&self) -> Option<Parent> {
         self.subagent.as_ref().map(|subagent| Parent { session_id: subagent.parent.clone(), turn: None, messages: 0 })
     }
 }
 
 impl Turn<'_> {
-    pub(super) async fn run_task(&mut self, task: TaskInput) -> Result<Outcome> {
-        let config = match self.child_config(&task) {
-            Ok(config) => config,
+    pub(super) async fn run_task(&mut self, task: TaskRequest) -> Result<Outcome> {
+        let (config, tools) = match self.child_config(&task) {
+            Ok(child) => child,
             Err(fault) => return Ok(Outcome::error(fault)),
         };
         let mut child = QueryEnginePort::new(
@@ -45,7 +37,8 @@ impl Turn<'_> {
             self.engine.workspace.clone(),
             Writer::create(self.engine.writer.store().clone()),
         );
-        (child.interrupter, child.servers) = (Interrupter::following(&self.cancel), self.engine.servers.clone());
+        child.interrupter = Interrupter::following(&self.cancel);
+        child.tools = self.engine.tools.for_subagent(tools);
         let title = format!("Subagent: {}", one_line(task.description.as_deref().unwrap_or(&task.prompt), 60));
 
         let (emit, mut finished) = (&mut *self.emit, None);
@@ -60,12 +53,14 @@ impl Turn<'_> {
         };
         child.flush_transcript(Some(&title))?;
 
-        self.spend(result.usage, result.cost)?;
         self.result.requests += result.requests;
         self.result.permission_denials.extend(result.permission_denials);
         self.settings.has_redacted |= child.writer.session().head.metadata.settings.has_redacted;
         self.engine.config.allowed_tools = std::mem::take(&mut child.config.allowed_tools);
-        self.adopt_written_files(child.writer.session())?;
+        let written = child.writer.session().head.workspace_context.files.iter().filter(|(_, mark)| mark.written);
+        let touched = written
+            .map(|(name, mark)| Touch::WrittenUnseen(child.workspace.root().join(name), mark.left.clone()))
+            .collect();
         let ending = match outcome {
             Ok(_) if result.status == TurnStatus::Success => String::new(),
             Ok(_) => format!(" stopped early: {}", result.status),
@@ -73,11 +68,17 @@ impl Turn<'_> {
         };
         let text =
             format!("{}\n[Subagent {}{ending}]", cap(&result.text, self.budget().output_bytes), result.session_id);
-        Ok(Outcome { content: Content::Text(text), is_error: !ending.is_empty(), ..Outcome::default() })
+        Ok(Outcome {
+            content: Content::Text(text),
+            is_error: !ending.is_empty(),
+            touched,
+            spent: (result.usage, result.cost),
+            ..Outcome::default()
+        })
     }
 
     /// The parent's settings, with what is left of its limits.
-    fn child_config(&self, task: &TaskInput) -> Result<Config, String> {
+    fn child_config(&self, task: &TaskRequest) -> Result<(Config, Option<Vec<String>>), String> {
         let known = agents(&self.engine.workspace);
         let named = task.subagent_type.as_deref().filter(|name| !["", "general-purpose"].contains(name));
         let agent = named.map(|name| {
@@ -103,11 +104,8 @@ impl Turn<'_> {
             config.append_system_prompt.iter().chain(&pins).chain(agent.map(|agent| &agent.instructions));
         config.append_system_prompt =
             Some(instructions.map(String::as_str).chain([BRIEF]).collect::<Vec<_>>().join("\n\n"));
-        config.subagent = Some(Subagent {
-            parent: self.result.session_id.clone(),
-            tools: agent.and_then(|agent| agent.tools.clone()),
-        });
-        Ok(config)
+        config.subagent = Some(Subagent { parent: self.result.session_id.clone() });
+        Ok((config, agent.and_then(|agent| agent.tools.clone())))
     }
 }
 

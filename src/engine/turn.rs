@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use tokio_util::sync::CancellationToken;
 
+use super::failure_tracker::FailureTracker;
 use super::{Event, ModelMessage, QueryEnginePort, TurnResult};
 use crate::Result;
 use crate::backend::{Reply, models};
@@ -13,7 +14,6 @@ use crate::session::{
 };
 use crate::store::Change;
 use crate::text::Redaction;
-use crate::tools::Spiral;
 
 const OFFLINE_NOTICE: &str = "No model was called: this is the offline backend. The prompt is stored, and Claude will see it \
     in the next turn that has a model. To get one, set ANTHROPIC_API_KEY, or install Claude Code and sign in.";
@@ -30,7 +30,7 @@ pub(super) struct Turn<'a> {
     pub result: TurnResult,
     /// Changes to the session's settings, stored with the prompt or when they are learned.
     pub settings: Settings,
-    pub spiral: Spiral,
+    pub failures: FailureTracker,
     pub is_stopped_by_hook: bool,
     pub has_checkpoint: bool,
     pub has_prompt: bool,
@@ -69,13 +69,16 @@ impl<'a> Turn<'a> {
             model: models::resolve(model).to_owned(),
             endpoint,
             window: engine.config.context_window,
+            failures: FailureTracker::new(
+                engine.config.repeated_failure_limit,
+                engine.config.stop_on_missing_environment,
+            ),
             engine,
             emit,
             cancel,
             redaction,
             result,
             settings,
-            spiral: Spiral::default(),
             is_stopped_by_hook: false,
             has_checkpoint: false,
             has_prompt: false,

@@ -11,8 +11,7 @@ pub(crate) use builtin::{Control, Report};
 pub(crate) use custom::agents;
 use serde::Serialize;
 
-use crate::text::one_line;
-use crate::tools::{SPECS, Servers};
+use crate::tools::ToolSet;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
@@ -80,7 +79,7 @@ pub(crate) struct Catalogue {
 
 impl Catalogue {
     /// The built-in entries, then the user's and the project's. A later template replaces an earlier one.
-    pub(crate) fn load(workspace: &Workspace, servers: &Servers, warnings: &mut Vec<String>) -> Self {
+    pub(crate) fn load(workspace: &Workspace, tools: &ToolSet, warnings: &mut Vec<String>) -> Self {
         let mut entries = builtin::entries();
         for entry in custom::entries(workspace, warnings) {
             match entries.iter_mut().find(|earlier| earlier.name.eq_ignore_ascii_case(&entry.name)) {
@@ -91,15 +90,11 @@ impl Catalogue {
                 None => entries.push(entry),
             }
         }
-        entries.extend(SPECS.map(|spec| Entry {
-            name: spec.name.to_owned(),
-            description: spec.description.split_inclusive(". ").next().unwrap_or_default().trim().to_owned(),
-            keywords: spec.keywords.to_owned(),
+        entries.extend(tools.iter().map(|tool| Entry {
+            name: tool.name().to_owned(),
+            description: tool.summary(),
+            keywords: tool.keywords(),
             action: Action::Tool,
-        }));
-        entries.extend(servers.definitions().into_iter().map(|tool| {
-            let description = one_line(&tool.description, 200);
-            Entry { name: tool.name, keywords: description.clone(), description, action: Action::Tool }
         }));
         Self { entries }
     }

@@ -206,7 +206,7 @@ pub(crate) struct FileMark {
 }
 
 /// A hash that tells whether content changed. It is no defence against forgery.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Digest(String);
 

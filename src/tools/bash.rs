@@ -4,39 +4,32 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::io::AsyncReadExt;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::capture::{Capture, Captured, MAX_RESULT_BYTES};
-use super::runners::Source;
-use super::{Context, Outcome, Spec};
-use crate::Result;
+use super::command_output::{Capture, Captured, MAX_RESULT_BYTES, Source};
+use super::context::Context;
+use super::describe::handle;
+use super::outcome::{CallResult, Outcome};
+use super::tool::{Call, TypedTool};
+use crate::permission::Access;
 use crate::process::Job;
 use crate::session::Content;
-use crate::store::Log;
-use crate::text::placeholder_count;
-
-pub(super) const SPEC: Spec = Spec {
-    name: "Bash",
-    description: "Run a bash command in the working folder. Each call is a fresh shell without input, and background \
-                  processes end with it. Long output is condensed; Recall has all of it.",
-    keywords: "run execute shell command script build compile test install lint commit git \
-               ausführen starten befehl skript bauen kompilieren testen installieren",
-    parameters: &[("command", "string", ""), ("timeout", "integer", "Milliseconds; default 120000, at most 3600000")],
-    required: &["command"],
-};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 /// A process that escaped the watchdog may keep the output open for ever.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
-pub(super) const NO_OUTPUT: &str = "(no output)";
+pub(crate) const NO_OUTPUT: &str = "(no output)";
 const READ_BYTES: usize = 64 * 1024;
 
-#[derive(Debug, Deserialize)]
-pub(crate) struct Input {
-    pub(super) command: String,
+#[derive(Debug, Deserialize, JsonSchema)]
+pub(super) struct Bash {
+    command: String,
+    /// Milliseconds; default 120000, at most 3600000
     timeout: Option<u64>,
 }
 
@@ -46,21 +39,28 @@ enum Ending {
     Interrupted,
 }
 
-impl Input {
-    pub(super) async fn run(self, context: &Context, log: Log) -> Result<Outcome> {
-        if context.has_redacted && placeholder_count(&self.command) > 0 {
-            return Ok(Outcome::error(super::files::PLACEHOLDER_REFUSAL.to_owned()));
-        }
-        let (mut job, mut output) = match Job::start(&self.command, &context.workspace.env, context.workspace.cwd()) {
-            Ok(started) => started,
-            Err(error) => return Ok(Outcome::error(format!("Cannot start the command: {error}"))),
-        };
+impl TypedTool for Bash {
+    const NAME: &str = "Bash";
+    const DESCRIPTION: &str = "Run a bash command in the working folder. Each call is a fresh shell without input, and background \
+        processes end with it. Long output is condensed; Recall has all of it.";
+    const KEYWORDS: &str = "run execute shell command script build compile test install lint commit git \
+        ausführen starten befehl skript bauen kompilieren testen installieren";
+}
+
+#[async_trait]
+impl Call for Bash {
+    fn access(&self) -> Access {
+        Access::Run(self.command.clone())
+    }
+
+    async fn run(self: Box<Self>, context: Context) -> CallResult {
+        let (mut job, mut output) = Job::start(&self.command, &context.workspace.env, context.workspace.cwd())
+            .map_err(|error| format!("Cannot start the command: {error}"))?;
         let limit = self.timeout.filter(|ms| *ms > 0).map_or(DEFAULT_TIMEOUT, Duration::from_millis).min(MAX_TIMEOUT);
         let deadline = Instant::now() + limit;
-        let (name, pointer) = (
-            log.name().to_owned(),
-            format!("[Full output: Recall {}, or {}]", super::handle(log.number()), log.path().display()),
-        );
+        let log = context.log;
+        let log_name = log.name().to_owned();
+        let pointer = format!("[Full output: Recall {}, or {}]", handle(log.number()), log.path().display());
         let mut capture = Capture::new(
             Source::of(&self.command),
             &context.redaction,
@@ -95,8 +95,8 @@ impl Input {
         Ok(Outcome {
             content: Content::Text(parts.join("\n")),
             is_error: failure.is_some(),
-            log: (!is_whole).then_some(name),
-            touched: None,
+            log: (!is_whole).then_some(log_name),
+            ..Outcome::default()
         })
     }
 }

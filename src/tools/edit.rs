@@ -2,63 +2,74 @@
 
 use std::path::PathBuf;
 
+use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::context::Context;
 use super::files::{self, Target};
-use super::{CallResult, Context, Spec};
-use crate::session::Digest;
+use super::outcome::{CallError, CallResult};
+use super::tool::{Call, TypedTool};
+use crate::blocking::unblock;
+use crate::permission::Access;
 use crate::text::placeholder_count;
 
-pub(super) const SPEC: Spec = Spec {
-    name: "Edit",
-    description: "Replace exact text in a file. old_string must occur once, unless replace_all is set.",
-    keywords: "edit change modify fix replace rename refactor update implement \
-               ändern bearbeiten beheben korrigieren ersetzen umbenennen aktualisieren implementieren",
-    parameters: &[
-        ("file_path", "string", ""),
-        ("old_string", "string", ""),
-        ("new_string", "string", ""),
-        ("replace_all", "boolean", ""),
-    ],
-    required: &["file_path", "old_string", "new_string"],
-};
-
-#[derive(Debug, Deserialize)]
-pub(crate) struct Input {
-    pub(super) file_path: PathBuf,
+#[derive(Debug, Deserialize, JsonSchema)]
+pub(super) struct Edit {
+    file_path: PathBuf,
     old_string: String,
     new_string: String,
     #[serde(default)]
     replace_all: bool,
 }
 
-impl Input {
-    pub(super) fn preview(&self, context: &Context) -> String {
-        let diff = Target::open(&self.file_path, context)
-            .and_then(|target| Ok(target.diff(&self.applied_to(&target)?, context)));
-        diff.unwrap_or_else(|fault| format!("{fault}\n- {}\n+ {}", self.old_string, self.new_string))
+impl TypedTool for Edit {
+    const NAME: &str = "Edit";
+    const DESCRIPTION: &str = "Replace exact text in a file. old_string must occur once, unless replace_all is set.";
+    const KEYWORDS: &str = "edit change modify fix replace rename refactor update implement \
+        ändern bearbeiten beheben korrigieren ersetzen umbenennen aktualisieren implementieren";
+}
+
+#[async_trait]
+impl Call for Edit {
+    fn access(&self) -> Access {
+        Access::Write(self.file_path.clone())
     }
 
-    pub(super) fn run(self, context: &Context, seen: Option<&Digest>) -> CallResult {
+    fn diff(&self, context: &Context) -> Option<String> {
+        let diff = Target::open(&self.file_path, context)
+            .and_then(|target| Ok(target.diff(&self.applied_to(&target)?, context)));
+        Some(diff.unwrap_or_else(|error| format!("{error}\n- {}\n+ {}", self.old_string, self.new_string)))
+    }
+
+    async fn run(self: Box<Self>, context: Context) -> CallResult {
+        unblock(move || self.edit(&context)).await
+    }
+}
+
+impl Edit {
+    fn edit(&self, context: &Context) -> CallResult {
         let target = Target::open(&self.file_path, context)?;
-        target.ensure_unchanged(seen)?;
+        target.ensure_unchanged(context)?;
         let text = self.applied_to(&target)?;
         target.replace(&text, context)
     }
 
     /// The file's new text. The model sees no carriage returns, so matching ignores them.
-    fn applied_to(&self, Target { name, text, .. }: &Target) -> Result<String, String> {
+    fn applied_to(&self, Target { name, text, .. }: &Target) -> Result<String, CallError> {
         let text = text.as_deref().ok_or_else(|| format!("{name} does not exist. Create it with Write."))?;
         let old = self.old_string.replace("\r\n", "\n");
         if old.is_empty() || self.old_string == self.new_string {
-            return Err("old_string must not be empty, and must differ from new_string.".to_owned());
+            return Err("old_string must not be empty, and must differ from new_string.".to_owned().into());
         }
         let starts: Vec<_> = text.replace("\r\n", "\n").match_indices(&old).map(|(start, _)| start).collect();
         match starts.len() {
-            0 if placeholder_count(&old) > 0 => return Err(files::PLACEHOLDER_REFUSAL.to_owned()),
-            0 => return Err(format!("old_string does not occur in {name}.")),
+            0 if placeholder_count(&old) > 0 => return Err(files::PLACEHOLDER_REFUSAL.to_owned().into()),
+            0 => return Err(format!("old_string does not occur in {name}.").into()),
             count @ 2.. if !self.replace_all => {
-                return Err(format!("old_string occurs {count} times in {name}. Add context, or set replace_all."));
+                return Err(
+                    format!("old_string occurs {count} times in {name}. Add context, or set replace_all.").into()
+                );
             }
             _ => {}
         }

@@ -2,30 +2,51 @@
 
 use std::path::PathBuf;
 
+use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{CallResult, Context, Spec, files};
-
-pub(super) const SPEC: Spec = Spec {
-    name: "Glob",
-    description: "List the files that match a glob such as src/**/*.rs. Ignored files are left out.",
-    keywords: "glob list find locate file folder directory tree auflisten finden datei ordner verzeichnis",
-    parameters: &[("pattern", "string", ""), ("path", "string", "Folder to search")],
-    required: &["pattern"],
-};
+use super::context::Context;
+use super::outcome::CallResult;
+use super::search;
+use super::tool::{Call, TypedTool};
+use crate::blocking::unblock;
+use crate::permission::Access;
 
 const MAX_FILES: usize = 1000;
 
-#[derive(Debug, Deserialize)]
-pub(crate) struct Input {
+#[derive(Debug, Deserialize, JsonSchema)]
+pub(super) struct Glob {
     pattern: String,
-    #[serde(default = "files::working_folder")]
-    pub(super) path: PathBuf,
+    /// Folder to search
+    #[serde(default = "search::working_folder")]
+    path: PathBuf,
 }
 
-impl Input {
-    pub(super) fn run(self, context: &Context) -> CallResult {
-        let found = files::walk(&self.path, Some(&self.pattern), None, context)?;
-        Ok(files::listing(found.map(|path| context.redaction.apply(&files::shown(&path, context))), MAX_FILES, context))
+impl TypedTool for Glob {
+    const NAME: &str = "Glob";
+    const DESCRIPTION: &str = "List the files that match a glob such as src/**/*.rs. Ignored files are left out.";
+    const KEYWORDS: &str = "glob list find locate file folder directory tree auflisten finden datei ordner verzeichnis";
+}
+
+#[async_trait]
+impl Call for Glob {
+    fn access(&self) -> Access {
+        Access::Read(self.path.clone())
+    }
+
+    async fn run(self: Box<Self>, context: Context) -> CallResult {
+        unblock(move || self.list(&context)).await
+    }
+}
+
+impl Glob {
+    fn list(&self, context: &Context) -> CallResult {
+        let found = search::walk(&self.path, Some(&self.pattern), None, context)?;
+        Ok(search::listing(
+            found.map(|path| context.redaction.apply(&search::shown(&path, context))),
+            MAX_FILES,
+            context,
+        ))
     }
 }

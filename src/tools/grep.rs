@@ -3,53 +3,53 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use async_trait::async_trait;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch, sinks};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{CallResult, Context, Spec, files};
+use super::context::Context;
+use super::outcome::CallResult;
+use super::tool::{Call, TypedTool};
+use super::{files, search};
+use crate::blocking::unblock;
+use crate::permission::Access;
 use crate::text::{decode, decode_piece};
-
-pub(super) const SPEC: Spec = Spec {
-    name: "Grep",
-    description: "Search file contents with a regular expression (ripgrep syntax). Ignored files are left out.",
-    keywords: "grep search find usage occurrence reference definition pattern regex \
-               suchen durchsuchen finden verwendung vorkommen muster",
-    parameters: &[
-        ("pattern", "string", ""),
-        ("path", "string", "File or folder to search"),
-        ("glob", "string", "Only files that match, such as *.rs"),
-        ("output_mode", "string", "files_with_matches (default), content or count"),
-        ("-i", "boolean", "Ignore case"),
-        ("-C", "integer", "Lines of context"),
-        ("head_limit", "integer", "Most lines to return; default 250"),
-        ("multiline", "boolean", ""),
-    ],
-    required: &["pattern"],
-};
 
 const DEFAULT_LINES: usize = 250;
 const MAX_CONTEXT_LINES: usize = 1000;
 const MAX_LINE_BUFFER_BYTES: usize = 64 << 20;
 
-#[derive(Debug, Deserialize)]
-pub(crate) struct Input {
+/// The skipped fields are Claude Code's. They are understood if a model sends them out of habit.
+#[derive(Debug, Deserialize, JsonSchema)]
+pub(super) struct Grep {
     pattern: String,
-    #[serde(default = "files::working_folder")]
-    pub(super) path: PathBuf,
+    /// File or folder to search
+    #[serde(default = "search::working_folder")]
+    path: PathBuf,
+    /// Only files that match, such as *.rs
     glob: Option<String>,
     #[serde(rename = "type")]
+    #[schemars(skip)]
     file_type: Option<String>,
+    /// files_with_matches (default), content or count
     #[serde(default)]
+    #[schemars(with = "String")]
     output_mode: Mode,
+    /// Ignore case
     #[serde(default, rename = "-i")]
     ignores_case: bool,
     #[serde(rename = "-A")]
+    #[schemars(skip)]
     after: Option<usize>,
     #[serde(rename = "-B")]
+    #[schemars(skip)]
     before: Option<usize>,
+    /// Lines of context
     #[serde(rename = "-C", alias = "context")]
     around: Option<usize>,
+    /// Most lines to return; default 250
     head_limit: Option<usize>,
     #[serde(default)]
     multiline: bool,
@@ -64,8 +64,27 @@ enum Mode {
     Count,
 }
 
-impl Input {
-    pub(super) fn run(self, context: &Context) -> CallResult {
+impl TypedTool for Grep {
+    const NAME: &str = "Grep";
+    const DESCRIPTION: &str =
+        "Search file contents with a regular expression (ripgrep syntax). Ignored files are left out.";
+    const KEYWORDS: &str = "grep search find usage occurrence reference definition pattern regex \
+        suchen durchsuchen finden verwendung vorkommen muster";
+}
+
+#[async_trait]
+impl Call for Grep {
+    fn access(&self) -> Access {
+        Access::Read(self.path.clone())
+    }
+
+    async fn run(self: Box<Self>, context: Context) -> CallResult {
+        unblock(move || self.search(&context)).await
+    }
+}
+
+impl Grep {
+    fn search(&self, context: &Context) -> CallResult {
         let matcher = RegexMatcherBuilder::new()
             .case_insensitive(self.ignores_case)
             .multi_line(true)
@@ -83,15 +102,15 @@ impl Input {
             .after_context(lines_of(self.after))
             .build();
 
-        let found = files::walk(&self.path, self.glob.as_deref(), self.file_type.as_deref(), context)?;
+        let found = search::walk(&self.path, self.glob.as_deref(), self.file_type.as_deref(), context)?;
         let lines = found.flat_map(|path| {
-            let name = files::shown(&path, context);
+            let name = search::shown(&path, context);
             let report = self.report(&path, &name, &matcher, &mut searcher, context);
             let report = report.unwrap_or_else(|error| format!("{name}: not searched: {error}"));
             report.lines().map(|line| context.redaction.apply(line)).collect::<Vec<_>>()
         });
         let max_lines = self.head_limit.map_or(DEFAULT_LINES, |limit| if limit == 0 { usize::MAX } else { limit });
-        Ok(files::listing(lines, max_lines, context))
+        Ok(search::listing(lines, max_lines, context))
     }
 
     fn report(
@@ -112,7 +131,7 @@ impl Input {
             _ if count == 0 => String::new(),
             Mode::FilesWithMatches => name.to_owned(),
             Mode::Count => format!("{name}:{count}"),
-            Mode::Content => context.redaction.excerpt(&decode(&files::read(path)?), |text| {
+            Mode::Content => context.redaction.excerpt(&decode(&files::read_file(path)?), |text| {
                 let mut printer = Printer { name, context, text: String::new() };
                 match searcher.search_slice(matcher, text.as_bytes(), &mut printer) {
                     Ok(()) if !printer.text.is_empty() => printer.text,

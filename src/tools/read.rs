@@ -2,40 +2,54 @@
 
 use std::path::PathBuf;
 
+use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{CallResult, Context, Outcome, Spec, Touch, files};
+use super::context::Context;
+use super::files;
+use super::outcome::{CallResult, Outcome, Touch};
+use super::tool::{Call, TypedTool};
+use crate::blocking::unblock;
+use crate::permission::Access;
 use crate::session::{Block, Content, Digest, Image};
 use crate::text::decode;
-
-pub(super) const SPEC: Spec = Spec {
-    name: "Read",
-    description: "Read a text file, with line numbers, or an image.",
-    keywords: "read open view inspect analyse analyze explain file source code \
-               lesen lies öffnen ansehen analysieren erklären datei quelltext",
-    parameters: &[
-        ("file_path", "string", ""),
-        ("offset", "integer", "First line, from 1"),
-        ("limit", "integer", "Number of lines"),
-    ],
-    required: &["file_path"],
-};
 
 const DEFAULT_LINES: usize = 2000;
 const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 
-#[derive(Debug, Deserialize)]
-pub(crate) struct Input {
-    pub(super) file_path: PathBuf,
+#[derive(Debug, Deserialize, JsonSchema)]
+pub(super) struct Read {
+    file_path: PathBuf,
+    /// First line, from 1
     offset: Option<usize>,
+    /// Number of lines
     limit: Option<usize>,
 }
 
-impl Input {
-    pub(super) fn run(self, context: &Context) -> CallResult {
+impl TypedTool for Read {
+    const NAME: &str = "Read";
+    const DESCRIPTION: &str = "Read a text file, with line numbers, or an image.";
+    const KEYWORDS: &str = "read open view inspect analyse analyze explain file source code \
+        lesen lies öffnen ansehen analysieren erklären datei quelltext";
+}
+
+#[async_trait]
+impl Call for Read {
+    fn access(&self) -> Access {
+        Access::Read(self.file_path.clone())
+    }
+
+    async fn run(self: Box<Self>, context: Context) -> CallResult {
+        unblock(move || self.read(&context)).await
+    }
+}
+
+impl Read {
+    fn read(&self, context: &Context) -> CallResult {
         let path = context.workspace.resolve(&self.file_path);
         let name = self.file_path.display().to_string();
-        let bytes = files::read(&path).map_err(|error| format!("Cannot read {name}: {error}"))?;
+        let bytes = files::read_file(&path).map_err(|error| format!("Cannot read {name}: {error}"))?;
 
         let extension = path.extension().unwrap_or_default();
         let content = if IMAGE_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
@@ -43,12 +57,11 @@ impl Input {
         } else {
             let text = decode(&bytes);
             if text.contains('\0') {
-                return Err(format!("{name} is a binary file of {} bytes", bytes.len()));
+                return Err(format!("{name} is a binary file of {} bytes", bytes.len()).into());
             }
             Content::Text(context.redaction.excerpt(&text, |text| self.numbered(text, context)))
         };
-        let touched = Touch { path, digest: Digest::of(&bytes), is_written: false };
-        Ok(Outcome { content, touched: Some(touched), ..Outcome::default() })
+        Ok(Outcome { content, touched: vec![Touch::Read(path, Digest::of(&bytes))], ..Outcome::default() })
     }
 
     fn numbered(&self, text: &str, context: &Context) -> String {

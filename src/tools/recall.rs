@@ -1,44 +1,53 @@
 //! The `Recall` tool: the model's way back to whatever has left its context.
 
+use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{CallResult, Context, Outcome, Spec, files};
+use super::context::Context;
+use super::describe::handle;
+use super::outcome::{CallResult, Outcome};
+use super::search::listing;
+use super::tool::{Call, TypedTool};
+use crate::blocking::unblock;
+use crate::permission::Access;
 use crate::session::{Block, Content, Kind, Message};
 use crate::store::Scope;
 use crate::text::one_line;
-
-pub(super) const SPEC: Spec = Spec {
-    name: "Recall",
-    description: "Search this session's whole history, compacted messages and full logs included, for lines that hold \
-                  every word of query; or fetch one item by its handle, such as m12. With both, search that item.",
-    keywords: "recall remember earlier previous forgot erinnern früher vorhin vergessen",
-    parameters: &[
-        ("query", "string", ""),
-        ("handle", "string", ""),
-        ("offset", "integer", "Byte of the item to start at"),
-    ],
-    required: &[],
-};
 
 const MAX_HITS: usize = 60;
 const HITS_PER_MESSAGE: usize = 5;
 const SNIPPET_BYTES: usize = 300;
 
-/// How the model names message `number`.
-pub(crate) fn handle(number: usize) -> String {
-    format!("m{number}")
-}
-
-#[derive(Debug, Deserialize)]
-pub(crate) struct Input {
+#[derive(Debug, Deserialize, JsonSchema)]
+pub(super) struct Recall {
     query: Option<String>,
     handle: Option<String>,
+    /// Byte of the item to start at
     #[serde(default)]
     offset: usize,
 }
 
-impl Input {
-    pub(super) fn run(self, context: &Context) -> CallResult {
+impl TypedTool for Recall {
+    const NAME: &str = "Recall";
+    const DESCRIPTION: &str = "Search this session's whole history, compacted messages and full logs included, for lines that hold \
+        every word of query; or fetch one item by its handle, such as m12. With both, search that item.";
+    const KEYWORDS: &str = "recall remember earlier previous forgot erinnern früher vorhin vergessen";
+}
+
+#[async_trait]
+impl Call for Recall {
+    fn access(&self) -> Access {
+        Access::Session
+    }
+
+    async fn run(self: Box<Self>, context: Context) -> CallResult {
+        unblock(move || self.recall(&context)).await
+    }
+}
+
+impl Recall {
+    fn recall(&self, context: &Context) -> CallResult {
         let (session, _) = context.store.read(&context.session, Scope::Whole).map_err(|error| error.to_string())?;
         let messages = &session.messages;
         let chosen = self.handle.as_deref().filter(|handle| !handle.trim().is_empty()).map(|handle| {
@@ -47,7 +56,7 @@ impl Input {
             found.ok_or_else(|| format!("There is no item {handle:?}. Handles run from m1 to m{}.", messages.len()))
         });
         match (self.query.as_deref().filter(|query| !query.trim().is_empty()), chosen.transpose()?) {
-            (None, None) => Err("Give a query or a handle.".to_owned()),
+            (None, None) => Err("Give a query or a handle.".to_owned().into()),
             (None, Some((_, message))) => Ok(fetch(message, self.offset, context)),
             (Some(query), Some(item)) => Ok(search([item].into_iter(), query, MAX_HITS, context)),
             (Some(query), None) => {
@@ -55,7 +64,7 @@ impl Input {
                 let recalls: std::collections::HashSet<_> = messages
                     .iter()
                     .flat_map(Message::calls)
-                    .filter(|call| call.name == SPEC.name)
+                    .filter(|call| call.name == Self::NAME)
                     .map(|call| &call.id)
                     .collect();
                 let is_original = |message: &Message| {
@@ -102,7 +111,7 @@ fn search<'a>(
             break;
         }
     }
-    files::listing(exact.into_iter().chain(loose), MAX_HITS, context)
+    listing(exact.into_iter().chain(loose), MAX_HITS, context)
 }
 
 fn fetch(message: &Message, offset: usize, context: &Context) -> Outcome {

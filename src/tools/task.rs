@@ -1,27 +1,33 @@
-//! The `Task` tool. The engine runs it, since a subagent is a session.
+//! The `Task` tool.
 
+use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Spec;
+use super::context::{Context, TaskRequest};
+use super::outcome::CallResult;
+use super::tool::{Call, TypedTool};
+use crate::permission::Access;
 
-pub(super) const SPEC: Spec = Spec {
-    name: "Task",
-    description: "Have a subagent do a job in a context of its own, and get only its summary. Use it for searches that \
-                  would fill yours. It sees nothing but prompt.",
-    keywords: "subagent delegate agent investigate delegieren untersuchen",
-    parameters: &[
-        ("description", "string", "A few words"),
-        ("prompt", "string", ""),
-        ("subagent_type", "string", "One of the agents listed under Workspace"),
-        ("model", "string", "Such as haiku, for a simple job"),
-    ],
-    required: &["prompt"],
-};
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub(super) struct Task(TaskRequest);
 
-#[derive(Debug, Deserialize)]
-pub(crate) struct Input {
-    pub description: Option<String>,
-    pub prompt: String,
-    pub subagent_type: Option<String>,
-    pub model: Option<String>,
+impl TypedTool for Task {
+    const NAME: &str = "Task";
+    const DESCRIPTION: &str = "Have a subagent do a job in a context of its own, and get only its summary. Use it for \
+        searches that would fill yours. It sees nothing but prompt.";
+    const KEYWORDS: &str = "subagent delegate agent investigate delegieren untersuchen";
+}
+
+#[async_trait]
+impl Call for Task {
+    fn access(&self) -> Access {
+        Access::Subagent
+    }
+
+    async fn run(self: Box<Self>, context: Context) -> CallResult {
+        let subagents = context.subagents.ok_or_else(|| "A subagent cannot start another.".to_owned())?;
+        subagents.run(self.0).await
+    }
 }

@@ -2,38 +2,52 @@
 
 use std::path::PathBuf;
 
+use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::context::Context;
 use super::files::{self, Target};
-use super::{CallResult, Context, Spec};
-use crate::session::Digest;
+use super::outcome::CallResult;
+use super::tool::{Call, TypedTool};
+use crate::blocking::unblock;
+use crate::permission::Access;
 
-pub(super) const SPEC: Spec = Spec {
-    name: "Write",
-    description: "Create a file, or replace one that you have read. To change a part, use Edit.",
-    keywords: "write create generate add new file schreiben erstellen erzeugen anlegen neue datei",
-    parameters: &[("file_path", "string", ""), ("content", "string", "")],
-    required: &["file_path", "content"],
-};
-
-#[derive(Debug, Deserialize)]
-pub(crate) struct Input {
-    pub(super) file_path: PathBuf,
+#[derive(Debug, Deserialize, JsonSchema)]
+pub(super) struct Write {
+    file_path: PathBuf,
     content: String,
 }
 
-impl Input {
-    pub(super) fn preview(&self, context: &Context) -> String {
-        Target::open(&self.file_path, context)
-            .map_or_else(|fault| fault, |target| target.diff(&self.text_for(&target), context))
+impl TypedTool for Write {
+    const NAME: &str = "Write";
+    const DESCRIPTION: &str = "Create a file, or replace one that you have read. To change a part, use Edit.";
+    const KEYWORDS: &str = "write create generate add new file schreiben erstellen erzeugen anlegen neue datei";
+}
+
+#[async_trait]
+impl Call for Write {
+    fn access(&self) -> Access {
+        Access::Write(self.file_path.clone())
     }
 
-    pub(super) fn run(self, context: &Context, seen: Option<&Digest>) -> CallResult {
+    fn diff(&self, context: &Context) -> Option<String> {
+        let diff = Target::open(&self.file_path, context).map(|target| target.diff(&self.text_for(&target), context));
+        Some(diff.unwrap_or_else(|error| error.to_string()))
+    }
+
+    async fn run(self: Box<Self>, context: Context) -> CallResult {
+        unblock(move || self.write(&context)).await
+    }
+}
+
+impl Write {
+    fn write(&self, context: &Context) -> CallResult {
         let target = Target::open(&self.file_path, context)?;
-        if seen.is_none() && target.text.as_ref().is_some_and(|text| !text.is_empty()) {
-            return Err(format!("{} exists. Read it before you replace it.", target.name));
+        if context.seen.is_none() && target.text.as_ref().is_some_and(|text| !text.is_empty()) {
+            return Err(format!("{} exists. Read it before you replace it.", target.name).into());
         }
-        target.ensure_unchanged(seen)?;
+        target.ensure_unchanged(context)?;
         let text = self.text_for(&target);
         target.replace(&text, context)
     }

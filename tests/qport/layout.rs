@@ -7,8 +7,22 @@ use regex::Regex;
 use crate::support::files_below;
 
 /// A module may use only those after it.
-const LAYERS: [&str; 11] =
-    ["engine", "interop", "backend", "context", "route", "tools", "store", "workspace", "process", "text", "session"];
+const LAYERS: [&str; 14] = [
+    "engine",
+    "interop",
+    "backend",
+    "context",
+    "route",
+    "tools",
+    "mcp",
+    "hooks",
+    "permission",
+    "store",
+    "workspace",
+    "process",
+    "text",
+    "session",
+];
 
 /// The code of each file in a module, without comments and unit tests.
 fn sources(module: &str) -> impl Iterator<Item = (String, String)> {

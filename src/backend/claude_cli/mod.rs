@@ -9,6 +9,7 @@ pub(crate) mod probe;
 mod process;
 mod program;
 pub(crate) mod protocol;
+pub(crate) mod tools;
 pub(crate) mod transcript;
 
 use std::collections::BTreeMap;
@@ -24,8 +25,9 @@ pub(crate) use self::program::Program;
 use self::protocol::{Line, Request};
 use super::{Agent, AgentHost, Assignment, Backend, Failure, Handback, Host, Query, Reply};
 use crate::context::note_block;
+use crate::hooks::Hook;
+use crate::mcp::ServerConfig;
 use crate::session::{BackendKind, Block, ReplyInfo, StopReason};
-use crate::tools::{Hook, ServerConfig};
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 

@@ -8,7 +8,9 @@ use serde_json::json;
 
 use super::{File, Layer, invalid};
 use crate::Result;
-use crate::tools::{Hook, HookEvent, Matcher, Rule, ServerConfig};
+use crate::hooks::{Hook, HookEvent, Matcher};
+use crate::mcp::ServerConfig;
+use crate::permission::Rule;
 
 /// What follows the program's path in qport's own hook for Claude Code.
 pub const HOOK_ARGUMENTS: &str = " hook pre-tool-use";

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::{File, Setting, invalid};
 use crate::backend::{Effort, models};
 use crate::engine::Config;
+use crate::permission::{PermissionMode, Rule};
 use crate::process::Environment;
 use crate::session::{BackendKind, Extra};
-use crate::tools::{PermissionMode, Rule};
 use crate::{Error, Result};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -11,7 +11,8 @@ use serde::Serialize;
 
 use self::defaults::Defaults;
 use super::Config;
-use crate::tools::{Hook, ServerConfig};
+use crate::hooks::Hook;
+use crate::mcp::ServerConfig;
 use crate::workspace::{Workspace, read_text};
 use crate::{Error, Result};
 

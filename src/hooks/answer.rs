@@ -4,13 +4,13 @@ use std::process::ExitStatus;
 
 use serde::Deserialize;
 
-use super::HookEvent;
+use super::event::HookEvent;
 use crate::session::Extra;
 use crate::text::one_line;
 
 const BLOCKING_EXIT_CODE: i32 = 2;
 
-/// A hook's word on a call. The strictest wins.
+/// A hook's decision on a call. The strictest wins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Decision {
@@ -72,7 +72,7 @@ enum ToolOutput {
 
 impl HookOutcome {
     /// Why hooks blocked, if one did.
-    pub(crate) fn block(&self) -> Option<String> {
+    pub(crate) fn block_reason(&self) -> Option<String> {
         (self.decision == Some(Decision::Deny)).then(|| self.reasons.join("\n"))
     }
 

@@ -1,18 +1,16 @@
-//! Decides whether a call runs, is refused, or needs the user's word.
-
-mod rule;
-pub(super) mod shell;
+//! Applies the rules and the mode to one call.
 
 use std::path::{Path, PathBuf};
 
-pub use rule::Rule;
 use serde::{Deserialize, Serialize};
-use shell::Script;
 
+use super::access::Access;
+use super::rule::Rule;
+use super::shell::Script;
 use crate::store::DEFAULT_DIRECTORY;
 use crate::workspace::Workspace;
 
-/// What is in these decides what runs later, so changing it is more than an edit.
+/// These files and folders decide what runs later, so `acceptEdits` does not cover them.
 const PROTECTED: [&str; 5] = [".git", ".claude", ".mcp.json", ".qport.toml", DEFAULT_DIRECTORY];
 
 /// What may run without a rule. The names are Claude Code's.
@@ -32,33 +30,6 @@ pub enum PermissionMode {
     /// Everything that no rule forbids.
     #[serde(alias = "bypasspermissions")]
     BypassPermissions,
-}
-
-/// What a call would do.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Access<'a> {
-    /// Read the session's own transcript.
-    Session,
-    Read(&'a Path),
-    Write(&'a Path),
-    Run(&'a str),
-    /// Anything: the tool is not one of qport's.
-    Unknown,
-}
-
-impl Access<'_> {
-    pub(crate) fn is_read_only(self) -> bool {
-        matches!(self, Self::Session | Self::Read(_))
-    }
-
-    /// The tool whose rules cover every call with this access.
-    fn family(self) -> Option<&'static str> {
-        match self {
-            Self::Read(_) => Some("Read"),
-            Self::Write(_) => Some("Edit"),
-            Self::Session | Self::Run(_) | Self::Unknown => None,
-        }
-    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -81,7 +52,7 @@ pub(crate) struct Policy {
 }
 
 impl Policy {
-    pub(crate) fn judge(&self, tool: &str, access: Access<'_>) -> Verdict {
+    pub(crate) fn judge(&self, tool: &str, access: &Access) -> Verdict {
         let verdict = self.judge_against(&self.disallowed, tool, access);
         let is_asked =
             || !self.asked.is_empty() && matches!(self.judge_against(&self.asked, tool, access), Verdict::Deny(_));
@@ -89,14 +60,17 @@ impl Policy {
     }
 
     /// The verdict if `against` were the rules that forbid.
-    fn judge_against(&self, against: &[Rule], tool: &str, access: Access<'_>) -> Verdict {
+    fn judge_against(&self, against: &[Rule], tool: &str, access: &Access) -> Verdict {
         let applies = |rule: &&Rule| rule.is_for(tool) || access.family().is_some_and(|family| rule.is_for(family));
         let allowed: Vec<_> = self.allowed.iter().filter(applies).collect();
         let mut disallowed = against.iter().filter(applies);
 
         let (forbidding, missing) = match access {
-            Access::Session => (disallowed.next(), Vec::new()),
-            // Its input means nothing here, so any rule against it forbids, and only the whole tool allows.
+            Access::PlanFile => (None, Vec::new()),
+            Access::Session | Access::Subagent | Access::AskUser | Access::ProposePlan(_) => {
+                (disallowed.next(), Vec::new())
+            }
+            // qport cannot interpret the input, so any deny rule for the tool applies, and only a rule for the whole tool allows it.
             Access::Unknown if allowed.iter().any(|rule| rule.is_whole_tool()) => (disallowed.next(), Vec::new()),
             Access::Unknown => (disallowed.next(), vec![Rule::for_tool(tool)]),
             Access::Run(command) => {
@@ -109,13 +83,13 @@ impl Policy {
                 let names = [&real, &self.workspace.cwd().join(path)];
                 let matches = |rule: &&Rule| names.iter().any(|name| rule.may_mean_path(name, &self.workspace));
                 // What must not be read or replaced must not be edited either.
-                let is_akin = |rule: &&Rule| rule.is_for("Read") || (rule.is_for("Write") && !access.is_read_only());
-                let akin = against.iter().filter(|rule| is_akin(rule) && !rule.is_whole_tool());
-                let is_allowed =
-                    self.is_free(access, &real) || allowed.iter().any(|rule| rule.matches_path(&real, &self.workspace));
+                let is_related = |rule: &&Rule| rule.is_for("Read") || (rule.is_for("Write") && !access.is_read_only());
+                let related = against.iter().filter(|rule| is_related(rule) && !rule.is_whole_tool());
+                let is_allowed = self.is_allowed_by_mode(access, &real)
+                    || allowed.iter().any(|rule| rule.matches_path(&real, &self.workspace));
                 let missing =
                     (!is_allowed).then(|| Rule::for_path(access.family().unwrap_or(tool), &real, &self.workspace));
-                (disallowed.chain(akin).find(matches), missing.into_iter().collect())
+                (disallowed.chain(related).find(matches), missing.into_iter().collect())
             }
         };
         match (forbidding, self.mode) {
@@ -135,7 +109,7 @@ impl Policy {
     }
 
     /// Whether the mode alone allows this access.
-    fn is_free(&self, access: Access<'_>, real: &Path) -> bool {
+    fn is_allowed_by_mode(&self, access: &Access, real: &Path) -> bool {
         let Ok(inside) = real.strip_prefix(self.workspace.root()) else { return false };
         let is_protected = inside.iter().any(|part| PROTECTED.iter().any(|name| part.eq_ignore_ascii_case(name)));
         access.is_read_only()
@@ -173,7 +147,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let policy =
             policy(folder.path(), PermissionMode::Default, "Bash(cargo test:*), Bash(tail *) Bash(git status)", "");
-        let is_allowed = |command| policy.judge("Bash", Access::Run(command)) == Verdict::Allow;
+        let is_allowed = |command| policy.judge("Bash", &Access::Run(String::from(command))) == Verdict::Allow;
         for command in [
             "cargo test",
             "cargo  'test' --lib \"a b\" -- '$(x); y'",
@@ -225,7 +199,7 @@ mod tests {
     fn a_forbidden_command_is_found_wherever_it_stands() {
         let folder = tempfile::tempdir().unwrap();
         let policy = policy(folder.path(), PermissionMode::BypassPermissions, "Bash", "Bash(rm:*),Bash(git tag:*)");
-        let is_denied = |command| matches!(policy.judge("Bash", Access::Run(command)), Verdict::Deny(_));
+        let is_denied = |command| matches!(policy.judge("Bash", &Access::Run(String::from(command))), Verdict::Deny(_));
         for command in [
             "rm x",
             "a && rm x",
@@ -261,7 +235,7 @@ mod tests {
             std::os::unix::fs::symlink(target, root.join(link)).unwrap();
         }
         let policy = policy(&root, PermissionMode::AcceptEdits, "", "Read(.env)");
-        let verdict = |path| policy.judge("Write", Access::Write(Path::new(path)));
+        let verdict = |path| policy.judge("Write", &Access::Write(PathBuf::from(path)));
         for path in ["a", "new/deep/a", "out/root/a", ".github/a"] {
             assert_eq!(verdict(path), Verdict::Allow, "{path}");
         }
@@ -286,10 +260,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let policy =
             policy(folder.path(), PermissionMode::BypassPermissions, "", "Write(w.txt) Read(/etc/**) Grep(private/**)");
-        for (tool, access) in
-            [("Edit", Access::Write(Path::new("w.txt"))), ("Read", Access::Read(Path::new("/etc/hosts")))]
-        {
-            assert!(matches!(policy.judge(tool, access), Verdict::Deny(_)), "{access:?}");
+        for (tool, access) in [("Edit", Access::Write("w.txt".into())), ("Read", Access::Read("/etc/hosts".into()))] {
+            assert!(matches!(policy.judge(tool, &access), Verdict::Deny(_)), "{access:?}");
         }
         assert!(policy.hides(&policy.workspace.root().join("private/a")));
         assert!("Bahs".parse::<Rule>().is_err() && "Task".parse::<Rule>().is_ok());
@@ -299,19 +271,20 @@ mod tests {
     fn the_suggested_rules_allow_the_call() {
         let folder = tempfile::tempdir().unwrap();
         for (tool, access) in [
-            ("Bash", Access::Run("cargo test --all | grep 'a b'")),
-            ("Bash", Access::Run("'./my script' x")),
-            ("Bash", Access::Run("echo x > y")),
-            ("Write", Access::Write(Path::new("src/[id] (1), x.rs"))),
-            ("Edit", Access::Write(Path::new("top.rs"))),
-            ("Grep", Access::Read(Path::new("/etc"))),
+            ("Bash", Access::Run("cargo test --all | grep 'a b'".into())),
+            ("Bash", Access::Run("'./my script' x".into())),
+            ("Bash", Access::Run("echo x > y".into())),
+            ("Write", Access::Write("src/[id] (1), x.rs".into())),
+            ("Edit", Access::Write("top.rs".into())),
+            ("Grep", Access::Read("/etc".into())),
         ] {
-            let Verdict::Ask(rules) = policy(folder.path(), PermissionMode::Default, "", "").judge(tool, access) else {
+            let Verdict::Ask(rules) = policy(folder.path(), PermissionMode::Default, "", "").judge(tool, &access)
+            else {
                 panic!("{access:?}")
             };
             let rules = rules.iter().map(Rule::to_string).collect::<Vec<_>>().join(",");
             assert_eq!(
-                policy(folder.path(), PermissionMode::Default, &rules, "").judge(tool, access),
+                policy(folder.path(), PermissionMode::Default, &rules, "").judge(tool, &access),
                 Verdict::Allow,
                 "{rules}"
             );

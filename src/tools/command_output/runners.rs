@@ -1,6 +1,6 @@
 //! Tells test runners and compilers from other commands.
 
-use super::permission::shell::{self, Script};
+use crate::permission::shell::{self, Script};
 
 /// Their whole output is a log. Those with subcommands are only runners with one of `TASKS`.
 const RUNNERS: [&str; 19] = [
@@ -18,7 +18,7 @@ const VIEWERS: [&str; 19] = [
 
 /// What kind of command printed an output.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Source {
+pub(in crate::tools) enum Source {
     Runner,
     Viewer,
     /// Only the output itself can tell.
@@ -26,7 +26,7 @@ pub(super) enum Source {
 }
 
 impl Source {
-    pub(super) fn of(command: &str) -> Self {
+    pub(in crate::tools) fn of(command: &str) -> Self {
         let script = Script::parse(command);
         let is_viewer =
             |words: &Vec<String>| words.first().is_some_and(|first| VIEWERS.contains(&shell::program(first)));

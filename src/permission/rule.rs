@@ -8,9 +8,11 @@ use globset::{GlobBuilder, GlobMatcher};
 use serde::{Deserialize, Serialize};
 
 use super::shell::Script;
-use crate::tools::{SPECS, files};
 use crate::workspace::Workspace;
 use crate::{Error, Result};
+
+/// The names whose spelling is checked. A rule can name any other tool too.
+const COMMON_TOOLS: [&str; 8] = ["Bash", "Read", "Write", "Edit", "Glob", "Grep", "Recall", "Task"];
 
 /// A tool, or some of its calls: `Read`, `Bash(cargo test:*)`, `Edit(src/**)`.
 ///
@@ -159,10 +161,10 @@ impl FromStr for Rule {
         if tool.is_empty() || !tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) {
             return Err(invalid(&"it does not start with a tool's name"));
         }
-        // A rule against `bash` that matched nothing would be a trap.
-        let tool = SPECS.iter().map(|spec| spec.name).find(|name| name.eq_ignore_ascii_case(tool)).unwrap_or(tool);
-        if let Some(spec) = SPECS.iter().find(|spec| strsim::damerau_levenshtein(spec.name, tool) == 1) {
-            return Err(invalid(&format_args!("the tool is called {}", spec.name)));
+        // A deny rule for `bash` or `Bahs` would match nothing, and its author would not notice.
+        let tool = COMMON_TOOLS.into_iter().find(|name| name.eq_ignore_ascii_case(tool)).unwrap_or(tool);
+        if let Some(name) = COMMON_TOOLS.iter().find(|name| strsim::damerau_levenshtein(name, tool) == 1) {
+            return Err(invalid(&format_args!("the tool is called {name}")));
         }
         let pattern = match specifier {
             None | Some("*") => Ok(Pattern::Everything),
@@ -202,7 +204,14 @@ fn path_pattern(specifier: &str) -> Result<Pattern, globset::Error> {
     let anchored =
         anchors.into_iter().find_map(|(mark, anchor)| Some((anchor, format!("./{}", specifier.strip_prefix(mark)?))));
     let (anchor, glob) = anchored.unwrap_or_else(|| (Anchor::Workspace, specifier.to_owned()));
-    Ok(Pattern::Path(anchor, files::glob(if glob == "./" { "**" } else { glob.trim_end_matches('/') })?))
+    Ok(Pattern::Path(anchor, path_glob(if glob == "./" { "**" } else { glob.trim_end_matches('/') })?))
+}
+
+/// A glob that, like one in `.gitignore`, matches at any depth unless it has a slash.
+pub(crate) fn path_glob(pattern: &str) -> Result<GlobMatcher, globset::Error> {
+    let pattern =
+        if pattern.contains('/') { pattern.trim_start_matches("./").to_owned() } else { format!("**/{pattern}") };
+    Ok(GlobBuilder::new(&pattern).literal_separator(true).build()?.compile_matcher())
 }
 
 impl PartialEq for Rule {

@@ -1,4 +1,4 @@
-//! Notices when fixing goes in circles, or cannot help at all.
+//! Notices when a command keeps failing in the same way, or fails for a reason that no edit can mend.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::session::Digest;
+use crate::tools::NO_OUTPUT;
 
 /// What differs between two runs of the same failure: times, addresses, process IDs and the log's name.
 static VOLATILE: LazyLock<Regex> = LazyLock::new(|| {
@@ -18,21 +19,27 @@ static ENVIRONMENT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("(?-u){variable}|{service}")).expect("the pattern is fixed")
 });
 
-/// The failures of one turn.
-#[derive(Debug, Default)]
-pub(crate) struct Spiral {
-    counts: HashMap<String, u32>,
+/// Counts the failed commands of one turn.
+#[derive(Debug)]
+pub(super) struct FailureTracker {
+    /// 0 is no limit.
+    repeat_limit: u32,
+    watches_environment: bool,
+    counts: HashMap<Digest, u32>,
 }
 
-impl Spiral {
-    /// What to tell the model about a failed command, if anything. A `repeat_limit` of 0 is none.
-    pub(crate) fn advice(&mut self, output: &str, repeat_limit: u32, watches_environment: bool) -> Option<String> {
-        let count =
-            self.counts.entry(Digest::of(VOLATILE.replace_all(output, "").as_bytes()).as_str().to_owned()).or_default();
+impl FailureTracker {
+    pub(super) fn new(repeat_limit: u32, watches_environment: bool) -> Self {
+        Self { repeat_limit, watches_environment, counts: HashMap::new() }
+    }
+
+    /// Counts a failure, and returns what to tell the model if it should stop trying.
+    pub(super) fn advice(&mut self, output: &str) -> Option<String> {
+        let count = self.counts.entry(Digest::of(VOLATILE.replace_all(output, "").as_bytes())).or_default();
         *count += 1;
-        let cause = if repeat_limit > 0 && *count >= repeat_limit && !output.ends_with(super::bash::NO_OUTPUT) {
+        let cause = if self.repeat_limit > 0 && *count >= self.repeat_limit && !output.ends_with(NO_OUTPUT) {
             format!("This same failure has now come {count} times in this turn.")
-        } else if watches_environment && ENVIRONMENT.is_match(output) {
+        } else if self.watches_environment && ENVIRONMENT.is_match(output) {
             "This looks like a missing variable or service, which no change to the code will mend.".to_owned()
         } else {
             return None;

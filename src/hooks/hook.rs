@@ -1,31 +1,18 @@
-//! Command hooks, with Claude Code's protocol: JSON in, and an exit code or JSON out.
-
-mod answer;
+//! One hook: when it applies, and how it is run.
 
 use std::io;
 use std::process::Output;
 use std::time::Duration;
 
-pub(crate) use answer::{Decision, HookOutcome};
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::answer::HookOutcome;
+use super::event::HookEvent;
 use crate::process::Launch;
 use crate::text::{decode, one_line};
 use crate::workspace::Workspace;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
-pub(crate) enum HookEvent {
-    PreToolUse,
-    PostToolUse,
-    PostToolUseFailure,
-    UserPromptSubmit,
-    SessionStart,
-    PreCompact,
-    Stop,
-}
 
 /// Names separated by `|`, or a regular expression. Empty or `*` is everything.
 #[derive(Debug, Clone)]

@@ -1,7 +1,5 @@
 //! Takes a command's output as it comes: redacts it, logs it, and keeps what is worth reading.
 
-use std::borrow::Cow;
-
 use super::runners::Source;
 use crate::Result;
 use crate::store::Log;
@@ -9,10 +7,10 @@ use crate::text::{Condenser, HeadAndTail, Redaction, Redactor, THRESHOLD_BYTES, 
 
 /// An unfinished line is redacted anew with each piece, so it must not grow without bound.
 const MAX_LINE_BYTES: usize = 256 * 1024;
-pub(super) const MAX_RESULT_BYTES: usize = 30_000;
+pub(in crate::tools) const MAX_RESULT_BYTES: usize = 30_000;
 
 #[derive(Debug)]
-pub(super) struct Capture {
+pub(in crate::tools) struct Capture {
     unfinished: Vec<u8>,
     redactor: Redactor,
     limit: usize,
@@ -25,13 +23,13 @@ pub(super) struct Capture {
 }
 
 /// What is left of the output.
-pub(super) struct Captured {
+pub(in crate::tools) struct Captured {
     pub text: String,
     pub is_whole: bool,
 }
 
 impl Capture {
-    pub(super) fn new(source: Source, redaction: &Redaction, limit: usize, log: Option<Log>) -> Self {
+    pub(in crate::tools) fn new(source: Source, redaction: &Redaction, limit: usize, log: Option<Log>) -> Self {
         let (kept, opening) = (HeadAndTail::new(limit), Some(String::new()));
         Self {
             unfinished: Vec::new(),
@@ -45,8 +43,8 @@ impl Capture {
         }
     }
 
-    /// An error is the log's. The output has been taken all the same.
-    pub(super) fn push(&mut self, bytes: &[u8]) -> Result<()> {
+    /// Takes more output. An error means only that the log could not be written.
+    pub(in crate::tools) fn push(&mut self, bytes: &[u8]) -> Result<()> {
         self.unfinished.extend_from_slice(bytes);
         let pending = &self.unfinished;
         let end = match memchr::memrchr(b'\n', pending) {
@@ -63,7 +61,7 @@ impl Capture {
         self.commit(end)
     }
 
-    pub(super) fn flush(&mut self) -> Result<()> {
+    pub(in crate::tools) fn flush(&mut self) -> Result<()> {
         if self.unfinished.is_empty() { Ok(()) } else { self.commit(self.unfinished.len()) }
     }
 
@@ -74,13 +72,13 @@ impl Capture {
         self.kept.push(&lines);
         if self.source != Source::Viewer {
             let threshold = THRESHOLD_BYTES.min(self.limit);
-            self.opening.iter_mut().for_each(|opening| *opening += &lines);
-            let ready = if self.opening.is_none() {
-                Some(Cow::from(&*lines))
-            } else {
-                self.opening.take_if(|text| text.len() > threshold).map(Cow::from)
-            };
-            ready.inspect(|text| self.condenser.push(text));
+            match &mut self.opening {
+                Some(opening) => *opening += &lines,
+                None => self.condenser.push(&lines),
+            }
+            if let Some(opening) = self.opening.take_if(|text| text.len() > threshold) {
+                self.condenser.push(&opening);
+            }
         }
         let open_log = self.log.as_mut().filter(|log| !log.is_full());
         let logged = open_log.map_or(Ok(()), |log| log.write(&lines, &self.redactor.preview(&decode_piece(rest))));
@@ -88,7 +86,7 @@ impl Capture {
         logged
     }
 
-    pub(super) fn finish(self, has_failed: bool) -> Captured {
+    pub(in crate::tools) fn finish(self, has_failed: bool) -> Captured {
         let (is_whole, text) = (!self.kept.is_cut(), self.kept.finish());
         let is_long_log = self.opening.is_none()
             && !text.starts_with("diff ")

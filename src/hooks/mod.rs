@@ -1,0 +1,9 @@
+//! Command hooks, with Claude Code's protocol: JSON in, and an exit code or JSON out.
+
+mod answer;
+mod event;
+mod hook;
+
+pub(crate) use answer::{Decision, HookOutcome};
+pub(crate) use event::HookEvent;
+pub(crate) use hook::{Hook, Matcher};

@@ -1,0 +1,92 @@
+//! How a server from `.mcp.json` is reached.
+
+use std::collections::BTreeMap;
+
+use reqwest::Url;
+use reqwest::header::{HeaderMap, HeaderName};
+use rmcp::service::RunningService;
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::{RoleClient, ServiceExt};
+use serde::{Deserialize, Serialize};
+
+use super::error::ServerError;
+use crate::blocking::unblock;
+use crate::http;
+use crate::process::{Child, Environment, Launch};
+use crate::workspace::Workspace;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "a server needs a command or a url")]
+pub(crate) enum ServerConfig {
+    Stdio {
+        command: String,
+        #[serde(default)]
+        args: Vec<String>,
+        #[serde(default)]
+        env: BTreeMap<String, String>,
+    },
+    Http {
+        #[serde(rename = "type")]
+        transport: Option<String>,
+        url: String,
+        #[serde(default)]
+        headers: BTreeMap<String, String>,
+    },
+}
+
+#[derive(Debug)]
+pub(super) struct Connection {
+    pub service: RunningService<RoleClient, ()>,
+    _process: Option<Child>,
+}
+
+impl Connection {
+    pub(super) async fn open(config: &ServerConfig, workspace: &Workspace) -> Result<Self, ServerError> {
+        let env = &workspace.env;
+        match config {
+            ServerConfig::Stdio { command, args, env: variables } => {
+                let mut server = Launch::new(expand(command, env)?, env, workspace.root());
+                for arg in args {
+                    server.arg(expand(arg, env)?);
+                }
+                for (name, value) in variables {
+                    server.env(name, expand(value, env)?);
+                }
+                let (child, stdin, stdout) =
+                    server.spawn().map_err(|source| ServerError::Start { command: command.clone(), source })?;
+                Ok(Self { service: ().serve((stdout, stdin)).await.map_err(Box::new)?, _process: Some(child) })
+            }
+            ServerConfig::Http { transport: Some(transport), .. } if transport == "sse" => {
+                Err(ServerError::SseTransport)
+            }
+            ServerConfig::Http { url, headers, .. } => {
+                let url = Url::parse(&expand(url, env)?).map_err(ServerError::Url)?;
+                let mut own_headers = HeaderMap::new();
+                for (name, value) in headers {
+                    let parsed = name.parse::<HeaderName>().ok().zip(expand(value, env)?.parse().ok());
+                    own_headers.extend([parsed.ok_or_else(|| ServerError::Header(name.clone()))?]);
+                }
+                let builder = http::client_for(&url, env)?.default_headers(own_headers);
+                // Building a client reads the system's certificates.
+                let client = unblock(|| builder.build()).await?;
+                let mut settings = StreamableHttpClientTransportConfig::with_uri(url.as_str());
+                settings.allow_stateless = true;
+                let transport = StreamableHttpClientTransport::with_client(client, settings);
+                Ok(Self { service: ().serve(transport).await.map_err(Box::new)?, _process: None })
+            }
+        }
+    }
+}
+
+/// Fills `${NAME}` and `${NAME:-default}` from the environment. A bare `$NAME` stays, as in Claude Code.
+fn expand(text: &str, env: &Environment) -> Result<String, ServerError> {
+    let Some((before, (variable, after))) =
+        text.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
+    else {
+        return Ok(text.to_owned());
+    };
+    let (name, default) = variable.split_once(":-").map_or((variable, None), |(name, default)| (name, Some(default)));
+    let value = env.get(name).or(default).ok_or_else(|| ServerError::UnsetVariable(name.to_owned()))?;
+    Ok(format!("{before}{value}{}", expand(after, env)?))
+}

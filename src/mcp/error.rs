@@ -1,0 +1,29 @@
+//! Why a server cannot be used.
+
+use std::io;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ServerError {
+    #[error("the variable {0} is not set")]
+    UnsetVariable(String),
+    #[error("cannot start {command}: {source}")]
+    Start { command: String, source: io::Error },
+    #[error("the old sse transport is not supported; use http")]
+    SseTransport,
+    #[error("its url is invalid: {0}")]
+    Url(#[source] <reqwest::Url as std::str::FromStr>::Err),
+    #[error("its header {0} is invalid")]
+    Header(String),
+    #[error(transparent)]
+    Proxy(#[from] crate::Error),
+    #[error(transparent)]
+    Http(#[from] reqwest::Error),
+    #[error(transparent)]
+    Handshake(#[from] Box<rmcp::service::ClientInitializeError>),
+    #[error(transparent)]
+    Protocol(#[from] rmcp::ServiceError),
+    #[error("it did not answer in time")]
+    NoAnswer,
+    #[error("the call timed out")]
+    CallTimeout,
+}

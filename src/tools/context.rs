@@ -1,0 +1,52 @@
+//! What a call is given by its turn.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
+
+use super::outcome::{CallError, Outcome};
+use crate::permission::Policy;
+use crate::session::{Digest, SessionId};
+use crate::store::{Log, Store};
+use crate::text::Redaction;
+use crate::workspace::Workspace;
+
+/// Everything that one call may use.
+pub(crate) struct Context {
+    pub workspace: Workspace,
+    /// The call itself has been judged. A search needs the policy to leave out the files that it hides.
+    pub policy: Policy,
+    pub redaction: Redaction,
+    pub store: Store,
+    pub session: SessionId,
+    /// The most that the result may hold.
+    pub output_bytes: usize,
+    pub cancel: CancellationToken,
+    /// For a call that writes a file: the content that the model last saw of it.
+    pub seen: Option<Digest>,
+    /// Where output goes as it arrives.
+    pub log: Log,
+    /// `None` inside a subagent.
+    pub subagents: Option<Arc<dyn Subagents>>,
+}
+
+/// Runs subagents. The engine implements it, since a subagent is a session of its own.
+#[async_trait]
+pub(crate) trait Subagents: Send + Sync {
+    async fn run(&self, task: TaskRequest) -> Result<Outcome, CallError>;
+}
+
+/// A job for a subagent.
+#[derive(Debug, Deserialize, JsonSchema)]
+pub(crate) struct TaskRequest {
+    /// A few words
+    pub description: Option<String>,
+    pub prompt: String,
+    /// One of the agents listed under Workspace
+    pub subagent_type: Option<String>,
+    /// Such as haiku, for a simple job
+    pub model: Option<String>,
+}

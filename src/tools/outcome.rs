@@ -1,0 +1,55 @@
+//! What comes of a call.
+
+use std::path::PathBuf;
+
+use crate::session::{Content, Cost, Digest, Usage};
+
+/// The result of a call. Its text is redacted and capped.
+#[derive(Debug, Default)]
+pub(crate) struct Outcome {
+    pub content: Content,
+    pub is_error: bool,
+    /// The name of the log, if that holds more than `content`.
+    pub log: Option<String>,
+    pub touched: Vec<Touch>,
+    /// What a subagent used.
+    pub spent: (Usage, Cost),
+}
+
+impl Outcome {
+    pub(crate) fn text(text: String) -> Self {
+        Self { content: Content::Text(text), ..Self::default() }
+    }
+
+    pub(crate) fn error(text: String) -> Self {
+        Self { is_error: true, ..Self::text(text) }
+    }
+}
+
+/// A file that a call read or wrote, with its content afterwards.
+#[derive(Debug)]
+pub(crate) enum Touch {
+    Read(PathBuf, Digest),
+    Written(PathBuf, Digest),
+    /// The session wrote it through a subagent, so the model has not seen the content. `None` if it is gone.
+    WrittenUnseen(PathBuf, Option<Digest>),
+}
+
+/// Why a call has no outcome.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum CallError {
+    /// The model is told this, and the turn goes on.
+    #[error("{0}")]
+    Failed(String),
+    /// The session could not be stored, which ends the turn.
+    #[error(transparent)]
+    Store(#[from] crate::Error),
+}
+
+impl From<String> for CallError {
+    fn from(text: String) -> Self {
+        Self::Failed(text)
+    }
+}
+
+pub(super) type CallResult = Result<Outcome, CallError>;

@@ -1,0 +1,146 @@
+//! The tools that a session has.
+
+use std::sync::Arc;
+
+use super::mcp::McpTool;
+use super::tool::{Call, Tool, Typed};
+use super::{bash, edit, glob, grep, read, recall, task, write};
+use crate::mcp::Servers;
+use crate::session::{ToolDefinition, ToolUse};
+
+/// qport's own tools, in the order in which the model is told of them.
+const BUILT_IN: [Typed; 8] = [
+    Typed::of::<bash::Bash>(),
+    Typed::of::<read::Read>(),
+    Typed::of::<write::Write>(),
+    Typed::of::<edit::Edit>(),
+    Typed::of::<glob::Glob>(),
+    Typed::of::<grep::Grep>(),
+    Typed::of::<recall::Recall>(),
+    Typed::of::<task::Task>(),
+];
+
+/// Why a call cannot even be judged. The text is for the model.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum InvalidCall {
+    #[error("There is no tool {name:?}. The tools are {}.", known.join(", "))]
+    UnknownTool { name: String, known: Vec<String> },
+    #[error("No server offers {0} any more.")]
+    Withdrawn(String),
+    #[error("This subagent has no tool {0}.")]
+    NotOffered(String),
+    #[error("Invalid input for {tool}: {source}")]
+    Input { tool: String, source: serde_json::Error },
+}
+
+/// A set of tools. It grows when a tool is added, and when an MCP server lists more.
+#[derive(Debug, Clone)]
+pub(crate) struct ToolSet {
+    tools: Vec<Arc<dyn Tool>>,
+    servers: Servers,
+    scope: Scope,
+}
+
+#[derive(Debug, Clone)]
+enum Scope {
+    All,
+    /// A subagent's tools: all but `Task`, or only these and `Recall`.
+    Subagent(Option<Vec<String>>),
+}
+
+impl ToolSet {
+    /// The built-in tools, and those of `servers`.
+    pub(crate) fn new(servers: Servers) -> Self {
+        let mut set = Self { tools: Vec::new(), servers, scope: Scope::All };
+        for tool in BUILT_IN {
+            set.add(Arc::new(tool));
+        }
+        set
+    }
+
+    /// Adds a tool, in place of any other of its name. The model hears of it when its next context opens.
+    pub(crate) fn add(&mut self, tool: Arc<dyn Tool>) {
+        self.tools.retain(|other| other.name() != tool.name());
+        self.tools.push(tool);
+    }
+
+    /// The same tools for a subagent, narrowed to `names` if its definition lists any.
+    pub(crate) fn for_subagent(&self, names: Option<Vec<String>>) -> Self {
+        Self { scope: Scope::Subagent(names), ..self.clone() }
+    }
+
+    pub(crate) fn servers(&self) -> &Servers {
+        &self.servers
+    }
+
+    pub(crate) fn is_in_scope(&self, name: &str) -> bool {
+        match &self.scope {
+            Scope::All => true,
+            Scope::Subagent(_) if name == "Task" => false,
+            Scope::Subagent(names) => {
+                name == "Recall" || names.as_ref().is_none_or(|names| names.iter().any(|listed| listed == name))
+            }
+        }
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Arc<dyn Tool>> {
+        let remote = self.servers.tools().map(|(server, tool)| Arc::new(McpTool::new(server, tool)) as Arc<dyn Tool>);
+        self.tools.iter().cloned().chain(remote).filter(|tool| self.is_in_scope(tool.name()))
+    }
+
+    pub(crate) fn definitions(&self) -> Vec<ToolDefinition> {
+        self.iter().map(|tool| tool.definition()).collect()
+    }
+
+    /// Finds a call's tool, and has it check the input.
+    pub(crate) fn prepare(&self, ToolUse { name, input, .. }: &ToolUse) -> Result<Box<dyn Call>, InvalidCall> {
+        match self.iter().find(|tool| tool.name() == name) {
+            Some(tool) => tool.prepare(input).map_err(|source| InvalidCall::Input { tool: name.clone(), source }),
+            None if !self.is_in_scope(name) => Err(InvalidCall::NotOffered(name.clone())),
+            None if name.starts_with("mcp__") => Err(InvalidCall::Withdrawn(name.clone())),
+            None => {
+                let known = self.tools.iter().map(|tool| tool.name().to_owned()).collect();
+                Err(InvalidCall::UnknownTool { name: name.clone(), known })
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn call(name: &str) -> ToolUse {
+        serde_json::from_value(json!({"id": "1", "name": name, "input": {"file_path": "a"}})).unwrap()
+    }
+
+    #[test]
+    fn a_schema_follows_its_input_type() {
+        let schema = Typed::of::<read::Read>().definition().input_schema;
+        let properties = json!({
+            "file_path": {"type": "string"},
+            "offset": {"type": "integer", "description": "First line, from 1"},
+            "limit": {"type": "integer", "description": "Number of lines"},
+        });
+        assert_eq!(schema, json!({"type": "object", "properties": properties, "required": ["file_path"]}));
+    }
+
+    #[test]
+    fn a_tool_that_is_added_can_be_called() {
+        let mut set = ToolSet { tools: Vec::new(), servers: Servers::default(), scope: Scope::All };
+        assert!(matches!(set.prepare(&call("Read")), Err(InvalidCall::UnknownTool { .. })));
+        set.add(Arc::new(Typed::of::<read::Read>()));
+        set.add(Arc::new(Typed::of::<read::Read>()));
+        assert!(set.prepare(&call("Read")).is_ok());
+        assert_eq!(set.definitions().len(), 1);
+    }
+
+    #[test]
+    fn a_subagent_has_only_its_listed_tools_and_never_task() {
+        let set = ToolSet::new(Servers::default()).for_subagent(Some(vec!["Read".into(), "Task".into()]));
+        assert_eq!(set.iter().map(|tool| tool.name().to_owned()).collect::<Vec<_>>(), ["Read", "Recall"]);
+        assert!(matches!(set.prepare(&call("Task")), Err(InvalidCall::NotOffered(_))));
+    }
+}
