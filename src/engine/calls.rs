@@ -36,7 +36,7 @@ impl Turn<'_> {
             asked: config.asked_tools.clone(),
             disallowed: config.disallowed_tools.clone(),
             workspace: self.engine.workspace.clone(),
-            store: self.engine.writer.store().directory().to_owned(),
+            store: self.engine.store.directory().to_owned(),
         }
     }
 
@@ -52,7 +52,7 @@ impl Turn<'_> {
             seen,
             log: self.engine.writer.log_for(&call.id),
             subagents: None,
-            store: self.engine.writer.store().clone(),
+            store: self.engine.store.clone(),
             session: self.result.session_id.clone(),
             output_bytes: self.budget().output_bytes,
             cancel: self.cancel.clone(),

@@ -13,7 +13,7 @@ use crate::workspace::{Snapshot, Snapshots};
 
 impl QueryEnginePort {
     fn snapshot(&self, opening: Option<&Checkpoint>, also: &[PathBuf]) -> Result<Snapshot> {
-        let store = self.writer.store();
+        let store = &self.store;
         Snapshots::open(&store.snapshot_folder()?)?.take(&self.workspace, store.directory(), opening, also)
     }
 

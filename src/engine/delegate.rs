@@ -57,7 +57,7 @@ impl Turn<'_> {
                 cost.less(self.result.cost.less(cost_before)),
             )?;
         }
-        self.engine.writer.settle()?;
+        self.engine.writer.close_open_turn()?;
         let last_message = self.session().head.metadata.message_count;
         let ends_in_reply = self.session().messages.last().is_some_and(|last| matches!(last.kind, Kind::Reply(_)));
         self.settings.native_session =

@@ -42,7 +42,7 @@ impl Turn<'_> {
         let mut input = fields();
         input["hook_event_name"] = json!(event);
         input["session_id"] = json!(self.result.session_id);
-        input["transcript_path"] = json!(engine.writer.store().path(&self.result.session_id).display().to_string());
+        input["transcript_path"] = json!(engine.store.path(&self.result.session_id).display().to_string());
         input["cwd"] = json!(engine.workspace.cwd().display().to_string());
         input["permission_mode"] = json!(engine.config.permission_mode);
         for hook in hooks {

@@ -24,7 +24,7 @@ impl Turn<'_> {
         let (name, earlier) = (self.engine.workspace.name_of(path), self.mark_of(path));
         let (seen, left, written) = match touch {
             // The store changes with every turn; that is no news.
-            Touch::Read(path, _) if path.starts_with(self.engine.writer.store().directory()) => return Ok(()),
+            Touch::Read(path, _) if path.starts_with(self.engine.store.directory()) => return Ok(()),
             Touch::Read(_, digest) => (digest.clone(), Some(digest), earlier.is_some_and(|mark| mark.written)),
             Touch::Written(_, digest) => (digest.clone(), Some(digest), true),
             Touch::WrittenUnseen(_, left) => {

@@ -44,7 +44,7 @@ use crate::backend::Backend;
 use crate::mcp::Servers;
 use crate::route::{Catalogue, RouteMatch};
 use crate::session::{Checkout, SessionId};
-use crate::store::{Change, Writer};
+use crate::store::{Change, Scope, Store, Writer};
 use crate::text::one_line;
 use crate::tools::ToolSet;
 use crate::workspace::Workspace;
@@ -61,6 +61,7 @@ const MAX_TITLE_BYTES: usize = 500;
 pub struct QueryEnginePort {
     config: Config,
     workspace: Workspace,
+    store: Store,
     /// Set up by the first turn; stays `None` offline. Before the writer, so that a backend's
     /// process has ended by the time the lock is free.
     backend: Option<Box<dyn Backend>>,
@@ -91,7 +92,7 @@ impl QueryEnginePort {
     /// Starts a new session in the configured workspace. Nothing is stored until a turn or a flush.
     pub fn from_workspace(config: Config) -> Result<Self> {
         let (workspace, store) = config.locate()?;
-        Ok(Self::new(config, workspace, Writer::create(store)))
+        Ok(Self::new(config, workspace, store.create_writer(), store))
     }
 
     /// Opens a stored session to continue it, and closes a turn that a crash cut off.
@@ -99,13 +100,22 @@ impl QueryEnginePort {
     /// [`Store::resolve`](crate::Store::resolve) finds the ID for a prefix or a title.
     pub fn from_saved_session(config: Config, id: &SessionId) -> Result<Self> {
         let (workspace, store) = config.locate()?;
-        let writer = Writer::open(store, id, config.wait)?;
-        Ok(Self::new(config, workspace, writer))
+        let writer = store.open_writer(id, config.wait, Scope::Live)?;
+        Ok(Self::new(config, workspace, writer, store))
     }
 
-    fn new(config: Config, workspace: Workspace, writer: Writer) -> Self {
-        let tools = ToolSet::new(Servers::new(&config.extensions.servers, &workspace, writer.store()));
-        Self { config, workspace, writer, backend: None, interrupter: Interrupter::new(), tools, has_started: false }
+    fn new(config: Config, workspace: Workspace, writer: Writer, store: Store) -> Self {
+        let tools = ToolSet::new(Servers::new(&config.extensions.servers, &workspace, &store));
+        Self {
+            config,
+            workspace,
+            store,
+            writer,
+            backend: None,
+            interrupter: Interrupter::new(),
+            tools,
+            has_started: false,
+        }
     }
 
     /// The session's ID.

@@ -9,7 +9,6 @@ use super::Config;
 use crate::backend::claude_cli::random_uuid;
 use crate::backend::{PipeOptions, PipeResult};
 use crate::process::Launch;
-use crate::store::Log;
 use crate::tools::Trimmer;
 use crate::{Error, Result};
 
@@ -33,7 +32,7 @@ pub async fn pipe(
 
 /// A trimmer for the output of `command_line`, or of an unknown command. Its log goes to the store.
 pub fn trimmer(config: &Config, command_line: Option<&str>) -> Result<Trimmer> {
-    Ok(Trimmer::new(command_line, config.redaction(), Log::standalone(&config.store()?)?))
+    Ok(Trimmer::new(command_line, config.redaction(), config.store()?.standalone_log()?))
 }
 
 /// Starts a command of the user's in the foreground. Its standard output and error arrive as one stream.

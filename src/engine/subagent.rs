@@ -7,7 +7,6 @@ use super::{Config, Event, Interrupter, QueryEnginePort, TurnResult};
 use crate::Result;
 use crate::route::agents;
 use crate::session::{Content, Parent, SessionId, TurnStatus};
-use crate::store::Writer;
 use crate::text::{cap, one_line};
 use crate::tools::{Outcome, TaskRequest, Touch};
 
@@ -35,7 +34,8 @@ impl Turn<'_> {
         let mut child = QueryEnginePort::new(
             config,
             self.engine.workspace.clone(),
-            Writer::create(self.engine.writer.store().clone()),
+            self.engine.store.create_writer(),
+            self.engine.store.clone(),
         );
         child.interrupter = Interrupter::following(&self.cancel);
         child.tools = self.engine.tools.for_subagent(tools);

@@ -42,7 +42,7 @@ impl<'a> Turn<'a> {
         let started = Instant::now();
         engine.connect().await?;
         // The future of an earlier turn may have been dropped.
-        engine.writer.settle()?;
+        engine.writer.close_open_turn()?;
         let session = engine.writer.session();
         let mut settings = session.head.metadata.settings.clone();
         settings.parent = engine.config.parent().or(settings.parent);
@@ -186,7 +186,7 @@ impl<'a> Turn<'a> {
         // A command says nothing about how the last turn ended.
         let (writer, is_turn) = (&mut self.engine.writer, self.has_prompt);
         let stored = writer
-            .settle()
+            .close_open_turn()
             .and_then(|()| if is_turn { writer.record(Change::Status(status)) } else { Ok(()) })
             .and_then(|()| writer.sync());
         let outcome = outcome.and(stored);

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::claude_lines::{self, NativeTranscript};
 use crate::backend::claude_cli::is_own_copy;
 use crate::session::{Head, Import, SessionId, TurnStatus};
-use crate::store::{Change, Store, Writer};
+use crate::store::{Change, Scope, Store};
 use crate::text::Redaction;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
@@ -95,7 +95,7 @@ pub(crate) fn import_claude_session(
         claude_lines::read(source, redaction)?;
     let session_id = SessionId::derived_from(&id);
     let import = Some(Import { source_id: id, messages: messages.len() });
-    let added_messages = match Writer::open(store.clone(), &session_id, false) {
+    let added_messages = match store.open_writer(&session_id, false, Scope::Live) {
         Err(Error::NoSuchSession { .. }) => {
             if Path::new(&checkout.root).starts_with(workspace.root()) {
                 checkout.root = workspace.root().display().to_string();
@@ -104,7 +104,7 @@ pub(crate) fn import_claude_session(
             (head.workspace_context.checkout, head.metadata.settings.import) = (checkout, import);
             head.metadata.settings.has_redacted = has_redacted;
             let count = messages.len();
-            Writer::store_new(store.clone(), head, messages)?;
+            store.store_new(head, messages)?;
             count
         }
         opened => {

@@ -1,22 +1,21 @@
-//! What is kept only to be quicker. Nothing fails for the want of it.
+//! Files that only save time. Everything works without them.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Area, Store, disk};
+use super::disk;
+use super::folders::{Area, Folders};
 use crate::Result;
 
-impl Store {
-    pub(crate) fn read_cached<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
-        serde_json::from_slice(&disk::read(&self.area(Area::Cache).join(name)).ok()?).ok()
-    }
+pub(super) fn read_cached<T: DeserializeOwned>(folders: &Folders, name: &str) -> Option<T> {
+    serde_json::from_slice(&disk::read(&folders.area(Area::Cache).join(name)).ok()?).ok()
+}
 
-    pub(crate) fn write_cached(&self, name: &str, value: &impl Serialize) {
-        // Reading must work in a store that cannot be written.
-        let _ = self.prepare(Area::Cache).and_then(|folder| disk::replace_shared(&folder.join(name), value));
-    }
+pub(super) fn write_cached(folders: &Folders, name: &str, value: &impl Serialize) {
+    // Reading must work in a store that cannot be written.
+    let _ = folders.prepare(Area::Cache).and_then(|folder| disk::replace_shared(&folder.join(name), value));
+}
 
-    pub(super) fn clear_cache(&self) -> Result<()> {
-        disk::remove(&self.prepare(Area::Cache)?)
-    }
+pub(super) fn clear_cache(folders: &Folders) -> Result<()> {
+    disk::remove(&folders.prepare(Area::Cache)?)
 }

@@ -54,8 +54,8 @@ impl Promised {
     /// Creation, folding, the archive, the pointer, a log, the trash, and a reply that never ends.
     fn life(&mut self, store: &Store) -> Result<()> {
         let mut writer = match &self.id {
-            Some(id) => Writer::open(store.clone(), id, false)?,
-            None => Writer::create(store.clone()),
+            Some(id) => store.open_writer(id, false, Scope::Live)?,
+            None => store.create_writer(),
         };
         self.turn(&mut writer, "first")?;
         let id = writer.session().id().clone();
@@ -65,7 +65,7 @@ impl Promised {
         self.turn(&mut writer, "second")?;
         drop(writer);
 
-        let mut writer = Writer::open(store.clone(), &id, false)?;
+        let mut writer = store.open_writer(&id, false, Scope::Live)?;
         writer.log_for("call").write("line\n", "rest")?;
         self.turn(&mut writer, "third")?;
         writer.record(Change::Text("unfinished".to_owned()))?;
@@ -107,11 +107,12 @@ fn survives(is_foreign: bool, first: usize, end: usize) -> bool {
         session.messages.iter().map(Message::text).collect::<Vec<_>>()
     };
     assert_eq!(stored(), promised.texts, "a reader after step {first}");
-    promised.turn(&mut Writer::open(store.clone(), &id, false).unwrap(), "later").unwrap();
-    assert!(!store.journal_path(&id).exists());
+    promised.turn(&mut store.open_writer(&id, false, Scope::Live).unwrap(), "later").unwrap();
+    assert!(!store.folders().journal_path(&id).exists());
     assert_eq!(stored(), promised.texts, "a writer after step {first}");
     if is_foreign {
-        let originals = std::fs::read_dir(store.area(super::Area::Originals).join("foreign")).unwrap();
+        let originals =
+            std::fs::read_dir(store.folders().area(super::folders::Area::Originals).join("foreign")).unwrap();
         let originals: Vec<_> =
             originals.map(|entry| std::fs::read_to_string(entry.unwrap().path()).unwrap()).collect();
         assert_eq!(originals, [FOREIGN]);

@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use super::disk::Stamp;
 use super::document::{self, Document, Scope};
-use super::{Area, Store, file_in, layout};
+use super::folders::{Area, Folders, file_in};
+use super::{cache, layout, lock, reader};
 use crate::session::{Head, SessionId, TurnStatus};
 use crate::{Error, Result};
 
@@ -57,7 +58,7 @@ pub enum SessionStatus {
     Running,
     /// Its last turn was cut off. It can be continued.
     Interrupted,
-    /// Its file cannot be read; see [`Store::repair`].
+    /// Its file cannot be read; see [`Store::repair`](crate::Store::repair).
     Damaged,
     /// A later release wrote it.
     NewerFormat,
@@ -91,64 +92,70 @@ impl SessionSummary {
     }
 }
 
-impl Store {
-    /// Every session, newest first. A file that cannot be read is listed with that status.
-    pub fn list(&self) -> Result<Vec<SessionSummary>> {
-        self.list_in(&self.directory)
+/// The sessions in `folder`, which is the store itself or its trash.
+pub(super) fn list_in(folders: &Folders, folder: &Path) -> Result<Vec<SessionSummary>> {
+    let is_live = folder == folders.directory();
+    // Journals first: a fold in between then costs nothing, since the file has its records.
+    let journalled = ids_in(folders, Area::Journals, ".jsonl")?;
+    let mut sessions = in_parallel(folders, || list_files(folders, folder, is_live))??;
+    if is_live {
+        add_running_turns(folders, &mut sessions, &journalled)?;
+    }
+    Ok(sessions)
+}
+
+/// What the files alone say, from the cache where a file has not changed.
+fn list_files(folders: &Folders, folder: &Path, is_cached: bool) -> Result<Vec<SessionSummary>> {
+    let (files, mut rows) = rayon::join(
+        || files_in(folder),
+        || is_cached.then(|| cache::read_cached::<Vec<Row>>(folders, CACHE_NAME)).flatten().unwrap_or_default(),
+    );
+    let mut changed = files?;
+    rows.retain(|(stamp, SessionSummary { session_id: id, .. })| {
+        changed.get(id) == Some(stamp) && changed.remove(id).is_some()
+    });
+    let is_cache_stale = is_cached && changed.len() > CACHE_MISSES_TOLERATED;
+    rows.par_extend(changed.into_par_iter().filter_map(|(id, stamp)| Some((stamp, summarise(&id, folder)?))));
+    // A stable sort makes use of the order that the cache has already.
+    rows.sort_by(|(_, a), (_, b)| newest_first(a, b));
+    if is_cache_stale {
+        cache::write_cached(folders, CACHE_NAME, &rows);
     }
 
-    pub(super) fn list_in(&self, folder: &Path) -> Result<Vec<SessionSummary>> {
-        let is_live = folder == self.directory;
-        // Journals first: a fold in between then costs nothing, since the file has its records.
-        let journalled = self.ids_in(Area::Journals, ".jsonl")?;
-        let mut sessions = self.in_parallel(|| self.list_files(folder, is_live))??;
-        if is_live {
-            self.add_running_turns(&mut sessions, &journalled)?;
+    Ok(rows.into_iter().map(|(_, summary)| summary).collect())
+}
+
+/// Brings in what only journals and locks know.
+fn add_running_turns(
+    folders: &Folders,
+    sessions: &mut [SessionSummary],
+    journalled: &HashSet<SessionId>,
+) -> Result<()> {
+    let locked = ids_in(folders, Area::Locks, "")?;
+    for summary in sessions.iter_mut() {
+        if journalled.contains(&summary.session_id)
+            && let Ok((session, _)) = reader::read(folders, &summary.session_id, Scope::Live)
+        {
+            *summary = SessionSummary::of(&session.head, false);
         }
-        Ok(sessions)
-    }
-
-    /// What the files alone say, from the cache where a file has not changed.
-    fn list_files(&self, folder: &Path, is_cached: bool) -> Result<Vec<SessionSummary>> {
-        let (files, mut rows) = rayon::join(
-            || files_in(folder),
-            || is_cached.then(|| self.read_cached::<Vec<Row>>(CACHE_NAME)).flatten().unwrap_or_default(),
-        );
-        let mut changed = files?;
-        rows.retain(|(stamp, SessionSummary { session_id: id, .. })| {
-            changed.get(id) == Some(stamp) && changed.remove(id).is_some()
-        });
-        let is_cache_stale = is_cached && changed.len() > CACHE_MISSES_TOLERATED;
-        rows.par_extend(changed.into_par_iter().filter_map(|(id, stamp)| Some((stamp, summarise(&id, folder)?))));
-        // A stable sort makes use of the order that the cache has already.
-        rows.sort_by(|(_, a), (_, b)| newest_first(a, b));
-        if is_cache_stale {
-            self.write_cached(CACHE_NAME, &rows);
+        if locked.contains(&summary.session_id) && lock::is_running(folders, &summary.session_id) {
+            summary.status = SessionStatus::Running;
         }
-
-        Ok(rows.into_iter().map(|(_, summary)| summary).collect())
     }
+    sessions.sort_by(newest_first);
+    Ok(())
+}
 
-    /// Brings in what only journals and locks know.
-    fn add_running_turns(&self, sessions: &mut [SessionSummary], journalled: &HashSet<SessionId>) -> Result<()> {
-        let locked = self.ids_in(Area::Locks, "")?;
-        for summary in sessions.iter_mut() {
-            if journalled.contains(&summary.session_id)
-                && let Ok((session, _)) = self.read(&summary.session_id, Scope::Live)
-            {
-                *summary = SessionSummary::of(&session.head, false);
-            }
-            if locked.contains(&summary.session_id) && self.is_running(&summary.session_id) {
-                summary.status = SessionStatus::Running;
-            }
-        }
-        sessions.sort_by(newest_first);
-        Ok(())
-    }
+/// Runs `work` on threads that end with it. Rayon's global pool is the embedding program's.
+pub(super) fn in_parallel<T: Send>(folders: &Folders, work: impl FnOnce() -> T + Send) -> Result<T> {
+    const MAX_THREADS: usize = 8;
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().map_err(io::Error::other);
+    Ok(pool.map_err(Error::io("start threads to read", folders.directory()))?.install(work))
+}
 
-    pub(super) fn ids_in(&self, area: Area, suffix: &'static str) -> Result<HashSet<SessionId>> {
-        Ok(entries(&self.area(area), suffix)?.map(|(id, _)| id).collect())
-    }
+pub(super) fn ids_in(folders: &Folders, area: Area, suffix: &'static str) -> Result<HashSet<SessionId>> {
+    Ok(entries(&folders.area(area), suffix)?.map(|(id, _)| id).collect())
 }
 
 fn newest_first(a: &SessionSummary, b: &SessionSummary) -> Ordering {

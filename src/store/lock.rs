@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Area, Store, disk};
+use super::disk;
+use super::folders::{Area, Folders};
 use crate::session::SessionId;
 use crate::{Error, Result};
 
-/// How long a reader's glance, or a new holder's first write, may take.
-const PATIENCE: Duration = Duration::from_millis(200);
+/// How long to keep trying while a reader tests the lock, or its new holder has not written its name yet.
+const RETRY_TIMEOUT: Duration = Duration::from_millis(200);
 const PAUSE: Duration = Duration::from_millis(1);
 
 #[derive(Debug)]
@@ -22,44 +23,42 @@ pub(super) struct Lock {
     path: PathBuf,
 }
 
-impl Store {
-    fn lock_path(&self, id: &SessionId) -> PathBuf {
-        self.area(Area::Locks).join(id.as_str())
-    }
+fn lock_path(folders: &Folders, id: &SessionId) -> PathBuf {
+    folders.area(Area::Locks).join(id.as_str())
+}
 
-    /// Takes a session's lock. If it is held, waits or fails with [`Error::Busy`].
-    pub(super) fn lock(&self, id: &SessionId, wait: bool) -> Result<Lock> {
-        self.prepare(Area::Locks)?;
-        let path = self.lock_path(id);
-        let mut waited = Duration::ZERO;
-        loop {
-            let mut file = disk::open_or_create(&path)?;
-            match if wait { file.lock().map_err(TryLockError::Error) } else { file.try_lock() } {
-                // The last holder removes the file, and a lock on a removed file guards nothing.
-                Ok(()) if !is_at(&file, &path) => {}
-                Ok(()) => {
-                    let holder = format!("process {} since {:.0}", std::process::id(), Timestamp::now());
-                    file.set_len(0).map_err(Error::io("write", &path))?;
-                    disk::write(&mut file, holder.as_bytes(), &path)?;
-                    return Ok(Lock { file, path });
-                }
-                Err(TryLockError::WouldBlock) => {
-                    let holder = io::read_to_string(&file).unwrap_or_default();
-                    if waited >= PATIENCE || (has_writer(&file) && !holder.is_empty()) {
-                        let holder = if holder.is_empty() { "another process".to_owned() } else { holder };
-                        return Err(Error::Busy { id: id.clone(), holder });
-                    }
-                    std::thread::sleep(PAUSE);
-                    waited += PAUSE;
-                }
-                Err(TryLockError::Error(error)) => return Err(Error::io("lock", &path)(error)),
+/// Takes a session's lock. If it is held, waits or fails with [`Error::Busy`].
+pub(super) fn lock(folders: &Folders, id: &SessionId, wait: bool) -> Result<Lock> {
+    folders.prepare(Area::Locks)?;
+    let path = lock_path(folders, id);
+    let mut waited = Duration::ZERO;
+    loop {
+        let mut file = disk::open_or_create(&path)?;
+        match if wait { file.lock().map_err(TryLockError::Error) } else { file.try_lock() } {
+            // The last holder removes the file, and a lock on a removed file guards nothing.
+            Ok(()) if !is_at(&file, &path) => {}
+            Ok(()) => {
+                let holder = format!("process {} since {:.0}", std::process::id(), Timestamp::now());
+                file.set_len(0).map_err(Error::io("write", &path))?;
+                disk::write(&mut file, holder.as_bytes(), &path)?;
+                return Ok(Lock { file, path });
             }
+            Err(TryLockError::WouldBlock) => {
+                let holder = io::read_to_string(&file).unwrap_or_default();
+                if waited >= RETRY_TIMEOUT || (has_writer(&file) && !holder.is_empty()) {
+                    let holder = if holder.is_empty() { "another process".to_owned() } else { holder };
+                    return Err(Error::Busy { id: id.clone(), holder });
+                }
+                std::thread::sleep(PAUSE);
+                waited += PAUSE;
+            }
+            Err(TryLockError::Error(error)) => return Err(Error::io("lock", &path)(error)),
         }
     }
+}
 
-    pub(crate) fn is_running(&self, id: &SessionId) -> bool {
-        disk::open(&self.lock_path(id)).is_ok_and(|file| has_writer(&file))
-    }
+pub(super) fn is_running(folders: &Folders, id: &SessionId) -> bool {
+    disk::open(&lock_path(folders, id)).is_ok_and(|file| has_writer(&file))
 }
 
 /// Only a writer's lock keeps out a shared one.

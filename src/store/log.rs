@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{Area, Store, disk};
+use super::disk;
+use super::folders::{Area, Folders};
 use crate::Result;
 use crate::session::{Block, Digest, Kind, Message, SessionId};
 use crate::text::decode_piece;
@@ -17,7 +18,7 @@ const FULL_NOTICE: &str = "\n[The log ends here, at its limit of 64 MiB.]\n";
 /// The log of one call. Its file is created with the first output.
 #[derive(Debug)]
 pub(crate) struct Log {
-    store: Store,
+    folders: Folders,
     session: SessionId,
     number: usize,
     name: String,
@@ -28,9 +29,9 @@ pub(crate) struct Log {
 
 impl Log {
     /// The log for the call whose result will be message `number`.
-    pub(super) fn new(store: &Store, session: &SessionId, number: usize, call_id: &str) -> Self {
+    pub(super) fn new(folders: &Folders, session: &SessionId, number: usize, call_id: &str) -> Self {
         let name = format!("m{number}-{:.8}.log", Digest::of(call_id.as_bytes()).as_str());
-        Self { store: store.clone(), session: session.clone(), number, name, file: None, len: 0 }
+        Self { folders: folders.clone(), session: session.clone(), number, name, file: None, len: 0 }
     }
 
     /// The number of the message that will hold the result.
@@ -43,13 +44,13 @@ impl Log {
     }
 
     pub(crate) fn path(&self) -> PathBuf {
-        self.store.log_folder(&self.session).join(&self.name)
+        self.folders.log_folder(&self.session).join(&self.name)
     }
 
     /// The log for a command outside any session.
-    pub(crate) fn standalone(store: &Store) -> Result<Self> {
+    pub(super) fn standalone(folders: &Folders) -> Result<Self> {
         let name = format!("{}-{:08x}.log", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), rand::random::<u32>());
-        Ok(Self { name, ..Self::new(store, &"trim".parse()?, 0, "") })
+        Ok(Self { name, ..Self::new(folders, &"trim".parse()?, 0, "") })
     }
 
     pub(crate) fn is_full(&self) -> bool {
@@ -65,7 +66,7 @@ impl Log {
         let file = match &mut self.file {
             Some(file) => file,
             unopened => {
-                self.store.prepare_for(Area::Logs, &self.session)?;
+                self.folders.prepare_for(Area::Logs, &self.session)?;
                 unopened.insert(disk::create(&path)?)
             }
         };
@@ -83,34 +84,28 @@ impl Log {
     }
 }
 
-impl Store {
-    pub(super) fn log_folder(&self, id: &SessionId) -> PathBuf {
-        self.area(Area::Logs).join(id.as_str())
+/// A message's text, calls and results, with its log in place of a result that was cut.
+pub(super) fn full_text(folders: &Folders, id: &SessionId, message: &Message) -> String {
+    if let Kind::ToolResult { log: Some(log) } = &message.kind
+        && let Some(text) = read_log(folders, id, log)
+    {
+        return text;
     }
+    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let text = |block: &Block| match block {
+        Block::Text { text } => Some(text.clone()),
+        Block::ToolResult(result) => Some(result.content.text()),
+        Block::ToolUse(call) => Some(call.input.values().map(plain).collect::<Vec<_>>().join("\n")),
+        _ => None,
+    };
+    message.content.iter().filter_map(text).collect::<Vec<_>>().join("\n")
+}
 
-    /// A message's text, calls and results, with its log in place of a result that was cut.
-    pub(crate) fn full_text(&self, id: &SessionId, message: &Message) -> String {
-        if let Kind::ToolResult { log: Some(log) } = &message.kind
-            && let Some(text) = self.read_log(id, log)
-        {
-            return text;
-        }
-        let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let text = |block: &Block| match block {
-            Block::Text { text } => Some(text.clone()),
-            Block::ToolResult(result) => Some(result.content.text()),
-            Block::ToolUse(call) => Some(call.input.values().map(plain).collect::<Vec<_>>().join("\n")),
-            _ => None,
-        };
-        message.content.iter().filter_map(text).collect::<Vec<_>>().join("\n")
-    }
-
-    /// The text of a log. The name comes from a session file, so it may be anything.
-    pub(crate) fn read_log(&self, id: &SessionId, name: &str) -> Option<String> {
-        let path = self.log_folder(id).join(Path::new(name).file_name()?);
-        path.canonicalize().ok().filter(|real| *real == path)?;
-        let mut bytes = Vec::new();
-        disk::open(&path).ok()?.take(2 * MAX_LOG_BYTES).read_to_end(&mut bytes).ok()?;
-        Some(decode_piece(&bytes).into_owned())
-    }
+/// The text of a log. The name comes from a session file, so it may be anything.
+pub(super) fn read_log(folders: &Folders, id: &SessionId, name: &str) -> Option<String> {
+    let path = folders.log_folder(id).join(Path::new(name).file_name()?);
+    path.canonicalize().ok().filter(|real| *real == path)?;
+    let mut bytes = Vec::new();
+    disk::open(&path).ok()?.take(2 * MAX_LOG_BYTES).read_to_end(&mut bytes).ok()?;
+    Some(decode_piece(&bytes).into_owned())
 }

@@ -8,7 +8,9 @@ use serde_json::Value;
 
 use super::disk::{self, Stamp};
 use super::document::{self, Document, Scope, line_at};
-use super::{Store, Writer, foreign, journal};
+use super::folders::Folders;
+use super::writer::Writer;
+use super::{foreign, journal, lock, reader};
 use crate::session::{Extra, Message, SessionId};
 use crate::{Error, Result};
 
@@ -29,34 +31,32 @@ pub struct Repair {
     pub losses: Vec<String>,
 }
 
-impl Store {
-    /// Rewrites a damaged session from its intact parts, and keeps the original.
-    pub fn repair(&self, id: &SessionId) -> Result<Repair> {
-        let lock = self.lock(id, false)?;
-        let (document, original) = match self.read_document(id, Scope::Whole) {
-            Ok(document) => (document, None),
-            Err(Error::Damaged { path, .. }) => {
-                let original = self.keep_original(id, &path)?;
-                let metadata = path.metadata().map_err(Error::io("read", &path))?;
-                let mut document = salvage(id, &disk::read(&path)?, document::modified(&metadata));
-                document.stamp = Some(Stamp::of(&metadata));
-                let journal_path = self.journal_path(id);
-                if let Some(journal) = disk::read_if_present(&journal_path)? {
-                    journal::replay(&journal, &journal_path, &mut document);
-                }
-                // Thinking was signed over the messages that are lost.
-                document.session.head.metadata.settings.needs_preamble = true;
-                (document, Some(original))
+/// Rewrites a damaged session from its intact parts, and keeps the original.
+pub(super) fn repair(folders: &Folders, id: &SessionId) -> Result<Repair> {
+    let lock = lock::lock(folders, id, false)?;
+    let (document, original) = match reader::read_document(folders, id, Scope::Whole) {
+        Ok(document) => (document, None),
+        Err(Error::Damaged { path, .. }) => {
+            let original = folders.keep_original(id, &path)?;
+            let metadata = path.metadata().map_err(Error::io("read", &path))?;
+            let mut document = salvage(id, &disk::read(&path)?, document::modified(&metadata));
+            document.stamp = Some(Stamp::of(&metadata));
+            let journal_path = folders.journal_path(id);
+            if let Some(journal) = disk::read_if_present(&journal_path)? {
+                journal::replay(&journal, &journal_path, &mut document);
             }
-            Err(error) => return Err(error),
-        };
-        let mut writer = Writer::adopt(self.clone(), document, lock)?;
-        if original.is_some() {
-            writer.fold()?;
+            // Thinking was signed over the messages that are lost.
+            document.session.head.metadata.settings.needs_preamble = true;
+            (document, Some(original))
         }
-        let message_count = writer.session().head.metadata.message_count;
-        Ok(Repair { session_id: id.clone(), original, message_count, losses: writer.take_warnings() })
+        Err(error) => return Err(error),
+    };
+    let mut writer = Writer::adopt(folders.clone(), document, lock)?;
+    if original.is_some() {
+        writer.fold()?;
     }
+    let message_count = writer.session().head.metadata.message_count;
+    Ok(Repair { session_id: id.clone(), original, message_count, losses: writer.take_warnings() })
 }
 
 /// Builds a document from the pieces that still parse. Its warnings are the losses.

@@ -6,8 +6,9 @@ use rayon::prelude::*;
 use regex::{Regex, RegexBuilder, bytes};
 use serde::Serialize;
 
-use super::listing::entries;
-use super::{Area, Scope, Store, disk, layout};
+use super::document::Scope;
+use super::folders::{Area, Folders};
+use super::{disk, layout, listing, log, reader};
 use crate::session::{Kind, Session, SessionId};
 use crate::text::one_line;
 use crate::{Error, Result};
@@ -70,71 +71,69 @@ impl Query {
     }
 }
 
-impl Store {
-    /// Searches titles, prompts, answers, calls and their full output for a text, in any letter case.
-    pub fn search(&self, query: &str) -> Result<SearchResults> {
-        let query = Query::new(query.trim()).ok_or_else(|| {
-            Error::Invalid(format!("a query has 1 to {MAX_QUERY_BYTES} bytes; give some words to look for"))
-        })?;
-        let (logged, journalled) = (self.ids_in(Area::Logs, "")?, self.ids_in(Area::Journals, ".jsonl")?);
-        let search_one = |bytes: &mut Vec<u8>, id: &SessionId| {
-            let is_skimmable = !journalled.contains(id) && self.read_utf8(id, bytes);
-            if is_skimmable && !logged.contains(id) && !query.sieve.is_match(bytes) {
-                return None;
-            }
-            let skimmed = is_skimmable.then(|| query.skim(id, bytes)).flatten();
-            let session = skimmed.map_or_else(|| self.read(id, Scope::Whole).map(|(session, _)| session), Ok);
-            Some(session.map(|session| (session.head.updated_at, self.hits_in(&session, &query.matcher))))
-        };
-        let ids: Vec<_> = entries(&self.directory, ".json")?.map(|(id, _)| id).collect();
-        let found: Vec<_> =
-            self.in_parallel(|| ids.par_iter().map_init(Vec::new, search_one).flatten_iter().collect())?;
-
-        let (mut sessions, mut errors) = (Vec::new(), Vec::new());
-        for outcome in found {
-            match outcome {
-                Ok(session) => sessions.push(session),
-                Err(Error::NoSuchSession { .. }) => {}
-                Err(error) => errors.push(error),
-            }
+/// Searches titles, prompts, answers, calls and their full output for a text, in any letter case.
+pub(super) fn search(folders: &Folders, query: &str) -> Result<SearchResults> {
+    let query = Query::new(query.trim()).ok_or_else(|| {
+        Error::Invalid(format!("a query has 1 to {MAX_QUERY_BYTES} bytes; give some words to look for"))
+    })?;
+    let (logged, journalled) =
+        (listing::ids_in(folders, Area::Logs, "")?, listing::ids_in(folders, Area::Journals, ".jsonl")?);
+    let search_one = |bytes: &mut Vec<u8>, id: &SessionId| {
+        let is_skimmable = !journalled.contains(id) && read_utf8(folders, id, bytes);
+        if is_skimmable && !logged.contains(id) && !query.sieve.is_match(bytes) {
+            return None;
         }
-        sessions.sort_by_key(|(updated_at, _)| std::cmp::Reverse(*updated_at));
-        Ok(SearchResults { hits: sessions.into_iter().flat_map(|(_, hits)| hits).collect(), errors })
-    }
+        let skimmed = is_skimmable.then(|| query.skim(id, bytes)).flatten();
+        let session = skimmed.map_or_else(|| reader::read(folders, id, Scope::Whole).map(|(session, _)| session), Ok);
+        Some(session.map(|session| (session.head.updated_at, hits_in(folders, &session, &query.matcher))))
+    };
+    let ids: Vec<_> = listing::entries(folders.directory(), ".json")?.map(|(id, _)| id).collect();
+    let found: Vec<_> =
+        listing::in_parallel(folders, || ids.par_iter().map_init(Vec::new, search_one).flatten_iter().collect())?;
 
-    /// Reads a session's file into `bytes`, and tells whether it can be searched as it is.
-    fn read_utf8(&self, id: &SessionId, bytes: &mut Vec<u8>) -> bool {
-        const UTF_16_MARKS: [u8; 2] = [0xFE, 0xFF];
-        disk::read_into(&self.path(id), bytes).is_ok()
-            && bytes.first().is_some_and(|first| !UTF_16_MARKS.contains(first))
+    let (mut sessions, mut errors) = (Vec::new(), Vec::new());
+    for outcome in found {
+        match outcome {
+            Ok(session) => sessions.push(session),
+            Err(Error::NoSuchSession { .. }) => {}
+            Err(error) => errors.push(error),
+        }
     }
+    sessions.sort_by_key(|(updated_at, _)| std::cmp::Reverse(*updated_at));
+    Ok(SearchResults { hits: sessions.into_iter().flat_map(|(_, hits)| hits).collect(), errors })
+}
 
-    fn hits_in(&self, session: &Session, matcher: &Regex) -> Vec<SearchHit> {
-        let hit = |turn, text: &str| {
-            let found = matcher.find(text)?;
-            let start = text.floor_char_boundary(found.start().saturating_sub(CONTEXT_BYTES));
-            let end = text.ceil_char_boundary(found.end() + CONTEXT_BYTES);
-            let flat = |part: &str| part.replace(char::is_whitespace, " ");
-            let before =
-                format!("{}{}", if start > 0 { "…" } else { "" }, flat(&text[start..found.start()]).trim_start());
-            let (matched, after) = (flat(found.as_str()), flat(&text[found.end()..end]));
-            let snippet = format!("{before}{matched}{}{}", after.trim_end(), if end < text.len() { "…" } else { "" });
-            let (session_id, title) = (session.id().clone(), one_line(&session.head.title, 500));
-            Some(SearchHit { session_id, title, turn, snippet, highlight: before.len()..before.len() + matched.len() })
-        };
-        let (mut hits, mut turn) = (Vec::<SearchHit>::new(), 0);
-        for message in &session.messages {
-            turn += usize::from(matches!(message.kind, Kind::Prompt(_)));
-            if hits.last().is_none_or(|last| last.turn != turn)
-                && !matches!(message.kind, Kind::Compaction(_) | Kind::Local)
-            {
-                hits.extend(hit(turn, &self.full_text(session.id(), message)));
-            }
+/// Reads a session's file into `bytes`, and tells whether it can be searched as it is.
+fn read_utf8(folders: &Folders, id: &SessionId, bytes: &mut Vec<u8>) -> bool {
+    const UTF_16_MARKS: [u8; 2] = [0xFE, 0xFF];
+    disk::read_into(&folders.path(id), bytes).is_ok()
+        && bytes.first().is_some_and(|first| !UTF_16_MARKS.contains(first))
+}
+
+fn hits_in(folders: &Folders, session: &Session, matcher: &Regex) -> Vec<SearchHit> {
+    let hit = |turn, text: &str| {
+        let found = matcher.find(text)?;
+        let start = text.floor_char_boundary(found.start().saturating_sub(CONTEXT_BYTES));
+        let end = text.ceil_char_boundary(found.end() + CONTEXT_BYTES);
+        let flat = |part: &str| part.replace(char::is_whitespace, " ");
+        let before = format!("{}{}", if start > 0 { "…" } else { "" }, flat(&text[start..found.start()]).trim_start());
+        let (matched, after) = (flat(found.as_str()), flat(&text[found.end()..end]));
+        let snippet = format!("{before}{matched}{}{}", after.trim_end(), if end < text.len() { "…" } else { "" });
+        let (session_id, title) = (session.id().clone(), one_line(&session.head.title, 500));
+        Some(SearchHit { session_id, title, turn, snippet, highlight: before.len()..before.len() + matched.len() })
+    };
+    let (mut hits, mut turn) = (Vec::<SearchHit>::new(), 0);
+    for message in &session.messages {
+        turn += usize::from(matches!(message.kind, Kind::Prompt(_)));
+        if hits.last().is_none_or(|last| last.turn != turn)
+            && !matches!(message.kind, Kind::Compaction(_) | Kind::Local)
+        {
+            hits.extend(hit(turn, &log::full_text(folders, session.id(), message)));
         }
-        // A title that comes from the first prompt is no second hit.
-        if hits.first().is_none_or(|first| first.turn > 1) {
-            hits.splice(0..0, hit(0, &session.head.title));
-        }
-        hits
     }
+    // A title that comes from the first prompt is no second hit.
+    if hits.first().is_none_or(|first| first.turn > 1) {
+        hits.splice(0..0, hit(0, &session.head.title));
+    }
+    hits
 }

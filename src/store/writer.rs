@@ -4,11 +4,13 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 
+use super::current::{self, Pointer};
 use super::disk::{self, Stamp};
 use super::document::{Document, Scope};
+use super::folders::{Area, Folders};
 use super::journal::{Change, Journal, Record};
-use super::lock::Lock;
-use super::{Area, Log, Store};
+use super::log::{self, Log};
+use super::{lock, reader};
 use crate::Result;
 use crate::session::{Head, Message, Session, SessionId, ToolResult};
 use crate::text::cap;
@@ -16,66 +18,63 @@ use crate::text::cap;
 /// How much of a dead command's output goes into its result. The log keeps the rest.
 const RECOVERED_OUTPUT_BYTES: usize = 4000;
 
-/// A session, its lock and its journal. A change is in memory only once it is on disk.
+/// A session with its lock and its journal. A change reaches memory only after it is on disk.
+///
+/// To *fold* is to write the session's file anew with all that the journal holds, and remove the journal.
 #[derive(Debug)]
 pub(crate) struct Writer {
-    store: Store,
+    folders: Folders,
     document: Document,
     journal: Option<Journal>,
     /// Whether a journal holds changes that the file lacks.
     is_unfolded: bool,
     /// `None` until a new session is first written. Last, so that it is dropped last.
-    lock: Option<Lock>,
+    lock: Option<lock::Lock>,
 }
 
 impl Writer {
     /// A new session. Nothing is stored until it changes or is folded.
-    pub(crate) fn create(store: Store) -> Self {
+    pub(super) fn create(folders: Folders) -> Self {
         let document = Document::new(Head::new(SessionId::random(), Timestamp::now()));
-        Self { store, document, journal: None, is_unfolded: false, lock: None }
+        Self { folders, document, journal: None, is_unfolded: false, lock: None }
     }
 
     /// Stores a whole session at once, with the times in its head. It must not exist yet.
-    pub(crate) fn store_new(store: Store, head: Head, messages: Vec<Message>) -> Result<()> {
-        let lock = Some(store.lock(&head.session_id, false)?);
+    pub(super) fn store_new(folders: Folders, head: Head, messages: Vec<Message>) -> Result<()> {
+        let lock = Some(lock::lock(&folders, &head.session_id, false)?);
         let mut document = Document::new(head);
         messages.into_iter().for_each(|message| document.push(message));
         document.session.head.metadata.last_status = None;
-        Self { store, document, journal: None, is_unfolded: false, lock }.fold().map(drop)
+        Self { folders, document, journal: None, is_unfolded: false, lock }.fold().map(drop)
     }
 
     /// Takes over a stored session, and finishes what a crash left undone.
-    pub(crate) fn open(store: Store, id: &SessionId, wait: bool) -> Result<Self> {
-        Self::open_in(store, id, wait, Scope::Live)
-    }
-
-    pub(crate) fn open_in(store: Store, id: &SessionId, wait: bool, scope: Scope) -> Result<Self> {
-        if store.path(id).symlink_metadata().is_err() {
-            return Err(crate::Error::NoSuchSession { query: id.to_string(), directory: store.directory });
+    pub(super) fn open(folders: Folders, id: &SessionId, wait: bool, scope: Scope) -> Result<Self> {
+        if folders.path(id).symlink_metadata().is_err() {
+            return Err(crate::Error::NoSuchSession {
+                query: id.to_string(),
+                directory: folders.directory().to_owned(),
+            });
         }
-        let lock = store.lock(id, wait)?;
-        let mut writer = Self::adopt(store.clone(), store.read_document(id, scope)?, lock)?;
-        // Folding a crashed turn lets go of the archive.
+        let lock = lock::lock(&folders, id, wait)?;
+        let mut writer = Self::adopt(folders.clone(), reader::read_document(&folders, id, scope)?, lock)?;
+        // Writing a crashed turn into the file freed the older messages from memory, and this caller needs them all.
         if scope == Scope::Whole && writer.session().messages.len() < writer.session().head.metadata.message_count {
-            writer.document = store.read_document(id, scope)?;
+            writer.document = reader::read_document(&folders, id, scope)?;
         }
         Ok(writer)
     }
 
-    pub(super) fn adopt(store: Store, document: Document, lock: Lock) -> Result<Self> {
-        let is_unfolded = store.journal_path(document.session.id()).exists();
-        let mut writer = Self { store, document, journal: None, is_unfolded, lock: Some(lock) };
+    pub(super) fn adopt(folders: Folders, document: Document, lock: lock::Lock) -> Result<Self> {
+        let is_unfolded = folders.journal_path(document.session.id()).exists();
+        let mut writer = Self { folders, document, journal: None, is_unfolded, lock: Some(lock) };
         writer.fold_changes()?;
-        writer.settle()?;
+        writer.close_open_turn()?;
         Ok(writer)
     }
 
     pub(crate) fn session(&self) -> &Session {
         &self.document.session
-    }
-
-    pub(crate) fn store(&self) -> &Store {
-        &self.store
     }
 
     /// The text so far of the reply that is arriving.
@@ -96,8 +95,8 @@ impl Writer {
                 if self.document.stamp.is_none() {
                     self.fold()?;
                 }
-                self.store.prepare(Area::Journals)?;
-                let journal = Journal::create(self.store.journal_path(self.session().id()))?;
+                self.folders.prepare(Area::Journals)?;
+                let journal = Journal::create(self.folders.journal_path(self.session().id()))?;
                 self.is_unfolded = true;
                 self.journal.insert(journal)
             }
@@ -121,16 +120,16 @@ impl Writer {
     /// The log for a call whose result will be the next message.
     pub(crate) fn log_for(&self, call_id: &str) -> Log {
         let session = self.session();
-        Log::new(&self.store, session.id(), session.head.metadata.message_count + 1, call_id)
+        Log::new(&self.folders, session.id(), session.head.metadata.message_count + 1, call_id)
     }
 
     /// Closes a turn that was cut off: keeps the text that was shown, and answers every open call
     /// with what it had printed. No call is ever run again.
-    pub(crate) fn settle(&mut self) -> Result<()> {
+    pub(crate) fn close_open_turn(&mut self) -> Result<()> {
         self.keep_partial_reply()?;
         for call in self.session().unanswered_calls() {
             let log = self.log_for(&call.id);
-            let output = self.store.read_log(self.session().id(), log.name());
+            let output = log::read_log(&self.folders, self.session().id(), log.name());
             let mut text =
                 "Interrupted: this call did not finish and was not run again. It may have had effects.".to_owned();
             if let Some(output) = &output {
@@ -147,11 +146,17 @@ impl Writer {
 
     /// Writes the session again if a command has deleted the store, as `git clean -fdx` does.
     pub(crate) fn restore_if_deleted(&mut self) -> Result<()> {
-        if self.store.path(self.session().id()).exists() {
+        if self.folders.path(self.session().id()).exists() {
             return Ok(());
         }
         self.fold()?;
-        if self.store.current().is_none() { self.store.set_current(self.session().id()) } else { Ok(()) }
+        match current::pointer(&self.folders) {
+            Some(_) => Ok(()),
+            None => current::point_to(
+                &self.folders,
+                &Pointer { session_id: self.session().id().clone(), is_handed_over: false },
+            ),
+        }
     }
 
     /// Folds the journal into the file, if there is one.
@@ -162,20 +167,20 @@ impl Writer {
     /// Writes the whole session as one file, and returns its path.
     pub(crate) fn fold(&mut self) -> Result<PathBuf> {
         let id = self.session().id().clone();
-        let (path, journal_path) = (self.store.path(&id), self.store.journal_path(&id));
-        if !self.lock.as_ref().is_some_and(Lock::is_in_place) {
-            self.lock = Some(self.store.lock(&id, false)?);
+        let (path, journal_path) = (self.folders.path(&id), self.folders.journal_path(&id));
+        if !self.lock.as_ref().is_some_and(lock::Lock::is_in_place) {
+            self.lock = Some(lock::lock(&self.folders, &id, false)?);
         }
         let on_disk = path.symlink_metadata().ok().as_ref().map(Stamp::of);
         if on_disk.is_some() && on_disk != self.document.stamp {
             // Someone edited the file meanwhile, or an earlier fold failed half-way.
-            self.document = self.store.read_document(&id, Scope::Live)?;
+            self.document = reader::read_document(&self.folders, &id, Scope::Live)?;
         }
         if self.document.is_foreign && on_disk.is_some() {
-            self.store.keep_original(&id, &path)?;
+            self.folders.keep_original(&id, &path)?;
         }
         if self.document.has_damaged_journal {
-            self.store.keep_original(&id, &journal_path)?;
+            self.folders.keep_original(&id, &journal_path)?;
             self.document.has_damaged_journal = false;
         }
         // The file has no place for half a reply, and the journal is about to go.
@@ -184,8 +189,8 @@ impl Writer {
         } else {
             self.document.keep_partial_reply();
         }
-        self.store.prepare(Area::Journals)?;
-        self.document.save(&path, &self.store.draft_path(&id))?;
+        self.folders.prepare(Area::Journals)?;
+        self.document.save(&path, &self.folders.draft_path(&id))?;
         if self.is_unfolded {
             self.journal = None;
             disk::remove(&journal_path)?;

@@ -10,7 +10,7 @@ use crate::engine::QueryEnginePort;
 use crate::session::{
     Cost, FileMark, Head, Kind, Message, Parent, Session, SessionId, Settings, Topic, TurnStatus, Usage,
 };
-use crate::store::{Change, Scope, SessionSummary, Writer};
+use crate::store::{Change, Scope, SessionSummary};
 use crate::text::one_line;
 use crate::workspace::{Restoration, Snapshots, digest_of_file};
 use crate::{Error, Result};
@@ -115,8 +115,8 @@ impl History {
 
     /// Works out a rewind, and changes nothing yet.
     pub fn plan_rewind(&self, id: &SessionId, request: Rewind) -> Result<RewindPlan> {
-        let writer = Writer::open_in(self.store.clone(), id, self.config.wait, Scope::Whole)?;
-        let mut engine = QueryEnginePort::new(self.config.clone(), self.workspace.clone(), writer);
+        let writer = self.store.open_writer(id, self.config.wait, Scope::Whole)?;
+        let mut engine = QueryEnginePort::new(self.config.clone(), self.workspace.clone(), writer, self.store.clone());
         engine.end_checkpoint(&[])?;
         let session = engine.writer.session();
         let last_rewind = || session.messages.iter().rposition(|message| matches!(message.kind, Kind::Rewind { .. }));
@@ -153,12 +153,12 @@ impl History {
 impl RewindPlan {
     /// Undoes every later checkpoint, newest first. Those of rewinds count too, so going forward again works.
     fn restoration(&self) -> Result<Restoration> {
-        let QueryEnginePort { writer, workspace, .. } = &self.engine;
+        let QueryEnginePort { writer, workspace, store, .. } = &self.engine;
         let mut restoration = Restoration::default();
         let checkpoints = writer.session().head.workspace_context.checkpoints.iter().rev();
         for checkpoint in checkpoints.filter(|checkpoint| self.request.files && !checkpoint.is_within(self.to_message))
         {
-            let snapshots = Snapshots::open(&writer.store().snapshot_folder()?)?;
+            let snapshots = Snapshots::open(&store.snapshot_folder()?)?;
             let deltas =
                 snapshots.deltas(&checkpoint.before, checkpoint.after.as_ref().unwrap_or(&checkpoint.before))?;
             deltas.into_iter().for_each(|delta| restoration.undo(delta, workspace));
