@@ -41,7 +41,12 @@ pub enum Error {
     /// The file system refused.
     #[error("cannot {action} {}: {cause}", path.display())]
     #[non_exhaustive]
-    Io { action: &'static str, path: PathBuf, cause: io::Error },
+    Io {
+        action: &'static str,
+        path: PathBuf,
+        #[source]
+        cause: io::Error,
+    },
 
     /// A setting, prompt or attachment cannot be used. The text names the cause and the remedy.
     #[error("{0}")]
@@ -77,12 +82,19 @@ pub enum Error {
     /// The service failed or could not be reached, after any retries.
     #[error("{message}")]
     #[non_exhaustive]
-    Backend { message: String },
+    Backend { message: String, source: Option<Box<dyn std::error::Error + Send + Sync>> },
 }
 
 impl Error {
     pub(crate) fn backend(message: String) -> Self {
-        Self::Backend { message }
+        Self::Backend { message, source: None }
+    }
+
+    /// A failure of the backend with its cause. The message names the innermost cause, since that of an HTTP client is vague.
+    pub(crate) fn backend_because(what: &str, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        let chain = std::iter::successors(Some(&source as &dyn std::error::Error), |error| error.source());
+        let message = format!("{what}: {}", chain.last().unwrap_or(&source));
+        Self::Backend { message, source: Some(Box::new(source)) }
     }
 
     /// For `map_err`: says what was being done to which path.

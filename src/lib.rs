@@ -34,8 +34,8 @@
 #[cfg(not(unix))]
 compile_error!("qport needs a Unix system; on Windows, build it in WSL");
 
-mod backend;
 mod blocking;
+mod claude_code;
 mod context;
 mod engine;
 mod error;
@@ -43,6 +43,7 @@ mod hooks;
 mod http;
 mod interop;
 mod mcp;
+mod model;
 mod permission;
 mod process;
 mod route;
@@ -52,7 +53,6 @@ mod text;
 mod tools;
 mod workspace;
 
-pub use backend::Effort;
 pub use engine::{
     BlameLine, CompactionReport, Config, Denial, Event, ExportFormat, History, Inspection, Interrupter, LoadedSettings,
     ModelMessage, PermissionRequest, Prompt, QueryEnginePort, Question, QuestionRequest, Rewind, RewindPlan,
@@ -60,6 +60,7 @@ pub use engine::{
 };
 pub use error::{Error, Result};
 pub use interop::{ClaudeSession, Imported, Transcript, TranscriptItem};
+pub use model::Effort;
 pub use permission::{PermissionMode, Rule};
 pub use route::{MatchKind, RouteMatch};
 pub use session::{BackendKind, CompactionMethod, Cost, Image, SessionId, TurnStatus, Usage};
@@ -69,7 +70,7 @@ pub use workspace::{Drift, DriftChange};
 /// What only the `qport` binary needs. It is no part of the API, and any release may change it.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::backend::{PipeOptions, PipeResult, ScreenRole, ScreenTurn};
+    pub use crate::claude_code::{PipeOptions, PipeResult, ScreenRole, ScreenTurn};
     pub use crate::engine::doctor::{Check, Finding, diagnose, probe_claude};
     pub use crate::engine::standalone::{pipe, start_command, trimmer};
     pub use crate::engine::{HOOK_ARGUMENTS, Setting, is_own_hook};

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use serde_json::json;
 
-use super::budget::Budget;
-use super::request::blocks_for_model;
-use super::tokens::{Load, estimate};
+use super::blocks::blocks_for_model;
+use super::plan::WindowPlan;
+use super::tokens::{TokenEstimate, estimate};
 use crate::session::{Kind, Message, Session};
 use crate::text::one_line;
 use crate::tools::{describe, handle};
@@ -15,7 +15,7 @@ const BAR_WIDTH: u64 = 30;
 const LARGEST: usize = 5;
 const PARTS: [&str; 7] = ["System prompt", "Tools", "Compacted", "Pins", "Prompts", "Replies", "Tool results"];
 
-pub(crate) fn chart(session: &Session, budget: Budget) -> String {
+pub(crate) fn chart(session: &Session, plan: WindowPlan) -> String {
     let mut sizes = [0; PARTS.len()];
     if let Some(preamble) = session.preamble() {
         sizes[0] = estimate(&preamble.system);
@@ -23,16 +23,16 @@ pub(crate) fn chart(session: &Session, budget: Budget) -> String {
     }
     let mut items = Vec::new();
     for (number, message) in session.live() {
-        let size = Load::default().with_blocks(&blocks_for_model(message)).tokens();
+        let size = TokenEstimate::default().with_blocks(&blocks_for_model(message)).tokens();
         sizes[part_of(message)] += size;
         items.extend((size > 0).then_some((size, number, message)));
     }
     items.sort_by_key(|(size, ..)| std::cmp::Reverse(*size));
 
     // The total is the API's own count where there is one; the estimates only share it out.
-    let (total, estimated) = (Load::of_context(session).tokens(), sizes.iter().sum::<u64>().max(1));
+    let (total, estimated) = (TokenEstimate::of_context(session).tokens(), sizes.iter().sum::<u64>().max(1));
     let scaled = |size: u64| size.saturating_mul(total) / estimated;
-    let Budget { window, prompt_tokens, .. } = budget;
+    let WindowPlan { window, prompt_tokens, .. } = plan;
     let mut lines =
         vec![format!("Context: about {total} of {window} tokens; compaction starts at {prompt_tokens}"), String::new()];
     for (part, size) in PARTS.iter().zip(sizes).filter(|(_, size)| *size > 0) {

@@ -4,10 +4,10 @@
 //! are gone, and a tool loop cannot go on without its thinking. So the past is retold as text in a
 //! single user message, which is valid at any point, in the middle of a tool loop too.
 
-use super::budget::Budget;
-use super::request::note_block;
+use super::blocks::{history_text, note_block, step_line};
+use super::plan::WindowPlan;
 use super::retell::{self, Detail};
-use super::tokens::{Load, estimate, fit};
+use super::tokens::{TokenEstimate, estimate, fit};
 use crate::session::{Block, Compaction, CompactionMethod, Kind, Message, Preamble, Session, Step};
 use crate::tools::handle;
 use crate::{Error, Result};
@@ -40,7 +40,7 @@ impl Draft {
     pub(crate) fn new(
         session: &Session,
         preamble: &Preamble,
-        budget: Budget,
+        plan: WindowPlan,
         overflows: u32,
         is_in_turn: bool,
     ) -> Result<Self> {
@@ -53,8 +53,7 @@ impl Draft {
                 Kind::Clear { .. } => compaction.cleared_at = number,
                 Kind::Prompt(prompt) => {
                     let joined = [compaction.task.as_slice(), &message.content].concat();
-                    let is_joined =
-                        prompt.continues && ensure_fits(preamble, &compaction.pins, &joined, budget).is_ok();
+                    let is_joined = prompt.continues && ensure_fits(preamble, &compaction.pins, &joined, plan).is_ok();
                     (compaction.task, compaction.task_message) =
                         (if is_joined { joined } else { message.content.clone() }, number);
                 }
@@ -63,14 +62,14 @@ impl Draft {
             compaction.history.extend(retell::step(number, message, Detail::Stubs));
         }
         // A finished task that no longer fits must not block the session: it is in the history too.
-        let fixed = match ensure_fits(preamble, &compaction.pins, &compaction.task, budget) {
+        let fixed = match ensure_fits(preamble, &compaction.pins, &compaction.task, plan) {
             Err(_) if !is_in_turn => {
                 (compaction.task, compaction.task_message) = (Vec::new(), 0);
-                ensure_fits(preamble, &compaction.pins, &[], budget)?
+                ensure_fits(preamble, &compaction.pins, &[], plan)?
             }
             other => other?,
         };
-        let room = budget.prompt_tokens.saturating_sub(fixed.tokens()) >> overflows.saturating_sub(1);
+        let room = plan.prompt_tokens.saturating_sub(fixed.tokens()) >> overflows.saturating_sub(1);
 
         compaction.method = CompactionMethod::Stubs;
         let mut draft = Self { compaction, room };
@@ -113,15 +112,16 @@ impl Draft {
 
     /// Whether stubs alone made enough room.
     pub(crate) fn is_small_enough(&self) -> bool {
-        let load = Load::default().with_text(&self.compaction.summary).with_text(&history_text(&self.compaction));
-        load.tokens_over(self.share(HISTORY_SHARE)).is_none()
+        let size =
+            TokenEstimate::default().with_text(&self.compaction.summary).with_text(&history_text(&self.compaction));
+        size.tokens_over(self.share(HISTORY_SHARE)).is_none()
     }
 
     /// Removes all but the last few steps, and returns them for the summary.
     pub(crate) fn take_old_steps(&mut self, keeps_tail: bool) -> Vec<Step> {
         let limit = if keeps_tail { self.share(TAIL_SHARE) } else { 0 };
         let Compaction { history, task_message, .. } = &mut self.compaction;
-        let size = |step: &Step| if step.message == *task_message { 0 } else { estimate(&retell::line(step)) };
+        let size = |step: &Step| if step.message == *task_message { 0 } else { estimate(&step_line(step)) };
         let kept = count_fitting(history.iter().rev().map(size), limit);
         history.drain(..history.len() - kept).collect()
     }
@@ -139,17 +139,22 @@ pub(super) fn count_fitting(sizes: impl Iterator<Item = u64>, limit: u64) -> usi
 }
 
 /// Checks that what is carried verbatim leaves room to work in, and returns it.
-pub(crate) fn ensure_fits(preamble: &Preamble, pins: &[String], task: &[Block], budget: Budget) -> Result<Load> {
+pub(crate) fn ensure_fits(
+    preamble: &Preamble,
+    pins: &[String],
+    task: &[Block],
+    plan: WindowPlan,
+) -> Result<TokenEstimate> {
     let standing = || {
-        Load::default()
+        TokenEstimate::default()
             .with_preamble(preamble)
             .with_text(&pins.concat())
             .with_text(include_str!("templates/compacted.md"))
     };
-    let most = budget.prompt_tokens / 100 * MAX_VERBATIM_PERCENT;
+    let most = plan.prompt_tokens / 100 * MAX_VERBATIM_PERCENT;
     let all = standing().with_blocks(task);
     let Some(total) = all.tokens_over(most) else { return Ok(all) };
-    let (standing, window) = (standing().tokens(), budget.window);
+    let (standing, window) = (standing().tokens(), plan.window);
     Err(match most.checked_sub(standing) {
         Some(limit) => Error::TooLarge { what: "the prompt", tokens: total.saturating_sub(standing), limit, window },
         None => Error::TooLarge {
@@ -162,10 +167,10 @@ pub(crate) fn ensure_fits(preamble: &Preamble, pins: &[String], task: &[Block], 
 }
 
 /// Checks that pins, which every request carries, leave most of the window for the work.
-pub(crate) fn ensure_pins_fit(pins: &[String], budget: Budget) -> Result<()> {
-    let limit = budget.prompt_tokens / 4;
-    match Load::default().with_text(&pins.concat()).tokens_over(limit) {
-        Some(tokens) => Err(Error::TooLarge { what: "all that is pinned", tokens, limit, window: budget.window }),
+pub(crate) fn ensure_pins_fit(pins: &[String], plan: WindowPlan) -> Result<()> {
+    let limit = plan.prompt_tokens / 4;
+    match TokenEstimate::default().with_text(&pins.concat()).tokens_over(limit) {
+        Some(tokens) => Err(Error::TooLarge { what: "all that is pinned", tokens, limit, window: plan.window }),
         None => Ok(()),
     }
 }
@@ -189,7 +194,7 @@ fn fresh(session: &Session, limit: u64) -> Vec<Block> {
         let messages = session.live().rev().filter(move |(number, _)| (*number > last_reply) == is_unseen);
         messages.flat_map(move |(number, message)| output_of(number, message, is_unseen).into_iter().rev())
     };
-    let size = |block: &Block| Load::default().with_blocks(std::slice::from_ref(block)).tokens();
+    let size = |block: &Block| TokenEstimate::default().with_blocks(std::slice::from_ref(block)).tokens();
 
     let unseen: Vec<_> = items(true).collect();
     let each = limit / unseen.len().max(1) as u64;
@@ -221,42 +226,4 @@ fn output_of(number: usize, message: &Message, is_unseen: bool) -> Vec<Block> {
             message.results().flat_map(of_result).collect()
         }
     }
-}
-
-fn history_text(compaction: &Compaction) -> String {
-    let line = |step: &Step| match step.message == compaction.task_message {
-        true => retell::line(&Step { text: format!("{}(the latest prompt; see below)", retell::USER), ..*step }),
-        false => retell::line(step),
-    };
-    compaction.history.iter().map(line).collect()
-}
-
-pub(crate) fn pins_block(pins: &[String]) -> Block {
-    note_block("pins", &format!("The user has pinned this. It holds for the whole session:\n\n{}", pins.join("\n\n")))
-}
-
-/// A compaction as the model reads it.
-pub(crate) fn blocks(compaction: &Compaction) -> Vec<Block> {
-    let sections = [
-        ("Files changed", compaction.files_changed.join("\n")),
-        ("Files read", compaction.files_read.join("\n")),
-        ("Summary", compaction.summary.clone()),
-        ("Latest steps", history_text(compaction)),
-    ];
-    let mut past = include_str!("templates/compacted.md").to_owned();
-    for (heading, text) in sections.iter().filter(|(_, text)| !text.is_empty()) {
-        past += &format!("\n# {heading}\n{}\n", text.trim_end());
-    }
-    let mut blocks = vec![note_block("compaction", past.trim_end())];
-    blocks.extend(compaction.fresh.iter().cloned());
-    blocks.extend((!compaction.pins.is_empty()).then(|| pins_block(&compaction.pins)));
-    if !compaction.task.is_empty() {
-        let lead = format!(
-            "The user's last prompt before the compaction ({}) follows. The steps after it are your work on it.",
-            handle(compaction.task_message)
-        );
-        blocks.push(note_block("task", &lead));
-        blocks.extend(compaction.task.iter().cloned());
-    }
-    blocks
 }

@@ -1,34 +1,16 @@
 //! From a transcript to what the model sees, and keeping that within its window.
 
-mod budget;
+mod blocks;
 pub(crate) mod chart;
 pub(crate) mod compaction;
+mod plan;
+mod preamble;
 mod request;
 pub(crate) mod retell;
 pub(crate) mod summary;
 pub(crate) mod tokens;
 
-pub(crate) use budget::Budget;
-pub(crate) use request::{Request, RequestMessage, note_block};
-
-use crate::session::{BackendKind, Preamble, ToolDefinition};
-
-/// The system prompt and the tools. `situation` describes the workspace.
-///
-/// Claude Code has a prompt and tools of its own, so for it this is only an addition to them.
-pub(crate) fn preamble(
-    backend: BackendKind,
-    tools: Vec<ToolDefinition>,
-    situation: &str,
-    instructions: &str,
-) -> Preamble {
-    let (role, tools) = match backend {
-        _ if backend.is_claude_code() => ("", Vec::new()),
-        _ => (include_str!("templates/system.md"), tools),
-    };
-    let mut system = format!("{role}\n{}\n# Workspace\n\n{situation}", include_str!("templates/conventions.md"));
-    if !instructions.is_empty() {
-        system += &format!("\n\n# Instructions from the user and the project\n\n{instructions}");
-    }
-    Preamble { system, tools }
-}
+pub(crate) use blocks::{compaction_blocks, note_block, pins_block};
+pub(crate) use plan::WindowPlan;
+pub(crate) use preamble::preamble;
+pub(crate) use request::{Request, RequestMessage};

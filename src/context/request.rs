@@ -8,10 +8,8 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::compaction;
-use crate::session::{
-    Block, Content, Kind, Message, Preamble, Role, Session, StopReason, ToolResult, ToolUse, Withheld,
-};
+use super::blocks::{blocks_for_model, note_block};
+use crate::session::{Block, Content, Kind, Message, Preamble, Role, Session, ToolResult, ToolUse, Withheld};
 
 /// Blocks of these types, unknown to qport, are valid from a user.
 const USER_BLOCKS: [&str; 3] = ["document", "search_result", "image"];
@@ -55,7 +53,7 @@ impl Request {
 
         let mut builder = Builder::default();
         for (number, message) in session.live() {
-            let sieve = Sieve {
+            let filter = BlockFilter {
                 keeps_thinking: has_thinking && number > thinking_from,
                 keeps_images: number > images_from,
                 role: message.role,
@@ -63,7 +61,7 @@ impl Request {
             builder.push(
                 number,
                 message.role,
-                blocks_for_model(message).into_iter().filter_map(|block| sieve.pass(block)).collect(),
+                blocks_for_model(message).into_iter().filter_map(|block| filter.pass(block)).collect(),
             );
         }
         builder
@@ -80,47 +78,15 @@ impl Request {
     }
 }
 
-pub(crate) fn note_block(topic: impl std::fmt::Display, text: &str) -> Block {
-    // Text from a checkout must not be able to end the note and speak as the user.
-    Block::text(format!(
-        "<qport-note topic=\"{topic}\">\n{}\n</qport-note>",
-        text.replace("</qport-note", "<\\/qport-note")
-    ))
-}
-
-/// What an entry has to say to the model.
-pub(super) fn blocks_for_model(message: &Message) -> Vec<Block> {
-    match &message.kind {
-        Kind::Prompt(prompt) => {
-            prompt.notes.iter().map(|note| note_block(note.topic, &note.text)).chain(message.content.clone()).collect()
-        }
-        Kind::Reply(reply) => match reply.stop_reason {
-            Some(StopReason::Refusal | StopReason::SchemaEnforcementFailed) => Vec::new(),
-            _ => message.content.clone(),
-        },
-        Kind::ToolResult { .. } | Kind::Note => message.content.clone(),
-        Kind::Pin => vec![compaction::pins_block(&[message.text()])],
-        Kind::Unpin => vec![note_block("pins", &format!("The user has withdrawn this pin:\n{}", message.text()))],
-        Kind::Clear { pins } if !pins.is_empty() => vec![compaction::pins_block(pins)],
-        Kind::Compaction(compaction) => compaction::blocks(compaction),
-        Kind::Clear { .. }
-        | Kind::Command
-        | Kind::Local
-        | Kind::Abandoned
-        | Kind::Withhold { .. }
-        | Kind::Rewind { .. } => Vec::new(),
-    }
-}
-
 /// Drops or stubs the blocks that the API would refuse wherever they stand.
 #[derive(Clone, Copy)]
-struct Sieve {
+struct BlockFilter {
     keeps_thinking: bool,
     keeps_images: bool,
     role: Role,
 }
 
-impl Sieve {
+impl BlockFilter {
     fn pass(self, block: Block) -> Option<Block> {
         let is_assistant = self.role == Role::Assistant;
         let is_kept = match &block {
@@ -250,4 +216,91 @@ impl Builder {
 
 fn is_identifier(text: &str) -> bool {
     (1..=128).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::session::{Head, PromptInfo, ReplyInfo, SessionId};
+
+    fn message(kind: Kind, blocks: Value) -> Message {
+        Message::new(kind, serde_json::from_value(blocks).unwrap())
+    }
+
+    fn prompt(text: &str) -> Message {
+        Message::of_text(Kind::Prompt(PromptInfo::default()), text)
+    }
+
+    fn calling(id: &str) -> Message {
+        let thinking = json!({"type": "thinking", "thinking": "hm", "signature": "s"});
+        message(
+            Kind::Reply(ReplyInfo::default()),
+            json!([thinking, {"type": "tool_use", "id": id, "name": "Read", "input": {}}]),
+        )
+    }
+
+    fn result(id: &str) -> Message {
+        Message::of_result(
+            ToolResult { tool_use_id: id.into(), content: Content::Text("ok".into()), is_error: false },
+            None,
+        )
+    }
+
+    fn request(messages: &[Message]) -> Vec<RequestMessage> {
+        let mut session =
+            Session { head: Head::new(SessionId::random(), jiff::Timestamp::now()), messages: Vec::new() };
+        messages.iter().for_each(|message| session.push(message.clone()));
+        Request::of(&session).messages
+    }
+
+    /// Each message as its role and its blocks' types, with the ID where there is one.
+    fn outline(messages: &[Message]) -> Vec<String> {
+        let block = |block: &Block| match block {
+            Block::ToolUse(call) => format!("call:{}", call.id),
+            Block::ToolResult(result) => {
+                format!("{}:{}", if result.is_error { "error" } else { "result" }, result.tool_use_id)
+            }
+            other => json!(other)["type"].as_str().unwrap().to_owned(),
+        };
+        let line = |message: &RequestMessage| {
+            format!("{:?} {}", message.role, message.content.iter().map(block).collect::<Vec<_>>().join(" "))
+        };
+        request(messages).iter().map(line).collect()
+    }
+
+    #[test]
+    fn a_call_without_a_result_is_answered_and_a_result_without_a_call_becomes_text() {
+        assert_eq!(
+            outline(&[prompt("a"), calling("x"), prompt("b"), result("y")]),
+            ["User text", "Assistant thinking call:x", "User error:x", "User text", "User text"]
+        );
+    }
+
+    #[test]
+    fn an_id_that_is_repeated_or_invalid_is_replaced_in_the_call_and_its_result() {
+        for id in ["x", "not valid"] {
+            let lines = outline(&[prompt("a"), calling("x"), result("x"), calling(id), result(id)]);
+            assert_eq!(lines[3..], ["Assistant thinking call:toolu_qport_4_1", "User result:toolu_qport_4_1"]);
+        }
+    }
+
+    #[test]
+    fn thinking_does_not_outlive_the_preamble_that_it_was_signed_over() {
+        let reopened = prompt("b").with_preamble(Some(Preamble::default()));
+        let lines = outline(&[prompt("a"), calling("x"), result("x"), reopened, calling("y"), result("y")]);
+        assert_eq!([&lines[1], &lines[4]], ["Assistant call:x", "Assistant thinking call:y"]);
+    }
+
+    #[test]
+    fn appending_to_a_transcript_extends_its_request() {
+        let local = Message::of_text(Kind::Local, "never sent");
+        let messages =
+            [prompt("a"), calling("x"), result("x"), local, Message::of_text(Kind::Pin, "rule"), prompt("b")];
+        for (earlier, later) in [(1, 3), (3, 4), (4, 5), (5, 6)] {
+            assert!(request(&messages[..later]).starts_with(&request(&messages[..earlier])), "{earlier} to {later}");
+        }
+        assert!(!json!(request(&messages)).to_string().contains("never sent"));
+    }
 }

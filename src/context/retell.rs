@@ -2,13 +2,11 @@
 
 use serde_json::Value;
 
-use super::request::blocks_for_model;
+use super::blocks::{ASSISTANT, USER, blocks_for_model};
 use crate::session::{Block, Kind, Message, Role, Step, ToolResult, ToolUse, Topic};
 use crate::text::{cap, one_line};
-use crate::tools::{describe, handle};
+use crate::tools::describe;
 
-pub(super) const USER: &str = "User: ";
-pub(super) const ASSISTANT: &str = "Assistant: ";
 /// Output this short is its own stub.
 const SHORT_OUTPUT_BYTES: usize = 80;
 const EXCERPT_BYTES: usize = 1500;
@@ -71,9 +69,4 @@ fn result_line(result: &ToolResult, detail: Detail) -> String {
         Detail::Stubs => format!("[{size}]"),
     };
     format!("{label}: {told}")
-}
-
-/// A step as the model reads it.
-pub(super) fn line(step: &Step) -> String {
-    format!("[{}] {}\n", handle(step.message), step.text)
 }

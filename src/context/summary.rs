@@ -1,7 +1,8 @@
 //! Stage two of compaction: the requests for a summary, and the digest that stands in for one.
 
-use super::budget::Budget;
+use super::blocks::{ASSISTANT, USER, step_line};
 use super::compaction::count_fitting;
+use super::plan::WindowPlan;
 use super::request::{Request, RequestMessage};
 use super::retell::{self, Detail};
 use super::tokens::{estimate, fit};
@@ -20,15 +21,15 @@ pub(crate) struct Chunk {
 
 /// The steps as texts that each fit one request, beside a summary of `summary_tokens`.
 /// Those still in the live context come with excerpts of their output.
-pub(crate) fn chunks(session: &Session, steps: &[Step], budget: Budget, summary_tokens: u64) -> Vec<Chunk> {
+pub(crate) fn chunks(session: &Session, steps: &[Step], plan: WindowPlan, summary_tokens: u64) -> Vec<Chunk> {
     // A failed summary costs more than a further request, so a chunk stays well inside the window.
-    let limit = budget.prompt_tokens.saturating_sub(summary_tokens + estimate(INSTRUCTIONS)) / 10 * 7;
+    let limit = plan.prompt_tokens.saturating_sub(summary_tokens + estimate(INSTRUCTIONS)) / 10 * 7;
     let live: std::collections::HashMap<_, _> = session.live().collect();
     let (mut chunks, mut room) = (Vec::<Chunk>::new(), 0);
     for step in steps {
         let detailed =
             live.get(&step.message).and_then(|message| retell::step(step.message, message, Detail::Excerpts));
-        let line = fit(&retell::line(detailed.as_ref().unwrap_or(step)), limit);
+        let line = fit(&step_line(detailed.as_ref().unwrap_or(step)), limit);
         let size = estimate(&line);
         match chunks.last_mut() {
             Some(chunk) if size <= room => {
@@ -72,10 +73,10 @@ pub(crate) fn digest(earlier: &str, steps: &[Step], limit: u64) -> String {
     let earlier = fit(earlier, limit / 2);
     let mut room = limit.saturating_sub(estimate(&earlier));
     let mut kept = Vec::new();
-    for speaker in [retell::USER, retell::ASSISTANT] {
+    for speaker in [USER, ASSISTANT] {
         let spoken = steps.iter().rev().filter(|step| step.text.starts_with(speaker));
         let lines = spoken
-            .map(|step| (step.message, retell::line(&Step { text: one_line(&step.text, DIGEST_LINE_BYTES), ..*step })));
+            .map(|step| (step.message, step_line(&Step { text: one_line(&step.text, DIGEST_LINE_BYTES), ..*step })));
         let count = count_fitting(lines.clone().map(|(_, line)| estimate(&line)), room);
         kept.extend(lines.take(count).inspect(|(_, line)| room = room.saturating_sub(estimate(line))));
     }

@@ -5,7 +5,7 @@
 
 use serde_json::json;
 
-use super::request::blocks_for_model;
+use super::blocks::blocks_for_model;
 use crate::session::{Block, Kind, Message, Preamble, Session};
 
 /// The tokeniser's pattern gives up, by panicking, on a long enough run of blanks.
@@ -16,17 +16,17 @@ const MAX_CHUNKS: usize = 128;
 const MARGIN_PERCENT: u64 = 130;
 const IMAGE_TOKENS: u64 = 1600;
 
-/// Text and images whose tokens have not been counted yet.
+/// The size of a context: tokens that are known already, and text that is counted only on demand.
 #[derive(Debug, Default)]
-pub(crate) struct Load {
+pub(crate) struct TokenEstimate {
     counted: u64,
     text: String,
 }
 
-impl Load {
+impl TokenEstimate {
     /// The context of the next request.
     pub(crate) fn of_context(session: &Session) -> Self {
-        let mut load = Self::default();
+        let mut size = Self::default();
         let mut since_usage: Vec<&Message> = Vec::new();
         let mut is_same_prefix = true;
         for (_, message) in session.live().rev() {
@@ -34,17 +34,17 @@ impl Load {
                 Kind::Reply(reply)
                     if is_same_prefix && reply.stop_reason.is_some() && reply.usage.prompt_tokens() > 0 =>
                 {
-                    load.counted = reply.usage.total_tokens();
+                    size.counted = reply.usage.total_tokens();
                     break;
                 }
                 _ => since_usage.push(message),
             }
             is_same_prefix &= message.preamble.is_none();
         }
-        if let Some(preamble) = session.preamble().filter(|_| load.counted == 0) {
-            load = load.with_preamble(preamble);
+        if let Some(preamble) = session.preamble().filter(|_| size.counted == 0) {
+            size = size.with_preamble(preamble);
         }
-        since_usage.into_iter().fold(load, |load, message| load.with_blocks(&blocks_for_model(message)))
+        since_usage.into_iter().fold(size, |size, message| size.with_blocks(&blocks_for_model(message)))
     }
 
     pub(crate) fn with_text(mut self, text: &str) -> Self {
@@ -57,19 +57,19 @@ impl Load {
     }
 
     pub(crate) fn with_blocks(self, blocks: &[Block]) -> Self {
-        blocks.iter().fold(self, |mut load, block| match block {
+        blocks.iter().fold(self, |mut size, block| match block {
             Block::Text { text } | Block::Thinking { thinking: text, .. } => {
-                load.with_text(text).with_text("\n<block>\n")
+                size.with_text(text).with_text("\n<block>\n")
             }
             Block::Image(_) => {
-                load.counted = load.counted.saturating_add(IMAGE_TOKENS);
-                load
+                size.counted = size.counted.saturating_add(IMAGE_TOKENS);
+                size
             }
             Block::ToolResult(result) if result.content.blocks().is_empty() => {
-                load.with_text(&result.tool_use_id).with_text(&result.content.text())
+                size.with_text(&result.tool_use_id).with_text(&result.content.text())
             }
-            Block::ToolResult(result) => load.with_text(&result.tool_use_id).with_blocks(result.content.blocks()),
-            other => load.with_text(&json!(other).to_string()),
+            Block::ToolResult(result) => size.with_text(&result.tool_use_id).with_blocks(result.content.blocks()),
+            other => size.with_text(&json!(other).to_string()),
         })
     }
 
@@ -82,11 +82,14 @@ impl Load {
         self.counted.saturating_add(self.text.len() as u64 / 4)
     }
 
+    /// Whether the context could be over `limit`. It is quick: no token is shorter than a byte.
+    pub(crate) fn may_exceed(&self, limit: u64) -> bool {
+        self.counted.saturating_add(self.text.len() as u64) > limit
+    }
+
     /// The number of tokens, if it is over `limit`.
     pub(crate) fn tokens_over(&self, limit: u64) -> Option<u64> {
-        // No token is shorter than a byte.
-        let could_be_over = self.counted.saturating_add(self.text.len() as u64) > limit;
-        could_be_over.then(|| self.tokens()).filter(|tokens| *tokens > limit)
+        self.may_exceed(limit).then(|| self.tokens()).filter(|tokens| *tokens > limit)
     }
 }
 
@@ -109,7 +112,7 @@ pub(crate) fn estimate(text: &str) -> u64 {
 
 /// The start and end of `text`, in at most about `limit` tokens.
 pub(crate) fn fit(text: &str, limit: u64) -> String {
-    match Load::default().with_text(text).tokens_over(limit) {
+    match TokenEstimate::default().with_text(text).tokens_over(limit) {
         Some(tokens) => crate::text::cap(text, (text.len() as u64 * limit / tokens) as usize),
         None => text.to_owned(),
     }

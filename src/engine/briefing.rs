@@ -10,7 +10,7 @@ use super::turn::Turn;
 use crate::context;
 use crate::permission::PermissionMode;
 use crate::route::{Action, Catalogue, Entry, agents, reports};
-use crate::session::{BackendKind, Digest, FileMark, Note, Preamble, Told, Topic, TurnStatus};
+use crate::session::{BackendKind, Digest, FileMark, ModelKnowledge, Note, Preamble, Topic, TurnStatus};
 use crate::store::Change;
 use crate::text::cap;
 use crate::workspace::{Drift, GitError, digest_of_file};
@@ -38,7 +38,7 @@ impl Turn<'_> {
                 text: "The previous turn was interrupted before it finished.".to_owned(),
             });
         }
-        let has_model = self.engine.backend.is_some();
+        let has_model = self.result.backend != BackendKind::Offline;
         // Claude Code brings its own tools, so a preamble without any was made for it.
         let suits_backend = |preamble: &Preamble| preamble.tools.is_empty() == self.result.backend.is_claude_code();
         if has_model && (!self.session().preamble().is_some_and(suits_backend) || self.settings.needs_preamble) {
@@ -72,13 +72,13 @@ impl Turn<'_> {
     }
 
     /// The instructions, and all else that the model must be kept up to date on.
-    fn present(&mut self) -> (String, Told) {
+    fn present(&mut self) -> (String, ModelKnowledge) {
         let (workspace, mut warnings) = (&self.engine.workspace, Vec::new());
         let mut instructions = workspace.instructions(&mut warnings);
         if let Some(more) = &self.engine.config.append_system_prompt {
             instructions = format!("{instructions}\n\n{more}").trim().to_owned();
         }
-        let told = Told {
+        let told = ModelKnowledge {
             date: TimeZone::UTC.to_datetime(Timestamp::now()).date(),
             folder: workspace.name_of(workspace.cwd()),
             instructions: Digest::of(instructions.as_bytes()),

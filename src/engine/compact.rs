@@ -3,12 +3,12 @@
 use serde_json::json;
 
 use super::turn::Turn;
-use super::{CompactionReport, Event, QueryEnginePort};
-use crate::backend::{Failure, Query, Unwatched, models};
+use super::{CompactionReport, Event};
 use crate::context::compaction::{self, Draft};
-use crate::context::tokens::{Load, fit};
-use crate::context::{Budget, summary};
+use crate::context::tokens::{TokenEstimate, fit};
+use crate::context::{WindowPlan, summary};
 use crate::hooks::HookEvent;
+use crate::model::{Failure, Query, Unwatched, table};
 use crate::session::{CompactionMethod, Kind, Limits, Message, Step, StopReason, TurnStatus};
 use crate::{Error, Result};
 
@@ -39,16 +39,16 @@ impl Turn<'_> {
     }
 
     fn known_limits(&self) -> Option<Limits> {
-        self.settings.learned_limits.get(&self.limits_key()).copied().or_else(|| models::limits(&self.model))
+        self.settings.learned_limits.get(&self.limits_key()).copied().or_else(|| table::limits(&self.model))
     }
 
-    pub(super) fn budget(&self) -> Budget {
-        let limits = self.known_limits().unwrap_or(models::ASSUMED_LIMITS);
-        Budget::new(Limits { window: self.window.unwrap_or(limits.window), ..limits })
+    pub(super) fn budget(&self) -> WindowPlan {
+        let limits = self.known_limits().unwrap_or(table::ASSUMED_LIMITS);
+        WindowPlan::new(Limits { window: self.window.unwrap_or(limits.window), ..limits })
     }
 
     fn remember_window(&mut self, window: u64) {
-        let limits = Limits { window, ..self.known_limits().unwrap_or(models::ASSUMED_LIMITS) };
+        let limits = Limits { window, ..self.known_limits().unwrap_or(table::ASSUMED_LIMITS) };
         self.settings.learned_limits.insert(self.limits_key(), limits);
     }
 
@@ -57,10 +57,10 @@ impl Turn<'_> {
         let (key, is_known) = (self.limits_key(), self.known_limits().is_some());
         if let Some(window) = self.window {
             self.remember_window(window);
-        } else if let Some(backend) = self.engine.backend.as_mut().filter(|_| !is_known)
+        } else if let Some(backend) = self.engine.driver.model().filter(|_| !is_known)
             && let Some(limits) = self.cancel.run_until_cancelled(backend.limits(&self.model)).await
         {
-            self.settings.learned_limits.insert(key, limits.unwrap_or(models::ASSUMED_LIMITS));
+            self.settings.learned_limits.insert(key, limits.unwrap_or(table::ASSUMED_LIMITS));
         }
     }
 
@@ -68,7 +68,7 @@ impl Turn<'_> {
     /// request's size is a guess that holds for this turn only: the cause may have been another.
     pub(super) fn learn_window(&mut self, named: Option<u64>) -> Result<()> {
         let assumed = self.budget().window;
-        let window = named.unwrap_or_else(|| Load::of_context(self.session()).tokens().max(SMALLEST_GUESS));
+        let window = named.unwrap_or_else(|| TokenEstimate::of_context(self.session()).tokens().max(SMALLEST_GUESS));
         if window < assumed {
             self.window = Some(window);
             named.into_iter().for_each(|window| self.remember_window(window));
@@ -79,7 +79,7 @@ impl Turn<'_> {
 
     pub(super) async fn compact_if_needed(&mut self, overflows: u32) -> Result<Option<CompactionReport>> {
         let session = self.session();
-        let is_full = Load::of_context(session).tokens_over(self.budget().prompt_tokens).is_some();
+        let is_full = TokenEstimate::of_context(session).tokens_over(self.budget().prompt_tokens).is_some();
         if overflows == 0 && !is_full && !compaction::has_too_many_images(session) {
             return Ok(None);
         }
@@ -114,7 +114,7 @@ impl Turn<'_> {
             || json!({"trigger": trigger, "custom_instructions": instructions}),
         )
         .await;
-        let tokens_before = Load::of_context(self.session()).tokens();
+        let tokens_before = TokenEstimate::of_context(self.session()).tokens();
         // The cache is lost anyway, so this is the moment to bring the preamble up to date.
         let (settings, mut changes) = (self.settings.clone(), Vec::new());
         let preamble = self.new_preamble(&mut changes);
@@ -142,8 +142,10 @@ impl Turn<'_> {
         }
 
         let mut compaction = draft.compaction;
-        let tokens_after =
-            Load::default().with_preamble(&preamble).with_blocks(&compaction::blocks(&compaction)).tokens();
+        let tokens_after = TokenEstimate::default()
+            .with_preamble(&preamble)
+            .with_blocks(&crate::context::compaction_blocks(&compaction))
+            .tokens();
         (compaction.tokens_before, compaction.tokens_after) = (tokens_before, tokens_after);
         let report = CompactionReport { method: compaction.method, tokens_before, tokens_after };
         let message = Message::of_text(Kind::Compaction(Box::new(compaction)), "The context was compacted.");
@@ -203,7 +205,7 @@ impl Turn<'_> {
             if self.reason_to_stop() == Some(TurnStatus::MaxBudget) {
                 return Ok(Err("the budget is used up".to_owned()));
             }
-            let QueryEnginePort { backend: Some(backend), .. } = &mut *self.engine else {
+            let Some(backend) = self.engine.driver.model() else {
                 return Ok(Err("the backend is offline".to_owned()));
             };
             let request = summary::request(&fit(&text, limit), &chunk.text, focus, limit);

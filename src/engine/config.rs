@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::settings::Extensions;
 use super::subagent::Subagent;
 use crate::Result;
-use crate::backend::Effort;
+use crate::model::Effort;
 use crate::permission::{PermissionMode, Rule};
 use crate::process::Environment;
 use crate::session::BackendKind;

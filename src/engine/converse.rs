@@ -4,8 +4,8 @@ use super::QueryEnginePort;
 use super::relay::Relay;
 use super::turn::Turn;
 use crate::Result;
-use crate::backend::{Failure, Query, Reply, models};
-use crate::context::{Budget, Request};
+use crate::context::{Request, WindowPlan};
+use crate::model::{Failure, Query, Reply, table};
 use crate::session::{Block, Kind, Message, ReplyInfo, StopReason, TurnStatus, Usage, Withheld};
 
 /// How often one request is compacted further because the server still finds it too long.
@@ -80,8 +80,10 @@ impl Turn<'_> {
 
     /// Streams one reply. `None` means that the turn was interrupted.
     async fn send(&mut self, request: &Request) -> Result<Option<Reply>, Failure> {
-        let Budget { reply_tokens, .. } = self.budget();
-        let QueryEnginePort { backend: Some(backend), writer, config, .. } = &mut *self.engine else { return Ok(None) };
+        let WindowPlan { reply_tokens, .. } = self.budget();
+        let QueryEnginePort { driver: super::Driver::Model(backend), writer, config, .. } = &mut *self.engine else {
+            return Ok(None);
+        };
         let query = Query {
             request,
             model: &self.model,
@@ -102,7 +104,7 @@ impl Turn<'_> {
 
     /// Keeps the text that was shown of a reply that never finished, and what its prompt cost.
     fn store_cut_reply(&mut self, usage: Usage) -> Result<()> {
-        let cost_usd = models::cost(&self.model, usage);
+        let cost_usd = table::cost(&self.model, usage);
         match self.engine.writer.partial_text() {
             "" => self.spend(usage, cost_usd),
             text => {

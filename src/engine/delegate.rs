@@ -13,15 +13,12 @@ use super::relay::Relay;
 use super::turn::Turn;
 use super::{Event, Question, QuestionRequest, Suggestion, ToolCall};
 use crate::Result;
-use crate::backend::claude_cli::tools::access_of;
-use crate::backend::{AgentHost, Assignment, Handback, Host, Progress, Reply};
-use crate::context::{Request, RequestMessage, compaction};
+use crate::claude_code::tools::{access_of, touched_by};
+use crate::claude_code::{AgentHost, AgentOutcome, AgentTask, Permit};
+use crate::context::{Request, RequestMessage, pins_block};
+use crate::model::{Progress, ProgressSink, Reply};
 use crate::permission::{Access, PermissionMode};
-use crate::session::{
-    BackendKind, Block, Extra, Kind, Message, NativeSession, Role, StopReason, ToolResult, ToolUse, TurnStatus,
-};
-use crate::tools::Touch;
-use crate::workspace::digest_of_file;
+use crate::session::{Block, Extra, Kind, Message, NativeSession, Role, StopReason, ToolResult, ToolUse, TurnStatus};
 
 impl Turn<'_> {
     pub(super) async fn delegate(&mut self) -> Result<TurnStatus> {
@@ -32,24 +29,22 @@ impl Turn<'_> {
             return Ok(status);
         }
         // Through the screen, qport does not see calls coming.
-        if self.result.backend == BackendKind::Tui {
+        if matches!(&self.engine.driver, super::Driver::Agent(agent) if !agent.asks_before_calls()) {
             self.checkpoint();
         }
-        let assignment = self.assignment();
+        let task = self.task();
         let (usage_before, cost_before) = (self.result.usage, self.result.cost);
         // The backend leaves the engine while it runs, so that dropping this future ends its process.
-        let mut backend = self.engine.backend.take();
-        let Some(agent) = backend.as_mut().and_then(|backend| backend.as_agent()) else {
-            return Ok(TurnStatus::Offline);
-        };
-        let handback = agent
+        let mut driver = std::mem::take(&mut self.engine.driver);
+        let super::Driver::Agent(agent) = &mut driver else { return Ok(TurnStatus::Offline) };
+        let outcome = agent
             .run_turn(
-                assignment,
+                task,
                 &mut Supervisor { turn: self, position: 0, running: HashMap::new(), cut_text: String::new() },
             )
             .await;
-        self.engine.backend = backend;
-        let Handback { status, native, spent } = handback?;
+        self.engine.driver = driver;
+        let AgentOutcome { status, native, spent } = outcome?;
 
         if let Some((usage, cost)) = spent {
             self.spend(
@@ -66,7 +61,7 @@ impl Turn<'_> {
         status
     }
 
-    fn assignment(&self) -> Assignment {
+    fn task(&self) -> AgentTask {
         let (session, config) = (self.session(), &self.engine.config);
         let mut history = Request::portable_messages(session);
         let is_input = |message: &&RequestMessage| {
@@ -78,7 +73,7 @@ impl Turn<'_> {
             matches!(message.kind, Kind::Reply(_) | Kind::ToolResult { .. }) || message.preamble.is_some()
         };
         let last_message = session.live().rfind(|(_, message)| shapes_history(message)).map(|(number, _)| number);
-        Assignment {
+        AgentTask {
             instructions: session.preamble().map(|preamble| preamble.system.clone()).unwrap_or_default(),
             history,
             native: self.settings.native_session.clone().filter(|native| Some(native.last_message) == last_message),
@@ -114,9 +109,7 @@ impl Supervisor<'_, '_> {
     }
 
     async fn judge(&mut self, call: &ToolUse) -> Result<Extra, String> {
-        let (workspace, access) = (&self.turn.engine.workspace, access_of(call));
-        let plans = workspace.env.claude_dir().map(|folder| workspace.resolve(&folder.join("plans")));
-        let is_plan_file = matches!(&access, Access::Write(path) if plans.is_some_and(|plans| workspace.resolve(path).starts_with(plans)));
+        let access = access_of(call, &self.turn.engine.workspace);
         match call.name.as_str() {
             "AskUserQuestion" => return self.ask_questions(call).await,
             "ExitPlanMode" => {
@@ -128,7 +121,6 @@ impl Supervisor<'_, '_> {
                     *mode = PermissionMode::Default;
                 }
             }
-            _ if is_plan_file => self.turn.judge(call, &Access::PlanFile, None).await?,
             _ => self.turn.judge(call, &access, None).await?,
         }
         Ok(call.input.clone())
@@ -166,7 +158,7 @@ impl Supervisor<'_, '_> {
     }
 }
 
-impl Host for Supervisor<'_, '_> {
+impl ProgressSink for Supervisor<'_, '_> {
     fn progress(&mut self, progress: Progress<'_>) -> Result<()> {
         self.relay(|relay| relay.progress(progress))
     }
@@ -190,21 +182,15 @@ impl AgentHost for Supervisor<'_, '_> {
         Ok(())
     }
 
-    fn tool_result(&mut self, result: ToolResult) -> Result<()> {
+    async fn tool_result(&mut self, result: ToolResult) -> Result<()> {
         let (running, is_error) = (self.running.remove(&result.tool_use_id), result.is_error);
         self.turn.store_message(Message::of_result(result, None))?;
         self.turn.report_redactions();
         let Some((call, stamps)) = running else { return Ok(()) };
         (self.turn.emit)(Event::ToolFinished { call: ToolCall::of(&call), is_error });
-        if let access @ (Access::Read(path) | Access::Write(path)) = &access_of(&call)
-            && !is_error
-            && !["Glob", "Grep"].contains(&call.name.as_str())
-        {
-            let path = self.turn.engine.workspace.resolve(path);
-            let touch = digest_of_file(&path).map(|digest| {
-                if access.is_read_only() { Touch::Read(path, digest) } else { Touch::Written(path, digest) }
-            });
-            touch.map_or(Ok(()), |touch| self.turn.mark(touch))?;
+        let workspace = &self.turn.engine.workspace;
+        if let Some(touch) = touched_by(&call.name, &access_of(&call, workspace), workspace).filter(|_| !is_error) {
+            self.turn.mark(touch)?;
         }
         stamps.map_or(Ok(()), |stamps| self.turn.absorb_effects(&stamps))
     }
@@ -212,21 +198,21 @@ impl AgentHost for Supervisor<'_, '_> {
     async fn compacted(&mut self, summary: &str) -> Result<Option<String>> {
         self.turn.compact(Occasion::Mirrored { summary }).await?;
         let pins = self.turn.session().pins();
-        Ok(compaction::pins_block(&pins).as_text().filter(|_| !pins.is_empty()).map(str::to_owned))
+        Ok(pins_block(&pins).as_text().filter(|_| !pins.is_empty()).map(str::to_owned))
     }
 
-    async fn permit(&mut self, call: &ToolUse) -> Result<Result<Extra, String>> {
+    async fn permit(&mut self, call: &ToolUse) -> Result<Permit> {
         self.turn.engine.writer.sync()?;
         let verdict = self.judge(call).await;
         if verdict.is_ok() {
-            if !access_of(call).is_read_only() {
+            if !access_of(call, &self.turn.engine.workspace).is_read_only() {
                 self.turn.checkpoint();
             }
-            let may_change_files = !matches!(access_of(call), Access::Read(_));
+            let may_change_files = !matches!(access_of(call, &self.turn.engine.workspace), Access::Read(_));
             self.running.insert(call.id.clone(), (call.clone(), may_change_files.then(|| self.turn.file_stamps())));
             (self.turn.emit)(Event::ToolStarted(ToolCall::of(call)));
         }
-        Ok(verdict)
+        Ok(verdict.map_or_else(Permit::Refused, Permit::Granted))
     }
 
     fn reason_to_stop(&self) -> Option<TurnStatus> {

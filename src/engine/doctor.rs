@@ -3,9 +3,10 @@
 use serde::Serialize;
 
 use super::Config;
+use super::driver::{NO_API_CREDENTIALS, claude_program};
 use crate::Result;
-use crate::backend::Api;
-use crate::backend::claude_cli::{Program, probe};
+use crate::claude_code::probe;
+use crate::model::{MessagesApi, transport};
 use crate::route::reports;
 use crate::store::{SessionStatus, Store};
 use crate::workspace::{GitError, Workspace};
@@ -53,8 +54,8 @@ impl Check {
 /// Checks the store, git, the credentials and the backends. No model is called.
 pub async fn diagnose(config: &Config) -> Result<Vec<Check>> {
     let (workspace, store) = config.locate()?;
-    let (api, cli) = (check_api(config, &workspace), check_cli(config, &workspace).await);
-    let choice = match (Api::has_credentials(&workspace.env), cli.status) {
+    let (api, cli) = (check_api(config, &workspace).await, check_cli(config, &workspace).await);
+    let choice = match (transport::from_env(&workspace.env).is_some(), cli.status) {
         (true, _) => Check::pass("auto backend", "api"),
         (_, Finding::Pass) => Check::pass("auto backend", "cli"),
         _ => Check::pass("auto backend", "offline").with(Finding::Warning, "set up one of the two backends above"),
@@ -64,7 +65,7 @@ pub async fn diagnose(config: &Config) -> Result<Vec<Check>> {
 
 /// Runs the `claude` program four times, **which spends tokens**, to check what scripts assume of it.
 pub async fn probe_claude(config: &Config) -> Result<Vec<Check>> {
-    let program = Program::find(&config.locate()?.0, config.claude_bin.as_deref(), config.max_retries)?;
+    let program = claude_program(config, &config.locate()?.0)?;
     let check = |(name, holds, evidence)| match Check::pass(name, evidence) {
         check if holds => check,
         check => check.with(Finding::Deviation, "use the api backend, or another version of Claude Code"),
@@ -72,13 +73,13 @@ pub async fn probe_claude(config: &Config) -> Result<Vec<Check>> {
     Ok(probe::run(&program).await?.map(check).into())
 }
 
-fn check_api(config: &Config, workspace: &Workspace) -> Check {
+async fn check_api(config: &Config, workspace: &Workspace) -> Check {
     const NAME: &str = "api backend";
-    match Api::new(&workspace.env, config.max_retries) {
-        Ok(api) => Check::pass(NAME, format!("credentials from {}; not tried", api.describe(&workspace.env))),
-        Err(error @ crate::Error::NoCredentials(_)) => {
-            Check::pass(NAME, error).with(Finding::Warning, "set ANTHROPIC_API_KEY")
-        }
+    let Some(transport) = transport::from_env(&workspace.env) else {
+        return Check::pass(NAME, NO_API_CREDENTIALS).with(Finding::Warning, "set ANTHROPIC_API_KEY");
+    };
+    match async { MessagesApi::new(transport?, &workspace.env, config.max_retries).await }.await {
+        Ok(api) => Check::pass(NAME, format!("credentials from {}; not tried", api.describe())),
         Err(error) => Check::pass(NAME, error).with(Finding::Failure, "correct that variable"),
     }
 }
@@ -86,7 +87,7 @@ fn check_api(config: &Config, workspace: &Workspace) -> Check {
 async fn check_cli(config: &Config, workspace: &Workspace) -> Check {
     const NAME: &str = "cli backend";
     let found = async {
-        let program = Program::find(workspace, config.claude_bin.as_deref(), config.max_retries)?;
+        let program = claude_program(config, workspace)?;
         let about = format!("Claude Code {} at {}", program.version().await?, program.path().display());
         Ok::<_, crate::Error>((about, program.sign_in_method().await))
     };

@@ -6,10 +6,10 @@ mod checkpoints;
 mod commands;
 mod compact;
 mod config;
-mod connect;
 mod converse;
 mod delegate;
 pub(crate) mod doctor;
+mod driver;
 mod event;
 mod failure_tracker;
 mod history;
@@ -39,8 +39,8 @@ pub use prompt::Prompt;
 use serde::Serialize;
 pub use settings::{HOOK_ARGUMENTS, LoadedSettings, Setting, is_own_hook};
 
+use self::driver::Driver;
 use self::turn::Turn;
-use crate::backend::Backend;
 use crate::mcp::Servers;
 use crate::route::{Catalogue, RouteMatch};
 use crate::session::{Checkout, SessionId};
@@ -64,7 +64,7 @@ pub struct QueryEnginePort {
     store: Store,
     /// Set up by the first turn; stays `None` offline. Before the writer, so that a backend's
     /// process has ended by the time the lock is free.
-    backend: Option<Box<dyn Backend>>,
+    driver: Driver,
     writer: Writer,
     interrupter: Interrupter,
     tools: ToolSet,
@@ -111,7 +111,7 @@ impl QueryEnginePort {
             workspace,
             store,
             writer,
-            backend: None,
+            driver: Driver::Offline,
             interrupter: Interrupter::new(),
             tools,
             has_started: false,

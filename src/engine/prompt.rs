@@ -2,8 +2,8 @@
 
 use super::turn::Turn;
 use super::{Event, TurnResult, TurnStart};
-use crate::backend::models;
 use crate::context::compaction;
+use crate::model::table;
 use crate::route::{Action, Catalogue, Entry, expand};
 use crate::session::{BackendKind, Block, Image, Kind, Message, PromptInfo, TurnStatus};
 use crate::{Error, Result};
@@ -93,7 +93,7 @@ impl Turn<'_> {
             "the prompt is longer than 32 MiB; put it in a file and name that".to_owned()
         } else if self.engine.config.max_budget_usd.is_some()
             && self.result.backend == BackendKind::Api
-            && !models::is_priced(&self.model)
+            && !table::is_priced(&self.model)
         {
             format!("the price of {} is unknown, so a budget in dollars cannot be kept; give one in tokens", self.model)
         } else {
@@ -138,8 +138,11 @@ impl Turn<'_> {
         let content: Vec<_> = prompt.images.into_iter().map(Block::Image).chain(caption).collect();
         let mut briefing = self.brief();
         briefing.notes.extend(self.route_notes(routed, catalogue).into_iter().chain(hook_notes));
-        if let Some(preamble) =
-            briefing.preamble.as_ref().or(self.session().preamble()).filter(|_| self.engine.backend.is_some())
+        if let Some(preamble) = briefing
+            .preamble
+            .as_ref()
+            .or(self.session().preamble())
+            .filter(|_| self.result.backend != BackendKind::Offline)
         {
             compaction::ensure_fits(preamble, &self.session().pins(), &content, self.budget())?;
         }

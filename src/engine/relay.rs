@@ -2,7 +2,7 @@
 
 use super::Event;
 use crate::Result;
-use crate::backend::{Host, Progress};
+use crate::model::{Progress, ProgressSink};
 use crate::session::{Kind, Message, Usage};
 use crate::store::{Change, Writer};
 
@@ -57,7 +57,7 @@ impl<'a> Relay<'a> {
     }
 }
 
-impl Host for Relay<'_> {
+impl ProgressSink for Relay<'_> {
     fn progress(&mut self, progress: Progress<'_>) -> Result<()> {
         match progress {
             Progress::Started(usage) => self.usage = usage,

@@ -4,14 +4,13 @@ use std::time::Instant;
 
 use tokio_util::sync::CancellationToken;
 
+use super::driver::Driver;
 use super::failure_tracker::FailureTracker;
 use super::{Event, ModelMessage, QueryEnginePort, TurnResult};
 use crate::Result;
-use crate::backend::{Reply, models};
-use crate::context::tokens::Load;
-use crate::session::{
-    BackendKind, Cost, Digest, Kind, Message, Note, Session, Settings, ToolUse, Topic, TurnStatus, Usage,
-};
+use crate::context::tokens::TokenEstimate;
+use crate::model::{Reply, table};
+use crate::session::{Cost, Digest, Kind, Message, Note, Session, Settings, ToolUse, Topic, TurnStatus, Usage};
 use crate::store::Change;
 use crate::text::Redaction;
 
@@ -40,19 +39,22 @@ pub(super) struct Turn<'a> {
 impl<'a> Turn<'a> {
     pub(super) async fn new(engine: &'a mut QueryEnginePort, emit: &'a mut (dyn FnMut(Event) + Send)) -> Result<Self> {
         let started = Instant::now();
-        engine.connect().await?;
+        if matches!(engine.driver, Driver::Offline) {
+            let has_run_there = engine.writer.session().head.metadata.settings.native_session.is_some();
+            engine.driver = Driver::connect(&engine.config, &engine.workspace, has_run_there).await?;
+        }
         // The future of an earlier turn may have been dropped.
         engine.writer.close_open_turn()?;
         let session = engine.writer.session();
         let mut settings = session.head.metadata.settings.clone();
         settings.parent = engine.config.parent().or(settings.parent);
         let model = engine.config.model.as_deref().or(settings.model.as_deref());
-        let model = model.or(engine.config.extensions.default_model.as_deref()).unwrap_or(models::DEFAULT);
+        let model = model.or(engine.config.extensions.default_model.as_deref()).unwrap_or(table::DEFAULT);
         let result = TurnResult {
             session_id: session.id().clone(),
             status: TurnStatus::Interrupted,
             text: String::new(),
-            backend: engine.backend.as_ref().map_or(BackendKind::Offline, |backend| backend.kind()),
+            backend: engine.driver.kind(),
             matches: Vec::new(),
             permission_denials: Vec::new(),
             requests: 0,
@@ -63,10 +65,10 @@ impl<'a> Turn<'a> {
             context_window: 0,
             duration: started.elapsed(),
         };
-        let endpoint = Digest::of(engine.backend.as_ref().map_or("", |backend| backend.endpoint()).as_bytes());
+        let endpoint = Digest::of(engine.driver.endpoint().as_bytes());
         let (cancel, redaction) = (engine.interrupter.token(), engine.config.redaction());
         Ok(Self {
-            model: models::resolve(model).to_owned(),
+            model: table::resolve(model).to_owned(),
             endpoint,
             window: engine.config.context_window,
             failures: FailureTracker::new(
@@ -116,10 +118,10 @@ impl<'a> Turn<'a> {
     }
 
     pub(super) async fn answer(&mut self) -> Result<TurnStatus> {
-        match self.engine.backend.as_mut().map(|backend| backend.as_agent().is_some()) {
-            Some(true) => return self.delegate().await,
-            Some(false) => return self.converse().await,
-            None => {}
+        match self.engine.driver {
+            Driver::Agent(_) => return self.delegate().await,
+            Driver::Model(_) => return self.converse().await,
+            Driver::Offline => {}
         }
         let notes = match self.session().messages.last().map(|message| &message.kind) {
             Some(Kind::Prompt(prompt)) => prompt.notes.as_slice(),
@@ -195,7 +197,7 @@ impl<'a> Turn<'a> {
         self.result.status = if outcome.is_ok() { status } else { TurnStatus::Error };
         self.result.session_cost = self.session().head.metadata.total_cost_usd;
         (self.result.context_tokens, self.result.context_window) =
-            (Load::of_context(self.session()).rough_tokens(), self.budget().window);
+            (TokenEstimate::of_context(self.session()).rough_tokens(), self.budget().window);
         self.result.duration = self.started.elapsed();
         (self.emit)(Event::Finished(self.result.clone()));
         outcome.map(|()| self.result)

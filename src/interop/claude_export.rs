@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::backend::claude_cli::{random_uuid, transcript};
+use crate::claude_code::{random_uuid, transcript};
 use crate::context::Request;
 use crate::session::Session;
 use crate::workspace::Workspace;

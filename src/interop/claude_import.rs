@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::claude_lines::{self, NativeTranscript};
-use crate::backend::claude_cli::is_own_copy;
+use crate::claude_code::is_own_copy;
+use crate::claude_code::transcript::{self, NativeTranscript};
 use crate::session::{Head, Import, SessionId, TurnStatus};
 use crate::store::{Change, Scope, Store};
 use crate::text::Redaction;
@@ -66,7 +66,7 @@ pub(crate) fn find_claude_sessions(workspace: &Workspace, store: &Store, redacti
             if stem.starts_with("agent-") || stem.parse().is_ok_and(is_own_copy) {
                 continue;
             }
-            let Ok(transcript) = claude_lines::read(&source, redaction) else { continue };
+            let Ok(transcript) = transcript::read(&source, redaction) else { continue };
             // `/srv/app/old` and `/srv/app-old` have the same slug.
             if rest.is_empty() || Path::new(&transcript.checkout.root).starts_with(workspace.root()) {
                 let session_id = Some(SessionId::derived_from(&transcript.id)).filter(|id| store.path(id).exists());
@@ -92,7 +92,7 @@ pub(crate) fn import_claude_session(
     redaction: &Redaction,
 ) -> Result<Imported> {
     let NativeTranscript { id, title, created_at, updated_at, mut checkout, mut messages, has_redacted, mut warnings } =
-        claude_lines::read(source, redaction)?;
+        transcript::read(source, redaction)?;
     let session_id = SessionId::derived_from(&id);
     let import = Some(Import { source_id: id, messages: messages.len() });
     let added_messages = match store.open_writer(&session_id, false, Scope::Live) {

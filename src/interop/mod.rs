@@ -2,7 +2,6 @@
 
 mod claude_export;
 mod claude_import;
-mod claude_lines;
 mod html;
 mod markdown;
 mod transcript;
@@ -10,7 +9,6 @@ mod transcript;
 pub(crate) use claude_export::export_to_claude;
 pub use claude_import::{ClaudeSession, Imported};
 pub(crate) use claude_import::{find_claude_sessions, import_claude_session};
-pub(crate) use claude_lines::claude_messages;
 pub(crate) use html::to_html;
 pub(crate) use markdown::to_markdown;
 pub use transcript::{Transcript, TranscriptItem};

@@ -1,28 +1,6 @@
 //! The commands that qport brings along.
 
-use super::{Action, Entry};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Report {
-    Overview,
-    Status,
-    Diff,
-    Log,
-    Cost,
-    Context,
-    Pins,
-    Hooks,
-    Help,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Control {
-    Compact,
-    Pin,
-    Unpin,
-    Clear,
-    Mcp,
-}
+use super::entry::{Action, Control, Entry, Report};
 
 #[rustfmt::skip]
 pub(super) fn entries() -> Vec<Entry> {

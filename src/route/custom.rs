@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use yaml_rust2::YamlLoader;
 
-use super::{Action, Entry};
+use super::entry::{Action, Entry};
 use crate::text::one_line;
 use crate::workspace::{Workspace, read_text};
 

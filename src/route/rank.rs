@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use rust_stemmers::{Algorithm, Stemmer};
 
-use super::{Entry, RouteMatch};
+use super::entry::{Entry, RouteMatch};
 
 const STOP_WORDS: &str = include_str!("stop_words.txt");
 const NAME_WEIGHT: f64 = 2.0;

@@ -76,7 +76,7 @@ pub(crate) struct Settings {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub learned_limits: BTreeMap<String, Limits>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub told: Option<Told>,
+    pub told: Option<ModelKnowledge>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub native_session: Option<NativeSession>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -122,7 +122,7 @@ pub(crate) struct Import {
 
 /// What the model was last told of the things that change. A difference becomes a note.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Told {
+pub(crate) struct ModelKnowledge {
     pub date: Date,
     /// The working folder, relative to the root.
     pub folder: String,

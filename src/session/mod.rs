@@ -9,8 +9,8 @@ mod usage;
 
 pub(crate) use block::{Block, Content, Extra, ToolResult, ToolUse};
 pub(crate) use head::{
-    ArchiveMark, Checkout, Checkpoint, Digest, FileMark, Head, Import, Limits, Metadata, NativeSession, Parent,
-    Settings, Told, TreeId, WorkspaceContext,
+    ArchiveMark, Checkout, Checkpoint, Digest, FileMark, Head, Import, Limits, Metadata, ModelKnowledge, NativeSession,
+    Parent, Settings, TreeId, WorkspaceContext,
 };
 pub use head::{BackendKind, TurnStatus};
 pub use id::SessionId;

@@ -7,10 +7,11 @@ use regex::Regex;
 use crate::support::files_below;
 
 /// A module may use only those after it.
-const LAYERS: [&str; 14] = [
+const LAYERS: [&str; 15] = [
     "engine",
     "interop",
-    "backend",
+    "claude_code",
+    "model",
     "context",
     "route",
     "tools",

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{File, Setting, invalid};
-use crate::backend::{Effort, models};
 use crate::engine::Config;
+use crate::model::{Effort, table};
 use crate::permission::{PermissionMode, Rule};
 use crate::process::Environment;
 use crate::session::{BackendKind, Extra};
@@ -90,7 +90,7 @@ impl Defaults {
     pub(super) fn of(config: &Config) -> Self {
         Self {
             backend: Some(config.backend.map_or(BackendChoice::Auto, BackendChoice::Named)),
-            model: Some(models::DEFAULT.to_owned()),
+            model: Some(table::DEFAULT.to_owned()),
             effort: config.effort,
             context_window: config.context_window,
             limit: Some(config.route_limit),

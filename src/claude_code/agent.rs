@@ -1,0 +1,80 @@
+//! The trait of an agent: a program that runs a whole turn, with tools of its own.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio_util::sync::CancellationToken;
+
+use crate::Result;
+use crate::context::RequestMessage;
+use crate::model::{Effort, Model, ProgressSink, Reply};
+use crate::session::{BackendKind, Block, Cost, Extra, NativeSession, ToolResult, ToolUse, TurnStatus, Usage};
+use crate::text::Redaction;
+
+/// A turn to run.
+#[derive(Debug)]
+pub(crate) struct AgentTask {
+    /// An addition to the agent's system prompt.
+    pub instructions: String,
+    pub history: Vec<RequestMessage>,
+    /// The agent's own copy of `history`, if it has one that is up to date.
+    pub native: Option<NativeSession>,
+    pub input: Vec<Block>,
+    pub model: String,
+    pub effort: Option<Effort>,
+    pub is_planning: bool,
+    pub max_turns: u32,
+    pub redaction: Redaction,
+    pub cancel: CancellationToken,
+}
+
+/// How the turn ended.
+#[derive(Debug)]
+pub(crate) struct AgentOutcome {
+    pub status: Result<TurnStatus>,
+    /// The agent's copy as it stands now. `last_message` is left for the host to fill in.
+    pub native: Option<NativeSession>,
+    /// All that the turn used, in replies or not, if the agent said.
+    pub spent: Option<(Usage, Cost)>,
+}
+
+/// Whether a call may run.
+#[derive(Debug)]
+pub(crate) enum Permit {
+    /// With this input.
+    Granted(Extra),
+    /// With what to tell the model.
+    Refused(String),
+}
+
+/// What an agent needs from the engine while it runs.
+#[async_trait]
+pub(crate) trait AgentHost: ProgressSink {
+    fn reply(&mut self, reply: Reply) -> Result<()>;
+
+    async fn tool_result(&mut self, result: ToolResult) -> Result<()>;
+
+    /// Records the agent's own compaction, and returns what it must be told again.
+    async fn compacted(&mut self, summary: &str) -> Result<Option<String>>;
+
+    async fn permit(&mut self, call: &ToolUse) -> Result<Permit>;
+
+    /// Why no further request may be sent, if so.
+    fn reason_to_stop(&self) -> Option<TurnStatus>;
+
+    fn warn(&mut self, warning: String);
+}
+
+#[async_trait]
+pub(crate) trait Agent: Send + Sync + std::fmt::Debug {
+    fn kind(&self) -> BackendKind;
+
+    /// Whether each call comes to [`AgentHost::permit`] before it runs.
+    fn asks_before_calls(&self) -> bool;
+
+    /// A model that can write the summary for a compaction, if the agent offers one.
+    fn summariser(&self) -> Option<Arc<dyn Model>>;
+
+    /// Dropping the future ends the agent's process. An error is the host's; the agent's own is in the outcome.
+    async fn run_turn(&mut self, task: AgentTask, host: &mut dyn AgentHost) -> Result<AgentOutcome>;
+}

@@ -1,0 +1,137 @@
+//! Starts Claude Code for a turn, and keeps it running for the next.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::json;
+use uuid::Uuid;
+
+use super::follower::TurnFollower;
+use super::one_shot::OneShot;
+use super::process::Process;
+use super::protocol::Request;
+use crate::Result;
+use crate::claude_code::agent::{Agent, AgentHost, AgentOutcome, AgentTask};
+use crate::claude_code::ids::own_uuid;
+use crate::claude_code::program::{Program, SeedFolder};
+use crate::context::note_block;
+use crate::hooks::Hook;
+use crate::mcp::ServerConfig;
+use crate::model::Model;
+use crate::session::{BackendKind, Block};
+
+#[derive(Debug)]
+pub(crate) struct ClaudeCli {
+    program: Program,
+    extra_args: Vec<String>,
+    trusted_args: Vec<String>,
+    /// The running process, and the copy that it has open.
+    live: Option<(Process, Uuid)>,
+}
+
+impl ClaudeCli {
+    pub(crate) fn new(program: Program, extra_args: Vec<String>) -> Self {
+        Self { program, extra_args, trusted_args: Vec::new(), live: None }
+    }
+
+    /// Passes on the project's hooks and servers that the user has trusted. Claude Code loads the user's own by itself.
+    pub(crate) fn with_trusted(mut self, hooks: &[Hook], servers: &[(String, ServerConfig)]) -> Self {
+        let mut events = BTreeMap::<_, Vec<_>>::new();
+        for Hook { event, matcher, command, timeout, .. } in hooks.iter().filter(|hook| hook.is_from_project) {
+            let hook = json!({"type": "command", "command": command, "timeout": timeout.map_or(60.0, |limit| limit.as_secs_f64())});
+            events.entry(event.to_string()).or_default().push(json!({"matcher": matcher.text, "hooks": [hook]}));
+        }
+        self.trusted_args.extend((!events.is_empty()).then(|| format!("--settings={}", json!({"hooks": events}))));
+        let servers: BTreeMap<_, _> = servers.iter().cloned().collect();
+        self.trusted_args
+            .extend((!servers.is_empty()).then(|| format!("--mcp-config={}", json!({"mcpServers": servers}))));
+        self
+    }
+
+    /// Asking Claude Code takes nearly as long as a short turn, so it is the last resort.
+    pub(crate) async fn ensure_signed_in(&self) -> Result<()> {
+        if self.program.has_token() { Ok(()) } else { self.program.sign_in_method().await.map(drop) }
+    }
+
+    /// Starts Claude Code on its own copy of the history, or on one made from ours.
+    async fn start(&self, task: &AgentTask, seed_folder: &SeedFolder) -> Result<Process> {
+        let mut command = self.program.command();
+        command.args([
+            "-p",
+            "--verbose",
+            "--include-partial-messages",
+            "--input-format",
+            "stream-json",
+            "--output-format",
+            "stream-json",
+        ]);
+        // Without the project's settings, a checkout's hooks and servers do not start.
+        command.args(["--permission-prompt-tool", "stdio", "--setting-sources", "user"]);
+        command.args(["--permission-mode", if task.is_planning { "plan" } else { "default" }]);
+        command.args(["--max-turns", &task.max_turns.to_string(), &format!("--model={}", task.model)]);
+        command.args(task.effort.map(|effort| format!("--effort={effort}")));
+        if let Some(native) = &task.native {
+            command.args(["--resume", &native.id.to_string()]);
+            // Whatever was added to the copy since, by a crashed turn or by hand, is not ours.
+            command.args(native.last_line.iter().flat_map(|line| ["--resume-session-at".to_owned(), line.to_string()]));
+        } else {
+            command.args(["--session-id", &own_uuid().to_string()]);
+            seed_folder.seed(&mut command, task.history.clone(), self.program.cwd()).await?;
+        }
+        command.args(&self.trusted_args).args(&self.extra_args);
+        let mut process = Process::start(command)?;
+        process.request(&Request::initialize(&task.instructions)).await;
+        Ok(process)
+    }
+}
+
+#[async_trait]
+impl Agent for ClaudeCli {
+    fn kind(&self) -> BackendKind {
+        BackendKind::Cli
+    }
+
+    fn asks_before_calls(&self) -> bool {
+        true
+    }
+
+    fn summariser(&self) -> Option<Arc<dyn Model>> {
+        Some(Arc::new(OneShot { program: self.program.clone(), extra_args: self.extra_args.clone() }))
+    }
+
+    async fn run_turn(&mut self, mut task: AgentTask, host: &mut dyn AgentHost) -> Result<AgentOutcome> {
+        // Claude Code runs a last block that starts with `/`, and inlines any `@path` in it unasked.
+        if !task
+            .input
+            .last()
+            .and_then(Block::as_text)
+            .is_some_and(|text| !text.trim_start().starts_with('/') && !text.contains('@'))
+        {
+            task.input.push(note_block("prompt", "The user's prompt is above."));
+        }
+        let seed_folder = SeedFolder::create()?;
+        loop {
+            let mut process = match self.live.take() {
+                Some((process, id)) if task.native.as_ref().is_some_and(|native| native.id == id) => process,
+                Some((outdated, _)) => {
+                    outdated.close().await;
+                    self.start(&task, &seed_folder).await?
+                }
+                None => self.start(&task, &seed_folder).await?,
+            };
+            let (outcome, has_begun) = TurnFollower::new(&mut process, &task, host).run().await?;
+            match &outcome.native {
+                Some(native) => self.live = Some((process, native.id)),
+                None => drop(task.cancel.run_until_cancelled(process.close()).await),
+            }
+            if has_begun || outcome.status.is_ok() || task.native.take().is_none() {
+                return Ok(outcome);
+            }
+            host.warn(
+                "Claude Code could not resume its copy of the session, so it gets a new one from the transcript"
+                    .to_owned(),
+            );
+        }
+    }
+}

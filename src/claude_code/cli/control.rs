@@ -1,0 +1,91 @@
+//! Answers Claude Code's control requests, so that its calls go through qport's policy.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
+use super::protocol::{Control, Hook, HookInput};
+use crate::Result;
+use crate::claude_code::agent::{AgentHost, Permit};
+use crate::session::{Extra, ToolUse, TurnStatus};
+use crate::text::Redaction;
+
+/// These ask the user themselves, through a permission request that a hook must not pre-empt.
+const INTERACTIVE_TOOLS: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
+
+pub(super) struct Controller {
+    redaction: Redaction,
+    /// The calls that a hook has let through, in case Claude Code asks about them again.
+    permitted: HashSet<String>,
+    /// What the model must be told with the next result.
+    pub reminder: Option<String>,
+    /// Why a hook ended the turn.
+    pub stopped_for: Option<TurnStatus>,
+}
+
+impl Controller {
+    pub(super) fn new(redaction: Redaction) -> Self {
+        Self { redaction, permitted: HashSet::new(), reminder: None, stopped_for: None }
+    }
+
+    /// The answer, or `None` for a request that qport does not know.
+    pub(super) async fn answer(&mut self, request: Control, host: &mut dyn AgentHost) -> Result<Option<Value>> {
+        let call =
+            |id: Option<String>, name, input| ToolUse { id: id.unwrap_or_default(), name, input, extra: Extra::new() };
+        Ok(Some(match request {
+            Control::CanUseTool { tool_name, input, tool_use_id } => {
+                let call = call(tool_use_id, tool_name, input);
+                let verdict = if self.permitted.remove(&call.id) {
+                    Permit::Granted(call.input)
+                } else {
+                    host.permit(&call).await?
+                };
+                match verdict {
+                    Permit::Granted(input) => json!({"behavior": "allow", "updatedInput": input}),
+                    Permit::Refused(reason) => json!({"behavior": "deny", "message": reason}),
+                }
+            }
+            Control::HookCallback {
+                input: HookInput { hook_event_name: Hook::PreToolUse, tool_name, tool_input, .. },
+                tool_use_id,
+            } => self.before(&call(tool_use_id, tool_name, tool_input), host).await?,
+            Control::HookCallback { input, .. } => self.after(input, host),
+            Control::Other => return Ok(None),
+        }))
+    }
+
+    async fn before(&mut self, call: &ToolUse, host: &mut dyn AgentHost) -> Result<Value> {
+        if INTERACTIVE_TOOLS.contains(&call.name.as_str()) {
+            return Ok(json!({}));
+        }
+        let output = |decision, reason| json!({"hookEventName": Hook::PreToolUse, "permissionDecision": decision, "permissionDecisionReason": reason});
+        Ok(match host.permit(call).await? {
+            Permit::Granted(_) => {
+                self.permitted.extend(Some(call.id.clone()).filter(|id| !id.is_empty()));
+                json!({"hookSpecificOutput": output("allow", String::new())})
+            }
+            Permit::Refused(reason) => {
+                json!({"continue": self.may_continue(host), "hookSpecificOutput": output("deny", reason)})
+            }
+        })
+    }
+
+    fn after(&mut self, HookInput { hook_event_name, tool_response, .. }: HookInput, host: &dyn AgentHost) -> Value {
+        let mut output = json!({"hookEventName": hook_event_name});
+        let mut redacted = tool_response.clone();
+        self.redaction.apply_within(&mut redacted);
+        if redacted != tool_response {
+            output["updatedToolOutput"] = redacted;
+        }
+        if let Some(reminder) = self.reminder.take() {
+            output["additionalContext"] = reminder.into();
+        }
+        json!({"continue": self.may_continue(host), "hookSpecificOutput": output})
+    }
+
+    /// Claude Code counts requests itself; a budget can only be kept from here.
+    fn may_continue(&mut self, host: &dyn AgentHost) -> bool {
+        self.stopped_for = host.reason_to_stop().filter(|status| *status == TurnStatus::MaxBudget);
+        self.stopped_for.is_none()
+    }
+}

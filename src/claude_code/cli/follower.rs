@@ -1,0 +1,253 @@
+//! Follows one turn of Claude Code, and hands its replies and results to the host.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+use uuid::Uuid;
+
+use super::control::Controller;
+use super::process::Process;
+use super::protocol::{Line, Request, StreamEvent, System, TurnEnd};
+use crate::claude_code::agent::{AgentHost, AgentOutcome, AgentTask};
+use crate::claude_code::message::NativeMessage;
+use crate::model::{Progress, Reply, table};
+use crate::session::{BackendKind, Block, Cost, NativeSession, TurnStatus};
+use crate::{Error, Result};
+
+/// An interrupt takes some 30 ms. After this long, the process is killed.
+const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(3);
+
+enum Ending {
+    Finished(Box<TurnEnd>),
+    /// Claude Code did not get to its result.
+    Failed(Error),
+}
+
+pub(super) struct TurnFollower<'a> {
+    process: &'a mut Process,
+    task: &'a AgentTask,
+    host: &'a mut dyn AgentHost,
+    controller: Controller,
+    /// The reply that is arriving block by block.
+    reply: Option<Reply>,
+    is_streaming: bool,
+    /// Claude Code starts on a call before its reply has ended. The call waits here until the
+    /// reply is stored.
+    deferred: VecDeque<Line>,
+    last_line: Option<Uuid>,
+    awaits_summary: bool,
+    has_begun: bool,
+    has_compacted: bool,
+    /// Why qport interrupted the turn, and when it will stop waiting.
+    stopping: Option<(TurnStatus, Instant)>,
+    skipped_lines: usize,
+}
+
+impl<'a> TurnFollower<'a> {
+    pub(super) fn new(process: &'a mut Process, task: &'a AgentTask, host: &'a mut dyn AgentHost) -> Self {
+        Self {
+            process,
+            task,
+            host,
+            controller: Controller::new(task.redaction.clone()),
+            reply: None,
+            is_streaming: false,
+            deferred: VecDeque::new(),
+            last_line: None,
+            awaits_summary: false,
+            has_begun: false,
+            has_compacted: false,
+            stopping: None,
+            skipped_lines: 0,
+        }
+    }
+
+    /// Runs the turn, and tells whether Claude Code got as far as beginning it.
+    pub(super) async fn run(mut self) -> Result<(AgentOutcome, bool)> {
+        self.process.prompt(&self.task.input).await;
+        let end = self.follow().await?;
+        self.is_streaming = false;
+        self.catch_up().await?;
+        self.store_reply()?;
+        if self.skipped_lines > 0 {
+            self.host
+                .warn(format!("{} of Claude Code's lines were not understood, and were skipped", self.skipped_lines));
+        }
+
+        let stopped = self.stopping.map(|(status, _)| status).or(self.controller.stopped_for);
+        let earlier_cost = self.task.native.as_ref().map_or(0.0, |native| native.cost_usd);
+        let outcome = match end {
+            Ending::Finished(end) => {
+                let status = stopped.map_or_else(|| end.status(), Ok);
+                // After Claude Code has compacted, its copy lacks the pins. The next turn then starts from qport's transcript.
+                let id = end.native_id().filter(|_| status.is_ok() && !self.has_compacted);
+                let cost_usd = end.total_cost_usd.unwrap_or_default();
+                let native = id.map(|id| NativeSession { id, last_line: self.last_line, last_message: 0, cost_usd });
+                AgentOutcome { status, native, spent: Some(end.spent(earlier_cost)) }
+            }
+            Ending::Failed(error) => AgentOutcome { status: stopped.ok_or(error), native: None, spent: None },
+        };
+        Ok((outcome, self.has_begun))
+    }
+
+    /// Takes lines up to the result. An error is the host's.
+    async fn follow(&mut self) -> Result<Ending> {
+        loop {
+            let line = tokio::select! {
+                biased;
+                () = self.task.cancel.cancelled(), if self.stopping.is_none() => {
+                    self.stop(TurnStatus::Interrupted).await;
+                    continue;
+                }
+                () = sleep_until(self.stopping.map_or_else(Instant::now, |(_, deadline)| deadline)), if self.stopping.is_some() => {
+                    return Ok(Ending::Failed(Error::backend("Claude Code ignored an interrupt".to_owned())));
+                }
+                line = self.process.next_line() => line,
+            };
+            match line {
+                None => return Ok(Ending::Failed(self.process.early_exit().await)),
+                Some(None) => self.skipped_lines += 1,
+                Some(Some(Line::Result(end))) => return Ok(Ending::Finished(end)),
+                // The first refusal may only mean that a sign-in is due for renewal.
+                Some(Some(Line::System(System::ApiRetry { attempt: 2.., error_status: Some(401), .. }))) => {
+                    return Ok(Ending::Failed(Error::Unauthorized("the API answered Claude Code with 401".to_owned())));
+                }
+                Some(Some(line @ (Line::User { .. } | Line::ControlRequest { .. }))) => self.deferred.push_back(line),
+                Some(Some(line)) => self.take(line).await?,
+            }
+            self.catch_up().await?;
+        }
+    }
+
+    async fn catch_up(&mut self) -> Result<()> {
+        while let Some(line) = self.deferred.pop_front_if(|_| !self.is_streaming) {
+            self.store_reply()?;
+            self.take(line).await?;
+        }
+        Ok(())
+    }
+
+    async fn stop(&mut self, status: TurnStatus) {
+        if self.stopping.is_none() {
+            self.stopping = Some((status, Instant::now() + INTERRUPT_TIMEOUT));
+            self.process.request(&Request::Interrupt).await;
+        }
+    }
+
+    async fn take(&mut self, line: Line) -> Result<()> {
+        match line {
+            Line::System(System::Init) => self.has_begun = true,
+            Line::System(System::CompactBoundary) => self.awaits_summary = true,
+            Line::System(System::ApiRetry { attempt, retry_delay_ms, error_status }) => {
+                let cause = error_status.map_or_else(
+                    || "Claude Code's request failed".to_owned(),
+                    |status| format!("the API answered {status}"),
+                );
+                let delay = Duration::try_from_secs_f64(retry_delay_ms / 1000.0).unwrap_or_default();
+                self.host.progress(Progress::Retrying { attempt, delay, cause: &cause })?;
+            }
+            // A subagent's messages are its own; its result arrives like any other.
+            Line::StreamEvent { event, parent_tool_use_id: None } => self.take_event(event).await?,
+            Line::Assistant { message, uuid, parent_tool_use_id: None } if !message.is_synthetic() => {
+                self.last_line = uuid.and_then(|uuid| uuid.parse().ok());
+                let reply = self.reply_to_extend(&message)?;
+                reply.content.extend(message.content.map(Vec::from).unwrap_or_default());
+                reply.info.stop_reason = message.stop_reason.or(reply.info.stop_reason.take());
+            }
+            Line::User { message, parent_tool_use_id: None, is_synthetic } => {
+                self.take_input(message, is_synthetic).await?
+            }
+            Line::ControlRequest { request_id, request } => {
+                let answer = self.controller.answer(request, self.host).await?;
+                // Send the interrupt before the answer. Otherwise Claude Code would react to a refusal with another request.
+                if self.task.cancel.is_cancelled() {
+                    self.stop(TurnStatus::Interrupted).await;
+                }
+                self.process.answer(&request_id, answer).await;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    async fn take_event(&mut self, event: StreamEvent) -> Result<()> {
+        match event {
+            StreamEvent::MessageStart { message } => {
+                self.is_streaming = false;
+                Box::pin(self.catch_up()).await?;
+                self.reply_to_extend(&message)?;
+                self.is_streaming = true;
+                // Without hooks, as under `--bare`, this is the first chance to keep a budget.
+                if let Some(status) = self.host.reason_to_stop().filter(|status| *status == TurnStatus::MaxBudget) {
+                    self.stop(status).await;
+                }
+            }
+            StreamEvent::ContentBlockDelta { delta } => {
+                let progress =
+                    delta.text.as_deref().map(Progress::Text).or(delta.thinking.as_deref().map(Progress::Thinking));
+                progress.map_or(Ok(()), |progress| self.host.progress(progress))?;
+            }
+            StreamEvent::MessageDelta { delta, usage } => {
+                if let Some(Reply { info, .. }) = &mut self.reply {
+                    info.stop_reason = delta.stop_reason;
+                    info.usage = usage.unwrap_or_default().over(info.usage);
+                }
+            }
+            StreamEvent::MessageStop => {
+                self.is_streaming = false;
+                // A reply without a stop reason broke off. Claude Code asks for it again, unless qport interrupted it.
+                if self.reply.as_ref().is_some_and(|reply| reply.info.stop_reason.is_some()) {
+                    self.store_reply()?;
+                }
+            }
+            StreamEvent::Other => {}
+        }
+        Ok(())
+    }
+
+    /// The reply that `message` is a part of. A new ID ends the one before.
+    fn reply_to_extend(&mut self, message: &NativeMessage) -> Result<&mut Reply> {
+        self.has_begun = true;
+        if self.reply.as_ref().is_some_and(|reply| reply.info.id != message.id) {
+            self.store_reply()?;
+            self.host.progress(Progress::Restarted)?;
+        }
+        Ok(self.reply.get_or_insert_with(|| {
+            let mut reply = Reply::default();
+            let info = &mut reply.info;
+            info.id = message.id.clone();
+            info.model = message.model.clone();
+            info.backend = Some(BackendKind::Cli);
+            info.usage = message.usage.unwrap_or_default().over(info.usage);
+            reply
+        }))
+    }
+
+    fn store_reply(&mut self) -> Result<()> {
+        let Some(mut reply) = self.reply.take().filter(|reply| !reply.content.iter().all(Block::is_thinking)) else {
+            return Ok(());
+        };
+        // The result line reports the turn's real cost later, so a price that qport does not know counts as zero here.
+        let cost = table::cost(reply.info.model.as_deref().unwrap_or_default(), reply.info.usage);
+        reply.info.cost_usd = Cost::from_usd(cost.usd().unwrap_or_default());
+        self.task.redaction.apply_to_blocks(&mut reply.content);
+        self.host.reply(reply)
+    }
+
+    /// Of what Claude Code says as the user, only results and summaries count: the rest is its own prompting.
+    async fn take_input(&mut self, message: NativeMessage, is_synthetic: bool) -> Result<()> {
+        let mut blocks = message.content.map(Vec::from).unwrap_or_default();
+        self.task.redaction.apply_to_blocks(&mut blocks);
+        if is_synthetic && std::mem::take(&mut self.awaits_summary) {
+            self.has_compacted = true;
+            self.controller.reminder = self.host.compacted(&Block::joined_text(&blocks)).await?;
+        }
+        for block in blocks {
+            if let Block::ToolResult(result) = block {
+                self.host.tool_result(result).await?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,20 @@
+//! Claude Code as an agent that runs whole turns, and the files that it keeps.
+
+mod agent;
+mod args;
+mod cli;
+mod ids;
+mod message;
+pub(crate) mod probe;
+mod program;
+pub(crate) mod tools;
+pub(crate) mod transcript;
+mod tui;
+
+pub(crate) use agent::{Agent, AgentHost, AgentOutcome, AgentTask, Permit};
+pub(crate) use args::checked_args;
+pub(crate) use cli::ClaudeCli;
+pub(crate) use ids::{is_own_copy, random_uuid};
+pub(crate) use program::Program;
+pub(crate) use tui::ClaudeTui;
+pub use tui::{PipeOptions, PipeResult, ScreenRole, ScreenTurn};

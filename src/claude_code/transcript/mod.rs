@@ -1,0 +1,7 @@
+//! Claude Code's own transcripts.
+
+mod read;
+mod write;
+
+pub(crate) use read::{NativeTranscript, messages_in, read};
+pub(crate) use write::render;

@@ -1,0 +1,173 @@
+//! Types one prompt, and watches the screen until the answer is finished.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use super::result::PipeResult;
+use super::screen::{MODE_KEYS, ScreenRole, View};
+use super::terminal::Terminal;
+use crate::blocking::unblock;
+use crate::claude_code::program::Program;
+use crate::claude_code::transcript;
+use crate::process::Launch;
+use crate::session::{Kind, Message, StopReason};
+use crate::{Error, Result};
+
+/// The timing of a run. All but the last are upper bounds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PipeOptions {
+    /// How long to wait for the input line.
+    pub warmup: Duration,
+    /// How long to wait for the prompt to show before pressing Enter.
+    pub step_delay: Duration,
+    /// How long a screen must stand still to count as finished, if nothing else tells.
+    pub idle: Duration,
+    /// How long the whole run may take.
+    pub max: Duration,
+    /// How often the screen is looked at.
+    pub snapshot_interval: Duration,
+}
+
+impl Default for PipeOptions {
+    fn default() -> Self {
+        let [warmup, step_delay, idle, max, snapshot_interval] =
+            [4000, 600, 4000, 120_000, 150].map(Duration::from_millis);
+        Self { warmup, step_delay, idle, max, snapshot_interval }
+    }
+}
+
+/// How far a run has come.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Starting,
+    Typed(Instant),
+    Sent,
+}
+
+/// The keys that enter `prompt` as text, and do nothing else.
+fn keystrokes(prompt: &str, as_paste: bool) -> String {
+    let harmless = |c: char| if c.is_control() && !(as_paste && "\n\t".contains(c)) { ' ' } else { c };
+    let text: String = prompt.trim().replace("\r\n", "\n").chars().map(harmless).collect();
+    let lead = if text.trim_start().starts_with(MODE_KEYS) { "Prompt: " } else { "" };
+    // After a backslash, or a path that is being completed, Enter would not send.
+    if as_paste { format!("\x1b[200~{lead}{text} \x1b[201~") } else { format!("{lead}{text} ") }
+}
+
+#[derive(Debug)]
+pub(crate) struct ClaudeTui {
+    pub program: Program,
+    pub options: PipeOptions,
+    pub extra_args: Vec<String>,
+    /// Where Claude Code keeps its transcripts.
+    pub projects: Option<PathBuf>,
+}
+
+impl ClaudeTui {
+    /// The messages after the last prompt in Claude Code's transcript, if it has written one.
+    async fn transcript(&self, id: Uuid) -> Vec<Message> {
+        let projects = self.projects.clone();
+        let mut messages = unblock(move || {
+            let projects = projects.iter().flat_map(|folder| std::fs::read_dir(folder).into_iter().flatten().flatten());
+            let path = projects.map(|project| project.path().join(format!("{id}.jsonl"))).find(|path| path.exists());
+            path.map(|path| transcript::messages_in(&path)).unwrap_or_default()
+        })
+        .await;
+        let last_prompt = messages.iter().rposition(|message| matches!(message.kind, Kind::Prompt(_)));
+        messages.split_off(last_prompt.map_or(0, |last| last + 1))
+    }
+
+    /// Runs one prompt. If there is an `on_text`, its pieces add up to the answer.
+    pub(crate) async fn run(
+        &self,
+        (mut command, id): (Launch, Uuid),
+        prompt: &str,
+        cancel: &CancellationToken,
+        mut on_text: Option<&mut (dyn FnMut(&str) + Send)>,
+    ) -> Result<PipeResult> {
+        command.args(["--session-id", &id.to_string()]).args(&self.extra_args);
+        let mut terminal = Terminal::start(&command).map_err(|error| {
+            Error::backend_because(&format!("cannot start {}", self.program.path().display()), error)
+        })?;
+        let (options, start) = (self.options, Instant::now());
+        let (mut stage, mut lines, mut view, mut changed_at) = (Stage::Starting, Vec::new(), View::default(), start);
+        let (mut was_busy, mut shown) = (false, String::new());
+
+        let failure = loop {
+            let next_look = Instant::now() + options.snapshot_interval.min(options.max);
+            let read_output = async { while Instant::now() < next_look && terminal.advance().await {} };
+            let read = cancel.run_until_cancelled(timeout_at(next_look, read_output)).await;
+            let has_ended = matches!(read, Some(Ok(()))) && Instant::now() < next_look;
+            let (now, earlier) = (Instant::now(), std::mem::replace(&mut lines, terminal.lines()));
+            let before = std::mem::replace(&mut view, View::of(&lines));
+            changed_at = if lines == earlier { changed_at } else { now };
+            let has_answer =
+                stage == Stage::Sent && view.turns.last().is_some_and(|turn| turn.role == ScreenRole::Assistant);
+            was_busy |= stage == Stage::Sent && view.is_busy;
+
+            // Only whole lines that two looks agree on are final enough to pass on.
+            let answer = view.answer();
+            let settled = &answer[..answer.rfind('\n').unwrap_or(0)];
+            if let Some(on_text) =
+                on_text.as_mut().filter(|_| stage == Stage::Sent && before.answer().starts_with(settled))
+                && let Some(new) = settled.strip_prefix(&shown).filter(|new| !new.is_empty())
+            {
+                on_text(new);
+                shown += new;
+            }
+            let is_waiting = view.input.is_some() && !view.is_busy;
+            let idle_time =
+                if was_busy && is_waiting { options.idle.min(3 * options.snapshot_interval) } else { options.idle };
+            let is_final = |last: &Message| matches!(&last.kind, Kind::Reply(reply) if reply.stop_reason == Some(StopReason::EndTurn));
+            let is_recorded =
+                has_answer && is_waiting && lines == earlier && self.transcript(id).await.last().is_some_and(is_final);
+            match stage {
+                _ if view.has_dialog && (lines == earlier || stage != Stage::Sent) => {
+                    break Some(
+                        "Claude Code asks something that only you can answer; run `claude` there yourself".to_owned(),
+                    );
+                }
+                _ if has_answer
+                    && !view.is_busy
+                    && (now - changed_at >= idle_time || (is_waiting && (has_ended || is_recorded))) =>
+                {
+                    break None;
+                }
+                _ if has_ended => break Some("Claude Code ended before it had answered".to_owned()),
+                _ if cancel.is_cancelled() => break Some("interrupted".to_owned()),
+                _ if now - start >= options.max => {
+                    break Some(format!("the answer was not finished after {:?}", options.max));
+                }
+                // Keys could answer a dialog that was not recognised, so none is pressed blindly.
+                Stage::Starting
+                    if view.input.is_some()
+                        || (now - start >= options.warmup && lines.iter().any(|line| line.starts_with(['>', '❯']))) =>
+                {
+                    terminal.press(keystrokes(prompt, terminal.takes_pastes()));
+                    stage = Stage::Typed(now);
+                }
+                Stage::Starting if now - start >= options.warmup => {
+                    break Some(format!("no input line appeared within {:?}", options.warmup));
+                }
+                Stage::Typed(at) if (changed_at > at && lines == earlier) || now - at >= options.step_delay => {
+                    terminal.press("\r");
+                    stage = Stage::Sent;
+                }
+                _ => {}
+            }
+        };
+        let messages = if stage == Stage::Sent { self.transcript(id).await } else { Vec::new() };
+        // Dropping it waits for the program to die.
+        unblock(|| drop(terminal)).await;
+        let turns = if stage == Stage::Sent { view } else { View::default() };
+        let result = PipeResult::new(id, turns, &lines, messages, &shown, failure);
+        if let Some(on_text) = on_text.filter(|_| result.answer.len() > shown.len()) {
+            on_text(&result.answer[shown.len()..]);
+        }
+        Ok(result)
+    }
+}

@@ -1,0 +1,101 @@
+//! Chooses and sets up what carries out a session's turns.
+
+use std::sync::Arc;
+
+use super::Config;
+use crate::claude_code::{Agent, ClaudeCli, ClaudeTui, PipeOptions, Program, checked_args};
+use crate::model::{MessagesApi, Model, transport};
+use crate::session::BackendKind;
+use crate::workspace::Workspace;
+use crate::{Error, Result};
+
+/// What carries out a turn.
+#[derive(Debug, Default)]
+pub(super) enum Driver {
+    /// A model answers, and qport runs the calls.
+    Model(Arc<dyn Model>),
+    /// Another program runs the whole turn.
+    Agent(Box<dyn Agent>),
+    #[default]
+    Offline,
+}
+
+impl Driver {
+    /// The backend that the settings name, or else the first that is available.
+    /// `has_run_in_claude_code` spares asking Claude Code whether it is signed in: the turn will show that.
+    pub(super) async fn connect(config: &Config, workspace: &Workspace, has_run_in_claude_code: bool) -> Result<Self> {
+        match (config.backend, transport::from_env(&workspace.env)) {
+            (None | Some(BackendKind::Api), Some(transport)) => {
+                Ok(Self::Model(Arc::new(MessagesApi::new(transport?, &workspace.env, config.max_retries).await?)))
+            }
+            (Some(BackendKind::Api), None) => Err(Error::NoCredentials(NO_API_CREDENTIALS.to_owned())),
+            (Some(BackendKind::Cli), _) => Ok(Self::Agent(Box::new(cli(config, workspace)?))),
+            (Some(BackendKind::Tui), _) => Ok(Self::Agent(Box::new(tui(config, workspace, PipeOptions::default())?))),
+            (Some(BackendKind::Offline), _) => Ok(Self::Offline),
+            (None, None) => match signed_in_cli(config, workspace, has_run_in_claude_code).await {
+                Ok(claude) => Ok(Self::Agent(Box::new(claude))),
+                Err(Error::NoCredentials(_)) if config.allow_offline => Ok(Self::Offline),
+                Err(Error::NoCredentials(cause)) => {
+                    Err(Error::NoCredentials(format!("there is no API key, and {cause}")))
+                }
+                Err(error) => Err(error),
+            },
+        }
+    }
+
+    pub(super) fn kind(&self) -> BackendKind {
+        match self {
+            Self::Model(_) => BackendKind::Api,
+            Self::Agent(agent) => agent.kind(),
+            Self::Offline => BackendKind::Offline,
+        }
+    }
+
+    /// Tells this server from others that use the same model names.
+    pub(super) fn endpoint(&self) -> &str {
+        match self {
+            Self::Model(model) => model.endpoint(),
+            Self::Agent(_) => Program::ENDPOINT,
+            Self::Offline => "",
+        }
+    }
+
+    /// A model for single requests, such as that for a summary.
+    pub(super) fn model(&self) -> Option<Arc<dyn Model>> {
+        match self {
+            Self::Model(model) => Some(Arc::clone(model)),
+            Self::Agent(agent) => agent.summariser(),
+            Self::Offline => None,
+        }
+    }
+}
+
+pub(crate) const NO_API_CREDENTIALS: &str = "the api backend has no credentials";
+
+pub(crate) fn claude_program(config: &Config, workspace: &Workspace) -> Result<Program> {
+    Program::find(workspace, config.claude_bin.as_deref(), config.max_retries)
+}
+
+fn cli(config: &Config, workspace: &Workspace) -> Result<ClaudeCli> {
+    let extra_args = checked_args(&config.claude_args, workspace)?;
+    let claude = ClaudeCli::new(claude_program(config, workspace)?, extra_args);
+    Ok(claude.with_trusted(&config.extensions.hooks, &config.extensions.servers))
+}
+
+async fn signed_in_cli(config: &Config, workspace: &Workspace, is_assumed: bool) -> Result<ClaudeCli> {
+    let claude = cli(config, workspace)?;
+    if !is_assumed {
+        claude.ensure_signed_in().await?;
+    }
+    Ok(claude)
+}
+
+pub(crate) fn tui(config: &Config, workspace: &Workspace, options: PipeOptions) -> Result<ClaudeTui> {
+    let mut extra_args = checked_args(&config.claude_args, workspace)?;
+    // Its calls never reach qport's gate, so Claude Code must apply the rules itself.
+    for (flag, rules) in [("--allowedTools", &config.allowed_tools), ("--disallowedTools", &config.disallowed_tools)] {
+        extra_args.extend(rules.iter().map(|rule| format!("{flag}={rule}")));
+    }
+    let projects = workspace.env.claude_dir().map(|folder| folder.join("projects"));
+    Ok(ClaudeTui { program: claude_program(config, workspace)?, options, extra_args, projects })
+}

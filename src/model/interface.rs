@@ -1,0 +1,127 @@
+//! What the engine asks of a model, and what comes back.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::context::Request;
+use crate::session::{Block, Limits, ReplyInfo, Usage, Withheld};
+
+/// How hard the model should work on a reply.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the names are the API's levels")]
+pub enum Effort {
+    Low,
+    Medium,
+    High,
+    Xhigh,
+    Max,
+}
+
+/// One request, and how to run it.
+#[derive(Debug)]
+pub(crate) struct Query<'a> {
+    pub request: &'a Request,
+    pub model: &'a str,
+    pub max_tokens: u64,
+    pub effort: Option<Effort>,
+    /// Whether a later request will extend this one.
+    pub is_worth_caching: bool,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Reply {
+    pub content: Vec<Block>,
+    pub info: ReplyInfo,
+    /// What the model or the server said beside the content.
+    pub remarks: Vec<String>,
+}
+
+impl Reply {
+    /// The text as it was streamed.
+    pub(crate) fn text(&self) -> String {
+        self.content.iter().filter_map(Block::as_text).collect()
+    }
+}
+
+/// Why there is no reply. The engine can mend the first two by changing the request.
+#[derive(Debug)]
+pub(crate) enum Failure {
+    /// The request does not fit. The server may have named its window.
+    TooLong {
+        window: Option<u64>,
+        message: String,
+    },
+    /// The server refuses blocks that a request can do without.
+    Refuses {
+        blocks: Withheld,
+        message: String,
+    },
+    Fatal(Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Fatal(error)
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::TooLong { message, .. } | Failure::Refuses { message, .. } => Self::backend(message),
+            Failure::Fatal(error) => error,
+        }
+    }
+}
+
+/// News of a reply that is on its way.
+#[derive(Debug)]
+pub(crate) enum Progress<'a> {
+    /// The prompt has been read, and will be billed whatever follows.
+    Started(Usage),
+    Text(&'a str),
+    Thinking(&'a str),
+    /// The text starts again from the beginning.
+    Restarted,
+    /// The attempt failed. The next one starts its text from the beginning.
+    Retrying {
+        attempt: u32,
+        delay: Duration,
+        cause: &'a str,
+    },
+}
+
+/// Takes the news of a reply. An error means that it could not be stored.
+pub(crate) trait ProgressSink: Send {
+    fn progress(&mut self, progress: Progress<'_>) -> crate::Result<()>;
+}
+
+/// For a reply that nobody watches.
+pub(crate) struct Unwatched;
+
+impl ProgressSink for Unwatched {
+    fn progress(&mut self, _: Progress<'_>) -> crate::Result<()> {
+        Ok(())
+    }
+}
+
+/// Something that answers requests. qport runs the calls in its replies.
+#[async_trait]
+pub(crate) trait Model: Send + Sync + std::fmt::Debug {
+    /// Tells this server from others that use the same model names.
+    fn endpoint(&self) -> &str;
+
+    /// What the server says of a model's limits.
+    async fn limits(&self, _model: &str) -> Option<Limits> {
+        None
+    }
+
+    /// Gets the next reply. Dropping the future abandons it.
+    async fn respond(&self, query: &Query<'_>, sink: &mut dyn ProgressSink) -> Result<Reply, Failure>;
+}

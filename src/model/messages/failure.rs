@@ -1,0 +1,152 @@
+//! Sorts the ways in which a request fails by what can be done about them.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use reqwest::Response;
+use reqwest::header::HeaderMap;
+use serde::Deserialize;
+
+use crate::Error;
+use crate::model::interface::Failure;
+use crate::session::Withheld;
+use crate::text::{decode_piece, one_line};
+
+const MAX_MESSAGE_BYTES: usize = 600;
+const MAX_BODY_BYTES: usize = 64 * 1024;
+
+/// Why one attempt failed.
+#[derive(Debug)]
+pub(super) enum Attempt {
+    /// The same request may succeed later, after the delay if the server named one.
+    Retryable {
+        error: Error,
+        delay: Option<Duration>,
+    },
+    Final(Failure),
+}
+
+impl From<Error> for Attempt {
+    fn from(error: Error) -> Self {
+        Self::Final(error.into())
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct ApiError {
+    #[serde(rename = "type")]
+    kind: String,
+    message: String,
+    details: Option<Details>,
+    /// The window, from llama.cpp.
+    n_ctx: Option<u64>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Details {
+    error_code: Option<String>,
+}
+
+impl Attempt {
+    pub(super) fn broken(what: &str, error: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self::Retryable { error: Error::backend_because(what, error), delay: None }
+    }
+
+    /// For a stream that breaks the protocol.
+    pub(super) fn malformed(message: String) -> Self {
+        Self::Retryable { error: Error::backend(message), delay: None }
+    }
+
+    pub(super) async fn of_response(mut response: Response) -> Self {
+        #[derive(Deserialize)]
+        struct Envelope {
+            error: ApiError,
+        }
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.ok().flatten().filter(|_| body.len() < MAX_BODY_BYTES) {
+            body.extend_from_slice(&chunk);
+        }
+        let error = match serde_json::from_slice(&body) {
+            Ok(Envelope { error }) => error,
+            Err(_) => ApiError { message: decode_piece(&body).into_owned(), ..ApiError::default() },
+        };
+        error.classify(response.status().as_u16(), response.headers())
+    }
+
+    /// For an error that arrives inside a stream, after the status was 200.
+    pub(super) fn of_event(error: ApiError) -> Self {
+        let status = match error.kind.as_str() {
+            "invalid_request_error" | "exceed_context_size_error" => 400,
+            "authentication_error" => 401,
+            "billing_error" => 402,
+            "permission_error" => 403,
+            "rate_limit_error" => 429,
+            "overloaded_error" => 529,
+            _ => 500,
+        };
+        error.classify(status, &HeaderMap::new())
+    }
+}
+
+impl ApiError {
+    fn classify(self, status: u16, headers: &HeaderMap) -> Attempt {
+        let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
+        let mut message = format!(
+            "the API answered {}",
+            one_line(&format!("{status} {}: {}", self.kind, self.message), MAX_MESSAGE_BYTES)
+        );
+        if let Some(id) = header("request-id") {
+            message += &format!(" (request {id})");
+        }
+        let code = self.details.as_ref().and_then(|details| details.error_code.as_deref()).unwrap_or_default();
+        let is_temporary = match header("x-should-retry") {
+            _ if status == 401 || code.ends_with("spend_limit_reached") => false,
+            Some(advice) => advice == "true",
+            None => matches!(status, 408 | 409 | 429 | 500..),
+        };
+        // These three have no error code, so their wording is all there is.
+        let says = |phrases: &[&str]| {
+            status == 400 && phrases.iter().any(|phrase| self.message.to_lowercase().contains(phrase))
+        };
+        Attempt::Final(match status {
+            401 => Error::Unauthorized(message).into(),
+            _ if status == 413
+                || self.n_ctx.is_some()
+                || says(&[
+                    "prompt is too long",
+                    "input is too long",
+                    "context limit",
+                    "context size",
+                    "context length",
+                ]) =>
+            {
+                Failure::TooLong { window: self.n_ctx.or_else(|| number_after(&self.message, '>')), message }
+            }
+            _ if says(&["thinking block", "`thinking`", "signature", "different conversation"]) => {
+                Failure::Refuses { blocks: Withheld::Thinking, message }
+            }
+            _ if says(&["image"]) => Failure::Refuses { blocks: Withheld::Images, message },
+            _ if is_temporary => {
+                return Attempt::Retryable {
+                    error: Error::backend(message),
+                    delay: retry_delay(header("retry-after-ms"), header("retry-after")),
+                };
+            }
+            _ => Error::backend(message).into(),
+        })
+    }
+}
+
+/// The limit in "prompt is too long: 210000 tokens > 200000 maximum".
+fn number_after(text: &str, mark: char) -> Option<u64> {
+    text.rsplit_once(mark)?.1.trim_start().split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}
+
+fn retry_delay(milliseconds: Option<&str>, after: Option<&str>) -> Option<Duration> {
+    let seconds =
+        |text: &str, per_second: f64| Duration::try_from_secs_f64(text.trim().parse::<f64>().ok()? / per_second).ok();
+    let until_date =
+        || Timestamp::now().duration_until(jiff::fmt::rfc2822::parse(after?).ok()?.timestamp()).try_into().ok();
+    milliseconds.and_then(|text| seconds(text, 1000.0)).or_else(|| seconds(after?, 1.0)).or_else(until_date)
+}

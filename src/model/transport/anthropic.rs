@@ -1,0 +1,94 @@
+//! Anthropic's own service, or a gateway that looks like it.
+
+use async_trait::async_trait;
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, RequestBuilder, Url};
+
+use super::interface::Transport;
+use crate::process::Environment;
+use crate::{Error, Result};
+
+const DEFAULT_BASE_URL: &str = "https://api.anthropic.com";
+const VERSION: &str = "2026-10-21";
+
+#[derive(Debug)]
+struct Anthropic {
+    base: Url,
+    headers: HeaderMap,
+    credential_variable: &'static str,
+}
+
+pub(super) fn from_env(env: &Environment) -> Option<Result<Box<dyn Transport>>> {
+    let (variable, credential) =
+        ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"].into_iter().find_map(|name| Some((name, env.get(name)?)))?;
+    Some(base_url(env).and_then(|base| {
+        let headers = headers(env, variable, credential)?;
+        Ok(Box::new(Anthropic { base, headers, credential_variable: variable }) as Box<dyn Transport>)
+    }))
+}
+
+impl Anthropic {
+    fn url(&self, segments: &[&str]) -> Url {
+        let mut url = self.base.clone();
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.pop_if_empty().push("v1").extend(segments);
+        }
+        url
+    }
+}
+
+#[async_trait]
+impl Transport for Anthropic {
+    fn base_url(&self) -> &Url {
+        &self.base
+    }
+
+    fn credential_source(&self) -> &str {
+        self.credential_variable
+    }
+
+    async fn messages(&self, client: &Client, body: Vec<u8>) -> Result<RequestBuilder> {
+        let request = client.post(self.url(&["messages"])).headers(self.headers.clone());
+        Ok(request
+            .headers([(CONTENT_TYPE, HeaderValue::from_static("application/json"))].into_iter().collect())
+            .body(body))
+    }
+
+    fn model_info(&self, client: &Client, model: &str) -> Option<RequestBuilder> {
+        Some(client.get(self.url(&["models", model])).headers(self.headers.clone()))
+    }
+}
+
+fn base_url(env: &Environment) -> Result<Url> {
+    let url = Url::parse(env.get("ANTHROPIC_BASE_URL").unwrap_or(DEFAULT_BASE_URL)).ok();
+    url.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
+        Error::Invalid(format!("ANTHROPIC_BASE_URL is not an http or https URL; write it like {DEFAULT_BASE_URL}"))
+    })
+}
+
+fn headers(env: &Environment, variable: &str, credential: &str) -> Result<HeaderMap> {
+    let secret = |variable: &str, text: &str| {
+        let invalid = |_| Error::Invalid(format!("{variable} holds a character that a header cannot; set it again"));
+        let mut value = HeaderValue::from_str(text).map_err(invalid)?;
+        value.set_sensitive(true);
+        Ok::<_, Error>(value)
+    };
+    let mut headers = HeaderMap::new();
+    headers.insert("anthropic-version", HeaderValue::from_static(VERSION));
+    headers.insert(AUTHORIZATION, secret(variable, &format!("Bearer {credential}"))?);
+
+    const CUSTOM: &str = "ANTHROPIC_CUSTOM_HEADERS";
+    for line in env.get(CUSTOM).unwrap_or_default().lines().filter(|line| !line.trim().is_empty()) {
+        let parsed = line
+            .split_once(':')
+            .and_then(|(name, value)| Some((name.trim().parse::<HeaderName>().ok()?, value.trim())));
+        let (name, value) =
+            parsed.ok_or_else(|| Error::Invalid(format!("{CUSTOM} must hold one `Name: value` to a line")))?;
+        // A gateway that wants the key in the older header gets it there only.
+        if name == "x-api-key" {
+            headers.remove(AUTHORIZATION);
+        }
+        headers.insert(name, secret(CUSTOM, value)?);
+    }
+    Ok(headers)
+}
