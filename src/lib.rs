@@ -36,6 +36,7 @@ compile_error!("qport needs a Unix system; on Windows, build it in WSL");
 
 mod blocking;
 mod claude_code;
+mod config;
 mod context;
 mod engine;
 mod error;
@@ -53,10 +54,11 @@ mod text;
 mod tools;
 mod workspace;
 
+pub use config::{Config, LoadedSettings};
 pub use engine::{
-    BlameLine, CompactionReport, Config, Denial, Event, ExportFormat, History, Inspection, Interrupter, LoadedSettings,
-    ModelMessage, PermissionRequest, Prompt, QueryEnginePort, Question, QuestionRequest, Rewind, RewindPlan,
-    SavedSession, Suggestion, ToolCall, TurnDiff, TurnResult, TurnStart, UsageBy, UsageReport, UsageRow,
+    BlameLine, CompactionReport, Denial, Event, ExportFormat, History, Inspection, Interrupter, ModelMessage,
+    PermissionRequest, Prompt, QueryEnginePort, Question, QuestionRequest, Rewind, RewindPlan, SavedSession,
+    Suggestion, ToolCall, TurnDiff, TurnResult, TurnStart, UsageBy, UsageReport, UsageRow,
 };
 pub use error::{Error, Result};
 pub use interop::{ClaudeSession, Imported, Transcript, TranscriptItem};
@@ -71,9 +73,9 @@ pub use workspace::{Drift, DriftChange};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::claude_code::{PipeOptions, PipeResult, ScreenRole, ScreenTurn};
+    pub use crate::config::{Flag, Form, HOOK_ARGUMENTS, SETTINGS, Setting, SettingField, is_own_hook};
     pub use crate::engine::doctor::{Check, Finding, diagnose, probe_claude};
     pub use crate::engine::standalone::{pipe, start_command, trimmer};
-    pub use crate::engine::{HOOK_ARGUMENTS, Setting, is_own_hook};
     pub use crate::text::{decode, decode_checked};
     pub use crate::tools::{Trimmer, prefix_runners};
     pub use crate::workspace::replace_file;

@@ -9,6 +9,9 @@ use serde_json::json;
 
 use super::terminal;
 
+/// How a command ends.
+pub(super) type Outcome = Result<Exit, Failure>;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Exit {
     Done,

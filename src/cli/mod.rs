@@ -3,6 +3,7 @@
 mod commands;
 mod failure;
 mod render;
+mod setting_flags;
 mod settings;
 mod signals;
 mod terminal;
@@ -14,21 +15,10 @@ mod reference_tests;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::Parser;
 
-use self::commands::Command;
-use self::failure::{Exit, Failure};
-use self::settings::Global;
-
-/// A session engine for Claude: stop at any moment, carry on with nothing lost
-#[derive(Debug, Parser)]
-#[command(version, help_template = include_str!("help.txt"))]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    global: Global,
-}
+use self::commands::Cli;
+use self::failure::Failure;
 
 pub(crate) fn main() -> ExitCode {
     let args: Vec<_> = std::env::args_os().collect();
@@ -37,7 +27,7 @@ pub(crate) fn main() -> ExitCode {
     let is_print = own_args.into_iter().any(|arg| arg == "-p" || arg == "--print");
     let parsed = match is_print {
         true => commands::print::Args::try_parse_from(&args).map(commands::print::Args::run),
-        false => Cli::try_parse_from(&args).map(|cli| cli.command.run(&cli.global)),
+        false => Cli::try_parse_from(&args).map(Cli::run),
     };
     let outcome = match parsed {
         Ok(outcome) => outcome,
@@ -45,12 +35,6 @@ pub(crate) fn main() -> ExitCode {
         Err(error) => error.exit(),
     };
     outcome.unwrap_or_else(|failure| failure.report(wants_json(&args))).into()
-}
-
-/// Every command for the manuals, in which `-p` is listed among the others.
-fn documented_commands() -> clap::Command {
-    let print = commands::print::Args::command().name("print").bin_name("qport -p");
-    Cli::command().disable_help_subcommand(true).subcommand(print)
 }
 
 /// Looks at the raw arguments, because those that do not parse must fail in JSON too.
@@ -63,6 +47,3 @@ fn wants_json(args: &[OsString]) -> bool {
     });
     formats.into_iter().any(|format| format.ends_with("json"))
 }
-
-/// How a command ends.
-type Outcome = Result<Exit, Failure>;

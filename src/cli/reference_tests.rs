@@ -2,7 +2,7 @@
 
 use clap::{Arg, Args, Command};
 
-use super::documented_commands;
+use super::commands::documented_commands;
 use super::settings::TurnFlags;
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/commands.md");

@@ -8,10 +8,6 @@ use console::{StyledObject, style};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
 
-use super::Outcome;
-use super::failure::Exit;
-use super::settings::Global;
-
 /// Counts the turns that have ended, each of which takes its open question with it.
 static ENDED_TURNS: AtomicUsize = AtomicUsize::new(0);
 const POLL_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
@@ -41,12 +37,6 @@ pub(super) fn write(text: &str) -> io::Result<()> {
 
 pub(super) fn print(text: &str) -> io::Result<()> {
     write(&(inert(text) + "\n"))
-}
-
-/// Ends a command with its result: `value` under `--json`, else `text`.
-pub(super) fn report(global: &Global, value: &impl Serialize, text: &str) -> Outcome {
-    if global.json { print_json(value) } else { print(text) }?;
-    Ok(Exit::Done)
 }
 
 pub(super) fn diff_line(line: &str) -> StyledObject<&str> {

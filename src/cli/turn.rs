@@ -6,8 +6,7 @@ use std::path::Path;
 
 use qport::{Config, Event, Image, Prompt, QueryEnginePort, SessionId, Store, TurnResult, TurnStatus};
 
-use super::Outcome;
-use super::failure::{Exit, Failure, Kind};
+use super::failure::{Exit, Failure, Kind, Outcome};
 use super::render::{Renderer, Style};
 use super::settings::{Global, TurnFlags};
 use super::signals::Signals;

@@ -56,7 +56,7 @@ impl Turn<'_> {
     /// Called before each call that may write. A checkpoint that fails does not stop the work.
     pub(super) fn checkpoint(&mut self) {
         // A subagent's changes are part of its parent's turn.
-        if std::mem::replace(&mut self.has_checkpoint, true) || self.engine.config.subagent.is_some() {
+        if std::mem::replace(&mut self.has_checkpoint, true) || self.engine.subagent.is_some() {
             return;
         }
         let is_first = self.session().head.workspace_context.checkpoints.is_empty();

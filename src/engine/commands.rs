@@ -28,7 +28,7 @@ impl Turn<'_> {
             Report::Cost => cost(&session.head.metadata),
             Report::Context => chart::chart(session, self.budget()),
             Report::Pins => pin_list(&session.pins()),
-            Report::Hooks => hook_list(&self.engine.config.extensions.hooks),
+            Report::Hooks => hook_list(&self.engine.config.hooks),
             Report::Help => {
                 let lines = catalogue.commands().map(|entry| format!("/{:<11} {}", entry.name, entry.description));
                 lines.collect::<Vec<_>>().join("\n")

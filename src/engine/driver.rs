@@ -79,7 +79,7 @@ pub(crate) fn claude_program(config: &Config, workspace: &Workspace) -> Result<P
 fn cli(config: &Config, workspace: &Workspace) -> Result<ClaudeCli> {
     let extra_args = checked_args(&config.claude_args, workspace)?;
     let claude = ClaudeCli::new(claude_program(config, workspace)?, extra_args);
-    Ok(claude.with_trusted(&config.extensions.hooks, &config.extensions.servers))
+    Ok(claude.with_trusted(&config.hooks, &config.servers))
 }
 
 async fn signed_in_cli(config: &Config, workspace: &Workspace, is_assumed: bool) -> Result<ClaudeCli> {

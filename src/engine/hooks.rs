@@ -27,15 +27,9 @@ impl Turn<'_> {
         let is_about_tools =
             matches!(event, HookEvent::PreToolUse | HookEvent::PostToolUse | HookEvent::PostToolUseFailure);
         // Claude Code runs them itself, and a subagent's prompt is not the user's.
-        let runs_hooks =
-            self.result.backend == BackendKind::Api && (is_about_tools || engine.config.subagent.is_none());
-        let hooks: Vec<_> = engine
-            .config
-            .extensions
-            .hooks
-            .iter()
-            .filter(|hook| runs_hooks && hook.applies_to(event, subject))
-            .collect();
+        let runs_hooks = self.result.backend == BackendKind::Api && (is_about_tools || engine.subagent.is_none());
+        let hooks: Vec<_> =
+            engine.config.hooks.iter().filter(|hook| runs_hooks && hook.applies_to(event, subject)).collect();
         if hooks.is_empty() {
             return outcome;
         }

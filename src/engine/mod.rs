@@ -5,7 +5,6 @@ mod calls;
 mod checkpoints;
 mod commands;
 mod compact;
-mod config;
 mod converse;
 mod delegate;
 pub(crate) mod doctor;
@@ -19,14 +18,12 @@ mod marks;
 mod placeholders;
 mod prompt;
 mod relay;
-mod settings;
 pub(crate) mod standalone;
 mod subagent;
 mod turn;
 
 use std::path::PathBuf;
 
-pub use config::Config;
 pub use event::{
     CompactionReport, Denial, Event, ModelMessage, PermissionRequest, Question, QuestionRequest, Suggestion, ToolCall,
     TurnResult, TurnStart,
@@ -37,10 +34,10 @@ pub use history::{
 pub use interrupter::Interrupter;
 pub use prompt::Prompt;
 use serde::Serialize;
-pub use settings::{HOOK_ARGUMENTS, LoadedSettings, Setting, is_own_hook};
 
 use self::driver::Driver;
 use self::turn::Turn;
+use crate::config::Config;
 use crate::mcp::Servers;
 use crate::route::{Catalogue, RouteMatch};
 use crate::session::{Checkout, SessionId};
@@ -70,6 +67,7 @@ pub struct QueryEnginePort {
     tools: ToolSet,
     /// Whether a prompt has been through this engine.
     has_started: bool,
+    subagent: Option<subagent::Subagent>,
 }
 
 /// Where a session was saved, and what it holds.
@@ -105,7 +103,7 @@ impl QueryEnginePort {
     }
 
     fn new(config: Config, workspace: Workspace, writer: Writer, store: Store) -> Self {
-        let tools = ToolSet::new(Servers::new(&config.extensions.servers, &workspace, &store));
+        let tools = ToolSet::new(Servers::new(&config.servers, &workspace, &store));
         Self {
             config,
             workspace,
@@ -115,6 +113,7 @@ impl QueryEnginePort {
             interrupter: Interrupter::new(),
             tools,
             has_started: false,
+            subagent: None,
         }
     }
 

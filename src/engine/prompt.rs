@@ -35,12 +35,12 @@ impl Turn<'_> {
         // A crashed turn may have left one open.
         self.close_checkpoint();
         let mut warnings = self.engine.writer.take_warnings();
-        warnings.append(&mut self.engine.config.extensions.warnings);
+        warnings.extend(self.engine.config.load_warnings.take().unwrap_or_default());
         let catalogue = Catalogue::load(&self.engine.workspace, &self.engine.tools, &mut warnings);
         warnings.into_iter().for_each(|warning| self.warn(warning));
 
         let text = self.redaction.apply(&prompt.text);
-        if self.engine.config.subagent.is_some() {
+        if self.engine.subagent.is_some() {
             // A model's prompt names no command.
             self.store_prompt(text.into(), None, &[], &catalogue).await?;
             let outcome = self.answer().await;
@@ -123,8 +123,7 @@ impl Turn<'_> {
         catalogue: &Catalogue,
     ) -> Result<()> {
         self.learn_limits().await;
-        if self.result.backend == BackendKind::Api && !self.engine.has_started && self.engine.config.subagent.is_none()
-        {
+        if self.result.backend == BackendKind::Api && !self.engine.has_started && self.engine.subagent.is_none() {
             self.engine
                 .tools
                 .servers()

@@ -19,7 +19,7 @@ pub(crate) struct Subagent {
     parent: SessionId,
 }
 
-impl Config {
+impl QueryEnginePort {
     pub(super) fn parent(&self) -> Option<Parent> {
         self.subagent.as_ref().map(|subagent| Parent { session_id: subagent.parent.clone(), turn: None, messages: 0 })
     }
@@ -38,6 +38,7 @@ impl Turn<'_> {
             self.engine.store.clone(),
         );
         child.interrupter = Interrupter::following(&self.cancel);
+        child.subagent = Some(Subagent { parent: self.result.session_id.clone() });
         child.tools = self.engine.tools.for_subagent(tools);
         let title = format!("Subagent: {}", one_line(task.description.as_deref().unwrap_or(&task.prompt), 60));
 
@@ -104,7 +105,7 @@ impl Turn<'_> {
             config.append_system_prompt.iter().chain(&pins).chain(agent.map(|agent| &agent.instructions));
         config.append_system_prompt =
             Some(instructions.map(String::as_str).chain([BRIEF]).collect::<Vec<_>>().join("\n\n"));
-        config.subagent = Some(Subagent { parent: self.result.session_id.clone() });
+
         Ok((config, agent.and_then(|agent| agent.tools.clone())))
     }
 }

@@ -47,9 +47,9 @@ impl<'a> Turn<'a> {
         engine.writer.close_open_turn()?;
         let session = engine.writer.session();
         let mut settings = session.head.metadata.settings.clone();
-        settings.parent = engine.config.parent().or(settings.parent);
+        settings.parent = engine.parent().or(settings.parent);
         let model = engine.config.model.as_deref().or(settings.model.as_deref());
-        let model = model.or(engine.config.extensions.default_model.as_deref()).unwrap_or(table::DEFAULT);
+        let model = model.unwrap_or(&engine.config.default_model);
         let result = TurnResult {
             session_id: session.id().clone(),
             status: TurnStatus::Interrupted,

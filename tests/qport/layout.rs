@@ -7,8 +7,9 @@ use regex::Regex;
 use crate::support::files_below;
 
 /// A module may use only those after it.
-const LAYERS: [&str; 15] = [
+const LAYERS: [&str; 16] = [
     "engine",
+    "config",
     "interop",
     "claude_code",
     "model",

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::cli::failure::Outcome;
 use crate::cli::settings::Global;
-use crate::cli::{Outcome, terminal};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -27,6 +27,6 @@ impl Args {
             lines.iter().filter_map(|line| origin(line).zip(line.prompt.as_ref())).collect();
         text.push(if prompts.is_empty() { "\nNo session wrote any of these lines.".to_owned() } else { String::new() });
         text.extend(prompts.iter().map(|(origin, prompt)| format!("{origin}: {prompt}")));
-        terminal::report(global, &lines, &text.join("\n"))
+        global.report(&lines, &text.join("\n"))
     }
 }

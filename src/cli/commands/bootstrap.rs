@@ -1,8 +1,9 @@
 //! `qport bootstrap`
 
+use crate::cli::failure::Outcome;
 use crate::cli::settings::{Global, TurnFlags};
+use crate::cli::terminal;
 use crate::cli::turn::{self, Target};
-use crate::cli::{Outcome, terminal};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {

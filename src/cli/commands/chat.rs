@@ -8,11 +8,11 @@ use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
 use rustyline::history::DefaultHistory;
 
-use crate::cli::failure::{Exit, Failure};
+use crate::cli::failure::{Exit, Failure, Outcome};
 use crate::cli::render::{Renderer, Style};
 use crate::cli::settings::{Global, OutputFormat, TurnFlags};
 use crate::cli::signals::Signals;
-use crate::cli::{Outcome, terminal, turn};
+use crate::cli::{terminal, turn};
 
 const EXIT_COMMANDS: [&str; 2] = ["/exit", "/quit"];
 

@@ -1,11 +1,10 @@
 //! `qport completions`
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 use serde_json::json;
 
+use crate::cli::failure::Outcome;
 use crate::cli::settings::Global;
-use crate::cli::{Cli, Outcome, terminal};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -15,10 +14,10 @@ pub(in crate::cli) struct Args {
 }
 
 impl Args {
-    pub(super) fn run(self, global: &Global) -> Outcome {
+    pub(super) fn run(self, mut commands: clap::Command, global: &Global) -> Outcome {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "qport", &mut script);
+        clap_complete::generate(self.shell, &mut commands, "qport", &mut script);
         let script = qport::internal::decode(&script);
-        terminal::report(global, &json!({"text": script}), script.trim_end())
+        global.report(&json!({"text": script}), script.trim_end())
     }
 }

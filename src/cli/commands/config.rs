@@ -1,8 +1,8 @@
 //! `qport config`
 
-use crate::cli::failure::Exit;
+use crate::cli::failure::{Exit, Outcome};
 use crate::cli::settings::Global;
-use crate::cli::{Outcome, terminal};
+use crate::cli::terminal;
 
 pub(super) fn run(global: &Global) -> Outcome {
     let settings = global.config().load_settings()?;

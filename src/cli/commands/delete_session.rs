@@ -3,9 +3,8 @@
 use qport::{Error, SessionId, Store};
 use serde_json::json;
 
-use crate::cli::failure::{Failure, Kind};
+use crate::cli::failure::{Failure, Kind, Outcome};
 use crate::cli::settings::{Global, SessionArg};
-use crate::cli::{Outcome, terminal};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -28,7 +27,7 @@ impl Args {
             store.delete(&id)?;
             (id.clone(), format!("Moved {id} to the trash. `qport restore-session {id}` brings it back."))
         };
-        terminal::report(global, &json!({"session_id": id, "purged": self.purge}), &text)
+        global.report(&json!({"session_id": id, "purged": self.purge}), &text)
     }
 }
 

@@ -4,9 +4,9 @@ use std::io::{self, IsTerminal};
 
 use console::style;
 
-use crate::cli::failure::Exit;
+use crate::cli::failure::{Exit, Outcome};
 use crate::cli::settings::{Global, SessionArg};
-use crate::cli::{Outcome, terminal};
+use crate::cli::terminal;
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -21,7 +21,7 @@ impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
         let diffs = global.history()?.diff(&self.session.resolve(global)?, self.turn)?;
         if global.json {
-            return terminal::report(global, &diffs, "");
+            return global.report(&diffs, "");
         }
         if diffs.is_empty() {
             terminal::note("no file was changed, ignored and very large ones aside");

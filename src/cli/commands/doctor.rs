@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use qport::internal::{Finding, diagnose, probe_claude};
 
-use crate::cli::failure::Exit;
+use crate::cli::failure::{Exit, Outcome};
 use crate::cli::settings::Global;
-use crate::cli::{Outcome, terminal, turn};
+use crate::cli::{terminal, turn};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use qport::ExportFormat;
 use serde_json::json;
 
-use crate::cli::failure::{Exit, Failure};
+use crate::cli::failure::{Exit, Failure, Outcome};
 use crate::cli::settings::{Global, SessionArg};
-use crate::cli::{Outcome, terminal};
+use crate::cli::terminal;
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -50,11 +50,7 @@ impl Args {
             Format::Claude => {
                 let path = history.export_to_claude(&id, &self.output.unwrap_or_default())?.display().to_string();
                 let command = format!("claude --resume {}", shlex::try_quote(&path).unwrap_or_default());
-                return terminal::report(
-                    global,
-                    &json!({"session_id": id, "path": path, "command": command}),
-                    &command,
-                );
+                return global.report(&json!({"session_id": id, "path": path, "command": command}), &command);
             }
         };
         let text = history.export(&id, format)?;
@@ -62,14 +58,13 @@ impl Args {
             Some(path) => {
                 save(&path, &text, self.force)
                     .map_err(|error| Failure::usage(format!("cannot write {}: {error}", path.display())))?;
-                terminal::report(
-                    global,
+                global.report(
                     &json!({"session_id": id, "path": path.display().to_string()}),
                     &format!("Wrote {}", path.display()),
                 )
             }
             None if global.json && format != ExportFormat::Json => {
-                terminal::report(global, &json!({"session_id": id, "text": text}), "")
+                global.report(&json!({"session_id": id, "text": text}), "")
             }
             None => Ok(terminal::write(&if io::stdout().is_terminal() { terminal::inert(&text) } else { text })
                 .map(|()| Exit::Done)?),

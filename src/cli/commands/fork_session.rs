@@ -1,7 +1,7 @@
 //! `qport fork-session`
 
+use crate::cli::failure::Outcome;
 use crate::cli::settings::{Global, SessionArg};
-use crate::cli::{Outcome, terminal};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -19,8 +19,7 @@ impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
         let fork = global.history()?.fork(&self.session.resolve(global)?, self.at, self.title.as_deref())?;
         let id = &fork.session_id;
-        terminal::report(
-            global,
+        global.report(
             &fork,
             &format!(
                 "Session-ID: {id}\nTitle: {}\nMessages: {}\n`qport load-session {id}` goes on there.",

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use qport::internal::{HOOK_ARGUMENTS, decode, is_own_hook, prefix_runners, replace_file};
 use serde_json::{Value, json};
 
-use crate::cli::failure::{Exit, Failure};
+use crate::cli::failure::{Exit, Failure, Outcome};
 use crate::cli::settings::Global;
-use crate::cli::{Outcome, terminal, turn};
+use crate::cli::{terminal, turn};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -107,7 +107,7 @@ impl Place {
         };
         let path = path.display().to_string();
         let report = json!({"path": path, "installed": is_installed, "changed": after != before});
-        terminal::report(global, &report, &format!("The hook {state} {path}."))
+        global.report(&report, &format!("The hook {state} {path}."))
     }
 }
 

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use qport::{ClaudeSession, History};
 
-use crate::cli::failure::{Exit, Failure, Kind};
+use crate::cli::failure::{Exit, Failure, Kind, Outcome};
 use crate::cli::settings::Global;
-use crate::cli::{Outcome, terminal};
+use crate::cli::terminal;
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {

@@ -2,9 +2,9 @@
 
 use qport::{Inspection, SessionId, SessionStatus, Store};
 
-use crate::cli::failure::{Exit, Failure, Kind};
+use crate::cli::failure::{Exit, Failure, Kind, Outcome};
 use crate::cli::settings::Global;
-use crate::cli::{Outcome, terminal};
+use crate::cli::terminal;
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {

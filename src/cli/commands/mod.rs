@@ -29,11 +29,23 @@ mod trim;
 mod trust;
 mod usage;
 
-use super::Outcome;
+use clap::{CommandFactory, Parser};
+
+use super::failure::Outcome;
 use super::settings::Global;
 
+/// A session engine for Claude: stop at any moment, carry on with nothing lost
+#[derive(Debug, Parser)]
+#[command(version, help_template = include_str!("../help.txt"))]
+pub(super) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
 #[derive(Debug, clap::Subcommand)]
-pub(super) enum Command {
+enum Command {
     /// Start a session with a prompt, or continue the one just loaded
     Bootstrap(bootstrap::Args),
     /// Write the session to its file, under a title
@@ -90,36 +102,43 @@ pub(super) enum Command {
     Man(man::Args),
 }
 
-impl Command {
-    pub(super) fn run(self, global: &Global) -> Outcome {
-        match self {
-            Self::Bootstrap(args) => args.run(global),
-            Self::FlushTranscript(args) => args.run(global),
-            Self::LoadSession(args) => args.run(global),
-            Self::ListSessions(args) => args.run(global),
-            Self::Send(args) => args.run(global),
-            Self::Chat(args) => args.run(global),
-            Self::ShowSession(args) => args.run(global),
-            Self::SearchSessions(args) => args.run(global),
-            Self::DiffSession(args) => args.run(global),
-            Self::Blame(args) => args.run(global),
-            Self::Usage(args) => args.run(global),
-            Self::ForkSession(args) => args.run(global),
-            Self::RewindSession(args) => args.run(global),
-            Self::Route(args) => args.run(global),
-            Self::ImportSession(args) => args.run(global),
-            Self::ExportSession(args) => args.run(global),
-            Self::Trim(args) => args.run(global),
-            Self::Hook(args) => args.run(global),
-            Self::Trust(args) => args.run(global),
-            Self::Config => config::run(global),
-            Self::Pipe(args) => args.run(global),
-            Self::Doctor(args) => args.run(global),
-            Self::RepairSession(args) => args.run(global),
-            Self::DeleteSession(args) => args.run(global),
-            Self::RestoreSession(args) => args.run(global),
-            Self::Completions(args) => args.run(global),
-            Self::Man(args) => args.run(global),
+/// Every command for the manuals, in which `-p` is listed among the others.
+pub(super) fn documented_commands() -> clap::Command {
+    let print = print::Args::command().name("print").bin_name("qport -p");
+    Cli::command().disable_help_subcommand(true).subcommand(print)
+}
+
+impl Cli {
+    pub(super) fn run(self) -> Outcome {
+        let global = &self.global;
+        match self.command {
+            Command::Bootstrap(args) => args.run(global),
+            Command::FlushTranscript(args) => args.run(global),
+            Command::LoadSession(args) => args.run(global),
+            Command::ListSessions(args) => args.run(global),
+            Command::Send(args) => args.run(global),
+            Command::Chat(args) => args.run(global),
+            Command::ShowSession(args) => args.run(global),
+            Command::SearchSessions(args) => args.run(global),
+            Command::DiffSession(args) => args.run(global),
+            Command::Blame(args) => args.run(global),
+            Command::Usage(args) => args.run(global),
+            Command::ForkSession(args) => args.run(global),
+            Command::RewindSession(args) => args.run(global),
+            Command::Route(args) => args.run(global),
+            Command::ImportSession(args) => args.run(global),
+            Command::ExportSession(args) => args.run(global),
+            Command::Trim(args) => args.run(global),
+            Command::Hook(args) => args.run(global),
+            Command::Trust(args) => args.run(global),
+            Command::Config => config::run(global),
+            Command::Pipe(args) => args.run(global),
+            Command::Doctor(args) => args.run(global),
+            Command::RepairSession(args) => args.run(global),
+            Command::DeleteSession(args) => args.run(global),
+            Command::RestoreSession(args) => args.run(global),
+            Command::Completions(args) => args.run(Self::command(), global),
+            Command::Man(args) => args.run(documented_commands(), global),
         }
     }
 }

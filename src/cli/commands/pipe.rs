@@ -7,10 +7,10 @@ use qport::internal::{PipeOptions, PipeResult, ScreenRole, pipe};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use crate::cli::failure::{Exit, Failure, Kind};
+use crate::cli::failure::{Exit, Failure, Kind, Outcome};
 use crate::cli::settings::Global;
 use crate::cli::signals::Signals;
-use crate::cli::{Outcome, terminal, turn};
+use crate::cli::{terminal, turn};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {

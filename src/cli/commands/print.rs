@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use qport::PermissionMode;
 
+use crate::cli::failure::Outcome;
 use crate::cli::render::{Renderer, Style};
 use crate::cli::settings::{Global, TurnFlags};
+use crate::cli::terminal;
 use crate::cli::turn::{self, Target};
-use crate::cli::{Outcome, terminal};
 
 /// How long an open but silent standard input is waited for when there is a prompt already.
 const STDIN_PATIENCE: Duration = Duration::from_secs(3);

@@ -1,8 +1,8 @@
 //! `qport repair-session`
 
-use crate::cli::failure::Exit;
+use crate::cli::failure::{Exit, Outcome};
 use crate::cli::settings::{Global, SessionArg};
-use crate::cli::{Outcome, terminal};
+use crate::cli::terminal;
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
+use crate::cli::failure::Outcome;
 use crate::cli::settings::Global;
-use crate::cli::{Outcome, terminal};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -18,6 +18,6 @@ impl Args {
         store.restore(&id)?;
 
         let path = store.path(&id).display().to_string();
-        terminal::report(global, &json!({"session_id": id, "path": path}), &format!("Restored {id}."))
+        global.report(&json!({"session_id": id, "path": path}), &format!("Restored {id}."))
     }
 }

@@ -3,8 +3,9 @@
 use qport::{Rewind, RewindPlan};
 use serde_json::json;
 
+use crate::cli::failure::Outcome;
 use crate::cli::settings::{Global, SessionArg};
-use crate::cli::{Outcome, terminal};
+use crate::cli::terminal;
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("target").required(true))]
@@ -48,7 +49,7 @@ impl Args {
         } else {
             "Nothing was changed. Take those lines back by hand, or pass --conversation-only.".to_owned()
         };
-        terminal::report(global, &report, &text)
+        global.report(&report, &text)
     }
 }
 

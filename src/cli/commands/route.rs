@@ -2,9 +2,9 @@
 
 use qport::{MatchKind, QueryEnginePort};
 
-use crate::cli::failure::Exit;
+use crate::cli::failure::{Exit, Outcome};
 use crate::cli::settings::Global;
-use crate::cli::{Outcome, terminal, turn};
+use crate::cli::{terminal, turn};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {

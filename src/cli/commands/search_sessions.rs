@@ -3,8 +3,7 @@
 use console::style;
 use qport::SearchResults;
 
-use crate::cli::Outcome;
-use crate::cli::failure::Exit;
+use crate::cli::failure::{Exit, Outcome};
 use crate::cli::settings::Global;
 use crate::cli::terminal::{self, inert_line};
 
@@ -24,7 +23,7 @@ impl Args {
         errors.iter().for_each(|error| terminal::warn(&format!("not searched: {error}")));
         hits.truncate(self.limit.unwrap_or(usize::MAX));
         if global.json {
-            return terminal::report(global, &hits, "");
+            return global.report(&hits, "");
         }
         if hits.is_empty() {
             terminal::note("no session holds that text");

@@ -1,7 +1,6 @@
 //! `qport send`
 
-use crate::cli::Outcome;
-use crate::cli::failure::{Failure, Kind};
+use crate::cli::failure::{Failure, Kind, Outcome};
 use crate::cli::settings::{Global, TurnFlags};
 use crate::cli::turn::{self, Target};
 

@@ -3,8 +3,7 @@
 use console::style;
 use qport::TranscriptItem;
 
-use crate::cli::Outcome;
-use crate::cli::failure::Exit;
+use crate::cli::failure::{Exit, Outcome};
 use crate::cli::render::Markdown;
 use crate::cli::settings::{Global, SessionArg};
 use crate::cli::terminal::{self, inert, inert_line};
@@ -26,7 +25,7 @@ impl Args {
         let transcript = global.history()?.transcript(&self.session.resolve(global)?)?;
         transcript.warnings.iter().for_each(|warning| terminal::warn(warning));
         if global.json {
-            return terminal::report(global, &transcript, "");
+            return global.report(&transcript, "");
         }
         let lineage = transcript.parent.as_ref().map(|parent| format!(", from {parent}")).unwrap_or_default();
         terminal::write(&format!(

@@ -9,10 +9,10 @@ use qport::Config;
 use qport::internal::{self, Trimmer};
 use tokio::io::AsyncReadExt;
 
-use crate::cli::failure::{Exit, Failure};
+use crate::cli::failure::{Exit, Failure, Outcome};
 use crate::cli::settings::Global;
 use crate::cli::signals::Signals;
-use crate::cli::{Outcome, terminal, turn};
+use crate::cli::{terminal, turn};
 
 const READ_BYTES: usize = 256 * 1024;
 /// A daemon that the command started may keep the output open for ever.

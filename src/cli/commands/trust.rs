@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use crate::cli::failure::Failure;
+use crate::cli::failure::{Failure, Outcome};
 use crate::cli::settings::Global;
-use crate::cli::{Outcome, terminal};
+use crate::cli::terminal;
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -39,6 +39,6 @@ impl Args {
         } else {
             return Err(Failure::usage("nothing was trusted; confirm on a terminal, or pass --yes"));
         };
-        terminal::report(global, &json!({"trusted": !self.revoke, "requests": found.requests}), verdict)
+        global.report(&json!({"trusted": !self.revoke, "requests": found.requests}), verdict)
     }
 }

@@ -2,9 +2,9 @@
 
 use qport::{UsageBy, UsageReport, UsageRow};
 
-use crate::cli::failure::Exit;
+use crate::cli::failure::{Exit, Outcome};
 use crate::cli::settings::{Global, one_of};
-use crate::cli::{Outcome, terminal};
+use crate::cli::terminal;
 
 const BAR_WIDTH: u64 = 12;
 const GROUPS: &[(&str, UsageBy)] = &[("day", UsageBy::Day), ("model", UsageBy::Model), ("session", UsageBy::Session)];
@@ -21,7 +21,7 @@ impl Args {
         let UsageReport { rows, errors, .. } = global.history()?.usage(self.by)?;
         errors.iter().for_each(|error| terminal::warn(&format!("not counted: {error}")));
         if global.json || rows.is_empty() {
-            return terminal::report(global, &rows, "No session has used any tokens yet.");
+            return global.report(&rows, "No session has used any tokens yet.");
         }
         let most = rows.iter().map(|row| row.usage.total_tokens()).max().unwrap_or(1);
         let cells = |UsageRow { key, usage, cache_hit_rate, cost_usd, .. }| {

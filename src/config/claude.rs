@@ -6,11 +6,10 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{File, Layer, invalid};
-use crate::Result;
+use super::file::{File, SourceError};
+use super::layer::Layer;
 use crate::hooks::{Hook, HookEvent, Matcher};
 use crate::mcp::ServerConfig;
-use crate::permission::Rule;
 
 /// What follows the program's path in qport's own hook for Claude Code.
 pub const HOOK_ARGUMENTS: &str = " hook pre-tool-use";
@@ -49,22 +48,25 @@ struct Definition {
     timeout: Option<f64>,
 }
 
-pub(super) fn settings(file: &File) -> Result<Layer> {
+pub(super) fn settings(file: &File) -> Result<Layer, SourceError> {
     let Settings { permissions, hooks, disable_all_hooks } =
-        serde_json::from_str(&file.text).map_err(|error| invalid(&file.name, &error))?;
+        serde_json::from_str(&file.text).map_err(|error| file.invalid(error))?;
     let mut layer = Layer { disables_hooks: disable_all_hooks, ..Layer::of(file) };
     let mut skip = |what: String| layer.warnings.push(format!("{}: {what}", file.name));
 
-    let mut rules = |texts: &[String]| -> Vec<Rule> {
-        texts.iter().filter_map(|text| text.parse().map_err(|error| skip(format!("skipped: {error}"))).ok()).collect()
-    };
-    let defaults = &mut layer.defaults;
-    (defaults.allowed_tools, defaults.asked_tools, defaults.disallowed_tools) =
-        (rules(&permissions.allow), rules(&permissions.ask), rules(&permissions.deny));
-    if let Some(mode) = permissions.default_mode {
-        defaults.permission_mode = serde_json::from_value(json!(mode.to_lowercase()))
-            .map_err(|_| skip(format!("qport has no permission mode {mode:?}")))
-            .ok();
+    for (key, texts) in
+        [("allowed_tools", permissions.allow), ("asked_tools", permissions.ask), ("disallowed_tools", permissions.deny)]
+    {
+        for text in texts {
+            if let Err(error) = layer.values.set(key, json!([text])) {
+                skip(format!("skipped: {error}"));
+            }
+        }
+    }
+    if let Some(mode) = permissions.default_mode
+        && layer.values.set("permission_mode", json!(mode)).is_err()
+    {
+        skip(format!("qport has no permission mode {mode:?}"));
     }
 
     for (name, groups) in hooks {
@@ -73,7 +75,7 @@ pub(super) fn settings(file: &File) -> Result<Layer> {
             continue;
         };
         for Group { matcher, hooks } in groups {
-            let matcher = Matcher::parse(matcher.unwrap_or_default()).map_err(|error| invalid(&file.name, &error))?;
+            let matcher = Matcher::parse(matcher.unwrap_or_default()).map_err(|error| file.invalid(error))?;
             for Definition { command, timeout } in hooks {
                 match command {
                     // qport's Bash tool trims by itself.
@@ -92,12 +94,12 @@ pub(super) fn settings(file: &File) -> Result<Layer> {
     Ok(layer)
 }
 
-pub(super) fn servers(file: &File) -> Result<Layer> {
+pub(super) fn servers(file: &File) -> Result<Layer, SourceError> {
     #[derive(Deserialize)]
     struct Servers {
         #[serde(default, rename = "mcpServers")]
         servers: BTreeMap<String, ServerConfig>,
     }
-    let Servers { servers } = serde_json::from_str(&file.text).map_err(|error| invalid(&file.name, &error))?;
+    let Servers { servers } = serde_json::from_str(&file.text).map_err(|error| file.invalid(error))?;
     Ok(Layer { servers: servers.into_iter().collect(), ..Layer::of(file) })
 }

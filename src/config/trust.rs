@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::user_folder;
+use super::file::user_folder;
 use crate::session::Digest;
 use crate::workspace::{Workspace, replace_file};
 use crate::{Error, Result};

@@ -1,0 +1,60 @@
+//! What one source says, and which part of that needs the user's trust.
+
+use serde_json::json;
+
+use super::file::File;
+use super::values::Values;
+use crate::hooks::Hook;
+use crate::mcp::ServerConfig;
+
+/// What one file or variable says.
+#[derive(Debug, Default)]
+pub(super) struct Layer {
+    pub source: String,
+    pub is_from_project: bool,
+    pub values: Values,
+    pub hooks: Vec<Hook>,
+    pub disables_hooks: bool,
+    pub servers: Vec<(String, ServerConfig)>,
+    pub warnings: Vec<String>,
+}
+
+// Trust records hold the texts of the requests, so rewording one would withdraw the user's trust.
+impl Layer {
+    pub(super) fn of(file: &File) -> Self {
+        Self { source: file.name.clone(), is_from_project: file.is_from_project, ..Self::default() }
+    }
+
+    fn hook_request(&self, hook: &Hook) -> String {
+        format!("{}: {} hook for {:?}: {:?}", self.source, hook.event, hook.matcher.text, hook.command)
+    }
+
+    fn server_request(&self, (name, server): &(String, ServerConfig)) -> String {
+        format!("{}: MCP server {name:?}: {}", self.source, json!(server))
+    }
+
+    fn value_requests(&self, own: &Values) -> Vec<String> {
+        let (_, widening) = self.values.split_by_trust(own);
+        let values = widening.entries().map(|(key, value)| format!("{key} = {value}"));
+        let requests = values.chain(self.disables_hooks.then(|| "disableAllHooks".to_owned()));
+        requests.map(|request| format!("{}: {request}", self.source)).collect()
+    }
+
+    /// One line for each thing that needs trust. `own` is what the user would have without the project.
+    pub(super) fn requests(&self, own: &Values) -> Vec<String> {
+        let hooks = self.hooks.iter().map(|hook| self.hook_request(hook));
+        let servers = self.servers.iter().map(|server| self.server_request(server));
+        hooks.chain(servers).chain(self.value_requests(own)).collect()
+    }
+
+    /// Drops what the user has not trusted. Each hook is trusted by itself, so a guard stays on when something else changes.
+    pub(super) fn keep_trusted(&mut self, trusted: &[String], own: &Values) {
+        self.hooks = self.hooks.iter().filter(|hook| trusted.contains(&self.hook_request(hook))).cloned().collect();
+        self.servers =
+            self.servers.iter().filter(|server| trusted.contains(&self.server_request(server))).cloned().collect();
+        if !self.value_requests(own).iter().all(|request| trusted.contains(request)) {
+            self.values = self.values.split_by_trust(own).0;
+            self.disables_hooks = false;
+        }
+    }
+}

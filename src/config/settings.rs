@@ -1,0 +1,270 @@
+//! Every setting, declared once: its field in [`Config`], its default, its key, its flag and its trust.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::declaration::{AUTO, Declaration, Flag, Form};
+use crate::Result;
+use crate::hooks::Hook;
+use crate::mcp::ServerConfig;
+use crate::model::{Effort, table};
+use crate::permission::{PermissionMode, Rule};
+use crate::process::Environment;
+use crate::session::BackendKind;
+use crate::store::Store;
+use crate::text::Redaction;
+use crate::workspace::Workspace;
+
+const ANY_U32: Form = Form::Number(0, u32::MAX as u64);
+
+/// Makes [`Config`], its defaults and [`SETTINGS`] from one list.
+/// A field without `=> declaration` can be set only in code.
+macro_rules! settings {
+    ($($(#[$doc:meta])* $visibility:vis $field:ident: $type:ty = $default:expr $(=> $declaration:expr)?;)*) => {
+        /// The settings of a [`QueryEnginePort`](crate::QueryEnginePort). An engine never changes them.
+        ///
+        /// ```
+        /// let mut config = qport::Config::new(".").with_env([("ANTHROPIC_API_KEY", "…")]);
+        /// config.permission_mode = qport::PermissionMode::AcceptEdits;
+        /// config.allowed_tools.push("Bash(cargo test:*)".parse()?);
+        /// # Ok::<(), qport::Error>(())
+        /// ```
+        #[derive(Debug, Clone)]
+        #[non_exhaustive]
+        pub struct Config {
+            $($(#[$doc])* $visibility $field: $type,)*
+        }
+
+        fn defaults() -> Config {
+            Config { $($field: $default,)* }
+        }
+
+        /// Every setting that a file, a variable or a flag can set.
+        pub static SETTINGS: &[SettingField] = &[$($(SettingField {
+            name: stringify!($field),
+            declaration: $declaration,
+            get: |config| serde_json::to_value(&config.$field).unwrap_or_default(),
+            set: |config, value| serde_json::from_value(value).map(|value| config.$field = value),
+        },)?)*];
+    };
+}
+
+settings! {
+    /// Where tools run. The workspace is the git work tree around it, or else this folder.
+    pub working_dir: PathBuf = PathBuf::new();
+    /// Where sessions are kept, in place of the workspace's `.port_sessions`.
+    pub sessions_dir: Option<PathBuf> = None;
+    /// Whether opening a session blocks until another writer is done, rather than failing.
+    pub wait: bool = false;
+    /// Whether to leave out instructions, commands, skills and settings files, and to start Claude Code with `--bare`.
+    pub bare: bool = false;
+    /// Whether a turn may run offline when no model can be reached, rather than fail.
+    pub allow_offline: bool = true;
+
+    /// `None` takes the first backend that is available. A named one never falls back.
+    pub backend: Option<BackendKind> = None
+        => Declaration::of(Form::Choice(&[AUTO, "api", "cli", "tui", "offline"])).key("backend")
+            .flag("backend", "BACKEND", "Choose what carries out the turn; auto takes the first that is available, and tui is experimental");
+    /// A model's ID or alias. `None` keeps the session's, or takes the default.
+    pub model: Option<String> = None
+        => Declaration::of(Form::Name)
+            .flag("model", "MODEL", "Use this model from now on: an ID, or opus, sonnet, haiku or fable");
+    /// The model for a session that has none yet.
+    pub(crate) default_model: String = table::DEFAULT.to_owned()
+        => Declaration::of(Form::Name).key("model").variable("ANTHROPIC_MODEL").harmless();
+    /// `None` leaves it to the model.
+    pub effort: Option<Effort> = None
+        => Declaration::of(Form::Choice(&["low", "medium", "high", "xhigh", "max"])).key("effort").harmless()
+            .flag("effort", "EFFORT", "Set how hard the model works");
+    /// The context window in tokens, in place of the model's own.
+    pub context_window: Option<u64> = None
+        => Declaration::of(Form::Number(Config::MIN_CONTEXT_WINDOW, 1 << 32)).key("context_window").harmless()
+            .at_least(Config::MIN_CONTEXT_WINDOW)
+            .flag("context-window", "TOKENS", "From now on, compact to fit this many tokens instead of the model's own window");
+    /// The most commands and tools that a prompt is routed to.
+    pub route_limit: usize = 5
+        => Declaration::of(Form::Number(0, u64::MAX)).key("limit").harmless()
+            .flag("limit", "N", "Route the prompt to at most N commands and tools");
+    /// The most requests in one turn.
+    pub max_turns: u32 = 100
+        => Declaration::of(Form::Number(1, u32::MAX as u64)).key("max_turns").harmless_if_lower()
+            .flag("max-turns", "N", "Stop after N requests");
+    /// A turn sends no further request once it has used this many tokens, cached ones included.
+    pub max_budget_tokens: Option<u64> = None
+        => Declaration::of(Form::Number(0, u64::MAX)).key("max_budget_tokens").harmless_if_lower()
+            .flag("max-budget-tokens", "TOKENS", "Stop once the turn has used this many tokens");
+    /// A turn sends no further request once it has cost this much.
+    pub max_budget_usd: Option<f64> = None
+        => Declaration::of(Form::Dollars).key("max_budget_usd").harmless_if_lower()
+            .flag("max-budget-usd", "USD", "Stop once the turn has cost this many dollars");
+    /// How often a request is sent again after a temporary error.
+    pub max_retries: u32 = 2
+        => Declaration::of(ANY_U32).key("max_retries").harmless()
+            .flag("max-retries", "N", "Retry a request up to N times after a temporary error");
+    /// What may run without a rule.
+    pub permission_mode: PermissionMode = PermissionMode::Default
+        => Declaration::of(Form::Choice(&["default", "acceptEdits", "plan", "bypassPermissions"])).key("permission_mode")
+            .harmless_if(|project, own| project == "plan" || project == own)
+            .flag("permission-mode", "MODE", "Choose what runs without asking");
+    /// Calls that run unasked.
+    pub allowed_tools: Vec<Rule> = Vec::new()
+        => Declaration::of(Form::Rules).key("allowed_tools")
+            .flag("allowed-tools", "RULES", "Run these calls without asking, as in \"Edit,Bash(cargo test:*)\"")
+            .flag_alias("allowedTools");
+    /// Calls that need the user's approval, in any mode.
+    pub asked_tools: Vec<Rule> = Vec::new()
+        => Declaration::of(Form::Rules).key("asked_tools").harmless();
+    /// Calls that never run, in any mode.
+    pub disallowed_tools: Vec<Rule> = Vec::new()
+        => Declaration::of(Form::Rules).key("disallowed_tools").harmless()
+            .flag("disallowed-tools", "RULES", "Never run these calls, in any mode")
+            .flag_alias("disallowedTools");
+    /// Whether credentials in prompts and tool output are replaced before they are sent or stored.
+    pub redact: bool = true
+        => Declaration::of(Form::Switch).key("redact").harmless_if(|project, _| project == true)
+            .flag("no-redact", "", "Send and store secrets as they are");
+    /// Instructions for the model, after those from files.
+    pub append_system_prompt: Option<String> = None
+        => Declaration::of(Form::Text).flag("append-system-prompt", "TEXT", "Add this to the instructions");
+    /// The `claude` program. `None` takes `CLAUDE_PATH`, or looks on `PATH`.
+    pub claude_bin: Option<PathBuf> = None
+        => Declaration::of(Form::Name).key("claude_bin").variable("CLAUDE_PATH")
+            .flag("claude-bin", "PATH", "Use this `claude` program (or set CLAUDE_PATH)");
+    /// Further arguments for it. Those that would break the protocol are refused.
+    pub claude_args: Vec<String> = Vec::new()
+        => Declaration::of(Form::Arguments).flag("claude-arg", "ARG", "Pass this argument on to `claude`; can be repeated");
+    /// When a command fails in the same way this often in a turn, the model is told to stop and report. 0 is never.
+    pub repeated_failure_limit: u32 = 3
+        => Declaration::of(ANY_U32).key("repeated_failure_limit").harmless();
+    /// Whether it is told so at once if a failure looks like a missing variable or service.
+    pub stop_on_missing_environment: bool = true
+        => Declaration::of(Form::Switch).key("stop_on_missing_environment").harmless();
+
+    pub(crate) hooks: Vec<Hook> = Vec::new();
+    pub(crate) servers: Vec<(String, ServerConfig)> = Vec::new();
+    /// What was skipped in the settings files. It is `None` until they are loaded.
+    pub(crate) load_warnings: Option<Vec<String>> = None;
+    pub(crate) env: Environment = Environment::default();
+}
+
+impl Config {
+    /// Below this, the tools' definitions leave no room for work.
+    pub const MIN_CONTEXT_WINDOW: u64 = 4000;
+
+    /// The defaults for a folder, with an empty environment: no credentials, and no `PATH` for tools.
+    pub fn new(working_dir: impl Into<PathBuf>) -> Self {
+        Self { working_dir: working_dir.into(), ..defaults() }
+    }
+
+    /// Sets the environment, usually to [`std::env::vars_os`].
+    ///
+    /// Credentials, the endpoint, proxies and the home folder are taken from it, and commands run
+    /// in it, less the credentials.
+    #[must_use]
+    pub fn with_env(mut self, vars: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>) -> Self {
+        self.env = Environment::new(vars.into_iter().map(|(name, value)| (name.into(), value.into())).collect());
+        self
+    }
+
+    /// The store that these settings lead to.
+    pub fn store(&self) -> Result<Store> {
+        self.locate().map(|(_, store)| store)
+    }
+
+    pub(crate) fn redaction(&self) -> Redaction {
+        Redaction::new(self.redact)
+    }
+
+    pub(crate) fn locate(&self) -> Result<(Workspace, Store)> {
+        let mut workspace = Workspace::discover(&self.working_dir, self.env.clone())?;
+        workspace.is_bare = self.bare;
+        let store = Store::of(&workspace, self.sessions_dir.as_deref());
+        Ok((workspace, store))
+    }
+}
+
+/// A field of [`Config`] that is read and written as JSON.
+#[derive(Debug)]
+pub struct SettingField {
+    name: &'static str,
+    pub(super) declaration: Declaration,
+    get: fn(&Config) -> Value,
+    set: fn(&mut Config, Value) -> serde_json::Result<()>,
+}
+
+/// Why a value does not suit its setting.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum ValueError {
+    #[error(transparent)]
+    Type(#[from] serde_json::Error),
+    #[error(transparent)]
+    Rule(#[from] crate::Error),
+    #[error("it must be at least {0}")]
+    TooSmall(u64),
+}
+
+impl SettingField {
+    /// The name of the field.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// How its value is written.
+    pub fn form(&self) -> Form {
+        self.declaration.form
+    }
+
+    /// Its flag, if it has one.
+    pub fn flag(&self) -> Option<Flag> {
+        self.declaration.flag
+    }
+
+    /// Its value in `config`, as a settings file would write it.
+    pub fn value_in(&self, config: &Config) -> Value {
+        match ((self.get)(config), self.form()) {
+            (Value::Null, Form::Choice([AUTO, ..])) => AUTO.into(),
+            (value, _) => value,
+        }
+    }
+
+    /// Sets the field to a value as a user wrote it. A list of rules is added to those that are there.
+    pub fn apply(&self, value: Value, config: &mut Config) -> Result<()> {
+        let applied =
+            self.normalise(value).and_then(|value| self.store(self.merge(self.value_in(config), value), config));
+        applied.map_err(|error| crate::Error::Invalid(error.to_string()))
+    }
+
+    /// Checks a value, and returns it in its one spelling.
+    pub(super) fn normalise(&self, value: Value) -> Result<Value, ValueError> {
+        let value = match (value, self.form()) {
+            (Value::String(list), Form::Rules) => return Ok(json!(Rule::parse_list(&list)?)),
+            (Value::String(typed), Form::Choice(names)) => names
+                .iter()
+                .find(|name| name.eq_ignore_ascii_case(&typed))
+                .map_or_else(|| json!(typed), |name| json!(name)),
+            (value, _) => value,
+        };
+        let minimum = self.declaration.minimum;
+        if value.as_u64().is_some_and(|number| number < minimum) {
+            return Err(ValueError::TooSmall(minimum));
+        }
+        let mut scratch = defaults();
+        self.store(value, &mut scratch)?;
+        Ok(self.value_in(&scratch))
+    }
+
+    /// The value when a `later` source follows an `earlier` one.
+    pub(super) fn merge(&self, earlier: Value, later: Value) -> Value {
+        match (self.form(), earlier, later) {
+            (Form::Rules, Value::Array(earlier), Value::Array(later)) => earlier.into_iter().chain(later).collect(),
+            (_, _, later) => later,
+        }
+    }
+
+    pub(super) fn store(&self, value: Value, config: &mut Config) -> Result<(), ValueError> {
+        let is_auto = matches!(self.form(), Form::Choice([AUTO, ..])) && value == AUTO;
+        Ok((self.set)(config, if is_auto { Value::Null } else { value })?)
+    }
+}
