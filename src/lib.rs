@@ -38,8 +38,10 @@ mod blocking;
 mod claude_code;
 mod config;
 mod context;
+mod doctor;
 mod engine;
 mod error;
+mod history;
 mod hooks;
 mod http;
 mod interop;
@@ -49,6 +51,7 @@ mod permission;
 mod process;
 mod route;
 mod session;
+mod standalone;
 mod store;
 mod text;
 mod tools;
@@ -56,11 +59,13 @@ mod workspace;
 
 pub use config::{Config, LoadedSettings};
 pub use engine::{
-    BlameLine, CompactionReport, Denial, Event, ExportFormat, History, Inspection, Interrupter, ModelMessage,
-    PermissionRequest, Prompt, QueryEnginePort, Question, QuestionRequest, Rewind, RewindPlan, SavedSession,
-    Suggestion, ToolCall, TurnDiff, TurnResult, TurnStart, UsageBy, UsageReport, UsageRow,
+    CompactionReport, Denial, Event, Interrupter, ModelMessage, PermissionRequest, Prompt, QueryEnginePort, Question,
+    QuestionRequest, SavedSession, Subagent, Suggestion, ToolCall, TurnResult, TurnStart,
 };
 pub use error::{Error, Result};
+pub use history::{
+    BlameLine, ExportFormat, History, Inspection, Rewind, RewindPlan, TurnDiff, UsageBy, UsageReport, UsageRow,
+};
 pub use interop::{ClaudeSession, Imported, Transcript, TranscriptItem};
 pub use model::Effort;
 pub use permission::{PermissionMode, Rule};
@@ -74,8 +79,8 @@ pub use workspace::{Drift, DriftChange};
 pub mod internal {
     pub use crate::claude_code::{PipeOptions, PipeResult, ScreenRole, ScreenTurn};
     pub use crate::config::{Flag, Form, HOOK_ARGUMENTS, SETTINGS, Setting, SettingField, is_own_hook};
-    pub use crate::engine::doctor::{Check, Finding, diagnose, probe_claude};
-    pub use crate::engine::standalone::{pipe, start_command, trimmer};
+    pub use crate::doctor::{Check, Finding, diagnose, probe_claude};
+    pub use crate::standalone::{pipe, start_command, trimmer};
     pub use crate::text::{decode, decode_checked};
     pub use crate::tools::{Trimmer, prefix_runners};
     pub use crate::workspace::replace_file;

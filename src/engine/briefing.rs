@@ -6,99 +6,130 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::turn::Turn;
-use crate::context;
-use crate::permission::PermissionMode;
-use crate::route::{Action, Catalogue, Entry, agents, reports};
-use crate::session::{BackendKind, Digest, FileMark, ModelKnowledge, Note, Preamble, Topic, TurnStatus};
+use super::event::Event;
+use super::record::Recorder;
+use super::state::Setup;
+use crate::mcp::RemoteTool;
+use crate::route::{agents, reports};
+use crate::session::{
+    BackendKind, Digest, FileMark, Head, ModelKnowledge, Note, Preamble, ToolDefinition, Topic, TurnStatus,
+};
 use crate::store::Change;
-use crate::text::cap;
+use crate::text::Redaction;
 use crate::workspace::{Drift, GitError, digest_of_file};
+use crate::{Result, context};
 
 const STATUS_LINES: usize = 15;
-const MAX_REPORT_BYTES: usize = 6000;
 const PLAN_MODE: &str = "Plan mode is on: you can only read. Answer with a plan, and change nothing.";
 
-#[derive(Default)]
+/// Works out what the model has to be told. It reads files and asks git, so it runs beside the runtime.
+#[derive(Clone)]
 pub(super) struct Briefing {
-    pub preamble: Option<Preamble>,
-    pub notes: Vec<Note>,
-    pub drift: Option<Drift>,
-    /// To be recorded once the notes are stored.
-    pub changes: Vec<Change>,
+    pub setup: Setup,
+    pub backend: BackendKind,
+    pub redaction: Redaction,
 }
 
-impl Turn<'_> {
-    pub(super) fn brief(&mut self) -> Briefing {
-        let mut briefing = Briefing::default();
-        self.note_drift(&mut briefing);
-        if self.session().head.metadata.last_status == Some(TurnStatus::Interrupted) {
-            briefing.notes.push(Note {
-                topic: Topic::Interruption,
-                text: "The previous turn was interrupted before it finished.".to_owned(),
-            });
+/// What to tell the model with the next message.
+#[derive(Default)]
+pub(super) struct Brief {
+    pub preamble: Option<Preamble>,
+    pub notes: Vec<Note>,
+    pub warnings: Vec<String>,
+    pub receipt: Receipt,
+}
+
+/// What the session remembers of a brief, so that the model is not told twice.
+/// It is stored after the message, so a crash in between repeats a note and never loses one.
+#[derive(Default)]
+pub(super) struct Receipt {
+    changes: Vec<Change>,
+    knowledge: Option<ModelKnowledge>,
+    has_preamble: bool,
+    drift: Option<Drift>,
+}
+
+impl Receipt {
+    /// Stores it, and returns the event for the drift that the model was told of.
+    pub(super) fn store(self, recorder: &mut Recorder<'_>) -> Result<Option<Event>> {
+        self.changes.into_iter().try_for_each(|change| recorder.record(change))?;
+        if let Some(knowledge) = self.knowledge {
+            recorder.settings.model_knowledge = Some(knowledge);
         }
-        let has_model = self.result.backend != BackendKind::Offline;
+        recorder.settings.needs_preamble &= !self.has_preamble;
+        recorder.store_settings()?;
+        Ok(self.drift.map(Event::Drift))
+    }
+}
+
+impl Briefing {
+    /// The brief for a prompt. `preamble` is the one that is in force.
+    pub(super) fn for_prompt(&self, head: &Head, preamble: Option<&Preamble>) -> Brief {
+        let mut brief = Brief::default();
+        self.note_drift(head, &mut brief);
+        if head.metadata.last_status == Some(TurnStatus::Interrupted) {
+            let text = "The previous turn was interrupted before it finished.".to_owned();
+            brief.notes.push(Note { topic: Topic::Interruption, text });
+        }
         // Claude Code brings its own tools, so a preamble without any was made for it.
-        let suits_backend = |preamble: &Preamble| preamble.tools.is_empty() == self.result.backend.is_claude_code();
-        if has_model && (!self.session().preamble().is_some_and(suits_backend) || self.settings.needs_preamble) {
-            briefing.preamble = Some(self.new_preamble(&mut briefing.changes));
-        } else if has_model {
-            self.note_news(&mut briefing.notes);
-            let known = self.session().preamble().map_or(&[][..], |preamble| &preamble.tools);
-            // Changing the tools would void the cache and all thinking.
-            if !known.is_empty() && self.engine.tools.servers().tools().any(|(_, tool)| !known.contains(&tool.1)) {
-                self.warn(
-                    "the MCP servers' tools have changed; Claude gets the new ones with the next /compact or /clear",
-                );
+        let suits_backend = |preamble: &&Preamble| preamble.tools.is_empty() == self.backend.is_claude_code();
+        match preamble.filter(suits_backend).filter(|_| !head.metadata.settings.needs_preamble) {
+            _ if self.backend == BackendKind::Offline => {
+                if head.workspace_context.file_count.is_none() {
+                    self.survey(&mut brief);
+                }
             }
-        } else if self.session().head.workspace_context.file_count.is_none() {
-            self.survey(&mut briefing.changes);
+            Some(preamble) => {
+                self.note_news(head.metadata.settings.model_knowledge.as_ref(), &mut brief);
+                self.warn_of_new_tools(preamble, &mut brief);
+            }
+            None => brief.preamble = Some(self.new_preamble(&mut brief)),
         }
-        briefing
+        brief
     }
 
-    fn note_drift(&self, briefing: &mut Briefing) {
-        let (workspace, known) = (&self.engine.workspace, &self.session().head.workspace_context);
-        let Some(drift) = workspace.drift(known, workspace.checkout().as_ref()) else { return };
+    fn note_drift(&self, head: &Head, brief: &mut Brief) {
+        let (workspace, known) = (&self.setup.workspace, &head.workspace_context);
+        let checkout = workspace.new_checkout(&known.checkout);
+        let drift = workspace.drift(known, checkout.as_ref());
+        brief.receipt.changes.extend(checkout.map(Change::Checkout));
+        let Some(drift) = drift else { return };
         let advice = "Read a changed file again before you rely on it.";
         let text = self.redaction.apply(&format!("The workspace has changed since your last turn:\n{drift}\n{advice}"));
-        briefing.notes.push(Note { topic: Topic::Drift, text });
+        brief.notes.push(Note { topic: Topic::Drift, text });
         for name in drift.changed_files.iter().chain(&drift.deleted_files) {
             let mark = FileMark { left: digest_of_file(&workspace.root().join(name)), ..known.files[name].clone() };
-            briefing.changes.push(Change::File { name: name.clone(), mark });
+            brief.receipt.changes.push(Change::File { name: name.clone(), mark });
         }
-        briefing.drift = Some(drift);
+        brief.receipt.drift = Some(drift);
     }
 
     /// The instructions, and all else that the model must be kept up to date on.
-    fn present(&mut self) -> (String, ModelKnowledge) {
-        let (workspace, mut warnings) = (&self.engine.workspace, Vec::new());
-        let mut instructions = workspace.instructions(&mut warnings);
-        if let Some(more) = &self.engine.config.append_system_prompt {
+    fn current_facts(&self, brief: &mut Brief) -> (String, ModelKnowledge) {
+        let Setup { workspace, config, permissions, .. } = &self.setup;
+        let mut instructions = workspace.instructions(&mut brief.warnings);
+        if let Some(more) = &config.append_system_prompt {
             instructions = format!("{instructions}\n\n{more}").trim().to_owned();
         }
-        let told = ModelKnowledge {
+        let knowledge = ModelKnowledge {
             date: TimeZone::UTC.to_datetime(Timestamp::now()).date(),
             folder: workspace.name_of(workspace.cwd()),
             instructions: Digest::of(instructions.as_bytes()),
-            is_planning: self.engine.config.permission_mode == PermissionMode::Plan,
+            is_planning: permissions.is_planning(),
         };
-        warnings.into_iter().for_each(|warning| self.warn(warning));
-        (instructions, told)
+        brief.receipt.knowledge = Some(knowledge.clone());
+        (instructions, knowledge)
     }
 
-    fn note_news(&mut self, notes: &mut Vec<Note>) {
-        let (instructions, now) = self.present();
-        // After a fork or a rewind it may be unknown what the model was told, so it is told everything.
-        let before = self.settings.told.replace(now.clone());
-        let before = before.as_ref();
-        let mut note = |topic, text: String| notes.push(Note { topic, text });
+    /// Notes what differs from `before`. After a fork or a rewind that may be unknown, and the model is told everything.
+    fn note_news(&self, before: Option<&ModelKnowledge>, brief: &mut Brief) {
+        let (instructions, now) = self.current_facts(brief);
+        let mut note = |topic, text: String| brief.notes.push(Note { topic, text });
         if before.is_none_or(|before| before.date != now.date) {
             note(Topic::Date, format!("Today is {}.", now.date));
         }
         if before.is_none_or(|before| before.folder != now.folder) {
-            note(Topic::Drift, format!("The working folder is now {}.", self.engine.workspace.cwd().display()));
+            note(Topic::Drift, format!("The working folder is now {}.", self.setup.workspace.cwd().display()));
         }
         if before.is_none_or(|before| before.instructions != now.instructions) {
             let text = if instructions.is_empty() { "(none)".to_owned() } else { self.redaction.apply(&instructions) };
@@ -112,68 +143,50 @@ impl Turn<'_> {
         }
     }
 
-    /// Describes the workspace, and adds its counts to `changes`.
-    fn survey(&mut self, changes: &mut Vec<Change>) -> String {
-        let workspace = &self.engine.workspace;
-        let (files, status) = (workspace.file_count(), workspace.status());
-        changes.push(Change::Counts { files, changed: status.as_ref().ok().map(Vec::len) });
-        let (root, cwd) = (workspace.root().display(), workspace.cwd().display());
-        let text = format!(
-            "Root: {root} ({files} files)\nWorking folder: {cwd}\n{}",
-            reports::status(workspace, &status, STATUS_LINES)
-        );
-        if let Err(error @ GitError::Unreadable(_)) = status {
-            self.warn(format!("the repository's status is unknown: {error}"));
+    /// Changing the tools of an open context would void the prompt cache and all thinking, so new ones have to wait.
+    fn warn_of_new_tools(&self, preamble: &Preamble, brief: &mut Brief) {
+        let tools = &self.setup.tools;
+        let is_new =
+            |definition: &ToolDefinition| tools.is_in_scope(&definition.name) && !preamble.tools.contains(definition);
+        if !preamble.tools.is_empty()
+            && tools.servers().tools().any(|(_, RemoteTool(_, definition))| is_new(&definition))
+        {
+            let warning =
+                "the MCP servers' tools have changed; Claude gets the new ones with the next /compact or /clear";
+            brief.warnings.push(warning.to_owned());
         }
-        text
     }
 
-    pub(super) fn new_preamble(&mut self, changes: &mut Vec<Change>) -> Preamble {
-        let (instructions, told) = self.present();
-        let mut situation = format!("Date: {}\nSystem: {}\n{}", told.date, std::env::consts::OS, self.survey(changes));
-        if self.result.backend == BackendKind::Api && self.engine.tools.is_in_scope("Task") {
-            situation.extend(
-                agents(&self.engine.workspace)
-                    .iter()
-                    .map(|agent| format!("\nAgent for Task: {}: {}", agent.name, agent.description)),
-            );
+    /// Describes the workspace, and counts its files for the session's head.
+    fn survey(&self, brief: &mut Brief) -> String {
+        let workspace = &self.setup.workspace;
+        let (files, status) = (workspace.file_count(), workspace.status());
+        brief.receipt.changes.push(Change::Counts { files, changed: status.as_ref().ok().map(Vec::len) });
+        if let Err(error @ GitError::Unreadable(_)) = &status {
+            brief.warnings.push(format!("the repository's status is unknown: {error}"));
         }
-        if told.is_planning {
-            situation += &format!("\n\n{PLAN_MODE}");
-        }
-        (self.settings.told, self.settings.needs_preamble) = (Some(told), false);
-        context::preamble(
-            self.result.backend,
-            self.engine.tools.definitions(),
-            &self.redaction.apply(&situation),
-            &self.redaction.apply(&instructions),
+        let (root, cwd) = (workspace.root().display(), workspace.cwd().display());
+        format!(
+            "Root: {root} ({files} files)\nWorking folder: {cwd}\n{}",
+            reports::status(workspace, &status, STATUS_LINES)
         )
     }
 
-    /// Runs the matched reports, which only read, and names the other matches.
-    pub(super) fn route_notes(&mut self, routed: &[&Entry], catalogue: &Catalogue) -> Vec<Note> {
-        let (mut notes, mut hints) = (Vec::new(), Vec::new());
-        let limit = (self.budget().output_bytes / 4).min(MAX_REPORT_BYTES);
-        for Entry { name, description, action, .. } in routed {
-            match action {
-                Action::Report(report) => {
-                    let text = format!("Output of /{name}:\n{}", cap(&self.report(*report, catalogue), limit));
-                    notes.push(Note { topic: Topic::Report, text });
-                }
-                Action::Template { path: Some(path), .. } => {
-                    hints.push(format!("- {description} (instructions in {})", self.engine.workspace.name_of(path)));
-                }
-                Action::Template { .. } | Action::Control(_) => {
-                    hints.push(format!("- The user's command /{name}: {description}"))
-                }
-                Action::Tool => hints.push(format!("- The {name} tool")),
+    /// The preamble for a context that opens now. Its warnings and its receipt go into `brief`.
+    pub(super) fn new_preamble(&self, brief: &mut Brief) -> Preamble {
+        let Setup { workspace, tools, .. } = &self.setup;
+        let (instructions, facts) = self.current_facts(brief);
+        let mut situation = format!("Date: {}\nSystem: {}\n{}", facts.date, std::env::consts::OS, self.survey(brief));
+        if self.backend == BackendKind::Api && tools.is_in_scope("Task") {
+            for agent in agents(workspace) {
+                situation += &format!("\nAgent for Task: {}: {}", agent.name, agent.description);
             }
         }
-        if !hints.is_empty() {
-            let text =
-                self.redaction.apply(&format!("Going by the prompt's words, these may help:\n{}", hints.join("\n")));
-            notes.push(Note { topic: Topic::Hints, text });
+        if facts.is_planning {
+            situation += &format!("\n\n{PLAN_MODE}");
         }
-        notes
+        brief.receipt.has_preamble = true;
+        let [situation, instructions] = [situation, instructions].map(|text| self.redaction.apply(&text));
+        context::preamble(self.backend, tools.definitions(), &situation, &instructions)
     }
 }

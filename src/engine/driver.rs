@@ -2,28 +2,34 @@
 
 use std::sync::Arc;
 
-use super::Config;
+use tokio_util::sync::CancellationToken;
+
 use crate::claude_code::{Agent, ClaudeCli, ClaudeTui, PipeOptions, Program, checked_args};
+use crate::config::Config;
 use crate::model::{MessagesApi, Model, transport};
 use crate::session::BackendKind;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
 /// What carries out a turn.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) enum Driver {
     /// A model answers, and qport runs the calls.
     Model(Arc<dyn Model>),
     /// Another program runs the whole turn.
     Agent(Box<dyn Agent>),
-    #[default]
     Offline,
 }
 
 impl Driver {
     /// The backend that the settings name, or else the first that is available.
     /// `has_run_in_claude_code` spares asking Claude Code whether it is signed in: the turn will show that.
-    pub(super) async fn connect(config: &Config, workspace: &Workspace, has_run_in_claude_code: bool) -> Result<Self> {
+    pub(super) async fn connect(
+        config: &Config,
+        workspace: &Workspace,
+        has_run_in_claude_code: bool,
+        cancel: &CancellationToken,
+    ) -> Result<Self> {
         match (config.backend, transport::from_env(&workspace.env)) {
             (None | Some(BackendKind::Api), Some(transport)) => {
                 Ok(Self::Model(Arc::new(MessagesApi::new(transport?, &workspace.env, config.max_retries).await?)))
@@ -32,8 +38,8 @@ impl Driver {
             (Some(BackendKind::Cli), _) => Ok(Self::Agent(Box::new(cli(config, workspace)?))),
             (Some(BackendKind::Tui), _) => Ok(Self::Agent(Box::new(tui(config, workspace, PipeOptions::default())?))),
             (Some(BackendKind::Offline), _) => Ok(Self::Offline),
-            (None, None) => match signed_in_cli(config, workspace, has_run_in_claude_code).await {
-                Ok(claude) => Ok(Self::Agent(Box::new(claude))),
+            (None, None) => match signed_in_cli(config, workspace, has_run_in_claude_code, cancel).await {
+                Ok(claude) => Ok(claude.map_or(Self::Offline, |claude| Self::Agent(Box::new(claude)))),
                 Err(Error::NoCredentials(_)) if config.allow_offline => Ok(Self::Offline),
                 Err(Error::NoCredentials(cause)) => {
                     Err(Error::NoCredentials(format!("there is no API key, and {cause}")))
@@ -82,12 +88,19 @@ fn cli(config: &Config, workspace: &Workspace) -> Result<ClaudeCli> {
     Ok(claude.with_trusted(&config.hooks, &config.servers))
 }
 
-async fn signed_in_cli(config: &Config, workspace: &Workspace, is_assumed: bool) -> Result<ClaudeCli> {
+async fn signed_in_cli(
+    config: &Config,
+    workspace: &Workspace,
+    is_assumed: bool,
+    cancel: &CancellationToken,
+) -> Result<Option<ClaudeCli>> {
     let claude = cli(config, workspace)?;
     if !is_assumed {
-        claude.ensure_signed_in().await?;
+        // After an interrupt nothing is known, so the turn stores its prompt without a backend and the next one asks again.
+        let asked = cancel.run_until_cancelled(claude.ensure_signed_in()).await;
+        return asked.map(|signed_in| signed_in.map(|()| claude)).transpose();
     }
-    Ok(claude)
+    Ok(Some(claude))
 }
 
 pub(crate) fn tui(config: &Config, workspace: &Workspace, options: PipeOptions) -> Result<ClaudeTui> {

@@ -2,20 +2,21 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use tokio::sync::oneshot;
+use serde::Serialize;
 
+use super::question::{PermissionRequest, QuestionRequest, Subagent, ToolCall};
 use crate::permission::Rule;
 use crate::route::RouteMatch;
 use crate::session::{
-    BackendKind, Block, CompactionMethod, Cost, Kind, Message, ReplyInfo, Role, SessionId, StopReason, ToolUse,
-    TurnStatus, Usage,
+    BackendKind, Block, CompactionMethod, Cost, Kind, Message, ReplyInfo, Role, SessionId, StopReason, TurnStatus,
+    Usage,
 };
-use crate::tools::describe;
 use crate::workspace::Drift;
 
 /// Something that happened in a turn. What an event reports is in the store by then.
+///
+/// A subagent's calls, retries and warnings arrive like the turn's own, and name the subagent. All else that it
+/// reports is wrapped in [`Event::Subagent`].
 ///
 /// Its texts come from models, files and commands; escape them before they reach a terminal or a page.
 #[derive(Debug)]
@@ -43,7 +44,7 @@ pub enum Event {
         /// Whether it failed.
         is_error: bool,
     },
-    /// A call needs the user's word. The turn waits for it; dropping the request denies the call.
+    /// A call needs the user's approval. The turn waits for it; dropping the request denies the call.
     Permission(PermissionRequest),
     /// The model asks the user. The turn waits; dropping the request tells it that nobody can answer.
     Questions(QuestionRequest),
@@ -58,6 +59,8 @@ pub enum Event {
         delay: Duration,
         /// What went wrong.
         cause: String,
+        /// The subagent whose request it was, if any.
+        subagent: Option<Subagent>,
     },
     /// The context was compacted.
     Compacted(CompactionReport),
@@ -67,6 +70,37 @@ pub enum Event {
     Warning(String),
     /// The last event of every turn that [started](Event::Started), also of one that failed.
     Finished(TurnResult),
+    /// Something happened in a subagent's own session: it started, spoke, compacted or finished.
+    #[non_exhaustive]
+    Subagent {
+        /// Whose event it is.
+        subagent: Subagent,
+        /// The event of the subagent's turn.
+        event: Box<Event>,
+    },
+}
+
+/// Where a turn's events go.
+pub(super) type EventSink<'a> = &'a mut (dyn FnMut(Event) + Send);
+
+impl Event {
+    /// A subagent's event as its parent's turn reports it.
+    pub(super) fn attributed_to(mut self, origin: &Subagent) -> Self {
+        match &mut self {
+            Self::ToolStarted(call)
+            | Self::ToolFinished { call, .. }
+            | Self::Permission(PermissionRequest { call, .. })
+            | Self::Denied(Denial { call, .. }) => call.subagent = Some(origin.clone()),
+            Self::Questions(QuestionRequest { subagent, .. }) | Self::Retrying { subagent, .. } => {
+                *subagent = Some(origin.clone());
+            }
+            Self::Warning(text) => *text = format!("subagent {}: {text}", origin.session_id),
+            // The count is for the turn as a whole.
+            Self::Redacted(_) => {}
+            _ => return Self::Subagent { subagent: origin.clone(), event: Box::new(self) },
+        }
+        self
+    }
 }
 
 /// How a turn is set up.
@@ -117,109 +151,6 @@ impl ModelMessage {
     /// Whether it is a reply, rather than a tool result.
     pub fn is_reply(&self) -> bool {
         self.role == Role::Assistant
-    }
-}
-
-/// A call of a tool by the model.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct ToolCall {
-    /// The tool's name.
-    pub tool_name: String,
-    /// The ID of the call.
-    pub tool_use_id: String,
-    /// Its input.
-    pub tool_input: Value,
-    /// The call on one line, such as `Bash(cargo test)`.
-    pub summary: String,
-}
-
-impl ToolCall {
-    pub(super) fn of(call: &ToolUse) -> Self {
-        let (tool_name, tool_use_id) = (call.name.clone(), call.id.clone());
-        Self { tool_name, tool_use_id, tool_input: call.input.clone().into(), summary: describe(call) }
-    }
-}
-
-/// A question to the user: may this call run?
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct PermissionRequest {
-    /// The call.
-    pub call: ToolCall,
-    /// The command, the diff or the path.
-    pub preview: String,
-    /// The rules that would allow the call, and others like it.
-    pub rules: Vec<Rule>,
-    pub(crate) answer: oneshot::Sender<Answer>,
-}
-
-#[derive(Debug)]
-pub(crate) enum Answer {
-    Once,
-    Always,
-    No,
-}
-
-impl PermissionRequest {
-    /// Runs the call.
-    pub fn allow(self) {
-        self.reply(Answer::Once);
-    }
-
-    /// Runs the call, and adds [`Self::rules`] to the allowed ones for as long as the engine lives.
-    pub fn allow_always(self) {
-        self.reply(Answer::Always);
-    }
-
-    /// Tells the model that the user refused.
-    pub fn deny(self) {
-        self.reply(Answer::No);
-    }
-
-    fn reply(self, answer: Answer) {
-        // The turn may have been interrupted meanwhile.
-        let _ = self.answer.send(answer);
-    }
-}
-
-/// Questions from the model, which are answered together.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct QuestionRequest {
-    /// The questions, in order.
-    pub questions: Vec<Question>,
-    pub(crate) answers: oneshot::Sender<Vec<Vec<String>>>,
-}
-
-/// A question with suggested answers.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Question {
-    /// What the model asks.
-    pub text: String,
-    /// The answers that it suggests.
-    pub options: Vec<Suggestion>,
-    /// Whether more than one can be chosen.
-    pub allows_several: bool,
-}
-
-/// A suggested answer to a [`Question`].
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
-#[non_exhaustive]
-pub struct Suggestion {
-    /// The answer itself.
-    pub label: String,
-    /// What choosing it means.
-    #[serde(default)]
-    pub description: String,
-}
-
-impl QuestionRequest {
-    /// Answers each question with the chosen labels, or with the user's own words.
-    pub fn answer(self, answers: Vec<Vec<String>>) {
-        // The turn may have been interrupted meanwhile.
-        let _ = self.answers.send(answers);
     }
 }
 

@@ -70,6 +70,21 @@ enum ToolOutput {
     },
 }
 
+/// What was wrong with a hook's answer. Each message follows the hook's name.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum BadAnswer {
+    #[error("printed malformed output, which has no effect: {0}")]
+    Malformed(#[from] serde_json::Error),
+    #[error("printed text that is not JSON, which has no effect: {0}")]
+    NotJson(String),
+    #[error("failed ({status}): {stderr}")]
+    Failed { status: ExitStatus, stderr: String },
+    #[error("answered for {0}, which has no effect")]
+    OtherEvent(HookEvent),
+    #[error("gave updatedToolOutput, which only PostToolUse can")]
+    MisplacedOutput,
+}
+
 impl HookOutcome {
     /// Why hooks blocked, if one did.
     pub(crate) fn block_reason(&self) -> Option<String> {
@@ -84,39 +99,35 @@ impl HookOutcome {
         }
     }
 
-    /// Takes in one hook's answer. The error says what was wrong with it.
+    /// Takes in one hook's answer.
     pub(super) fn take(
         &mut self,
         event: HookEvent,
         status: ExitStatus,
         stdout: &str,
         stderr: &str,
-    ) -> Result<(), String> {
+    ) -> Result<(), BadAnswer> {
         match status.code() {
-            Some(0) if stdout.starts_with('{') => {
-                let answer = serde_json::from_str(stdout)
-                    .map_err(|error| format!("printed malformed output, which has no effect: {error}"))?;
-                return self.take_json(event, answer);
-            }
+            Some(0) if stdout.starts_with('{') => return self.take_json(event, serde_json::from_str(stdout)?),
             Some(0) if stdout.is_empty() => {}
             Some(0) if matches!(event, HookEvent::UserPromptSubmit | HookEvent::SessionStart) => {
                 self.context.push(stdout.to_owned())
             }
             Some(0) => {
-                return Err(format!("printed text that is not JSON, which has no effect: {}", one_line(stdout, 200)));
+                return Err(BadAnswer::NotJson(one_line(stdout, 200)));
             }
             Some(BLOCKING_EXIT_CODE) if !matches!(event, HookEvent::SessionStart | HookEvent::PreCompact) => {
                 self.decide(Some(Decision::Deny), Some(stderr.to_owned()));
             }
-            _ => return Err(format!("failed ({status}): {}", one_line(stderr, 400))),
+            _ => return Err(BadAnswer::Failed { status, stderr: one_line(stderr, 400) }),
         }
         Ok(())
     }
 
-    fn take_json(&mut self, event: HookEvent, answer: Answer) -> Result<(), String> {
+    fn take_json(&mut self, event: HookEvent, answer: Answer) -> Result<(), BadAnswer> {
         let specific = answer.hook_specific_output;
         if let Some(named) = specific.hook_event_name.filter(|named| *named != event) {
-            return Err(format!("answered for {named}, which has no effect"));
+            return Err(BadAnswer::OtherEvent(named));
         }
         self.decide(answer.decision, answer.reason);
         self.decide(specific.permission_decision, specific.permission_decision_reason);
@@ -125,7 +136,7 @@ impl HookOutcome {
         self.updated_input = specific.updated_input.or(self.updated_input.take());
         match specific.updated_tool_output {
             Some(_) if event != HookEvent::PostToolUse => {
-                return Err("gave updatedToolOutput, which only PostToolUse can".to_owned());
+                return Err(BadAnswer::MisplacedOutput);
             }
             Some(ToolOutput::Text(text)) => self.updated_output = Some(text),
             Some(ToolOutput::Streams { stdout, stderr }) => {

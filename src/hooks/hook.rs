@@ -59,9 +59,10 @@ impl Hook {
         let mut shell = Launch::new("bash", &workspace.env, workspace.cwd());
         shell.args(["-c", &self.command]).env("CLAUDE_PROJECT_DIR", workspace.root());
         let fault = match shell.output(format!("{input}\n").as_bytes(), limit).await {
-            Ok(Output { status, stdout, stderr }) => {
-                outcome.take(self.event, status, decode(&stdout).trim(), decode(&stderr).trim()).err()
-            }
+            Ok(Output { status, stdout, stderr }) => outcome
+                .take(self.event, status, decode(&stdout).trim(), decode(&stderr).trim())
+                .err()
+                .map(|fault| fault.to_string()),
             Err(error) if error.kind() == io::ErrorKind::TimedOut => {
                 Some(format!("timed out after {} s", limit.as_secs_f64()))
             }

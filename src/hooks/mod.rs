@@ -5,5 +5,5 @@ mod event;
 mod hook;
 
 pub(crate) use answer::{Decision, HookOutcome};
-pub(crate) use event::HookEvent;
+pub(crate) use event::{CompactTrigger, HookEvent, HookInput, StartSource, ToolResponse};
 pub(crate) use hook::{Hook, Matcher};

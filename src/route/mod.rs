@@ -9,7 +9,7 @@ pub(crate) mod reports;
 mod template;
 
 pub(crate) use catalogue::Catalogue;
-pub(crate) use custom::agents;
+pub(crate) use custom::{AgentDefinition, agents};
 pub(crate) use entry::{Action, Control, Entry, Report};
 pub use entry::{MatchKind, RouteMatch};
 pub(crate) use template::expand;

@@ -7,7 +7,10 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Cost, Extra, FORMAT_VERSION, SessionId, Usage};
+use super::{Cost, Extra, SessionId, Usage};
+
+/// The version of the session format that this release writes.
+pub(crate) const FORMAT_VERSION: u64 = 1;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Head {
@@ -75,8 +78,8 @@ pub(crate) struct Settings {
     /// What servers or the user have said of the limits, by model and endpoint.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub learned_limits: BTreeMap<String, Limits>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub told: Option<ModelKnowledge>,
+    #[serde(rename = "told", skip_serializing_if = "Option::is_none")]
+    pub model_knowledge: Option<ModelKnowledge>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub native_session: Option<NativeSession>,
     #[serde(skip_serializing_if = "Option::is_none")]

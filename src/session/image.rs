@@ -42,7 +42,7 @@ impl Image {
         match BASE64_STANDARD.decode(data).as_deref().map(inspect) {
             Ok(Ok(actual)) if actual == media_type => None,
             Ok(Ok(actual)) => Some(format!("is {actual}, not {media_type}")),
-            Ok(Err(fault)) => Some(fault),
+            Ok(Err(fault)) => Some(fault.to_string()),
             Err(_) => Some("is not valid base64".to_owned()),
         }
     }
@@ -59,21 +59,34 @@ impl Image {
     }
 }
 
-/// The media type of an acceptable image, or what is wrong with it.
-fn inspect(bytes: &[u8]) -> Result<&'static str, String> {
+/// Why the API would refuse an image. Each message follows the image's name.
+#[derive(Debug, thiserror::Error)]
+enum BadImage {
+    #[error("is larger than {} bytes; scale it down", Image::MAX_BYTES)]
+    TooManyBytes,
+    #[error("is not a JPEG, PNG, GIF or WebP file; convert it")]
+    OtherFormat,
+    #[error("has a damaged header; save it again")]
+    Damaged(#[from] imagesize::ImageError),
+    #[error("is {width}x{height} pixels; scale it down to {MAX_SIDE_PIXELS} a side")]
+    TooManyPixels { width: usize, height: usize },
+}
+
+/// The media type of an acceptable image.
+fn inspect(bytes: &[u8]) -> Result<&'static str, BadImage> {
     if bytes.len() as u64 > Image::MAX_BYTES {
-        return Err(format!("is larger than {} bytes; scale it down", Image::MAX_BYTES));
+        return Err(BadImage::TooManyBytes);
     }
     let media_type = match imagesize::image_type(bytes) {
         Ok(ImageType::Jpeg) => "image/jpeg",
         Ok(ImageType::Png) => "image/png",
         Ok(ImageType::Gif) => "image/gif",
         Ok(ImageType::Webp) => "image/webp",
-        _ => return Err("is not a JPEG, PNG, GIF or WebP file; convert it".to_owned()),
+        _ => return Err(BadImage::OtherFormat),
     };
-    let size = imagesize::blob_size(bytes).map_err(|_| "has a damaged header; save it again")?;
+    let size = imagesize::blob_size(bytes)?;
     if size.width.max(size.height) > MAX_SIDE_PIXELS {
-        return Err(format!("is {}x{} pixels; scale it down to {MAX_SIDE_PIXELS} a side", size.width, size.height));
+        return Err(BadImage::TooManyPixels { width: size.width, height: size.height });
     }
     Ok(media_type)
 }

@@ -9,8 +9,8 @@ mod usage;
 
 pub(crate) use block::{Block, Content, Extra, ToolResult, ToolUse};
 pub(crate) use head::{
-    ArchiveMark, Checkout, Checkpoint, Digest, FileMark, Head, Import, Limits, Metadata, ModelKnowledge, NativeSession,
-    Parent, Settings, TreeId, WorkspaceContext,
+    ArchiveMark, Checkout, Checkpoint, Digest, FORMAT_VERSION, FileMark, Head, Import, Limits, Metadata,
+    ModelKnowledge, NativeSession, Parent, Settings, TreeId, WorkspaceContext,
 };
 pub use head::{BackendKind, TurnStatus};
 pub use id::SessionId;
@@ -22,9 +22,6 @@ pub(crate) use message::{
 };
 pub(crate) use usage::UsageUpdate;
 pub use usage::{Cost, Usage};
-
-/// The version of the session format that this release writes.
-pub(crate) const FORMAT_VERSION: u64 = 1;
 
 const TITLE_CHARS: usize = 60;
 
@@ -125,6 +122,11 @@ impl Session {
             }
         }
         pins
+    }
+
+    /// The checkpoint that has no closing snapshot yet.
+    pub(crate) fn open_checkpoint(&self) -> Option<&Checkpoint> {
+        self.head.workspace_context.checkpoints.last().filter(|checkpoint| checkpoint.after.is_none())
     }
 
     /// The calls of the last reply that have no result yet.

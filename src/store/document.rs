@@ -119,7 +119,7 @@ impl Document {
         let damaged = |cause: String| Error::Damaged { id: id.clone(), path: path.to_owned(), cause };
         let is_in_layout = bytes.starts_with(OPENING.as_bytes()) && bytes.ends_with(CLOSING.as_bytes());
         let mut warnings = Vec::new();
-        let text = foreign::text_of(bytes, &mut warnings).map_err(damaged)?;
+        let text = foreign::text_of(bytes, &mut warnings).map_err(|error| damaged(error.to_string()))?;
         let outline = serde_json::from_str::<Outline>(&text);
         let version = match &outline {
             Ok(outline) => {

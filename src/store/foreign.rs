@@ -14,18 +14,26 @@ use serde_json::{Value, json};
 
 use crate::session::{Extra, Head, Kind, Message, SessionId};
 
+#[derive(Debug, thiserror::Error)]
+pub(super) enum NotText {
+    #[error("line {0} is not UTF-8")]
+    Line(usize),
+    #[error(transparent)]
+    AfterMending(#[from] std::string::FromUtf8Error),
+}
+
 /// Decodes a file and mends what `serde_json` would refuse although it is JSON.
-pub(super) fn text_of(bytes: Vec<u8>, warnings: &mut Vec<String>) -> Result<String, String> {
+pub(super) fn text_of(bytes: Vec<u8>, warnings: &mut Vec<String>) -> Result<String, NotText> {
     let (text, has_errors) = crate::text::decode_checked(&bytes);
     if has_errors {
         let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
-        return Err(format!("line {} is not UTF-8", 1 + before.matches('\n').count()));
+        return Err(NotText::Line(1 + before.matches('\n').count()));
     }
     let text = match text {
         Cow::Borrowed(text) if text.len() == bytes.len() => bytes,
         other => other.into_owned().into_bytes(),
     };
-    String::from_utf8(without_lone_surrogates(text, warnings)).map_err(|error| error.to_string())
+    Ok(String::from_utf8(without_lone_surrogates(text, warnings))?)
 }
 
 pub(super) fn without_lone_surrogates(mut json: Vec<u8>, warnings: &mut Vec<String>) -> Vec<u8> {

@@ -120,12 +120,13 @@ pub(super) struct Journal {
     file: File,
     path: PathBuf,
     len: u64,
+    synced_len: u64,
     is_named_durably: bool,
 }
 
 impl Journal {
     pub(super) fn create(path: PathBuf) -> Result<Self> {
-        Ok(Self { file: disk::create(&path)?, path, len: 0, is_named_durably: false })
+        Ok(Self { file: disk::create(&path)?, path, len: 0, synced_len: 0, is_named_durably: false })
     }
 
     /// Hands a record to the kernel, where it outlives this process.
@@ -149,6 +150,11 @@ impl Journal {
             disk::sync_folder_of(&self.path)?;
             self.is_named_durably = true;
         }
+        self.synced_len = self.len;
         Ok(())
+    }
+
+    pub(super) fn is_synced(&self) -> bool {
+        self.synced_len == self.len
     }
 }

@@ -87,23 +87,36 @@ impl Writer {
         std::mem::take(&mut self.document.warnings)
     }
 
+    pub(crate) fn has_journal(&self) -> bool {
+        self.journal.is_some()
+    }
+
+    /// Creates the journal, and before it the file of a new session. The first record does this if nobody has.
+    pub(crate) fn open_journal(&mut self) -> Result<()> {
+        self.journal().map(drop)
+    }
+
+    fn journal(&mut self) -> Result<&mut Journal> {
+        if self.journal.is_none() && self.document.stamp.is_none() {
+            self.fold()?;
+        }
+        match &mut self.journal {
+            Some(journal) => Ok(journal),
+            unopened => {
+                self.folders.prepare(Area::Journals)?;
+                let journal = Journal::create(self.folders.journal_path(self.document.session.id()))?;
+                self.is_unfolded = true;
+                Ok(unopened.insert(journal))
+            }
+        }
+    }
+
     /// Records a change so that it survives `kill -9`.
     pub(crate) fn record(&mut self, change: Change) -> Result<()> {
-        let journal = match &mut self.journal {
-            Some(journal) => journal,
-            None => {
-                if self.document.stamp.is_none() {
-                    self.fold()?;
-                }
-                self.folders.prepare(Area::Journals)?;
-                let journal = Journal::create(self.folders.journal_path(self.session().id()))?;
-                self.is_unfolded = true;
-                self.journal.insert(journal)
-            }
-        };
+        self.open_journal()?;
         let seq = self.document.session.head.metadata.journal_seq.saturating_add(1);
         let record = Record { seq, at: Timestamp::now(), change };
-        journal.append(&record)?;
+        self.journal()?.append(&record)?;
         record.apply(&mut self.document);
         Ok(())
     }
@@ -115,6 +128,10 @@ impl Writer {
     /// Makes everything recorded so far survive a power cut.
     pub(crate) fn sync(&mut self) -> Result<()> {
         self.journal.as_mut().map_or(Ok(()), Journal::sync)
+    }
+
+    pub(crate) fn is_synced(&self) -> bool {
+        self.journal.as_ref().is_none_or(Journal::is_synced)
     }
 
     /// The log for a call whose result will be the next message.
@@ -150,6 +167,7 @@ impl Writer {
             return Ok(());
         }
         self.fold()?;
+        self.open_journal()?;
         match current::pointer(&self.folders) {
             Some(_) => Ok(()),
             None => current::point_to(

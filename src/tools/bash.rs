@@ -15,6 +15,7 @@ use super::context::Context;
 use super::describe::handle;
 use super::outcome::{CallResult, Outcome};
 use super::tool::{Call, TypedTool};
+use crate::blocking::unblock;
 use crate::permission::Access;
 use crate::process::Job;
 use crate::session::Content;
@@ -72,7 +73,7 @@ impl Call for Bash {
         let ending = loop {
             tokio::select! {
                 read = output.read(&mut buffer), if is_open => match read {
-                    Ok(len @ 1..) => capture.push(&buffer[..len])?,
+                    Ok(len @ 1..) => capture = take_output(capture, &buffer[..len]).await?,
                     _ => is_open = false,
                 },
                 status = job.exited() => break Ending::Exited(status),
@@ -83,22 +84,28 @@ impl Call for Bash {
         job.stop().await;
         let deadline = Instant::now() + DRAIN_TIMEOUT;
         while let Ok(Ok(len @ 1..)) = timeout_at(deadline, output.read(&mut buffer)).await {
-            capture.push(&buffer[..len])?;
+            capture = take_output(capture, &buffer[..len]).await?;
         }
-        capture.flush()?;
 
         let failure = ending.failure();
-        let Captured { text, is_whole } = capture.finish(failure.is_some());
+        let has_failed = failure.is_some();
+        let Captured { text, is_whole } = unblock(move || capture.flush().map(|()| capture.finish(has_failed))).await?;
         let status = failure.as_deref().or((!is_whole).then_some("Exit code 0"));
         let output = if text.trim().is_empty() { NO_OUTPUT } else { text.trim_end() };
         let parts: Vec<_> = [status, Some(output), (!is_whole).then_some(&*pointer)].into_iter().flatten().collect();
         Ok(Outcome {
             content: Content::Text(parts.join("\n")),
-            is_error: failure.is_some(),
+            is_error: has_failed,
             log: (!is_whole).then_some(log_name),
             ..Outcome::default()
         })
     }
+}
+
+/// Redacting, condensing and logging a flood of output would hold up the runtime.
+async fn take_output(mut capture: Capture, bytes: &[u8]) -> crate::Result<Capture> {
+    let bytes = bytes.to_vec();
+    unblock(move || capture.push(&bytes).map(|()| capture)).await
 }
 
 impl Ending {

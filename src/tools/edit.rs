@@ -12,7 +12,8 @@ use super::outcome::{CallError, CallResult};
 use super::tool::{Call, TypedTool};
 use crate::blocking::unblock;
 use crate::permission::Access;
-use crate::text::placeholder_count;
+use crate::text::{Redaction, placeholder_count};
+use crate::workspace::Workspace;
 
 #[derive(Debug, Deserialize, JsonSchema)]
 pub(super) struct Edit {
@@ -36,9 +37,9 @@ impl Call for Edit {
         Access::Write(self.file_path.clone())
     }
 
-    fn diff(&self, context: &Context) -> Option<String> {
-        let diff = Target::open(&self.file_path, context)
-            .and_then(|target| Ok(target.diff(&self.applied_to(&target)?, context)));
+    fn diff(&self, workspace: &Workspace, redaction: &Redaction) -> Option<String> {
+        let diff = Target::open(&self.file_path, workspace)
+            .and_then(|target| Ok(target.diff(&self.applied_to(&target)?, redaction)));
         Some(diff.unwrap_or_else(|error| format!("{error}\n- {}\n+ {}", self.old_string, self.new_string)))
     }
 
@@ -49,7 +50,7 @@ impl Call for Edit {
 
 impl Edit {
     fn edit(&self, context: &Context) -> CallResult {
-        let target = Target::open(&self.file_path, context)?;
+        let target = Target::open(&self.file_path, &context.workspace)?;
         target.ensure_unchanged(context)?;
         let text = self.applied_to(&target)?;
         target.replace(&text, context)

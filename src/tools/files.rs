@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use super::context::Context;
 use super::outcome::{CallError, CallResult, Outcome, Touch};
 use crate::session::Digest;
-use crate::workspace::replace_file;
+use crate::text::Redaction;
+use crate::workspace::{Workspace, replace_file};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
@@ -36,9 +37,9 @@ pub(super) struct Target {
 }
 
 impl Target {
-    pub(super) fn open(path: &Path, context: &Context) -> Result<Self, CallError> {
-        let path = context.workspace.resolve(path);
-        let name = context.workspace.name_of(&path);
+    pub(super) fn open(path: &Path, workspace: &Workspace) -> Result<Self, CallError> {
+        let path = workspace.resolve(path);
+        let name = workspace.name_of(&path);
         let text = match read_file(&path) {
             Ok(bytes) => {
                 Some(String::from_utf8(bytes).map_err(|_| format!("{name} is not UTF-8 text; change it with Bash"))?)
@@ -58,9 +59,9 @@ impl Target {
         }
     }
 
-    pub(super) fn diff(&self, new: &str, context: &Context) -> String {
+    pub(super) fn diff(&self, new: &str, redaction: &Redaction) -> String {
         let old = self.text.as_deref().unwrap_or_default();
-        let [old, new] = [old, new].map(|text| context.redaction.stream().preview(text));
+        let [old, new] = [old, new].map(|text| redaction.stream().preview(text));
         let diff = similar::TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_lines(&old, &new);
         diff.unified_diff().header(&self.name, &self.name).to_string()
     }

@@ -20,9 +20,8 @@ mod write;
 
 pub(crate) use bash::NO_OUTPUT;
 pub use command_output::{Trimmer, prefix_runners};
-pub(crate) use context::{Context, TaskRequest};
+pub(crate) use context::{Context, Subagents, TaskRequest};
 pub(crate) use describe::{describe, handle};
 pub(crate) use files::{PLACEHOLDER_REFUSAL, read_file};
 pub(crate) use outcome::{CallError, Outcome, Touch};
-pub(crate) use set::ToolSet;
-pub(crate) use tool::Call;
+pub(crate) use set::{InvalidCall, ToolSet};

@@ -14,6 +14,8 @@ use super::outcome::CallError;
 use super::outcome::Outcome;
 use crate::permission::Access;
 use crate::session::{Extra, ToolDefinition};
+use crate::text::Redaction;
+use crate::workspace::Workspace;
 
 /// Something that the model can call.
 pub(crate) trait Tool: Debug + Send + Sync {
@@ -38,7 +40,7 @@ pub(crate) trait Call: Send + Sync {
     fn access(&self) -> Access;
 
     /// The change that the call would make, for the user who is asked to approve it. It may read files.
-    fn diff(&self, _context: &Context) -> Option<String> {
+    fn diff(&self, _workspace: &Workspace, _redaction: &Redaction) -> Option<String> {
         None
     }
 

@@ -12,6 +12,8 @@ use super::outcome::CallResult;
 use super::tool::{Call, TypedTool};
 use crate::blocking::unblock;
 use crate::permission::Access;
+use crate::text::Redaction;
+use crate::workspace::Workspace;
 
 #[derive(Debug, Deserialize, JsonSchema)]
 pub(super) struct Write {
@@ -31,8 +33,9 @@ impl Call for Write {
         Access::Write(self.file_path.clone())
     }
 
-    fn diff(&self, context: &Context) -> Option<String> {
-        let diff = Target::open(&self.file_path, context).map(|target| target.diff(&self.text_for(&target), context));
+    fn diff(&self, workspace: &Workspace, redaction: &Redaction) -> Option<String> {
+        let diff =
+            Target::open(&self.file_path, workspace).map(|target| target.diff(&self.text_for(&target), redaction));
         Some(diff.unwrap_or_else(|error| error.to_string()))
     }
 
@@ -43,7 +46,7 @@ impl Call for Write {
 
 impl Write {
     fn write(&self, context: &Context) -> CallResult {
-        let target = Target::open(&self.file_path, context)?;
+        let target = Target::open(&self.file_path, &context.workspace)?;
         if context.seen.is_none() && target.text.as_ref().is_some_and(|text| !text.is_empty()) {
             return Err(format!("{} exists. Read it before you replace it.", target.name).into());
         }

@@ -46,6 +46,13 @@ impl DriftChange {
 }
 
 impl Workspace {
+    /// What is checked out now, if that differs from what is `known`. If git cannot tell, only the root can differ.
+    pub(crate) fn new_checkout(&self, known: &Checkout) -> Option<Checkout> {
+        let now =
+            self.checkout().unwrap_or_else(|| Checkout { root: self.root.display().to_string(), ..known.clone() });
+        (now != *known).then_some(now)
+    }
+
     /// Compares `now`, and the files on disk, with what a session last saw.
     pub(crate) fn drift(&self, then: &WorkspaceContext, now: Option<&Checkout>) -> Option<Drift> {
         let mut drift = Drift::default();

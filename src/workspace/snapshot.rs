@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use git2::{FileMode, Index, IndexEntry, IndexTime, ObjectType, Odb, Oid};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
 
 use super::checkpoint::{Snapshots, Version, failed, mode_of};
 use super::{Workspace, replace_file};
@@ -70,6 +71,7 @@ impl Snapshots {
         store: &Path,
         opening: Option<&Checkpoint>,
         also: &[PathBuf],
+        cancel: &CancellationToken,
     ) -> Result<Snapshot> {
         let opening = opening.map(|checkpoint| self.opening(checkpoint)).transpose()?;
         let mut files = unignored_files(workspace.root(), store)?;
@@ -81,7 +83,7 @@ impl Snapshots {
         }
 
         let objects = self.objects.odb().map_err(failed)?;
-        let blobs = self.store_blobs(&files, workspace.root(), &objects)?;
+        let blobs = self.store_blobs(&files, workspace.root(), &objects, cancel)?;
         let (mut entries, mut left_out, mut private) = (Vec::new(), Vec::new(), Vec::new());
         for ((path, metadata), blob) in files.iter().zip(blobs) {
             private.extend((metadata.mode() & 0o044 == 0).then(|| path.display().to_string()));
@@ -103,7 +105,13 @@ impl Snapshots {
     }
 
     /// The blob of each file, or `None` for one that cannot be recorded. Only changed files are read.
-    fn store_blobs(&self, files: &Files, root: &Path, objects: &Odb<'_>) -> Result<Vec<Option<Oid>>> {
+    fn store_blobs(
+        &self,
+        files: &Files,
+        root: &Path,
+        objects: &Odb<'_>,
+        cancel: &CancellationToken,
+    ) -> Result<Vec<Option<Oid>>> {
         let name = format!("known-{}.json", Digest::of(root.as_os_str().as_bytes()).as_str());
         let cache = self.objects.path().join(name);
         let earlier: HashMap<String, Known> =
@@ -111,6 +119,9 @@ impl Snapshots {
         let (mut known, now) = (HashMap::new(), Timestamp::now());
         let mut blobs = Vec::with_capacity(files.len());
         for (path, metadata) in files {
+            if cancel.is_cancelled() {
+                return Err(failed("the turn was interrupted"));
+            }
             let stamp = (metadata.len(), metadata.ctime(), metadata.ctime_nsec());
             let cached = path.to_str().and_then(|name| earlier.get(name)).filter(|known| known.0 == stamp);
             let blob = match cached.and_then(|known| Oid::from_bytes(&known.1).ok()).filter(|id| objects.exists(*id)) {

@@ -195,3 +195,20 @@ fn a_claude_that_will_not_stop_dies_all_the_same() {
         assert_eq!(world.json(&["list-sessions"])[0]["message_count"], 2);
     }
 }
+
+#[test]
+fn claude_code_may_compact_after_a_reply_that_was_cut() {
+    let boundary = json!({"type": "system", "subtype": "compact_boundary"});
+    let summary = json!({"type": "user", "isSynthetic": true, "message": {"content": "The summary"}});
+    let stop = event(json!({"type": "message_stop"}));
+    let cut = [begun("m1", &["A long start ", "that breaks"]), vec![stop, boundary, summary]].concat();
+    let rest = [says("m2", "Short"), vec![result(0.1)]].concat();
+    let world = fake::world(&[[vec![init()], cut, rest].concat()]);
+    let result = world.json(&["bootstrap", "go"]);
+    let session = world.session(result["session_id"].as_str().unwrap());
+    assert_eq!(
+        (&result["result"], kinds(&session)),
+        (&json!("Short"), vec!["prompt", "abandoned", "compaction", "reply"])
+    );
+    assert_has!(session.to_string(), "A long start that breaks");
+}

@@ -320,12 +320,13 @@ fn a_task_that_stopped_early_stays_verbatim_after_continue() {
 #[test]
 fn no_refusal_shrinks_the_window_for_good() {
     let long = "some words ".repeat(6000);
-    for (refusal, flag) in [
-        (refuse(413, "request_too_large", "too large"), "--max-retries=0"),
-        (refuse(400, "invalid_request_error", "tools.0.name: String too long"), "--max-retries=0"),
+    for (refusal, flag, window) in [
+        (refuse(413, "request_too_large", "too large"), "--max-retries=0", 1_000_000),
+        (refuse(400, "invalid_request_error", "tools.0.name: String too long"), "--max-retries=0", 1_000_000),
         (
             refuse(400, "invalid_request_error", "prompt is too long: 9000 tokens > 8000 maximum"),
             "--context-window=200000",
+            200_000,
         ),
     ] {
         let world = World::new();
@@ -334,6 +335,7 @@ fn no_refusal_shrinks_the_window_for_good() {
         world.mock.script([]);
         world.ok(&["send", &long, flag]);
         world.ok(&["send", &long]);
+        assert_has!(world.ok(&["send", "/context"]).out(), format!(" of {window} tokens;"));
     }
 }
 

@@ -1,9 +1,10 @@
 //! The engine as an embedder uses it.
 
 use qport::{Error, Event, QueryEnginePort, TurnStatus};
+use serde_json::json;
 
-use crate::support::World;
-use crate::support::mock::{Mishap, bash, say};
+use crate::support::mock::{Mishap, bash, call, say};
+use crate::support::{World, fake_claude};
 
 #[tokio::test]
 async fn a_reload_changes_no_request() {
@@ -77,4 +78,114 @@ async fn a_second_engine_is_refused_within_one_process_too() {
     assert_lacks!(format!("{engine:?}"), "test-key");
     drop(engine);
     QueryEnginePort::from_saved_session(world.config(), &id).unwrap();
+}
+
+#[tokio::test]
+async fn interrupting_a_turn_and_dropping_it_leaves_the_next_one_alone() {
+    let world = World::new();
+    world.mock.script([say("first words").after(1, Mishap::Stall)]);
+    let mut engine = QueryEnginePort::from_workspace(world.config()).unwrap();
+    let (interrupter, shown) = (engine.interrupter(), tokio::sync::Notify::new());
+    let on_text = |event| matches!(event, Event::Text(_)).then(|| shown.notify_one()).unwrap_or_default();
+    tokio::select! {
+        biased;
+        () = async { shown.notified().await; interrupter.interrupt() } => {}
+        _ = engine.stream_submit_message("one", on_text) => unreachable!(),
+    }
+    assert_eq!(engine.submit_message("two").await.unwrap().status, TurnStatus::Success);
+
+    // An interrupt between turns still stops the next, once its prompt is stored.
+    interrupter.interrupt();
+    assert_eq!(engine.submit_message("three").await.unwrap().status, TurnStatus::Interrupted);
+    assert_eq!(engine.submit_message("four").await.unwrap().status, TurnStatus::Success);
+    assert_has!(world.mock.last().text(), "one", "two", "three");
+}
+
+#[tokio::test]
+async fn a_turn_can_be_dropped_at_any_await() {
+    let world = World::new();
+    world.mock.respond_with(
+        |request| if request.last_message().contains("go") { bash("echo x >> log") } else { say("done") },
+    );
+    let mut config = world.config();
+    config.permission_mode = qport::PermissionMode::BypassPermissions;
+    let mut engine = QueryEnginePort::from_workspace(config.clone()).unwrap();
+    for polls in 1.. {
+        let mut turn = Box::pin(engine.submit_message("go"));
+        let mut left = polls;
+        let is_finished = std::future::poll_fn(|context| {
+            left -= 1;
+            match turn.as_mut().poll(context) {
+                std::task::Poll::Pending if left > 0 => std::task::Poll::Pending,
+                state => std::task::Poll::Ready(state.map(Result::unwrap).is_ready()),
+            }
+        });
+        if is_finished.await {
+            break;
+        }
+    }
+    let id = engine.session_id().clone();
+    drop(engine);
+    let mut engine = QueryEnginePort::from_saved_session(config, &id).unwrap();
+    assert_eq!(engine.take_warnings(), Vec::<String>::new());
+    assert_eq!(engine.submit_message("last").await.unwrap().text, "done");
+}
+
+/// The runtime has one thread. If a turn blocked it, this test would hang.
+#[tokio::test]
+async fn two_engines_share_a_thread_and_an_interrupt_does_not_wait_for_git() {
+    let (stuck, free) = (World::new(), World::new());
+    // A filter makes qport ask the `git` program, and this one does not answer until its folder is gone.
+    stuck.write(".gitattributes", "*.bin filter=large");
+    let _ = std::fs::remove_file(stuck.root.join("bin/git"));
+    fake_claude::install(&stuck, "git", "#!/bin/sh\n: > ../asked\nwhile [ -e ../asked ]; do sleep 0.05; done\n");
+    let mut slow = QueryEnginePort::from_workspace(stuck.config()).unwrap();
+    let mut quick = QueryEnginePort::from_workspace(free.config()).unwrap();
+    let interrupter = slow.interrupter();
+    let meanwhile = async {
+        while !stuck.has("../asked") {
+            tokio::time::sleep(std::time::Duration::from_millis(2)).await;
+        }
+        let turn = quick.submit_message("two").await;
+        interrupter.interrupt();
+        turn
+    };
+    let (first, second) = tokio::join!(slow.submit_message("one"), meanwhile);
+    assert_eq!([first.unwrap().status, second.unwrap().status], [TurnStatus::Interrupted, TurnStatus::Success]);
+    assert_has!(stuck.stored_text(), "one");
+}
+
+#[tokio::test]
+async fn a_subagents_events_say_whose_they_are() {
+    let world = World::new();
+    world.mock.script([call("Task", json!({"prompt": "look"})), bash("touch made"), say("Found it."), say("Done.")]);
+    let mut engine = QueryEnginePort::from_workspace(world.config()).unwrap();
+    let (mut own_text, mut child_text, mut calls, mut origins) = (String::new(), String::new(), Vec::new(), Vec::new());
+    let on_event = |event| match event {
+        Event::Text(text) => own_text += &text,
+        Event::Permission(request) => {
+            origins.push(request.call.subagent.clone().unwrap());
+            request.allow();
+        }
+        Event::ToolStarted(call) => calls.push((call.tool_name, call.tool_use_id, call.subagent.is_some())),
+        Event::Subagent { subagent, event, .. } => {
+            origins.push(subagent);
+            if let Event::Text(text) = *event {
+                child_text += &text;
+            }
+        }
+        _ => {}
+    };
+    let turn = engine.stream_submit_message("go", on_event).await.unwrap();
+    assert_eq!((own_text.as_str(), child_text.as_str(), world.has("made")), ("Done.", "Found it.", true));
+    assert_eq!(
+        calls.iter().map(|(name, _, is_childs)| (name.as_str(), *is_childs)).collect::<Vec<_>>(),
+        [("Task", false), ("Bash", true)]
+    );
+    origins.dedup();
+    assert_eq!((origins.len(), &origins[0].tool_use_id), (1, &calls[0].1));
+    assert_eq!(
+        world.session(origins[0].session_id.as_str())["metadata"]["parent"]["session_id"],
+        json!(turn.session_id)
+    );
 }

@@ -63,6 +63,13 @@ impl Renderer {
     }
 
     pub(super) fn event(&mut self, event: Event) -> io::Result<()> {
+        // Of what a subagent says and does in its own session, only a compaction is worth a line.
+        if let Event::Subagent { event, .. } = event {
+            if matches!(*event, Event::Compacted(_)) {
+                self.progress.event(*event);
+            }
+            return Ok(());
+        }
         match (&mut self.output, &event) {
             (Output::Text(answer), Event::Text(text)) => {
                 self.progress.pause();

@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use super::Config;
-use super::driver::{NO_API_CREDENTIALS, claude_program};
 use crate::Result;
 use crate::claude_code::probe;
+use crate::config::Config;
+use crate::engine::{NO_API_CREDENTIALS, claude_program};
 use crate::model::{MessagesApi, transport};
 use crate::route::reports;
 use crate::store::{SessionStatus, Store};

@@ -1,22 +1,19 @@
-//! What can be done with stored sessions without running a turn.
-
-mod branch;
-mod changes;
-mod usage;
+//! The history as an embedder uses it.
 
 use std::path::{Path, PathBuf};
 
-pub use branch::{Rewind, RewindPlan};
-pub use changes::{BlameLine, TurnDiff};
 use serde::Serialize;
-pub use usage::{UsageBy, UsageReport, UsageRow};
 
-use super::Config;
+use super::changes::{self, BlameLine, TurnDiff};
+use super::fork;
+use super::rewind::{self, Rewind, RewindPlan};
+use super::usage::{self, UsageBy, UsageReport};
+use crate::Result;
+use crate::config::Config;
 use crate::interop::{self, ClaudeSession, Imported, Transcript};
-use crate::session::{Session, SessionId};
+use crate::session::SessionId;
 use crate::store::{Scope, SessionSummary, Store};
 use crate::workspace::{Drift, Workspace};
-use crate::{Error, Result};
 
 /// The history of a workspace: its sessions, and the ways in and out.
 #[derive(Debug)]
@@ -73,6 +70,38 @@ impl History {
         Ok(Transcript::of(&session, self.store.is_running(id), warnings))
     }
 
+    /// Copies a session, whole or up to the end of a turn, into a new one that records its parent.
+    /// The parent is only read, and the files stay as they are.
+    pub fn fork(&self, id: &SessionId, at_turn: Option<usize>, title: Option<&str>) -> Result<SessionSummary> {
+        fork::fork(&self.store, id, at_turn, title.map(|title| self.config.redaction().apply(title)))
+    }
+
+    /// Works out a rewind, and changes nothing yet.
+    pub fn plan_rewind(&self, id: &SessionId, request: Rewind) -> Result<RewindPlan> {
+        let writer = self.store.open_writer(id, self.config.wait, Scope::Whole)?;
+        rewind::plan(&self.workspace, &self.store, writer, request)
+    }
+
+    /// What each turn changed, or only `turn`. What others changed between turns is not in it.
+    pub fn diff(&self, id: &SessionId, turn: Option<usize>) -> Result<Vec<TurnDiff>> {
+        changes::diff(&self.workspace, &self.store, id, turn)
+    }
+
+    /// Whether a session read or changed a file, or one below a folder.
+    pub fn has_touched(&self, id: &SessionId, path: &Path) -> Result<bool> {
+        changes::has_touched(&self.workspace, &self.store, id, path)
+    }
+
+    /// Each line of a file, with the turn that wrote it. Renames are not followed.
+    pub fn blame(&self, path: &Path) -> Result<Vec<BlameLine>> {
+        changes::blame(&self.workspace, &self.store, path)
+    }
+
+    /// Adds up all sessions. Each request counts once: not again in a fork, nor in the parent of a subagent.
+    pub fn usage(&self, by: UsageBy) -> Result<UsageReport> {
+        usage::usage(&self.store, by)
+    }
+
     /// A session as text.
     pub fn export(&self, id: &SessionId, format: ExportFormat) -> Result<String> {
         match format {
@@ -112,12 +141,4 @@ impl History {
     pub fn export_to_claude(&self, id: &SessionId, output: &Path) -> Result<PathBuf> {
         interop::export_to_claude(&self.store.read(id, Scope::Live)?.0, &self.workspace, output)
     }
-}
-
-/// The number of the message that opens `turn`.
-fn start_of_turn(session: &Session, turn: usize) -> Result<usize> {
-    session.turns().find(|(number, _)| *number == turn).map(|(_, message)| message).ok_or_else(|| {
-        let count = session.head.metadata.turn_count;
-        Error::Invalid(format!("there is no turn {turn}: the session has {count}; see `qport show-session`"))
-    })
 }

@@ -5,8 +5,8 @@ use std::io;
 
 use tokio_util::sync::CancellationToken;
 
-use super::Config;
 use crate::claude_code::{PipeOptions, PipeResult, random_uuid};
+use crate::config::Config;
 use crate::process::Launch;
 use crate::tools::Trimmer;
 use crate::{Error, Result};
@@ -25,7 +25,7 @@ pub async fn pipe(
     if prompt.trim().is_empty() {
         return Err(Error::Invalid("the prompt is empty; say what to do".to_owned()));
     }
-    let tui = super::driver::tui(config, &config.locate()?.0, options)?;
+    let tui = crate::engine::tui(config, &config.locate()?.0, options)?;
     tui.run((tui.program.command(), random_uuid()), prompt, cancel, on_text).await
 }
 

@@ -1,6 +1,5 @@
 //! Keeps the model from writing a `[REDACTED:…]` placeholder where the secret that it stands for belongs.
 
-use crate::blocking::unblock;
 use crate::permission::Access;
 use crate::session::ToolUse;
 use crate::text::{contains_secret, decode, placeholder_count};
@@ -8,14 +7,10 @@ use crate::tools::read_file;
 use crate::workspace::Workspace;
 
 /// Whether a call would put a placeholder somewhere new. `has_redacted` says if the model has been shown any.
+/// It may read the file that the call would change.
 ///
 /// A file may hold the text of a placeholder already, as a test of redaction does. Keeping that is allowed.
-pub(super) async fn adds_placeholder(
-    call: &ToolUse,
-    access: &Access,
-    has_redacted: bool,
-    workspace: &Workspace,
-) -> bool {
+pub(super) fn adds_placeholder(call: &ToolUse, access: &Access, has_redacted: bool, workspace: &Workspace) -> bool {
     const REPLACED_TEXT: &str = "old_string";
     if access.is_read_only() {
         return false;
@@ -29,10 +24,7 @@ pub(super) async fn adds_placeholder(
         _ => return has_redacted,
     };
     let most_replaced = call.input.get(REPLACED_TEXT).map_or(usize::MAX, count);
-    unblock(move || {
-        let bytes = read_file(&path).unwrap_or_default();
-        let old = decode(&bytes);
-        written > placeholder_count(&old).min(most_replaced) && (has_redacted || contains_secret(&old))
-    })
-    .await
+    let bytes = read_file(&path).unwrap_or_default();
+    let old = decode(&bytes);
+    written > placeholder_count(&old).min(most_replaced) && (has_redacted || contains_secret(&old))
 }

@@ -1,0 +1,101 @@
+//! Counts what a turn uses, and says when a limit is reached.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::config::Config;
+use crate::session::{Cost, TurnStatus, Usage};
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Spent {
+    pub usage: Usage,
+    pub cost: Cost,
+    /// The replies that were asked for, summaries aside.
+    pub requests: u32,
+}
+
+#[derive(Debug, Clone, Default)]
+struct Meter(Arc<Mutex<Spent>>);
+
+impl Meter {
+    fn get(&self) -> MutexGuard<'_, Spent> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The limits of a turn, and what has been used of them. Clones and subagents draw on the same limits.
+#[derive(Debug, Clone)]
+pub(super) struct Budget {
+    max_requests: u32,
+    max_tokens: Option<u64>,
+    max_usd: Option<f64>,
+    whole_turn: Meter,
+    /// For a subagent, its own part of that.
+    own_part: Option<Meter>,
+}
+
+impl Budget {
+    pub(super) fn new(config: &Config) -> Self {
+        Self {
+            max_requests: config.max_turns,
+            max_tokens: config.max_budget_tokens,
+            max_usd: config.max_budget_usd,
+            whole_turn: Meter::default(),
+            own_part: None,
+        }
+    }
+
+    pub(super) fn for_subagent(&self) -> Self {
+        Self { own_part: Some(Meter::default()), ..self.clone() }
+    }
+
+    fn meters(&self) -> impl Iterator<Item = MutexGuard<'_, Spent>> {
+        self.own_part.iter().chain([&self.whole_turn]).map(Meter::get)
+    }
+
+    pub(super) fn charge(&self, usage: Usage, cost: Cost) {
+        for mut spent in self.meters() {
+            spent.usage += usage;
+            spent.cost += cost;
+        }
+    }
+
+    pub(super) fn count_request(&self) {
+        self.meters().for_each(|mut spent| spent.requests += 1);
+    }
+
+    /// What the holder of this budget has used, with its subagents.
+    pub(super) fn spent(&self) -> Spent {
+        *self.own_part.as_ref().unwrap_or(&self.whole_turn).get()
+    }
+
+    /// Why no further request may be sent, if so.
+    pub(super) fn limit_reached(&self) -> Option<TurnStatus> {
+        let spent = *self.whole_turn.get();
+        let is_out_of_tokens = self.max_tokens.is_some_and(|limit| spent.usage.total_tokens() >= limit);
+        // A cost that has become unknown may be any amount.
+        let is_out_of_money = self.max_usd.is_some_and(|limit| spent.cost.usd().is_none_or(|usd| usd >= limit));
+        if is_out_of_tokens || is_out_of_money {
+            Some(TurnStatus::MaxBudget)
+        } else {
+            (spent.requests >= self.max_requests).then_some(TurnStatus::MaxTurns)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn subagents_use_up_one_budget_and_each_knows_its_own_part() {
+        let mut config = Config::new(".");
+        config.max_budget_usd = Some(1.0);
+        let parent = Budget::new(&config);
+        let (first, second) = (parent.for_subagent(), parent.for_subagent());
+        first.charge(Usage::default(), Cost::from_usd(0.75));
+        assert_eq!(second.limit_reached(), None);
+        second.charge(Usage::default(), Cost::from_usd(0.25));
+        assert_eq!(first.limit_reached(), Some(TurnStatus::MaxBudget));
+        assert_eq!([&parent, &first, &second].map(|budget| budget.spent().cost.usd()), [1.0, 0.75, 0.25].map(Some));
+    }
+}

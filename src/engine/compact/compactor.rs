@@ -1,0 +1,185 @@
+//! Decides when to compact, and stores the compaction.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use super::summariser::{Material, Summariser};
+use super::window::Window;
+use crate::Result;
+use crate::blocking::unblock;
+use crate::context::compaction::{self, Draft};
+use crate::context::tokens::TokenEstimate;
+use crate::context::{WindowPlan, compaction_blocks};
+use crate::engine::briefing::{Brief, Briefing};
+use crate::engine::budget::Budget;
+use crate::engine::event::{CompactionReport, Event};
+use crate::engine::hook_runner::HookRunner;
+use crate::engine::record::Recorder;
+use crate::hooks::{CompactTrigger, HookInput};
+use crate::model::Model;
+use crate::session::{Compaction, CompactionMethod, Kind, Message};
+
+/// No window is guessed to be smaller than this.
+const SMALLEST_GUESS: u64 = 8000;
+
+/// Why a compaction runs.
+#[derive(Clone, Copy)]
+pub(in crate::engine) enum Occasion<'a> {
+    /// The next request would not fit. The server has refused it `overflows` times.
+    Full { overflows: u32 },
+    /// The user typed `/compact`.
+    Asked { focus: &'a str },
+    /// Claude Code has compacted its own copy, with this summary.
+    Mirrored { summary: &'a str },
+}
+
+pub(in crate::engine) struct Compactor {
+    window: Window,
+    summariser: Summariser,
+    briefing: Briefing,
+    hooks: HookRunner,
+    cancel: CancellationToken,
+}
+
+impl Compactor {
+    pub(in crate::engine) fn new(
+        window: Window,
+        (model, model_id): (Option<Arc<dyn Model>>, &str),
+        budget: &Budget,
+        briefing: &Briefing,
+        hooks: &HookRunner,
+        cancel: &CancellationToken,
+    ) -> Self {
+        let summariser = Summariser { model, model_id: model_id.to_owned(), budget: budget.clone() };
+        Self { window, summariser, briefing: briefing.clone(), hooks: hooks.clone(), cancel: cancel.clone() }
+    }
+
+    pub(in crate::engine) fn plan(&self) -> WindowPlan {
+        self.window.plan()
+    }
+
+    /// Finds out the size of the window, if that is not known.
+    pub(in crate::engine) async fn learn_window(&mut self, recorder: &mut Recorder<'_>) {
+        let learning = self.window.learn(self.summariser.model.as_deref(), &mut recorder.settings);
+        tokio::select! {
+            biased;
+            () = learning => {}
+            () = self.cancel.cancelled() => {}
+        }
+    }
+
+    /// Takes in that the server found a request too long. If it `named` no window, the request's size is the guess.
+    pub(in crate::engine) async fn take_refusal(
+        &mut self,
+        recorder: &mut Recorder<'_>,
+        named: Option<u64>,
+    ) -> Result<()> {
+        let size = TokenEstimate::of_context(&recorder.session());
+        let window = unblock(move || named.unwrap_or_else(|| size.tokens().max(SMALLEST_GUESS))).await;
+        if self.window.shrink(window, named.is_some(), &mut recorder.settings) {
+            recorder
+                .warn(format!("the server refused the request as too long; taking its window to be {window} tokens"));
+        }
+        recorder.store_settings()
+    }
+
+    /// Compacts if the next request would not fit, or the server has refused it `overflows` times.
+    pub(in crate::engine) async fn compact_if_needed(
+        &mut self,
+        recorder: &mut Recorder<'_>,
+        overflows: u32,
+    ) -> Result<Option<CompactionReport>> {
+        let (size, limit) = (TokenEstimate::of_context(&recorder.session()), self.plan().prompt_tokens);
+        let mut is_needed = overflows > 0 || compaction::has_too_many_images(&recorder.session());
+        if !is_needed && size.may_exceed(limit) {
+            let counting = unblock(move || size.tokens_over(limit).is_some());
+            is_needed = self.cancel.run_until_cancelled(counting).await.unwrap_or(false);
+        }
+        if is_needed { self.compact(recorder, Occasion::Full { overflows }).await } else { Ok(None) }
+    }
+
+    /// Compacts for `/compact`, unless nothing has happened since the last compaction.
+    pub(in crate::engine) async fn compact_on_request(
+        &mut self,
+        recorder: &mut Recorder<'_>,
+        focus: &str,
+    ) -> Result<Option<CompactionReport>> {
+        let is_new = |message: &Message| match message.kind {
+            Kind::Compaction(_) => !focus.is_empty(),
+            _ => matches!(message.kind, Kind::Prompt(_) | Kind::Reply(_)),
+        };
+        if !recorder.session().live().any(|(_, message)| is_new(message)) {
+            return Ok(None);
+        }
+        self.learn_window(recorder).await;
+        self.compact(recorder, Occasion::Asked { focus }).await
+    }
+
+    /// Appends a compaction, unless the turn is interrupted first.
+    pub(in crate::engine) async fn compact(
+        &mut self,
+        recorder: &mut Recorder<'_>,
+        occasion: Occasion<'_>,
+    ) -> Result<Option<CompactionReport>> {
+        let (trigger, custom_instructions) = match occasion {
+            Occasion::Asked { focus } => (CompactTrigger::Manual, focus),
+            _ => (CompactTrigger::Auto, ""),
+        };
+        self.hooks.run(recorder, HookInput::PreCompact { trigger, custom_instructions }).await;
+        recorder.open_journal().await?;
+        let Some(made) = self.cancel.run_until_cancelled(self.make(recorder, occasion)).await else { return Ok(None) };
+        let (compaction, brief) = made?;
+
+        let Compaction { method, tokens_before, tokens_after, .. } = compaction;
+        let report = CompactionReport { method, tokens_before, tokens_after };
+        let message = Message::of_text(Kind::Compaction(Box::new(compaction)), "The context was compacted.");
+        brief.warnings.into_iter().for_each(|warning| recorder.warn(warning));
+        recorder.append(message.with_preamble(brief.preamble))?;
+        brief.receipt.store(recorder)?;
+        recorder.emit(Event::Compacted(report));
+        self.hooks.after_compaction(recorder).await?;
+        Ok(Some(report))
+    }
+
+    /// Works out the compaction and the new context's preamble. Counting tokens is slow, so it is done on a copy of the session.
+    async fn make(&self, recorder: &mut Recorder<'_>, occasion: Occasion<'_>) -> Result<(Compaction, Brief)> {
+        let (overflows, focus, is_in_turn, mirrored) = match occasion {
+            Occasion::Full { overflows } => (overflows, "", true, None),
+            Occasion::Asked { focus } => (0, focus, false, None),
+            Occasion::Mirrored { summary } => (0, "", true, Some(self.briefing.redaction.apply(summary))),
+        };
+        let (session, briefing, plan, focus) =
+            (recorder.session().clone(), self.briefing.clone(), self.plan(), focus.to_owned());
+        let (mut compaction, mut brief, preamble, stage_two) = unblock(move || -> Result<_> {
+            // The prompt cache is lost anyway, so this is the moment to bring the preamble up to date.
+            let mut brief = Brief::default();
+            let preamble = briefing.new_preamble(&mut brief);
+            let mut draft = Draft::new(&session, &preamble, plan, overflows, is_in_turn)?;
+            draft.compaction.tokens_before = TokenEstimate::of_context(&session).tokens();
+            let mut stage_two = None;
+            if let Some(summary) = mirrored {
+                draft.adopt_summary(summary);
+            } else if !draft.is_small_enough() || !focus.is_empty() {
+                let fitting_stubs = draft.is_small_enough().then(|| draft.compaction.clone());
+                let (steps, limit) = (draft.take_old_steps(is_in_turn), draft.summary_tokens());
+                let earlier = std::mem::take(&mut draft.compaction.summary);
+                stage_two = Some((Material { session, earlier, steps, focus, plan, limit }, fitting_stubs));
+            }
+            Ok((draft.compaction, brief, preamble, stage_two))
+        })
+        .await?;
+
+        if let Some((material, fitting_stubs)) = stage_two {
+            compaction = match (self.summariser.summarise(recorder, material).await?, fitting_stubs) {
+                // A digest loses text, so it is no substitute for stubs that fit.
+                ((CompactionMethod::Digest, _), Some(stubs)) => stubs,
+                ((method, summary), _) => Compaction { method, summary, ..compaction },
+            };
+        }
+        let size = TokenEstimate::default().with_preamble(&preamble).with_blocks(&compaction_blocks(&compaction));
+        compaction.tokens_after = unblock(move || size.tokens()).await;
+        brief.preamble = Some(preamble);
+        Ok((compaction, brief))
+    }
+}

@@ -1,0 +1,126 @@
+//! Stage two of compaction: has a model fold old steps into the summary, or abridges them without one.
+
+use std::sync::Arc;
+
+use crate::blocking::unblock;
+use crate::context::tokens::fit;
+use crate::context::{WindowPlan, summary};
+use crate::engine::budget::Budget;
+use crate::engine::record::Recorder;
+use crate::model::{Failure, Model, Query, Unwatched};
+use crate::session::{CompactionMethod, Session, Step, StopReason, TurnStatus};
+use crate::{Error, Result};
+
+/// In a history many times the window, such as an imported one, only this many parts at its end go to the model.
+const MAX_REQUESTS: usize = 12;
+
+pub(super) struct Summariser {
+    pub model: Option<Arc<dyn Model>>,
+    pub model_id: String,
+    pub budget: Budget,
+}
+
+/// What is to be summarised.
+pub(super) struct Material {
+    pub session: Session,
+    /// The summary so far.
+    pub earlier: String,
+    pub steps: Vec<Step>,
+    pub focus: String,
+    pub plan: WindowPlan,
+    /// The most tokens that the new summary may have.
+    pub limit: u64,
+}
+
+impl Material {
+    fn digest(&self, steps: usize) -> String {
+        summary::digest(&self.earlier, &self.steps[..steps], self.limit)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum NoSummary {
+    #[error("the budget is used up")]
+    Budget,
+    #[error("the backend has no model to ask")]
+    NoModel,
+    #[error("the model wrote none")]
+    Empty,
+    #[error(transparent)]
+    Request(Error),
+    /// The turn cannot go on either.
+    #[error(transparent)]
+    Fatal(#[from] Error),
+}
+
+impl Summariser {
+    /// The new summary, and how it was made.
+    pub(super) async fn summarise(
+        &self,
+        recorder: &mut Recorder<'_>,
+        material: Material,
+    ) -> Result<(CompactionMethod, String)> {
+        let material = Arc::new(material);
+        let (limit, all) = (material.limit, material.steps.len());
+        Ok(match self.ask_model(recorder, &material).await {
+            Ok(text) if summary::has_sections(&text) => {
+                (CompactionMethod::Summary, unblock(move || fit(&text, limit)).await)
+            }
+            Ok(text) => {
+                recorder.warn("the model's summary lacks its sections, so a digest is kept beside it");
+                let both =
+                    move || format!("{}\n\n{}", fit(&text, limit / 3), fit(&material.digest(all), limit / 3 * 2));
+                (CompactionMethod::Summary, unblock(both).await)
+            }
+            Err(NoSummary::Fatal(error)) => return Err(error),
+            Err(reason) => {
+                recorder
+                    .warn(format!("no summary could be had ({reason}), so the context is compacted without a model"));
+                (CompactionMethod::Digest, unblock(move || material.digest(all)).await)
+            }
+        })
+    }
+
+    async fn ask_model(&self, recorder: &mut Recorder<'_>, material: &Arc<Material>) -> Result<String, NoSummary> {
+        let model = self.model.as_ref().ok_or(NoSummary::NoModel)?;
+        let shared = Arc::clone(material);
+        let (abridged, mut text, chunks) = unblock(move || {
+            let mut chunks = summary::chunks(&shared.session, &shared.steps, shared.plan, shared.limit);
+            let abridged: usize =
+                chunks.drain(..chunks.len().saturating_sub(MAX_REQUESTS)).map(|chunk| chunk.steps).sum();
+            (abridged, if abridged == 0 { shared.earlier.clone() } else { shared.digest(abridged) }, chunks)
+        })
+        .await;
+        if abridged > 0 {
+            recorder.warn(format!(
+                "the oldest {abridged} steps are abridged without a model before the rest is summarised"
+            ));
+        }
+        let Material { focus, plan, limit, .. } = &**material;
+        for chunk in chunks {
+            if self.budget.limit_reached() == Some(TurnStatus::MaxBudget) {
+                return Err(NoSummary::Budget);
+            }
+            let limit = *limit;
+            let request = summary::request(&unblock(move || fit(&text, limit)).await, &chunk.text, focus, limit);
+            let query = Query {
+                request: &request,
+                model: &self.model_id,
+                max_tokens: plan.reply_tokens,
+                effort: None,
+                is_worth_caching: false,
+            };
+            let reply = model.respond(&query, &mut Unwatched).await.map_err(|failure| match failure {
+                // The turn's own request would be refused too, so a digest would lose text for nothing.
+                Failure::Fatal(error @ Error::Unauthorized(_)) => NoSummary::Fatal(error),
+                other => NoSummary::Request(other.into()),
+            })?;
+            recorder.spend(reply.info.usage, reply.info.cost_usd)?;
+            text = reply.text();
+            if text.trim().is_empty() || reply.info.stop_reason == Some(StopReason::Refusal) {
+                return Err(NoSummary::Empty);
+            }
+        }
+        Ok(text)
+    }
+}

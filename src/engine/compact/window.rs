@@ -1,0 +1,62 @@
+//! Finds out how large the model's context window is.
+
+use crate::context::WindowPlan;
+use crate::model::{Model, table};
+use crate::session::{Digest, Limits, Settings};
+
+/// What is known of the window of one model at one server.
+pub(in crate::engine) struct Window {
+    model: String,
+    /// Its name among the session's learned limits.
+    key: String,
+    known: Option<Limits>,
+    /// The size that holds for this turn, if a setting or a refusal has named one.
+    forced: Option<u64>,
+}
+
+impl Window {
+    pub(in crate::engine) fn new(model: &str, endpoint: &str, forced: Option<u64>, settings: &Settings) -> Self {
+        // The address is hashed, since it may hold a password.
+        let key = format!("{model}@{:.8}", Digest::of(endpoint.as_bytes()).as_str());
+        let known = settings.learned_limits.get(&key).copied().or_else(|| table::limits(model));
+        Self { model: model.to_owned(), key, known, forced }
+    }
+
+    pub(in crate::engine) fn plan(&self) -> WindowPlan {
+        let limits = self.known.unwrap_or(table::ASSUMED_LIMITS);
+        WindowPlan::new(Limits { window: self.forced.unwrap_or(limits.window), ..limits })
+    }
+
+    /// Remembers a window that a setting gave, or else asks the server about a model that is not known.
+    pub(super) async fn learn(&mut self, server: Option<&dyn Model>, settings: &mut Settings) {
+        match (self.forced, server) {
+            (Some(window), _) => {
+                self.remember(Limits { window, ..self.known.unwrap_or(table::ASSUMED_LIMITS) }, settings)
+            }
+            (None, Some(server)) if self.known.is_none() => {
+                let limits = server.limits(&self.model).await;
+                self.remember(limits.unwrap_or(table::ASSUMED_LIMITS), settings);
+            }
+            _ => {}
+        }
+    }
+
+    /// Takes the window to be `window` after a refusal, and tells whether that is smaller than was assumed.
+    ///
+    /// Only a size that the server named is remembered. A guess holds for this turn, since the refusal may have had another cause.
+    pub(super) fn shrink(&mut self, window: u64, is_named: bool, settings: &mut Settings) -> bool {
+        let is_smaller = window < self.plan().window;
+        if is_smaller {
+            self.forced = Some(window);
+            if is_named {
+                self.remember(Limits { window, ..self.known.unwrap_or(table::ASSUMED_LIMITS) }, settings);
+            }
+        }
+        is_smaller
+    }
+
+    fn remember(&mut self, limits: Limits, settings: &mut Settings) {
+        self.known = Some(limits);
+        settings.learned_limits.insert(self.key.clone(), limits);
+    }
+}

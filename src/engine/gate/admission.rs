@@ -1,0 +1,212 @@
+//! What happens before every call, and after it.
+
+use tokio_util::sync::CancellationToken;
+
+use super::approval::{Approver, Refusal, deny};
+use super::checkpointer::Checkpointer;
+use super::failure_tracker::FailureTracker;
+use super::file_tracker::{FileTracker, Stamps};
+use super::ruling::{Case, Ruling};
+use crate::Result;
+use crate::blocking::unblock;
+use crate::context::note_block;
+use crate::engine::event::Event;
+use crate::engine::hook_runner::{HookRunner, texts_for_model};
+use crate::engine::question::ToolCall;
+use crate::engine::record::Recorder;
+use crate::engine::state::Setup;
+use crate::hooks::{HookInput, HookOutcome, ToolResponse};
+use crate::permission::Access;
+use crate::session::{BackendKind, Block, Content, Digest, ToolResult, ToolUse, Topic};
+use crate::text::{Redaction, cap};
+use crate::tools::{InvalidCall, Outcome};
+
+/// Admits and completes the calls of one turn: hooks, rules, the placeholder guard and the checkpoint.
+///
+/// It does not run them. That is left to qport's tools in the model loop, and to Claude Code in the agent loop.
+pub(in crate::engine) struct Gate {
+    setup: Setup,
+    redaction: Redaction,
+    cancel: CancellationToken,
+    hooks: HookRunner,
+    approver: Approver,
+    pub checkpointer: Checkpointer,
+    files: FileTracker,
+    /// `None` for an agent, whose model would never see the advice.
+    failures: Option<FailureTracker>,
+}
+
+pub(in crate::engine) enum Admission<C> {
+    /// The call may run. `C` is what the caller made of its input.
+    Granted(Box<Admitted>, C),
+    Refused(Refusal),
+}
+
+/// A call that may run. Once it has, it goes to [`Gate::complete`].
+pub(in crate::engine) struct Admitted {
+    /// With the input that hooks and the user's answers gave it. The transcript keeps the model's own.
+    pub call: ToolUse,
+    pub access: Access,
+    /// For a call that writes a file: the content that the model last saw of it.
+    pub seen: Option<Digest>,
+    hooks_before: HookOutcome,
+    /// The session's files before a call that may change them.
+    stamps: Option<Stamps>,
+}
+
+impl Gate {
+    pub(in crate::engine) fn new(
+        setup: &Setup,
+        backend: BackendKind,
+        hooks: &HookRunner,
+        redaction: &Redaction,
+        cancel: &CancellationToken,
+    ) -> Self {
+        let config = &setup.config;
+        let failures = FailureTracker::new(config.repeated_failure_limit, config.stop_on_missing_environment);
+        Self {
+            setup: setup.clone(),
+            redaction: redaction.clone(),
+            cancel: cancel.clone(),
+            hooks: hooks.clone(),
+            approver: Approver { permissions: setup.permissions.clone(), cancel: cancel.clone() },
+            checkpointer: Checkpointer::new(setup, cancel),
+            files: FileTracker::new(&setup.workspace, &setup.store),
+            failures: Some(failures).filter(|_| backend == BackendKind::Api),
+        }
+    }
+
+    /// Decides whether a call may run, and prepares for it. An error is the store's, and ends the turn.
+    ///
+    /// `inspect` says what the call would do. It sees the input as hooks have left it.
+    pub(in crate::engine) async fn admit<C>(
+        &mut self,
+        recorder: &mut Recorder<'_>,
+        call: &ToolUse,
+        inspect: impl FnOnce(&ToolUse) -> Result<(Access, C), InvalidCall>,
+    ) -> Result<Admission<C>> {
+        // A call must be on disk before it can have any effect.
+        recorder.sync().await?;
+        let mut hooks_before = self.hooks.run(recorder, HookInput::PreToolUse(call.into())).await;
+        let mut call = call.clone();
+        if let Some(input) = hooks_before.updated_input.take() {
+            call.input = input;
+        }
+        let (access, prepared) = match self.judge(recorder, &mut call, &hooks_before, inspect).await {
+            Ok(judged) => judged,
+            Err(refusal) => return Ok(Admission::Refused(refusal)),
+        };
+
+        let mut stamps = None;
+        if access.may_change_files() {
+            self.checkpointer.open(recorder).await;
+            stamps = Some(self.files.stamps(recorder).await);
+        }
+        // The snapshot may have been given up, and the call must not run without it.
+        if self.cancel.is_cancelled() {
+            return Ok(Admission::Refused(Refusal::Interrupted));
+        }
+        let seen = self.files.seen_before(&recorder.session(), &access);
+        recorder.emit(Event::ToolStarted(ToolCall::of(&call)));
+        Ok(Admission::Granted(Box::new(Admitted { call, access, seen, hooks_before, stamps }), prepared))
+    }
+
+    async fn judge<C>(
+        &self,
+        recorder: &mut Recorder<'_>,
+        call: &mut ToolUse,
+        hooks: &HookOutcome,
+        inspect: impl FnOnce(&ToolUse) -> Result<(Access, C), InvalidCall>,
+    ) -> Result<(Access, C), Refusal> {
+        if self.cancel.is_cancelled() || self.hooks.has_ended_turn() {
+            return Err(Refusal::Interrupted);
+        }
+        if let Some(reason) = hooks.block_reason() {
+            return Err(deny(recorder, call, &format!("a hook refused it: {reason}"), Vec::new()));
+        }
+        let (access, prepared) = inspect(call)?;
+        let case = Case {
+            setup: self.setup.clone(),
+            redaction: self.redaction.clone(),
+            call: call.clone(),
+            access: access.clone(),
+            hook_decision: hooks.decision,
+            has_redacted: recorder.settings.has_redacted,
+        };
+        match self.cancel.run_until_cancelled(unblock(move || case.ruling())).await.ok_or(Refusal::Interrupted)? {
+            Ruling::Allow => {}
+            Ruling::Ask { preview, rules } => self.approver.approve(recorder, call, preview, rules).await?,
+            Ruling::Deny(reason) => return Err(deny(recorder, call, &reason, Vec::new())),
+            Ruling::Placeholder => return Err(Refusal::Placeholder),
+        }
+        match access {
+            Access::ProposePlan(_) => self.setup.permissions.end_planning(),
+            Access::AskUser => {
+                let mut answers = self.approver.ask_questions(recorder, call).await?;
+                self.redaction.apply_within(&mut answers);
+                call.input.insert("answers".to_owned(), answers);
+            }
+            _ => {}
+        }
+        Ok((access, prepared))
+    }
+
+    /// Stores what came of a call. `output_bytes` is the most that a hook may put in its place.
+    pub(in crate::engine) async fn complete(
+        &mut self,
+        recorder: &mut Recorder<'_>,
+        admitted: Admitted,
+        mut outcome: Outcome,
+        output_bytes: usize,
+    ) -> Result<()> {
+        let Admitted { call, access, hooks_before, stamps, .. } = admitted;
+        let is_command = matches!(access, Access::Run(_));
+        let text = outcome.content.text();
+        let has_failed = is_command && outcome.is_error && !self.cancel.is_cancelled();
+        let advice = self.failures.as_mut().filter(|_| has_failed).and_then(|failures| failures.advice(&text));
+
+        let mut hooks_after = self.hooks.run(recorder, input_after(&call, text, outcome.is_error, is_command)).await;
+        if let Some(text) = hooks_after.updated_output.take() {
+            outcome.content = Content::Text(cap(&text, output_bytes));
+        }
+        for hooks in [hooks_before, hooks_after] {
+            for text in texts_for_model(recorder, hooks).await? {
+                add_note(&mut outcome.content, Topic::Hook, &text);
+            }
+        }
+        if let Some(advice) = advice {
+            add_note(&mut outcome.content, Topic::Hints, &advice);
+        }
+
+        let Outcome { content, is_error, log, touched, spent: (usage, cost) } = outcome;
+        let unneeded_log = (is_command && log.is_none()).then(|| recorder.log_for(&call.id));
+        recorder.add_to_totals(usage, cost)?;
+        touched.into_iter().try_for_each(|touch| self.files.mark(recorder, touch))?;
+        recorder.store_result(ToolResult { tool_use_id: call.id.clone(), content, is_error }, log)?;
+        if let Some(log) = unneeded_log {
+            log.discard();
+        }
+        recorder.emit(Event::ToolFinished { call: ToolCall::of(&call), is_error });
+        recorder.report_redactions();
+        match stamps {
+            Some(before) => self.files.absorb_changes(recorder, before).await,
+            None => Ok(()),
+        }
+    }
+}
+
+fn input_after(call: &ToolUse, output: String, is_error: bool, is_command: bool) -> HookInput<'_> {
+    let tool_response = match (is_error, is_command) {
+        (true, _) => return HookInput::PostToolUseFailure { call: call.into(), error: output },
+        (false, true) => ToolResponse::Command { stdout: output, stderr: String::new(), interrupted: false },
+        (false, false) => ToolResponse::Other { content: output },
+    };
+    HookInput::PostToolUse { call: call.into(), tool_response }
+}
+
+fn add_note(content: &mut Content, topic: Topic, text: &str) {
+    match (content, note_block(topic, text)) {
+        (Content::Text(output), Block::Text { text }) => *output += &format!("\n{text}"),
+        (content, note) => *content = Content::Blocks([content.blocks(), &[note]].concat()),
+    }
+}

@@ -1,0 +1,94 @@
+//! Puts questions to the user, and waits for the answers.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use crate::engine::event::{Denial, Event};
+use crate::engine::permissions::Permissions;
+use crate::engine::question::{Answer, PermissionRequest, Question, QuestionRequest, Suggestion, ToolCall};
+use crate::engine::record::Recorder;
+use crate::permission::Rule;
+use crate::session::ToolUse;
+use crate::tools::{InvalidCall, PLACEHOLDER_REFUSAL};
+
+/// Why a call does not run. The text is what the model is told.
+#[derive(Debug, thiserror::Error)]
+pub(in crate::engine) enum Refusal {
+    #[error("Not run: the turn was interrupted first.")]
+    Interrupted,
+    #[error(transparent)]
+    Invalid(#[from] InvalidCall),
+    #[error("{PLACEHOLDER_REFUSAL}")]
+    Placeholder,
+    #[error("Permission denied: {0}.")]
+    Denied(String),
+}
+
+/// Reports a denial to the host. `allowed_by` are the rules that would have let the call run.
+pub(super) fn deny(recorder: &mut Recorder<'_>, call: &ToolUse, reason: &str, allowed_by: Vec<Rule>) -> Refusal {
+    recorder.emit(Event::Denied(Denial { call: ToolCall::of(call), reason: reason.to_owned(), allowed_by }));
+    Refusal::Denied(reason.to_owned())
+}
+
+/// The user, as far as the host lets a turn reach them.
+pub(super) struct Approver {
+    pub permissions: Permissions,
+    pub cancel: CancellationToken,
+}
+
+impl Approver {
+    /// Asks whether a call may run. If the answer is "always", `rules` hold from then on.
+    pub(super) async fn approve(
+        &self,
+        recorder: &mut Recorder<'_>,
+        call: &ToolUse,
+        preview: String,
+        rules: Vec<Rule>,
+    ) -> Result<(), Refusal> {
+        let (answer, answered) = oneshot::channel();
+        recorder.emit(Event::Permission(PermissionRequest {
+            call: ToolCall::of(call),
+            preview,
+            rules: rules.clone(),
+            answer,
+        }));
+        match self.cancel.run_until_cancelled(answered).await.ok_or(Refusal::Interrupted)? {
+            Ok(Answer::Once) => {}
+            Ok(Answer::Always) => self.permissions.allow(rules),
+            Ok(Answer::No) => return Err(deny(recorder, call, "the user refused", rules)),
+            Err(_) => return Err(deny(recorder, call, "it needs permission, and nobody can be asked", rules)),
+        }
+        Ok(())
+    }
+
+    /// Asks the questions in a call's input. Returns the answers, keyed by the text of each question.
+    pub(super) async fn ask_questions(&self, recorder: &mut Recorder<'_>, call: &ToolUse) -> Result<Value, Refusal> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Asked {
+            question: String,
+            options: Vec<Suggestion>,
+            #[serde(default)]
+            multi_select: bool,
+        }
+        let asked = Vec::<Asked>::deserialize(call.input.get("questions").unwrap_or_default())
+            .map_err(|source| InvalidCall::Input { tool: call.name.clone(), source })?;
+        let question = |asked: Asked| Question {
+            text: asked.question,
+            options: asked.options,
+            allows_several: asked.multi_select,
+        };
+        let questions: Vec<_> = asked.into_iter().map(question).collect();
+        let (answers, answered) = oneshot::channel();
+        recorder.emit(Event::Questions(QuestionRequest { questions: questions.clone(), subagent: None, answers }));
+        let Some(Ok(answers)) = self.cancel.run_until_cancelled(answered).await else {
+            return Err(deny(recorder, call, "nobody can be asked", Vec::new()));
+        };
+        let keyed = |(question, chosen): (Question, Vec<String>)| {
+            (question.text, if question.allows_several { json!(chosen) } else { json!(chosen.join(", ")) })
+        };
+        Ok(Value::Object(questions.into_iter().zip(answers).map(keyed).collect()))
+    }
+}

@@ -1,0 +1,14 @@
+//! The gate through which every tool call passes, whichever backend made it.
+
+mod admission;
+mod approval;
+mod checkpointer;
+mod failure_tracker;
+mod file_tracker;
+mod placeholders;
+mod ruling;
+#[cfg(test)]
+mod tests;
+
+pub(super) use admission::{Admission, Admitted, Gate};
+pub(crate) use checkpointer::{close_checkpoint, open_checkpoint};

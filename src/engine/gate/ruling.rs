@@ -1,0 +1,62 @@
+//! Combines the policy, the hooks' decision and the placeholder guard into one ruling on a call.
+
+use serde_json::json;
+
+use super::placeholders::adds_placeholder;
+use crate::engine::state::Setup;
+use crate::hooks::Decision;
+use crate::permission::{Access, Rule, Verdict};
+use crate::session::ToolUse;
+use crate::text::Redaction;
+
+pub(super) enum Ruling {
+    Allow,
+    Ask {
+        preview: String,
+        rules: Vec<Rule>,
+    },
+    Deny(String),
+    /// The call would write a placeholder in place of a secret.
+    Placeholder,
+}
+
+/// A call with all that is needed to rule on it. That parses commands and reads files, so it is done on another thread.
+pub(super) struct Case {
+    pub setup: Setup,
+    pub redaction: Redaction,
+    pub call: ToolUse,
+    pub access: Access,
+    pub hook_decision: Option<Decision>,
+    pub has_redacted: bool,
+}
+
+impl Case {
+    pub(super) fn ruling(&self) -> Ruling {
+        let verdict = self.setup.permissions.policy().judge(&self.call.name, &self.access);
+        let rules = match (verdict, self.hook_decision) {
+            // No hook overrides a deny rule.
+            (Verdict::Deny(reason), _) => return Ruling::Deny(reason),
+            _ if adds_placeholder(&self.call, &self.access, self.has_redacted, &self.setup.workspace) => {
+                return Ruling::Placeholder;
+            }
+            (_, Some(Decision::Ask)) => Vec::new(),
+            _ if matches!(self.access, Access::ProposePlan(_)) => Vec::new(),
+            // A hook can stand in for a missing allow rule. It cannot override an ask rule, which comes with no suggestions.
+            (Verdict::Ask(rules), decision) if decision.is_none() || rules.is_empty() => rules,
+            _ => return Ruling::Allow,
+        };
+        Ruling::Ask { preview: self.preview(), rules }
+    }
+
+    /// What the user is shown when asked: the diff, the command, the path or the plan.
+    fn preview(&self) -> String {
+        let Setup { tools, workspace, .. } = &self.setup;
+        // Claude Code's tools take the same input as qport's, so qport's can show their changes too.
+        let diff = tools.prepare(&self.call).ok().and_then(|call| call.diff(workspace, &self.redaction));
+        diff.unwrap_or_else(|| match &self.access {
+            Access::Run(text) | Access::ProposePlan(text) => text.clone(),
+            Access::Read(path) | Access::Write(path) => workspace.resolve(path).display().to_string(),
+            _ => format!("{:#}", json!(self.call.input)),
+        })
+    }
+}

@@ -1,0 +1,188 @@
+//! The engine as an embedder uses it.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::budget::Budget;
+use super::driver::Driver;
+use super::event::{CompactionReport, Event, EventSink, TurnResult};
+use super::inbox::{Inbox, Interrupter};
+use super::state::{OpenSession, Setup};
+use super::subagent;
+use super::turn::{self, Prompt, Turn};
+use crate::config::Config;
+use crate::route::{Catalogue, RouteMatch};
+use crate::session::SessionId;
+use crate::store::{Change, Scope, Writer};
+use crate::text::one_line;
+use crate::{Error, Result};
+
+const MAX_TITLE_BYTES: usize = 500;
+
+/// One open session.
+///
+/// The engine is the session's only writer until it is dropped. Every turn is on disk when it
+/// returns; dropping the engine, or [`Self::flush_transcript`], folds the turns into the session's
+/// file.
+///
+/// A turn never blocks the runtime, so one thread can serve many engines. Opening, flushing and
+/// dropping an engine do block while they use the disk, as its other plain methods do.
+#[derive(Debug)]
+pub struct QueryEnginePort {
+    /// Chosen by the first turn. It is dropped before the session, so that its process has ended when the lock is free.
+    driver: Driver,
+    session: OpenSession,
+    interrupter: Interrupter,
+}
+
+/// Where a session was saved, and what it holds.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct SavedSession {
+    /// The session's ID.
+    pub session_id: SessionId,
+    /// Its title.
+    pub title: String,
+    /// Its file.
+    pub path: PathBuf,
+    /// The number of entries in its transcript.
+    pub message_count: usize,
+    /// The size of the file.
+    pub size_bytes: u64,
+}
+
+impl QueryEnginePort {
+    /// Starts a new session in the configured workspace. Nothing is stored until a turn or a flush.
+    pub fn from_workspace(config: Config) -> Result<Self> {
+        let setup = Setup::new(config)?;
+        let writer = setup.store.create_writer();
+        Ok(Self::new(setup, writer))
+    }
+
+    /// Opens a stored session to continue it, and closes a turn that a crash cut off.
+    ///
+    /// [`Store::resolve`](crate::Store::resolve) finds the ID for a prefix or a title.
+    pub fn from_saved_session(config: Config, id: &SessionId) -> Result<Self> {
+        let setup = Setup::new(config)?;
+        let writer = setup.store.open_writer(id, setup.config.wait, Scope::Live)?;
+        Ok(Self::new(setup, writer))
+    }
+
+    fn new(setup: Setup, writer: Writer) -> Self {
+        Self { driver: Driver::Offline, session: OpenSession::new(setup, writer), interrupter: Interrupter::new() }
+    }
+
+    fn catalogue(&self) -> Catalogue {
+        Catalogue::load(&self.session.setup.workspace, &self.session.setup.tools, &mut Vec::new())
+    }
+
+    /// The session's ID.
+    pub fn session_id(&self) -> &SessionId {
+        &self.session.id
+    }
+
+    /// A handle that can stop this engine's turns.
+    pub fn interrupter(&self) -> Interrupter {
+        self.interrupter.clone()
+    }
+
+    /// What was wrong with the session's files when they were opened. If nobody takes these, the
+    /// next turn reports them as [`Event::Warning`].
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        self.session.writer.get_mut().take_warnings()
+    }
+
+    /// The commands and tools that a prompt would be routed to, best first. Nothing is run.
+    pub fn route_prompt(&self, prompt: &str) -> Result<Vec<RouteMatch>> {
+        let catalogue = self.catalogue();
+        Ok(catalogue.rank(prompt, self.session.setup.config.route_limit)?.into_iter().map(|(_, found)| found).collect())
+    }
+
+    /// The names of the commands that a prompt can start with, without their slash.
+    pub fn command_names(&self) -> Vec<String> {
+        self.catalogue().commands().map(|entry| entry.name.clone()).collect()
+    }
+
+    /// Runs one turn to its end. A call that needs permission is denied, since nobody can be asked.
+    pub async fn submit_message(&mut self, prompt: impl Into<Prompt>) -> Result<TurnResult> {
+        self.stream_submit_message(prompt, drop).await
+    }
+
+    /// Runs one turn, and reports what happens as it happens.
+    ///
+    /// A turn that stops early is `Ok`, with the reason in its [status](TurnResult::status). After
+    /// an error, or if the future is dropped, the session keeps what there was and can go on.
+    pub async fn stream_submit_message(
+        &mut self,
+        prompt: impl Into<Prompt>,
+        mut on_event: impl FnMut(Event) + Send,
+    ) -> Result<TurnResult> {
+        let (prompt, inbox) = (prompt.into(), Inbox::open(&self.interrupter));
+        let mut turn = start_turn(&mut self.session, &mut self.driver, &inbox, &mut on_event).await?;
+        turn.subagents = Some(subagent::runner);
+        turn::run(turn, &mut self.driver, prompt).await
+    }
+
+    /// Compacts the context if the next request would not fit.
+    ///
+    /// Turns do this by themselves before every request; calling it only moves the work earlier.
+    pub async fn compact_messages_if_needed(&mut self) -> Result<Option<CompactionReport>> {
+        let (inbox, mut ignore) = (Inbox::open(&self.interrupter), drop);
+        let Turn { mut compactor, mut recorder, .. } =
+            start_turn(&mut self.session, &mut self.driver, &inbox, &mut ignore).await?;
+        compactor.learn_window(&mut recorder).await;
+        let report = compactor.compact_if_needed(&mut recorder, 0).await?;
+        recorder.sync().await.map(|()| report)
+    }
+
+    /// Writes the whole session to its file, under a new title if one is given.
+    pub fn flush_transcript(&mut self, title: Option<&str>) -> Result<SavedSession> {
+        let Setup { config, workspace, .. } = &self.session.setup;
+        let mut writer = self.session.writer.get_mut();
+        if let Some(title) = title.filter(|title| !title.trim().is_empty()) {
+            if title.len() > MAX_TITLE_BYTES {
+                return Err(Error::Invalid(format!(
+                    "the title has {} bytes; shorten it to {MAX_TITLE_BYTES}",
+                    title.len()
+                )));
+            }
+            let title = config.redaction().apply(title);
+            writer.record(Change::Title(one_line(&title, usize::MAX)))?;
+        }
+        let known = &writer.session().head.workspace_context.checkout;
+        if known.root.is_empty()
+            && let Some(checkout) = workspace.new_checkout(known)
+        {
+            writer.record(Change::Checkout(checkout))?;
+        }
+        let path = writer.fold()?;
+        let size_bytes = path.metadata().map_err(Error::io("read", &path))?.len();
+        let head = &writer.session().head;
+        Ok(SavedSession {
+            session_id: head.session_id.clone(),
+            title: head.title.clone(),
+            path,
+            message_count: head.metadata.message_count,
+            size_bytes,
+        })
+    }
+}
+
+async fn start_turn<'a>(
+    session: &'a mut OpenSession,
+    driver: &mut Driver,
+    inbox: &Inbox,
+    emit: EventSink<'a>,
+) -> Result<Turn<'a>> {
+    let cancel = inbox.cancellation();
+    // An engine without a model looks again with each turn, since the user may have signed in meanwhile.
+    if matches!(driver, Driver::Offline) {
+        let has_run_in_claude_code =
+            session.writer.run(|writer| writer.session().head.metadata.settings.native_session.is_some()).await;
+        *driver =
+            Driver::connect(&session.setup.config, &session.setup.workspace, has_run_in_claude_code, &cancel).await?;
+    }
+    let budget = Budget::new(&session.setup.config);
+    Turn::start(session, driver, budget, cancel, emit).await
+}

@@ -1,0 +1,127 @@
+//! Tool calls as the host sees them, and the questions that a turn waits on.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::sync::oneshot;
+
+use crate::permission::Rule;
+use crate::session::{SessionId, ToolUse};
+use crate::tools::describe;
+
+/// A call of a tool by the model.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// The tool's name.
+    pub tool_name: String,
+    /// The ID of the call.
+    pub tool_use_id: String,
+    /// Its input.
+    pub tool_input: Value,
+    /// The call on one line, such as `Bash(cargo test)`.
+    pub summary: String,
+    /// The subagent that made the call, if one did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subagent: Option<Subagent>,
+}
+
+/// A subagent, as the events of its parent's turn name it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Subagent {
+    /// The subagent's own session.
+    pub session_id: SessionId,
+    /// The ID of the `Task` call that started it.
+    pub tool_use_id: String,
+}
+
+impl ToolCall {
+    pub(super) fn of(call: &ToolUse) -> Self {
+        let (tool_name, tool_use_id) = (call.name.clone(), call.id.clone());
+        Self { tool_name, tool_use_id, tool_input: call.input.clone().into(), summary: describe(call), subagent: None }
+    }
+}
+
+/// A question to the user: may this call run?
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct PermissionRequest {
+    /// The call.
+    pub call: ToolCall,
+    /// The command, the diff or the path.
+    pub preview: String,
+    /// The rules that would allow the call, and others like it.
+    pub rules: Vec<Rule>,
+    pub(super) answer: oneshot::Sender<Answer>,
+}
+
+#[derive(Debug)]
+pub(super) enum Answer {
+    Once,
+    Always,
+    No,
+}
+
+impl PermissionRequest {
+    /// Runs the call.
+    pub fn allow(self) {
+        self.reply(Answer::Once);
+    }
+
+    /// Runs the call, and adds [`Self::rules`] to the allowed ones for as long as the engine lives.
+    pub fn allow_always(self) {
+        self.reply(Answer::Always);
+    }
+
+    /// Tells the model that the user refused.
+    pub fn deny(self) {
+        self.reply(Answer::No);
+    }
+
+    fn reply(self, answer: Answer) {
+        // The turn may have been interrupted meanwhile.
+        let _ = self.answer.send(answer);
+    }
+}
+
+/// Questions from the model, which are answered together.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct QuestionRequest {
+    /// The questions, in order.
+    pub questions: Vec<Question>,
+    /// The subagent that asks, if one does.
+    pub subagent: Option<Subagent>,
+    pub(super) answers: oneshot::Sender<Vec<Vec<String>>>,
+}
+
+/// A question with suggested answers.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Question {
+    /// What the model asks.
+    pub text: String,
+    /// The answers that it suggests.
+    pub options: Vec<Suggestion>,
+    /// Whether more than one can be chosen.
+    pub allows_several: bool,
+}
+
+/// A suggested answer to a [`Question`].
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[non_exhaustive]
+pub struct Suggestion {
+    /// The answer itself.
+    pub label: String,
+    /// What choosing it means.
+    #[serde(default)]
+    pub description: String,
+}
+
+impl QuestionRequest {
+    /// Answers each question with the chosen labels, or with the user's own words.
+    pub fn answer(self, answers: Vec<Vec<String>>) {
+        // The turn may have been interrupted meanwhile.
+        let _ = self.answers.send(answers);
+    }
+}

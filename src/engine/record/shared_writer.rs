@@ -1,0 +1,72 @@
+//! Lets a session's writer do its slow work beside the runtime.
+
+use std::ops::Deref;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::time::Duration;
+
+use crate::blocking::unblock;
+use crate::session::Session;
+use crate::store::Writer;
+
+/// A [`Writer`] that can be lent to another thread for a sync or a fold.
+///
+/// Only one side uses it at a time, since [`Self::run`] borrows it mutably. The locks matter when a turn's
+/// future is dropped during such work: the work goes on, and the writer stays with the engine.
+#[derive(Debug)]
+pub(in crate::engine) struct SharedWriter {
+    writer: Arc<RwLock<Writer>>,
+    /// Keeps new work from overtaking what a dropped turn left behind.
+    queue: Arc<tokio::sync::Mutex<()>>,
+}
+
+/// A view of the session. It cannot be held across an `await`.
+pub(in crate::engine) struct SessionView<'a>(RwLockReadGuard<'a, Writer>);
+
+impl Deref for SessionView<'_> {
+    type Target = Session;
+
+    fn deref(&self) -> &Session {
+        self.0.session()
+    }
+}
+
+impl SharedWriter {
+    pub(in crate::engine) fn new(writer: Writer) -> Self {
+        Self { writer: Arc::new(RwLock::new(writer)), queue: Arc::default() }
+    }
+
+    pub(in crate::engine) fn get(&self) -> RwLockReadGuard<'_, Writer> {
+        self.writer.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(in crate::engine) fn get_mut(&mut self) -> RwLockWriteGuard<'_, Writer> {
+        self.writer.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(in crate::engine) fn session(&self) -> SessionView<'_> {
+        SessionView(self.get())
+    }
+
+    /// Runs `work` on another thread.
+    pub(in crate::engine) async fn run<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&mut Writer) -> T + Send + 'static,
+    ) -> T {
+        let place_in_queue = Arc::clone(&self.queue).lock_owned().await;
+        let writer = Arc::clone(&self.writer);
+        unblock(move || {
+            let _place_in_queue = place_in_queue;
+            work(&mut writer.write().unwrap_or_else(PoisonError::into_inner))
+        })
+        .await
+    }
+}
+
+impl Drop for SharedWriter {
+    /// Waits for leftover work, so that the session's lock is free once its engine is dropped.
+    fn drop(&mut self) {
+        while Arc::strong_count(&self.writer) > 1 {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! What an engine keeps from one turn to the next.
+
+use std::sync::Arc;
+
+use super::permissions::Permissions;
+use super::record::SharedWriter;
+use crate::config::Config;
+use crate::mcp::Servers;
+use crate::session::SessionId;
+use crate::store::{Store, Writer};
+use crate::tools::ToolSet;
+use crate::workspace::Workspace;
+
+/// What a session works with. Clones share the servers and the permissions.
+#[derive(Debug, Clone)]
+pub(super) struct Setup {
+    pub config: Arc<Config>,
+    pub workspace: Workspace,
+    pub store: Store,
+    pub tools: ToolSet,
+    pub permissions: Permissions,
+    /// For a subagent, the session that started it.
+    pub parent: Option<SessionId>,
+}
+
+impl Setup {
+    pub(super) fn new(config: Config) -> crate::Result<Self> {
+        let (workspace, store) = config.locate()?;
+        Ok(Self {
+            tools: ToolSet::new(Servers::new(&config.servers, &workspace, &store)),
+            permissions: Permissions::new(&config, &workspace, &store),
+            config: Arc::new(config),
+            workspace,
+            store,
+            parent: None,
+        })
+    }
+}
+
+/// A session that is open for writing.
+#[derive(Debug)]
+pub(super) struct OpenSession {
+    pub id: SessionId,
+    pub setup: Setup,
+    pub writer: SharedWriter,
+    /// Whether a prompt has been sent since the session was opened.
+    pub has_prompted: bool,
+    /// What was skipped in the settings, for the next turn to report.
+    pub warnings: Vec<String>,
+}
+
+impl OpenSession {
+    pub(super) fn new(setup: Setup, writer: Writer) -> Self {
+        let warnings = setup.config.load_warnings.clone().filter(|_| setup.parent.is_none()).unwrap_or_default();
+        Self {
+            id: writer.session().id().clone(),
+            setup,
+            writer: SharedWriter::new(writer),
+            has_prompted: false,
+            warnings,
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Has an agent run the turn, while the transcript and the gate stay qport's.
+
+use std::collections::HashMap;
+
+use async_trait::async_trait;
+
+use super::parts::Turn;
+use crate::Result;
+use crate::blocking::unblock;
+use crate::claude_code::tools::{access_of, touched_by};
+use crate::claude_code::{Agent, AgentHost, AgentOutcome, AgentTask, Permit};
+use crate::context::{Request, RequestMessage, pins_block};
+use crate::engine::compact::Occasion;
+use crate::engine::gate::{Admission, Admitted};
+use crate::model::{Progress, ProgressSink, Reply};
+use crate::session::{Block, Kind, Message, NativeSession, Role, StopReason, ToolResult, ToolUse, TurnStatus};
+use crate::store::Writer;
+use crate::tools::Outcome;
+
+pub(super) async fn run(turn: &mut Turn<'_>, agent: &mut dyn Agent) -> Result<TurnStatus> {
+    if let Some(status) = turn.make_room(0).await? {
+        return Ok(status);
+    }
+    // Calls that never reach the gate cannot trigger the snapshot, so it is taken in advance.
+    if !agent.asks_before_calls() {
+        turn.gate.checkpointer.open(&mut turn.recorder).await;
+    }
+    let messages = turn.recorder.with_writer(|writer| Request::portable_messages(writer.session())).await;
+    let (task, before) = (task_for(turn, messages), turn.budget.spent());
+    let mut host = Host { turn, running: HashMap::new(), cut_text: String::new() };
+    let AgentOutcome { status, native, spent } = agent.run_turn(task, &mut host).await?;
+
+    let recorder = &mut turn.recorder;
+    if let Some((usage, cost)) = spent {
+        // The agent's total includes the replies, which have been charged one by one.
+        let now = turn.budget.spent();
+        recorder.spend(usage.less(now.usage.less(before.usage)), cost.less(now.cost.less(before.cost)))?;
+    }
+    recorder.with_writer(Writer::close_open_turn).await?;
+    let last_message = recorder.session().head.metadata.message_count;
+    let ends_in_reply = recorder.session().messages.last().is_some_and(|last| matches!(last.kind, Kind::Reply(_)));
+    recorder.settings.native_session =
+        native.filter(|_| ends_in_reply).map(|native| NativeSession { last_message, ..native });
+    recorder.store_settings()?;
+    status
+}
+
+/// Splits the context into the history, which the agent resumes, and the input that it is to answer.
+fn task_for(turn: &Turn<'_>, mut history: Vec<RequestMessage>) -> AgentTask {
+    let is_input = |message: &&RequestMessage| {
+        message.role == Role::User && !matches!(message.content.first(), Some(Block::ToolResult(_)))
+    };
+    let input = history.split_off(history.len() - history.iter().rev().take_while(is_input).count());
+
+    let session = turn.recorder.session();
+    let shapes_history = |message: &Message| {
+        matches!(message.kind, Kind::Reply(_) | Kind::ToolResult { .. }) || message.preamble.is_some()
+    };
+    let last_message = session.live().rfind(|(_, message)| shapes_history(message)).map(|(number, _)| number);
+    AgentTask {
+        instructions: session.preamble().map(|preamble| preamble.system.clone()).unwrap_or_default(),
+        history,
+        native: turn
+            .recorder
+            .settings
+            .native_session
+            .clone()
+            .filter(|native| Some(native.last_message) == last_message),
+        input: input.into_iter().flat_map(|message| message.content).collect(),
+        model: turn.model.clone(),
+        effort: turn.setup.config.effort,
+        is_planning: turn.setup.permissions.is_planning(),
+        max_turns: turn.setup.config.max_turns,
+        redaction: turn.redaction.clone(),
+        cancel: turn.cancel.clone(),
+    }
+}
+
+/// The turn, as an agent sees it.
+struct Host<'t, 'a> {
+    turn: &'t mut Turn<'a>,
+    /// The calls that were admitted and have no result yet, by their IDs.
+    running: HashMap<String, Box<Admitted>>,
+    /// The start of an answer that hit the output limit. The agent asks for the rest by itself.
+    cut_text: String,
+}
+
+impl ProgressSink for Host<'_, '_> {
+    fn progress(&mut self, progress: Progress<'_>) -> Result<()> {
+        self.turn.recorder.progress(progress)
+    }
+}
+
+#[async_trait]
+impl AgentHost for Host<'_, '_> {
+    fn reply(&mut self, reply: Reply) -> Result<()> {
+        let has_text = !reply.text().trim().is_empty();
+        let is_cut = reply.info.stop_reason == Some(StopReason::MaxTokens);
+        let recorder = &mut self.turn.recorder;
+        self.turn.budget.count_request();
+        recorder.store_reply(reply)?;
+        if has_text {
+            recorder.answer.insert_str(0, &self.cut_text);
+        }
+        self.cut_text = if is_cut { recorder.answer.clone() } else { String::new() };
+        Ok(())
+    }
+
+    async fn permit(&mut self, call: &ToolUse) -> Result<Permit> {
+        let Turn { gate, recorder, setup, .. } = &mut *self.turn;
+        Ok(match gate.admit(recorder, call, |call| Ok((access_of(call, &setup.workspace), ()))).await? {
+            Admission::Granted(admitted, ()) => {
+                let input = admitted.call.input.clone();
+                self.running.insert(call.id.clone(), admitted);
+                Permit::Granted(input)
+            }
+            Admission::Refused(refusal) => Permit::Refused(refusal.to_string()),
+        })
+    }
+
+    async fn tool_result(&mut self, result: ToolResult) -> Result<()> {
+        let Turn { gate, recorder, setup, compactor, .. } = &mut *self.turn;
+        let Some(admitted) = self.running.remove(&result.tool_use_id) else {
+            recorder.store_result(result, None)?;
+            recorder.report_redactions();
+            return Ok(());
+        };
+        let mut outcome = Outcome { content: result.content, is_error: result.is_error, ..Outcome::default() };
+        if !outcome.is_error {
+            let (tool, access, workspace) =
+                (admitted.call.name.clone(), admitted.access.clone(), setup.workspace.clone());
+            outcome.touched.extend(unblock(move || touched_by(&tool, &access, &workspace)).await);
+        }
+        gate.complete(recorder, *admitted, outcome, compactor.plan().output_bytes).await
+    }
+
+    async fn compacted(&mut self, summary: &str) -> Result<Option<String>> {
+        self.turn.compactor.compact(&mut self.turn.recorder, Occasion::Mirrored { summary }).await?;
+        let pins = self.turn.recorder.session().pins();
+        Ok(pins_block(&pins).as_text().filter(|_| !pins.is_empty()).map(str::to_owned))
+    }
+
+    fn reason_to_stop(&self) -> Option<TurnStatus> {
+        self.turn.reason_to_stop()
+    }
+
+    fn warn(&mut self, warning: String) {
+        self.turn.recorder.warn(warning);
+    }
+}

@@ -1,0 +1,11 @@
+//! One turn, from its prompt to its result.
+
+mod agent_loop;
+mod commands;
+mod model_loop;
+mod parts;
+mod prompt;
+
+pub(super) use parts::{TaskCall, Turn};
+pub use prompt::Prompt;
+pub(super) use prompt::run;

@@ -1,0 +1,205 @@
+//! The loop of requests and tool calls, for a model that only answers.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use futures_util::{StreamExt, stream};
+use tokio::sync::mpsc::{self, UnboundedReceiver};
+
+use super::parts::{TaskCall, Turn};
+use crate::Result;
+use crate::context::Request;
+use crate::engine::event::Event;
+use crate::engine::gate::{Admission, Admitted};
+use crate::engine::record::Recorder;
+use crate::model::{Failure, Model, Query, Reply, table};
+use crate::permission::Access;
+use crate::session::{Block, Kind, Message, ReplyInfo, StopReason, ToolResult, ToolUse, TurnStatus, Withheld};
+use crate::tools::{CallError, Context, Outcome, Subagents};
+
+/// How often one request is compacted further because the server still finds it too long.
+const MAX_OVERFLOWS: u32 = 4;
+const MAX_PARALLEL_CALLS: usize = 8;
+
+pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn Model>) -> Result<TurnStatus> {
+    let mut has_hook_objected = false;
+    loop {
+        let reply = match next_reply(turn, model.as_ref()).await? {
+            ControlFlow::Continue(reply) => reply,
+            ControlFlow::Break(status) => return Ok(status),
+        };
+        let stop_reason = reply.info.stop_reason.clone();
+        let calls = turn.recorder.store_reply(reply)?;
+        let status = match stop_reason {
+            Some(StopReason::MaxTokens | StopReason::ModelContextWindowExceeded | StopReason::ServerTimeout) => {
+                TurnStatus::OutputLimit
+            }
+            // A refused reply is never sent again, so its calls need no results.
+            Some(StopReason::Refusal | StopReason::SchemaEnforcementFailed) => return Ok(TurnStatus::Refusal),
+            _ if !calls.is_empty() => {
+                run_calls(turn, model, &calls).await?;
+                continue;
+            }
+            Some(StopReason::PauseTurn | StopReason::Compaction | StopReason::ToolUse) => continue,
+            Some(StopReason::Other(reason)) => {
+                turn.recorder.warn(format!("the reply stopped for a reason that qport does not know: {reason}"));
+                TurnStatus::Success
+            }
+            Some(StopReason::EndTurn | StopReason::StopSequence) | None => TurnStatus::Success,
+        };
+        for call in calls {
+            turn.recorder.store_result(ToolResult::error(call.id, "Not run: the reply was cut off."), None)?;
+        }
+        if status != TurnStatus::Success
+            || !turn.hooks.objects_to_stopping(&mut turn.recorder, has_hook_objected).await?
+        {
+            return Ok(status);
+        }
+        has_hook_objected = true;
+    }
+}
+
+/// Sends the next request, and mends the context if the server refuses it. It breaks if the turn must stop first.
+async fn next_reply(turn: &mut Turn<'_>, model: &dyn Model) -> Result<ControlFlow<TurnStatus, Reply>> {
+    let (mut overflows, mut withheld) = (0, Vec::new());
+    loop {
+        if let Some(status) = turn.make_room(overflows).await? {
+            return Ok(ControlFlow::Break(status));
+        }
+        let request = turn.recorder.with_writer(|writer| Request::of(writer.session())).await;
+        match send(turn, model, &request).await {
+            Ok(reply) => {
+                turn.budget.count_request();
+                return Ok(reply.map_or(ControlFlow::Break(TurnStatus::Interrupted), ControlFlow::Continue));
+            }
+            Err(Failure::TooLong { window, .. }) if overflows < MAX_OVERFLOWS => {
+                overflows += 1;
+                turn.compactor.take_refusal(&mut turn.recorder, window).await?;
+            }
+            Err(Failure::Refuses { blocks, message }) if !withheld.contains(&blocks) && request.holds(blocks) => {
+                withheld.push(blocks);
+                let what = if blocks == Withheld::Images { "images" } else { "thinking" };
+                turn.recorder.append(Message::of_text(Kind::Withhold { blocks }, &message))?;
+                turn.recorder.warn(format!("{message}; earlier {what} will be left out of this session's requests"));
+            }
+            Err(failure) => return Err(failure.into()),
+        }
+    }
+}
+
+/// Streams one reply. `None` means that the turn was interrupted.
+async fn send(turn: &mut Turn<'_>, model: &dyn Model, request: &Request) -> Result<Option<Reply>, Failure> {
+    let query = Query {
+        request,
+        model: &turn.model,
+        max_tokens: turn.compactor.plan().reply_tokens,
+        effort: turn.setup.config.effort,
+        is_worth_caching: true,
+    };
+    let outcome = turn.cancel.run_until_cancelled(model.respond(&query, &mut turn.recorder)).await.transpose();
+    if !matches!(outcome, Ok(Some(_))) {
+        store_cut_reply(turn)?;
+    }
+    outcome
+}
+
+/// Keeps the text that was shown of a reply that never finished, and what its prompt cost.
+fn store_cut_reply(turn: &mut Turn<'_>) -> Result<()> {
+    let (text, usage) = turn.recorder.end_attempt();
+    let cost_usd = table::cost(&turn.model, usage);
+    if text.is_empty() {
+        return turn.recorder.spend(usage, cost_usd);
+    }
+    let info = ReplyInfo {
+        model: Some(turn.model.clone()),
+        backend: Some(turn.backend),
+        usage,
+        cost_usd,
+        ..ReplyInfo::default()
+    };
+    turn.recorder.store_reply(Reply { content: vec![Block::text(text)], info, remarks: Vec::new() }).map(drop)
+}
+
+/// Runs a reply's calls in order. Neighbours that only read run together.
+async fn run_calls(turn: &mut Turn<'_>, model: &Arc<dyn Model>, calls: &[ToolUse]) -> Result<()> {
+    let tools = turn.setup.tools.clone();
+    let only_reads = |call: &ToolUse| tools.prepare(call).is_ok_and(|call| !call.access().may_change_files());
+    for batch in calls.chunk_by(|a, b| only_reads(a) && only_reads(b)) {
+        run_batch(turn, model, batch).await?;
+    }
+    Ok(())
+}
+
+/// Admits all the calls, runs them together, and stores their results in their order.
+async fn run_batch(turn: &mut Turn<'_>, model: &Arc<dyn Model>, calls: &[ToolUse]) -> Result<()> {
+    let (events, mut subagent_events) = mpsc::unbounded_channel();
+    let mut runs = Vec::new();
+    for call in calls {
+        let tools = &turn.setup.tools;
+        let inspect = |call: &ToolUse| tools.prepare(call).map(|prepared| (prepared.access(), prepared));
+        let start = match turn.gate.admit(&mut turn.recorder, call, inspect).await? {
+            Admission::Granted(admitted, prepared) => {
+                let task = TaskCall { tool_use_id: call.id.clone(), model: Arc::clone(model), events: events.clone() };
+                let subagents =
+                    turn.subagents.filter(|_| admitted.access == Access::Subagent).map(|make| make(turn, task));
+                let context = context_for(turn, &admitted, subagents);
+                Ok((admitted, prepared.run(context)))
+            }
+            Admission::Refused(refusal) => Err(ToolResult::error(&call.id, refusal.to_string())),
+        };
+        runs.push(async move {
+            let (admitted, running) = start?;
+            Ok((admitted, running.await))
+        });
+    }
+
+    let mut finished = stream::iter(runs).buffered(MAX_PARALLEL_CALLS);
+    while let Some(next) = forwarding(&mut subagent_events, &mut turn.recorder, finished.next()).await {
+        let (admitted, outcome) = match next {
+            Ok((admitted, Ok(outcome))) => (admitted, outcome),
+            Ok((admitted, Err(CallError::Failed(text)))) => (admitted, Outcome::error(text)),
+            Ok((_, Err(CallError::Store(error)))) => return Err(error),
+            Err(refused) => {
+                turn.recorder.store_result(refused, None)?;
+                continue;
+            }
+        };
+        turn.gate.complete(&mut turn.recorder, *admitted, outcome, turn.compactor.plan().output_bytes).await?;
+    }
+    Ok(())
+}
+
+fn context_for(turn: &Turn<'_>, admitted: &Admitted, subagents: Option<Arc<dyn Subagents>>) -> Context {
+    Context {
+        workspace: turn.setup.workspace.clone(),
+        policy: turn.setup.permissions.policy(),
+        redaction: turn.redaction.clone(),
+        store: turn.setup.store.clone(),
+        session: turn.recorder.session().id().clone(),
+        output_bytes: turn.compactor.plan().output_bytes,
+        cancel: turn.cancel.clone(),
+        seen: admitted.seen.clone(),
+        log: turn.recorder.log_for(&admitted.call.id),
+        subagents,
+    }
+}
+
+/// Awaits `work`, and meanwhile passes on the events of the subagents that it runs.
+async fn forwarding<T>(
+    events: &mut UnboundedReceiver<Event>,
+    recorder: &mut Recorder<'_>,
+    work: impl Future<Output = T>,
+) -> T {
+    let mut work = std::pin::pin!(work);
+    let output = loop {
+        tokio::select! {
+            biased;
+            Some(event) = events.recv() => recorder.emit(event),
+            output = &mut work => break output,
+        }
+    };
+    while let Ok(event) = events.try_recv() {
+        recorder.emit(event);
+    }
+    output
+}

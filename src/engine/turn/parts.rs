@@ -1,0 +1,161 @@
+//! Puts the parts of a turn together, and takes them apart into its result.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use tokio::sync::mpsc::UnboundedSender;
+use tokio_util::sync::CancellationToken;
+
+use crate::Result;
+use crate::context::tokens::TokenEstimate;
+use crate::engine::briefing::Briefing;
+use crate::engine::budget::Budget;
+use crate::engine::compact::{Compactor, Window};
+use crate::engine::driver::Driver;
+use crate::engine::event::{Event, EventSink, TurnResult};
+use crate::engine::gate::Gate;
+use crate::engine::hook_runner::HookRunner;
+use crate::engine::record::Recorder;
+use crate::engine::state::{OpenSession, Setup};
+use crate::model::{Model, table};
+use crate::route::RouteMatch;
+use crate::session::{BackendKind, Parent, TurnStatus};
+use crate::store::{Change, Writer};
+use crate::text::Redaction;
+use crate::tools::Subagents;
+
+/// A `Task` call that is about to run.
+pub(in crate::engine) struct TaskCall {
+    pub tool_use_id: String,
+    pub model: Arc<dyn Model>,
+    /// Leads to the events of the parent's turn.
+    pub events: UnboundedSender<Event>,
+}
+
+/// Makes what runs a `Task` call. A subagent is itself a turn, so the turn is handed this and does not import it.
+pub(in crate::engine) type SubagentFactory = fn(&Turn<'_>, TaskCall) -> Arc<dyn Subagents>;
+
+/// The parts of one turn. It has little logic of its own: the prompt's handling and the two loops drive the parts.
+pub(in crate::engine) struct Turn<'a> {
+    pub setup: Setup,
+    pub backend: BackendKind,
+    /// The model's ID.
+    pub model: String,
+    pub cancel: CancellationToken,
+    pub redaction: Redaction,
+    pub recorder: Recorder<'a>,
+    pub gate: Gate,
+    pub budget: Budget,
+    pub compactor: Compactor,
+    pub briefing: Briefing,
+    pub hooks: HookRunner,
+    /// `None` in a subagent, which starts no further ones.
+    pub subagents: Option<SubagentFactory>,
+    /// Whether a prompt has been sent since the session was opened.
+    pub has_prompted: &'a mut bool,
+    pub matches: Vec<RouteMatch>,
+    /// False for a command that qport answers itself, which says nothing about how the last turn ended.
+    pub has_prompt: bool,
+    started: Instant,
+}
+
+impl<'a> Turn<'a> {
+    /// Sets a turn up. If an earlier one was dropped half-way, that is closed first.
+    pub(in crate::engine) async fn start(
+        session: &'a mut OpenSession,
+        driver: &Driver,
+        budget: Budget,
+        cancel: CancellationToken,
+        emit: EventSink<'a>,
+    ) -> Result<Self> {
+        let started = Instant::now();
+        let OpenSession { setup, writer, has_prompted, warnings, .. } = session;
+        writer.run(Writer::close_open_turn).await?;
+        let file_warnings = writer.get_mut().take_warnings();
+        let (config, backend, redaction) = (&setup.config, driver.kind(), setup.config.redaction());
+
+        let mut recorder = Recorder::new(writer, emit, redaction.clone(), budget.clone());
+        file_warnings.into_iter().chain(warnings.drain(..)).for_each(|warning| recorder.warn(warning));
+        if let Some(session_id) = setup.parent.clone() {
+            recorder.settings.parent = Some(Parent { session_id, turn: None, messages: 0 });
+        }
+        let model = config.model.as_ref().or(recorder.settings.model.as_ref()).unwrap_or(&config.default_model);
+        let model = table::resolve(model).to_owned();
+        let window = Window::new(&model, driver.endpoint(), config.context_window, &recorder.settings);
+        let hooks = HookRunner::new(setup, backend, &redaction, &cancel);
+        let briefing = Briefing { setup: setup.clone(), backend, redaction: redaction.clone() };
+        Ok(Self {
+            gate: Gate::new(setup, backend, &hooks, &redaction, &cancel),
+            compactor: Compactor::new(window, (driver.model(), &model), &budget, &briefing, &hooks, &cancel),
+            setup: setup.clone(),
+            backend,
+            model,
+            cancel,
+            redaction,
+            recorder,
+            budget,
+            briefing,
+            hooks,
+            subagents: None,
+            has_prompted,
+            matches: Vec::new(),
+            has_prompt: false,
+            started,
+        })
+    }
+
+    /// Why no further request may be sent, if so.
+    pub(super) fn reason_to_stop(&self) -> Option<TurnStatus> {
+        if self.cancel.is_cancelled() {
+            Some(TurnStatus::Interrupted)
+        } else if self.hooks.has_ended_turn() {
+            Some(TurnStatus::StoppedByHook)
+        } else {
+            self.budget.limit_reached()
+        }
+    }
+
+    /// Compacts if the next request needs it. Returns why that request may not be sent, if so.
+    pub(super) async fn make_room(&mut self, overflows: u32) -> Result<Option<TurnStatus>> {
+        if self.reason_to_stop().is_none() {
+            self.compactor.compact_if_needed(&mut self.recorder, overflows).await?;
+        }
+        Ok(self.reason_to_stop())
+    }
+
+    /// Stores how the turn ended, and reports its result. That is done after an error too.
+    pub(super) async fn finish(mut self, outcome: Result<TurnStatus>) -> Result<TurnResult> {
+        let status = *outcome.as_ref().unwrap_or(&TurnStatus::Error);
+        self.gate.checkpointer.close(&mut self.recorder).await;
+        let stored_status = self.has_prompt.then_some(Change::Status(status));
+        let store_ending = |writer: &mut Writer| {
+            writer.close_open_turn()?;
+            stored_status.map_or(Ok(()), |status| writer.record(status))?;
+            writer.sync()
+        };
+        let outcome = outcome.and(self.recorder.with_writer(store_ending).await);
+        self.recorder.report_redactions();
+
+        let spent = self.budget.spent();
+        let (text, permission_denials) = (self.recorder.answer.clone(), self.recorder.denials.clone());
+        let session = self.recorder.session();
+        let result = TurnResult {
+            session_id: session.id().clone(),
+            status: if outcome.is_ok() { status } else { TurnStatus::Error },
+            text,
+            backend: self.backend,
+            matches: self.matches,
+            permission_denials,
+            requests: spent.requests,
+            usage: spent.usage,
+            cost: spent.cost,
+            session_cost: session.head.metadata.total_cost_usd,
+            context_tokens: TokenEstimate::of_context(&session).rough_tokens(),
+            context_window: self.compactor.plan().window,
+            duration: self.started.elapsed(),
+        };
+        drop(session);
+        self.recorder.emit(Event::Finished(result.clone()));
+        outcome.map(|()| result)
+    }
+}

@@ -1,0 +1,265 @@
+//! What becomes of a prompt: it is checked, routed and stored, and then answered.
+
+use std::path::Path;
+
+use super::parts::Turn;
+use super::{agent_loop, commands, model_loop};
+use crate::blocking::unblock;
+use crate::context::compaction;
+use crate::engine::briefing::Brief;
+use crate::engine::driver::Driver;
+use crate::engine::event::{Event, TurnResult, TurnStart};
+use crate::engine::state::Setup;
+use crate::hooks::StartSource;
+use crate::model::table;
+use crate::route::{Action, Catalogue, Entry, RouteMatch, expand};
+use crate::session::{BackendKind, Block, Image, Kind, Message, Note, PromptInfo, Session, Topic, TurnStatus};
+use crate::store::Change;
+use crate::text::Redaction;
+use crate::{Error, Result};
+
+const OFFLINE_NOTICE: &str = "No model was called: this is the offline backend. The prompt is stored, and Claude will see it \
+    in the next turn that has a model. To get one, set ANTHROPIC_API_KEY, or install Claude Code and sign in.";
+
+/// What the user says in a turn. Any string converts into one.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Prompt {
+    /// Free text, or a `/command` with its arguments.
+    pub text: String,
+    /// Images to send along.
+    pub images: Vec<Image>,
+}
+
+impl Prompt {
+    /// The size of the longest text. The API takes no larger request.
+    pub const MAX_BYTES: usize = 32 << 20;
+}
+
+impl<T: Into<String>> From<T> for Prompt {
+    fn from(text: T) -> Self {
+        Self { text: text.into(), images: Vec::new() }
+    }
+}
+
+/// What the catalogue makes of a prompt.
+struct Routing {
+    /// The prompt without its secrets.
+    text: String,
+    /// The command that the prompt starts with, and the arguments after it.
+    named: Option<(Entry, String)>,
+    /// The entries that its words point to, best first. A command that it names is the first.
+    ranked: Vec<Entry>,
+    matches: Vec<RouteMatch>,
+}
+
+/// Runs a turn to its end. An error before the prompt is stored leaves the session as it was.
+pub(in crate::engine) async fn run(mut turn: Turn<'_>, driver: &mut Driver, prompt: Prompt) -> Result<TurnResult> {
+    check(&turn, &prompt)?;
+    // A turn that crashed has an opening snapshot but no closing one. Close it before this turn changes any file.
+    turn.gate.checkpointer.close(&mut turn.recorder).await;
+
+    let Prompt { text, images } = prompt;
+    let (setup, redaction) = (turn.setup.clone(), turn.redaction.clone());
+    let (routing, catalogue, warnings) = unblock(move || {
+        let mut warnings = Vec::new();
+        let catalogue = Catalogue::load(&setup.workspace, &setup.tools, &mut warnings);
+        (route(&text, &catalogue, &setup, &redaction), catalogue, warnings)
+    })
+    .await;
+    warnings.into_iter().for_each(|warning| turn.recorder.warn(warning));
+    let Routing { text, named, ranked, matches } = routing?;
+    turn.matches = matches;
+
+    let outcome = match named.as_ref().map(|(entry, arguments)| (&entry.action, &entry.name, arguments.as_str())) {
+        Some((Action::Report(_) | Action::Control(_), name, _)) if !images.is_empty() => {
+            return Err(Error::Invalid(format!("/{name} takes no image; send the image with a prompt")));
+        }
+        Some((Action::Report(report), _, "")) => {
+            store_command(&mut turn, &text, &catalogue).await?;
+            commands::answer_with_report(&mut turn, *report, &catalogue).await
+        }
+        Some((Action::Control(control), _, arguments)) => {
+            let checked = commands::check_control(&mut turn, *control, arguments).await?;
+            store_command(&mut turn, &text, &catalogue).await?;
+            commands::run_control(&mut turn, checked).await
+        }
+        Some((Action::Template { body, path }, _, arguments)) => {
+            let expanded = fill_template(&turn.redaction.apply(body), arguments, path.as_deref());
+            let others = ranked.get(1..).unwrap_or_default();
+            store_prompt(&mut turn, Prompt { text: expanded, images }, Some(text), others, &catalogue).await?;
+            answer(&mut turn, driver).await
+        }
+        // A report with a question after it goes to the model, with the report as the first match.
+        Some((Action::Tool | Action::Report(_), ..)) | None => {
+            store_prompt(&mut turn, Prompt { text, images }, None, &ranked, &catalogue).await?;
+            answer(&mut turn, driver).await
+        }
+    };
+    turn.finish(outcome).await
+}
+
+/// Refuses what cannot work, before anything is stored.
+fn check(turn: &Turn<'_>, prompt: &Prompt) -> Result<()> {
+    let has_dollar_budget = turn.setup.config.max_budget_usd.is_some();
+    let fault = if prompt.text.trim().is_empty() && prompt.images.is_empty() {
+        "the prompt is empty; say what to do".to_owned()
+    } else if prompt.text.len() > Prompt::MAX_BYTES {
+        "the prompt is longer than 32 MiB; put it in a file and name that".to_owned()
+    } else if has_dollar_budget && turn.backend == BackendKind::Api && !table::is_priced(&turn.model) {
+        format!("the price of {} is unknown, so a budget in dollars cannot be kept; give one in tokens", turn.model)
+    } else {
+        return Ok(());
+    };
+    Err(Error::Invalid(fault))
+}
+
+fn route(prompt: &str, catalogue: &Catalogue, setup: &Setup, redaction: &Redaction) -> Result<Routing> {
+    let text = redaction.apply(prompt);
+    // A subagent's prompt comes from a model, which cannot run the user's commands.
+    if setup.parent.is_some() {
+        return Ok(Routing { text, named: None, ranked: Vec::new(), matches: Vec::new() });
+    }
+    let ranking = catalogue.rank(&text, setup.config.route_limit)?;
+    let (ranked, matches) = ranking.into_iter().map(|(entry, found)| (entry.clone(), found)).unzip();
+    let named = catalogue.invocation(&text)?.map(|(entry, arguments)| (entry.clone(), arguments.to_owned()));
+    Ok(Routing { text, named, ranked, matches })
+}
+
+fn fill_template(body: &str, arguments: &str, source: Option<&Path>) -> String {
+    let expanded = expand(body, arguments);
+    match source.filter(|path| path.ends_with("SKILL.md")).and_then(Path::parent) {
+        Some(folder) => format!("{expanded}\n\nThis skill's files are in {}.", folder.display()),
+        None => expanded,
+    }
+}
+
+async fn store_command(turn: &mut Turn<'_>, text: &str, catalogue: &Catalogue) -> Result<()> {
+    let Turn { recorder, setup, .. } = turn;
+    recorder.open_journal().await?;
+    recorder.append(Message::of_text(Kind::Command, text))?;
+    if setup.config.model.is_some() {
+        recorder.settings.model = Some(turn.model.clone());
+    }
+    recorder.store_settings()?;
+    let known = recorder.session().head.workspace_context.checkout.clone();
+    if known.root.is_empty() {
+        let workspace = setup.workspace.clone();
+        let checkout = unblock(move || workspace.new_checkout(&known)).await;
+        checkout.map_or(Ok(()), |checkout| recorder.record(Change::Checkout(checkout)))?;
+    }
+    announce(turn, catalogue);
+    Ok(())
+}
+
+/// Stores a prompt with all that the model is told beside it. `typed` is what the user typed, if a template made the prompt.
+async fn store_prompt(
+    turn: &mut Turn<'_>,
+    prompt: Prompt,
+    typed: Option<String>,
+    routed: &[Entry],
+    catalogue: &Catalogue,
+) -> Result<()> {
+    turn.compactor.learn_window(&mut turn.recorder).await;
+    let is_first = !std::mem::replace(turn.has_prompted, true);
+    if is_first && turn.backend == BackendKind::Api && turn.setup.parent.is_none() {
+        let warnings = turn.cancel.run_until_cancelled(turn.setup.tools.servers().refresh_in_background()).await;
+        warnings.into_iter().flatten().for_each(|warning| turn.recorder.warn(warning));
+    }
+    let start = start_source(&turn.recorder.session(), is_first);
+    let hook_notes =
+        turn.hooks.before_prompt(&mut turn.recorder, typed.as_ref().unwrap_or(&prompt.text), start).await?;
+    let caption = Some(prompt.text).filter(|text| !text.trim().is_empty()).map(Block::text);
+    let content: Vec<_> = prompt.images.into_iter().map(Block::Image).chain(caption).collect();
+
+    // After an interrupt the prompt is stored without a brief. The next turn then tells the model what it has missed.
+    let cancel = turn.cancel.clone();
+    let brief = cancel.run_until_cancelled(brief(turn, &content, routed, catalogue)).await;
+    let Brief { preamble, mut notes, receipt, .. } = brief.transpose()?.unwrap_or_default();
+    notes.extend(hook_notes);
+
+    let recorder = &mut turn.recorder;
+    let last_status = recorder.session().head.metadata.last_status;
+    let continues =
+        !matches!(last_status, None | Some(TurnStatus::Success | TurnStatus::Offline | TurnStatus::Refusal));
+    let message = Message::new(Kind::Prompt(PromptInfo { typed, continues, notes }), content).with_preamble(preamble);
+    recorder.with_writer(|writer| writer.append(message)).await?;
+    turn.has_prompt = true;
+    recorder.settings.model = Some(turn.model.clone());
+    recorder.settings.backend = Some(turn.backend);
+    let drift = receipt.store(recorder)?;
+    recorder.sync().await?;
+
+    announce(turn, catalogue);
+    if let Some(drift) = drift {
+        turn.recorder.emit(drift);
+    }
+    Ok(())
+}
+
+/// How the session starts, if this prompt starts it: the first since the engine was opened, or since a `/clear`.
+fn start_source(session: &Session, is_first: bool) -> Option<StartSource> {
+    let is_cleared = session.live().all(|(_, message)| !matches!(message.kind, Kind::Prompt(_) | Kind::Compaction(_)));
+    if session.head.metadata.turn_count == 0 {
+        Some(StartSource::Startup)
+    } else if is_cleared {
+        Some(StartSource::Clear)
+    } else {
+        is_first.then_some(StartSource::Resume)
+    }
+}
+
+/// The brief with the notes of routing. It is an error if `content` would leave no room in the window.
+async fn brief(turn: &mut Turn<'_>, content: &[Block], routed: &[Entry], catalogue: &Catalogue) -> Result<Brief> {
+    let (head, in_force, pins) = {
+        let session = turn.recorder.session();
+        (session.head.clone(), session.preamble().cloned(), session.pins())
+    };
+    let (briefing, plan, content) = (turn.briefing.clone(), turn.compactor.plan(), content.to_vec());
+    let (mut brief, fits) = unblock(move || {
+        let brief = briefing.for_prompt(&head, in_force.as_ref());
+        let preamble =
+            brief.preamble.as_ref().or(in_force.as_ref()).filter(|_| briefing.backend != BackendKind::Offline);
+        let fits = preamble.map(|preamble| compaction::ensure_fits(preamble, &pins, &content, plan)).transpose();
+        (brief, fits)
+    })
+    .await;
+    brief.warnings.drain(..).for_each(|warning| turn.recorder.warn(warning));
+    fits?;
+    brief.notes.extend(commands::routing_notes(turn, routed, catalogue).await);
+    Ok(brief)
+}
+
+fn announce(turn: &mut Turn<'_>, catalogue: &Catalogue) {
+    let start = TurnStart {
+        session_id: turn.recorder.session().id().clone(),
+        backend: turn.backend,
+        model: turn.model.clone(),
+        tools: turn.setup.tools.iter().map(|tool| tool.name().to_owned()).collect(),
+        commands: catalogue.commands().map(|entry| entry.name.clone()).collect(),
+    };
+    turn.recorder.emit(Event::Started(start));
+    turn.recorder.report_redactions();
+}
+
+async fn answer(turn: &mut Turn<'_>, driver: &mut Driver) -> Result<TurnStatus> {
+    match driver {
+        Driver::Model(model) => model_loop::run(turn, model).await,
+        Driver::Agent(agent) => agent_loop::run(turn, agent.as_mut()).await,
+        Driver::Offline if turn.cancel.is_cancelled() => Ok(TurnStatus::Interrupted),
+        Driver::Offline => {
+            let text = offline_answer(&turn.recorder.session());
+            turn.recorder.answer_locally(text).map(|()| TurnStatus::Offline)
+        }
+    }
+}
+
+/// The reports that the last prompt was routed to, and a notice that no model was called.
+fn offline_answer(session: &Session) -> String {
+    let notes = match session.messages.last().map(|message| &message.kind) {
+        Some(Kind::Prompt(prompt)) => prompt.notes.as_slice(),
+        _ => &[],
+    };
+    let reports = notes.iter().filter(|note| note.topic == Topic::Report).map(|Note { text, .. }| text.as_str());
+    reports.chain([OFFLINE_NOTICE]).collect::<Vec<_>>().join("\n\n")
+}

@@ -1,0 +1,34 @@
+//! Finds turns in a whole transcript.
+
+use crate::session::{Kind, Message, Session, Settings, Topic};
+use crate::{Error, Result};
+
+/// The number of the message that opens `turn`.
+pub(super) fn start_of_turn(session: &Session, turn: usize) -> Result<usize> {
+    session.turns().find(|(number, _)| *number == turn).map(|(_, message)| message).ok_or_else(|| {
+        let count = session.head.metadata.turn_count;
+        Error::Invalid(format!("there is no turn {turn}: the session has {count}; see `qport show-session`"))
+    })
+}
+
+/// The number of the last message of `turn`, without the commands that followed it.
+pub(super) fn end_of_turn(session: &Session, turn: usize) -> Result<usize> {
+    if turn == 0 {
+        return Ok(0);
+    }
+    let start = start_of_turn(session, turn)?;
+    let is_part = |message: &&Message| !matches!(message.kind, Kind::Prompt(_) | Kind::Command | Kind::Rewind { .. });
+    Ok(start + session.messages[start..].iter().take_while(is_part).count())
+}
+
+/// The settings for going on from message `kept`, without what was said after it.
+pub(super) fn settings_after(session: &Session, kept: usize) -> Settings {
+    let told_news = |message: &Message| {
+        let is_news = |topic| matches!(topic, Topic::Instructions | Topic::Mode | Topic::Date);
+        message.preamble.is_some()
+            || matches!(&message.kind, Kind::Prompt(prompt) if prompt.notes.iter().any(|note| is_news(note.topic)))
+    };
+    let settings = session.head.metadata.settings.clone();
+    let model_knowledge = settings.model_knowledge.clone().filter(|_| !session.messages[kept..].iter().any(told_news));
+    Settings { native_session: None, model_knowledge, ..settings }
+}
