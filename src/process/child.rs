@@ -18,11 +18,11 @@ const KEPT_STDERR_BYTES: usize = 1000;
 pub(crate) struct Child {
     process: Box<dyn ChildWrapper>,
     stderr: Option<JoinHandle<String>>,
-    _watchdog: Option<Watchdog>,
+    _watchdog: Watchdog,
 }
 
 impl Child {
-    pub(super) fn new(process: Box<dyn ChildWrapper>, mut stderr: ChildStderr) -> io::Result<Self> {
+    pub(super) fn new(process: Box<dyn ChildWrapper>, mut stderr: ChildStderr, watchdog: Watchdog) -> Self {
         let stderr = tokio::spawn(async move {
             let (mut kept, mut buffer) = (HeadAndTail::new(KEPT_STDERR_BYTES), [0; 4096]);
             while let Ok(len @ 1..) = stderr.read(&mut buffer).await {
@@ -30,7 +30,7 @@ impl Child {
             }
             kept.finish()
         });
-        Ok(Self { _watchdog: process.id().map(Watchdog::over).transpose()?, process, stderr: Some(stderr) })
+        Self { process, stderr: Some(stderr), _watchdog: watchdog }
     }
 
     /// Waits for the program itself, not for what it left in the background.

@@ -1,8 +1,12 @@
 # kill_tree PID kills the descendants of PID, also those that have left its process group, as
 # `timeout` does. That needs Linux's /proc. PID itself is only stopped.
 kill_tree() {
+  # A watchdog that has only just been forked is still a descendant, and must not stop itself.
+  read -r self _ </proc/self/stat
+  [ "$1" != "$self" ] || return 0
   kill -STOP "$1"
   for list in /proc/"$1"/task/*/children; do
+    children=
     read -r children <"$list"
     for child in $children; do kill_tree "$child" doomed; done
   done

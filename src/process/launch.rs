@@ -85,12 +85,18 @@ impl Launch {
         &self.command
     }
 
-    /// Starts the program as the leader of a new process group.
+    /// Starts the program beside a watchdog, and in its process group unless it is detached.
+    fn start_watched(mut self) -> io::Result<(Started, Watchdog)> {
+        let watchdog = Watchdog::start()?;
+        if !self.is_detached {
+            self.command.process_group(watchdog.group());
+        }
+        let started = self.start()?;
+        watchdog.watch(started.process.id()).map(|watchdog| (started, watchdog))
+    }
+
     pub(super) fn start(mut self) -> io::Result<Started> {
         self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        if !self.is_detached {
-            self.command.process_group(0);
-        }
         let mut command = CommandWrap::from(tokio::process::Command::from(self.command));
         if self.is_detached {
             command.wrap(ProcessSession);
@@ -103,14 +109,13 @@ impl Launch {
 
     /// Starts a program to talk to. It is killed when the [`Child`] is dropped.
     pub(crate) fn spawn(self) -> io::Result<(Child, ChildStdin, ChildStdout)> {
-        let Started { process, stdin, stdout, stderr } = self.start()?;
-        Ok((Child::new(process, stderr)?, stdin, stdout))
+        let (Started { process, stdin, stdout, stderr }, watchdog) = self.start_watched()?;
+        Ok((Child::new(process, stderr, watchdog), stdin, stdout))
     }
 
     /// Runs the program to its end on `input`. Dropping the future kills it.
     pub(crate) async fn output(self, input: &[u8], timeout: Duration) -> io::Result<Output> {
-        let Started { mut process, mut stdin, stdout, stderr } = self.start()?;
-        let watchdog = process.id().map(Watchdog::over).transpose()?;
+        let (Started { mut process, mut stdin, stdout, stderr }, watchdog) = self.start_watched()?;
         // A program need not read its input.
         let feed = async move { drop(stdin.write_all(input).await) };
         // What the program left in the background is killed when it exits, so that its output ends.

@@ -35,8 +35,9 @@ impl Pty {
         let pair = portable_pty::native_pty_system().openpty(size).map_err(io::Error::other)?;
         let mut reader = pair.master.try_clone_reader().map_err(io::Error::other)?;
         let mut writer = pair.master.take_writer().map_err(io::Error::other)?;
+        let watchdog = Watchdog::start()?;
         let child = pair.slave.spawn_command(builder).map_err(io::Error::other)?;
-        let watchdog = child.process_id().map(Watchdog::over).transpose()?;
+        let watchdog = Some(watchdog.watch(child.process_id())?);
         let (sender, output) = mpsc::channel(16);
         let (keys, typed) = std::sync::mpsc::channel::<String>();
         // Both ends of a terminal block, so each has a thread. They end with the terminal.

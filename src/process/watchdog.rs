@@ -4,7 +4,7 @@
 //! script reads a pipe, the lifeline, that only qport holds open. When the pipe closes, for whatever
 //! reason, the script kills the program's descendants and its process group.
 
-use std::io;
+use std::io::{self, Write};
 use std::process::Stdio;
 
 /// Defines the shell function `kill_tree`.
@@ -13,16 +13,32 @@ pub(super) const KILL_TREE: &str = include_str!("kill_tree.sh");
 /// Without a list of each process's children, the group is all that can be killed.
 #[cfg(not(target_os = "linux"))]
 pub(super) const KILL_TREE: &str = "kill_tree() { :; }\n";
-const SCRIPT: &str = r#"trap '' HUP INT TERM; read -r _; kill_tree "$1"; kill -KILL "-$1""#;
+const SCRIPT: &str = r#"trap '' HUP INT TERM
+if read -r program; then read -r _; kill_tree "$program"; kill -KILL "-$program" "$program"; fi
+kill -KILL 0"#;
 
-/// Watches over one process group. Dropping it kills the group.
+/// Watches over one program. Dropping it kills the program.
 #[derive(Debug)]
-pub(super) struct Watchdog(#[expect(dead_code, reason = "it holds the lifeline open")] tokio::process::Child);
+pub(super) struct Watchdog {
+    shell: tokio::process::Child,
+    lifeline: io::PipeWriter,
+}
 
 impl Watchdog {
-    pub(super) fn over(leader: u32) -> io::Result<Self> {
+    /// Starts a watchdog. That comes before the program, so that there is no moment at which nothing would kill it.
+    pub(super) fn start() -> io::Result<Self> {
+        let (input, lifeline) = io::pipe()?;
         let mut shell = tokio::process::Command::new("/bin/sh");
-        shell.args(["-c", &[KILL_TREE, SCRIPT].concat(), "qport", &leader.to_string()]).env_clear().process_group(0);
-        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
+        shell.args(["-c", &[KILL_TREE, SCRIPT].concat()]).env_clear().process_group(0);
+        Ok(Self { shell: shell.stdin(input).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?, lifeline })
+    }
+
+    /// The watchdog's own process group. A program that starts in it dies even if [`Self::watch`] is never reached.
+    pub(super) fn group(&self) -> i32 {
+        self.shell.id().map_or(0, u32::cast_signed)
+    }
+
+    pub(super) fn watch(mut self, program: Option<u32>) -> io::Result<Self> {
+        program.map_or(Ok(()), |program| self.lifeline.write_all(format!("{program}\n").as_bytes())).map(|()| self)
     }
 }
