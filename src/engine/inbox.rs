@@ -15,6 +15,7 @@ pub struct Interrupter(Arc<Mutex<CancellationToken>>);
 impl Interrupter {
     /// Stops the running turn, or else the next one as soon as its prompt is stored.
     /// The turn keeps what it has, and ends as [interrupted](crate::TurnStatus::Interrupted).
+    /// A prompt that may be too large for the window is stored only if it has been found to fit by then.
     pub fn interrupt(&self) {
         self.token().cancel();
     }

@@ -189,3 +189,15 @@ async fn a_subagents_events_say_whose_they_are() {
         json!(turn.session_id)
     );
 }
+
+#[tokio::test]
+async fn an_interrupt_does_not_let_in_a_prompt_that_cannot_fit() {
+    let world = World::new();
+    let mut engine = QueryEnginePort::from_workspace(world.config()).unwrap();
+    engine.submit_message("small").await.unwrap();
+    engine.interrupter().interrupt();
+    let turn = engine.submit_message("huge ".repeat(2_000_000)).await.unwrap();
+    assert_eq!(turn.status, TurnStatus::Interrupted);
+    engine.submit_message("next").await.unwrap();
+    assert_lacks!(world.stored_text(), "huge");
+}

@@ -94,7 +94,14 @@ impl Gate {
         }
         let (access, prepared) = match self.judge(recorder, &mut call, &hooks_before, inspect).await {
             Ok(judged) => judged,
-            Err(refusal) => return Ok(Admission::Refused(refusal)),
+            Err(refusal) => {
+                // The user should see that the model tried. A denial has an event of its own.
+                if matches!(refusal, Refusal::Placeholder | Refusal::Invalid(InvalidCall::Withdrawn(_))) {
+                    recorder.emit(Event::ToolStarted(ToolCall::of(&call)));
+                    recorder.emit(Event::ToolFinished { call: ToolCall::of(&call), is_error: true });
+                }
+                return Ok(Admission::Refused(refusal));
+            }
         };
 
         let mut stamps = None;

@@ -56,6 +56,7 @@ fn bash(command: &str) -> (&'static str, Value) {
 
 #[tokio::test]
 async fn both_backends_get_the_same_rulings() {
+    const REFUSED: &str = "ToolStarted ToolFinished Refused: a REDACT";
     const RAN: &str = "ToolStarted Message ToolFinished";
     for backend in BACKENDS {
         let mut session =
@@ -67,8 +68,8 @@ async fn both_backends_get_the_same_rulings() {
             (bash("make all"), format!("Permission {RAN}")),
             (bash("make all -j"), RAN.to_owned()),
             (bash("make all; rm x"), "Denied Permission denied".to_owned()),
-            (bash("make all '[REDACTED:aws-key]'"), "Refused: a REDACT".to_owned()),
-            (placeholder, "Refused: a REDACT".to_owned()),
+            (bash("make all '[REDACTED:aws-key]'"), REFUSED.to_owned()),
+            (placeholder, REFUSED.to_owned()),
         ] {
             let events =
                 pass(&mut session, backend, &CancellationToken::new(), std::slice::from_ref(&call)).await.join(" ");
@@ -85,7 +86,7 @@ async fn a_placeholder_that_a_file_holds_already_may_stay() {
         std::fs::write(session.folder.path().join("test.txt"), "a [REDACTED:jwt] b").unwrap();
         let calls = [edit("a [REDACTED:jwt]", "c [REDACTED:jwt]"), edit("b", "[REDACTED:jwt]")];
         let events = pass(&mut session, backend, &CancellationToken::new(), &calls).await;
-        assert!(events[0] == "ToolStarted" && events[3].starts_with("Refused"), "{events:?}");
+        assert!(events[0] == "ToolStarted" && events[5].starts_with("Refused"), "{events:?}");
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use tokio_util::sync::CancellationToken;
+
 use super::parts::Turn;
 use super::{agent_loop, commands, model_loop};
 use crate::blocking::unblock;
@@ -61,12 +63,15 @@ pub(in crate::engine) async fn run(mut turn: Turn<'_>, driver: &mut Driver, prom
 
     let Prompt { text, images } = prompt;
     let (setup, redaction) = (turn.setup.clone(), turn.redaction.clone());
-    let (routing, catalogue, warnings) = unblock(move || {
+    let abandon = if may_not_fit(&turn, &text) { turn.cancel.clone() } else { CancellationToken::new() };
+    let routing = unblock(move || {
         let mut warnings = Vec::new();
         let catalogue = Catalogue::load(&setup.workspace, &setup.tools, &mut warnings);
         (route(&text, &catalogue, &setup, &redaction), catalogue, warnings)
-    })
-    .await;
+    });
+    let Some((routing, catalogue, warnings)) = abandon.run_until_cancelled(routing).await else {
+        return turn.finish(Ok(TurnStatus::Interrupted)).await;
+    };
     warnings.into_iter().for_each(|warning| turn.recorder.warn(warning));
     let Routing { text, named, ranked, matches } = routing?;
     turn.matches = matches;
@@ -112,6 +117,11 @@ fn check(turn: &Turn<'_>, prompt: &Prompt) -> Result<()> {
         return Ok(());
     };
     Err(Error::Invalid(fault))
+}
+
+/// Whether only counting its tokens can tell if a prompt fits. An interrupt does not wait for that, and drops the prompt.
+fn may_not_fit(turn: &Turn<'_>, text: &str) -> bool {
+    text.len() as u64 > turn.compactor.plan().window / 2
 }
 
 fn route(prompt: &str, catalogue: &Catalogue, setup: &Setup, redaction: &Redaction) -> Result<Routing> {
@@ -169,12 +179,16 @@ async fn store_prompt(
     let start = start_source(&turn.recorder.session(), is_first);
     let hook_notes =
         turn.hooks.before_prompt(&mut turn.recorder, typed.as_ref().unwrap_or(&prompt.text), start).await?;
+    let is_bulky = may_not_fit(turn, &prompt.text);
     let caption = Some(prompt.text).filter(|text| !text.trim().is_empty()).map(Block::text);
     let content: Vec<_> = prompt.images.into_iter().map(Block::Image).chain(caption).collect();
 
     // After an interrupt the prompt is stored without a brief. The next turn then tells the model what it has missed.
     let cancel = turn.cancel.clone();
     let brief = cancel.run_until_cancelled(brief(turn, &content, routed, catalogue)).await;
+    if brief.is_none() && is_bulky {
+        return Ok(());
+    }
     let Brief { preamble, mut notes, receipt, .. } = brief.transpose()?.unwrap_or_default();
     notes.extend(hook_notes);
 
@@ -244,6 +258,7 @@ fn announce(turn: &mut Turn<'_>, catalogue: &Catalogue) {
 
 async fn answer(turn: &mut Turn<'_>, driver: &mut Driver) -> Result<TurnStatus> {
     match driver {
+        _ if !turn.has_prompt => Ok(TurnStatus::Interrupted),
         Driver::Model(model) => model_loop::run(turn, model).await,
         Driver::Agent(agent) => agent_loop::run(turn, agent.as_mut()).await,
         Driver::Offline if turn.cancel.is_cancelled() => Ok(TurnStatus::Interrupted),
