@@ -38,6 +38,7 @@ mod blocking;
 mod claude_code;
 mod config;
 mod context;
+mod disk;
 mod doctor;
 mod engine;
 mod error;
@@ -79,6 +80,7 @@ pub use workspace::{Drift, DriftChange};
 pub mod internal {
     pub use crate::claude_code::{PipeOptions, PipeResult, ScreenRole, ScreenTurn};
     pub use crate::config::{Flag, Form, HOOK_ARGUMENTS, SETTINGS, Setting, SettingField, is_own_hook};
+    pub use crate::disk::read_regular;
     pub use crate::doctor::{Check, Finding, diagnose, probe_claude};
     pub use crate::standalone::{pipe, start_command, trimmer};
     pub use crate::text::{decode, decode_checked};

@@ -98,7 +98,7 @@ pub(crate) fn many_sessions() {
     let work = "`list-sessions --json`, 10,000 sessions";
     beside_floor(work, "find", race(ROUNDS, listing(&world)), Target::AtMost(2.0));
     growth("… 100,000", "`find`", [&world, &larger].map(listing));
-    let script = "rm -r .port_sessions/.qport/cache; qport list-sessions --json";
+    let script = "rm -r .git/qport/cache; qport list-sessions --json";
     let [_, find] = listing(&world);
     let uncached = race(FEW_ROUNDS, [Contender::new(&world, &["sh", "-ec", script], "sess_000000009999"), find]);
     beside_floor("… 10,000, with the cache deleted", "find", uncached, Target::None);

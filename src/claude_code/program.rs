@@ -92,7 +92,7 @@ impl Program {
         }
         let env = &self.workspace.env;
         let stored = || {
-            let file = std::fs::read(env.claude_dir()?.join(".credentials.json")).ok()?;
+            let file = crate::disk::read_regular(&env.claude_dir()?.join(".credentials.json"), 1 << 20).ok()?;
             serde_json::from_slice::<Credentials>(&file).ok()?.claude_ai_oauth
         };
         env.get("CLAUDE_CODE_OAUTH_TOKEN").is_some() || stored().is_some()

@@ -1,5 +1,6 @@
 //! Flags that several commands share, and the [`Config`] that they make.
 
+use std::cell::OnceCell;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -23,6 +24,19 @@ pub(super) struct Global {
     /// Print one JSON value, on failure too
     #[arg(long, global = true)]
     pub json: bool,
+    #[arg(skip)]
+    store: OnceCell<Store>,
+}
+
+impl Drop for Global {
+    /// Tells the user what else was mended in the store while the command ran.
+    fn drop(&mut self) {
+        self.store.get().into_iter().for_each(report_mending);
+    }
+}
+
+fn report_mending(store: &Store) {
+    store.mend().iter().for_each(|notice| terminal::warn(notice));
 }
 
 impl Global {
@@ -40,11 +54,17 @@ impl Global {
     }
 
     pub(super) fn history(&self) -> Result<qport::History, Failure> {
+        self.store()?;
         Ok(self.config().history()?)
     }
 
     pub(super) fn store(&self) -> Result<Store, Failure> {
-        Ok(self.config().store()?)
+        if let Some(store) = self.store.get() {
+            return Ok(store.clone());
+        }
+        let store = self.config().store()?;
+        report_mending(&store);
+        Ok(self.store.get_or_init(|| store).clone())
     }
 }
 

@@ -16,7 +16,18 @@ use super::terminal;
 pub(super) struct Target {
     /// `None` starts a new one.
     pub session: Option<SessionId>,
-    pub becomes_current: bool,
+    pub role: Role,
+}
+
+/// What a turn's session is to the work tree afterwards.
+#[derive(Clone, Copy)]
+pub(super) enum Role {
+    /// Its current session.
+    Chosen,
+    /// The one that `-p --continue` goes on with.
+    OneOff,
+    /// What it was before.
+    Unchanged,
 }
 
 pub(super) fn run(text: Option<&str>, flags: &TurnFlags, global: &Global, target: Target) -> Outcome {
@@ -42,18 +53,28 @@ async fn converse(prompt: Prompt, config: Config, target: Target, mut renderer: 
     let mut signals = Signals::listen()?;
     let store = config.store()?;
     let mut engine = open(config, target.session, &mut signals).await?;
-    let turn = drive(&mut engine, prompt, &mut renderer, &mut signals, (&store, target.becomes_current)).await?;
+    let turn = drive(&mut engine, prompt, &mut renderer, &mut signals, (&store, target.role)).await?;
     if !renderer.has_started() {
-        return turn.map(|_| Exit::Done).map_err(Failure::from);
+        return match turn?.status {
+            TurnStatus::Interrupted => Err(Failure::new(Kind::Interrupted, "interrupted", "the prompt was not stored")),
+            _ => Ok(Exit::Done),
+        };
     }
     // The turn is safe in the journal either way, but the user should hear of a full disk.
-    let folded = engine.flush_transcript(None);
-    let failure = match turn.and_then(|turn| folded.map(|_| turn.status)) {
+    let folded = flush(&mut engine);
+    let failure = match turn.and_then(|turn| folded.map(|()| turn.status)) {
         Ok(status) => Failure::of_status(status),
         Err(error) => Some(error.into()),
     };
     renderer.finish(failure.as_ref())?;
     Ok(failure.map_or(Exit::Done, |failure| failure.exit()))
+}
+
+/// Writes the finished turns to the session's file.
+pub(super) fn flush(engine: &mut QueryEnginePort) -> qport::Result<()> {
+    let folded = engine.flush_transcript(None);
+    engine.take_warnings().iter().for_each(|warning| terminal::warn(warning));
+    folded.map(drop)
 }
 
 /// Runs a turn until it ends or a signal ends it. The outer error is the output's.
@@ -62,12 +83,12 @@ pub(super) async fn drive(
     prompt: Prompt,
     renderer: &mut Renderer,
     signals: &mut Signals,
-    (store, becomes_current): (&Store, bool),
+    (store, role): (&Store, Role),
 ) -> io::Result<qport::Result<TurnResult>> {
     let (interrupter, mut output) = (engine.interrupter(), Ok(()));
     let on_event = |event| {
         if let Event::Started(start) = &event
-            && let Err(error) = move_pointer(store, &start.session_id, becomes_current)
+            && let Err(error) = move_pointer(store, &start.session_id, role)
         {
             terminal::warn(&format!("the session did not become the current one: {error}"));
         }
@@ -100,9 +121,13 @@ async fn open(config: Config, session: Option<SessionId>, signals: &mut Signals)
 }
 
 /// Any turn uses up a hand-over.
-fn move_pointer(store: &Store, id: &SessionId, becomes_current: bool) -> qport::Result<()> {
-    let current = if becomes_current { Some(id.clone()) } else { store.handed_over() };
-    current.map_or(Ok(()), |id| store.set_current(&id))
+fn move_pointer(store: &Store, id: &SessionId, role: Role) -> qport::Result<()> {
+    match role {
+        Role::Chosen => store.set_current(id),
+        Role::OneOff => store.set_one_off(id),
+        Role::Unchanged if store.current().as_ref() == Some(id) => store.set_current(id),
+        Role::Unchanged => store.handed_over().map_or(Ok(()), |id| store.set_current(&id)),
+    }
 }
 
 pub(super) fn with_images(text: String, flags: &TurnFlags, config: &Config) -> Result<Prompt, Failure> {

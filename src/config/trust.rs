@@ -1,6 +1,5 @@
 //! The record of what the user has trusted. It lies in their own folder, where no checkout can write.
 
-use std::fs;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -8,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::file::user_folder;
 use crate::session::Digest;
 use crate::workspace::{Workspace, replace_file};
-use crate::{Error, Result};
+use crate::{Error, Result, disk};
+
+const MAX_RECORD_BYTES: u64 = 16 << 20;
 
 /// It holds the requests themselves, so there is no hash to forge.
 #[derive(Serialize, Deserialize)]
@@ -25,7 +26,9 @@ fn locate(workspace: &Workspace, requests: &[String]) -> Option<(PathBuf, Record
 
 pub(super) fn recorded(workspace: &Workspace) -> Vec<String> {
     let read = |(path, wanted): (PathBuf, Record)| {
-        serde_json::from_slice::<Record>(&fs::read(path).ok()?).ok().filter(|stored| stored.root == wanted.root)
+        serde_json::from_slice::<Record>(&disk::read_regular(&path, MAX_RECORD_BYTES).ok()?)
+            .ok()
+            .filter(|stored| stored.root == wanted.root)
     };
     locate(workspace, &[]).and_then(read).map(|record| record.requests).unwrap_or_default()
 }

@@ -162,7 +162,7 @@ impl Briefing {
         let workspace = &self.setup.workspace;
         let (files, status) = (workspace.file_count(), workspace.status());
         brief.receipt.changes.push(Change::Counts { files, changed: status.as_ref().ok().map(Vec::len) });
-        if let Err(error @ GitError::Unreadable(_)) = &status {
+        if let Err(error @ (GitError::Unreadable(_) | GitError::Special(_))) = &status {
             brief.warnings.push(format!("the repository's status is unknown: {error}"));
         }
         let (root, cwd) = (workspace.root().display(), workspace.cwd().display());

@@ -68,6 +68,10 @@ impl HookRunner {
         if hooks.is_empty() {
             return outcome;
         }
+        // A hook may read the session at `transcript_path`.
+        if let Err(error) = recorder.fold().await {
+            recorder.warn(format!("the {event} hooks see an older state of the session: {error}"));
+        }
         let session_id = recorder.session().id().clone();
         let mut payload = json!(Payload {
             input: &input,

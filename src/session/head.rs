@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::{Cost, Extra, SessionId, Usage};
 
 /// The version of the session format that this release writes.
-pub(crate) const FORMAT_VERSION: u64 = 1;
+pub(crate) const FORMAT_VERSION: u64 = 2;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Head {
@@ -114,6 +114,12 @@ pub(crate) struct Parent {
     /// The messages that it took over, whose usage is the parent's.
     #[serde(default)]
     pub messages: usize,
+}
+
+impl Parent {
+    pub(crate) fn is_of_subagent(&self) -> bool {
+        self.turn.is_none()
+    }
 }
 
 /// Where an imported session came from.

@@ -211,6 +211,11 @@ impl Message {
         Self::new(kind, vec![Block::text(text)])
     }
 
+    /// Takes the place of a message that was lost to damage, so that the later ones keep their numbers.
+    pub(crate) fn lost(kind: Kind) -> Self {
+        Self { at: None, ..Self::of_text(kind, "[This message was lost when the session's file was damaged.]") }
+    }
+
     pub(crate) fn of_result(result: ToolResult, log: Option<String>) -> Self {
         Self::new(Kind::ToolResult { log }, vec![Block::ToolResult(result)])
     }

@@ -5,6 +5,7 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -14,10 +15,11 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::disk::{self, Stamp};
 use super::foreign;
-use super::layout::{CLOSING, OPENING, SEPARATOR, head_text, read_head};
+use super::layout::{CLOSING, SEPARATOR, has_opening, head_text, read_head};
+use crate::disk::{self, Stamp};
 use crate::session::{ArchiveMark, Digest, Extra, FORMAT_VERSION, Head, Kind, Message, ReplyInfo, Session, SessionId};
+use crate::text::decode_piece;
 use crate::{Error, Result};
 
 const COPY_BUFFER_BYTES: usize = 128 * 1024;
@@ -35,6 +37,8 @@ pub(super) struct Document {
     pub session: Session,
     /// The stored form of each of the session's messages.
     lines: Vec<String>,
+    /// The size of `lines` in a file.
+    line_bytes: u64,
     archive: Option<Archive>,
     /// The text of a reply that is still arriving, or never finished.
     pub partial_text: String,
@@ -67,6 +71,7 @@ impl Document {
         Self {
             session: Session { head, messages: Vec::new() },
             lines: Vec::new(),
+            line_bytes: 0,
             archive: None,
             partial_text: String::new(),
             stamp: None,
@@ -78,14 +83,14 @@ impl Document {
 
     /// A document with `head`'s totals and these messages, whatever the head's counts say.
     pub(super) fn assemble(mut head: Head, entries: Vec<(Message, String)>) -> Self {
-        let (messages, lines): (Vec<_>, _) = entries.into_iter().unzip();
+        let (messages, lines): (Vec<_>, Vec<_>) = entries.into_iter().unzip();
         let mut prompts = messages.iter().filter(|message| matches!(message.kind, Kind::Prompt(_))).peekable();
         if let Some(first) = prompts.peek().filter(|_| head.title.is_empty()) {
             head.title = crate::session::title_from(&first.typed());
         }
         head.metadata.turn_count = prompts.count();
         head.metadata.message_count = messages.len();
-        let mut document = Self { lines, ..Self::new(head) };
+        let mut document = Self { line_bytes: stored_len(&lines), lines, ..Self::new(head) };
         document.session.messages = messages;
         document
     }
@@ -117,7 +122,7 @@ impl Document {
 
     fn parse(id: &SessionId, path: &Path, bytes: Vec<u8>, modified: Timestamp) -> Result<Self> {
         let damaged = |cause: String| Error::Damaged { id: id.clone(), path: path.to_owned(), cause };
-        let is_in_layout = bytes.starts_with(OPENING.as_bytes()) && bytes.ends_with(CLOSING.as_bytes());
+        let is_in_layout = has_opening(&bytes) && bytes.ends_with(CLOSING.as_bytes());
         let mut warnings = Vec::new();
         let text = foreign::text_of(bytes, &mut warnings).map_err(|error| damaged(error.to_string()))?;
         let outline = serde_json::from_str::<Outline>(&text);
@@ -142,7 +147,7 @@ impl Document {
                 Error::NoSuchSession { query: id.to_string(), directory }
             });
         };
-        let is_ours = version == Some(FORMAT_VERSION);
+        let is_ours = version.is_some_and(|version| version >= 1);
         let mut is_foreign = !is_in_layout || !warnings.is_empty();
 
         let mut entries = Vec::with_capacity(messages.len());
@@ -181,6 +186,7 @@ impl Document {
             document.session.messages.push(message);
             document.lines.push(line);
         }
+        document.line_bytes = stored_len(&document.lines);
         let Session { head, messages } = &document.session;
         (messages.first()?.opens_context()
             && mark.messages.checked_add(messages.len())? == head.metadata.message_count)
@@ -191,8 +197,42 @@ impl Document {
 
     pub(super) fn push(&mut self, message: Message) {
         self.partial_text.clear();
-        self.lines.push(json!(message).to_string());
+        let line = json!(message).to_string();
+        self.line_bytes += stored_len(std::slice::from_ref(&line));
+        self.lines.push(line);
         self.session.push(message);
+    }
+
+    /// About the size that the messages will have in the file.
+    pub(super) fn size(&self) -> u64 {
+        self.archive.as_ref().map_or(0, |archive| archive.mark.bytes) + self.line_bytes + self.partial_text.len() as u64
+    }
+
+    pub(super) fn version(&self) -> Version {
+        Version(self.session.head.metadata.journal_seq, self.session.head.updated_at)
+    }
+
+    /// Reads the archive into memory. If its file was overwritten, the messages come from `overwritten_by`.
+    pub(super) fn read_archive(&mut self, overwritten_by: Option<&Self>) {
+        let Some(archive) = self.archive.take() else { return };
+        let mut bytes = vec![0; archive.mark.bytes as usize];
+        let is_intact =
+            archive.file.read_exact_at(&mut bytes, archive.offset).is_ok() && Digest::of(&bytes) == archive.mark.digest;
+        let stored = decode_piece(&bytes);
+        let lines: Vec<_> = match overwritten_by {
+            Some(other) if !is_intact => other.lines.iter().map(String::as_str).collect(),
+            _ => stored.split_terminator(SEPARATOR).collect(),
+        };
+        let lost = || as_stored(&json!(Message::lost(Kind::Local)).to_string());
+        let found = lines.into_iter().map(as_stored).chain(std::iter::repeat(None)).take(archive.mark.messages);
+        let (messages, lines): (Vec<_>, Vec<_>) = found.filter_map(|entry| entry.or_else(lost)).unzip();
+        if !is_intact {
+            let id = self.session.id();
+            self.warnings.push(format!("the file of {id} was overwritten; its older messages are as it has them now"));
+        }
+        self.line_bytes += stored_len(&lines);
+        self.session.messages.splice(..0, messages);
+        self.lines.splice(..0, lines);
     }
 
     /// The text that was shown of an unfinished reply, as a message.
@@ -207,8 +247,12 @@ impl Document {
         }
     }
 
-    /// Replaces the file at `path`, and forgets the messages that have become archive.
-    pub(super) fn save(&mut self, path: &Path, draft: &Path) -> Result<()> {
+    /// Has `replace` put a new file at `path`, and forgets the messages that have become archive.
+    pub(super) fn save(
+        &mut self,
+        path: &Path,
+        replace: impl FnOnce(&dyn Fn(&mut File) -> io::Result<()>) -> Result<File>,
+    ) -> Result<()> {
         let retired = self.session.retired();
         let (mut hasher, mut messages, mut bytes) = match &self.archive {
             Some(archive) => (archive.hasher.clone(), archive.mark.messages, archive.mark.bytes),
@@ -224,11 +268,15 @@ impl Document {
         self.session.head.metadata.archive.clone_from(&mark);
 
         let head = head_text(&self.session.head);
-        let file = disk::replace(path, draft, |file| self.write(&head, file))?;
-        self.stamp = file.metadata().ok().as_ref().map(Stamp::of);
+        if self.size() + (head.len() + CLOSING.len()) as u64 > disk::MAX_FILE_BYTES {
+            return Err(too_large(self.session.id()));
+        }
+        let file = replace(&|file| self.write(&head, file))?;
+        self.stamp = Stamp::at(path);
         self.archive = mark.map(|mark| Archive { file, offset: head.len() as u64, mark, hasher });
         self.session.messages.drain(..retired);
         self.lines.drain(..retired);
+        self.line_bytes = stored_len(&self.lines);
         self.is_foreign = false;
         Ok(())
     }
@@ -248,6 +296,21 @@ impl Document {
         file.write_all(CLOSING.as_bytes())?;
         file.flush()
     }
+}
+
+/// Tells one state of a session from another. An edit by hand leaves it as it is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Version(u64, Timestamp);
+
+pub(super) fn too_large(id: &SessionId) -> Error {
+    let limit = disk::size(disk::MAX_FILE_BYTES);
+    Error::Invalid(format!(
+        "{id} is near the limit of {limit} for a session; fork it at an earlier turn, or start a new one"
+    ))
+}
+
+fn stored_len(lines: &[String]) -> u64 {
+    lines.iter().map(|line| (line.len() + SEPARATOR.len()) as u64).sum()
 }
 
 /// A message that needs no conversion.

@@ -1,31 +1,14 @@
 //! Fails each change to the disk in turn, and checks that the session reopens whole.
 
-use std::cell::Cell;
-use std::io;
+use std::ops::Range;
 use std::path::Path;
 
 use super::{Change, Scope, Store, Writer};
 use crate::Result;
+use crate::disk::test_faults::{each_step, failing};
 use crate::process::Environment;
-use crate::session::{Kind, Message, PromptInfo, ReplyInfo, SessionId};
+use crate::session::{Block, Kind, Message, PromptInfo, ReplyInfo, SessionId, ToolUse};
 use crate::workspace::Workspace;
-
-thread_local! {
-    /// The steps to fail, and how many were taken.
-    static FAILING: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
-    static TAKEN: Cell<usize> = const { Cell::new(0) };
-}
-
-pub(super) fn step() -> io::Result<()> {
-    let (first, end) = FAILING.get();
-    let this = TAKEN.replace(TAKEN.get() + 1);
-    if (first..end).contains(&this) { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }
-}
-
-fn fail(first: usize, end: usize) {
-    FAILING.set((first, end));
-    TAKEN.set(0);
-}
 
 /// What the store has acknowledged, and so must keep.
 #[derive(Default)]
@@ -76,27 +59,35 @@ impl Promised {
     }
 }
 
-fn store_in(folder: &Path) -> Store {
-    Store::of(&Workspace::discover(folder, Environment::default()).unwrap(), Some(Path::new("store")))
+fn store_in(folder: &Path, is_in_git: bool) -> Store {
+    if is_in_git {
+        git2::Repository::init(folder).unwrap();
+    }
+    Store::of(&Workspace::discover(folder, Environment::default()).unwrap(), None)
 }
 
-/// Runs a session's life with steps `first..end` failing, and tells whether any of them was reached.
-fn survives(is_foreign: bool, first: usize, end: usize) -> bool {
+/// Runs a session's life with these steps failing, and tells whether any of them was reached.
+fn survives(is_foreign: bool, is_in_git: bool, steps: Range<usize>) -> bool {
     const FOREIGN: &str = r#"{"messages": ["foreign prompt"]}"#;
-    let folder = tempfile::tempdir().unwrap();
-    let store = store_in(folder.path());
+    let (folder, first) = (tempfile::tempdir().unwrap(), steps.start);
+    let store = store_in(folder.path(), is_in_git);
     let mut promised = Promised::default();
     if is_foreign {
         promised = Promised { id: "foreign".parse().ok(), texts: vec!["foreign prompt".to_owned()] };
         std::fs::create_dir(store.directory()).unwrap();
         std::fs::write(store.directory().join("foreign.json"), FOREIGN).unwrap();
     }
-    fail(first, end);
-    let outcome = promised.life(&store);
-    let was_reached = TAKEN.get() > first;
-    fail(0, 0);
+    let (outcome, was_reached) = failing(steps, || promised.life(&store));
     assert!(was_reached || outcome.is_ok(), "{outcome:?}");
     let Some(id) = promised.id.clone() else { return was_reached };
+    if is_in_git && !is_foreign {
+        assert!(
+            git2::Repository::open(folder.path()).unwrap().is_path_ignored(store.path(&id)).unwrap(),
+            "step {first}"
+        );
+        // What `git clean` would do next.
+        std::fs::remove_dir_all(store.directory()).unwrap();
+    }
     if store.resolve_in_trash(id.as_str()).is_ok() {
         store.restore(&id).unwrap();
     }
@@ -122,10 +113,46 @@ fn survives(is_foreign: bool, first: usize, end: usize) -> bool {
 
 #[test]
 fn a_session_reopens_whole_whichever_step_fails() {
-    for is_foreign in [false, true] {
-        // One step that fails is a hiccup; every step from there on is a full disk or a crash.
-        let steps =
-            (0..).take_while(|&n| survives(is_foreign, n, n + 1) && survives(is_foreign, n, usize::MAX)).count();
-        assert!(steps > 60, "only {steps} steps were tried");
+    for (is_foreign, is_in_git) in [(false, true), (true, false)] {
+        let steps = each_step(|steps| survives(is_foreign, is_in_git, steps));
+        assert!(steps > 100, "only {steps} steps were tried");
     }
+}
+
+#[test]
+fn a_session_never_grows_past_what_can_be_read() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = store_in(folder.path(), false);
+    let mut writer = store.create_writer();
+    let id = writer.session().id().clone();
+    let mut fill = |kind: Kind| {
+        let refusal = std::iter::repeat_with(|| writer.append(Message::of_text(kind.clone(), "x".repeat(10_000))))
+            .find_map(Result::err);
+        assert!(refusal.unwrap().to_string().contains("fork it at an earlier turn, or start a new one"));
+        writer.session().head.metadata.message_count
+    };
+    let prompts = fill(Kind::Prompt(PromptInfo::default()));
+    let all = fill(Kind::Reply(ReplyInfo::default()));
+    assert!(all > prompts, "a turn that has begun has room to go on");
+    writer.fold().unwrap();
+    drop(writer);
+    assert_eq!(store.read(&id, Scope::Whole).unwrap().0.messages.len(), all);
+    store.delete(&id).unwrap();
+}
+
+#[test]
+fn a_call_that_is_nested_too_deeply_to_be_read_again_is_not_stored() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = store_in(folder.path(), false);
+    let mut writer = store.create_writer();
+    let is_stored = |depth: usize| {
+        let input = (0..depth).fold(serde_json::json!(1), |inner, _| serde_json::json!({"a": inner}));
+        let mut call: ToolUse = serde_json::from_str(r#"{"id": "1", "name": "Tool", "input": {}}"#).unwrap();
+        call.input.insert("a".to_owned(), input);
+        writer.append(Message::new(Kind::Reply(ReplyInfo::default()), vec![Block::ToolUse(call)])).is_ok()
+    };
+    let stored = (118..128).map(is_stored).filter(|is_stored| *is_stored).count();
+    let (session, warnings) = store.read(writer.session().id(), Scope::Whole).unwrap();
+    assert!((1..10).contains(&stored));
+    assert_eq!((session.messages.len(), warnings), (stored, Vec::new()));
 }

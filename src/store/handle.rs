@@ -13,9 +13,9 @@ use super::log::{self, Log};
 use super::repair::{self, Repair};
 use super::search::{self, SearchResults};
 use super::writer::Writer;
-use super::{cache, lock, reader, resolve, transfer, trash};
+use super::{cache, lock, mend, reader, resolve, transfer, trash};
 use crate::Result;
-use crate::session::{Head, Message, Session, SessionId};
+use crate::session::{Head, Message, Parent, Session, SessionId};
 use crate::workspace::Workspace;
 
 /// The sessions of a workspace. Get one from [`Config::store`](crate::Config::store).
@@ -38,71 +38,97 @@ impl Store {
         self.folders.path(id)
     }
 
+    /// Puts the folder of session files back if it has vanished, as after `git clean -fdx`.
+    ///
+    /// The other methods do that too. This one also returns what has been mended since its last call, for the user to read.
+    pub fn mend(&self) -> Vec<String> {
+        self.mended().take_notices()
+    }
+
     /// Every session, newest first. A file that cannot be read is listed with that status.
     pub fn list(&self) -> Result<Vec<SessionSummary>> {
-        listing::list_in(&self.folders, self.directory())
+        listing::list_in(self.mended(), self.directory())
     }
 
     /// Finds the session that a user means by an ID, a unique prefix of one, an exact title or `latest`.
     pub fn resolve(&self, query: &str) -> Result<SessionId> {
-        resolve::resolve_in(&self.folders, self.directory(), query)
+        resolve::resolve_in(self.mended(), self.directory(), query)
     }
 
     /// Searches titles, prompts, answers, calls and their full output for a text, in any letter case.
     pub fn search(&self, query: &str) -> Result<SearchResults> {
-        search::search(&self.folders, query)
+        search::search(self.mended(), query)
     }
 
     /// This work tree's current session, if it has one that still exists.
     pub fn current(&self) -> Option<SessionId> {
-        current::pointer(&self.folders).map(|pointer| pointer.session_id)
+        let pointer = current::pointer(self.mended());
+        pointer.session_id.or(pointer.one_off)
     }
 
     /// Makes a session the current one of this work tree, which `qport send` continues.
     pub fn set_current(&self, id: &SessionId) -> Result<()> {
-        current::point_to(&self.folders, &Pointer { session_id: id.clone(), is_handed_over: false })
+        current::point_to(&self.folders, &Pointer { session_id: Some(id.clone()), ..Pointer::default() })
+    }
+
+    /// Notes the session of a one-off turn. It becomes the current one only if the user has chosen none.
+    #[doc(hidden)]
+    pub fn set_one_off(&self, id: &SessionId) -> Result<()> {
+        let chosen = current::pointer(&self.folders).session_id;
+        current::point_to(
+            &self.folders,
+            &Pointer { session_id: chosen, is_handed_over: false, one_off: Some(id.clone()) },
+        )
+    }
+
+    /// The session of the last turn: a one-off, or else the current one.
+    #[doc(hidden)]
+    pub fn last_used(&self) -> Option<SessionId> {
+        let pointer = current::pointer(self.mended());
+        pointer.one_off.or(pointer.session_id)
     }
 
     /// Makes a session the current one, and offers it to whoever would next start a new one.
     #[doc(hidden)]
     pub fn hand_over(&self, id: &SessionId) -> Result<()> {
-        current::point_to(&self.folders, &Pointer { session_id: id.clone(), is_handed_over: true })
+        current::point_to(&self.folders, &Pointer { session_id: Some(id.clone()), is_handed_over: true, one_off: None })
     }
 
     /// The session that [`Self::hand_over`] left for the next turn, until one has used it up.
     #[doc(hidden)]
     pub fn handed_over(&self) -> Option<SessionId> {
-        current::pointer(&self.folders).filter(|pointer| pointer.is_handed_over).map(|pointer| pointer.session_id)
+        let pointer = current::pointer(self.mended());
+        pointer.session_id.filter(|_| pointer.is_handed_over)
     }
 
     /// Rewrites a damaged session from its intact parts, and keeps the original.
     pub fn repair(&self, id: &SessionId) -> Result<Repair> {
-        repair::repair(&self.folders, id)
+        repair::repair(self.mended_for(id)?, id)
     }
 
     /// Moves a session to the trash, from where [`Self::restore`] brings it back.
     pub fn delete(&self, id: &SessionId) -> Result<()> {
-        trash::delete(&self.folders, id)
+        trash::delete(self.mended_for(id)?, id)
     }
 
     /// The sessions in the trash, newest first.
     pub fn list_trash(&self) -> Result<Vec<SessionSummary>> {
-        listing::list_in(&self.folders, &self.folders.area(Area::Trash))
+        listing::list_in(self.mended(), &self.folders.area(Area::Trash))
     }
 
     /// Like [`Self::resolve`], among the sessions in the trash.
     pub fn resolve_in_trash(&self, query: &str) -> Result<SessionId> {
-        resolve::resolve_in(&self.folders, &self.folders.area(Area::Trash), query)
+        resolve::resolve_in(self.mended(), &self.folders.area(Area::Trash), query)
     }
 
     /// Brings a session back from the trash.
     pub fn restore(&self, id: &SessionId) -> Result<()> {
-        trash::restore(&self.folders, id)
+        trash::restore(self.mended_for(id)?, id)
     }
 
     /// Removes a session for good, from the store and the trash, with its logs and kept originals.
     pub fn purge(&self, id: &SessionId) -> Result<()> {
-        trash::purge(&self.folders, id)
+        trash::purge(self.mended(), id)
     }
 }
 
@@ -112,24 +138,48 @@ impl Store {
         Self { folders: Folders::of(workspace, directory) }
     }
 
+    /// The folders, mended as far as possible: reading must work in a store that cannot be written.
+    fn mended(&self) -> &Folders {
+        let _ = mend::store(&self.folders);
+        &self.folders
+    }
+
+    /// The folders for a change to one session, which must not overlook any part of it.
+    fn mended_for(&self, id: &SessionId) -> Result<&Folders> {
+        mend::store(&self.folders)?;
+        mend::session(&self.folders, id).map(|()| &self.folders)
+    }
+
+    /// The folder with the journals, logs and snapshots.
+    pub(crate) fn vault(&self) -> PathBuf {
+        self.folders.vault()
+    }
+
     /// The writer of a new session. Nothing is stored until that changes.
     pub(crate) fn create_writer(&self) -> Writer {
-        Writer::create(self.folders.clone())
+        Writer::create(self.folders.clone(), Head::new(SessionId::random(), jiff::Timestamp::now()))
+    }
+
+    /// The same for a subagent. Its file names the parent from the start, so no crash can leave it as a session of the user's.
+    pub(crate) fn create_subagent_writer(&self, id: SessionId, parent: SessionId) -> Writer {
+        let mut head = Head::new(id, jiff::Timestamp::now());
+        head.metadata.settings.parent = Some(Parent { session_id: parent, turn: None, messages: 0 });
+        Writer::create(self.folders.clone(), head)
     }
 
     /// Takes a stored session's lock, and finishes what a crash left undone.
     pub(crate) fn open_writer(&self, id: &SessionId, wait: bool, scope: Scope) -> Result<Writer> {
-        Writer::open(self.folders.clone(), id, wait, scope)
+        Writer::open(self.mended_for(id)?.clone(), id, wait, scope)
     }
 
     /// Stores a whole new session at once, with the times in its head.
     pub(crate) fn store_new(&self, head: Head, messages: Vec<Message>) -> Result<()> {
-        Writer::store_new(self.folders.clone(), head, messages)
+        Writer::store_new(self.mended_for(&head.session_id)?.clone(), head, messages)
     }
 
     /// A session as it stands, and what was wrong with its files.
     pub(crate) fn read(&self, id: &SessionId, scope: Scope) -> Result<(Session, Vec<String>)> {
-        reader::read(&self.folders, id, scope)
+        reader::read(self.mended(), id, scope)
     }
 
     pub(crate) fn is_running(&self, id: &SessionId) -> bool {
@@ -145,15 +195,15 @@ impl Store {
     }
 
     pub(crate) fn fork(&self, id: &SessionId, branch: impl FnOnce(&Session) -> Result<(Head, usize)>) -> Result<Head> {
-        transfer::fork(&self.folders, id, branch)
+        transfer::fork(self.mended_for(id)?, id, branch)
     }
 
     pub(crate) fn export(&self, id: &SessionId) -> Result<String> {
-        transfer::export(&self.folders, id)
+        transfer::export(self.mended(), id)
     }
 
     pub(crate) fn import(&self, path: &Path) -> Result<Option<(SessionId, usize)>> {
-        transfer::import(&self.folders, path)
+        transfer::import(self.mended(), path)
     }
 
     pub(crate) fn read_cached<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
@@ -165,7 +215,8 @@ impl Store {
     }
 
     pub(crate) fn snapshot_folder(&self) -> Result<PathBuf> {
-        self.folders.snapshot_folder()
+        let folder = self.folders.prepare(Area::Checkpoints)?;
+        crate::disk::ensure_folder(&folder.join("objects")).map(|()| folder)
     }
 
     #[cfg(test)]

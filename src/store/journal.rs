@@ -10,9 +10,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::disk;
 use super::document::{Document, line_at};
 use crate::Result;
+use crate::disk;
 use crate::session::{Checkout, Checkpoint, Cost, FileMark, Message, Settings, TurnStatus, Usage};
 
 /// One change to a session.
@@ -51,6 +51,19 @@ pub(super) struct Record {
 }
 
 impl Record {
+    /// The record as it is stored. It is an error if it could not be read again.
+    pub(super) fn line(&self) -> Result<String> {
+        let line = format!("{}\n", json!(self));
+        // Only the input of a call can be nested as deeply as a server likes.
+        let has_calls = matches!(&self.change, Change::Message(message) if message.calls().next().is_some());
+        match has_calls.then(|| serde_json::from_str::<Self>(&line)) {
+            Some(Err(error)) => {
+                Err(crate::Error::backend_because("a call's input is nested too deeply to be stored", error))
+            }
+            _ => Ok(line),
+        }
+    }
+
     pub(super) fn apply(self, document: &mut Document) {
         let head = &mut document.session.head;
         head.metadata.journal_seq = self.seq;
@@ -130,10 +143,9 @@ impl Journal {
     }
 
     /// Hands a record to the kernel, where it outlives this process.
-    pub(super) fn append(&mut self, record: &Record) -> Result<()> {
+    pub(super) fn append(&mut self, line: &str) -> Result<()> {
         use std::io::{Seek, SeekFrom};
 
-        let line = format!("{}\n", json!(record));
         let written = disk::write(&mut self.file, line.as_bytes(), &self.path);
         match written {
             Ok(()) => self.len += line.len() as u64,
@@ -152,6 +164,15 @@ impl Journal {
         }
         self.synced_len = self.len;
         Ok(())
+    }
+
+    /// Whether it still lies where the next writer would look for it.
+    pub(super) fn is_in_place(&self) -> bool {
+        disk::is_at(&self.file, &self.path)
+    }
+
+    pub(super) fn len(&self) -> u64 {
+        self.len
     }
 
     pub(super) fn is_synced(&self) -> bool {

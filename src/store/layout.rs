@@ -3,18 +3,23 @@
 //! A file in this layout can be read in parts. Each function here gives `None` on any doubt, and
 //! the caller then parses the whole file as JSON.
 
-use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::disk;
-use crate::session::{Head, Message};
+use crate::disk;
+use crate::session::{FORMAT_VERSION, Head, Message};
 
-pub(super) const OPENING: &str = "{\"format_version\":1,\n";
+/// How a file of each format version starts.
+const OPENINGS: [&str; FORMAT_VERSION as usize] = ["{\"format_version\":1,\n", "{\"format_version\":2,\n"];
 const MESSAGES: &str = "\"messages\":[\n";
 pub(super) const SEPARATOR: &str = ",\n";
 pub(super) const CLOSING: &str = "\n]}\n";
+
+pub(super) fn has_opening(bytes: &[u8]) -> bool {
+    OPENINGS.iter().any(|opening| bytes.starts_with(opening.as_bytes()))
+}
 
 /// Everything up to the first message.
 pub(super) fn head_text(head: &Head) -> String {
@@ -25,13 +30,14 @@ pub(super) fn head_text(head: &Head) -> String {
 
 /// The inverse of [`head_text`], with the number of bytes that it took.
 pub(super) fn read_head(reader: &mut impl BufRead) -> Option<(Head, u64)> {
-    reader.fill_buf().ok()?.starts_with(OPENING.as_bytes()).then_some(())?;
+    has_opening(reader.fill_buf().ok()?).then_some(())?;
     let mut text = String::new();
     while !text.ends_with(MESSAGES) {
         reader.read_line(&mut text).ok().filter(|read| *read > 0)?;
     }
     let fields = text.strip_suffix(MESSAGES)?.strip_suffix(SEPARATOR)?;
-    Some((serde_json::from_str(&format!("{fields}}}")).ok()?, text.len() as u64))
+    let head = serde_json::from_str(&format!("{fields}}}")).ok()?;
+    Some((Head { format_version: FORMAT_VERSION, ..head }, text.len() as u64))
 }
 
 /// A file's head, and the line of each message that the head counts.
@@ -57,7 +63,9 @@ pub(super) fn checked_head(path: &Path) -> Option<Head> {
 /// The head of a file that is not cut short. Its messages are not read.
 pub(super) fn unchecked_head(path: &Path) -> Option<Head> {
     let mut file = disk::open(path).ok()?;
-    let (head, _) = read_head(&mut BufReader::new(&file))?;
-    file.seek(SeekFrom::End(-(CLOSING.len() as i64))).ok()?;
-    (io::read_to_string(file).ok()? == CLOSING).then_some(head)
+    let len = file.seek(SeekFrom::End(-(CLOSING.len() as i64))).ok()?;
+    (len < disk::MAX_FILE_BYTES && io::read_to_string((&file).take(CLOSING.len() as u64)).ok()? == CLOSING)
+        .then_some(())?;
+    file.rewind().ok()?;
+    read_head(&mut BufReader::new(file)).map(|(head, _)| head)
 }

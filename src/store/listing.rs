@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, DirEntry, Metadata};
+use std::fs::{DirEntry, Metadata};
 use std::io;
 use std::path::Path;
 
@@ -10,10 +10,10 @@ use jiff::Timestamp;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::disk::Stamp;
 use super::document::{self, Document, Scope};
-use super::folders::{Area, Folders, file_in};
-use super::{cache, layout, lock, reader};
+use super::folders::{Area, Folders, entries, file_in};
+use super::{cache, layout, lock, mend, reader, twins};
+use crate::disk::Stamp;
 use crate::session::{Head, SessionId, TurnStatus};
 use crate::{Error, Result};
 
@@ -97,7 +97,11 @@ pub(super) fn list_in(folders: &Folders, folder: &Path) -> Result<Vec<SessionSum
     let is_live = folder == folders.directory();
     // Journals first: a fold in between then costs nothing, since the file has its records.
     let journalled = ids_in(folders, Area::Journals, ".jsonl")?;
-    let mut sessions = in_parallel(folders, || list_files(folders, folder, is_live))??;
+    let mut sessions = in_parallel(folders, || {
+        // Reading must work in a store that cannot be written.
+        let _ = mend::sessions(folders);
+        list_files(folders, folder, is_live)
+    })??;
     if is_live {
         add_running_turns(folders, &mut sessions, &journalled)?;
     }
@@ -133,7 +137,8 @@ fn add_running_turns(
 ) -> Result<()> {
     let locked = ids_in(folders, Area::Locks, "")?;
     for summary in sessions.iter_mut() {
-        if journalled.contains(&summary.session_id)
+        let is_stale = || locked.contains(&summary.session_id) && twins::have_parted(folders, &summary.session_id);
+        if (journalled.contains(&summary.session_id) || is_stale())
             && let Ok((session, _)) = reader::read(folders, &summary.session_id, Scope::Live)
         {
             *summary = SessionSummary::of(&session.head, false);
@@ -181,19 +186,4 @@ fn summarise(id: &SessionId, folder: &Path) -> Option<SessionSummary> {
         Err(Error::NoSuchSession { .. }) => None,
         Err(error) => Some(SessionSummary::unreadable(id, metadata, &error)),
     }
-}
-
-/// The entries of a folder whose name is an ID and `suffix`. A missing folder is an empty one.
-pub(super) fn entries(
-    folder: &Path,
-    suffix: &'static str,
-) -> Result<impl Iterator<Item = (SessionId, DirEntry)> + use<>> {
-    let entries = match fs::read_dir(folder) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-        other => Some(other.map_err(Error::io("read", folder))?),
-    };
-    Ok(entries.into_iter().flatten().flatten().filter_map(move |entry| {
-        let id = entry.file_name().to_str()?.strip_suffix(suffix)?.parse().ok()?;
-        Some((id, entry))
-    }))
 }

@@ -1,21 +1,22 @@
 //! One writer per session, by a lock that the kernel drops with its process.
 
 use std::fs::{self, File, TryLockError};
-use std::io;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::io::{self, Read};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::disk;
 use super::folders::{Area, Folders};
+use crate::disk;
 use crate::session::SessionId;
 use crate::{Error, Result};
 
 /// How long to keep trying while a reader tests the lock, or its new holder has not written its name yet.
 const RETRY_TIMEOUT: Duration = Duration::from_millis(200);
 const PAUSE: Duration = Duration::from_millis(1);
+const UNNAMED_HOLDER: &str = "another process";
+const MAX_HOLDER_BYTES: u64 = 200;
 
 #[derive(Debug)]
 pub(super) struct Lock {
@@ -36,18 +37,17 @@ pub(super) fn lock(folders: &Folders, id: &SessionId, wait: bool) -> Result<Lock
         let mut file = disk::open_or_create(&path)?;
         match if wait { file.lock().map_err(TryLockError::Error) } else { file.try_lock() } {
             // The last holder removes the file, and a lock on a removed file guards nothing.
-            Ok(()) if !is_at(&file, &path) => {}
+            Ok(()) if !disk::is_at(&file, &path) => {}
             Ok(()) => {
                 let holder = format!("process {} since {:.0}", std::process::id(), Timestamp::now());
-                file.set_len(0).map_err(Error::io("write", &path))?;
-                disk::write(&mut file, holder.as_bytes(), &path)?;
+                // The name only informs, and a purge must get the lock on a full disk.
+                let _ = file.set_len(0).map(|()| disk::write(&mut file, holder.as_bytes(), &path));
                 return Ok(Lock { file, path });
             }
             Err(TryLockError::WouldBlock) => {
-                let holder = io::read_to_string(&file).unwrap_or_default();
-                if waited >= RETRY_TIMEOUT || (has_writer(&file) && !holder.is_empty()) {
-                    let holder = if holder.is_empty() { "another process".to_owned() } else { holder };
-                    return Err(Error::Busy { id: id.clone(), holder });
+                let holder = holder(&file).filter(|holder| holder != UNNAMED_HOLDER);
+                if holder.is_some() || waited >= RETRY_TIMEOUT {
+                    return Err(Error::Busy { id: id.clone(), holder: holder.unwrap_or(UNNAMED_HOLDER.to_owned()) });
                 }
                 std::thread::sleep(PAUSE);
                 waited += PAUSE;
@@ -61,6 +61,12 @@ pub(super) fn is_running(folders: &Folders, id: &SessionId) -> bool {
     disk::open(&lock_path(folders, id)).is_ok_and(|file| has_writer(&file))
 }
 
+/// The writer that holds a lock file, if one does.
+pub(super) fn holder(file: &File) -> Option<String> {
+    let name = || io::read_to_string(file.take(MAX_HOLDER_BYTES)).ok().filter(|name| !name.is_empty());
+    has_writer(file).then(|| name().unwrap_or(UNNAMED_HOLDER.to_owned()))
+}
+
 /// Only a writer's lock keeps out a shared one.
 fn has_writer(file: &File) -> bool {
     let has_writer = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
@@ -68,14 +74,9 @@ fn has_writer(file: &File) -> bool {
     has_writer
 }
 
-fn is_at(file: &File, path: &Path) -> bool {
-    let inode = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|metadata| metadata.ino());
-    inode(file.metadata()) == inode(path.symlink_metadata())
-}
-
 impl Lock {
     pub(super) fn is_in_place(&self) -> bool {
-        is_at(&self.file, &self.path)
+        disk::is_at(&self.file, &self.path)
     }
 }
 

@@ -6,13 +6,16 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::disk;
+use super::directory;
 use super::folders::{Area, Folders};
 use crate::Result;
+use crate::disk;
 use crate::session::{Block, Digest, Kind, Message, SessionId};
 use crate::text::decode_piece;
 
 const MAX_LOG_BYTES: u64 = 64 << 20;
+/// The number of a log that belongs to no message.
+const STANDALONE: usize = 0;
 const FULL_NOTICE: &str = "\n[The log ends here, at its limit of 64 MiB.]\n";
 
 /// The log of one call. Its file is created with the first output.
@@ -50,7 +53,7 @@ impl Log {
     /// The log for a command outside any session.
     pub(super) fn standalone(folders: &Folders) -> Result<Self> {
         let name = format!("{}-{:08x}.log", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), rand::random::<u32>());
-        Ok(Self { name, ..Self::new(folders, &"trim".parse()?, 0, "") })
+        Ok(Self { name, ..Self::new(folders, &"trim".parse()?, STANDALONE, "") })
     }
 
     pub(crate) fn is_full(&self) -> bool {
@@ -66,6 +69,9 @@ impl Log {
         let file = match &mut self.file {
             Some(file) => file,
             unopened => {
+                if self.number == STANDALONE {
+                    directory::ensure(&self.folders)?;
+                }
                 self.folders.prepare_for(Area::Logs, &self.session)?;
                 unopened.insert(disk::create(&path)?)
             }

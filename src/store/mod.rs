@@ -5,7 +5,7 @@
 
 mod cache;
 mod current;
-mod disk;
+mod directory;
 mod document;
 mod folders;
 mod foreign;
@@ -15,12 +15,16 @@ mod layout;
 mod listing;
 mod lock;
 mod log;
+mod mend;
+mod migrate;
 mod reader;
 mod repair;
 mod resolve;
 mod search;
+mod stand_ins;
 mod transfer;
 mod trash;
+mod twins;
 mod writer;
 
 #[cfg(test)]

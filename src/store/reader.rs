@@ -4,7 +4,8 @@ use std::io;
 
 use super::document::{Document, Scope};
 use super::folders::Folders;
-use super::{disk, journal};
+use super::{journal, twins};
+use crate::disk;
 use crate::session::{Session, SessionId};
 use crate::{Error, Result};
 
@@ -19,7 +20,7 @@ pub(super) fn read_document(folders: &Folders, id: &SessionId, scope: Scope) -> 
     // Journal first: a fold in between then costs nothing, since the file has its records.
     let journal_path = folders.journal_path(id);
     let journal = disk::read_if_present(&journal_path)?;
-    let mut document = match Document::read(id, &folders.path(id), scope) {
+    let mut document = match Document::read(id, &twins::best_path(folders, id), scope) {
         Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => {
             return Err(Error::NoSuchSession { query: id.to_string(), directory: folders.directory().to_owned() });
         }

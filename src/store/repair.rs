@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::disk::{self, Stamp};
 use super::document::{self, Document, Scope, line_at};
 use super::folders::Folders;
 use super::writer::Writer;
-use super::{foreign, journal, lock, reader};
+use super::{foreign, journal, lock, reader, stand_ins, twins};
+use crate::disk::{self, Stamp};
 use crate::session::{Extra, Message, SessionId};
 use crate::{Error, Result};
 
@@ -40,6 +40,13 @@ pub(super) fn repair(folders: &Folders, id: &SessionId) -> Result<Repair> {
             let original = folders.keep_original(id, &path)?;
             let metadata = path.metadata().map_err(Error::io("read", &path))?;
             let mut document = salvage(id, &disk::read(&path)?, document::modified(&metadata));
+            if twins::have_parted(folders, id) {
+                match Document::read(id, &folders.twin_path(id), Scope::Whole) {
+                    // Only the file in the directory was replaced by a damaged one.
+                    Ok(twin) if twin.session.messages.len() >= document.session.messages.len() => document = twin,
+                    _ => drop(folders.keep_original(id, &folders.twin_path(id))?),
+                }
+            }
             document.stamp = Some(Stamp::of(&metadata));
             let journal_path = folders.journal_path(id);
             if let Some(journal) = disk::read_if_present(&journal_path)? {
@@ -91,11 +98,15 @@ fn salvage(id: &SessionId, bytes: &[u8], modified: jiff::Timestamp) -> Document 
                 .push(format!("{} bytes from line {line}, after message {previous}, are unreadable", gap.end - start));
         }
     };
+    let mut gaps = Vec::new();
     for (index, (span, _)) in found.iter().enumerate() {
+        gaps.push(&bytes[end..span.start]);
         note_gap(end..span.start, index);
         end = span.end;
     }
-    if !bytes[end..].trim_ascii_start().starts_with(b"]") {
+    let is_closed = bytes[end..].trim_ascii_start().starts_with(b"]");
+    gaps.push(if is_closed { &[] } else { &bytes[end..] });
+    if !is_closed {
         note_gap(end..bytes.len(), found.len());
     }
     if let missing @ 1.. = head.metadata.message_count.saturating_sub(found.len()) {
@@ -104,7 +115,8 @@ fn salvage(id: &SessionId, bytes: &[u8], modified: jiff::Timestamp) -> Document 
     if list.is_none() && found.is_empty() {
         losses.push("no message was found".to_owned());
     }
-    let mut document = Document::assemble(head, found.into_iter().map(|(_, entry)| entry).collect());
+    let entries = stand_ins::fill(&head, found.into_iter().map(|(_, entry)| entry).collect(), &gaps);
+    let mut document = Document::assemble(head, entries);
     document.warnings = losses;
     document
 }

@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
+use super::document::Scope;
 use super::folders::{Folders, file_in};
-use super::listing;
+use super::listing::{self, SessionSummary};
+use super::{layout, reader};
 use crate::session::SessionId;
 use crate::{Error, Result};
 
@@ -21,7 +23,7 @@ pub(super) fn resolve_in(folders: &Folders, folder: &Path, query: &str) -> Resul
     };
     let mut candidates: Vec<_> = match query {
         "" => Vec::new(),
-        "latest" => sessions.iter().take(1).collect(),
+        "latest" => latest(folders, folder, &sessions).into_iter().collect(),
         _ => sessions.iter().filter(|session| session.title == query).collect(),
     };
     if candidates.is_empty() && !query.is_empty() {
@@ -33,4 +35,25 @@ pub(super) fn resolve_in(folders: &Folders, folder: &Path, query: &str) -> Resul
         1 => Ok(candidates.swap_remove(0)),
         _ => Err(Error::AmbiguousSession { query: query.to_owned(), candidates }),
     }
+}
+
+/// The newest session of this work tree, or else of any. It is never a subagent's.
+fn latest<'a>(folders: &Folders, folder: &Path, newest_first: &'a [SessionSummary]) -> Option<&'a SessionSummary> {
+    let mut of_another_tree = None;
+    for summary in newest_first {
+        let id = &summary.session_id;
+        let stored = layout::unchecked_head(&file_in(folder, id));
+        // A first turn that is running, or crashed, has its work tree in the journal.
+        let head = stored.clone().filter(|head| !head.workspace_context.checkout.root.is_empty());
+        let head = head.or_else(|| Some(reader::read(folders, id, Scope::Live).ok()?.0.head)).or(stored);
+        let Some(head) = head else { return Some(summary) };
+        let root = Path::new(&head.workspace_context.checkout.root);
+        if head.metadata.settings.parent.is_some_and(|parent| parent.is_of_subagent()) {
+            continue;
+        } else if root == folders.root() || root == "" {
+            return Some(summary);
+        }
+        of_another_tree.get_or_insert(summary);
+    }
+    of_another_tree
 }

@@ -7,8 +7,9 @@ use regex::{Regex, RegexBuilder, bytes};
 use serde::Serialize;
 
 use super::document::Scope;
-use super::folders::{Area, Folders};
-use super::{disk, layout, listing, log, reader};
+use super::folders::{Area, Folders, entries};
+use super::{layout, listing, log, mend, reader};
+use crate::disk;
 use crate::session::{Kind, Session, SessionId};
 use crate::text::one_line;
 use crate::{Error, Result};
@@ -76,8 +77,10 @@ pub(super) fn search(folders: &Folders, query: &str) -> Result<SearchResults> {
     let query = Query::new(query.trim()).ok_or_else(|| {
         Error::Invalid(format!("a query has 1 to {MAX_QUERY_BYTES} bytes; give some words to look for"))
     })?;
-    let (logged, journalled) =
-        (listing::ids_in(folders, Area::Logs, "")?, listing::ids_in(folders, Area::Journals, ".jsonl")?);
+    let logged = listing::ids_in(folders, Area::Logs, "")?;
+    // The file alone may not be all of a session that has a writer, or had one that crashed.
+    let mut journalled = listing::ids_in(folders, Area::Journals, ".jsonl")?;
+    journalled.extend(listing::ids_in(folders, Area::Locks, "")?);
     let search_one = |bytes: &mut Vec<u8>, id: &SessionId| {
         let is_skimmable = !journalled.contains(id) && read_utf8(folders, id, bytes);
         if is_skimmable && !logged.contains(id) && !query.sieve.is_match(bytes) {
@@ -87,9 +90,12 @@ pub(super) fn search(folders: &Folders, query: &str) -> Result<SearchResults> {
         let session = skimmed.map_or_else(|| reader::read(folders, id, Scope::Whole).map(|(session, _)| session), Ok);
         Some(session.map(|session| (session.head.updated_at, hits_in(folders, &session, &query.matcher))))
     };
-    let ids: Vec<_> = listing::entries(folders.directory(), ".json")?.map(|(id, _)| id).collect();
-    let found: Vec<_> =
-        listing::in_parallel(folders, || ids.par_iter().map_init(Vec::new, search_one).flatten_iter().collect())?;
+    let found = listing::in_parallel(folders, || -> Result<Vec<_>> {
+        // Reading must work in a store that cannot be written.
+        let _ = mend::sessions(folders);
+        let ids: Vec<_> = entries(folders.directory(), ".json")?.map(|(id, _)| id).collect();
+        Ok(ids.par_iter().map_init(Vec::new, search_one).flatten_iter().collect())
+    })??;
 
     let (mut sessions, mut errors) = (Vec::new(), Vec::new());
     for outcome in found {

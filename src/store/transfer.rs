@@ -8,7 +8,8 @@ use serde::Deserialize;
 use super::document::{Document, Scope};
 use super::folders::{Area, Folders};
 use super::writer::Writer;
-use super::{disk, lock, log, reader};
+use super::{lock, log, mend, reader};
+use crate::disk;
 use crate::session::{Head, Kind, Session, SessionId};
 use crate::{Error, Result};
 
@@ -29,7 +30,7 @@ fn store_copy(folders: &Folders, mut document: Document, logs: BTreeMap<String, 
     let lock = lock::lock(folders, &id, false)?;
     for (name, text) in logs {
         let path = folders.prepare_for(Area::Logs, &id)?.join(Path::new(&name).file_name().unwrap_or("log".as_ref()));
-        disk::write(&mut disk::create(&path)?, text.as_bytes(), &path)?;
+        disk::replace_shared(&path, text.as_bytes())?;
     }
     (document.stamp, document.is_foreign) = (None, false);
     let mut writer = Writer::adopt(folders.clone(), document, lock)?;
@@ -83,6 +84,7 @@ pub(super) fn import(folders: &Folders, path: &Path) -> Result<Option<(SessionId
         }
         other => other?,
     };
+    mend::session(folders, &id)?;
     match reader::read(folders, &id, Scope::Whole) {
         Err(Error::NoSuchSession { .. }) => {}
         Ok((stored, _)) if stored.messages.starts_with(&document.session.messages) => return Ok(Some((id, 0))),

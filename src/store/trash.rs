@@ -1,38 +1,54 @@
 //! Deleting sessions, and taking that back.
 
+use std::io;
+
 use super::document::Scope;
 use super::folders::{Area, Folders, file_in};
 use super::writer::Writer;
-use super::{cache, disk, lock, reader};
+use super::{cache, directory, lock, reader, twins};
 use crate::session::SessionId;
-use crate::{Error, Result};
+use crate::{Error, Result, disk};
 
 /// Moves a session to the trash, from where [`restore`] brings it back.
 pub(super) fn delete(folders: &Folders, id: &SessionId) -> Result<()> {
-    // Opening folds a crashed turn into the file. A damaged session is deleted as it is.
+    // Opening folds a crashed turn into the file. A session that cannot be read is deleted as it is.
     match Writer::open(folders.clone(), id, false, Scope::Live) {
-        Ok(_) | Err(Error::Damaged { .. } | Error::NewerFormat { .. }) => {}
+        Ok(_) | Err(Error::Damaged { .. } | Error::NewerFormat { .. } | Error::Io { action: "read", .. }) => {}
         Err(error) => return Err(error),
     }
     let _lock = lock::lock(folders, id, false)?;
+    let (path, twin) = (folders.path(id), folders.twin_path(id));
     let trashed = file_in(&folders.prepare(Area::Trash)?, id);
-    if trashed.exists() {
+    if disk::exists(&trashed) {
         folders.keep_original(id, &trashed)?;
     }
-    disk::rename(&folders.path(id), &trashed)
+    if twins::have_parted(folders, id) {
+        folders.keep_original(id, &twin)?;
+    }
+    if !disk::is_same(&path, &twin) {
+        twins::link_twin(folders, id)?;
+    }
+    // A twin alone counts as deleted, so a crash between these steps changes nothing.
+    disk::remove(&path)?;
+    disk::sync_folder_of(&path)?;
+    disk::rename(&twin, &trashed)?;
+    disk::sync_folder_of(&twin)
 }
 
 /// Brings a session back from the trash.
 pub(super) fn restore(folders: &Folders, id: &SessionId) -> Result<()> {
     let _lock = lock::lock(folders, id, false)?;
-    let path = folders.path(id);
-    if path.symlink_metadata().is_ok() {
+    let (path, twin) = (folders.path(id), folders.twin_path(id));
+    if disk::exists(&path) {
         return Err(Error::Invalid(format!("{} exists already; move it away first", path.display())));
     }
-    disk::rename(&file_in(&folders.prepare(Area::Trash)?, id), &path)
+    directory::ensure(folders)?;
+    disk::rename(&file_in(&folders.prepare(Area::Trash)?, id), &twin)?;
+    directory::link_all([(twin, path)]).map(drop)
 }
 
 /// Removes a session for good, from the store and the trash, with its logs and kept originals.
+/// It needs no free space.
 pub(super) fn purge(folders: &Folders, id: &SessionId) -> Result<()> {
     if let Err(error @ Error::NoSuchSession { .. }) = reader::read(folders, id, Scope::Live)
         && folders.path(id).exists()
@@ -40,17 +56,33 @@ pub(super) fn purge(folders: &Folders, id: &SessionId) -> Result<()> {
         // The file of that name is some other program's.
         return Err(error);
     }
-    let _lock = lock::lock(folders, id, false)?;
+    let _lock = match lock::lock(folders, id, false) {
+        // A lock that is held has its file already, so nobody holds one that cannot be created.
+        Err(Error::Io { cause, .. })
+            if matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) =>
+        {
+            None
+        }
+        locked => Some(locked?),
+    };
     cache::clear_cache(folders)?;
-    folders.prepare(Area::Journals)?;
+    let [twin_draft, draft] = folders.draft_paths(id);
     // The session's file goes last, so that a purge that fails can be asked for again.
     let parts = [
-        folders.prepare(Area::Logs)?.join(id.as_str()),
-        folders.prepare(Area::Originals)?.join(id.as_str()),
+        folders.log_folder(id),
+        folders.area(Area::Originals).join(id.as_str()),
         folders.journal_path(id),
-        folders.draft_path(id),
-        file_in(&folders.prepare(Area::Trash)?, id),
+        twin_draft,
+        draft,
+        file_in(&folders.area(Area::Trash), id),
         folders.path(id),
+        folders.twin_path(id),
     ];
-    parts.iter().try_for_each(|part| disk::remove(part))
+    for part in parts {
+        if disk::exists(&part) && part.parent().map_or(Ok(false), disk::has_folder)? {
+            disk::remove(&part)?;
+            disk::sync_folder_of(&part)?;
+        }
+    }
+    Ok(())
 }

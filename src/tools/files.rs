@@ -1,11 +1,11 @@
 //! What the file tools share: bounded reads and guarded writes.
 
-use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use super::context::Context;
 use super::outcome::{CallError, CallResult, Outcome, Touch};
+use crate::disk::read_regular;
 use crate::session::Digest;
 use crate::text::Redaction;
 use crate::workspace::{Workspace, replace_file};
@@ -16,16 +16,11 @@ pub(crate) const PLACEHOLDER_REFUSAL: &str = "Refused: a REDACTED placeholder on
     see, and must not take its place. Change the text around it with Edit, or leave this to the user.";
 
 pub(crate) fn read_file(path: &Path) -> io::Result<Vec<u8>> {
-    let metadata = path.metadata()?;
-    if metadata.is_dir() {
-        Err(io::Error::other("it is a folder; list it with Glob"))
-    } else if !metadata.is_file() {
-        Err(io::Error::other("it is not a plain file"))
-    } else if metadata.len() > MAX_FILE_BYTES {
-        Err(io::Error::other("it is larger than 64 MiB; take a part of it with Bash"))
-    } else {
-        fs::read(path)
-    }
+    read_regular(path, MAX_FILE_BYTES).map_err(|error| match error.kind() {
+        _ if path.is_dir() => io::Error::other("it is a folder; list it with Glob"),
+        io::ErrorKind::FileTooLarge => io::Error::other(format!("{error}; take a part of it with Bash")),
+        _ => error,
+    })
 }
 
 /// A file that a call is about to change.

@@ -1,17 +1,17 @@
 //! What changed in the workspace while a session was not looking.
 
 use std::fmt;
-use std::fs::File;
 use std::io;
 use std::path::Path;
 
 use serde::Serialize;
-use xxhash_rust::xxh3::Xxh3Default;
 
 use super::Workspace;
+use crate::disk::read_regular;
 use crate::session::{Checkout, Digest, WorkspaceContext};
 
 const LISTED_FILES: usize = 30;
+const MAX_HASHED_BYTES: u64 = 64 << 20;
 
 /// How the workspace differs from the one that the session left.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -82,12 +82,15 @@ impl Checkout {
 }
 
 /// The digest of a plain file's content, or `None` if there is no such file to read.
+/// A file that is too large for the tools is known by its size and time.
 pub(crate) fn digest_of_file(path: &Path) -> Option<Digest> {
-    // Opening a named pipe would wait for a writer.
-    let mut file = path.is_file().then(|| File::open(path).ok())??;
-    let mut hasher = Xxh3Default::new();
-    io::copy(&mut file, &mut hasher).ok()?;
-    Some(Digest::from_hash(hasher.digest()))
+    match read_regular(path, MAX_HASHED_BYTES) {
+        Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
+            let metadata = path.metadata().ok()?;
+            Some(Digest::of(format!("{} {:?}", metadata.len(), metadata.modified().ok()).as_bytes()))
+        }
+        read => read.ok().map(|bytes| Digest::of(&bytes)),
+    }
 }
 
 impl fmt::Display for Drift {

@@ -1,10 +1,10 @@
 //! The instructions that the user and the project give to every session.
 
-use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use super::Workspace;
+use crate::disk::read_regular;
 use crate::text::decode;
 
 const NAMES: [&str; 4] = ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md", "CLAUDE.local.md"];
@@ -41,9 +41,5 @@ pub(crate) fn read_text(path: &Path, boundary: Option<&Path>) -> io::Result<Stri
     if boundary.is_some_and(|boundary| !real.starts_with(boundary)) {
         return Err(io::Error::other("it links to a file outside the workspace"));
     }
-    let metadata = real.metadata()?;
-    if !metadata.is_file() || metadata.len() > MAX_TEXT_BYTES {
-        return Err(io::Error::other("it is not a plain file of at most 1 MiB"));
-    }
-    Ok(decode(&fs::read(real)?).replace("\r\n", "\n").replace('\r', "\n").trim().to_owned())
+    Ok(decode(&read_regular(&real, MAX_TEXT_BYTES)?).replace("\r\n", "\n").replace('\r', "\n").trim().to_owned())
 }

@@ -1,15 +1,17 @@
 //! Reads a repository through libgit2. `None` means that the `git` program must be asked.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use git2::{ErrorCode, Repository, Status, StatusOptions};
 
+use crate::disk;
 use crate::text::decode_piece;
 
 /// From here on, starting the `git` program costs less than libgit2's slower scan.
 const LARGE_INDEX: usize = 1500;
+const MAX_ATTRIBUTES_BYTES: u64 = 1 << 20;
 
 fn open(root: &Path) -> Option<Repository> {
     Repository::open(root).ok()
@@ -19,7 +21,10 @@ fn open(root: &Path) -> Option<Repository> {
 fn open_for_comparing(root: &Path) -> Option<Repository> {
     let repository = open(root)?;
     // libgit2 takes files left out of a sparse checkout for deleted, and filtered ones for changed.
-    let has_filters = fs::read_to_string(root.join(".gitattributes")).is_ok_and(|text| text.contains("filter="));
+    let has_filters = match disk::read_regular(&root.join(".gitattributes"), MAX_ATTRIBUTES_BYTES) {
+        Ok(bytes) => decode_piece(&bytes).contains("filter="),
+        Err(error) => error.kind() != std::io::ErrorKind::NotFound,
+    };
     let is_large = plain_index_len(&repository)? >= LARGE_INDEX;
     (!has_filters && !is_large).then_some(repository)
 }
@@ -65,7 +70,9 @@ fn plain_index_len(repository: &Repository) -> Option<usize> {
     if is_split || config.get_bool("core.sparseCheckout").unwrap_or(false) {
         return None;
     }
-    let Ok(mut index) = File::open(repository.path().join("index")) else { return Some(0) };
+    let Ok(mut index) = disk::open(&repository.path().join("index").canonicalize().unwrap_or_default()) else {
+        return Some(0);
+    };
     let mut header = [0; 12];
     index.read_exact(&mut header).ok()?;
     usize::try_from(u32::from_be_bytes(*header.last_chunk()?)).ok()

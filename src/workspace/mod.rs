@@ -36,6 +36,8 @@ pub(crate) enum GitError {
     NoRepository,
     #[error("libgit2 cannot read this repository, and the `git` program failed: {0}")]
     Unreadable(String),
+    #[error("{0} is not a plain file")]
+    Special(&'static str),
 }
 
 /// A git work tree, or a plain folder.
@@ -58,17 +60,20 @@ struct Repository {
     main: PathBuf,
     /// The name of a linked worktree.
     worktree: Option<OsString>,
+    /// The folder with this work tree's own data, and the one that all its siblings share. `None` if git cannot say.
+    folders: Option<(PathBuf, PathBuf)>,
 }
 
 impl Repository {
     fn of(root: &Path, git_dir: &Path, common_dir: &Path) -> Self {
+        let folders = Some((git_dir.to_owned(), common_dir.to_owned()));
         if git_dir == common_dir {
-            return Self { main: root.to_owned(), worktree: None };
+            return Self { main: root.to_owned(), worktree: None, folders };
         }
         // A bare repository or a submodule has no checkout beside its data.
         let main = common_dir.parent().filter(|_| common_dir.ends_with(".git")).map(Path::to_owned);
         let main = main.or_else(|| libgit::work_tree_of(common_dir)).unwrap_or_else(|| common_dir.to_owned());
-        Self { main, worktree: git_dir.file_name().map(ToOwned::to_owned) }
+        Self { main, worktree: git_dir.file_name().map(ToOwned::to_owned), folders }
     }
 }
 
@@ -85,7 +90,7 @@ impl Workspace {
         let dirs = libgit::git_dirs(&root).or_else(|| GitProgram::new(&root, &env).git_dirs().ok());
         let repository = match dirs {
             Some((git_dir, common_dir)) => Repository::of(&root, &git_dir, &common_dir),
-            None => Repository { main: root.clone(), worktree: None },
+            None => Repository { main: root.clone(), worktree: None, folders: None },
         };
         Ok(Self { root, cwd, repository: Some(repository), env, is_bare: false })
     }
@@ -101,6 +106,16 @@ impl Workspace {
     /// The folder that holds the default store.
     pub(crate) fn main_root(&self) -> &Path {
         self.repository.as_ref().map_or(&self.root, |repository| &repository.main)
+    }
+
+    /// Git's folder for this work tree's own data, such as its index.
+    pub(crate) fn git_dir(&self) -> Option<&Path> {
+        Some(&self.repository.as_ref()?.folders.as_ref()?.0)
+    }
+
+    /// Git's folder for what all the repository's work trees share.
+    pub(crate) fn common_dir(&self) -> Option<&Path> {
+        Some(&self.repository.as_ref()?.folders.as_ref()?.1)
     }
 
     pub(crate) fn worktree_name(&self) -> Option<&OsString> {
@@ -126,18 +141,30 @@ impl Workspace {
         let (branch, head) = match self.ask(libgit::branch_and_head, GitProgram::branch_and_head) {
             Ok(found) => found,
             Err(GitError::NoRepository) => (None, None),
-            Err(GitError::Unreadable(_)) => return None,
+            Err(_) => return None,
         };
         Some(Checkout { root: self.root.display().to_string(), branch, head })
     }
 
+    /// Both libgit2 and git would wait for ever on a pipe with one of these names.
+    fn ensure_comparable(&self) -> Result<(), GitError> {
+        let is_special =
+            |name: &&str| self.root.join(name).metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
+        [".gitattributes", ".gitignore"]
+            .into_iter()
+            .find(is_special)
+            .map_or(Ok(()), |name| Err(GitError::Special(name)))
+    }
+
     /// The changed files, as `git status --short` lists them.
     pub(crate) fn status(&self) -> Result<Vec<String>, GitError> {
+        self.ensure_comparable()?;
         self.ask(libgit::status, GitProgram::status)
     }
 
     /// The staged and unstaged changes, as a patch, less the files for which `is_left_out` holds.
     pub(crate) fn diff(&self, is_left_out: &dyn Fn(&str) -> bool) -> Result<String, GitError> {
+        self.ensure_comparable()?;
         self.ask(|root| libgit::diff(root, is_left_out), |git| git.diff(is_left_out))
     }
 

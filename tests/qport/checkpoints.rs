@@ -31,6 +31,7 @@ fn a_rewind_restores_what_the_agent_changed_spares_the_user_and_can_be_undone() 
     let git_data = || {
         files_below(&world.folder.join(".git"))
             .into_iter()
+            .filter(|path| !path.starts_with(world.folder.join(".git/qport")))
             .map(|path| (fs::read(&path).unwrap(), path))
             .collect::<Vec<_>>()
     };
@@ -118,7 +119,7 @@ fn bytes_modes_and_links_come_back_and_what_is_left_out_is_left_alone() {
     let (world, id) = started();
     world.mock.script([call("Read", json!({"file_path": "lines"}))]);
     world.ok(&["send", "only reads"]);
-    assert!(!world.has(".port_sessions/.qport/checkpoints"));
+    assert!(!world.has(".git/qport/checkpoints"));
 
     let bytes = b"\0\xff\r\n";
     world.write("tool", bytes);

@@ -192,11 +192,41 @@ fn random_kills_lose_nothing() {
         world.ok(&["send", "the end"]);
         let (sent, stored) = (world.mock.last().text(), strings_in(&world.session(&id)));
         owed.iter().for_each(|text| assert!(sent.contains(text) && stored.contains(text), "{text} is lost"));
+        wait_until(|| processes_in(&world).is_empty());
         let runs = world.read("runs");
         assert_eq!(
             runs.lines().collect::<std::collections::HashSet<_>>().len(),
             runs.lines().count(),
             "a call ran twice"
         );
+    }
+}
+
+/// The living processes whose working folder is in this world.
+fn processes_in(world: &World) -> Vec<String> {
+    let is_inside =
+        |pid: &String| std::fs::read_link(format!("/proc/{pid}/cwd")).is_ok_and(|cwd| cwd.starts_with(&world.root));
+    let pids = std::fs::read_dir("/proc").unwrap().map(|entry| entry.unwrap().file_name().display().to_string());
+    pids.filter(is_inside).filter(|pid| is_alive(pid)).collect()
+}
+
+#[test]
+fn no_process_is_left_by_a_kill_just_as_a_command_or_a_hook_starts() {
+    for is_hook in [false, true] {
+        let world = World::new();
+        let hooks = json!({"hooks": {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": "sleep 600"}]}]}});
+        world.write("../home/.claude/settings.json", if is_hook { hooks } else { json!({}) }.to_string());
+        world.mock.respond_with(|_| bash("sleep 600"));
+        for _ in 0..30 {
+            let child = world.spawn(&["bootstrap", "go", BYPASS]);
+            let children = format!("/proc/{0}/task/{0}/children", child.id());
+            // `wait_until` would sleep past the moment.
+            let deadline = Instant::now() + Duration::from_secs(60);
+            while std::fs::read_to_string(&children).unwrap().is_empty() {
+                assert!(Instant::now() < deadline);
+            }
+            kill(child);
+        }
+        wait_until(|| processes_in(&world).is_empty());
     }
 }

@@ -99,12 +99,12 @@ fn damage_before_the_live_context_is_found_too() {
 #[test]
 fn a_newer_format_is_refused_whatever_its_shape() {
     let world = World::new();
-    for text in [r#"{"format_version": 2, "messages": []}"#, r#"{"entries": {}, "format_version": 2}"#] {
+    for text in [r#"{"format_version": 3, "messages": []}"#, r#"{"entries": {}, "format_version": 3}"#] {
         world.write(".port_sessions/future.json", text);
         for args in
             [&["load-session", "future"][..], &["send", "--session=future", "hi"], &["repair-session", "future"]]
         {
-            assert_has!(world.run(args).expect(5).err(), "format version 2", "upgrade qport");
+            assert_has!(world.run(args).expect(5).err(), "format version 3", "upgrade qport");
         }
         assert_eq!(world.json(&["list-sessions"])[0]["status"], "newer_format");
         assert_eq!(world.read(".port_sessions/future.json"), text);
@@ -202,4 +202,77 @@ fn an_old_session_is_never_cleaned_up() {
     assert_eq!(world.json(&["list-sessions"])[1]["updated_at"], json!(then));
     world.ok(&["send", "--session", &id, "Resumed"]);
     assert_eq!((&world.session(&id)["created_at"], kinds(&world.session(&id)).len()), (&json!(then), 4));
+}
+
+#[test]
+fn references_to_messages_survive_a_repair() {
+    // Lines of the file, from 0: each turn has a prompt, a call, its result and an answer. Line 12 is the rewind.
+    let cases: [(&[usize], bool); 7] = [
+        (&[1, 2], false),
+        (&[1, 2], true),
+        (&[3, 4], true),
+        (&[4, 5], true),
+        (&[0, 6], true),
+        (&[4], false),
+        (&[12], false),
+    ];
+    for (lines, is_wiped) in cases {
+        let world = World::new();
+        let id = world.json(&["flush-transcript"])["session_id"].as_str().unwrap().to_owned();
+        for name in ["one", "two", "three", "four"] {
+            world.mock.script([bash(&format!("touch {name}"))]);
+            world.ok(&["send", &format!("prompt {name}"), BYPASS]);
+            if name == "three" {
+                world.ok(&["rewind-session", &id, "--to=2", "--yes"]);
+            }
+        }
+        let text = fs::read_to_string(world.session_path(&id)).unwrap();
+        let (head, messages) = text.split_once("\"messages\":[\n").unwrap();
+        let damage = |(number, line): (usize, &str)| match (lines.contains(&number), is_wiped) {
+            (false, _) => line.to_owned(),
+            (true, false) => line.replacen("role", "ro\"", 1),
+            (true, true) => "\0".repeat(line.len()),
+        };
+        let messages: String = messages.split_inclusive('\n').enumerate().map(damage).collect();
+        fs::write(world.session_path(&id), format!("{head}\"messages\":[\n{messages}")).unwrap();
+
+        assert_eq!(world.json(&["repair-session", &id])["message_count"], 17);
+        world.ok(&["send", "go on"]);
+        assert_lacks!(world.mock.last().text(), "prompt three");
+        world.ok(&["rewind-session", &id, "--to=2", "--yes"]);
+        assert_eq!(
+            ["one", "two", "three", "four"].map(|name| world.has(name)),
+            [true, true, false, false],
+            "{lines:?}"
+        );
+        world.ok(&["rewind-session", &id, "--to=1", "--yes"]);
+        assert_eq!(["one", "two"].map(|name| world.has(name)), [true, false], "{lines:?}");
+    }
+}
+
+#[test]
+fn a_repair_takes_the_second_name_if_only_the_first_was_replaced() {
+    let world = World::new();
+    let (id, text) = three_turns(&world);
+    fs::remove_file(world.session_path(&id)).unwrap();
+    fs::write(world.session_path(&id), &text[..text.len() / 2]).unwrap();
+    world.run(&["send", "hi"]).expect(5);
+    let repair = world.json(&["repair-session", &id]);
+    assert_eq!((&repair["message_count"], &repair["losses"]), (&json!(6), &json!([])));
+}
+
+#[test]
+fn a_file_beyond_the_limit_or_a_pipe_is_refused_at_once_and_can_be_deleted() {
+    let world = World::new();
+    let id = world.bootstrap(&["one"]);
+    fs::File::options().write(true).open(world.session_path(&id)).unwrap().set_len(3 << 30).unwrap();
+    assert_has!(world.run(&["send", "hi"]).expect(1).err(), "2 GiB");
+    world.ok(&["delete-session", &id]);
+    world.ok(&["delete-session", "--purge", &id]);
+
+    for name in [".port_sessions/pipe.json", ".gitattributes", "CLAUDE.md"] {
+        world.make_pipe(name);
+    }
+    assert_has!(world.run(&["load-session", "pipe"]).expect(1).err(), "not a plain file");
+    assert_has!(world.ok(&["bootstrap", "hi"]).err(), "not a plain file");
 }

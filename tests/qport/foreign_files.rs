@@ -10,10 +10,7 @@ use crate::support::{BYPASS, World, files_below, kinds};
 const PYTHON_ID: &str = "0123456789abcdef0123456789abcdef";
 
 fn originals(world: &World) -> Vec<Vec<u8>> {
-    files_below(&world.folder.join(".port_sessions/.qport/originals"))
-        .iter()
-        .map(|path| fs::read(path).unwrap())
-        .collect()
+    files_below(&world.folder.join(".git/qport/originals")).iter().map(|path| fs::read(path).unwrap()).collect()
 }
 
 #[test]

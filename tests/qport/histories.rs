@@ -8,7 +8,7 @@ use qport::{Event, PermissionMode, QueryEnginePort};
 use serde_json::{Value, json};
 
 use crate::support::mock::{Mishap, Step, bash, call, refuse, say, think};
-use crate::support::{World, files_below, strings_in};
+use crate::support::{World, strings_in};
 
 fn config(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 200, ..Config::default() }
@@ -67,7 +67,6 @@ async fn play(actions: Vec<Action>) {
     let world = World::new();
     let mut config = world.config();
     (config.permission_mode, config.max_retries) = (PermissionMode::BypassPermissions, 0);
-    let store = world.folder.join(".port_sessions");
     let mut engine = QueryEnginePort::from_workspace(config.clone()).unwrap();
     let id = engine.flush_transcript(None).unwrap().session_id;
     let mut owed = Vec::new();
@@ -82,7 +81,8 @@ async fn play(actions: Vec<Action>) {
                     if *ending == Ending::Crash(index) {
                         // What `kill -9` leaves is what the files hold at this instant.
                         disk_at_crash = Some(
-                            files_below(&store)
+                            world
+                                .stored_files()
                                 .into_iter()
                                 .map(|path| (fs::read(&path).unwrap(), path))
                                 .collect::<Vec<_>>(),

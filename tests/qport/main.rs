@@ -34,5 +34,6 @@ mod settings;
 mod subagents;
 mod tools;
 mod trim;
+mod vanishing;
 mod workflow;
 mod workspace;

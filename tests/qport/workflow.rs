@@ -4,7 +4,8 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use crate::support::{World, files_below, kinds};
+use crate::support::mock::{bash, call};
+use crate::support::{BYPASS, World, files_below, kinds, wait_until};
 
 #[test]
 fn the_main_workflow_runs_inside_and_outside_git() {
@@ -60,7 +61,7 @@ fn the_file_alone_is_the_session_and_is_private() {
     let mut names: Vec<_> =
         files_below(&store).iter().map(|path| path.strip_prefix(&store).unwrap().display().to_string()).collect();
     names.sort();
-    assert_eq!(names, [".gitignore", ".qport/current/main", &format!("{id}.json")]);
+    assert_eq!(names, [".gitignore", ".qport/.gitignore", ".qport/current/main", &format!("{id}.json")]);
     let mode = |path: &std::path::Path| path.metadata().unwrap().permissions().mode() & 0o777;
     assert_eq!((mode(&store), mode(&store.join(".qport")), mode(&world.session_path(&id))), (0o700, 0o700, 0o600));
     assert!(world.repository().is_path_ignored(world.session_path(&id)).unwrap());
@@ -168,11 +169,42 @@ fn a_long_listing_stays_true_through_its_cache() {
     };
     (0..50).for_each(|n| copy(n, "Copy"));
     let cold = world.json(&["list-sessions"]);
-    assert!(world.has(".port_sessions/.qport/cache"));
+    assert!(world.has(".git/qport/cache"));
     assert_eq!(world.json(&["list-sessions"]), cold);
 
     copy(7, "Edited");
     std::fs::remove_file(world.session_path(&id)).unwrap();
     assert_eq!(world.json(&["load-session", "Edited"])["session_id"], "sess_000000000007");
     assert_eq!(world.json(&["list-sessions"]).as_array().unwrap().len(), 50);
+}
+
+#[test]
+fn latest_is_this_work_trees_own_and_never_a_subagents() {
+    let (world, other) = (World::new(), World::new());
+    let store = world.root.join("store").display().to_string();
+    let [world, other] = [world, other].map(|world| world.with("QPORT_SESSIONS_DIR", &store));
+    let latest = |world: &World| world.json(&["load-session", "latest"])["session_id"].as_str().unwrap().to_owned();
+    let own = world.bootstrap(&["here"]);
+    assert_eq!(latest(&other), own);
+    let others = other.bootstrap(&["--new", "there"]);
+    assert_eq!((latest(&world), latest(&other)), (own.clone(), others));
+
+    world.mock.script([call("Task", json!({"prompt": "work"})), bash("touch started; sleep 600")]);
+    let child = world.spawn(&["send", "delegate", BYPASS]);
+    wait_until(|| world.has("started"));
+    crate::crashes::kill(child);
+    assert_eq!(latest(&world), own);
+}
+
+#[test]
+fn a_one_off_turn_does_not_displace_the_chosen_session() {
+    let world = World::new();
+    let session = |args: &[&str]| world.json(args)["session_id"].as_str().unwrap().to_owned();
+    let first = session(&["-p", "with nothing chosen"]);
+    assert_eq!(session(&["send", "goes on"]), first);
+    let chosen = world.bootstrap(&["chosen"]);
+    let one_off = session(&["-p", "aside"]);
+    assert_eq!(session(&["-p", "--continue", "more"]), one_off);
+    assert_eq!(session(&["send", "back"]), chosen);
+    assert_eq!(session(&["-p", "--continue", "more"]), chosen);
 }

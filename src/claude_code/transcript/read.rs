@@ -4,7 +4,6 @@
 //! would lose the results of parallel calls, which hang on sibling branches, and all before a gap.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::fs;
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -107,12 +106,9 @@ pub(crate) fn read(path: &Path, redaction: &Redaction) -> Result<NativeTranscrip
     let unusable = |cause: &dyn std::fmt::Display| {
         Error::Invalid(format!("cannot import {}: {cause}; name a .jsonl transcript of Claude Code", path.display()))
     };
-    let metadata = path.metadata().map_err(|error| unusable(&error))?;
-    if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
-        return Err(unusable(&"it is not a plain file of at most 2 GiB"));
-    }
+    let bytes = crate::disk::read_regular(path, MAX_FILE_BYTES).map_err(|error| unusable(&error))?;
     let mut reader = Reader::default();
-    for (number, line) in (1..).zip(decode(&fs::read(path).map_err(|error| unusable(&error))?).lines()) {
+    for (number, line) in (1..).zip(decode(&bytes).lines()) {
         if line.contains('\0') {
             reader.remark("NUL bytes were skipped", number);
         }
@@ -129,7 +125,12 @@ pub(crate) fn read(path: &Path, redaction: &Redaction) -> Result<NativeTranscrip
     if reader.transcript.messages.is_empty() {
         return Err(unusable(&"it holds no messages"));
     }
-    let modified = metadata.modified().ok().and_then(|time| time.try_into().ok()).unwrap_or_default();
+    let modified = path
+        .metadata()
+        .and_then(|metadata| metadata.modified())
+        .ok()
+        .and_then(|time| time.try_into().ok())
+        .unwrap_or_default();
     Ok(reader.finish(path, modified, redaction))
 }
 

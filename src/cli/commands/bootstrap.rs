@@ -3,7 +3,7 @@
 use crate::cli::failure::Outcome;
 use crate::cli::settings::{Global, TurnFlags};
 use crate::cli::terminal;
-use crate::cli::turn::{self, Target};
+use crate::cli::turn::{self, Role, Target};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -26,6 +26,6 @@ impl Args {
                 terminal::note(&format!("continuing the loaded session {id}; --new starts a new one"));
             }),
         };
-        turn::run(self.prompt.as_deref(), &self.turn, global, Target { session, becomes_current: true })
+        turn::run(self.prompt.as_deref(), &self.turn, global, Target { session, role: Role::Chosen })
     }
 }

@@ -88,7 +88,7 @@ impl Args {
         config: &Config,
         global: &Global,
     ) -> Outcome {
-        let (mut signals, store) = (Signals::listen()?, config.store()?);
+        let (mut signals, store) = (Signals::listen()?, global.store()?);
         loop {
             let reading = tokio::task::spawn_blocking(move || (editor.readline("> "), editor));
             let line;
@@ -106,8 +106,14 @@ impl Args {
             prompt.images = std::mem::take(&mut images);
 
             let mut renderer = Renderer::new(&self.turn, global, config, Style::Chat);
-            let outcome = turn::drive(&mut engine, prompt, &mut renderer, &mut signals, (&store, true)).await?;
+            let outcome =
+                turn::drive(&mut engine, prompt, &mut renderer, &mut signals, (&store, turn::Role::Chosen)).await?;
             terminal::withdraw_question();
+            if renderer.has_started()
+                && let Err(error) = turn::flush(&mut engine)
+            {
+                Failure::of(&error).explain_briefly();
+            }
             outcome
                 .as_ref()
                 .map_or_else(|error| Some(Failure::of(error)), |turn| Failure::of_status(turn.status))

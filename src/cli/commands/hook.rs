@@ -1,6 +1,5 @@
 //! `qport hook`: trimming for Claude Code.
 
-use std::fs;
 use std::path::PathBuf;
 
 use qport::internal::{HOOK_ARGUMENTS, decode, is_own_hook, prefix_runners, replace_file};
@@ -86,7 +85,8 @@ impl Place {
         let unusable = |cause: &dyn std::fmt::Display| {
             Failure::usage(format!("cannot edit {}: {cause}; it is unchanged", path.display()))
         };
-        let bytes = if path.exists() { fs::read(&path).map_err(|error| unusable(&error))? } else { Vec::new() };
+        let bytes = path.exists().then(|| qport::internal::read_regular(&path, 16 << 20)).transpose();
+        let bytes = bytes.map_err(|error| unusable(&error))?.unwrap_or_default();
         let text = decode(&bytes);
         let before: Value = if text.trim().is_empty() {
             json!({})

@@ -10,7 +10,7 @@ use crate::cli::failure::Outcome;
 use crate::cli::render::{Renderer, Style};
 use crate::cli::settings::{Global, TurnFlags};
 use crate::cli::terminal;
-use crate::cli::turn::{self, Target};
+use crate::cli::turn::{self, Role, Target};
 
 /// How long an open but silent standard input is waited for when there is a prompt already.
 const STDIN_PATIENCE: Duration = Duration::from_secs(3);
@@ -28,7 +28,7 @@ pub(in crate::cli) struct Args {
     /// Continue this session
     #[arg(short, long, value_name = "ID", conflicts_with_all = ["session", "continues"])]
     resume: Option<String>,
-    /// Continue the current session, or else the latest
+    /// Continue the session of the last turn here, or else the latest
     #[arg(short, long = "continue")]
     continues: bool,
     /// With json, print every message, as an array
@@ -50,10 +50,10 @@ impl Args {
         if self.dangerously_skip_permissions {
             config.permission_mode = PermissionMode::BypassPermissions;
         }
-        let store = config.store()?;
+        let store = self.global.store()?;
         let session = match self.resume.as_ref().or(self.turn.target.session.as_ref()) {
             Some(query) => Some(store.resolve(query)?),
-            None if self.continues => store.current().or_else(|| store.resolve("latest").ok()),
+            None if self.continues => store.last_used().or_else(|| store.resolve("latest").ok()),
             None => None,
         };
 
@@ -62,7 +62,7 @@ impl Args {
         let text = typed.into_iter().chain(Some(piped).filter(|text| !text.is_empty())).collect::<Vec<_>>().join("\n");
         let prompt = turn::with_images(text, &self.turn, &config)?;
         let renderer = Renderer::new(&self.turn, &self.global, &config, Style::Print { is_verbose: self.verbose });
-        turn::run_with(prompt, config, Target { session, becomes_current: true }, renderer)
+        turn::run_with(prompt, config, Target { session, role: Role::OneOff }, renderer)
     }
 }
 

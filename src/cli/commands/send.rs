@@ -2,7 +2,7 @@
 
 use crate::cli::failure::{Failure, Kind, Outcome};
 use crate::cli::settings::{Global, TurnFlags};
-use crate::cli::turn::{self, Target};
+use crate::cli::turn::{self, Role, Target};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -19,6 +19,6 @@ impl Args {
             const HINT: &str = "start one with `qport bootstrap PROMPT`, or pick one with `qport load-session ID`";
             return Err(Failure::new(Kind::NoSuchSession, "this work tree has no current session", HINT));
         };
-        turn::run(self.prompt.as_deref(), &self.turn, global, Target { session, becomes_current: false })
+        turn::run(self.prompt.as_deref(), &self.turn, global, Target { session, role: Role::Unchanged })
     }
 }

@@ -89,6 +89,19 @@ impl<'a> Recorder<'a> {
         self.emit(Event::Warning(warning.into()));
     }
 
+    /// Reports what the store has found wrong with its files, and mended.
+    pub(in crate::engine) fn report_warnings(&mut self) {
+        let warnings = self.writer.get_mut().take_warnings();
+        warnings.into_iter().for_each(|warning| self.warn(warning));
+    }
+
+    /// Brings the session's file up to date, for another program to read.
+    pub(in crate::engine) async fn fold(&mut self) -> Result<()> {
+        let had_journal = self.writer.get().has_journal();
+        self.with_writer(Writer::fold_changes).await?;
+        if had_journal { self.open_journal().await } else { Ok(()) }
+    }
+
     pub(in crate::engine) fn report_redactions(&mut self) {
         if let count @ 1.. = self.redaction.take_count() {
             self.emit(Event::Redacted(count));

@@ -19,7 +19,7 @@ use crate::engine::record::Recorder;
 use crate::engine::state::{OpenSession, Setup};
 use crate::model::{Model, table};
 use crate::route::RouteMatch;
-use crate::session::{BackendKind, Parent, TurnStatus};
+use crate::session::{BackendKind, TurnStatus};
 use crate::store::{Change, Writer};
 use crate::text::Redaction;
 use crate::tools::Subagents;
@@ -70,15 +70,17 @@ impl<'a> Turn<'a> {
     ) -> Result<Self> {
         let started = Instant::now();
         let OpenSession { setup, writer, has_prompted, warnings, .. } = session;
-        writer.run(Writer::close_open_turn).await?;
-        let file_warnings = writer.get_mut().take_warnings();
+        let store = setup.store.clone();
+        let catch_up = move |writer: &mut Writer| {
+            let notices = store.mend();
+            writer.check_file().and_then(|()| writer.close_open_turn()).map(|()| notices)
+        };
+        warnings.extend(writer.run(catch_up).await?);
         let (config, backend, redaction) = (&setup.config, driver.kind(), setup.config.redaction());
 
         let mut recorder = Recorder::new(writer, emit, redaction.clone(), budget.clone());
-        file_warnings.into_iter().chain(warnings.drain(..)).for_each(|warning| recorder.warn(warning));
-        if let Some(session_id) = setup.parent.clone() {
-            recorder.settings.parent = Some(Parent { session_id, turn: None, messages: 0 });
-        }
+        recorder.report_warnings();
+        warnings.drain(..).for_each(|warning| recorder.warn(warning));
         let model = config.model.as_ref().or(recorder.settings.model.as_ref()).unwrap_or(&config.default_model);
         let model = table::resolve(model).to_owned();
         let window = Window::new(&model, driver.endpoint(), config.context_window, &recorder.settings);
@@ -134,6 +136,7 @@ impl<'a> Turn<'a> {
             writer.sync()
         };
         let outcome = outcome.and(self.recorder.with_writer(store_ending).await);
+        self.recorder.report_warnings();
         self.recorder.report_redactions();
 
         let spent = self.budget.spent();

@@ -8,6 +8,7 @@ pub(crate) mod tls;
 
 use std::fs;
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
@@ -17,9 +18,9 @@ use serde_json::Value;
 use self::mock::Mock;
 
 /// The only programs that a test can reach, so that none finds a real `claude`.
-const PROGRAMS: [&str; 17] = [
-    "bash", "cat", "env", "git", "grep", "head", "ls", "mkdir", "mv", "rm", "sed", "seq", "sh", "sleep", "timeout",
-    "touch", "tr",
+const PROGRAMS: [&str; 20] = [
+    "bash", "cat", "chmod", "cp", "env", "git", "grep", "head", "ln", "ls", "mkdir", "mv", "rm", "sed", "seq", "sh",
+    "sleep", "timeout", "touch", "tr",
 ];
 
 pub(crate) const BYPASS: &str = "--permission-mode=bypassPermissions";
@@ -99,6 +100,11 @@ impl World {
         fs::write(path, content).unwrap();
     }
 
+    pub(crate) fn make_pipe(&self, name: &str) {
+        use rustix::fs::{CWD, FileType, Mode, mknodat};
+        mknodat(CWD, self.folder.join(name), FileType::Fifo, Mode::RWXU, 0).unwrap();
+    }
+
     pub(crate) fn read(&self, name: &str) -> String {
         fs::read_to_string(self.folder.join(name)).unwrap()
     }
@@ -157,16 +163,22 @@ impl World {
     }
 
     pub(crate) fn journal_path(&self, id: &str) -> PathBuf {
-        self.folder.join(format!(".port_sessions/.qport/journals/{id}.jsonl"))
+        self.folder.join(format!(".git/qport/journals/{id}.jsonl"))
     }
 
     pub(crate) fn session(&self, id: &str) -> Value {
         serde_json::from_slice(&fs::read(self.session_path(id)).unwrap()).unwrap()
     }
 
-    /// The text of every file in the store.
+    /// Every name of a file in the store, in git's folder too.
+    pub(crate) fn stored_files(&self) -> Vec<PathBuf> {
+        [".port_sessions", ".git/qport"].map(|name| files_below(&self.folder.join(name))).concat()
+    }
+
+    /// The text of every file in the store, once each.
     pub(crate) fn stored_text(&self) -> String {
-        let files = files_below(&self.folder.join(".port_sessions"));
+        let (mut files, mut inodes) = (self.stored_files(), std::collections::HashSet::new());
+        files.retain(|path| path.metadata().is_ok_and(|metadata| inodes.insert(metadata.ino())));
         files.iter().map(|path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()).collect()
     }
 }

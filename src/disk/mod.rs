@@ -1,0 +1,273 @@
+//! Every way in which qport keeps its own data on disk: private, never through a link, and in an order
+//! that a crash cannot spoil.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
+
+/// The largest session file or journal that is read. The unit tests fill a smaller one.
+pub(crate) const MAX_FILE_BYTES: u64 = if cfg!(test) { 4 << 20 } else { 2 << 30 };
+
+/// Tells whether a file is still the one that was read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Stamp(u64, u64, i64, i64);
+
+impl Stamp {
+    pub(crate) fn of(metadata: &fs::Metadata) -> Self {
+        Self(metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec())
+    }
+
+    /// `None` if nothing has this name.
+    pub(crate) fn at(path: &Path) -> Option<Self> {
+        path.symlink_metadata().ok().as_ref().map(Self::of)
+    }
+
+    pub(crate) fn inode(self) -> u64 {
+        self.0
+    }
+
+    /// When the file last changed in any way, by its file system's clock, in seconds and nanoseconds.
+    pub(crate) fn changed_at(self) -> (i64, i64) {
+        (self.2, self.3)
+    }
+}
+
+/// A store can arrive with a checkout, so a link in it could lead to any file of the user's.
+fn options() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+    options
+}
+
+fn open_with(options: &OpenOptions, action: &'static str, path: &Path) -> Result<File> {
+    let explain = |error: io::Error| match error.raw_os_error() {
+        Some(libc::ELOOP) => io::Error::other("it is a symbolic link; put the file itself there"),
+        _ => error,
+    };
+    options.open(path).map_err(explain).and_then(regular).map_err(Error::io(action, path))
+}
+
+fn regular(file: File) -> io::Result<File> {
+    if file.metadata()?.is_file() { Ok(file) } else { Err(not_regular()) }
+}
+
+fn not_regular() -> io::Error {
+    io::Error::other("it is not a plain file")
+}
+
+/// Reads a file of the user's, through links. A pipe or a device is not opened, since that may wait for ever.
+pub fn read_regular(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
+    let too_large = || io::Error::new(io::ErrorKind::FileTooLarge, format!("it is larger than {}", size(max_bytes)));
+    let len = Some(path.metadata()?).filter(fs::Metadata::is_file).ok_or_else(not_regular)?.len();
+    if len > max_bytes {
+        return Err(too_large());
+    }
+    // Both checks are made again, because the file may have been replaced or grown since.
+    let file = regular(OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?)?;
+    let mut bytes = Vec::with_capacity(len as usize + 1);
+    file.take(max_bytes + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > max_bytes { Err(too_large()) } else { Ok(bytes) }
+}
+
+/// A limit as people write it.
+pub(crate) fn size(bytes: u64) -> String {
+    if bytes >= 1 << 30 { format!("{} GiB", bytes >> 30) } else { format!("{} MiB", bytes >> 20) }
+}
+
+pub(crate) fn exists(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+}
+
+/// Whether `path` still names the open `file`.
+pub(crate) fn is_at(file: &File, path: &Path) -> bool {
+    let identity = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|metadata| (metadata.dev(), metadata.ino()));
+    identity(file.metadata()) == identity(path.symlink_metadata())
+}
+
+/// The entries of a folder. A missing folder is an empty one, and a link to a folder is refused.
+pub(crate) fn entries(folder: &Path) -> Result<impl Iterator<Item = fs::DirEntry> + use<>> {
+    let entries = if has_folder(folder)? { fs::read_dir(folder).map(Some) } else { Ok(None) };
+    Ok(entries.map_err(Error::io("read", folder))?.into_iter().flatten().flatten())
+}
+
+pub(crate) fn open(path: &Path) -> Result<File> {
+    open_with(options().read(true), "read", path)
+}
+
+/// Opens a file empty.
+pub(crate) fn create(path: &Path) -> Result<File> {
+    step().map_err(Error::io("create", path))?;
+    open_with(options().read(true).write(true).create(true).truncate(true), "create", path)
+}
+
+/// Opens a file as it is, or a new one.
+pub(crate) fn open_or_create(path: &Path) -> Result<File> {
+    step().map_err(Error::io("create", path))?;
+    open_with(options().read(true).write(true).create(true), "create", path)
+}
+
+pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
+    read_rest(&open(path)?, path)
+}
+
+pub(crate) fn read_rest(mut file: &File, path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    checked_len(file).and_then(|_| file.read_to_end(&mut bytes)).map_err(Error::io("read", path))?;
+    Ok(bytes)
+}
+
+/// Reads one of many files that do not grow, with the fewest calls to the system.
+pub(crate) fn read_into(path: &Path, bytes: &mut Vec<u8>) -> Result<()> {
+    let mut file = open(path)?;
+    bytes.resize(checked_len(&file).map_err(Error::io("read", path))?, 0);
+    file.read_exact(bytes).map_err(Error::io("read", path))
+}
+
+fn checked_len(file: &File) -> io::Result<usize> {
+    match file.metadata()?.len() {
+        len @ ..=MAX_FILE_BYTES => Ok(len as usize),
+        _ => Err(io::Error::other(format!("it is larger than the limit of {}", size(MAX_FILE_BYTES)))),
+    }
+}
+
+pub(crate) fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
+    match read(path) {
+        Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+pub(crate) fn write(file: &mut File, bytes: &[u8], path: &Path) -> Result<()> {
+    let written = match step() {
+        Ok(()) => file.write_all(bytes),
+        // A disk that fills up takes part of the bytes.
+        Err(injected) => file.write_all(&bytes[..bytes.len() / 2]).and(Err(injected)),
+    };
+    written.map_err(Error::io("write", path))
+}
+
+pub(crate) fn sync(file: &File, path: &Path) -> Result<()> {
+    step().and_then(|()| file.sync_data()).map_err(Error::io("sync", path))
+}
+
+/// Makes a file's name durable.
+pub(crate) fn sync_folder_of(path: &Path) -> Result<()> {
+    sync_folder(path.parent().unwrap_or(path))
+}
+
+pub(crate) fn sync_folder(folder: &Path) -> Result<()> {
+    let open = || OpenOptions::new().read(true).custom_flags(libc::O_DIRECTORY).open(folder);
+    change("sync", folder, || open()?.sync_all())
+}
+
+/// Makes one change to the disk, at which the tests can inject a fault.
+pub(crate) fn change<T>(action: &'static str, path: &Path, change: impl FnOnce() -> io::Result<T>) -> Result<T> {
+    step().and_then(|()| change()).map_err(Error::io(action, path))
+}
+
+pub(crate) fn rename(from: &Path, to: &Path) -> Result<()> {
+    step().and_then(|()| fs::rename(from, to)).map_err(Error::io("write", to))?;
+    sync_folder_of(to)
+}
+
+/// Puts a new file in place of `path`, whole or not at all, and returns it.
+pub(crate) fn replace(path: &Path, draft: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<File> {
+    let mut file = create(draft)?;
+    let filled = step().and_then(|()| fill(&mut file)).map_err(Error::io("write", path));
+    let outcome = filled.and_then(|()| sync(&file, path)).and_then(|()| rename(draft, path));
+    if outcome.is_err() {
+        // On a full disk, the draft holds the space that the journal needs.
+        let _ = fs::remove_file(draft);
+    }
+    outcome.map(|()| file)
+}
+
+/// Replaces a small file that any process may write.
+pub(crate) fn replace_shared(path: &Path, bytes: &[u8]) -> Result<()> {
+    replace(path, &unique_draft(path), |file| file.write_all(bytes)).map(drop)
+}
+
+/// A name beside `path` that no other process uses.
+pub(crate) fn unique_draft(path: &Path) -> std::path::PathBuf {
+    path.with_extension(format!("{:x}.draft", rand::random::<u32>()))
+}
+
+/// Gives a file the further name `to`, which must be free. The caller syncs the folder.
+///
+/// Where hard links cannot be made, `to` is a copy with the same time, so that [`is_same`] holds.
+pub(crate) fn link(from: &Path, to: &Path) -> Result<()> {
+    use io::ErrorKind::{CrossesDevices, PermissionDenied, Unsupported};
+    match change("write", to, || fs::hard_link(from, to)) {
+        Err(Error::Io { cause, .. }) if matches!(cause.kind(), CrossesDevices | PermissionDenied | Unsupported) => {
+            let mut source = open(from)?;
+            let mut copy =
+                tempfile::NamedTempFile::new_in(to.parent().unwrap_or(to)).map_err(Error::io("write", to))?;
+            change("write", to, || {
+                io::copy(&mut source, &mut copy)?;
+                copy.as_file().set_modified(source.metadata()?.modified()?)?;
+                copy.as_file().sync_all()?;
+                Ok(copy.persist_noclobber(to).map(drop)?)
+            })
+        }
+        linked => linked,
+    }
+}
+
+/// Like [`link`], in place of whatever `to` names. `draft` is a free name beside it.
+pub(crate) fn link_over(from: &Path, to: &Path, draft: &Path) -> Result<()> {
+    remove(draft)?;
+    link(from, draft)?;
+    change("write", to, || fs::rename(draft, to)).inspect_err(|_| drop(fs::remove_file(draft)))
+}
+
+/// Whether two names lead to one file, or to a file and the copy that [`link`] made of it.
+pub(crate) fn is_same(a: &Path, b: &Path) -> bool {
+    let (Ok(a), Ok(b)) = (a.symlink_metadata(), b.symlink_metadata()) else { return false };
+    (a.len(), a.modified().ok()) == (b.len(), b.modified().ok())
+}
+
+/// Removes a file or a folder, if it is there.
+pub(crate) fn remove(path: &Path) -> Result<()> {
+    let is_folder = path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir());
+    match step().and_then(|()| if is_folder { fs::remove_dir_all(path) } else { fs::remove_file(path) }) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(Error::io("remove", path)(error)),
+        _ => Ok(()),
+    }
+}
+
+/// Whether a folder exists. It is an error if something else has its name.
+pub(crate) fn has_folder(path: &Path) -> Result<bool> {
+    const IN_THE_WAY: &str = "a file or a symbolic link has this name; move it away, or choose another store";
+    match path.symlink_metadata() {
+        Ok(metadata) if !metadata.is_dir() => Err(Error::io("use", path)(io::Error::other(IN_THE_WAY))),
+        found => Ok(found.is_ok()),
+    }
+}
+
+/// Creates a folder unless it exists.
+pub(crate) fn ensure_folder(path: &Path) -> Result<()> {
+    if has_folder(path)? {
+        return Ok(());
+    }
+    match change("create", path, || DirBuilder::new().mode(0o700).create(path)) {
+        Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        created => created.and_then(|()| sync_folder_of(path)),
+    }
+}
+
+/// Precedes each change to the disk. The tests make it fail.
+#[cfg(not(test))]
+fn step() -> io::Result<()> {
+    Ok(())
+}
+
+#[cfg(test)]
+use test_faults::step;
+
+#[cfg(test)]
+pub(crate) mod test_faults;
