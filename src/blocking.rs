@@ -11,3 +11,10 @@ pub(crate) async fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send +
         Err(Err(_)) => std::future::pending().await,
     }
 }
+
+/// Threads for one piece of work on many files. Rayon's global pool is the embedding program's.
+pub(crate) fn pool() -> std::io::Result<rayon::ThreadPool> {
+    const MAX_THREADS: usize = 8;
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    rayon::ThreadPoolBuilder::new().num_threads(threads).build().map_err(std::io::Error::other)
+}

@@ -75,6 +75,11 @@ pub enum Error {
     #[non_exhaustive]
     Conflict { files: Vec<String> },
 
+    /// A rewind failed after it had begun to change things. [`Rewind::undo`](crate::Rewind::undo) takes back what it did.
+    #[error("the rewind of {id} stopped half-way: {source}")]
+    #[non_exhaustive]
+    RewindStopped { id: SessionId, source: Box<Error> },
+
     /// The service refused the credentials.
     #[error("the credentials were refused: {0}")]
     Unauthorized(String),

@@ -52,6 +52,7 @@ mod permission;
 mod process;
 mod route;
 mod session;
+mod snapshot;
 mod standalone;
 mod store;
 mod text;
@@ -65,7 +66,8 @@ pub use engine::{
 };
 pub use error::{Error, Result};
 pub use history::{
-    BlameLine, ExportFormat, History, Inspection, Rewind, RewindPlan, TurnDiff, UsageBy, UsageReport, UsageRow,
+    BlameLine, ExportFormat, History, Inspection, LeftFile, LeftReason, Rewind, RewindPlan, TurnDiff, UsageBy,
+    UsageReport, UsageRow,
 };
 pub use interop::{ClaudeSession, Imported, Transcript, TranscriptItem};
 pub use model::Effort;

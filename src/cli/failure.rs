@@ -181,6 +181,12 @@ impl Failure {
                 Kind::Io,
                 "nothing was changed; the conversation alone can be rewound with --conversation-only".to_owned(),
             ),
+            Error::RewindStopped { id, .. } => (
+                Kind::Io,
+                format!(
+                    "nothing is lost; once the cause is gone, `qport rewind-session {id} --undo` takes back what it did"
+                ),
+            ),
             Error::NoSuchSession { .. } => {
                 (Kind::NoSuchSession, "`qport list-sessions` shows the sessions of this workspace".to_owned())
             }

@@ -17,10 +17,10 @@ mod subagent;
 #[cfg(test)]
 mod test_session;
 mod turn;
+pub(crate) mod unfinished;
 
 pub(crate) use driver::{NO_API_CREDENTIALS, claude_program, tui};
 pub use event::{CompactionReport, Denial, Event, ModelMessage, TurnResult, TurnStart};
-pub(crate) use gate::{close_checkpoint, open_checkpoint};
 pub use inbox::Interrupter;
 pub use port::{QueryEnginePort, SavedSession};
 pub use question::{PermissionRequest, Question, QuestionRequest, Subagent, Suggestion, ToolCall};

@@ -93,8 +93,10 @@ impl Subagents for Runner {
         let setup = self.child_setup(&task, self.definition(&task).await?.as_ref());
         let title = format!("Subagent: {}", task.description.as_deref().unwrap_or(&task.prompt));
         let title = one_line(&setup.config.redaction().apply(&title), 70);
-        let mut child =
-            OpenSession::new(setup, self.setup.store.create_subagent_writer(SessionId::random(), self.parent.clone()));
+        let mut child = OpenSession::new(
+            setup,
+            self.setup.store.create_subagent_writer(self.call.session_id.clone(), self.parent.clone()),
+        );
         let origin = Subagent { session_id: child.id.clone(), tool_use_id: self.call.tool_use_id.clone() };
 
         let mut finished = None;

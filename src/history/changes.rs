@@ -1,17 +1,17 @@
-//! What sessions did to the files: by turn, and by line.
+//! What a session did to the files, turn by turn.
 
-use std::collections::HashMap;
 use std::path::Path;
 
 use serde::Serialize;
-use similar::{DiffOp, TextDiff};
-use tokio_util::sync::CancellationToken;
 
-use super::turns::start_of_turn;
-use crate::session::{Checkpoint, Session, SessionId, TreeId};
+use super::left::LeftFile;
+use super::recorded::{Recorded, checkpoints};
+use super::turns::{prompt_of, start_of_turn};
+use crate::session::{Checkpoint, Session, SessionId};
+use crate::snapshot::{Patch, Spared};
 use crate::store::{Scope, Store};
-use crate::text::{decode_piece, one_line};
-use crate::workspace::{Snapshots, Version, Workspace};
+use crate::text::decode_piece;
+use crate::workspace::Workspace;
 use crate::{Error, Result};
 
 /// What one turn changed.
@@ -24,156 +24,92 @@ pub struct TurnDiff {
     pub prompt: String,
     /// The files that it created, changed or deleted.
     pub files: Vec<String>,
-    /// The changes, as `git apply` takes them.
+    /// The changes, as `git apply` takes them. A file that is not UTF-8 has a binary patch.
     pub patch: String,
+    /// The same, with the lines of every text file as they are, in any encoding.
+    #[serde(skip)]
+    pub patch_bytes: Vec<u8>,
+    /// The files that changed during its calls, but perhaps not by them. They are not in the patch.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub uncertain: Vec<LeftFile>,
 }
 
-/// A line of a file, and who wrote it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct BlameLine {
-    /// The line's number, from 1.
-    pub line: usize,
-    /// Its text.
-    pub text: String,
-    /// The session in which an agent wrote it, if one did.
-    pub session_id: Option<SessionId>,
-    /// The turn in which it did.
-    pub turn: Option<usize>,
-    /// The start of that turn's prompt.
-    pub prompt: Option<String>,
+impl TurnDiff {
+    /// The changes for people to read: binary files are only named, and bytes that are not UTF-8 become U+FFFD.
+    pub fn readable_patch(&self) -> String {
+        let (text, mut is_binary) = (decode_piece(&self.patch_bytes), false);
+        let readable = text.split_inclusive('\n').filter_map(|line| {
+            is_binary &= !line.starts_with("diff ");
+            if line == "GIT binary patch\n" {
+                is_binary = true;
+                return Some("Binary files differ\n");
+            }
+            (!is_binary).then_some(line)
+        });
+        readable.collect()
+    }
 }
 
-fn prompt_of(session: &Session, turn: usize) -> String {
-    let prompt = start_of_turn(session, turn).map(|message| session.messages[message - 1].typed());
-    one_line(&prompt.unwrap_or_default(), 200)
-}
-
-fn open_snapshots(store: &Store) -> Result<Snapshots> {
-    Snapshots::open(&store.snapshot_folder()?)
-}
-
-/// The second snapshot of a checkpoint. A turn that is running, or crashed, has the work tree as it is.
-fn closing_tree(
+/// What each turn changed, or only the turn `only`, and the turns whose snapshots are gone.
+pub(super) fn diff(
     workspace: &Workspace,
     store: &Store,
-    checkpoint: &Checkpoint,
-    snapshots: &Snapshots,
-) -> Result<TreeId> {
-    let now = || {
-        snapshots
-            .take(workspace, store.directory(), Some(checkpoint), &[], &CancellationToken::new())
-            .map(|snapshot| snapshot.tree)
-    };
-    checkpoint.after.clone().map_or_else(now, Ok)
+    id: &SessionId,
+    only: Option<usize>,
+) -> Result<(Vec<TurnDiff>, Vec<usize>)> {
+    let (session, _) = store.read(id, Scope::Whole)?;
+    only.map(|turn| start_of_turn(&session, turn)).transpose()?;
+    let mut checkpoints = checkpoints(store, &session.head);
+    checkpoints.retain(|checkpoint| checkpoint.turn.is_some() && only.is_none_or(|only| checkpoint.turn == Some(only)));
+    if checkpoints.is_empty() {
+        return Ok(Default::default());
+    }
+    let recorded = Recorded::open(workspace, store)?;
+    let (mut diffs, mut missing, mut cause) = (Vec::new(), Vec::new(), None);
+    for calls in checkpoints.chunk_by(|a, b| a.turn == b.turn) {
+        let turn = calls[0].turn.unwrap_or_default();
+        match diff_of_turn(&recorded, &session, turn, calls) {
+            Ok(diff) => diffs.extend(Some(diff).filter(|diff| !diff.files.is_empty() || !diff.uncertain.is_empty())),
+            Err(error @ Error::Checkpoint(_)) => {
+                missing.push(turn);
+                cause = Some(error);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    match cause {
+        Some(error) if diffs.is_empty() => Err(error),
+        _ => Ok((diffs, missing)),
+    }
 }
 
-pub(super) fn diff(workspace: &Workspace, store: &Store, id: &SessionId, turn: Option<usize>) -> Result<Vec<TurnDiff>> {
-    let (session, _) = store.read(id, Scope::Whole)?;
-    turn.map(|turn| start_of_turn(&session, turn)).transpose()?;
-    let mut diffs = Vec::new();
-    for checkpoint in &session.head.workspace_context.checkpoints {
-        let Some(turn) = checkpoint.turn.filter(|number| turn.is_none_or(|only| only == *number)) else { continue };
-        let snapshots = open_snapshots(store)?;
-        let (files, patch) =
-            snapshots.patch(&checkpoint.before, &closing_tree(workspace, store, checkpoint, &snapshots)?)?;
-        diffs.extend((!files.is_empty()).then(|| TurnDiff { turn, prompt: prompt_of(&session, turn), files, patch }));
+fn diff_of_turn(recorded: &Recorded, session: &Session, turn: usize, calls: &[Checkpoint]) -> Result<TurnDiff> {
+    let (mut own, mut uncertain) = (Vec::new(), Vec::new());
+    for checkpoint in calls {
+        for change in
+            recorded.changes(&session.head, checkpoint)?.changes.into_iter().filter(|change| change.has_contents())
+        {
+            match change.doubt.clone() {
+                Some(doubt) => uncertain.push(LeftFile::of(change.path(), Spared::InDoubt(doubt))),
+                None => own.push(change),
+            }
+        }
     }
-    Ok(diffs)
+    let Patch { bytes, text, files } = Patch::of(&recorded.objects, own)?;
+    Ok(TurnDiff { turn, prompt: prompt_of(session, turn), files, patch: text, patch_bytes: bytes, uncertain })
 }
 
 pub(super) fn has_touched(workspace: &Workspace, store: &Store, id: &SessionId, path: &Path) -> Result<bool> {
     let name = workspace.name_of(&workspace.resolve(path));
-    let context = store.read(id, Scope::Live)?.0.head.workspace_context;
-    let is_it = |other: &String| Path::new(other).starts_with(&name);
-    let changed = |checkpoint: &Checkpoint| {
-        open_snapshots(store).ok()?.patch(&checkpoint.before, checkpoint.after.as_ref()?).ok()
-    };
-    Ok(context.files.keys().any(is_it)
-        || context.checkpoints.iter().filter_map(changed).any(|(files, _)| files.iter().any(is_it)))
-}
-
-pub(super) fn blame(workspace: &Workspace, store: &Store, path: &Path) -> Result<Vec<BlameLine>> {
-    let full = workspace.resolve(path);
-    let unusable = |cause: &dyn std::fmt::Display| {
-        Error::Invalid(format!("cannot blame {}: {cause}; name a text file in the workspace", path.display()))
-    };
-    let name = full
-        .strip_prefix(workspace.root())
-        .ok()
-        .filter(|_| full.is_file())
-        .ok_or_else(|| unusable(&"there is no such file here"))?;
-    let text = |version: Option<Version>| {
-        version.map(|version| decode_piece(&version.bytes).replace("\r\n", "\n")).unwrap_or_default()
-    };
-    let now = text(Some(Version::read(&full).map_err(|error| unusable(&error))?));
-
-    let mut steps = Vec::new();
-    for summary in store.list()? {
-        let Ok((Session { head, .. }, _)) = store.read(&summary.session_id, Scope::Live) else { continue };
-        let inherited = head
-            .metadata
-            .settings
-            .parent
-            .filter(|parent| store.path(&parent.session_id).exists())
-            .map_or(0, |parent| parent.messages);
-        for checkpoint in
-            head.workspace_context.checkpoints.into_iter().filter(|checkpoint| !checkpoint.is_within(inherited))
-        {
-            let snapshots = open_snapshots(store)?;
-            // An imported session's snapshots are elsewhere.
-            let Ok(before) = snapshots.version(&checkpoint.before, name) else { continue };
-            let after = snapshots.version(&closing_tree(workspace, store, &checkpoint, &snapshots)?, name)?;
-            steps.extend((before != after).then(|| {
-                (checkpoint.at, checkpoint.turn.map(|turn| (head.session_id.clone(), turn)), text(before), text(after))
-            }));
-        }
+    let head = store.read(id, Scope::Live)?.0.head;
+    let context = &head.workspace_context;
+    let has_marked = context.files.keys().any(|file| Path::new(file).starts_with(&name));
+    if has_marked || context.checkpoints.is_empty() {
+        return Ok(has_marked);
     }
-    steps.sort_by_key(|(at, ..)| *at);
-
-    let mut tracker = Tracker::default();
-    for (_, author, before, after) in steps {
-        tracker.advance(before, None);
-        tracker.advance(after, author);
-    }
-    tracker.advance(now, None);
-    let mut sessions = HashMap::new();
-    let mut prompt = |(id, turn): &Author| {
-        let session = sessions.entry(id.clone()).or_insert_with(|| store.read(id, Scope::Whole).ok());
-        session.as_ref().map(|(session, _)| prompt_of(session, *turn))
-    };
-    let line = |(line, (text, author)): (usize, (&str, Option<Author>))| {
-        let (prompt, (session_id, turn)) = (author.as_ref().and_then(&mut prompt), author.unzip());
-        BlameLine { line, text: text.to_owned(), session_id, turn, prompt }
-    };
-    Ok((1..).zip(tracker.text.lines().zip(tracker.authors)).map(line).collect())
-}
-
-type Author = (SessionId, usize);
-
-/// Follows a file through its versions, and each line's author with it.
-#[derive(Default)]
-struct Tracker {
-    text: String,
-    authors: Vec<Option<Author>>,
-    /// A version that comes back, by a rewind or a checkout, comes back with its authors.
-    earlier: HashMap<String, Vec<Option<Author>>>,
-}
-
-impl Tracker {
-    fn advance(&mut self, text: String, author: Option<Author>) {
-        let authors = self.earlier.get(&text).filter(|_| author.is_none()).cloned().unwrap_or_else(|| {
-            let (old, new): (Vec<_>, Vec<_>) = (self.text.lines().collect(), text.lines().collect());
-            let mut authors = vec![author; new.len()];
-            for op in TextDiff::configure().timeout(std::time::Duration::from_secs(2)).diff_slices(&old, &new).ops() {
-                if let DiffOp::Equal { old_index, new_index, len } = *op {
-                    authors[new_index..][..len].clone_from_slice(&self.authors[old_index..][..len]);
-                }
-            }
-            authors
-        });
-        self.earlier.insert(text.clone(), authors.clone());
-        self.text = text;
-        self.authors = authors;
-    }
+    let recorded = Recorded::open(workspace, store)?;
+    let closed = checkpoints(store, &head).into_iter().filter(|checkpoint| !checkpoint.is_open());
+    let mut changes =
+        closed.filter_map(|checkpoint| recorded.changes(&head, &checkpoint).ok()).flat_map(|set| set.changes);
+    Ok(changes.any(|change| change.doubt.is_none() && change.has_contents() && change.path().starts_with(&name)))
 }

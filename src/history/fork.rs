@@ -32,9 +32,7 @@ pub(super) fn fork(
         metadata.usage = Usage::default();
         metadata.total_cost_usd = Cost::default();
         metadata.last_status = metadata.last_status.filter(|_| kept == parent.messages.len());
-        head.workspace_context
-            .checkpoints
-            .retain(|checkpoint| checkpoint.is_within(kept) && checkpoint.after.is_some());
+        head.workspace_context.checkpoints.retain(|checkpoint| checkpoint.is_within(kept) && !checkpoint.is_open());
         Ok((head, kept))
     };
     store.fork(id, make_head).map(|head| SessionSummary::of(&head, false))

@@ -1,13 +1,20 @@
 //! What can be done with stored sessions without running a turn.
 
+mod blame;
 mod changes;
+#[cfg(test)]
+mod fault_tests;
 mod fork;
+mod left;
+mod recorded;
 mod rewind;
 mod sessions;
 mod turns;
 mod usage;
 
-pub use changes::{BlameLine, TurnDiff};
+pub use blame::BlameLine;
+pub use changes::TurnDiff;
+pub use left::{LeftFile, LeftReason};
 pub use rewind::{Rewind, RewindPlan};
 pub use sessions::{ExportFormat, History, Inspection};
 pub use usage::{UsageBy, UsageReport, UsageRow};

@@ -1,15 +1,20 @@
 //! Takes a session's files and conversation back to an earlier turn.
 
-use std::path::PathBuf;
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
 
+use jiff::Timestamp;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
+use super::left::LeftFile;
+use super::recorded::{Recorded, checkpoints, own_checkpoints};
 use super::turns::{end_of_turn, settings_after};
-use crate::engine::{close_checkpoint, open_checkpoint};
-use crate::session::{FileMark, Kind, Message, SessionId, TurnStatus};
-use crate::store::{Change, Store, Writer};
-use crate::workspace::{Restoration, Snapshots, Workspace, digest_of_file};
+use crate::engine::unfinished;
+use crate::session::{Checkpoint, CheckpointState, FileMark, Kind, Message, SessionId, TurnStatus};
+use crate::snapshot::{self, Activity, ChangeSet, Claim, Entry, Record, Restoration, carry_out};
+use crate::store::{Change, Scope, Store, Writer};
+use crate::workspace::{Workspace, digest_of_file};
 use crate::{Error, Result};
 
 /// What to rewind, and how far.
@@ -22,6 +27,8 @@ pub struct Rewind {
     pub files: bool,
     /// Whether the conversation goes back.
     pub conversation: bool,
+    /// Whether changes go back that happened during the session's calls, but may be someone else's.
+    pub uncertain: bool,
 }
 
 impl Rewind {
@@ -32,7 +39,7 @@ impl Rewind {
 
     /// Files and conversation, as they were before the last rewind.
     pub fn undo() -> Self {
-        Self { to_turn: None, files: true, conversation: true }
+        Self { to_turn: None, files: true, conversation: true, uncertain: false }
     }
 }
 
@@ -48,6 +55,8 @@ pub struct RewindPlan {
     pub removed: Vec<String>,
     /// The files in which someone else has changed the same lines since. Any stops the rewind.
     pub conflicts: Vec<String>,
+    /// The changes that stay, and why.
+    pub left: Vec<LeftFile>,
     /// The turns that leave the conversation. They stay in the transcript.
     pub dropped_turns: Vec<usize>,
     #[serde(skip)]
@@ -62,15 +71,23 @@ pub struct RewindPlan {
     to_message: usize,
 }
 
-/// Closes the checkpoint of a crashed turn, or of a rewind.
-fn close_open_checkpoint(workspace: &Workspace, store: &Store, writer: &mut Writer, also: &[PathBuf]) -> Result<()> {
-    let Some(opening) = writer.session().open_checkpoint().cloned() else { return Ok(()) };
-    let (closed, taken) = close_checkpoint(workspace, store, opening, also, &CancellationToken::new());
-    writer.record(Change::Checkpoint(closed)).and(taken)
+/// What a rewind does to the files.
+struct FileWork {
+    recorded: Recorded,
+    changes: Vec<snapshot::Change>,
+    left: Vec<LeftFile>,
+    conflicts: Vec<String>,
 }
 
 pub(super) fn plan(workspace: &Workspace, store: &Store, mut writer: Writer, request: Rewind) -> Result<RewindPlan> {
-    close_open_checkpoint(workspace, store, &mut writer, &[])?;
+    let checkout = writer.session().head.workspace_context.checkout.clone();
+    for open in writer.session().open_checkpoints().iter().filter(|_| request.files) {
+        if let Some((closing, _objects)) =
+            unfinished::close(workspace, store, open, &checkout, &CancellationToken::new())?
+        {
+            writer.record(closing)?;
+        }
+    }
     let (session, id) = (writer.session(), writer.session().id().clone());
     let last_rewind = || session.messages.iter().rposition(|message| matches!(message.kind, Kind::Rewind { .. }));
     let to_message = match request.to_turn {
@@ -82,12 +99,13 @@ pub(super) fn plan(workspace: &Workspace, store: &Store, mut writer: Writer, req
         |message| request.conversation && now.binary_search(&message).is_ok() && then.binary_search(&message).is_err();
     let dropped_turns = session.turns().filter(|(_, message)| is_dropped(*message)).map(|(turn, _)| turn).collect();
 
-    let (restored, removed, conflicts) = Default::default();
+    let (restored, removed, conflicts, left) = Default::default();
     let mut plan = RewindPlan {
         session_id: id,
         restored,
         removed,
         conflicts,
+        left,
         dropped_turns,
         writer,
         workspace: workspace.clone(),
@@ -95,79 +113,157 @@ pub(super) fn plan(workspace: &Workspace, store: &Store, mut writer: Writer, req
         request,
         to_message,
     };
-    let restoration = plan.restoration()?;
-    for (path, _, planned) in restoration.changes() {
-        if planned.is_some() { &mut plan.restored } else { &mut plan.removed }.push(path.display().to_string());
+    if let Some(work) = plan.file_work()? {
+        plan.describe(work);
     }
-    plan.conflicts = restoration.conflicts;
     Ok(plan)
 }
 
 impl RewindPlan {
     /// Undoes every later checkpoint, newest first. Those of rewinds count too, so going forward again works.
-    fn restoration(&self) -> Result<Restoration> {
-        let Self { writer, workspace, store, .. } = self;
-        let mut restoration = Restoration::default();
-        let checkpoints = writer.session().head.workspace_context.checkpoints.iter().rev();
-        for checkpoint in checkpoints.filter(|checkpoint| self.request.files && !checkpoint.is_within(self.to_message))
-        {
-            let snapshots = Snapshots::open(&store.snapshot_folder()?)?;
-            let deltas =
-                snapshots.deltas(&checkpoint.before, checkpoint.after.as_ref().unwrap_or(&checkpoint.before))?;
-            deltas.into_iter().for_each(|delta| restoration.undo(delta, workspace));
-            restoration.private.extend(checkpoint.private.iter().map(PathBuf::from));
+    fn file_work(&self) -> Result<Option<FileWork>> {
+        let head = &self.writer.session().head;
+        let mut later = checkpoints(&self.store, head);
+        later.retain(|checkpoint| self.request.files && !checkpoint.is_within(self.to_message));
+        if later.is_empty() {
+            return Ok(None);
         }
-        restoration.find_obstacles(workspace);
-        Ok(restoration)
+        let recorded = Recorded::open(&self.workspace, &self.store)?;
+        let mut restoration = Restoration::new(&recorded.site, &recorded.objects);
+        for checkpoint in later.iter().rev() {
+            let set = recorded.changes(head, checkpoint).map_err(|error| match (error, checkpoint.turn) {
+                (Error::Checkpoint(cause), Some(turn)) => Error::Checkpoint(format!("in turn {turn}, {cause}")),
+                (error, _) => error,
+            })?;
+            if !recorded.site.is_project_of(&set.origin) {
+                return Err(Error::Invalid(format!(
+                    "{} changed files in another project, {}; rewind it there, or rewind only its conversation",
+                    self.session_id,
+                    set.origin.root.display()
+                )));
+            }
+            restoration.undo(&set.changes, self.request.uncertain)?;
+        }
+        let changes = restoration.finish()?;
+        let left = restoration.spared.into_iter().map(|(path, reason)| LeftFile::of(&path, reason)).collect();
+        let conflicts = restoration.conflicts.iter().map(|path| path.display().to_string()).collect();
+        Ok(Some(FileWork { recorded, changes, left, conflicts }))
+    }
+
+    fn describe(&mut self, work: FileWork) {
+        let holds_change: HashSet<_> = work.changes.iter().filter_map(|change| change.path().parent()).collect();
+        for change in &work.changes {
+            let name = change.path().display();
+            match [change.before, change.after].map(|side| side.map(Entry::is_folder)) {
+                [_, Some(false)] => self.restored.push(name.to_string()),
+                [Some(false), _] => self.removed.push(name.to_string()),
+                // A folder that only comes or goes with its files needs no line of its own.
+                [None, _] | [_, None] if holds_change.contains(change.path()) => {}
+                [_, Some(true)] => self.restored.push(format!("{name}/")),
+                _ => self.removed.push(format!("{name}/")),
+            }
+        }
+        let changed: HashSet<_> = work.changes.iter().map(snapshot::Change::path).collect();
+        let mut others = self.changes_of_other_sessions(&work.recorded);
+        others.retain(|left| !changed.contains(Path::new(&left.file)) && !work.conflicts.contains(&left.file));
+        let by_name: BTreeMap<_, _> =
+            others.into_iter().chain(work.left).map(|left| (left.file.clone(), left)).collect();
+        self.left = by_name.into_values().collect();
+        self.conflicts = work.conflicts;
+    }
+
+    /// What other sessions have changed in this work tree since the point that the rewind goes back to. It only informs.
+    fn changes_of_other_sessions(&self, recorded: &Recorded) -> Vec<LeftFile> {
+        let session = self.writer.session();
+        let Some(since) = session.messages.get(self.to_message).and_then(|message| message.at) else {
+            return Vec::new();
+        };
+        let others = self.store.list().unwrap_or_default().into_iter();
+        let mut left = Vec::new();
+        for other in others.filter(|other| other.updated_at >= since && other.session_id != self.session_id) {
+            let Ok((other, _)) = self.store.read(&other.session_id, Scope::Live) else { continue };
+            let is_new = |checkpoint: &Checkpoint| {
+                checkpoint.at >= since && !session.head.workspace_context.checkpoints.contains(checkpoint)
+            };
+            let checkpoints = own_checkpoints(&self.store, &other.head).into_iter().filter(is_new);
+            let sets = checkpoints.filter_map(|checkpoint| recorded.changes(&other.head, &checkpoint).ok());
+            let changes = sets.filter(|set| set.origin.root == self.workspace.root()).flat_map(|set| set.changes);
+            let own = changes.filter(|change| change.doubt.is_none() && change.has_contents());
+            left.extend(own.map(|change| LeftFile::changed_by(change.path(), other.id())));
+        }
+        left
     }
 
     /// Carries the plan out, unless there is a conflict. [`Rewind::undo`] takes it back.
+    ///
+    /// After any error but [`Error::RewindStopped`], nothing has changed.
     pub fn apply(mut self) -> Result<()> {
         // The files may have changed while the user was reading the plan.
-        let restoration = self.restoration()?;
-        if !restoration.conflicts.is_empty() {
-            return Err(Error::Conflict { files: restoration.conflicts });
+        let mut work = self.file_work()?;
+        if let Some(work) = work.take_if(|work| !work.conflicts.is_empty()) {
+            return Err(Error::Conflict { files: work.conflicts });
         }
-        let (writer, workspace, store) = (&mut self.writer, &self.workspace, &self.store);
-        let paths: Vec<_> = restoration.changes().map(|(path, ..)| path.clone()).collect();
-        if !paths.is_empty() {
-            let message = writer.session().head.metadata.message_count;
-            writer.record(Change::Checkpoint(open_checkpoint(
-                workspace,
-                store,
-                None,
-                message,
-                &paths,
-                &CancellationToken::new(),
-            )?))?;
-        }
-        let Rewind { to_turn, conversation, .. } = self.request;
+        let stored = work.filter(|work| !work.changes.is_empty()).map(|work| self.store_undo(work)).transpose()?;
+        self.record_in_transcript()?;
+        let finished = match &stored {
+            Some((work, checkpoint)) => self.change_files(work, checkpoint.clone()),
+            None => self.writer.sync(),
+        };
+        finished.map_err(|source| Error::RewindStopped { id: self.session_id.clone(), source: Box::new(source) })?;
+        // The rewind is done and on disk. Without these marks, the next turn only reports it as drift.
+        let _ = stored.map(|(work, _)| self.update_marks(&work.changes));
+        Ok(())
+    }
+
+    /// Stores the files as they are, and as they will be. An undo then works however far the rewind gets.
+    fn store_undo(&self, mut work: FileWork) -> Result<(FileWork, Checkpoint)> {
+        let Recorded { site, objects } = &mut work.recorded;
+        let record = Record::Changes(ChangeSet { origin: site.origin(), changes: work.changes.clone() });
+        let state = CheckpointState::Closed { changes: objects.put_record(&record)?.into() };
+        objects.commit()?;
+        let message = self.writer.session().head.metadata.message_count;
+        Ok((work, Checkpoint { turn: None, message, at: Timestamp::now(), state }))
+    }
+
+    fn record_in_transcript(&mut self) -> Result<()> {
+        let (writer, Rewind { to_turn, conversation, files, .. }) = (&mut self.writer, self.request);
         if conversation {
             writer.record(Change::Settings(settings_after(writer.session(), self.to_message)))?;
             writer.record(Change::Status(TurnStatus::Success))?;
         }
-        let what = if !conversation {
-            "The files were"
-        } else if self.request.files {
-            "The files and the conversation were"
-        } else {
-            "The conversation was"
+        let what = match (files, conversation) {
+            (_, false) => "The files were",
+            (true, true) => "The files and the conversation were",
+            (false, true) => "The conversation was",
         };
         let text = to_turn
             .map_or_else(|| "The last rewind was undone.".to_owned(), |turn| format!("{what} rewound to turn {turn}."));
-        writer.append(Message::of_text(Kind::Rewind { to_message: conversation.then_some(self.to_message) }, text))?;
-        writer.sync()?;
+        writer.append(Message::of_text(Kind::Rewind { to_message: conversation.then_some(self.to_message) }, text))
+    }
 
-        let restored = restoration.carry_out(workspace);
-        close_open_checkpoint(workspace, store, writer, &paths)?;
-        // If the conversation went back too, the files are as it remembers them, which is no drift.
-        for (path, ..) in restoration.changes().filter(|_| conversation) {
-            let name = path.display().to_string();
-            if let Some(mark) = writer.session().head.workspace_context.files.get(&name) {
-                let mark = FileMark { left: digest_of_file(&workspace.root().join(path)), ..mark.clone() };
-                writer.record(Change::File { name, mark })?;
+    fn change_files(&mut self, work: &FileWork, checkpoint: Checkpoint) -> Result<()> {
+        let Recorded { site, objects } = &work.recorded;
+        let names: Vec<_> = work.changes.iter().map(|change| change.path().display().to_string()).collect();
+        let activity = Activity::begin(site, &self.session_id)?;
+        activity.announce(Claim::Paths(names.clone()))?;
+        self.writer.record(Change::Checkpoint(checkpoint))?;
+        self.writer.sync()?;
+        carry_out(site, objects, &work.changes)?;
+        // If this fails, other sessions take the rewind for a call that crashed, and learn the same.
+        let _ = activity.end(names);
+        Ok(())
+    }
+
+    /// If the conversation went back too, the files are as it remembers them, which is no drift.
+    fn update_marks(&mut self, changes: &[snapshot::Change]) -> Result<()> {
+        for change in changes.iter().filter(|_| self.request.conversation) {
+            let name = change.path().display().to_string();
+            if let Some(mark) = self.writer.session().head.workspace_context.files.get(&name) {
+                let mark =
+                    FileMark { left: digest_of_file(&self.workspace.root().join(change.path())), ..mark.clone() };
+                self.writer.record(Change::File { name, mark })?;
             }
         }
-        writer.fold().and(restored)
+        Ok(())
     }
 }

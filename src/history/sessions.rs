@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::changes::{self, BlameLine, TurnDiff};
+use super::blame::{self, BlameLine};
+use super::changes::{self, TurnDiff};
 use super::fork;
 use super::rewind::{self, Rewind, RewindPlan};
 use super::usage::{self, UsageBy, UsageReport};
@@ -82,8 +83,16 @@ impl History {
         rewind::plan(&self.workspace, &self.store, writer, request)
     }
 
-    /// What each turn changed, or only `turn`. What others changed between turns is not in it.
+    /// What each turn changed, or only `turn`. What others changed between its calls is not in it.
+    ///
+    /// A turn whose snapshots are gone is left out. If that leaves none, it is an error.
     pub fn diff(&self, id: &SessionId, turn: Option<usize>) -> Result<Vec<TurnDiff>> {
+        self.diff_with_gaps(id, turn).map(|(diffs, _)| diffs)
+    }
+
+    /// Like [`Self::diff`], with the numbers of the turns that are left out.
+    #[doc(hidden)]
+    pub fn diff_with_gaps(&self, id: &SessionId, turn: Option<usize>) -> Result<(Vec<TurnDiff>, Vec<usize>)> {
         changes::diff(&self.workspace, &self.store, id, turn)
     }
 
@@ -94,7 +103,7 @@ impl History {
 
     /// Each line of a file, with the turn that wrote it. Renames are not followed.
     pub fn blame(&self, path: &Path) -> Result<Vec<BlameLine>> {
-        changes::blame(&self.workspace, &self.store, path)
+        blame::blame(&self.workspace, &self.store, path)
     }
 
     /// Adds up all sessions. Each request counts once: not again in a fork, nor in the parent of a subagent.
@@ -114,7 +123,8 @@ impl History {
                     .diff(id, None)
                     .unwrap_or_default()
                     .into_iter()
-                    .map(|diff| (diff.turn, diff.files, redaction.apply(&diff.patch)));
+                    .filter(|diff| !diff.files.is_empty())
+                    .map(|diff| (diff.turn, diff.files.clone(), redaction.apply(&diff.readable_patch())));
                 Ok(interop::to_html(&self.transcript(id)?, &diffs.collect::<Vec<_>>()))
             }
         }

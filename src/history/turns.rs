@@ -1,6 +1,7 @@
 //! Finds turns in a whole transcript.
 
 use crate::session::{Kind, Message, Session, Settings, Topic};
+use crate::text::one_line;
 use crate::{Error, Result};
 
 /// The number of the message that opens `turn`.
@@ -31,4 +32,10 @@ pub(super) fn settings_after(session: &Session, kept: usize) -> Settings {
     let settings = session.head.metadata.settings.clone();
     let model_knowledge = settings.model_knowledge.clone().filter(|_| !session.messages[kept..].iter().any(told_news));
     Settings { native_session: None, model_knowledge, ..settings }
+}
+
+/// The start of a turn's prompt, on one line.
+pub(super) fn prompt_of(session: &Session, turn: usize) -> String {
+    let prompt = start_of_turn(session, turn).map(|message| session.messages[message - 1].typed());
+    one_line(&prompt.unwrap_or_default(), 200)
 }

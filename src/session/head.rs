@@ -7,7 +7,7 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Cost, Extra, SessionId, Usage};
+use super::{Checkpoint, Cost, Extra, SessionId, Usage};
 
 /// The version of the session format that this release writes.
 pub(crate) const FORMAT_VERSION: u64 = 2;
@@ -162,36 +162,6 @@ pub(crate) struct WorkspaceContext {
     #[serde(flatten)]
     pub extra: Extra,
 }
-
-/// The work tree before and after a turn or a rewind.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Checkpoint {
-    /// `None` for a rewind.
-    pub turn: Option<usize>,
-    /// The length of the transcript when it began.
-    pub message: usize,
-    pub at: Timestamp,
-    pub before: TreeId,
-    /// `None` until it has ended.
-    pub after: Option<TreeId>,
-    /// The files that were too large for `before`.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub left_out: Vec<String>,
-    /// The files that only their owner could read, which a tree cannot say. At its end, only those that are gone.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub private: Vec<String>,
-}
-
-impl Checkpoint {
-    /// Whether it belongs to the first `messages` entries. Either kind is followed by an entry of its own.
-    pub(crate) fn is_within(&self, messages: usize) -> bool {
-        self.message < messages
-    }
-}
-
-/// A snapshot in the store's object database.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct TreeId(pub String);
 
 /// Where the work tree is, and what is checked out.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

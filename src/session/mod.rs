@@ -1,6 +1,7 @@
 //! A session as plain data: no I/O happens here.
 
 mod block;
+mod checkpoint;
 mod head;
 mod id;
 mod image;
@@ -8,9 +9,10 @@ mod message;
 mod usage;
 
 pub(crate) use block::{Block, Content, Extra, ToolResult, ToolUse};
+pub(crate) use checkpoint::{Checkpoint, CheckpointState, SnapshotId};
 pub(crate) use head::{
-    ArchiveMark, Checkout, Checkpoint, Digest, FORMAT_VERSION, FileMark, Head, Import, Limits, Metadata,
-    ModelKnowledge, NativeSession, Parent, Settings, TreeId, WorkspaceContext,
+    ArchiveMark, Checkout, Digest, FORMAT_VERSION, FileMark, Head, Import, Limits, Metadata, ModelKnowledge,
+    NativeSession, Parent, Settings, WorkspaceContext,
 };
 pub use head::{BackendKind, TurnStatus};
 pub use id::SessionId;
@@ -124,9 +126,9 @@ impl Session {
         pins
     }
 
-    /// The checkpoint that has no closing snapshot yet.
-    pub(crate) fn open_checkpoint(&self) -> Option<&Checkpoint> {
-        self.head.workspace_context.checkpoints.last().filter(|checkpoint| checkpoint.after.is_none())
+    /// The checkpoints whose calls are running, or were cut off.
+    pub(crate) fn open_checkpoints(&self) -> Vec<Checkpoint> {
+        self.head.workspace_context.checkpoints.iter().filter(|checkpoint| checkpoint.is_open()).cloned().collect()
     }
 
     /// The calls of the last reply that have no result yet.

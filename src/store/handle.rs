@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio_util::sync::CancellationToken;
 
 use super::current::{self, Pointer};
 use super::document::Scope;
@@ -13,9 +14,10 @@ use super::log::{self, Log};
 use super::repair::{self, Repair};
 use super::search::{self, SearchResults};
 use super::writer::Writer;
-use super::{cache, lock, mend, reader, resolve, transfer, trash};
+use super::{cache, lock, mend, reader, resolve, snapshots, transfer, trash};
 use crate::Result;
 use crate::session::{Head, Message, Parent, Session, SessionId};
+use crate::snapshot::Site;
 use crate::workspace::Workspace;
 
 /// The sessions of a workspace. Get one from [`Config::store`](crate::Config::store).
@@ -126,7 +128,7 @@ impl Store {
         trash::restore(self.mended_for(id)?, id)
     }
 
-    /// Removes a session for good, from the store and the trash, with its logs and kept originals.
+    /// Removes a session for good, from the store and the trash, with its logs, kept originals and the snapshots that only it needs.
     pub fn purge(&self, id: &SessionId) -> Result<()> {
         trash::purge(self.mended(), id)
     }
@@ -214,9 +216,14 @@ impl Store {
         cache::write_cached(&self.folders, name, value);
     }
 
-    pub(crate) fn snapshot_folder(&self) -> Result<PathBuf> {
+    /// Where the snapshots of a work tree are kept. The folder is created if need be.
+    pub(crate) fn snapshot_site(&self, workspace: &Workspace) -> Result<Site> {
         let folder = self.folders.prepare(Area::Checkpoints)?;
-        crate::disk::ensure_folder(&folder.join("objects")).map(|()| folder)
+        Ok(Site::new(workspace.clone(), folder, self.directory().to_owned(), self.folders.is_default()))
+    }
+
+    pub(crate) fn tidy_snapshots(&self, cancel: &CancellationToken) -> Result<()> {
+        snapshots::tidy(&self.folders, cancel)
     }
 
     #[cfg(test)]

@@ -13,7 +13,9 @@ use serde_json::json;
 use super::document::{Document, line_at};
 use crate::Result;
 use crate::disk;
-use crate::session::{Checkout, Checkpoint, Cost, FileMark, Message, Settings, TurnStatus, Usage};
+use crate::session::{
+    Checkout, Checkpoint, CheckpointState, Cost, FileMark, Head, Message, Settings, TurnStatus, Usage,
+};
 
 /// One change to a session.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -31,8 +33,12 @@ pub(crate) enum Change {
     Status(TurnStatus),
     Settings(Settings),
     Checkout(Checkout),
-    /// Replaces the one that began at the same time.
     Checkpoint(Checkpoint),
+    /// Replaces the open checkpoint that began at this time. A call that changed nothing leaves none.
+    Closed {
+        at: Timestamp,
+        checkpoints: Vec<Checkpoint>,
+    },
     Counts {
         files: usize,
         changed: Option<usize>,
@@ -79,11 +85,15 @@ impl Record {
             Change::Status(status) => head.metadata.last_status = Some(status),
             Change::Settings(settings) => head.metadata.settings = settings,
             Change::Checkout(checkout) => head.workspace_context.checkout = checkout,
-            Change::Checkpoint(checkpoint) => {
-                let checkpoints = &mut head.workspace_context.checkpoints;
-                checkpoints.pop_if(|last| last.at == checkpoint.at);
-                checkpoints.extend(Some(checkpoint).filter(|new| new.after.as_ref() != Some(&new.before)));
-            }
+            Change::Checkpoint(checkpoint) => match &checkpoint.state {
+                // Format 1 closed a checkpoint by writing it again.
+                CheckpointState::Format1 { before, after: Some(after), .. } => {
+                    let (at, has_changes) = (checkpoint.at, before != after);
+                    put_checkpoints(head, Some(at), Some(checkpoint).filter(|_| has_changes));
+                }
+                _ => put_checkpoints(head, None, [checkpoint]),
+            },
+            Change::Closed { at, checkpoints } => put_checkpoints(head, Some(at), checkpoints),
             Change::Counts { files, changed } => {
                 head.workspace_context.file_count = Some(files);
                 head.workspace_context.changed_count = changed;
@@ -91,6 +101,15 @@ impl Record {
             Change::File { name, mark } => drop(head.workspace_context.files.insert(name, mark)),
         }
     }
+}
+
+/// Adds checkpoints, in place of the open one that began at `replaced`.
+fn put_checkpoints(head: &mut Head, replaced: Option<Timestamp>, new: impl IntoIterator<Item = Checkpoint>) {
+    let (checkpoints, count) = (&mut head.workspace_context.checkpoints, head.metadata.message_count);
+    let open = replaced.and_then(|at| checkpoints.iter().rposition(|open| open.is_open() && open.at == at));
+    let place = open.map_or(checkpoints.len()..checkpoints.len(), |open| open..open + 1);
+    // If a damaged journal has lost a message, the call came that much earlier.
+    checkpoints.splice(place, new.into_iter().map(|new| Checkpoint { message: new.message.min(count), ..new }));
 }
 
 /// Applies every intact record that the document lacks, and reports the rest.

@@ -3,7 +3,6 @@
 use std::cmp::Ordering;
 use std::collections::{HashMap, HashSet};
 use std::fs::{DirEntry, Metadata};
-use std::io;
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -151,12 +150,9 @@ fn add_running_turns(
     Ok(())
 }
 
-/// Runs `work` on threads that end with it. Rayon's global pool is the embedding program's.
+/// Runs `work` on threads that end with it.
 pub(super) fn in_parallel<T: Send>(folders: &Folders, work: impl FnOnce() -> T + Send) -> Result<T> {
-    const MAX_THREADS: usize = 8;
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().map_err(io::Error::other);
-    Ok(pool.map_err(Error::io("start threads to read", folders.directory()))?.install(work))
+    Ok(crate::blocking::pool().map_err(Error::io("start threads to read", folders.directory()))?.install(work))
 }
 
 pub(super) fn ids_in(folders: &Folders, area: Area, suffix: &'static str) -> Result<HashSet<SessionId>> {

@@ -21,6 +21,7 @@ mod reader;
 mod repair;
 mod resolve;
 mod search;
+mod snapshots;
 mod stand_ins;
 mod transfer;
 mod trash;

@@ -5,7 +5,7 @@ use std::io;
 use super::document::Scope;
 use super::folders::{Area, Folders, file_in};
 use super::writer::Writer;
-use super::{cache, directory, lock, reader, twins};
+use super::{cache, directory, lock, reader, snapshots, twins};
 use crate::session::SessionId;
 use crate::{Error, Result, disk};
 
@@ -47,7 +47,7 @@ pub(super) fn restore(folders: &Folders, id: &SessionId) -> Result<()> {
     directory::link_all([(twin, path)]).map(drop)
 }
 
-/// Removes a session for good, from the store and the trash, with its logs and kept originals.
+/// Removes a session for good, from the store and the trash, with its logs, kept originals and snapshots.
 /// It needs no free space.
 pub(super) fn purge(folders: &Folders, id: &SessionId) -> Result<()> {
     if let Err(error @ Error::NoSuchSession { .. }) = reader::read(folders, id, Scope::Live)
@@ -83,6 +83,9 @@ pub(super) fn purge(folders: &Folders, id: &SessionId) -> Result<()> {
             disk::remove(&part)?;
             disk::sync_folder_of(&part)?;
         }
+    }
+    if let Err(error) = snapshots::erase_unneeded(folders) {
+        folders.notify(format!("some snapshots of {id} are left until the next purge: {error}"));
     }
     Ok(())
 }

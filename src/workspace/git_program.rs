@@ -70,6 +70,15 @@ impl GitProgram {
         Ok(self.run(&["ls-files", "-z"])?.split_terminator('\0').map(str::to_owned).collect())
     }
 
+    pub(super) fn staged_since(&self, commit: &str) -> io::Result<Vec<String>> {
+        let names = self.run(&["diff-index", "--cached", "--name-only", "-z", commit, "--"])?;
+        Ok(names.split_terminator('\0').map(str::to_owned).collect())
+    }
+
+    pub(super) fn has_commit(&self, id: &str) -> io::Result<bool> {
+        Ok(self.line(&["rev-parse", "--quiet", "--verify", &format!("{id}^{{commit}}")])?.is_some())
+    }
+
     pub(super) fn status(&self) -> io::Result<Vec<String>> {
         let listing = self.run_unfiltered("status", &["--porcelain", "-z"])?;
         Ok(listing.split_terminator('\0').map(str::to_owned).collect())

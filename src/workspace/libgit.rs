@@ -83,6 +83,31 @@ pub(super) fn tracked_files(root: &Path) -> Option<Vec<String>> {
     Some(index.iter().map(|entry| decode_piece(&entry.path).into_owned()).collect())
 }
 
+pub(super) fn indexed_files(root: &Path) -> Option<Vec<(Vec<u8>, Option<git2::Oid>)>> {
+    let index = open(root)?.index().ok()?;
+    // For a file that is only meant to be added, the index names a content that git need not have.
+    let is_added = |entry: &git2::IndexEntry| entry.flags_extended == 0;
+    Some(
+        index
+            .iter()
+            .map(|entry| (is_added(&entry).then_some(entry.id), entry.path))
+            .map(|(id, name)| (name, id))
+            .collect(),
+    )
+}
+
+pub(super) fn staged_since(root: &Path, commit: &str) -> Option<Vec<String>> {
+    let repository = open(root)?;
+    let tree = repository.find_commit(commit.parse().ok()?).ok()?.tree().ok()?;
+    let diff = repository.diff_tree_to_index(Some(&tree), None, None).ok()?;
+    Some(diff.deltas().filter_map(|delta| Some(decode_piece(delta.new_file().path_bytes()?).into_owned())).collect())
+}
+
+pub(super) fn has_commit(root: &Path, id: &str) -> Option<bool> {
+    let repository = open(root)?;
+    Some(id.parse().is_ok_and(|id| repository.find_commit(id).is_ok()))
+}
+
 pub(super) fn status(root: &Path) -> Option<Vec<String>> {
     let repository = open_for_comparing(root)?;
     let statuses = repository.statuses(Some(StatusOptions::new().include_untracked(true))).ok()?;
@@ -108,7 +133,20 @@ pub(super) fn diff(root: &Path, is_left_out: &dyn Fn(&str) -> bool) -> Option<St
     let repository = open_for_comparing(root)?;
     let tree = repository.head().and_then(|head| head.peel_to_tree()).ok();
     let diff = repository.diff_tree_to_workdir_with_index(tree.as_ref(), None).ok()?;
-    super::checkpoint::patch_text(&diff, is_left_out).ok()
+    Some(decode_piece(&patch_bytes(&diff, is_left_out).ok()?).into_owned())
+}
+
+/// A diff as a patch, less the files for which `is_left_out` holds.
+pub(crate) fn patch_bytes(diff: &git2::Diff<'_>, is_left_out: &dyn Fn(&str) -> bool) -> Result<Vec<u8>, git2::Error> {
+    let mut patch = Vec::new();
+    diff.print(git2::DiffFormat::Patch, |delta, _, line| {
+        if !is_left_out(&decode_piece(delta.new_file().path_bytes().unwrap_or_default())) {
+            patch.extend(Some(line.origin() as u8).filter(|origin| b"+- ".contains(origin)));
+            patch.extend_from_slice(line.content());
+        }
+        true
+    })?;
+    Ok(patch)
 }
 
 pub(super) fn log(root: &Path, count: usize) -> Option<Vec<String>> {

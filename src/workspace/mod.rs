@@ -1,26 +1,21 @@
 //! The folder that a session works in: where it is, what git says of it, and what changed.
 
-mod checkpoint;
 mod drift;
 mod git_program;
 mod instructions;
 mod libgit;
 mod replace;
-mod restore;
-mod snapshot;
 
 use std::ffi::OsString;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
-pub(crate) use checkpoint::{Snapshots, Version};
 pub(crate) use drift::digest_of_file;
 pub use drift::{Drift, DriftChange};
 use git_program::GitProgram;
 pub(crate) use instructions::read_text;
+pub(crate) use libgit::patch_bytes;
 pub use replace::replace_file;
-pub(crate) use restore::Restoration;
-pub(crate) use snapshot::Snapshot;
 
 use crate::process::Environment;
 use crate::session::Checkout;
@@ -183,8 +178,25 @@ impl Workspace {
         })
     }
 
-    fn tracked_files(&self) -> Vec<String> {
-        self.ask(libgit::tracked_files, GitProgram::tracked_files).unwrap_or_default()
+    /// The tracked files, each with the ID of its content if libgit2 can read that.
+    pub(crate) fn indexed_files(&self) -> Vec<(Vec<u8>, Option<git2::Oid>)> {
+        let names_only =
+            |git: &GitProgram| Ok(git.tracked_files()?.into_iter().map(|name| (name.into(), None)).collect());
+        self.ask(libgit::indexed_files, names_only).unwrap_or_default()
+    }
+
+    /// The files whose entry in the index differs from that in `commit`. Without a commit, that is all of them.
+    pub(crate) fn staged_since(&self, commit: Option<&str>) -> Result<Vec<String>, GitError> {
+        match commit {
+            Some(commit) => self.ask(|root| libgit::staged_since(root, commit), |git| git.staged_since(commit)),
+            None => self.ask(libgit::tracked_files, GitProgram::tracked_files),
+        }
+    }
+
+    /// Whether the repository has a commit. The ID may come from a session's file, and so be any text.
+    pub(crate) fn has_commit(&self, id: &str) -> bool {
+        id.bytes().all(|byte| byte.is_ascii_hexdigit())
+            && self.ask(|root| libgit::has_commit(root, id), |git| git.has_commit(id)).unwrap_or(false)
     }
 
     /// The length of [`Self::files`], read from the index's header where that is enough.

@@ -10,7 +10,7 @@ use crate::cli::settings::{Global, SessionArg};
 pub(in crate::cli) struct Args {
     #[command(flatten)]
     session: SessionArg,
-    /// Remove it for good, with its logs, also if it is in the trash already
+    /// Remove it for good, with its logs and snapshots, also if it is in the trash already
     #[arg(long)]
     purge: bool,
 }

@@ -1,6 +1,6 @@
 //! `qport diff-session`
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 
 use console::style;
 
@@ -19,7 +19,11 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let diffs = global.history()?.diff(&self.session.resolve(global)?, self.turn)?;
+        let (diffs, missing) = global.history()?.diff_with_gaps(&self.session.resolve(global)?, self.turn)?;
+        if !missing.is_empty() {
+            let turns: Vec<_> = missing.iter().map(usize::to_string).collect();
+            terminal::warn(&format!("the snapshots of these turns are not in this store: {}", turns.join(", ")));
+        }
         if global.json {
             return global.report(&diffs, "");
         }
@@ -31,13 +35,16 @@ impl Args {
                 "{}\n",
                 style(format!("# Turn {}: {}", diff.turn, terminal::inert_line(&diff.prompt))).bold()
             ))?;
-            // Off a terminal it must stay a patch that applies.
-            let coloured = |line| format!("{}\n", terminal::diff_line(line));
-            terminal::write(&if io::stdout().is_terminal() {
-                terminal::inert(&diff.patch).lines().map(coloured).collect()
+            if io::stdout().is_terminal() {
+                let coloured = |line| format!("{}\n", terminal::diff_line(line));
+                terminal::write(&terminal::inert(&diff.readable_patch()).lines().map(coloured).collect::<String>())?;
             } else {
-                diff.patch
-            })?;
+                // Off a terminal it must stay a patch that applies.
+                io::stdout().write_all(&diff.patch_bytes)?;
+            }
+            for left in &diff.uncertain {
+                terminal::note(&format!("turn {} may also have changed {}, but {left}", diff.turn, left.file));
+            }
         }
         Ok(Exit::Done)
     }

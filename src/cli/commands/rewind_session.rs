@@ -1,11 +1,16 @@
 //! `qport rewind-session`
 
-use qport::{Rewind, RewindPlan};
+use std::collections::BTreeMap;
+
+use qport::{LeftFile, Rewind, RewindPlan};
 use serde_json::json;
 
 use crate::cli::failure::Outcome;
 use crate::cli::settings::{Global, SessionArg};
 use crate::cli::terminal;
+
+/// A build or a merge can change thousands of files.
+const LISTED_FOR_EACH_REASON: usize = 20;
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("target").required(true))]
@@ -24,6 +29,9 @@ pub(in crate::cli) struct Args {
     /// Rewind only the conversation
     #[arg(long)]
     conversation_only: bool,
+    /// Also take back the changes that the plan lists as uncertain, which may be someone else's
+    #[arg(long, conflicts_with = "conversation_only")]
+    include_uncertain: bool,
     /// Do it without asking; off a terminal, leaving this out only previews
     #[arg(long, short)]
     yes: bool,
@@ -33,7 +41,9 @@ impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
         let id = self.session.resolve(global)?;
         let mut request = self.to.map_or_else(Rewind::undo, Rewind::to);
-        (request.files, request.conversation) = (!self.conversation_only, !self.files_only);
+        request.files = !self.conversation_only;
+        request.conversation = !self.files_only;
+        request.uncertain = self.include_uncertain;
         let plan = global.history()?.plan_rewind(&id, request)?;
         if !global.json {
             terminal::print(&preview(&plan))?;
@@ -58,6 +68,25 @@ fn preview(plan: &RewindPlan) -> String {
         .into_iter()
         .flat_map(|(verb, names)| names.iter().map(move |name| format!("{verb:<9}{name}")));
     let turns = plan.dropped_turns.iter().map(|turn| format!("drop     turn {turn} from the conversation"));
-    let closing = "Ignored files, and those over 8 MiB, are never recorded and stay as they are.".to_owned();
-    files.chain(turns).chain([closing]).collect::<Vec<_>>().join("\n")
+    let has_uncertain = plan.left.iter().any(|left| left.is_uncertain);
+    let flag = has_uncertain.then(|| "--include-uncertain takes back the uncertain changes too.".to_owned());
+    let closing = "What the session's calls did not change stays as it is.".to_owned();
+    files.chain(left_lines(&plan.left)).chain(turns).chain(flag).chain([closing]).collect::<Vec<_>>().join("\n")
+}
+
+fn left_lines(left: &[LeftFile]) -> Vec<String> {
+    let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+    for file in left {
+        let doubt = if file.is_uncertain { "uncertain: " } else { "" };
+        by_reason.entry(format!("{doubt}{file}")).or_default().push(terminal::inert_line(&file.file));
+    }
+    let mut lines = Vec::new();
+    for (reason, mut names) in by_reason {
+        if names.len() > LISTED_FOR_EACH_REASON + 1 {
+            let rest = names.split_off(LISTED_FOR_EACH_REASON);
+            names.push(format!("{} more files", rest.len()));
+        }
+        lines.extend(names.iter().map(|name| format!("leave    {name} ({reason})")));
+    }
+    lines
 }

@@ -3,7 +3,7 @@
 use tokio_util::sync::CancellationToken;
 
 use super::approval::{Approver, Refusal, deny};
-use super::checkpointer::Checkpointer;
+use super::checkpointer::{Checkpointer, Opened};
 use super::failure_tracker::FailureTracker;
 use super::file_tracker::{FileTracker, Stamps};
 use super::ruling::{Case, Ruling};
@@ -17,7 +17,8 @@ use crate::engine::record::Recorder;
 use crate::engine::state::Setup;
 use crate::hooks::{HookInput, HookOutcome, ToolResponse};
 use crate::permission::Access;
-use crate::session::{BackendKind, Block, Content, Digest, ToolResult, ToolUse, Topic};
+use crate::session::{BackendKind, Block, Content, Digest, SessionId, ToolResult, ToolUse, Topic};
+use crate::snapshot::Reach;
 use crate::text::{Redaction, cap};
 use crate::tools::{InvalidCall, Outcome};
 
@@ -26,6 +27,7 @@ use crate::tools::{InvalidCall, Outcome};
 /// It does not run them. That is left to qport's tools in the model loop, and to Claude Code in the agent loop.
 pub(in crate::engine) struct Gate {
     setup: Setup,
+    backend: BackendKind,
     redaction: Redaction,
     cancel: CancellationToken,
     hooks: HookRunner,
@@ -49,7 +51,10 @@ pub(in crate::engine) struct Admitted {
     pub access: Access,
     /// For a call that writes a file: the content that the model last saw of it.
     pub seen: Option<Digest>,
+    /// For a call that has qport run a subagent: the ID of its session.
+    pub subagent: Option<SessionId>,
     hooks_before: HookOutcome,
+    checkpoint: Option<Opened>,
     /// The session's files before a call that may change them.
     stamps: Option<Stamps>,
 }
@@ -66,6 +71,7 @@ impl Gate {
         let failures = FailureTracker::new(config.repeated_failure_limit, config.stop_on_missing_environment);
         Self {
             setup: setup.clone(),
+            backend,
             redaction: redaction.clone(),
             cancel: cancel.clone(),
             hooks: hooks.clone(),
@@ -85,8 +91,6 @@ impl Gate {
         call: &ToolUse,
         inspect: impl FnOnce(&ToolUse) -> Result<(Access, C), InvalidCall>,
     ) -> Result<Admission<C>> {
-        // A call must be on disk before it can have any effect.
-        recorder.sync().await?;
         let mut hooks_before = self.hooks.run(recorder, HookInput::PreToolUse(call.into())).await;
         let mut call = call.clone();
         if let Some(input) = hooks_before.updated_input.take() {
@@ -104,18 +108,28 @@ impl Gate {
             }
         };
 
-        let mut stamps = None;
-        if access.may_change_files() {
-            self.checkpointer.open(recorder).await;
-            stamps = Some(self.files.stamps(recorder).await);
-        }
+        let subagent = (access == Access::Subagent && self.backend == BackendKind::Api).then(SessionId::random);
+        let checkpoint = match (&access, &subagent) {
+            (_, Some(subagent)) => self.checkpointer.open_for_subagent(recorder, subagent.clone()).map(|()| None)?,
+            (Access::Write(path), _) => {
+                self.checkpointer.open(recorder, Reach::File(self.setup.workspace.resolve(path))).await
+            }
+            _ if access.may_change_files() => self.checkpointer.open(recorder, Reach::Anything).await,
+            _ => None,
+        };
+        let stamps = if access.may_change_files() { Some(self.files.stamps(recorder).await) } else { None };
+        // A call and its checkpoint must be on disk before the call can have any effect.
+        recorder.sync().await?;
         // The snapshot may have been given up, and the call must not run without it.
         if self.cancel.is_cancelled() {
             return Ok(Admission::Refused(Refusal::Interrupted));
         }
         let seen = self.files.seen_before(&recorder.session(), &access);
         recorder.emit(Event::ToolStarted(ToolCall::of(&call)));
-        Ok(Admission::Granted(Box::new(Admitted { call, access, seen, hooks_before, stamps }), prepared))
+        Ok(Admission::Granted(
+            Box::new(Admitted { call, access, seen, subagent, hooks_before, checkpoint, stamps }),
+            prepared,
+        ))
     }
 
     async fn judge<C>(
@@ -166,13 +180,19 @@ impl Gate {
         mut outcome: Outcome,
         output_bytes: usize,
     ) -> Result<()> {
-        let Admitted { call, access, hooks_before, stamps, .. } = admitted;
+        let Admitted { call, access, subagent, hooks_before, checkpoint, stamps, .. } = admitted;
         let is_command = matches!(access, Access::Run(_));
         let text = outcome.content.text();
         let has_failed = is_command && outcome.is_error && !self.cancel.is_cancelled();
         let advice = self.failures.as_mut().filter(|_| has_failed).and_then(|failures| failures.advice(&text));
 
         let mut hooks_after = self.hooks.run(recorder, input_after(&call, text, outcome.is_error, is_command)).await;
+        // What a hook has done to the file, such as formatting it, belongs to the call.
+        if let Some(opened) = checkpoint {
+            self.checkpointer.close(recorder, opened).await;
+        } else if subagent.is_some() {
+            self.checkpointer.close_unfinished(recorder).await;
+        }
         if let Some(text) = hooks_after.updated_output.take() {
             outcome.content = Content::Text(cap(&text, output_bytes));
         }

@@ -1,6 +1,6 @@
-//! Records the work tree around each turn that may change it.
+//! Records what each call changes in the work tree.
 
-use std::path::PathBuf;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
@@ -10,95 +10,174 @@ use crate::blocking::unblock;
 use crate::engine::inbox::with_grace;
 use crate::engine::record::Recorder;
 use crate::engine::state::Setup;
-use crate::session::Checkpoint;
+use crate::engine::unfinished;
+use crate::session::{Checkpoint, CheckpointState, SessionId};
+use crate::snapshot::{Findings, Reach, Scan, Watch};
 use crate::store::{Change, Store};
 use crate::text::one_line;
-use crate::workspace::{Snapshot, Snapshots, Workspace};
+use crate::workspace::Workspace;
 
-/// Takes a turn's two snapshots. A snapshot that fails is reported, and the turn goes on.
+/// A sync of less than this is awaited even after an interrupt, like that of the journal.
+const QUICK_SYNC_BYTES: u64 = 1 << 20;
+
+/// Opens a checkpoint before a call, and closes it after. One that fails is reported, and the turn goes on.
 pub(in crate::engine) struct Checkpointer {
     workspace: Workspace,
     store: Store,
+    /// For a subagent, its parent. Other sessions know the two as one.
+    parent: Option<SessionId>,
     cancel: CancellationToken,
-    is_due: bool,
+    open: Vec<(Checkpoint, Watch)>,
+    last_scan: Option<Arc<Scan>>,
+    has_recorded: bool,
+    /// A work tree that could not be scanned is not tried again in this turn.
+    has_scan_failed: bool,
 }
+
+/// Names an open checkpoint by the time at which it began.
+#[derive(Debug, Clone, Copy)]
+pub(in crate::engine) struct Opened(Timestamp);
 
 impl Checkpointer {
     pub(super) fn new(setup: &Setup, cancel: &CancellationToken) -> Self {
-        // A subagent's changes are part of its parent's turn.
-        let is_due = setup.parent.is_none();
-        Self { workspace: setup.workspace.clone(), store: setup.store.clone(), cancel: cancel.clone(), is_due }
+        Self {
+            workspace: setup.workspace.clone(),
+            store: setup.store.clone(),
+            parent: setup.parent.clone(),
+            cancel: cancel.clone(),
+            open: Vec::new(),
+            last_scan: None,
+            has_recorded: false,
+            has_scan_failed: false,
+        }
     }
 
-    /// Takes the opening snapshot, unless this turn has one. An interrupt abandons it.
-    pub(in crate::engine) async fn open(&mut self, recorder: &mut Recorder<'_>) {
-        if !std::mem::take(&mut self.is_due) {
+    /// Records what a call could change. An interrupt abandons that.
+    pub(in crate::engine) async fn open(&mut self, recorder: &mut Recorder<'_>, reach: Reach) -> Option<Opened> {
+        // Claude Code runs a subagent's calls inside the call that started it.
+        let is_covered = self.open.iter().any(|(_, watch)| watch.scan().is_some());
+        let is_scan = reach == Reach::Anything;
+        if is_covered || (is_scan && self.has_scan_failed) {
+            return None;
+        }
+        let (workspace, store, cancel) = (self.workspace.clone(), self.store.clone(), self.cancel.clone());
+        let session = self.parent.clone().unwrap_or_else(|| recorder.session().id().clone());
+        let last_scan = self.last_scan.take_if(|_| is_scan);
+        let is_first = last_scan.is_none() && recorder.session().head.workspace_context.checkpoints.is_empty();
+        let beginning =
+            unblock(move || Watch::begin(store.snapshot_site(&workspace)?, &session, reach, last_scan, &cancel));
+        let begun = self.cancel.run_until_cancelled(beginning).await?.transpose()?;
+        let recorded = begun.and_then(|(watch, opening, _objects)| {
+            Ok((record_new(recorder, CheckpointState::Open { opening })?, watch))
+        });
+        let (checkpoint, watch) = match recorded {
+            Ok(recorded) => recorded,
+            Err(_) if self.cancel.is_cancelled() => return None,
+            Err(error) => {
+                self.has_scan_failed |= is_scan;
+                recorder.warn(format!("this turn cannot be rewound: {error}"));
+                return None;
+            }
+        };
+        if let Some(scan) = watch.scan().filter(|_| is_first) {
+            warn_of_unrecorded_files(recorder, scan);
+        }
+        let opened = Opened(checkpoint.at);
+        self.has_recorded = true;
+        self.open.push((checkpoint, watch));
+        Some(opened)
+    }
+
+    /// Notes that a subagent is about to run as the session `subagent`, which records its calls by itself.
+    pub(super) fn open_for_subagent(&self, recorder: &mut Recorder<'_>, subagent: SessionId) -> Result<()> {
+        record_new(recorder, CheckpointState::Subagent { subagent }).map(drop)
+    }
+
+    /// Records what a call has changed. If that would delay an interrupt, the checkpoint stays open.
+    pub(super) async fn close(&mut self, recorder: &mut Recorder<'_>, Opened(at): Opened) {
+        let Some(place) = self.open.iter().position(|(checkpoint, _)| checkpoint.at == at) else { return };
+        let (checkpoint, watch) = self.open.remove(place);
+        let recorded = match self.findings(watch).await {
+            Some(findings) => findings.and_then(|Findings { changes, scan, objects: _objects }| {
+                self.last_scan = scan.or(self.last_scan.take());
+                let closed =
+                    changes.map(|changes| Checkpoint { state: CheckpointState::Closed { changes }, ..checkpoint });
+                recorder.record(Change::Closed { at, checkpoints: closed.into_iter().collect() })
+            }),
+            None => Err(crate::Error::Checkpoint("the turn was interrupted".to_owned())),
+        };
+        if let Err(error) = recorded {
+            recorder.warn(format!("a rewind will list this call's changes to files as uncertain: {error}"));
+        }
+    }
+
+    /// What a call has changed, on disk. `None` if an interrupt has left no time for that.
+    async fn findings(&self, watch: Watch) -> Option<Result<Findings>> {
+        let abandoned = CancellationToken::new();
+        let _abandon_on_return = abandoned.clone().drop_guard();
+        let mut findings = match with_grace(&self.cancel, unblock(move || watch.finish(&abandoned))).await? {
+            Ok(findings) if findings.objects.uncommitted_bytes() > 0 => findings,
+            other => return Some(other),
+        };
+        let is_quick = findings.objects.uncommitted_bytes() < QUICK_SYNC_BYTES;
+        let commit = unblock(move || findings.objects.commit().map(|()| findings));
+        if is_quick { Some(commit.await) } else { with_grace(&self.cancel, commit).await }
+    }
+
+    /// Closes the checkpoints that no running call of this turn owns: those of subagents, and of turns that were cut off.
+    pub(in crate::engine) async fn close_unfinished(&self, recorder: &mut Recorder<'_>) {
+        let mut checkpoints = recorder.session().open_checkpoints();
+        checkpoints.retain(|checkpoint| !self.open.iter().any(|(own, _)| own.at == checkpoint.at));
+        for checkpoint in checkpoints {
+            let (workspace, store, cancel) = (self.workspace.clone(), self.store.clone(), self.cancel.clone());
+            let checkout = recorder.session().head.workspace_context.checkout.clone();
+            let closing = unblock(move || unfinished::close(&workspace, &store, &checkpoint, &checkout, &cancel));
+            let Some(closed) = with_grace(&self.cancel, closing).await else { return };
+            let recorded = match closed {
+                Ok(Some((change, _objects))) => recorder.with_writer(|writer| writer.record(change)).await,
+                other => other.map(drop),
+            };
+            if let Some(error) = recorded.err().filter(|_| !self.cancel.is_cancelled()) {
+                recorder.warn(format!("the changes of a call that was cut off are not recorded yet: {error}"));
+            }
+        }
+    }
+
+    /// Closes what the turn has left open, and tidies the snapshots.
+    pub(in crate::engine) async fn finish(&mut self, recorder: &mut Recorder<'_>) {
+        while let Some((checkpoint, _)) = self.open.last() {
+            self.close(recorder, Opened(checkpoint.at)).await;
+        }
+        if !self.has_recorded {
             return;
         }
-        let (turn, message, is_first) = {
-            let head = &recorder.session().head;
-            (head.metadata.turn_count, head.metadata.message_count, head.workspace_context.checkpoints.is_empty())
-        };
         let (workspace, store, cancel) = (self.workspace.clone(), self.store.clone(), self.cancel.clone());
-        let taking = unblock(move || open_checkpoint(&workspace, &store, Some(turn), message, &[], &cancel));
-        let Some(taken) = self.cancel.run_until_cancelled(taking).await else { return };
-        let recorded = taken.and_then(|checkpoint| {
-            let left_out = checkpoint.left_out.join(", ");
-            recorder.record(Change::Checkpoint(checkpoint)).map(|()| left_out)
+        let scan = self.last_scan.take();
+        let tidying = unblock(move || {
+            scan.map_or(Ok(()), |scan| scan.save_if_worthwhile(&store.snapshot_site(&workspace)?))?;
+            store.tidy_snapshots(&cancel)
         });
-        match recorded {
-            Ok(left_out) if is_first && !left_out.is_empty() => recorder.warn(format!(
-                "checkpoints leave out ignored files, and these, which are over 8 MiB or unreadable: {}",
-                one_line(&left_out, 200)
-            )),
-            Err(error) if !self.cancel.is_cancelled() => recorder.warn(format!("this turn cannot be rewound: {error}")),
-            _ => {}
-        }
-    }
-
-    /// Takes the closing snapshot, if a checkpoint is open. If that would delay an interrupt, it is left to the next turn.
-    pub(in crate::engine) async fn close(&mut self, recorder: &mut Recorder<'_>) {
-        let Some(opening) = recorder.session().open_checkpoint().cloned() else { return };
-        let (workspace, store, abandoned) = (self.workspace.clone(), self.store.clone(), CancellationToken::new());
-        let _abandon_on_return = abandoned.clone().drop_guard();
-        let taking = unblock(move || close_checkpoint(&workspace, &store, opening, &[], &abandoned));
-        let Some((closed, taken)) = with_grace(&self.cancel, taking).await else { return };
-        let recorded = recorder.with_writer(|writer| writer.record(Change::Checkpoint(closed))).await;
-        if let Err(error) = recorded.and(taken) {
-            recorder.warn(format!("the turn's changes to files were not recorded: {error}"));
+        if let Some(Err(error)) = self.cancel.run_until_cancelled(tidying).await {
+            recorder.warn(format!("the snapshots were not tidied: {error}"));
         }
     }
 }
 
-/// Takes the first snapshot of a turn, or of a rewind if `turn` is `None`. The files in `also` are recorded even if ignored.
-pub(crate) fn open_checkpoint(
-    workspace: &Workspace,
-    store: &Store,
-    turn: Option<usize>,
-    message: usize,
-    also: &[PathBuf],
-    cancel: &CancellationToken,
-) -> Result<Checkpoint> {
-    let at = Timestamp::now();
-    let snapshots = Snapshots::open(&store.snapshot_folder()?)?;
-    let Snapshot { tree, left_out, private } = snapshots.take(workspace, store.directory(), None, also, cancel)?;
-    Ok(Checkpoint { turn, message, at, before: tree, after: None, left_out, private })
+fn record_new(recorder: &mut Recorder<'_>, state: CheckpointState) -> Result<Checkpoint> {
+    let (turn, message) = {
+        let metadata = &recorder.session().head.metadata;
+        (Some(metadata.turn_count), metadata.message_count)
+    };
+    let checkpoint = Checkpoint { turn, message, at: Timestamp::now(), state };
+    recorder.record(Change::Checkpoint(checkpoint.clone())).map(|()| checkpoint)
 }
 
-/// Takes the second snapshot. If that fails, the checkpoint is closed as if nothing had changed,
-/// because one that stayed open would claim all later changes.
-pub(crate) fn close_checkpoint(
-    workspace: &Workspace,
-    store: &Store,
-    mut checkpoint: Checkpoint,
-    also: &[PathBuf],
-    cancel: &CancellationToken,
-) -> (Checkpoint, Result<()>) {
-    let taken = store.snapshot_folder().and_then(|folder| {
-        Snapshots::open(&folder)?.take(workspace, store.directory(), Some(&checkpoint), also, cancel)
-    });
-    checkpoint.left_out.clear();
-    checkpoint.private.retain(|name| !workspace.root().join(name).exists());
-    checkpoint.after = Some(taken.as_ref().map_or(&checkpoint.before, |snapshot| &snapshot.tree).clone());
-    (checkpoint, taken.map(drop))
+fn warn_of_unrecorded_files(recorder: &mut Recorder<'_>, scan: &Scan) {
+    let names: Vec<_> = scan.unrecorded_files().iter().map(|path| path.display().to_string()).collect();
+    if !names.is_empty() {
+        let names = one_line(&names.join(", "), 200);
+        recorder.warn(format!(
+            "checkpoints leave out ignored files, and these, which are over 8 MiB or unreadable: {names}"
+        ));
+    }
 }

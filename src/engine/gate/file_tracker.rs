@@ -18,12 +18,13 @@ pub(super) type Stamps = HashMap<String, Option<(u64, SystemTime)>>;
 
 pub(super) struct FileTracker {
     workspace: Workspace,
-    store: PathBuf,
+    /// The folder of session files, and the one with their logs.
+    store: [PathBuf; 2],
 }
 
 impl FileTracker {
     pub(super) fn new(workspace: &Workspace, store: &Store) -> Self {
-        Self { workspace: workspace.clone(), store: store.directory().to_owned() }
+        Self { workspace: workspace.clone(), store: [store.directory().to_owned(), store.vault()] }
     }
 
     /// The content that the model last saw of the file that a call would write.
@@ -40,7 +41,7 @@ impl FileTracker {
         let earlier = recorder.session().head.workspace_context.files.get(&name).cloned();
         let (seen, left, written) = match touch {
             // The store changes with every turn, which must not be reported as drift.
-            Touch::Read(path, _) if path.starts_with(&self.store) => return Ok(()),
+            Touch::Read(path, _) if self.store.iter().any(|folder| path.starts_with(folder)) => return Ok(()),
             Touch::Read(_, digest) => (digest.clone(), Some(digest), earlier.is_some_and(|mark| mark.written)),
             Touch::Written(_, digest) => (digest.clone(), Some(digest), true),
             Touch::WrittenUnseen(_, left) => (earlier.map_or_else(|| Digest::of(b""), |mark| mark.seen), left, true),

@@ -11,4 +11,3 @@ mod ruling;
 mod tests;
 
 pub(super) use admission::{Admission, Admitted, Gate};
-pub(crate) use checkpointer::{close_checkpoint, open_checkpoint};

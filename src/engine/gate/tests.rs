@@ -98,9 +98,10 @@ async fn only_a_call_that_may_write_takes_a_snapshot_and_none_runs_after_an_inte
         interrupted.cancel();
         pass(&mut session, backend, &running, &[("Glob", json!({"pattern": "*"}))]).await;
         assert!(pass(&mut session, backend, &interrupted, &[bash("true")]).await[0].starts_with("Not run"));
-        assert!(session.on_disk().open_checkpoint().is_none());
+        assert!(!session.open.setup.store.vault().join("checkpoints/packs").exists());
         pass(&mut session, backend, &running, &[bash("true"), bash("true")]).await;
-        assert_eq!(session.on_disk().head.workspace_context.checkpoints.len(), 1);
+        assert!(session.open.setup.store.vault().join("checkpoints/packs").exists());
+        assert_eq!(session.on_disk().head.workspace_context.checkpoints, [], "a call that changes nothing leaves none");
     }
 }
 

@@ -14,6 +14,7 @@ use crate::engine::compact::Occasion;
 use crate::engine::gate::{Admission, Admitted};
 use crate::model::{Progress, ProgressSink, Reply};
 use crate::session::{Block, Kind, Message, NativeSession, Role, StopReason, ToolResult, ToolUse, TurnStatus};
+use crate::snapshot::Reach;
 use crate::store::Writer;
 use crate::tools::Outcome;
 
@@ -21,9 +22,9 @@ pub(super) async fn run(turn: &mut Turn<'_>, agent: &mut dyn Agent) -> Result<Tu
     if let Some(status) = turn.make_room(0).await? {
         return Ok(status);
     }
-    // Calls that never reach the gate cannot trigger the snapshot, so it is taken in advance.
+    // Calls that never reach the gate get no checkpoints of their own, so the whole turn counts as one call.
     if !agent.asks_before_calls() {
-        turn.gate.checkpointer.open(&mut turn.recorder).await;
+        turn.gate.checkpointer.open(&mut turn.recorder, Reach::Anything).await;
     }
     let messages = turn.recorder.with_writer(|writer| Request::portable_messages(writer.session())).await;
     let (task, before) = (task_for(turn, messages), turn.budget.spent());

@@ -13,7 +13,6 @@ use crate::engine::event::Event;
 use crate::engine::gate::{Admission, Admitted};
 use crate::engine::record::Recorder;
 use crate::model::{Failure, Model, Query, Reply, table};
-use crate::permission::Access;
 use crate::session::{Block, Kind, Message, ReplyInfo, StopReason, ToolResult, ToolUse, TurnStatus, Withheld};
 use crate::tools::{CallError, Context, Outcome, Subagents};
 
@@ -139,9 +138,10 @@ async fn run_batch(turn: &mut Turn<'_>, model: &Arc<dyn Model>, calls: &[ToolUse
         let inspect = |call: &ToolUse| tools.prepare(call).map(|prepared| (prepared.access(), prepared));
         let start = match turn.gate.admit(&mut turn.recorder, call, inspect).await? {
             Admission::Granted(admitted, prepared) => {
-                let task = TaskCall { tool_use_id: call.id.clone(), model: Arc::clone(model), events: events.clone() };
-                let subagents =
-                    turn.subagents.filter(|_| admitted.access == Access::Subagent).map(|make| make(turn, task));
+                let subagents = turn.subagents.zip(admitted.subagent.clone()).map(|(make, session_id)| {
+                    let (tool_use_id, model) = (call.id.clone(), Arc::clone(model));
+                    make(turn, TaskCall { tool_use_id, session_id, model, events: events.clone() })
+                });
                 let context = context_for(turn, &admitted, subagents);
                 Ok((admitted, prepared.run(context)))
             }

@@ -19,7 +19,7 @@ use crate::engine::record::Recorder;
 use crate::engine::state::{OpenSession, Setup};
 use crate::model::{Model, table};
 use crate::route::RouteMatch;
-use crate::session::{BackendKind, TurnStatus};
+use crate::session::{BackendKind, SessionId, TurnStatus};
 use crate::store::{Change, Writer};
 use crate::text::Redaction;
 use crate::tools::Subagents;
@@ -27,6 +27,8 @@ use crate::tools::Subagents;
 /// A `Task` call that is about to run.
 pub(in crate::engine) struct TaskCall {
     pub tool_use_id: String,
+    /// The ID for the subagent's session.
+    pub session_id: SessionId,
     pub model: Arc<dyn Model>,
     /// Leads to the events of the parent's turn.
     pub events: UnboundedSender<Event>,
@@ -128,7 +130,7 @@ impl<'a> Turn<'a> {
     /// Stores how the turn ended, and reports its result. That is done after an error too.
     pub(super) async fn finish(mut self, outcome: Result<TurnStatus>) -> Result<TurnResult> {
         let status = *outcome.as_ref().unwrap_or(&TurnStatus::Error);
-        self.gate.checkpointer.close(&mut self.recorder).await;
+        self.gate.checkpointer.finish(&mut self.recorder).await;
         let stored_status = self.has_prompt.then_some(Change::Status(status));
         let store_ending = |writer: &mut Writer| {
             writer.close_open_turn()?;

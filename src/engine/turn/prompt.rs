@@ -58,8 +58,8 @@ struct Routing {
 /// Runs a turn to its end. An error before the prompt is stored leaves the session as it was.
 pub(in crate::engine) async fn run(mut turn: Turn<'_>, driver: &mut Driver, prompt: Prompt) -> Result<TurnResult> {
     check(&turn, &prompt)?;
-    // A turn that crashed has an opening snapshot but no closing one. Close it before this turn changes any file.
-    turn.gate.checkpointer.close(&mut turn.recorder).await;
+    // A call that crashed has left its checkpoint open. Close it before this turn changes any file.
+    turn.gate.checkpointer.close_unfinished(&mut turn.recorder).await;
 
     let Prompt { text, images } = prompt;
     let (setup, redaction) = (turn.setup.clone(), turn.redaction.clone());

@@ -1,0 +1,83 @@
+//! Marks the changes seen during a command that may not be the command's own.
+//!
+//! Each rule here can only add doubt. A change in doubt is left alone by a rewind, and is not the agent's in a blame.
+
+use std::collections::HashSet;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::activity::Claim;
+use super::changes;
+use super::object_id::ObjectId;
+use super::objects::Objects;
+use super::record::{Change, Doubt, Entry, Skip};
+use super::scan::Scan;
+use super::site::Site;
+use crate::session::SessionId;
+
+fn mark(changes: &mut [Change], doubt: &Doubt, applies: impl Fn(&Change) -> bool) {
+    for change in changes.iter_mut().filter(|change| change.doubt.is_none() && applies(change)) {
+        change.doubt = Some(doubt.clone());
+    }
+}
+
+/// Git has brought in commits. It stages what it writes, so all that differs from the earlier `commit` in the index came with them.
+pub(super) fn doubt_commits(changes: &mut [Change], site: &Site, commit: Option<&str>) {
+    let Ok(staged) = site.workspace.staged_since(commit) else { return mark(changes, &Doubt::Commit, |_| true) };
+    let files: HashSet<_> = staged.iter().map(Path::new).collect();
+    let folders: HashSet<_> = files.iter().flat_map(|file| file.ancestors()).collect();
+    mark(changes, &Doubt::Commit, |change| {
+        let path = PathBuf::from(change.path().display().to_string());
+        // A submodule is staged as one name, which stands for all the files in it.
+        let is_submodule = |folder: &Path| files.contains(folder) && site.root().join(folder).join(".git").exists();
+        folders.contains(path.as_path()) || path.ancestors().any(is_submodule)
+    });
+}
+
+/// `after` is the tree as the command left it.
+pub(super) fn doubt_rivals(
+    changes: &mut [Change],
+    objects: &Objects,
+    after: ObjectId,
+    rivals: Vec<(SessionId, Claim)>,
+) {
+    let name = |change: &Change| change.path().display().to_string();
+    for (session, claim) in rivals {
+        let claimed: Option<HashSet<_>> = match claim {
+            Claim::Paths(paths) => Some(paths.into_iter().collect()),
+            Claim::Since(tree) => {
+                changes::between(objects, tree, after).ok().map(|found| found.iter().map(name).collect())
+            }
+        };
+        let is_claimed = |change: &Change| claimed.as_ref().is_none_or(|claimed| claimed.contains(&name(change)));
+        mark(changes, &Doubt::OtherSession(session), is_claimed);
+    }
+}
+
+/// A file that was moved to its place looks new. Unless a rewind puts it back where it came from, removing it
+/// would remove the only copy. So it must come from a file whose own change is beyond doubt, which is why this comes last.
+///
+/// `started` is a file that was created just before the command. Times are compared with it alone, on its own file system.
+pub(super) fn doubt_moved_in(changes: &mut [Change], site: &Site, before: &Scan, started: &Metadata) {
+    let sources = |is_in_doubt: bool| -> (HashSet<_>, HashSet<_>) {
+        let had_content = changes.iter().filter(|change| change.before.is_some_and(Entry::has_content));
+        let sources = had_content.filter(|change| (change.doubt.is_some() || change.skip().is_some()) == is_in_doubt);
+        sources.map(|change| (change.before.map(|entry| entry.id), before.inode_of(change.path()))).unzip()
+    };
+    let ((known_contents, known_inodes), (doubted_contents, _)) = (sources(false), sources(true));
+    let vanished: Vec<_> = changes.iter().filter(|change| change.after.is_none()).filter_map(Change::skip).collect();
+    let has_file_vanished = vanished.iter().any(|skip| !matches!(skip, Skip::IgnoredFolder | Skip::Special));
+
+    mark(changes, &Doubt::MovedIn, |change| {
+        let Some(after) = change.after.filter(|after| after.has_content()) else { return false };
+        let Ok(file) = site.root().join(change.path()).symlink_metadata() else { return false };
+        let births = file.created().ok().zip(started.created().ok()).filter(|_| file.dev() == started.dev());
+        let is_older = births.map(|(file, started)| file < started);
+        let was_moved = is_older == Some(true) && !known_inodes.contains(&Some(file.ino()));
+        let may_be_copy =
+            change.before.is_none() && (has_file_vanished || (is_older.is_none() && !vanished.is_empty()));
+        let has_doubted_source = file.len() > 0 && doubted_contents.contains(&Some(after.id));
+        !known_contents.contains(&Some(after.id)) && (was_moved || may_be_copy || has_doubted_source)
+    });
+}

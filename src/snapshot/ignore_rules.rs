@@ -1,0 +1,61 @@
+//! Git's rules for which names are ignored. They are read only when a name has to be judged.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::disk::{self, Stamp};
+use crate::text::decode;
+use crate::workspace::Workspace;
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
+/// The rules that hold in one folder: those of its own files, and then those of the folders above.
+pub(super) struct Rules<'a> {
+    above: Option<&'a Self>,
+    folder: PathBuf,
+    /// A later one wins.
+    files: Vec<PathBuf>,
+    matcher: OnceLock<Option<Gitignore>>,
+    /// While it stays the same, so do the verdicts.
+    pub digest: u64,
+}
+
+impl<'a> Rules<'a> {
+    /// The user's and the repository's rules. `index` is its stamp, since a file that git tracks is never ignored.
+    pub(super) fn of_workspace(workspace: &Workspace, index: Option<Stamp>) -> Self {
+        let exclude = workspace.common_dir().map(|folder| folder.join("info/exclude"));
+        let files = gitconfig_excludes_path().into_iter().chain(exclude).collect();
+        Self::new(None, workspace.root(), files, xxh3_64_with_seed(format!("{index:?}").as_bytes(), 0))
+    }
+
+    /// These rules, and those of the `.gitignore` in `folder`.
+    pub(super) fn with_file_in(&'a self, folder: &Path) -> Self {
+        Self::new(Some(self), folder, vec![folder.join(".gitignore")], self.digest)
+    }
+
+    fn new(above: Option<&'a Self>, folder: &Path, files: Vec<PathBuf>, seed: u64) -> Self {
+        let stamps: Vec<_> = files.iter().map(|file| file.metadata().ok().as_ref().map(Stamp::of)).collect();
+        let digest = xxh3_64_with_seed(format!("{stamps:?}").as_bytes(), seed);
+        Self { above, folder: folder.to_owned(), files, matcher: OnceLock::new(), digest }
+    }
+
+    pub(super) fn ignore(&self, full: &Path, is_folder: bool) -> bool {
+        let matcher = self.matcher.get_or_init(|| self.read()).as_ref();
+        match matcher.map(|matcher| matcher.matched(full, is_folder)).filter(|verdict| !verdict.is_none()) {
+            Some(verdict) => verdict.is_ignore(),
+            None => self.above.is_some_and(|above| above.ignore(full, is_folder)),
+        }
+    }
+
+    fn read(&self) -> Option<Gitignore> {
+        let mut builder = GitignoreBuilder::new(&self.folder);
+        for bytes in self.files.iter().filter_map(|file| disk::read_regular(file, MAX_FILE_BYTES).ok()) {
+            // Git, too, passes over a pattern that it cannot parse.
+            decode(&bytes).lines().for_each(|line| drop(builder.add_line(None, line)));
+        }
+        builder.build().ok()
+    }
+}

@@ -1,0 +1,33 @@
+//! Records what each call changes in the work tree, and takes it back.
+//!
+//! A [`Watch`] looks at the work tree before and after one call, and yields a [`ChangeSet`]. A [`Restoration`]
+//! undoes change sets. Both keep their data in [`Objects`]. The user's repository is only ever read.
+
+mod activity;
+mod attribution;
+mod changes;
+mod format_1;
+mod git_state;
+mod ignore_rules;
+mod object_id;
+mod objects;
+mod pack;
+mod patch;
+mod record;
+mod restore;
+mod scan;
+mod site;
+mod upkeep;
+mod watch;
+mod write_back;
+
+pub(crate) use activity::{Activity, Claim};
+pub(crate) use objects::Objects;
+pub(crate) use patch::Patch;
+pub(crate) use record::{Change, ChangeSet, Doubt, Entry, Record, Skip};
+pub(crate) use restore::{Restoration, Spared};
+pub(crate) use scan::Scan;
+pub(crate) use site::Site;
+pub(crate) use upkeep::Upkeep;
+pub(crate) use watch::{Findings, Reach, Watch, changes_of};
+pub(crate) use write_back::carry_out;

@@ -1,0 +1,130 @@
+//! One file with many compressed objects. It is written once, synced, and only then given its name.
+//!
+//! The objects are followed by their index, the index's length and its checksum. A pack whose index does not
+//! check out counts as empty, and each object has a checksum of its own.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::object_id::ObjectId;
+use crate::{Error, Result, disk};
+
+pub(super) const EXTENSION: &str = "pack";
+const TRAILER_BYTES: u64 = 16;
+/// Neither an object nor an index is larger.
+pub(super) const MAX_PART_BYTES: usize = 256 << 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Form {
+    Content,
+    /// The IDs of the pieces of a large content.
+    Chunks,
+    Record,
+}
+
+/// Where an object lies in its pack.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Slot {
+    pub form: Form,
+    offset: u64,
+    len: u32,
+    checksum: u64,
+}
+
+#[derive(Debug)]
+pub(super) struct Pack {
+    file: File,
+    path: PathBuf,
+    pub index: BTreeMap<ObjectId, Slot>,
+    /// The size of its objects.
+    pub len: u64,
+    is_draft: bool,
+}
+
+impl Pack {
+    /// `None` if it is damaged.
+    pub(super) fn open(path: PathBuf) -> Result<Option<Self>> {
+        let file = disk::open(&path)?;
+        let read_index = || {
+            let end = file.metadata().ok()?.len().checked_sub(TRAILER_BYTES)?;
+            let trailer = read_at(&file, end, TRAILER_BYTES)?;
+            let [index_len, checksum] =
+                [trailer.first_chunk()?, trailer.last_chunk()?].map(|part| u64::from_le_bytes(*part));
+            let len = end.checked_sub(index_len)?;
+            let index = read_at(&file, len, index_len).filter(|index| xxh3_64(index) == checksum)?;
+            Some((postcard::from_bytes::<Vec<(ObjectId, Slot)>>(&index).ok()?.into_iter().collect(), len))
+        };
+        Ok(read_index().map(|(index, len)| Self { file, path, index, len, is_draft: false }))
+    }
+
+    /// Starts a pack. It is removed again unless it is [finished](Self::finish).
+    pub(super) fn draft(folder: &Path) -> Result<Self> {
+        let path = folder.join(format!("{:016x}.draft", rand::random::<u64>()));
+        Ok(Self { file: disk::create(&path)?, path, index: BTreeMap::new(), len: 0, is_draft: true })
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Removes the pack, and frees its space although it is still open.
+    pub(super) fn remove(&self) -> Result<()> {
+        // A backup of the store may share the file through a hard link.
+        if self.file.metadata().is_ok_and(|metadata| metadata.nlink() == 1) {
+            disk::create(&self.path)?;
+        }
+        disk::remove(&self.path)
+    }
+
+    /// An object as it is stored, if it is here and intact.
+    pub(super) fn read(&self, id: ObjectId) -> Option<(Form, Vec<u8>)> {
+        let slot = self.index.get(&id)?;
+        let stored = read_at(&self.file, slot.offset, slot.len.into())?;
+        (xxh3_64(&stored) == slot.checksum).then_some((slot.form, stored))
+    }
+
+    pub(super) fn add(&mut self, id: ObjectId, form: Form, stored: &[u8]) -> Result<()> {
+        if !self.index.contains_key(&id) {
+            disk::change("write", &self.path, || self.file.write_all_at(stored, self.len))?;
+            self.index.insert(id, Slot { form, offset: self.len, len: stored.len() as u32, checksum: xxh3_64(stored) });
+            self.len += stored.len() as u64;
+        }
+        Ok(())
+    }
+
+    /// Makes the pack durable under its final name.
+    pub(super) fn finish(mut self) -> Result<Self> {
+        let mut tail = encode(&self.index.iter().collect::<Vec<_>>())?;
+        tail.extend([tail.len() as u64, xxh3_64(&tail)].map(u64::to_le_bytes).as_flattened());
+        disk::change("write", &self.path, || self.file.write_all_at(&tail, self.len))?;
+        disk::sync(&self.file, &self.path)?;
+        let named = self.path.with_extension(EXTENSION);
+        disk::rename(&self.path, &named)?;
+        self.path = named;
+        self.is_draft = false;
+        Ok(self)
+    }
+}
+
+impl Drop for Pack {
+    fn drop(&mut self) {
+        if self.is_draft {
+            // A leftover costs only its space, until the next pruning.
+            let _ = std::fs::remove_file(&self.path);
+        }
+    }
+}
+
+pub(super) fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
+    postcard::to_stdvec(value).map_err(|error| Error::Checkpoint(error.to_string()))
+}
+
+fn read_at(file: &File, offset: u64, len: u64) -> Option<Vec<u8>> {
+    let mut bytes = vec![0; usize::try_from(len).ok().filter(|len| *len <= MAX_PART_BYTES)?];
+    file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+}

@@ -1,0 +1,109 @@
+//! Writes changes as a patch that `git apply` takes.
+
+use std::collections::HashMap;
+use std::os::unix::ffi::OsStrExt;
+
+use git2::{DiffOptions, FileMode, Index, IndexEntry, IndexTime, ObjectType, Odb, Repository};
+
+use super::objects::{Objects, missing};
+use super::record::{Change, Entry, EntryKind};
+use crate::workspace::patch_bytes;
+use crate::{Error, Result};
+
+/// A patch in two forms, which differ only where a text file is not UTF-8.
+#[derive(Debug, Default)]
+pub(crate) struct Patch {
+    /// Each changed line as it is.
+    pub bytes: Vec<u8>,
+    /// Such a file as a binary patch, so that no byte is lost.
+    pub text: String,
+    pub files: Vec<String>,
+}
+
+impl Patch {
+    /// The patch for changes in the order in which they were made. Those that follow each other in one file are joined.
+    pub(crate) fn of(objects: &Objects, changes: impl IntoIterator<Item = Change>) -> Result<Self> {
+        let (mut joined, mut last_of_name) = (Vec::<Change>::new(), HashMap::new());
+        for change in changes.into_iter().filter(Change::has_contents) {
+            match last_of_name.get(&change.name).filter(|place: &&usize| joined[**place].after == change.before) {
+                Some(place) => joined[*place].after = change.after,
+                None => {
+                    last_of_name.insert(change.name.clone(), joined.len());
+                    joined.push(change);
+                }
+            }
+        }
+        joined.sort_by(|a, b| a.name.cmp(&b.name));
+        let mut patch = Self::default();
+        joined.iter().try_for_each(|change| patch.add(objects, change))?;
+        patch.files.dedup();
+        Ok(patch)
+    }
+
+    fn add(&mut self, objects: &Objects, change: &Change) -> Result<()> {
+        let side = |entry: Option<Entry>| {
+            let entry = entry.filter(|entry| entry.has_content());
+            entry.map(|entry| objects.content(entry.id).map(|content| (entry, content)).ok_or_else(missing)).transpose()
+        };
+        let sides = [side(change.before)?, side(change.after)?];
+        let render = |is_binary| {
+            render(change.name.as_bytes(), &sides, is_binary)
+                .map_err(|error| Error::Checkpoint(error.message().to_owned()))
+        };
+        let bytes = render(false)?;
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        match str::from_utf8(&bytes) {
+            Ok(text) => self.text += text,
+            Err(_) => self.text += &crate::text::decode_piece(&render(true)?),
+        }
+        self.bytes.extend(bytes);
+        self.files.push(change.path().display().to_string());
+        Ok(())
+    }
+}
+
+/// Has libgit2 compare two indexes with one file each, in a repository that exists only in memory.
+fn render(name: &[u8], sides: &[Option<(Entry, Vec<u8>)>; 2], is_binary: bool) -> Result<Vec<u8>, git2::Error> {
+    let contents = Odb::new()?;
+    contents.add_new_mempack_backend(1)?;
+    let mut indexes = [Index::new()?, Index::new()?];
+    for (index, side) in indexes.iter_mut().zip(sides) {
+        let Some((entry, content)) = side else { continue };
+        let mode = match entry.permissions & 0o100 {
+            _ if entry.kind == EntryKind::Link => FileMode::Link,
+            0 => FileMode::Blob,
+            _ => FileMode::BlobExecutable,
+        };
+        let (id, time, mode, path) =
+            (contents.write(ObjectType::Blob, content)?, IndexTime::new(0, 0), mode.into(), name.to_vec());
+        let (dev, ino, uid, gid, file_size, flags, flags_extended) = Default::default();
+        let entry = IndexEntry {
+            ctime: time,
+            mtime: time,
+            dev,
+            ino,
+            mode,
+            uid,
+            gid,
+            file_size,
+            id,
+            flags,
+            flags_extended,
+            path,
+        };
+        // Git would refuse a patch with a name that its index cannot hold.
+        if index.add(&entry).is_err() {
+            return Ok(Vec::new());
+        }
+    }
+    let mut options = DiffOptions::new();
+    options.old_prefix("a/").new_prefix("b/").show_binary(true).force_binary(is_binary).id_abbrev(if is_binary {
+        40
+    } else {
+        7
+    });
+    let repository = Repository::from_odb(contents)?;
+    patch_bytes(&repository.diff_index_to_index(&indexes[0], &indexes[1], Some(&mut options))?, &|_| false)
+}

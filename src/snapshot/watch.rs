@@ -1,0 +1,234 @@
+//! Looks at the work tree before and after one call.
+
+use std::ffi::OsString;
+use std::fs::Metadata;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use super::activity::{Activity, Claim};
+use super::git_state::GitTraces;
+use super::object_id::ObjectId;
+use super::objects::{Objects, missing};
+use super::record::{Change, ChangeSet, Doubt, Entry, MAX_FILE_BYTES, Origin, Record, Skip};
+use super::scan::{Occasion, Phase, Scan};
+use super::site::Site;
+use super::{attribution, changes};
+use crate::session::{Checkout, CheckpointState, SessionId, SnapshotId};
+use crate::{Error, Result};
+
+/// What a call can change.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Reach {
+    Anything,
+    /// One file, by its resolved path, and the folders that it needs.
+    File(PathBuf),
+}
+
+/// A call that is running.
+#[derive(Debug)]
+pub(crate) struct Watch {
+    site: Site,
+    origin: Origin,
+    activity: Activity,
+    before: Before,
+}
+
+#[derive(Debug)]
+enum Before {
+    Tree { scan: Arc<Scan>, traces: GitTraces, started: Metadata },
+    Paths(Vec<(OsString, Option<Entry>)>),
+}
+
+/// What a call changed. It is not durable until the objects are committed.
+#[derive(Debug)]
+pub(crate) struct Findings {
+    /// `None` if nothing changed.
+    pub changes: Option<SnapshotId>,
+    pub objects: Objects,
+    /// The scan to start the next one from.
+    pub scan: Option<Arc<Scan>>,
+}
+
+impl Watch {
+    /// Records durably what the call could change, and returns the record's name. `None` if snapshots do not cover that.
+    ///
+    /// The objects keep the record from being pruned, so they must be held until a session names it.
+    pub(crate) fn begin(
+        site: Site,
+        session: &SessionId,
+        reach: Reach,
+        last_scan: Option<Arc<Scan>>,
+        cancel: &CancellationToken,
+    ) -> Result<Option<(Self, SnapshotId, Objects)>> {
+        let file = match &reach {
+            Reach::File(full) => match full.strip_prefix(site.root()).ok().filter(|path| site.covers(path)) {
+                None => return Ok(None),
+                covered => covered,
+            },
+            Reach::Anything => None,
+        };
+        let (activity, mut objects, origin) = (Activity::begin(&site, session)?, site.objects()?, site.origin());
+        let (before, record, claim) = if let Some(file) = file {
+            let entries = paths_before(&site, &objects, file)?;
+            let claim = Claim::Paths(entries.iter().map(|(name, _)| name.display().to_string()).collect());
+            (Before::Paths(entries.clone()), Record::PathsBefore { origin: origin.clone(), entries }, claim)
+        } else {
+            let (traces, started) = (GitTraces::of(&site.workspace), activity.started()?);
+            let previous = last_scan.or_else(|| Scan::cached(&site).map(Arc::new));
+            let occasion = Occasion { site: &site, objects: &objects, started: &started, phase: Phase::Before, cancel };
+            let scan = Arc::new(Scan::take(&occasion, previous.as_deref())?);
+            let root = scan.root_id();
+            (
+                Before::Tree { scan, traces, started },
+                Record::TreeBefore { origin: origin.clone(), root },
+                Claim::Since(root),
+            )
+        };
+        let name = objects.put_record(&record)?.into();
+        objects.commit()?;
+        activity.announce(claim)?;
+        Ok(Some((Self { site, origin, activity, before }, name, objects)))
+    }
+
+    /// The scan before the call, if it may change anything.
+    pub(crate) fn scan(&self) -> Option<&Arc<Scan>> {
+        if let Before::Tree { scan, .. } = &self.before { Some(scan) } else { None }
+    }
+
+    /// Looks again, now that the call has ended.
+    pub(crate) fn finish(self, cancel: &CancellationToken) -> Result<Findings> {
+        let Self { site, origin, activity, before } = self;
+        let objects = site.objects()?;
+        let (changes, scan) = match before {
+            Before::Paths(entries) => (paths_changed(&site, &objects, entries)?, None),
+            Before::Tree { scan: before, traces, started } => {
+                let occasion =
+                    Occasion { site: &site, objects: &objects, started: &started, phase: Phase::After, cancel };
+                let after = Scan::take(&occasion, Some(&before))?;
+                let mut changes = changes::between(&objects, before.root_id(), after.root_id())?;
+                if !changes.is_empty() {
+                    attribution::doubt_rivals(&mut changes, &objects, after.root_id(), activity.rivals()?);
+                    if traces.have_commits_arrived(&site.workspace, site.origin().commit != origin.commit) {
+                        attribution::doubt_commits(&mut changes, &site, origin.commit.as_deref());
+                    }
+                    attribution::doubt_moved_in(&mut changes, &site, &before, &started);
+                    copy_from_git(&site, &objects, &mut changes, cancel)?;
+                }
+                (changes, Some(Arc::new(after)))
+            }
+        };
+        activity.end(changes.iter().map(|change| change.path().display().to_string()).collect())?;
+        let record = (!changes.is_empty()).then(|| Record::Changes(ChangeSet { origin, changes }));
+        let changes = record.map(|record| objects.put_record(&record)).transpose()?.map(SnapshotId::from);
+        Ok(Findings { changes, objects, scan })
+    }
+}
+
+/// A file, and the folders above it that do not exist yet.
+fn paths_before(site: &Site, objects: &Objects, file: &Path) -> Result<Vec<(OsString, Option<Entry>)>> {
+    let absent = file.ancestors().skip(1).take_while(|folder| !site.root().join(folder).exists());
+    let mut entries: Vec<_> = absent.map(|folder| (folder.into(), None)).collect();
+    entries.reverse();
+    entries.push((file.into(), site.look(file, objects)?));
+    Ok(entries)
+}
+
+fn paths_changed(site: &Site, objects: &Objects, entries: Vec<(OsString, Option<Entry>)>) -> Result<Vec<Change>> {
+    let mut changes = Vec::new();
+    for (name, before) in entries.into_iter().filter(|(name, _)| site.covers(Path::new(name))) {
+        let after = site.look(Path::new(&name), objects)?;
+        changes.extend((before != after).then_some(Change { name, before, after, doubt: None }));
+    }
+    Ok(changes)
+}
+
+/// Fetches the contents that a scan has left to git, so that the changes stand by themselves.
+fn copy_from_git(site: &Site, objects: &Objects, changes: &mut [Change], cancel: &CancellationToken) -> Result<()> {
+    let sides = changes.iter_mut().flat_map(|change| change.before.iter_mut().chain(&mut change.after));
+    let mut absent = sides.filter(|entry| entry.has_content() && !objects.has(entry.id)).peekable();
+    let repository = absent.peek().and_then(|_| git2::Repository::open(site.root()).ok());
+    for entry in absent {
+        if cancel.is_cancelled() {
+            return Err(Error::Checkpoint("the turn was interrupted".to_owned()));
+        }
+        let in_git = || Some(repository.as_ref()?.find_blob(entry.id.for_git()).ok()?.content().to_vec());
+        match objects.content(entry.id).or_else(in_git).filter(|content| content.len() as u64 <= MAX_FILE_BYTES) {
+            Some(content) => drop(objects.put_content(entry.id, &content)?),
+            None => *entry = Entry::skipped(Skip::Unreadable),
+        }
+    }
+    Ok(())
+}
+
+/// What a checkpoint stands for. For one that was never closed, that is all that differs now, in doubt.
+///
+/// `checkout` is the session's, since format 1 has none for each checkpoint.
+pub(crate) fn changes_of(
+    site: &Site,
+    objects: &Objects,
+    state: &CheckpointState,
+    checkout: &Checkout,
+    cancel: &CancellationToken,
+) -> Result<ChangeSet> {
+    let since = |origin: Origin, root: ObjectId| {
+        let changes =
+            if site.is_project_of(&origin) { changed_since(site, objects, root, cancel)? } else { Vec::new() };
+        Ok::<_, Error>(ChangeSet { origin, changes })
+    };
+    let mut unfinished = match state {
+        CheckpointState::Closed { changes: record } | CheckpointState::Open { opening: record } => {
+            match objects.named_record(record)? {
+                Record::Changes(set) => return Ok(set),
+                Record::TreeBefore { origin, root } => since(origin, root)?,
+                Record::PathsBefore { origin, mut entries } => {
+                    entries.retain(|_| site.is_project_of(&origin));
+                    ChangeSet { origin, changes: paths_changed(site, objects, entries)? }
+                }
+                Record::Folder(_) => return Err(missing()),
+            }
+        }
+        CheckpointState::Format1 { before, after, left_out, private } => {
+            let tree = |id: &SnapshotId| ObjectId::parse(&id.0).ok_or_else(missing);
+            let origin = Origin { root: checkout.root.clone().into(), inode: 0, commit: checkout.head.clone() };
+            let mut set = match after {
+                Some(after) => ChangeSet { origin, changes: changes::between(objects, tree(before)?, tree(after)?)? },
+                None => since(origin, tree(before)?)?,
+            };
+            adapt_format_1(&mut set.changes, after.is_none(), left_out, private);
+            if after.is_some() {
+                return Ok(set);
+            }
+            set
+        }
+        CheckpointState::Subagent { .. } => return Err(missing()),
+    };
+    unfinished.changes.iter_mut().for_each(|change| change.doubt = Some(Doubt::Unfinished));
+    Ok(unfinished)
+}
+
+fn changed_since(site: &Site, objects: &Objects, root: ObjectId, cancel: &CancellationToken) -> Result<Vec<Change>> {
+    // Any older time will do, since this scan is not kept.
+    let started = site.folder.metadata().map_err(Error::io("read", &site.folder))?;
+    let occasion = Occasion { site, objects, started: &started, phase: Phase::Before, cancel };
+    let now = Scan::take(&occasion, Scan::cached(site).as_ref())?;
+    let mut changes = changes::between(objects, root, now.root_id())?;
+    copy_from_git(site, objects, &mut changes, cancel).map(|()| changes)
+}
+
+/// The trees of format 1 know no permissions, no ignored names and no empty folders.
+fn adapt_format_1(changes: &mut Vec<Change>, is_open: bool, left_out: &[String], private: &[String]) {
+    let is_in = |names: &[String], change: &Change| names.iter().any(|name| change.path() == name);
+    changes.retain(|change| {
+        let [before, after] = [change.before, change.after].map(|side| side.map(|entry| (entry.kind, entry.id)));
+        let was_unknown = before.is_none() && (change.skip().is_some() || is_in(left_out, change));
+        !is_open || (before != after && !was_unknown)
+    });
+    for change in changes.iter_mut().filter(|change| change.after.is_none()) {
+        let holds_private = private.iter().any(|name| Path::new(name).starts_with(change.path()));
+        if let Some(before) = change.before.as_mut().filter(|_| holds_private) {
+            before.permissions &= 0o700;
+        }
+    }
+}

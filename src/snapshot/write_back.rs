@@ -1,0 +1,75 @@
+//! Carries a planned restoration out. Each file changes at once or not at all, and all of it is durable at the end.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::fs::{self, DirBuilder, Metadata, Permissions};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::Path;
+
+use super::objects::{Objects, missing};
+use super::record::{Change, Entry, EntryKind};
+use super::site::Site;
+use crate::{Result, disk};
+
+/// The changes list a folder before what is in it.
+pub(crate) fn carry_out(site: &Site, objects: &Objects, changes: &[Change]) -> Result<()> {
+    let full = |change: &Change| site.root().join(change.path());
+    let is_folder = |side: Option<Entry>| side.is_some_and(Entry::is_folder);
+    // A folder that the session made read-only has to let its files change.
+    for change in changes {
+        if let Some(folder) = change.before.filter(|entry| entry.is_folder() && entry.permissions & 0o700 != 0o700) {
+            set_permissions(&full(change), folder.permissions | 0o700)?;
+        }
+    }
+    // Removals come first, since a file may be in the way of a folder or the reverse.
+    for change in changes.iter().rev().filter(|change| change.before.is_some()) {
+        let path = full(change);
+        match (is_folder(change.before), change.after.map(Entry::is_folder)) {
+            (true, None | Some(false)) => disk::change("remove", &path, || fs::remove_dir(&path))?,
+            (false, None | Some(true)) => disk::change("remove", &path, || fs::remove_file(&path))?,
+            _ => {}
+        }
+    }
+    for change in changes {
+        let (path, Some(entry)) = (full(change), change.after) else { continue };
+        if entry.has_content() {
+            let content = objects.content(entry.id).ok_or_else(missing)?;
+            disk::change("restore", &path, || write(&path, entry, &content))?;
+        } else if !is_folder(change.before) {
+            disk::change("restore", &path, || DirBuilder::new().mode(0o700).create(&path))?;
+        }
+    }
+    let parents: BTreeSet<_> = changes.iter().filter_map(|change| change.path().parent()).collect();
+    let mut parents = parents.into_iter().map(|parent| site.root().join(parent)).filter(|parent| parent.is_dir());
+    parents.try_for_each(|parent| disk::sync_folder(&parent))?;
+    for change in changes.iter().rev() {
+        if let Some(folder) = change.after.filter(|entry| entry.is_folder()) {
+            set_permissions(&full(change), folder.permissions)?;
+        }
+    }
+    Ok(())
+}
+
+fn set_permissions(folder: &Path, permissions: u16) -> Result<()> {
+    disk::change("restore", folder, || fs::set_permissions(folder, Permissions::from_mode(permissions.into())))
+}
+
+fn write(path: &Path, entry: Entry, content: &[u8]) -> io::Result<()> {
+    let (folder, mut drafts) = (path.parent().unwrap_or(path), tempfile::Builder::new());
+    drafts.prefix(".qport");
+    if entry.kind == EntryKind::Link {
+        let link = |name: &Path| std::os::unix::fs::symlink(OsStr::from_bytes(content), name);
+        return Ok(drafts.make_in(folder, link)?.persist(path)?);
+    }
+    let mut draft = drafts.tempfile_in(folder)?;
+    if let Some(old) = path.symlink_metadata().ok().filter(Metadata::is_file) {
+        // Only root can give a file away, and only root needs to.
+        let _ = std::os::unix::fs::fchown(draft.as_file(), Some(old.uid()), Some(old.gid()));
+    }
+    draft.write_all(content)?;
+    draft.as_file().set_permissions(Permissions::from_mode(u32::from(entry.permissions) & 0o777))?;
+    draft.as_file().sync_all()?;
+    Ok(draft.persist(path).map(drop)?)
+}
