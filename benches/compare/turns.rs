@@ -91,10 +91,17 @@ pub(crate) fn in_a_large_repository() {
         .mock
         .respond_with(|request| if request.results().is_empty() { bash("echo $$ >README.md") } else { say("Done") });
     let edit = Contender::new(&large, &["qport", "bootstrap", "hi", BYPASS], "Status: success");
-    let [own, git] = race(FEW_ROUNDS, [edit, status()]);
-    let figure = Figure { value: own.millis / git.millis, unit: "× `git status`", target: Target::None };
-    let own = format!("{}, {}", ms(own.millis), mib(own.mebibytes));
-    row("… a turn that edits, with its two snapshots", &own, &format!("`git status` {}", ms(git.millis)), figure);
+    let script = format!("rm -r .git/qport/checkpoints; qport bootstrap hi {BYPASS}");
+    let first_edit = Contender::new(&large, &["sh", "-c", &script], "Status: success");
+    for (work, edit, rounds, target) in [
+        ("… a first turn that edits through `Bash`", edit, ROUNDS, Target::AtMost(3.0)),
+        ("… with no earlier snapshot", first_edit, FEW_ROUNDS, Target::None),
+    ] {
+        let [own, git] = race(rounds, [edit, status()]);
+        let figure = Figure { value: own.millis / git.millis, unit: "× `git status`", target };
+        let own = format!("{}, {}", ms(own.millis), mib(own.mebibytes));
+        row(work, &own, &format!("`git status` {}", ms(git.millis)), figure);
+    }
 }
 
 /// The direct run is a replay of the arguments and the input that qport gave to Claude Code.

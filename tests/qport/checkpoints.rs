@@ -1,7 +1,10 @@
 //! What sessions did to the files: diff, rewind and blame.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
 use serde_json::json;
 
@@ -9,10 +12,10 @@ use crate::crashes::kill;
 use crate::support::mock::{bash, call, say, think};
 use crate::support::{BYPASS, World, files_below, wait_until};
 
-const LINES: &str = "1\n2\n3\n4\n5\n6\n7\n8\n9\n";
+pub(crate) const LINES: &str = "1\n2\n3\n4\n5\n6\n7\n8\n9\n";
 
 /// A session whose first turn only talks.
-fn started() -> (World, String) {
+pub(crate) fn started() -> (World, String) {
     let world = World::new();
     world.write("lines", LINES);
     world.mock.script([think("Hm.").and_say("first answer")]);
@@ -20,7 +23,7 @@ fn started() -> (World, String) {
     (world, id)
 }
 
-fn turn(world: &World, prompt: &str, command: &str) {
+pub(crate) fn turn(world: &World, prompt: &str, command: &str) {
     world.mock.script([bash(command)]);
     world.ok(&["send", prompt, BYPASS]);
 }
@@ -96,15 +99,17 @@ fn the_users_lines_are_merged_and_a_conflict_changes_nothing() {
 
 #[test]
 fn either_half_can_go_back_alone_also_past_a_compaction_and_a_crash() {
-    for (flag, has_file, has_turn) in [("--files-only", false, true), ("--conversation-only", true, false)] {
+    for (flags, has_file, has_turn) in
+        [(&["--files-only", "--include-uncertain"][..], false, true), (&["--conversation-only"], true, false)]
+    {
         let (world, id) = started();
         world.ok(&["send", "/compact"]);
         world.mock.script([bash("touch made; sleep 600")]);
         let child = world.spawn(&["send", "second prompt", BYPASS]);
         wait_until(|| world.has("made"));
         kill(child);
-        assert_eq!(world.json(&["diff-session", &id])[0]["files"], json!(["made"]));
-        world.ok(&["rewind-session", &id, "--to=1", flag, "--yes"]);
+        assert_eq!(world.json(&["diff-session", &id])[0]["uncertain"][0]["file"], "made");
+        world.ok(&[&["rewind-session", &id, "--to=1", "--yes"], flags].concat());
         world.ok(&["send", "next"]);
         let sent = world.mock.last().text();
         assert_eq!(
@@ -213,20 +218,155 @@ fn a_file_stays_recorded_when_it_becomes_ignored_and_stays_private() {
     assert!(world.has("notes"));
 }
 
-/// git sorts a folder as if its name ended in a slash, and looks entries up by that order.
 #[test]
-fn a_snapshot_is_the_tree_that_git_would_write() {
-    let world = World::new();
-    for name in ["a-b", "a.b", "a/x", "a/y/z", "a/y.z", "a0", "ab/x", "größe/ö", "b/b/b"] {
-        world.write(name, name);
-    }
-    std::os::unix::fs::symlink("a", world.folder.join("link")).unwrap();
-    world.commit("Names that sort oddly");
-    world.write(".GIT/odd", "a name that git refuses");
-    world.mock.script([bash("echo changed > a/y/z")]);
-    let id = world.bootstrap(&["go", BYPASS]);
+fn any_name_comes_back() {
+    let (world, id) = started();
+    let names = ["a-b", "a.b", "a/x", "a/y/z", "a/y.z", "größe/ö", "with space", "line\nbreak", "-dash"];
+    names.iter().for_each(|name| world.write(name, name));
+    fs::write(world.folder.join(OsStr::from_bytes(b"latin\xe9")), "bytes").unwrap();
+    let before = world.tree();
+    turn(&world, "go", "rm -r -- *");
+    world.ok(&["rewind-session", &id, "--to=1", "--yes"]);
+    assert_eq!(world.tree(), before);
+}
 
-    let committed = world.repository().head().unwrap().peel_to_tree().unwrap().id().to_string();
-    assert_eq!(world.session(&id)["workspace_context"]["checkpoints"][0]["before"], committed);
-    assert_eq!(world.json(&["diff-session", &id])[0]["files"], json!(["a/y/z"]));
+#[test]
+fn nothing_comes_back_more_readable_than_it_was() {
+    let (world, id) = started();
+    world.write("secrets/key", "key");
+    world.sh("mkdir empty; chmod 700 secrets; chmod 640 secrets/key; chmod 750 empty; chmod 600 lines");
+    let before = world.tree();
+    turn(&world, "go", "rm -r secrets empty; chmod 644 lines; mkdir -p new/inner; chmod 555 src");
+    let after = world.tree();
+    assert_has!(world.ok(&["rewind-session", &id, "--to=1", "--yes"]).out(), "restore  empty/", "remove   new/inner/");
+    assert_eq!(world.tree(), before);
+    world.ok(&["rewind-session", &id, "--undo", "--yes"]);
+    assert_eq!(world.tree(), after);
+}
+
+#[test]
+fn a_change_of_size_or_type_concerns_that_file_alone() {
+    for (is_by_agent, is_pipe) in [(true, false), (true, true), (false, false), (false, true)] {
+        let (world, id) = started();
+        turn(&world, "edit", "echo more >> lines; touch made");
+        let target = if is_by_agent { "../odd" } else { "lines" };
+        fs::remove_file(world.folder.join(target)).ok();
+        if is_pipe {
+            world.make_pipe(target)
+        } else {
+            world.write(target, vec![b'x'; 9 << 20])
+        };
+        if is_by_agent {
+            turn(&world, "replace", "mv ../odd lines");
+        }
+        world.ok(&["diff-session", &id]);
+        let plan = world.json(&["rewind-session", &id, "--to=1", "--yes"]);
+        let left =
+            json!([{"file": "lines", "reason": if is_pipe { "special" } else { "too_large" }, "is_uncertain": false}]);
+        assert_eq!((&plan["left"], &plan["removed"], world.has("made")), (&left, &json!(["made"]), false));
+    }
+}
+
+#[test]
+fn deleting_or_damaging_the_snapshots_costs_only_the_turns_that_had_them() {
+    let damages: [fn(&Path); 3] = [
+        |path| fs::remove_file(path).unwrap(),
+        |path| fs::write(path, "").unwrap(),
+        |path| fs::write(path, [&[7; 200], &fs::read(path).unwrap()[200..]].concat()).unwrap(),
+    ];
+    for (case, damage) in damages.into_iter().enumerate() {
+        let (world, id) = started();
+        turn(&world, "second", "sed -i s/2/two/ lines");
+        let before = world.tree();
+        let packs = files_below(&world.folder.join(".git/qport/checkpoints/packs"));
+        packs.iter().for_each(|path| damage(path));
+        turn(&world, "third", "sed -i s/5/five/ lines; rm -r README.md src");
+
+        let diff = world.ok(&["diff-session", &id]);
+        assert_has!(diff.out(), "+five");
+        assert_has!(diff.err(), "not in this store: 2");
+        assert_eq!(world.json(&["blame", "lines"])[4]["turn"], 3);
+        assert_has!(world.run(&["rewind-session", &id, "--to=1", "--yes"]).expect(1).err(), "turn 2");
+        world.ok(&["rewind-session", &id, "--to=2", "--yes"]);
+        assert_eq!(world.tree(), before, "case {case}");
+    }
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_patch_gives_the_same_bytes() {
+    let (world, id) = started();
+    world.write("latin", b"caf\xe9\nend\n");
+    world.write("binary", b"\0\x01\x02");
+    world.commit("Before");
+    let command = r"printf 'th\xe9\r\nno end' >> latin; printf '\0\xff' >> binary; chmod +x lines; touch empty; rm README.md; ln -s lines README.md";
+    turn(&world, "go", command);
+    turn(&world, "on", "rm -r src; echo now a file > src; echo 10 >> lines");
+    let (after, as_json) = (world.tree(), world.json(&["diff-session", &id]));
+    let patches: Vec<_> =
+        as_json.as_array().unwrap().iter().map(|turn| turn["patch"].as_str().unwrap().into()).collect();
+    let piped = ["--turn=2", "--turn=3"].map(|turn| world.ok(&["diff-session", &id, turn]).0.stdout);
+    assert!(piped[0].contains(&0xe9));
+    for patches in [piped.to_vec(), patches] {
+        world.ok(&["rewind-session", &id, "--to=1", "--yes"]);
+        for patch in patches {
+            world.write("../patch", patch);
+            world.git("apply ../patch");
+        }
+        assert_eq!(world.tree(), after);
+    }
+}
+
+#[test]
+fn a_large_file_is_stored_once_and_a_purge_takes_what_only_its_session_needs() {
+    let world = World::new();
+    let mut noise = vec![0; 3 << 20];
+    rand::Rng::fill_bytes(&mut <rand::rngs::StdRng as rand::SeedableRng>::seed_from_u64(1), &mut noise);
+    world.write("data", &noise);
+    let stored = || files_below(&world.folder.join(".git/qport/checkpoints/packs"));
+    let size = || stored().iter().map(|pack| pack.metadata().unwrap().len()).sum::<u64>();
+    let id = world.bootstrap(&["start"]);
+    (0..20).for_each(|number| turn(&world, "append", &format!("echo {number} >> data")));
+    assert!(size() < 5 << 20 && stored().len() <= 32, "{} bytes in {} packs", size(), stored().len());
+    world.ok(&["rewind-session", &id, "--to=1", "--yes"]);
+    assert!(fs::read(world.folder.join("data")).unwrap() == noise);
+
+    world.mock.script([call("Task", json!({"prompt": "work"})), bash("rm data")]);
+    world.ok(&["send", "delegate", BYPASS]);
+    let fork = world.json(&["fork-session", &id])["session_id"].as_str().unwrap().to_owned();
+    world.ok(&["delete-session", &fork]);
+    let other = world.bootstrap(&["another"]);
+    turn(&world, "remove", "rm README.md");
+    world.ok(&["delete-session", "--purge", &id]);
+    assert!(size() > 3 << 20, "the fork in the trash needs it");
+    world.ok(&["delete-session", "--purge", &fork]);
+    assert!(size() < 10_000, "{}", size());
+    world.ok(&["rewind-session", &other, "--to=1", "--yes"]);
+    assert!(world.has("README.md"));
+}
+
+#[test]
+fn what_git_has_is_not_copied_until_a_call_changes_it() {
+    let (world, id) = started();
+    let text = |number: u32| format!("{:x}\n", xxhash_rust::xxh3::xxh3_128(&number.to_le_bytes())).repeat(2);
+    (0..1500).for_each(|number| world.write(&format!("many/{}/{number}", number / 100), text(number)));
+    world.commit("Many files");
+    world.write("many/14/1499", "not committed");
+    let before = world.tree();
+    turn(&world, "first", "touch made");
+    let packs = files_below(&world.folder.join(".git/qport/checkpoints/packs"));
+    assert!(packs.iter().map(|pack| pack.metadata().unwrap().len()).sum::<u64>() < 100_000);
+    assert!(world.has(".git/qport/checkpoints/scans"));
+
+    // The same size and time, so that only the time of the change gives it away.
+    let (path, edited) = (world.folder.join("many/3/300"), text(0));
+    let time = path.metadata().unwrap().modified().unwrap();
+    fs::write(&path, &edited).unwrap();
+    fs::File::open(&path).unwrap().set_modified(time).unwrap();
+    turn(&world, "second", "rm -r many");
+    world.sh("rm -rf .git/objects/??");
+    world.ok(&["rewind-session", &id, "--to=1", "--yes"]);
+    assert_eq!(world.read("many/3/300"), edited);
+    world.write("many/3/300", text(300));
+    assert_eq!(world.tree(), before);
 }

@@ -154,6 +154,38 @@ fn unknown_blocks_and_fields_survive_and_stay_out_of_requests() {
     assert_lacks!(world.mock.last().body.to_string(), "unheard_of");
 }
 
+/// Each fixture has a turn that edits, a turn that was killed in a call, and a session in the trash.
+#[test]
+fn a_store_of_each_format_opens_whole() {
+    for (format, world) in [1, 2].into_iter().flat_map(|format| [(format, World::new()), (format, World::plain())]) {
+        let fixture =
+            std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{format}-project"));
+        for path in files_below(&fixture) {
+            let name = path.strip_prefix(&fixture).unwrap().to_str().unwrap().replacen("store/", ".port_sessions/", 1);
+            world.write(&name, fs::read(&path).unwrap());
+        }
+        assert_eq!(world.json(&["list-sessions"])[0]["status"], "interrupted");
+        if world.has(".git") {
+            fs::remove_dir_all(world.folder.join(".port_sessions")).unwrap();
+        }
+        assert_eq!(world.json(&["list-sessions", "--trash"])[0]["title"], "Trashed");
+        assert_eq!(world.json(&["search-sessions", "3456"])[0]["turn"], 1);
+        assert_eq!(world.json(&["diff-session", "latest"])[0]["files"], json!(["made", "notes", "private/key"]));
+        let id = world.json(&["send", "go on"])["session_id"].as_str().unwrap().to_owned();
+        assert_has!(world.mock.last().text(), "Edit the notes", "Working on it", "so far");
+        assert_eq!(world.json(&["blame", "notes"])[0]["turn"], 1);
+
+        let trashed = world.json(&["list-sessions", "--trash"])[0]["session_id"].as_str().unwrap().to_owned();
+        world.ok(&["delete-session", "--purge", &trashed]);
+        world.ok(&["rewind-session", &id, "--to=0", "--include-uncertain", "--yes"]);
+        assert_eq!((world.read("notes").as_str(), world.has("made")), ("one\n", false));
+        assert_eq!(world.tree()[std::path::Path::new("private/key")], (0o100600, "key\\n".to_owned()));
+        world.ok(&["delete-session", "--purge", &id]);
+        let kept: Vec<_> = world.stored_files().into_iter().map(|path| path.display().to_string()).collect();
+        assert_lacks!(kept.join("\n"), "/objects/", "/packs/", "sess_");
+    }
+}
+
 #[test]
 fn no_id_leads_outside_the_store() {
     let world = World::new();

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::support::mock::{Mishap, Step, bash, call, refuse, say, think};
 use crate::support::{World, strings_in};
 
-fn config(cases: u32) -> Config {
+pub(crate) fn config(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 200, ..Config::default() }
 }
 

@@ -9,9 +9,9 @@ use crate::support::files_below;
 
 /// A module may use only those after it. All may use `error`.
 #[rustfmt::skip]
-const LAYERS: [&str; 22] = [
+const LAYERS: [&str; 23] = [
     "doctor", "standalone", "history", "engine", "config", "interop", "claude_code", "model", "context", "route", "tools",
-    "mcp", "hooks", "permission", "store", "workspace", "http", "process", "text", "session", "disk", "blocking",
+    "mcp", "hooks", "permission", "store", "snapshot", "workspace", "http", "process", "text", "session", "disk", "blocking",
 ];
 
 /// A source file without its comments and unit tests.

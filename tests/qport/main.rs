@@ -6,6 +6,7 @@
 mod support;
 
 mod api;
+mod authorship;
 mod chat;
 mod checkpoints;
 mod claude_backend;
@@ -27,7 +28,9 @@ mod mcp;
 mod output;
 mod permissions;
 mod pipe;
+mod power_cuts;
 mod print;
+mod rewinds;
 mod routing;
 mod secrets;
 mod settings;

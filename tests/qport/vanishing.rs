@@ -35,11 +35,6 @@ impl Chat {
     }
 }
 
-fn shell(world: &World, script: &str) {
-    let git = "git() { command git -c user.name=test -c user.email=test@localhost \"$@\"; }";
-    finish(world.program("bash").args(["-ec", &format!("{git}; {script}")]).spawn().unwrap()).expect(0);
-}
-
 fn ids(world: &World, flags: &[&str]) -> Vec<String> {
     let listed = world.json(&[&["list-sessions"], flags].concat());
     listed.as_array().unwrap().iter().map(|row| row["session_id"].as_str().unwrap().to_owned()).collect()
@@ -54,15 +49,15 @@ fn every_reported_turn_is_stored(make: fn() -> World, first: &str, later: &str) 
         chat.say("/clear");
         chat.say("prompt 1");
         if is_in_a_call {
-            world.mock.script([bash(&first.replace("git ", "git -c user.name=test -c user.email=test@localhost "))]);
+            world.mock.script([bash(first)]);
         } else {
-            shell(&world, first);
+            world.sh(first);
         }
         for number in 2..5 {
             chat.say(&format!("prompt {number}"));
             assert_has!(strings_in(&world.session(&id)), format!("prompt {number}"));
         }
-        shell(&world, later);
+        world.sh(later);
         chat.close();
         let stored = strings_in(&world.session(&id));
         (0..5).for_each(|number| assert_has!(stored, format!("prompt {number}")));
@@ -119,7 +114,7 @@ fn git_clean_leaves_sessions_logs_checkpoints_and_the_trash() {
         assert_eq!(ids(&world, &["--trash"]), [trashed]);
         if clean == "stash -a" {
             // git refuses to overwrite what was put back, and brings back all else.
-            shell(&world, "! git stash pop");
+            world.sh("! git stash pop");
         }
         assert_eq!(world.json(&["send", "three"])["session_id"], id);
         assert_has!(world.mock.last().text(), "one", "two", "so far");
@@ -190,7 +185,7 @@ fn a_copy_of_the_folder_carries_the_sessions_and_the_current_one() {
     let id = world.bootstrap(&["one"]);
     world.bootstrap(&["another"]);
     world.ok(&["load-session", &id]);
-    shell(&world, &format!("cp -r .port_sessions {}", runner.folder.display()));
+    world.sh(&format!("cp -r .port_sessions {}", runner.folder.display()));
     assert_eq!(runner.json(&["send", "two"])["session_id"], id);
     assert_eq!(runner.folder.join(".port_sessions").metadata().unwrap().permissions().mode() & 0o777, 0o700);
     fs::remove_dir_all(runner.folder.join(".port_sessions")).unwrap();

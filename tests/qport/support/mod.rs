@@ -6,6 +6,7 @@ pub(crate) mod pty;
 pub(crate) mod rules;
 pub(crate) mod tls;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
@@ -47,6 +48,7 @@ impl World {
                 std::os::unix::fs::symlink(program, root.join("bin").join(name)).unwrap();
             }
         }
+        fs::write(root.join("home/.gitconfig"), "[user]\nname = test\nemail = test@localhost\n").unwrap();
         let path = |name| root.join(name).display().to_string();
         let env = [("HOME", path("home")), ("PATH", path("bin")), ("ANTHROPIC_BASE_URL", mock.url.clone())];
         let env = env.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
@@ -90,8 +92,27 @@ impl World {
     }
 
     pub(crate) fn git(&self, args: &str) {
-        let settings = ["-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "protocol.file.allow=always"];
+        let settings = ["-c", "protocol.file.allow=always"];
         Ran(self.program("git").args(settings).args(args.split(' ')).output().unwrap()).expect(0);
+    }
+
+    /// Runs a script as the user. It stops at the first command that fails.
+    #[track_caller]
+    pub(crate) fn sh(&self, script: &str) {
+        finish(self.program("bash").args(["-ec", script]).spawn().unwrap()).expect(0);
+    }
+
+    /// All that is in the work tree, apart from git's folder and the store: each mode, and each content or link target.
+    pub(crate) fn tree(&self) -> BTreeMap<PathBuf, (u32, String)> {
+        let mut walk = ignore::WalkBuilder::new(&self.folder);
+        walk.standard_filters(false)
+            .filter_entry(|entry| entry.file_name() != ".git" && entry.file_name() != ".port_sessions");
+        let describe = |path: PathBuf| {
+            let target = path.read_link().map(|target| target.into_os_string().into_encoded_bytes());
+            let content = target.or_else(|_| fs::read(&path)).unwrap_or_default().escape_ascii().to_string();
+            (path.strip_prefix(&self.folder).unwrap().to_owned(), (path.symlink_metadata().unwrap().mode(), content))
+        };
+        walk.build().skip(1).map(|entry| describe(entry.unwrap().into_path())).collect()
     }
 
     pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {
