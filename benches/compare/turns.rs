@@ -94,7 +94,7 @@ pub(crate) fn in_a_large_repository() {
     let script = format!("rm -r .git/qport/checkpoints; qport bootstrap hi {BYPASS}");
     let first_edit = Contender::new(&large, &["sh", "-c", &script], "Status: success");
     for (work, edit, rounds, target) in [
-        ("… a first turn that edits through `Bash`", edit, ROUNDS, Target::AtMost(3.0)),
+        ("… `bootstrap` with a command that edits a file", edit, ROUNDS, Target::AtMost(3.0)),
         ("… with no earlier snapshot", first_edit, FEW_ROUNDS, Target::None),
     ] {
         let [own, git] = race(rounds, [edit, status()]);

@@ -22,6 +22,11 @@ impl Stamp {
         Self(metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec())
     }
 
+    #[allow(clippy::unnecessary_cast, reason = "the types of these fields differ between systems")]
+    pub(crate) fn of_stat(stat: &rustix::fs::Stat) -> Self {
+        Self(stat.st_ino as u64, stat.st_size as u64, stat.st_ctime as i64, stat.st_ctime_nsec as i64)
+    }
+
     /// `None` if nothing has this name.
     pub(crate) fn at(path: &Path) -> Option<Self> {
         path.symlink_metadata().ok().as_ref().map(Self::of)

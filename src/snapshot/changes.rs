@@ -7,7 +7,7 @@ use std::path::Path;
 use super::object_id::ObjectId;
 use super::objects::{Objects, missing};
 use super::record::{Change, Entry, MAX_DEPTH, Record};
-use super::scan::MAX_ENTRIES;
+use super::walk::MAX_ENTRIES;
 use crate::{Error, Result};
 
 /// Every name whose entry differs. Folders with the same ID are not opened.

@@ -18,6 +18,7 @@ mod restore;
 mod scan;
 mod site;
 mod upkeep;
+mod walk;
 mod watch;
 mod write_back;
 
