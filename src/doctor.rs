@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::Result;
 use crate::claude_code::probe;
-use crate::config::Config;
+use crate::config::{Config, sandbox_of};
 use crate::engine::{NO_API_CREDENTIALS, claude_program};
 use crate::model::{MessagesApi, transport};
 use crate::route::reports;
@@ -60,7 +60,18 @@ pub async fn diagnose(config: &Config) -> Result<Vec<Check>> {
         (_, Finding::Pass) => Check::pass("auto backend", "cli"),
         _ => Check::pass("auto backend", "offline").with(Finding::Warning, "set up one of the two backends above"),
     };
-    Ok(vec![check_store(&store), check_git(&workspace), api, cli, choice])
+    let mut checks = vec![check_store(&store), check_git(&workspace), api, cli, choice];
+    if !config.ignored_keys.is_empty() {
+        let found = Check::pass("settings", format!("not honoured: {}", config.ignored_keys.join(", ")));
+        checks.push(found.with(Finding::Warning, "none is needed if these are for Claude Code alone"));
+    }
+    match sandbox_of(config, &workspace, &store) {
+        Ok(sandbox) => checks.extend(sandbox.map(|_| Check::pass("sandbox", "bubblewrap works"))),
+        Err(error) => {
+            checks.push(Check::pass("sandbox", error).with(Finding::Failure, "do that, or turn the sandbox off"))
+        }
+    }
+    Ok(checks)
 }
 
 /// Runs the `claude` program four times, **which spends tokens**, to check what scripts assume of it.

@@ -59,7 +59,7 @@ mod text;
 mod tools;
 mod workspace;
 
-pub use config::{Config, LoadedSettings};
+pub use config::{Config, IgnoredKey, LoadedSettings};
 pub use engine::{
     CompactionReport, Denial, Event, Interrupter, ModelMessage, PermissionRequest, Prompt, QueryEnginePort, Question,
     QuestionRequest, SavedSession, Subagent, Suggestion, ToolCall, TurnResult, TurnStart,
@@ -81,9 +81,10 @@ pub use workspace::{Drift, DriftChange};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::claude_code::{PipeOptions, PipeResult, ScreenRole, ScreenTurn};
-    pub use crate::config::{Flag, Form, HOOK_ARGUMENTS, SETTINGS, Setting, SettingField, is_own_hook};
+    pub use crate::config::{Flag, Form, SETTINGS, Setting, SettingField};
     pub use crate::disk::read_regular;
     pub use crate::doctor::{Check, Finding, diagnose, probe_claude};
+    pub use crate::hooks::{HOOK_ARGUMENTS, is_own_hook};
     pub use crate::standalone::{pipe, start_command, trimmer};
     pub use crate::text::{decode, decode_checked};
     pub use crate::tools::{Trimmer, prefix_runners};

@@ -59,6 +59,9 @@ pub(crate) trait AgentHost: ProgressSink {
 
     async fn permit(&mut self, call: &ToolUse) -> Result<Permit>;
 
+    /// Asks the user about a call that was permitted, because the agent has a reason of its own to ask.
+    async fn confirm(&mut self, call: &ToolUse, reason: String) -> Permit;
+
     /// Why no further request may be sent, if so.
     fn reason_to_stop(&self) -> Option<TurnStatus>;
 

@@ -3,6 +3,7 @@
 mod agent;
 mod args;
 mod cli;
+mod guards;
 mod ids;
 mod message;
 pub(crate) mod probe;
@@ -14,6 +15,7 @@ mod tui;
 pub(crate) use agent::{Agent, AgentHost, AgentOutcome, AgentTask, Permit};
 pub(crate) use args::checked_args;
 pub(crate) use cli::ClaudeCli;
+pub(crate) use guards::Handover;
 pub(crate) use ids::{is_own_copy, random_uuid};
 pub(crate) use program::Program;
 pub(crate) use tui::ClaudeTui;

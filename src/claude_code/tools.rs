@@ -29,8 +29,8 @@ pub(crate) fn access_of(call: &ToolUse, workspace: &Workspace) -> Access {
     let text = |key: &str| call.input.get(key).and_then(Value::as_str);
     let path = |key| text(key).map(PathBuf::from);
     let access = match call.name.as_str() {
-        "Bash" => text("command").map(|command| Access::Run(command.to_owned())),
-        "Agent" | "Task" => Some(Access::Subagent),
+        "Bash" | "Monitor" => text("command").map(|command| Access::Run(command.to_owned())),
+        "Agent" | "Task" => Some(Access::of_subagent(text("subagent_type"))),
         "AskUserQuestion" => Some(Access::AskUser),
         "ExitPlanMode" => Some(Access::ProposePlan(text("plan").unwrap_or_default().to_owned())),
         "Read" => path("file_path").map(Access::Read),

@@ -29,9 +29,11 @@ fn argument(setting: &SettingField, flag: Flag, default: &Value) -> Arg {
         Form::Number(min, max) => clap::value_parser!(u64).range(min..=max).map(Value::from).into(),
         Form::Dollars => ValueParser::new(dollars),
         Form::Choice(names) => PossibleValuesParser::new(names).map(Value::from).into(),
-        Form::Text | Form::Rules | Form::Arguments => clap::builder::StringValueParser::new().map(Value::from).into(),
+        Form::Text | Form::Rules | Form::Paths | Form::Arguments => {
+            clap::builder::StringValueParser::new().map(Value::from).into()
+        }
     };
-    let is_list = matches!(setting.form(), Form::Rules | Form::Arguments);
+    let is_list = matches!(setting.form(), Form::Rules | Form::Paths | Form::Arguments);
     arg.value_name(flag.value_name)
         .value_parser(parser)
         .action(if is_list { ArgAction::Append } else { ArgAction::Set })

@@ -122,6 +122,8 @@ pub(super) fn withdraw_question() {
 /// Reads a line, unless the question is withdrawn first: a read that was left waiting would take a chat's next prompt.
 pub(super) fn read_answer(prompt: &str) -> String {
     let asked_in = ENDED_TURNS.load(Ordering::SeqCst);
+    // What was typed before the question was shown cannot be meant as its answer.
+    let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
     let _ = write!(io::stderr(), "{}", inert_line(prompt));
     loop {
         let is_ready =

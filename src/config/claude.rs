@@ -1,100 +1,92 @@
-//! Reads the parts of Claude Code's `settings.json` and `.mcp.json` that qport honours.
+//! Reads Claude Code's `settings.json` and `.mcp.json`.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::file::{File, SourceError};
+use super::guards::Guards;
+use super::keys::Keys;
 use super::layer::Layer;
-use crate::hooks::{Hook, HookEvent, Matcher};
+use super::{claude_guards, claude_sandbox};
+use crate::hooks::parse_hooks;
 use crate::mcp::ServerConfig;
 
-/// What follows the program's path in qport's own hook for Claude Code.
-pub const HOOK_ARGUMENTS: &str = " hook pre-tool-use";
-
-/// Whether a hook's command is qport's own.
-pub fn is_own_hook(command: &str) -> bool {
-    command.ends_with(HOOK_ARGUMENTS) && command.contains("qport")
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Settings {
-    permissions: Permissions,
-    hooks: BTreeMap<String, Vec<Group>>,
-    disable_all_hooks: bool,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Permissions {
-    allow: Vec<String>,
-    ask: Vec<String>,
-    deny: Vec<String>,
-    default_mode: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Group {
-    matcher: Option<String>,
-    hooks: Vec<Definition>,
-}
-
-#[derive(Deserialize)]
-struct Definition {
-    command: Option<String>,
-    timeout: Option<f64>,
-}
-
-pub(super) fn settings(file: &File) -> Result<Layer, SourceError> {
-    let Settings { permissions, hooks, disable_all_hooks } =
-        serde_json::from_str(&file.text).map_err(|error| file.invalid(error))?;
-    let mut layer = Layer { disables_hooks: disable_all_hooks, ..Layer::of(file) };
-    let mut skip = |what: String| layer.warnings.push(format!("{}: {what}", file.name));
-
-    for (key, texts) in
-        [("allowed_tools", permissions.allow), ("asked_tools", permissions.ask), ("disallowed_tools", permissions.deny)]
-    {
-        for text in texts {
-            if let Err(error) = layer.values.set(key, json!([text])) {
-                skip(format!("skipped: {error}"));
-            }
-        }
+/// What only restricts goes straight into `guards`.
+pub(super) fn settings(file: &File, guards: &mut Guards) -> Result<Layer, SourceError> {
+    let (mut keys, mut layer) = (Keys::of(file)?, Layer::of(file));
+    permissions(keys.inner("permissions")?, &mut layer, guards)?;
+    claude_sandbox::read(keys.inner("sandbox")?, &mut layer, guards)?;
+    hooks(&mut keys, &mut layer)?;
+    claude_guards::read(&mut keys, &layer, guards)?;
+    let has_plugins =
+        keys.peek("enabledPlugins").and_then(Value::as_object).is_some_and(|all| all.values().any(|on| on == true));
+    if has_plugins {
+        layer.warnings.push(format!("{}: the api backend loads no plugins, so their hooks do not run", file.name));
     }
-    if let Some(mode) = permissions.default_mode
-        && layer.values.set("permission_mode", json!(mode)).is_err()
-    {
-        skip(format!("qport has no permission mode {mode:?}"));
-    }
-
-    for (name, groups) in hooks {
-        let Ok(event) = name.parse::<HookEvent>() else {
-            skip(format!("the api backend runs no {name} hooks"));
-            continue;
-        };
-        for Group { matcher, hooks } in groups {
-            let matcher = Matcher::parse(matcher.unwrap_or_default()).map_err(|error| file.invalid(error))?;
-            for Definition { command, timeout } in hooks {
-                match command {
-                    // qport's Bash tool trims by itself.
-                    Some(command) if is_own_hook(&command) => {}
-                    Some(command) => {
-                        let timeout = timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-                        let (matcher, source, is_from_project) =
-                            (matcher.clone(), file.name.clone(), file.is_from_project);
-                        layer.hooks.push(Hook { event, matcher, command, timeout, source, is_from_project });
-                    }
-                    None => skip(format!("the api backend runs only those {name} hooks that are commands")),
-                }
-            }
-        }
-    }
+    layer.ignored_keys.extend(keys.rest());
     Ok(layer)
 }
 
-pub(super) fn servers(file: &File) -> Result<Layer, SourceError> {
+fn permissions(mut keys: Keys<'_>, layer: &mut Layer, guards: &mut Guards) -> Result<(), SourceError> {
+    let name = &keys.file.name;
+    for text in keys.list::<Value>("allow")? {
+        if let Err(error) = layer.values.set("allowed_tools", json!([text])) {
+            layer.warnings.push(format!("{name}: skipped: {error}"));
+        }
+    }
+    for (key, setting) in [("ask", "asked_tools"), ("deny", "disallowed_tools")] {
+        let rules = keys.list::<String>(key)?;
+        layer.values.set(setting, json!(rules)).map_err(|error| keys.invalid(key, error))?;
+    }
+    if let Some(mut mode) = keys.take::<String>("defaultMode")? {
+        if mode.eq_ignore_ascii_case("auto") {
+            layer.warnings.push(format!("{name}: qport has no permission mode \"auto\", so the mode is default"));
+            mode = "default".to_owned();
+        }
+        layer
+            .values
+            .set("permission_mode", json!(mode.to_lowercase()))
+            .map_err(|error| keys.invalid("defaultMode", error))?;
+    }
+
+    if keys.take::<Value>("disableBypassPermissionsMode")?.is_some_and(|value| value != false) {
+        guards.bypass_disabled_in = Some(name.clone());
+    }
+    guards.calls.never_asks |= keys.is_on("denyInsteadOfPrompting")?;
+    guards.calls.blocks_reads_outside |= keys.is_on("blockReadsOutsideWorkingDirectories")?;
+    guards.calls.blocks_reads_outside |= keys.is_on("blockFileToolReadsOutsideWorkingDirectories")?;
+    guards.calls.blocks_writes_outside |= keys.is_on("blockWritesOutsideWorkingDirectories")?;
+    // qport has no such mode to disable.
+    keys.take::<Value>("disableAutoMode")?;
+
+    let sounds_restricting = |key: &&String| {
+        let key = key.to_lowercase();
+        (["block", "deny", "disable", "restrict"].iter().any(|verb| key.starts_with(verb))
+            && key != "blockreadsexemptpaths")
+            || ["deny", "ask"].iter().any(|known| strsim::damerau_levenshtein(known, &key) == 1)
+    };
+    if let Some(key) = keys.names().filter(sounds_restricting).find(|key| keys.peek(key).is_some()) {
+        return Err(keys.invalid(key, "qport does not know this restriction, and so cannot enforce it"));
+    }
+    layer.ignored_keys.extend(keys.rest());
+    Ok(())
+}
+
+fn hooks(keys: &mut Keys<'_>, layer: &mut Layer) -> Result<(), SourceError> {
+    layer.disables_hooks = keys.is_on("disableAllHooks")?;
+    let File { name, is_from_project, .. } = keys.file;
+    let Some(hooks) = keys.take("hooks")? else { return Ok(()) };
+    let defined = parse_hooks(hooks, name, *is_from_project).map_err(|error| keys.invalid("hooks", error))?;
+    let unknown = defined.unknown_events.iter().map(|event| format!("the api backend runs no {event} hooks"));
+    layer.warnings.extend(unknown.chain(defined.warnings).map(|warning| format!("{name}: {warning}")));
+    layer.ignored_keys.extend(defined.unknown_events.iter().map(|event| format!("hooks.{event}")));
+    layer.hooks = defined.hooks;
+    Ok(())
+}
+
+pub(super) fn servers(file: &File, _: &mut Guards) -> Result<Layer, SourceError> {
     #[derive(Deserialize)]
     struct Servers {
         #[serde(default, rename = "mcpServers")]

@@ -22,6 +22,8 @@ pub enum Form {
     Choice(&'static [&'static str]),
     /// Permission rules. The lists from all sources add up.
     Rules,
+    /// Files and folders. The lists from all sources add up.
+    Paths,
     /// Arguments for another program.
     Arguments,
 }

@@ -10,6 +10,8 @@ pub(super) struct File {
     pub name: String,
     pub text: String,
     pub is_from_project: bool,
+    /// Whether an administrator has set it for the whole machine.
+    pub is_managed: bool,
 }
 
 /// A file or variable cannot be used. That stops everything, since it may hold a deny rule.
@@ -23,7 +25,7 @@ pub(super) enum SourceError {
     Variable { name: String, source: Cause },
 }
 
-type Cause = Box<dyn std::error::Error + Send + Sync>;
+pub(super) type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 impl From<SourceError> for Error {
     fn from(error: SourceError) -> Self {
@@ -39,14 +41,54 @@ impl File {
         is_from_project: bool,
     ) -> Result<Option<Self>, SourceError> {
         let Some(path) = path.filter(|path| path.exists() && !workspace.is_bare) else { return Ok(None) };
-        let mut file = Self { name: workspace.name_of(&path), text: String::new(), is_from_project };
-        file.text = read_text(&path, is_from_project.then(|| workspace.root())).map_err(|error| file.invalid(error))?;
-        Ok(Some(file).filter(|file| !file.text.is_empty()))
+        Self { is_from_project, ..Self::named(&path, workspace) }
+            .filled(&path, is_from_project.then(|| workspace.root()))
+    }
+
+    pub(super) fn named(path: &Path, workspace: &Workspace) -> Self {
+        Self { name: workspace.name_of(path), text: String::new(), is_from_project: false, is_managed: false }
+    }
+
+    fn filled(mut self, path: &Path, boundary: Option<&Path>) -> Result<Option<Self>, SourceError> {
+        self.text = read_text(path, boundary).map_err(|error| self.invalid(error))?;
+        Ok(Some(self).filter(|file| !file.text.is_empty()))
+    }
+
+    /// The managed settings, in the order in which they count. Nothing turns them off.
+    pub(super) fn managed(workspace: &Workspace) -> Result<Vec<Self>, SourceError> {
+        let folder = managed_folder(workspace);
+        let mut added: Vec<_> = folder
+            .join("managed-settings.d")
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+            .collect();
+        added.retain(|path| path.extension().is_some_and(|extension| extension == "json"));
+        added.sort();
+        let paths = [folder.join("managed-settings.json")]
+            .into_iter()
+            .chain(added)
+            .filter(|path| path.try_exists().unwrap_or(true));
+        let read =
+            |path: PathBuf| Self { is_managed: true, ..Self::named(&path, workspace) }.filled(&path, None).transpose();
+        paths.filter_map(read).collect()
     }
 
     pub(super) fn invalid(&self, cause: impl Into<Cause>) -> SourceError {
         SourceError::File { name: self.name.clone(), source: cause.into() }
     }
+}
+
+/// The folder of Claude Code's managed settings. The variable counts only where the machine has none, so it lifts nothing.
+pub(super) fn managed_folder(workspace: &Workspace) -> PathBuf {
+    let usual = Path::new(if cfg!(target_os = "macos") {
+        "/Library/Application Support/ClaudeCode"
+    } else {
+        "/etc/claude-code"
+    });
+    workspace.env.get("QPORT_MANAGED_DIR").filter(|_| !usual.exists()).map_or(usual, Path::new).to_owned()
 }
 
 /// The folder of the user's own settings for qport.

@@ -17,16 +17,24 @@ pub(super) struct Layer {
     pub disables_hooks: bool,
     pub servers: Vec<(String, ServerConfig)>,
     pub warnings: Vec<String>,
+    pub is_managed: bool,
+    /// The keys that qport does not honour.
+    pub ignored_keys: Vec<String>,
 }
 
 // Trust records hold the texts of the requests, so rewording one would withdraw the user's trust.
 impl Layer {
     pub(super) fn of(file: &File) -> Self {
-        Self { source: file.name.clone(), is_from_project: file.is_from_project, ..Self::default() }
+        Self {
+            source: file.name.clone(),
+            is_from_project: file.is_from_project,
+            is_managed: file.is_managed,
+            ..Self::default()
+        }
     }
 
     fn hook_request(&self, hook: &Hook) -> String {
-        format!("{}: {} hook for {:?}: {:?}", self.source, hook.event, hook.matcher.text, hook.command)
+        format!("{}: {} hook for {:?}: {:?}", self.source, hook.event, hook.matcher.text, hook.command())
     }
 
     fn server_request(&self, (name, server): &(String, ServerConfig)) -> String {
@@ -44,7 +52,14 @@ impl Layer {
     pub(super) fn requests(&self, own: &Values) -> Vec<String> {
         let hooks = self.hooks.iter().map(|hook| self.hook_request(hook));
         let servers = self.servers.iter().map(|server| self.server_request(server));
-        hooks.chain(servers).chain(self.value_requests(own)).collect()
+        hooks.chain(servers).chain(self.value_requests(own)).chain(self.sandbox_request(own)).collect()
+    }
+
+    /// A sandbox only restricts, but that its commands need no rule does not.
+    fn sandbox_request(&self, own: &Values) -> Option<String> {
+        let turns_it_on = self.values.get("sandbox") == true && own.get("sandbox") != true;
+        let is_unasked = self.values.get("sandbox_auto_allow") != false && own.get("sandbox_auto_allow") != false;
+        (turns_it_on && is_unasked).then(|| format!("{}: commands in the sandbox run without a rule", self.source))
     }
 
     /// Drops what the user has not trusted. Each hook is trusted by itself, so a guard stays on when something else changes.
@@ -55,6 +70,10 @@ impl Layer {
         if !self.value_requests(own).iter().all(|request| trusted.contains(request)) {
             self.values = self.values.split_by_trust(own).0;
             self.disables_hooks = false;
+        }
+        if self.sandbox_request(own).is_some_and(|request| !trusted.contains(&request)) {
+            // The key exists and takes a switch.
+            let _ = self.values.set("sandbox_auto_allow", json!(false));
         }
     }
 }

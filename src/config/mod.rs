@@ -1,15 +1,20 @@
 //! Settings: their declarations, their sources, and the trust that a checkout's share of them needs.
 
 mod claude;
+mod claude_guards;
+mod claude_sandbox;
 mod declaration;
+mod enforce;
 mod file;
+mod guards;
+mod keys;
 mod layer;
 mod load;
 mod settings;
 mod trust;
 mod values;
 
-pub use claude::{HOOK_ARGUMENTS, is_own_hook};
 pub use declaration::{Flag, Form};
-pub use load::{LoadedSettings, Setting};
+pub(crate) use enforce::{sandbox_of, within_guards};
+pub use load::{IgnoredKey, LoadedSettings, Setting};
 pub use settings::{Config, SETTINGS, SettingField};

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::declaration::{AUTO, Declaration, Flag, Form};
+use super::guards::Guards;
 use crate::Result;
 use crate::hooks::Hook;
 use crate::mcp::ServerConfig;
@@ -105,8 +106,8 @@ settings! {
             .flag("max-retries", "N", "Retry a request up to N times after a temporary error");
     /// What may run without a rule.
     pub permission_mode: PermissionMode = PermissionMode::Default
-        => Declaration::of(Form::Choice(&["default", "acceptEdits", "plan", "bypassPermissions"])).key("permission_mode")
-            .harmless_if(|project, own| project == "plan" || project == own)
+        => Declaration::of(Form::Choice(&["default", "acceptEdits", "plan", "dontAsk", "bypassPermissions"])).key("permission_mode")
+            .harmless_if(|project, own| project == "plan" || project == own || (own != "plan" && project == "dontAsk"))
             .flag("permission-mode", "MODE", "Choose what runs without asking");
     /// Calls that run unasked.
     pub allowed_tools: Vec<Rule> = Vec::new()
@@ -121,6 +122,25 @@ settings! {
         => Declaration::of(Form::Rules).key("disallowed_tools").harmless()
             .flag("disallowed-tools", "RULES", "Never run these calls, in any mode")
             .flag_alias("disallowedTools");
+    /// Whether commands run in a sandbox. If there is none, opening a session fails.
+    pub sandbox: bool = false
+        => Declaration::of(Form::Switch).key("sandbox").harmless_if(|project, own| project == true || own == false)
+            .flag("sandbox", "", "Run commands in a sandbox, where they need no rule");
+    /// Whether a command in the sandbox runs without a rule.
+    pub sandbox_auto_allow: bool = true
+        => Declaration::of(Form::Switch).key("sandbox_auto_allow").harmless_if(|project, _| project == false);
+    /// Whether commands in the sandbox reach the network, this machine's own ports included.
+    pub sandbox_network: bool = false
+        => Declaration::of(Form::Switch).key("sandbox_network").harmless_if(|project, _| project == false);
+    /// What commands in the sandbox can write to, beside the workspace and a temporary folder.
+    pub sandbox_write: Vec<String> = Vec::new()
+        => Declaration::of(Form::Paths).key("sandbox_write");
+    /// What they cannot write to, although it is in such a place.
+    pub sandbox_read_only: Vec<String> = Vec::new()
+        => Declaration::of(Form::Paths).key("sandbox_read_only").harmless();
+    /// What they cannot read, beside credentials and what rules forbid reading.
+    pub sandbox_hide: Vec<String> = Vec::new()
+        => Declaration::of(Form::Paths).key("sandbox_hide").harmless();
     /// Whether credentials in prompts and tool output are replaced before they are sent or stored.
     pub redact: bool = true
         => Declaration::of(Form::Switch).key("redact").harmless_if(|project, _| project == true)
@@ -142,6 +162,9 @@ settings! {
     pub stop_on_missing_environment: bool = true
         => Declaration::of(Form::Switch).key("stop_on_missing_environment").harmless();
 
+    pub(crate) guards: Guards = Guards::default();
+    /// The keys in the settings files that qport does not honour, each after its file's name.
+    pub(crate) ignored_keys: Vec<String> = Vec::new();
     pub(crate) hooks: Vec<Hook> = Vec::new();
     pub(crate) servers: Vec<(String, ServerConfig)> = Vec::new();
     /// What was skipped in the settings files. It is `None` until they are loaded.
@@ -180,6 +203,7 @@ impl Config {
     pub(crate) fn locate(&self) -> Result<(Workspace, Store)> {
         let mut workspace = Workspace::discover(&self.working_dir, self.env.clone())?;
         workspace.is_bare = self.bare;
+        workspace.customisation = self.guards.customisation.clone();
         let store = Store::of(&workspace, self.sessions_dir.as_deref());
         Ok((workspace, store))
     }
@@ -240,6 +264,7 @@ impl SettingField {
     pub(super) fn normalise(&self, value: Value) -> Result<Value, ValueError> {
         let value = match (value, self.form()) {
             (Value::String(list), Form::Rules) => return Ok(json!(Rule::parse_list(&list)?)),
+            (Value::String(path), Form::Paths) => json!([path]),
             (Value::String(typed), Form::Choice(names)) => names
                 .iter()
                 .find(|name| name.eq_ignore_ascii_case(&typed))
@@ -258,7 +283,9 @@ impl SettingField {
     /// The value when a `later` source follows an `earlier` one.
     pub(super) fn merge(&self, earlier: Value, later: Value) -> Value {
         match (self.form(), earlier, later) {
-            (Form::Rules, Value::Array(earlier), Value::Array(later)) => earlier.into_iter().chain(later).collect(),
+            (Form::Rules | Form::Paths, Value::Array(earlier), Value::Array(later)) => {
+                earlier.into_iter().chain(later).collect()
+            }
             (_, _, later) => later,
         }
     }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::file::{File, SourceError};
 use super::settings::{Config, SETTINGS, SettingField, ValueError};
+use crate::permission::Rule;
 use crate::process::Environment;
 use crate::session::Extra;
 
@@ -74,6 +75,14 @@ impl Values {
     fn merge_one(&mut self, place: usize, later: Value) {
         let slot = self.0.entry(place).or_default();
         *slot = SETTINGS[place].merge(slot.take(), later);
+    }
+
+    pub(super) fn get(&self, wanted: &str) -> &Value {
+        self.entries().find(|(key, _)| *key == wanted).map_or(&Value::Null, |(_, value)| value)
+    }
+
+    pub(super) fn allow_rules(&self) -> Vec<Rule> {
+        serde_json::from_value(self.get("allowed_tools").clone()).unwrap_or_default()
     }
 
     /// Takes over the values of a later source.

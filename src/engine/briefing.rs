@@ -178,7 +178,7 @@ impl Briefing {
         let (instructions, facts) = self.current_facts(brief);
         let mut situation = format!("Date: {}\nSystem: {}\n{}", facts.date, std::env::consts::OS, self.survey(brief));
         if self.backend == BackendKind::Api && tools.is_in_scope("Task") {
-            for agent in agents(workspace) {
+            for agent in agents(workspace).unwrap_or_default() {
                 situation += &format!("\nAgent for Task: {}: {}", agent.name, agent.description);
             }
         }

@@ -44,8 +44,11 @@ impl Budget {
         }
     }
 
-    pub(super) fn for_subagent(&self) -> Self {
-        Self { own_part: Some(Meter::default()), ..self.clone() }
+    pub(super) fn for_subagent(&self, max_requests: Option<u32>) -> Self {
+        let used = self.whole_turn.get().requests;
+        let max_requests =
+            max_requests.map_or(self.max_requests, |own| self.max_requests.min(used.saturating_add(own)));
+        Self { own_part: Some(Meter::default()), max_requests, ..self.clone() }
     }
 
     fn meters(&self) -> impl Iterator<Item = MutexGuard<'_, Spent>> {
@@ -91,7 +94,7 @@ mod tests {
         let mut config = Config::new(".");
         config.max_budget_usd = Some(1.0);
         let parent = Budget::new(&config);
-        let (first, second) = (parent.for_subagent(), parent.for_subagent());
+        let (first, second) = (parent.for_subagent(None), parent.for_subagent(None));
         first.charge(Usage::default(), Cost::from_usd(0.75));
         assert_eq!(second.limit_reached(), None);
         second.charge(Usage::default(), Cost::from_usd(0.25));

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::claude_code::{Agent, ClaudeCli, ClaudeTui, PipeOptions, Program, checked_args};
+use super::state::Setup;
+use crate::blocking::unblock;
+use crate::claude_code::{Agent, ClaudeCli, ClaudeTui, Handover, PipeOptions, Program, checked_args};
 use crate::config::Config;
 use crate::model::{MessagesApi, Model, transport};
 use crate::session::BackendKind;
@@ -25,20 +27,20 @@ impl Driver {
     /// The backend that the settings name, or else the first that is available.
     /// `has_run_in_claude_code` spares asking Claude Code whether it is signed in: the turn will show that.
     pub(super) async fn connect(
-        config: &Config,
-        workspace: &Workspace,
+        setup: &Setup,
         has_run_in_claude_code: bool,
         cancel: &CancellationToken,
     ) -> Result<Self> {
+        let Setup { config, workspace, .. } = setup;
         match (config.backend, transport::from_env(&workspace.env)) {
             (None | Some(BackendKind::Api), Some(transport)) => {
                 Ok(Self::Model(Arc::new(MessagesApi::new(transport?, &workspace.env, config.max_retries).await?)))
             }
             (Some(BackendKind::Api), None) => Err(Error::NoCredentials(NO_API_CREDENTIALS.to_owned())),
-            (Some(BackendKind::Cli), _) => Ok(Self::Agent(Box::new(cli(config, workspace)?))),
+            (Some(BackendKind::Cli), _) => Ok(Self::Agent(Box::new(cli(setup).await?))),
             (Some(BackendKind::Tui), _) => Ok(Self::Agent(Box::new(tui(config, workspace, PipeOptions::default())?))),
             (Some(BackendKind::Offline), _) => Ok(Self::Offline),
-            (None, None) => match signed_in_cli(config, workspace, has_run_in_claude_code, cancel).await {
+            (None, None) => match signed_in_cli(setup, has_run_in_claude_code, cancel).await {
                 Ok(claude) => Ok(claude.map_or(Self::Offline, |claude| Self::Agent(Box::new(claude)))),
                 Err(Error::NoCredentials(_)) if config.allow_offline => Ok(Self::Offline),
                 Err(Error::NoCredentials(cause)) => {
@@ -82,19 +84,24 @@ pub(crate) fn claude_program(config: &Config, workspace: &Workspace) -> Result<P
     Program::find(workspace, config.claude_bin.as_deref(), config.max_retries)
 }
 
-fn cli(config: &Config, workspace: &Workspace) -> Result<ClaudeCli> {
-    let extra_args = checked_args(&config.claude_args, workspace)?;
-    let claude = ClaudeCli::new(claude_program(config, workspace)?, extra_args);
-    Ok(claude.with_trusted(&config.hooks, &config.servers))
+async fn cli(setup: &Setup) -> Result<ClaudeCli> {
+    let extra_args = checked_args(&setup.config.claude_args, &setup.workspace)?;
+    let (program, setup) = (claude_program(&setup.config, &setup.workspace)?, setup.clone());
+    let guard_args = unblock(move || {
+        let (policy, config) = (&setup.permissions.policy(), &setup.config);
+        Handover { policy, sandbox: setup.sandbox.as_deref(), hooks: &config.hooks, servers: &config.servers }.args()
+    })
+    .await;
+    let has_settings = |args: &[String]| args.iter().any(|arg| arg.split('=').next() == Some("--settings"));
+    if has_settings(&extra_args) && has_settings(&guard_args) {
+        let cause = "further settings for Claude Code would replace the guards that qport hands it; put them into its settings file";
+        return Err(Error::Invalid(cause.to_owned()));
+    }
+    Ok(ClaudeCli::new(program, extra_args, guard_args))
 }
 
-async fn signed_in_cli(
-    config: &Config,
-    workspace: &Workspace,
-    is_assumed: bool,
-    cancel: &CancellationToken,
-) -> Result<Option<ClaudeCli>> {
-    let claude = cli(config, workspace)?;
+async fn signed_in_cli(setup: &Setup, is_assumed: bool, cancel: &CancellationToken) -> Result<Option<ClaudeCli>> {
+    let claude = cli(setup).await?;
     if !is_assumed {
         // After an interrupt nothing is known, so the turn stores its prompt without a backend and the next one asks again.
         let asked = cancel.run_until_cancelled(claude.ensure_signed_in()).await;
@@ -104,6 +111,11 @@ async fn signed_in_cli(
 }
 
 pub(crate) fn tui(config: &Config, workspace: &Workspace, options: PipeOptions) -> Result<ClaudeTui> {
+    if config.sandbox {
+        return Err(Error::Invalid(
+            "the tui backend cannot confine commands; use another, or turn the sandbox off".to_owned(),
+        ));
+    }
     let mut extra_args = checked_args(&config.claude_args, workspace)?;
     // Its calls never reach qport's gate, so Claude Code must apply the rules itself.
     for (flag, rules) in [("--allowedTools", &config.allowed_tools), ("--disallowedTools", &config.disallowed_tools)] {

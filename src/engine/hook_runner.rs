@@ -1,25 +1,30 @@
 //! Runs the user's hooks at their points in a turn.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::record::Recorder;
 use super::state::Setup;
 use crate::blocking::unblock;
+use crate::claude_code::tools::access_of;
 use crate::context::note_block;
 use crate::hooks::{Hook, HookEvent, HookInput, HookOutcome, StartSource};
-use crate::permission::PermissionMode;
-use crate::session::{BackendKind, Kind, Message, Note, SessionId, Topic};
+use crate::permission::{PermissionMode, Subject};
+use crate::session::{BackendKind, Kind, Message, Note, SessionId, ToolUse, Topic};
 use crate::text::{Redaction, one_line};
 use crate::{Error, Result};
 
 /// Longer context goes to a file, and the model gets its start.
 const MAX_CONTEXT_CHARS: usize = 10_000;
 const PREVIEW_BYTES: usize = 2000;
+/// How long the end of a turn waits for `async` hooks, which die with the process.
+const ASYNC_GRACE: Duration = Duration::from_secs(1);
 
 /// The hooks of one turn. Clones share whether a hook has ended it.
 #[derive(Clone)]
@@ -29,6 +34,7 @@ pub(super) struct HookRunner {
     redaction: Redaction,
     cancel: CancellationToken,
     has_ended_turn: Arc<AtomicBool>,
+    in_background: Arc<Mutex<Vec<JoinHandle<()>>>>,
 }
 
 /// All that a hook reads.
@@ -40,20 +46,32 @@ struct Payload<'a> {
     transcript_path: String,
     cwd: String,
     permission_mode: PermissionMode,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    agent_id: Option<SessionId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    agent_type: Option<&'a str>,
 }
 
 impl HookRunner {
     pub(super) fn new(setup: &Setup, backend: BackendKind, redaction: &Redaction, cancel: &CancellationToken) -> Self {
-        // Claude Code runs the hooks itself. A subagent's prompt is not the user's, so only its calls count.
-        let applies =
-            |hook: &&Hook| backend == BackendKind::Api && (setup.parent.is_none() || hook.event.is_about_a_call());
+        let applies = |hook: &&Hook| {
+            // Claude Code runs the hooks itself, but it is qport that asks for permission.
+            (backend == BackendKind::Api || hook.event == HookEvent::PermissionRequest)
+                && (setup.parent.is_none() || hook.event.concerns_subagents())
+                && (hook.agent.is_none() || hook.agent == setup.agent)
+        };
         Self {
             hooks: setup.config.hooks.iter().filter(applies).cloned().collect(),
             setup: setup.clone(),
             redaction: redaction.clone(),
             cancel: cancel.clone(),
             has_ended_turn: Arc::default(),
+            in_background: Arc::default(),
         }
+    }
+
+    pub(super) fn watch_calls(&self) -> bool {
+        self.hooks.iter().any(|hook| hook.event.concerns_subagents())
     }
 
     pub(super) fn has_ended_turn(&self) -> bool {
@@ -62,8 +80,8 @@ impl HookRunner {
 
     /// Runs the hooks for an event, in order, and reports their warnings.
     pub(super) async fn run(&self, recorder: &mut Recorder<'_>, input: HookInput<'_>) -> HookOutcome {
-        let (event, subject) = input.event_and_subject();
-        let hooks: Vec<_> = self.hooks.iter().filter(|hook| hook.applies_to(event, subject)).collect();
+        let (event, subjects) = input.event_and_subjects();
+        let hooks: Vec<_> = self.hooks.iter().filter(|hook| hook.applies_to(event, &subjects)).collect();
         let mut outcome = HookOutcome::default();
         if hooks.is_empty() {
             return outcome;
@@ -76,16 +94,24 @@ impl HookRunner {
         let mut payload = json!(Payload {
             input: &input,
             transcript_path: self.setup.store.path(&session_id).display().to_string(),
+            agent_id: self.setup.parent.as_ref().map(|_| session_id.clone()),
+            agent_type: self.setup.agent.as_deref(),
             session_id,
             cwd: self.setup.workspace.cwd().display().to_string(),
             permission_mode: self.setup.permissions.mode(),
         });
+        let mut call = input.call().cloned();
         for hook in hooks {
-            self.cancel.run_until_cancelled(hook.run(&payload, &self.setup.workspace, &mut outcome)).await;
+            let Some(Some(said)) = self.cancel.run_until_cancelled(self.run_one(hook, &payload, call.as_ref())).await
+            else {
+                continue;
+            };
             // The next hook judges the call that would really run.
-            if let Some(updated) = outcome.updated_input.as_ref().filter(|_| event == HookEvent::PreToolUse) {
+            if let (Some(call), Some(updated), HookEvent::PreToolUse) = (&mut call, &said.updated_input, event) {
                 payload["tool_input"] = json!(updated);
+                call.input = updated.clone();
             }
+            outcome.add(said);
         }
 
         let HookOutcome { reasons, context, updated_output, warnings, .. } = &mut outcome;
@@ -98,6 +124,33 @@ impl HookRunner {
             recorder.warn(format!("a {event} hook ended the turn: {reason}"));
         }
         outcome
+    }
+
+    /// `None` if the hook's condition does not hold, or it runs in the background.
+    async fn run_one(&self, hook: &Hook, payload: &Value, call: Option<&ToolUse>) -> Option<HookOutcome> {
+        let workspace = self.setup.workspace.clone();
+        let mut may_approve = true;
+        if let Some(condition) = hook.condition.clone() {
+            let (call, workspace) = (call?.clone(), workspace.clone());
+            // A guard runs if any part of the call may fit. Its approval counts only if the whole call does.
+            may_approve = unblock(move || {
+                let access = access_of(&call, &workspace);
+                let subject = Subject::of(&call, &access, &workspace);
+                subject.may_fit(&condition).then(|| subject.is_allowed_by(&condition))
+            })
+            .await?;
+        }
+        if hook.is_async {
+            let (hook, payload) = (hook.clone(), payload.clone());
+            let running = tokio::spawn(async move { drop(hook.run(&payload, &workspace).await) });
+            self.in_background.lock().unwrap_or_else(PoisonError::into_inner).push(running);
+            return None;
+        }
+        let mut outcome = hook.run(payload, &workspace).await;
+        if !may_approve {
+            outcome.withdraw_approval();
+        }
+        Some(outcome)
     }
 
     /// Runs the hooks for a prompt, and first those for the start of the session if `start` says that this is one.
@@ -114,12 +167,46 @@ impl HookRunner {
             texts = texts_for_model(recorder, outcome).await?;
         }
         let outcome = self.run(recorder, HookInput::UserPromptSubmit { prompt }).await;
-        if let Some(reason) = outcome.block_reason().or_else(|| outcome.stop_reason.clone()) {
-            let reason = one_line(&reason, 1000);
-            return Err(Error::Invalid(format!("a UserPromptSubmit hook refused the prompt: {reason}")));
-        }
+        ensure_accepted(HookEvent::UserPromptSubmit, &outcome)?;
         texts.extend(texts_for_model(recorder, outcome).await?);
         Ok(texts.into_iter().map(|text| Note { topic: Topic::Hook, text }).collect())
+    }
+
+    /// It is an error if a hook refuses that the command `name` is filled in and sent.
+    pub(super) async fn before_expansion(
+        &self,
+        recorder: &mut Recorder<'_>,
+        name: &str,
+        arguments: &str,
+        prompt: &str,
+    ) -> Result<()> {
+        let input = HookInput::UserPromptExpansion {
+            expansion_type: "slash_command",
+            command_name: name,
+            command_args: arguments,
+            prompt,
+        };
+        ensure_accepted(HookEvent::UserPromptExpansion, &self.run(recorder, input).await)
+    }
+
+    /// Runs the hooks that follow all the calls of a reply. A refusal ends the turn.
+    pub(super) async fn after_calls(&self, recorder: &mut Recorder<'_>, calls: &[ToolUse]) -> Result<()> {
+        let outcome =
+            self.run(recorder, HookInput::PostToolBatch { tool_calls: calls.iter().map(Into::into).collect() }).await;
+        if let Some(reason) = outcome.block_reason() {
+            self.has_ended_turn.store(true, Ordering::Relaxed);
+            recorder.warn(format!("a PostToolBatch hook ended the turn: {reason}"));
+        }
+        store_notes(recorder, outcome).await
+    }
+
+    /// Gives the hooks that run in the background a moment to finish. Those that do not are left running.
+    pub(super) async fn wait_for_background(&self) {
+        let running = std::mem::take(&mut *self.in_background.lock().unwrap_or_else(PoisonError::into_inner));
+        if !running.is_empty() {
+            let finished = tokio::time::timeout(ASYNC_GRACE, futures_util::future::join_all(running));
+            self.cancel.run_until_cancelled(finished).await;
+        }
     }
 
     pub(super) async fn after_compaction(&self, recorder: &mut Recorder<'_>) -> Result<()> {
@@ -130,13 +217,24 @@ impl HookRunner {
     /// Runs the `Stop` hooks, and tells whether one wants the model to go on. Its reason is then stored for the model.
     pub(super) async fn objects_to_stopping(&self, recorder: &mut Recorder<'_>, has_objected: bool) -> Result<bool> {
         let answer = recorder.answer.clone();
-        let input = HookInput::Stop { stop_hook_active: has_objected, last_assistant_message: &answer };
+        let (stop_hook_active, last_assistant_message) = (has_objected, answer.as_str());
+        let input = match &self.setup.agent {
+            Some(agent) => HookInput::SubagentStop { stop_hook_active, last_assistant_message, agent },
+            None => HookInput::Stop { stop_hook_active, last_assistant_message },
+        };
         let outcome = self.run(recorder, input).await;
         let objects = outcome.block_reason().is_some() && !self.has_ended_turn();
         if objects {
             store_notes(recorder, outcome).await?;
         }
         Ok(objects)
+    }
+}
+
+fn ensure_accepted(event: HookEvent, outcome: &HookOutcome) -> Result<()> {
+    match outcome.block_reason().or_else(|| outcome.stop_reason.clone()) {
+        Some(reason) => Err(Error::Invalid(format!("a {event} hook refused the prompt: {}", one_line(&reason, 1000)))),
+        None => Ok(()),
     }
 }
 

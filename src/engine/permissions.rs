@@ -3,36 +3,62 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::config::Config;
-use crate::permission::{PermissionMode, Policy, Rule};
+use crate::permission::{Confinement, PermissionMode, Policy, Rule};
+use crate::route::AgentLimits;
 use crate::store::Store;
 use crate::workspace::Workspace;
 
 /// Clones share the policy, so what the user grants to a subagent holds for its parent too.
 #[derive(Debug, Clone)]
-pub(super) struct Permissions(Arc<Mutex<Policy>>);
+pub(super) struct Permissions {
+    shared: Arc<Mutex<Policy>>,
+    /// What a subagent's definition takes away.
+    limits: Arc<AgentLimits>,
+}
 
 impl Permissions {
     pub(super) fn new(config: &Config, workspace: &Workspace, store: &Store) -> Self {
-        Self(Arc::new(Mutex::new(Policy {
+        let confinement = match (config.sandbox, config.sandbox_auto_allow) {
+            (false, _) => Confinement::None,
+            (true, false) => Confinement::Sandbox,
+            (true, true) => Confinement::SandboxUnasked,
+        };
+        let policy = Policy {
             mode: config.permission_mode,
             allowed: config.allowed_tools.clone(),
             asked: config.asked_tools.clone(),
             disallowed: config.disallowed_tools.clone(),
+            only: None,
+            restrictions: config.guards.calls,
+            confinement,
             workspace: workspace.clone(),
             store: store.directory().to_owned(),
-        })))
+        };
+        Self { shared: Arc::new(Mutex::new(policy)), limits: Arc::default() }
+    }
+
+    pub(super) fn for_subagent(&self, limits: AgentLimits) -> Self {
+        Self { shared: Arc::clone(&self.shared), limits: Arc::new(limits) }
     }
 
     fn get(&self) -> MutexGuard<'_, Policy> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn policy(&self) -> Policy {
-        self.get().clone()
+        let mut policy = self.get().clone();
+        policy.mode = self.mode();
+        policy.disallowed.extend(self.limits.disallowed.iter().cloned());
+        policy.only.clone_from(&self.limits.tools);
+        policy
     }
 
+    /// A subagent's own mode counts only if it is the stricter.
     pub(super) fn mode(&self) -> PermissionMode {
-        self.get().mode
+        use PermissionMode::{AcceptEdits, BypassPermissions, Default, DontAsk, Plan};
+        let modes = [Some(self.get().mode), self.limits.mode];
+        let strictest_first = [Plan, DontAsk, Default, AcceptEdits, BypassPermissions];
+        strictest_first.into_iter().find(|mode| modes.contains(&Some(*mode))).unwrap_or(Plan)
     }
 
     pub(super) fn is_planning(&self) -> bool {
@@ -41,6 +67,14 @@ impl Permissions {
 
     pub(super) fn allow(&self, rules: Vec<Rule>) {
         self.get().allowed.extend(rules);
+    }
+
+    /// Claude Code runs some commands outside its sandbox if the settings say so, and those need a rule.
+    pub(super) fn require_rules_in_sandbox(&self) {
+        let mut policy = self.get();
+        if policy.confinement == Confinement::SandboxUnasked {
+            policy.confinement = Confinement::Sandbox;
+        }
     }
 
     /// After an approved plan, each of its steps still needs its own permission.

@@ -180,8 +180,7 @@ async fn start_turn<'a>(
     if matches!(driver, Driver::Offline) {
         let has_run_in_claude_code =
             session.writer.run(|writer| writer.session().head.metadata.settings.native_session.is_some()).await;
-        *driver =
-            Driver::connect(&session.setup.config, &session.setup.workspace, has_run_in_claude_code, &cancel).await?;
+        *driver = Driver::connect(&session.setup, has_run_in_claude_code, &cancel).await?;
     }
     let budget = Budget::new(&session.setup.config);
     Turn::start(session, driver, budget, cancel, emit).await

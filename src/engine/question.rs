@@ -52,6 +52,8 @@ pub struct PermissionRequest {
     pub preview: String,
     /// The rules that would allow the call, and others like it.
     pub rules: Vec<Rule>,
+    /// Why it is asked whatever the rules allow, if so.
+    pub reason: Option<String>,
     pub(super) answer: oneshot::Sender<Answer>,
 }
 

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::permissions::Permissions;
 use super::record::SharedWriter;
-use crate::config::Config;
+use crate::config::{Config, sandbox_of, within_guards};
 use crate::mcp::Servers;
 use crate::session::SessionId;
 use crate::store::{Store, Writer};
-use crate::tools::ToolSet;
+use crate::tools::{Sandbox, ToolSet};
 use crate::workspace::Workspace;
 
 /// What a session works with. Clones share the servers and the permissions.
@@ -21,18 +21,24 @@ pub(super) struct Setup {
     pub permissions: Permissions,
     /// For a subagent, the session that started it.
     pub parent: Option<SessionId>,
+    /// For a subagent, the name of its definition.
+    pub agent: Option<String>,
+    pub sandbox: Option<Arc<Sandbox>>,
 }
 
 impl Setup {
     pub(super) fn new(config: Config) -> crate::Result<Self> {
+        let config = within_guards(config);
         let (workspace, store) = config.locate()?;
         Ok(Self {
             tools: ToolSet::new(Servers::new(&config.servers, &workspace, &store)),
             permissions: Permissions::new(&config, &workspace, &store),
+            sandbox: sandbox_of(&config, &workspace, &store)?.map(Arc::new),
             config: Arc::new(config),
             workspace,
             store,
             parent: None,
+            agent: None,
         })
     }
 }

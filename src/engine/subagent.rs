@@ -13,6 +13,8 @@ use super::state::{OpenSession, Setup};
 use super::turn::{self, TaskCall, Turn};
 use crate::blocking::unblock;
 use crate::context::WindowPlan;
+use crate::hooks::Hook;
+use crate::permission::Access;
 use crate::route::{AgentDefinition, agents};
 use crate::session::{SessionId, TurnStatus};
 use crate::store::Change;
@@ -21,7 +23,6 @@ use crate::tools::{CallError, Outcome, Subagents, TaskRequest, Touch};
 
 const ROLE: &str =
     "You are a subagent. Only your last message reaches the one who asked, so make it a complete, short report.";
-const GENERAL_PURPOSE: &str = "general-purpose";
 
 /// What a subagent inherits from the turn that starts it.
 struct Runner {
@@ -52,18 +53,31 @@ pub(super) fn runner(turn: &Turn<'_>, call: TaskCall) -> Arc<dyn Subagents> {
 impl Runner {
     /// The definition that a task names, or `None` for a general subagent.
     async fn definition(&self, task: &TaskRequest) -> Result<Option<AgentDefinition>, CallError> {
-        let Some(name) = task.subagent_type.as_deref().filter(|name| !["", GENERAL_PURPOSE].contains(name)) else {
-            return Ok(None);
-        };
+        let name = task.subagent_type.as_deref().filter(|name| !name.is_empty()).unwrap_or(Access::GENERAL_AGENT);
         let workspace = self.setup.workspace.clone();
-        let mut known = unblock(move || agents(&workspace)).await;
+        let mut known = unblock(move || agents(&workspace)).await.map_err(|error| error.to_string())?;
         match known.iter().rposition(|agent| agent.name == name) {
-            Some(place) => Ok(Some(known.swap_remove(place))),
+            Some(place) => self.with_its_hooks(known.swap_remove(place)).map(Some),
+            None if name == Access::GENERAL_AGENT => Ok(None),
             None => {
-                let names: Vec<_> = known.iter().map(|agent| agent.name.as_str()).chain([GENERAL_PURPOSE]).collect();
+                let names: Vec<_> =
+                    known.iter().map(|agent| agent.name.as_str()).chain([Access::GENERAL_AGENT]).collect();
                 Err(format!("There is no agent {name:?}. The agents are {}.", names.join(", ")).into())
             }
         }
+    }
+
+    /// An agent's hooks may be its guards, so it does not run without them.
+    fn with_its_hooks(&self, agent: AgentDefinition) -> Result<AgentDefinition, CallError> {
+        let config = &self.setup.config;
+        let is_in_effect = |hook: &Hook| {
+            config.hooks.iter().any(|known| known.source == hook.source && known.definition == hook.definition)
+        };
+        if config.guards.ignores_own_hooks || agent.hooks.iter().all(is_in_effect) {
+            return Ok(agent);
+        }
+        Err(format!("The agent {} has hooks that are not in effect. The user has to trust them first.", agent.name)
+            .into())
     }
 
     fn child_setup(&self, task: &TaskRequest, agent: Option<&AgentDefinition>) -> Setup {
@@ -78,9 +92,12 @@ impl Runner {
             config.append_system_prompt.iter().chain(&self.pins).chain(agent.map(|agent| &agent.instructions));
         config.append_system_prompt =
             Some(instructions.map(String::as_str).chain([ROLE]).collect::<Vec<_>>().join("\n\n"));
+        let limits = agent.map(|agent| agent.limits.clone()).unwrap_or_default();
         Setup {
             config: Arc::new(config),
-            tools: self.setup.tools.for_subagent(agent.and_then(|agent| agent.tools.clone())),
+            tools: self.setup.tools.for_subagent(limits.tools.clone(), limits.disallowed.clone()),
+            permissions: self.setup.permissions.for_subagent(limits),
+            agent: Some(agent.map_or(Access::GENERAL_AGENT, |agent| &agent.name).to_owned()),
             parent: Some(self.parent.clone()),
             ..self.setup.clone()
         }
@@ -90,7 +107,9 @@ impl Runner {
 #[async_trait]
 impl Subagents for Runner {
     async fn run(&self, task: TaskRequest) -> Result<Outcome, CallError> {
-        let setup = self.child_setup(&task, self.definition(&task).await?.as_ref());
+        let agent = self.definition(&task).await?;
+        let setup = self.child_setup(&task, agent.as_ref());
+        let budget = self.budget.for_subagent(agent.and_then(|agent| agent.max_turns));
         let title = format!("Subagent: {}", task.description.as_deref().unwrap_or(&task.prompt));
         let title = one_line(&setup.config.redaction().apply(&title), 70);
         let mut child = OpenSession::new(
@@ -108,7 +127,8 @@ impl Subagents for Runner {
             let _ = self.call.events.send(event.attributed_to(&origin));
         };
         let mut driver = Driver::Model(Arc::clone(&self.call.model));
-        let turn = Turn::start(&mut child, &driver, self.budget.for_subagent(), self.cancel.clone(), &mut emit).await?;
+        let turn = Turn::start(&mut child, &driver, budget, self.cancel.clone(), &mut emit).await;
+        let turn = turn.map_err(|error| error.to_string())?;
         let failure = turn::run(turn, &mut driver, task.prompt.into()).await.err();
         let Some(result) = finished else {
             return Err(failure.map(|error| error.to_string()).unwrap_or_default().into());

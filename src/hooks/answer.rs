@@ -3,6 +3,7 @@
 use std::process::ExitStatus;
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::event::HookEvent;
 use crate::session::Extra;
@@ -17,6 +18,8 @@ pub(crate) enum Decision {
     #[serde(alias = "approve")]
     Allow,
     Ask,
+    /// The call is left for later, and the turn ends.
+    Defer,
     #[serde(alias = "block")]
     Deny,
 }
@@ -43,7 +46,7 @@ struct Answer {
     system_message: Option<String>,
     decision: Option<Decision>,
     reason: Option<String>,
-    hook_specific_output: Specific,
+    hook_specific_output: Option<Specific>,
 }
 
 #[derive(Default, Deserialize)]
@@ -52,14 +55,25 @@ struct Specific {
     hook_event_name: Option<HookEvent>,
     permission_decision: Option<Decision>,
     permission_decision_reason: Option<String>,
+    decision: Option<PermissionAnswer>,
     updated_input: Option<Extra>,
     #[serde(alias = "updatedMCPToolOutput")]
     updated_tool_output: Option<ToolOutput>,
     additional_context: Option<String>,
 }
 
+/// What a `PermissionRequest` hook says in the user's place.
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "updatedToolOutput is neither text nor an object with stdout")]
+#[serde(rename_all = "camelCase")]
+struct PermissionAnswer {
+    behavior: Decision,
+    message: Option<String>,
+    interrupt: Option<bool>,
+    updated_input: Option<Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "updatedToolOutput is neither text, an object nor a list")]
 enum ToolOutput {
     Text(String),
     Streams {
@@ -68,6 +82,8 @@ enum ToolOutput {
         #[serde(default)]
         stderr: String,
     },
+    Object(Extra),
+    Blocks(Vec<Value>),
 }
 
 /// What was wrong with a hook's answer. Each message follows the hook's name.
@@ -85,21 +101,53 @@ pub(super) enum BadAnswer {
     MisplacedOutput,
 }
 
+impl BadAnswer {
+    /// Whether the hook has not done its job. One that only chatters has.
+    pub(super) fn is_failure(&self) -> bool {
+        !matches!(self, Self::NotJson(_))
+    }
+}
+
 impl HookOutcome {
     /// Why hooks blocked, if one did.
     pub(crate) fn block_reason(&self) -> Option<String> {
-        (self.decision == Some(Decision::Deny)).then(|| self.reasons.join("\n"))
+        (self.decision >= Some(Decision::Defer)).then(|| self.reasons.join("\n"))
+    }
+
+    /// Adds what a later hook has said.
+    pub(crate) fn add(&mut self, later: Self) {
+        self.decision = self.decision.max(later.decision);
+        self.reasons.extend(later.reasons);
+        self.context.extend(later.context);
+        self.warnings.extend(later.warnings);
+        self.updated_input = later.updated_input.or(self.updated_input.take());
+        self.updated_output = later.updated_output.or(self.updated_output.take());
+        self.stop_reason = later.stop_reason.or(self.stop_reason.take());
+    }
+
+    /// Keeps every decision but an approval.
+    pub(crate) fn withdraw_approval(&mut self) {
+        self.decision.take_if(|decision| *decision == Decision::Allow);
+    }
+
+    pub(super) fn refuse(&mut self, reason: String) {
+        self.decide(Some(Decision::Deny), Some(reason));
     }
 
     fn decide(&mut self, decision: Option<Decision>, reason: Option<String>) {
         self.decision = self.decision.max(decision);
-        if decision == Some(Decision::Deny) {
-            self.reasons
-                .push(reason.filter(|reason| !reason.is_empty()).unwrap_or_else(|| "no reason was given".to_owned()));
+        let reason = || reason.filter(|reason| !reason.is_empty()).unwrap_or_else(|| "no reason was given".to_owned());
+        match decision {
+            Some(Decision::Deny) => self.reasons.push(reason()),
+            Some(Decision::Defer) => {
+                self.reasons.push("the call was deferred".to_owned());
+                self.stop_reason = Some("it deferred the call".to_owned());
+            }
+            _ => {}
         }
     }
 
-    /// Takes in one hook's answer.
+    /// Takes in one hook's answer. What it forbids holds even if the rest is wrong, and what it allows only if nothing is.
     pub(super) fn take(
         &mut self,
         event: HookEvent,
@@ -107,46 +155,72 @@ impl HookOutcome {
         stdout: &str,
         stderr: &str,
     ) -> Result<(), BadAnswer> {
-        match status.code() {
-            Some(0) if stdout.starts_with('{') => return self.take_json(event, serde_json::from_str(stdout)?),
-            Some(0) if stdout.is_empty() => {}
-            Some(0) if matches!(event, HookEvent::UserPromptSubmit | HookEvent::SessionStart) => {
-                self.context.push(stdout.to_owned())
+        let read = match stdout {
+            "" => Ok(()),
+            _ if stdout.starts_with('{') => self.take_json(event, stdout),
+            _ if !status.success() => Ok(()),
+            _ if matches!(event, HookEvent::UserPromptSubmit | HookEvent::SessionStart) => {
+                self.context.push(stdout.to_owned());
+                Ok(())
             }
-            Some(0) => {
-                return Err(BadAnswer::NotJson(one_line(stdout, 200)));
+            _ => Err(BadAnswer::NotJson(one_line(stdout, 200))),
+        };
+        let checked = match status.code() {
+            Some(0) => read,
+            Some(BLOCKING_EXIT_CODE) if event.can_block() => {
+                if self.decision != Some(Decision::Deny) {
+                    self.refuse(stderr.to_owned());
+                }
+                Ok(())
             }
-            Some(BLOCKING_EXIT_CODE) if !matches!(event, HookEvent::SessionStart | HookEvent::PreCompact) => {
-                self.decide(Some(Decision::Deny), Some(stderr.to_owned()));
-            }
-            _ => return Err(BadAnswer::Failed { status, stderr: one_line(stderr, 400) }),
-        }
-        Ok(())
+            _ => Err(BadAnswer::Failed { status, stderr: one_line(stderr, 400) }),
+        };
+        checked.inspect_err(|_| self.withdraw_approval())
     }
 
-    fn take_json(&mut self, event: HookEvent, answer: Answer) -> Result<(), BadAnswer> {
-        let specific = answer.hook_specific_output;
-        if let Some(named) = specific.hook_event_name.filter(|named| *named != event) {
-            return Err(BadAnswer::OtherEvent(named));
-        }
+    fn take_json(&mut self, event: HookEvent, text: &str) -> Result<(), BadAnswer> {
+        let json: Value = serde_json::from_str(text)?;
+        let answer = Answer::deserialize(&json).map_err(BadAnswer::from).and_then(|answer| {
+            match answer.hook_specific_output.as_ref().and_then(|specific| specific.hook_event_name) {
+                Some(named) if named != event => Err(BadAnswer::OtherEvent(named)),
+                _ => Ok(answer),
+            }
+        });
+        let answer = answer.inspect_err(|_| self.take_refusal_in(&json))?;
+        let specific = answer.hook_specific_output.unwrap_or_default();
         self.decide(answer.decision, answer.reason);
         self.decide(specific.permission_decision, specific.permission_decision_reason);
+        // An approval of another input is none of this call.
+        if let Some(answer) =
+            specific.decision.filter(|answer| answer.behavior != Decision::Allow || answer.updated_input.is_none())
+        {
+            self.stop_reason =
+                answer.message.clone().or(Some(String::new())).filter(|_| answer.interrupt == Some(true));
+            self.decide(Some(answer.behavior), answer.message);
+        }
         self.context.extend(specific.additional_context);
         self.warnings.extend(answer.system_message);
-        self.updated_input = specific.updated_input.or(self.updated_input.take());
-        match specific.updated_tool_output {
-            Some(_) if event != HookEvent::PostToolUse => {
-                return Err(BadAnswer::MisplacedOutput);
-            }
-            Some(ToolOutput::Text(text)) => self.updated_output = Some(text),
-            Some(ToolOutput::Streams { stdout, stderr }) => {
-                self.updated_output = Some(format!("{stdout}\n{stderr}").trim().to_owned())
-            }
-            None => {}
-        }
+        self.updated_input = specific.updated_input;
         if answer.continues == Some(false) {
             self.stop_reason = Some(answer.stop_reason.unwrap_or_default());
         }
+        self.updated_output = match specific.updated_tool_output {
+            Some(_) if event != HookEvent::PostToolUse => return Err(BadAnswer::MisplacedOutput),
+            Some(ToolOutput::Text(text)) => Some(text),
+            Some(ToolOutput::Streams { stdout, stderr }) => Some(format!("{stdout}\n{stderr}").trim().to_owned()),
+            Some(ToolOutput::Object(fields)) => Some(Value::from(fields).to_string()),
+            Some(ToolOutput::Blocks(blocks)) => Some(Value::from(blocks).to_string()),
+            None => None,
+        };
         Ok(())
+    }
+
+    /// Finds a refusal in an answer that is otherwise of no use.
+    fn take_refusal_in(&mut self, json: &Value) {
+        let places = ["/decision", "/hookSpecificOutput/permissionDecision", "/hookSpecificOutput/decision/behavior"];
+        let is_refusal = |word: &str| ["deny", "block"].contains(&word.to_lowercase().as_str());
+        if places.iter().filter_map(|place| json.pointer(place)?.as_str()).any(is_refusal) {
+            self.refuse(String::new());
+        }
     }
 }

@@ -8,67 +8,112 @@ use serde_json::Value;
 
 use super::answer::HookOutcome;
 use super::event::HookEvent;
+use super::matcher::Matcher;
+use crate::permission::Rule;
 use crate::process::Launch;
 use crate::text::{decode, one_line};
 use crate::workspace::Workspace;
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-
-/// Names separated by `|`, or a regular expression. Empty or `*` is everything.
-#[derive(Debug, Clone)]
-pub(crate) struct Matcher {
-    pub text: String,
-    regex: Option<fancy_regex::Regex>,
-}
-
-impl Matcher {
-    pub(crate) fn parse(text: String) -> Result<Self, Box<fancy_regex::Error>> {
-        let is_plain = text == "*" || text.chars().all(|c| c.is_alphanumeric() || "_|".contains(c));
-        Ok(Self { regex: (!is_plain).then(|| fancy_regex::Regex::new(&text).map_err(Box::new)).transpose()?, text })
-    }
-
-    fn matches(&self, subject: &str) -> bool {
-        match (&self.regex, self.text.as_str()) {
-            (Some(regex), _) => regex.is_match(subject).unwrap_or(false),
-            (None, "" | "*") => true,
-            (None, names) => names.split('|').any(|name| name == subject),
-        }
-    }
-}
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+/// The user is waiting for this one before anything happens.
+const PROMPT_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Clone)]
 pub(crate) struct Hook {
     pub event: HookEvent,
     pub matcher: Matcher,
-    pub command: String,
-    pub timeout: Option<Duration>,
+    /// It runs only for the calls that this rule is about.
+    pub condition: Option<Rule>,
+    pub(super) action: Action,
+    pub(super) timeout: Option<Duration>,
+    /// Whether a failure counts as a refusal.
+    pub(super) blocks_on_failure: bool,
+    /// Nobody waits for such a hook, so its answer has no effect.
+    pub is_async: bool,
+    /// As it was written, for Claude Code.
+    pub definition: Value,
     /// The settings file, for the user to find it in.
     pub source: String,
     pub is_from_project: bool,
+    /// The subagent whose file defines it. It runs for that one alone.
+    pub agent: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Action {
+    Shell(String),
+    /// No shell sees the program or its arguments.
+    Program(String, Vec<String>),
+    /// With the name of its type.
+    Unsupported(String),
 }
 
 impl Hook {
-    /// `subject` is a tool's name, or how a session or a compaction began.
-    pub(crate) fn applies_to(&self, event: HookEvent, subject: Option<&str>) -> bool {
-        self.event == event && subject.is_none_or(|subject| self.matcher.matches(subject))
+    /// What it runs, for the user to judge.
+    pub(crate) fn command(&self) -> String {
+        match &self.action {
+            Action::Shell(command) => command.clone(),
+            Action::Program(program, args) => format!("{program} {}", serde_json::json!(args)),
+            Action::Unsupported(_) => self.definition.to_string(),
+        }
     }
 
-    /// Runs the hook, and adds what it says to `outcome`.
-    pub(crate) async fn run(&self, input: &Value, workspace: &Workspace, outcome: &mut HookOutcome) {
-        let limit = self.timeout.unwrap_or(DEFAULT_TIMEOUT);
-        let mut shell = Launch::new("bash", &workspace.env, workspace.cwd());
-        shell.args(["-c", &self.command]).env("CLAUDE_PROJECT_DIR", workspace.root());
-        let fault = match shell.output(format!("{input}\n").as_bytes(), limit).await {
-            Ok(Output { status, stdout, stderr }) => outcome
-                .take(self.event, status, decode(&stdout).trim(), decode(&stderr).trim())
-                .err()
-                .map(|fault| fault.to_string()),
-            Err(error) if error.kind() == io::ErrorKind::TimedOut => {
-                Some(format!("timed out after {} s", limit.as_secs_f64()))
-            }
-            Err(error) => Some(format!("could not be run: {error}")),
+    /// `subjects` are a tool's names, or how a session or a compaction began.
+    /// A guard whose matcher cannot be understood applies to everything.
+    pub(crate) fn applies_to(&self, event: HookEvent, subjects: &[&str]) -> bool {
+        let matches = |subject: &&str| self.matcher.matches(subject).unwrap_or(event.guards_an_action());
+        self.event == event && (subjects.is_empty() || subjects.iter().any(matches))
+    }
+
+    /// Runs the hook, and returns what it says.
+    pub(crate) async fn run(&self, input: &Value, workspace: &Workspace) -> HookOutcome {
+        let mut outcome = HookOutcome::default();
+        let default_limit = if self.event == HookEvent::UserPromptSubmit { PROMPT_TIMEOUT } else { DEFAULT_TIMEOUT };
+        let limit = self.timeout.unwrap_or(default_limit);
+        let ran = match self.launch(workspace) {
+            Ok(launch) => launch.output(format!("{input}\n").as_bytes(), limit).await,
+            Err(error) => Err(error),
         };
-        let command = one_line(&self.command, 80);
-        outcome.warnings.extend(fault.map(|fault| format!("the {} hook `{command}` {fault}", self.event)));
+        let (fault, is_failure) = match ran {
+            Ok(Output { status, stdout, stderr }) => {
+                match outcome.take(self.event, status, decode(&stdout).trim(), decode(&stderr).trim()) {
+                    Ok(()) => (None, false),
+                    Err(fault) => (Some(fault.to_string()), fault.is_failure()),
+                }
+            }
+            Err(error) if error.kind() == io::ErrorKind::TimedOut => {
+                (Some(format!("timed out after {} s", limit.as_secs_f64())), true)
+            }
+            Err(error) => (Some(format!("could not be run: {error}")), true),
+        };
+        if let Some(fault) = fault {
+            let report = format!("the {} hook `{}` {fault}", self.event, one_line(&self.command(), 80));
+            let must_pass = self.blocks_on_failure || matches!(self.action, Action::Unsupported(_));
+            if is_failure && must_pass && self.event.guards_an_action() {
+                outcome.refuse(report);
+            } else {
+                outcome.warnings.push(report);
+            }
+        }
+        if !self.matcher.is_valid() {
+            outcome.withdraw_approval();
+        }
+        outcome
+    }
+
+    fn launch(&self, workspace: &Workspace) -> io::Result<Launch> {
+        let fill = |text: &String| text.replace("${CLAUDE_PROJECT_DIR}", &workspace.root().display().to_string());
+        let (program, args) = match &self.action {
+            Action::Shell(command) => ("bash".to_owned(), vec!["-c".to_owned(), command.clone()]),
+            Action::Program(program, args) => (fill(program), args.iter().map(fill).collect()),
+            Action::Unsupported(kind) => {
+                return Err(io::Error::other(format!(
+                    "only Claude Code runs {kind} hooks; use its backend, or a command hook"
+                )));
+            }
+        };
+        let mut launch = Launch::new(program, &workspace.env, workspace.cwd());
+        launch.args(args).env("CLAUDE_PROJECT_DIR", workspace.root());
+        Ok(launch)
     }
 }

@@ -1,9 +1,13 @@
 //! Command hooks, with Claude Code's protocol: JSON in, and an exit code or JSON out.
 
 mod answer;
+mod definition;
 mod event;
 mod hook;
+mod matcher;
 
 pub(crate) use answer::{Decision, HookOutcome};
+pub(crate) use definition::{Defined, parse_hooks};
+pub use definition::{HOOK_ARGUMENTS, is_own_hook};
 pub(crate) use event::{CompactTrigger, HookEvent, HookInput, StartSource, ToolResponse};
-pub(crate) use hook::{Hook, Matcher};
+pub(crate) use hook::Hook;

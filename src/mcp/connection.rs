@@ -35,6 +35,15 @@ pub(crate) enum ServerConfig {
     },
 }
 
+impl ServerConfig {
+    pub(crate) fn has_variable_in_address(&self) -> bool {
+        match self {
+            Self::Stdio { command, args, .. } => args.iter().chain([command]).any(|word| word.contains("${")),
+            Self::Http { url, .. } => url.contains("${"),
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Connection {
     pub service: RunningService<RoleClient, ()>,

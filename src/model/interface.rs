@@ -10,7 +10,7 @@ use crate::context::Request;
 use crate::session::{Block, Limits, ReplyInfo, Usage, Withheld};
 
 /// How hard the model should work on a reply.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 #[non_exhaustive]

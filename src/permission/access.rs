@@ -7,8 +7,8 @@ use std::path::PathBuf;
 pub(crate) enum Access {
     /// Read or change only the conversation itself.
     Session,
-    /// Start a subagent, whose own calls are judged one by one.
-    Subagent,
+    /// Start the subagent of this name. Its own calls are judged one by one.
+    Subagent(String),
     /// Put questions to the user.
     AskUser,
     /// Show the user a plan. Their approval ends plan mode.
@@ -18,27 +18,39 @@ pub(crate) enum Access {
     Read(PathBuf),
     Write(PathBuf),
     Run(String),
+    /// Anything, through an MCP server. This is the tool's name as the server gives it, which the model's may differ from.
+    Remote(String),
     /// Anything: qport does not know the tool.
     Unknown,
 }
 
 impl Access {
+    /// The agent that a call gets if it names none.
+    pub(crate) const GENERAL_AGENT: &str = "general-purpose";
+
+    pub(crate) fn of_subagent(name: Option<&str>) -> Self {
+        Self::Subagent(name.filter(|name| !name.is_empty()).unwrap_or(Self::GENERAL_AGENT).to_owned())
+    }
+
     /// Whether the call itself leaves the workspace as it is.
     pub(crate) fn is_read_only(&self) -> bool {
-        !matches!(self, Self::Write(_) | Self::Run(_) | Self::Unknown)
+        !matches!(self, Self::Write(_) | Self::Run(_) | Self::Remote(_) | Self::Unknown)
     }
 
     /// Whether files may have changed by the time that the call ends.
     pub(crate) fn may_change_files(&self) -> bool {
-        !self.is_read_only() || *self == Self::Subagent
+        !self.is_read_only() || matches!(self, Self::Subagent(_))
     }
 
-    /// The tool whose rules cover every call with this access.
-    pub(super) fn family(&self) -> Option<&'static str> {
+    /// The further names under which rules cover every call with this access.
+    pub(super) fn other_tool_names(&self) -> Vec<&str> {
         match self {
-            Self::Read(_) => Some("Read"),
-            Self::Write(_) => Some("Edit"),
-            _ => None,
+            Self::Read(_) => vec!["Read"],
+            Self::Write(_) => vec!["Edit"],
+            Self::Run(_) => vec!["Bash"],
+            Self::Subagent(_) => vec!["Agent", "Task"],
+            Self::Remote(name) => vec![name],
+            _ => Vec::new(),
         }
     }
 }

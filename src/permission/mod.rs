@@ -1,12 +1,29 @@
 //! Decides whether a call runs, is refused, or needs the user's approval.
+//!
+//! A rule that allows is read narrowly, and one that forbids or asks is read widely.
 
 mod access;
+mod command_pattern;
+mod named_files;
+mod path_pattern;
 mod policy;
+mod possible_commands;
+mod protected;
 mod rule;
 pub(crate) mod shell;
+mod subject;
+mod suggestion;
+#[cfg(test)]
+mod tests;
+mod wildcard;
+mod word;
 
 pub(crate) use access::Access;
+pub(crate) use path_pattern::{PathSet, path_glob};
 pub use policy::PermissionMode;
-pub(crate) use policy::{Policy, Verdict};
+pub(crate) use policy::{Confinement, Policy, Restrictions, Verdict, leaves_sandbox};
+pub(crate) use possible_commands::possible_commands;
+pub(crate) use protected::PROTECTED_NAMES;
 pub use rule::Rule;
-pub(crate) use rule::path_glob;
+pub(crate) use subject::Subject;
+pub(crate) use wildcard::fits_wildcard;

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::access::Access;
+use super::path_pattern::PathSet;
+use super::protected::protected_part;
 use super::rule::Rule;
-use super::shell::Script;
-use crate::store::DEFAULT_DIRECTORY;
+use super::subject::Subject;
+use super::wildcard::Fit;
+use crate::session::ToolUse;
 use crate::workspace::Workspace;
-
-/// These files and folders decide what runs later, so `acceptEdits` does not cover them.
-const PROTECTED: [&str; 5] = [".git", ".claude", ".mcp.json", ".qport.toml", DEFAULT_DIRECTORY];
 
 /// What may run without a rule. The names are Claude Code's.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -21,8 +21,9 @@ const PROTECTED: [&str; 5] = [".git", ".claude", ".mcp.json", ".qport.toml", DEF
 pub enum PermissionMode {
     /// Reads inside the workspace.
     #[default]
+    #[serde(alias = "manual")]
     Default,
-    /// Reads and edits inside the workspace, except in `.git`, settings and the store.
+    /// Reads and edits inside the workspace, except to files that later run code, such as those in `.git`.
     #[serde(alias = "acceptedits")]
     AcceptEdits,
     /// Reads inside the workspace. Edits and commands are refused, whatever the rules allow.
@@ -30,15 +31,38 @@ pub enum PermissionMode {
     /// Everything that no rule forbids.
     #[serde(alias = "bypasspermissions")]
     BypassPermissions,
+    /// Like the default, but what would need the user's approval is refused.
+    #[serde(alias = "dontask")]
+    DontAsk,
 }
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Verdict {
     Allow,
-    /// With the rules that would allow the call; none if a rule says to ask.
+    /// No rule allows it. With those that would.
     Ask(Vec<Rule>),
+    /// Only the user can allow it, this once. With the reason.
+    Confirm(String),
     /// With the reason.
     Deny(String),
+}
+
+/// What the settings forbid in every mode, beside the rules.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Restrictions {
+    pub never_asks: bool,
+    pub blocks_reads_outside: bool,
+    pub blocks_writes_outside: bool,
+    pub blocks_leaving_sandbox: bool,
+}
+
+/// Whether commands run in a sandbox.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Confinement {
+    None,
+    /// They need a rule all the same.
+    Sandbox,
+    SandboxUnasked,
 }
 
 #[derive(Debug, Clone)]
@@ -47,247 +71,124 @@ pub(crate) struct Policy {
     pub allowed: Vec<Rule>,
     pub asked: Vec<Rule>,
     pub disallowed: Vec<Rule>,
+    /// For a subagent with a list of tools: a call must fit one of these, beside being allowed.
+    pub only: Option<Vec<Rule>>,
+    pub restrictions: Restrictions,
+    pub confinement: Confinement,
     pub workspace: Workspace,
     pub store: PathBuf,
 }
 
+/// Whether a call asks to run outside the sandbox.
+pub(crate) fn leaves_sandbox(call: &ToolUse) -> bool {
+    call.input.get("dangerouslyDisableSandbox").is_some_and(|value| !value.is_null() && value != false)
+}
+
 impl Policy {
-    pub(crate) fn judge(&self, tool: &str, access: &Access) -> Verdict {
-        let verdict = self.judge_against(&self.disallowed, tool, access);
-        let is_asked =
-            || !self.asked.is_empty() && matches!(self.judge_against(&self.asked, tool, access), Verdict::Deny(_));
-        if !matches!(verdict, Verdict::Deny(_)) && is_asked() { Verdict::Ask(Vec::new()) } else { verdict }
+    pub(crate) fn judge(&self, call: &ToolUse, access: &Access) -> Verdict {
+        let subject = Subject::of(call, access, &self.workspace);
+        let forbidding = best_fit(&self.disallowed, &subject);
+        if let Some((Fit::Yes, rule)) = forbidding {
+            return Verdict::Deny(format!("the rule {rule} forbids it"));
+        }
+        if let Some(reason) = self.reason_to_deny(&subject) {
+            return Verdict::Deny(reason.to_owned());
+        }
+        let in_doubt =
+            forbidding.map(|(_, rule)| format!("the rule {rule} may forbid it, depending on what the shell works out"));
+        if let Some(reason) = in_doubt.or_else(|| self.reason_to_confirm(&subject)) {
+            return Verdict::Confirm(reason);
+        }
+        let missing = if self.is_allowed_by_mode(access) { None } else { subject.missing_rules(&self.allowed) };
+        missing.map_or(Verdict::Allow, Verdict::Ask)
     }
 
-    /// The verdict if `against` were the rules that forbid.
-    fn judge_against(&self, against: &[Rule], tool: &str, access: &Access) -> Verdict {
-        let applies = |rule: &&Rule| rule.is_for(tool) || access.family().is_some_and(|family| rule.is_for(family));
-        let allowed: Vec<_> = self.allowed.iter().filter(applies).collect();
-        let mut disallowed = against.iter().filter(applies);
+    /// Whether the user may be asked at all.
+    pub(crate) fn may_ask(&self) -> bool {
+        !self.restrictions.never_asks && self.mode != PermissionMode::DontAsk
+    }
 
-        let (forbidding, missing) = match access {
-            Access::PlanFile => (None, Vec::new()),
-            Access::Session | Access::Subagent | Access::AskUser | Access::ProposePlan(_) => {
-                (disallowed.next(), Vec::new())
+    fn reason_to_deny(&self, subject: &Subject<'_>) -> Option<&'static str> {
+        match subject.access {
+            access if self.mode == PermissionMode::Plan && !access.is_read_only() => Some("plan mode only reads"),
+            Access::Read(_) | Access::Write(_) if self.is_blocked_outside(subject) => {
+                Some("the settings forbid that outside the working folder")
             }
-            // qport cannot interpret the input, so any deny rule for the tool applies, and only a rule for the whole tool allows it.
-            Access::Unknown if allowed.iter().any(|rule| rule.is_whole_tool()) => (disallowed.next(), Vec::new()),
-            Access::Unknown => (disallowed.next(), vec![Rule::for_tool(tool)]),
-            Access::Run(command) => {
-                let script = Script::parse(command);
-                (disallowed.find(|rule| rule.may_match(&script)), rules_missing_for(command, &script, &allowed))
+            Access::Run(_) | Access::Read(_) | Access::Write(_)
+                if self.only.as_ref().is_some_and(|only| subject.missing_rules(only).is_some()) =>
+            {
+                Some("the subagent's list of tools does not cover it")
             }
-            Access::Read(path) | Access::Write(path) => {
-                let real = self.workspace.resolve(path);
-                // A rule against a link's name holds as well as one against its target.
-                let names = [&real, &self.workspace.cwd().join(path)];
-                let matches = |rule: &&Rule| names.iter().any(|name| rule.may_mean_path(name, &self.workspace));
-                // What must not be read or replaced must not be edited either.
-                let is_related = |rule: &&Rule| rule.is_for("Read") || (rule.is_for("Write") && !access.is_read_only());
-                let related = against.iter().filter(|rule| is_related(rule) && !rule.is_whole_tool());
-                let is_allowed = self.is_allowed_by_mode(access, &real)
-                    || allowed.iter().any(|rule| rule.matches_path(&real, &self.workspace));
-                let missing =
-                    (!is_allowed).then(|| Rule::for_path(access.family().unwrap_or(tool), &real, &self.workspace));
-                (disallowed.chain(related).find(matches), missing.into_iter().collect())
+            _ if self.restrictions.blocks_leaving_sandbox && self.is_leaving_sandbox(subject) => {
+                Some("the settings let no command out of the sandbox")
             }
-        };
-        match (forbidding, self.mode) {
-            (Some(rule), _) => Verdict::Deny(format!("the rule {rule} forbids it")),
-            (None, PermissionMode::Plan) if !access.is_read_only() => Verdict::Deny("plan mode only reads".to_owned()),
-            (None, mode) if mode == PermissionMode::BypassPermissions || missing.is_empty() => Verdict::Allow,
-            (None, _) => Verdict::Ask(missing),
+            _ => None,
         }
     }
 
-    /// Whether a rule forbids reading this file, so that searches and diffs must leave it out.
-    pub(crate) fn hides(&self, path: &Path) -> bool {
-        let is_against_reading = |rule: &&Rule| {
-            rule.is_for("Read") || (!rule.is_whole_tool() && (rule.is_for("Grep") || rule.is_for("Glob")))
-        };
-        self.disallowed.iter().filter(is_against_reading).any(|rule| rule.may_mean_path(path, &self.workspace))
+    fn reason_to_confirm(&self, subject: &Subject<'_>) -> Option<String> {
+        if let Some((_, rule)) = best_fit(&self.asked, subject) {
+            return Some(format!("the rule {rule} says to ask"));
+        } else if self.is_leaving_sandbox(subject) {
+            return Some("only the user can let a command out of the sandbox".to_owned());
+        } else if self.is_blocked_outside(subject) {
+            return Some("it names a file outside the working folder".to_owned());
+        } else if self.mode == PermissionMode::BypassPermissions && !self.restrictions.blocks_writes_outside {
+            return None;
+        }
+        let mut written = subject.files().iter().filter(|(_, is_written)| **is_written);
+        let name = written.find_map(|(file, _)| protected_part(file, &self.workspace, &self.store))?;
+        Some(format!("{name} decides what runs later"))
     }
 
-    /// Whether the mode alone allows this access.
-    fn is_allowed_by_mode(&self, access: &Access, real: &Path) -> bool {
-        let Ok(inside) = real.strip_prefix(self.workspace.root()) else { return false };
-        let is_protected = inside.iter().any(|part| PROTECTED.iter().any(|name| part.eq_ignore_ascii_case(name)));
-        access.is_read_only()
-            || (self.mode == PermissionMode::AcceptEdits && !is_protected && !real.starts_with(&self.store))
+    fn is_leaving_sandbox(&self, subject: &Subject<'_>) -> bool {
+        self.confinement != Confinement::None
+            && matches!(subject.access, Access::Run(_))
+            && leaves_sandbox(subject.call)
+    }
+
+    fn is_blocked_outside(&self, subject: &Subject<'_>) -> bool {
+        let Restrictions { blocks_reads_outside, blocks_writes_outside, .. } = self.restrictions;
+        let is_blocked = |(file, is_written): (&PathBuf, &bool)| {
+            let is_outside =
+                !self.workspace.resolve(file).starts_with(self.workspace.cwd()) && !file.starts_with("/dev");
+            is_outside && if *is_written { blocks_writes_outside } else { blocks_reads_outside }
+        };
+        (blocks_reads_outside || blocks_writes_outside) && subject.files().iter().any(is_blocked)
+    }
+
+    fn is_allowed_by_mode(&self, access: &Access) -> bool {
+        let is_inside = |path: &Path| self.workspace.resolve(path).starts_with(self.workspace.root());
+        match access {
+            _ if self.mode == PermissionMode::BypassPermissions => true,
+            Access::Read(path) => is_inside(path),
+            Access::Write(path) => self.mode == PermissionMode::AcceptEdits && is_inside(path),
+            Access::Run(_) => self.confinement == Confinement::SandboxUnasked,
+            other => other.is_read_only(),
+        }
+    }
+
+    /// The places that rules for one of these tools forbid, or would have to ask about.
+    pub(crate) fn places_against(&self, tools: &[&str]) -> Vec<(PathBuf, String)> {
+        let rules = self.disallowed.iter().chain(&self.asked).filter(|rule| tools.iter().any(|tool| rule.is_for(tool)));
+        rules.flat_map(|rule| rule.places(&self.workspace)).collect()
+    }
+
+    /// The files that searches and diffs must leave out.
+    pub(crate) fn hidden_files(&self) -> PathSet {
+        let hides_all = self.disallowed.iter().any(|rule| rule.is_whole_tool() && rule.may_be_for("Read"));
+        let everything = hides_all.then(|| (PathBuf::from("/"), String::new()));
+        let rules = self.disallowed.iter().filter(|rule| ["Read", "Grep", "Glob"].iter().any(|tool| rule.is_for(tool)));
+        PathSet::of(rules.flat_map(|rule| rule.places(&self.workspace)).chain(everything))
     }
 }
 
-/// The rules to add before `allowed` covers a command line.
-fn rules_missing_for(command: &str, script: &Script, allowed: &[&Rule]) -> Vec<Rule> {
-    if allowed.iter().any(|rule| rule.is_whole_tool() || rule.is_exactly(command)) {
-        return Vec::new();
-    }
-    if !script.is_plain {
-        return vec![Rule::for_tool("Bash")];
-    }
-    let uncovered = script.commands.iter().filter(|words| !allowed.iter().any(|rule| rule.matches_words(words)));
-    let mut missing: Vec<_> = uncovered.map(|words| Rule::for_command(words)).collect();
-    missing.dedup();
-    missing
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::process::Environment;
-
-    fn policy(folder: &Path, mode: PermissionMode, allowed: &str, disallowed: &str) -> Policy {
-        let workspace = Workspace::discover(folder, Environment::default()).unwrap();
-        let (allowed, disallowed) = (Rule::parse_list(allowed).unwrap(), Rule::parse_list(disallowed).unwrap());
-        Policy { mode, asked: Vec::new(), allowed, disallowed, store: workspace.root().join("kept"), workspace }
-    }
-
-    #[test]
-    fn nothing_rides_on_an_allowed_prefix() {
-        let folder = tempfile::tempdir().unwrap();
-        let policy =
-            policy(folder.path(), PermissionMode::Default, "Bash(cargo test:*), Bash(tail *) Bash(git status)", "");
-        let is_allowed = |command| policy.judge("Bash", &Access::Run(String::from(command))) == Verdict::Allow;
-        for command in [
-            "cargo test",
-            "cargo  'test' --lib \"a b\" -- '$(x); y'",
-            "cargo test 2>&1 | tail -n 5",
-            "git status && cargo test $FILTER >/dev/null; cargo test # rm x",
-            "cargo test \\\n  --all",
-        ] {
-            assert!(is_allowed(command), "{command:?}");
-        }
-        for command in [
-            "",
-            "cargo testing",
-            "git status --short",
-            "cargo test; touch x",
-            "cargo test && touch x",
-            "cargo test || touch x",
-            "cargo test | tee x",
-            "cargo test & touch x",
-            "cargo test\ntouch x",
-            "cargo test\n\\\ntouch x",
-            "cargo test\rtouch x",
-            "cargo test $(touch x)",
-            "cargo test \"$(touch x)\"",
-            "cargo test `touch x`",
-            "cargo test <(touch x)",
-            "cargo test ${x:=y}",
-            "cargo test $((x))",
-            "cargo test $[x]",
-            "cargo test > x",
-            "cargo test >> x",
-            "cargo test 2>x",
-            "cargo test >&x",
-            "cargo test >/dev/null/../x",
-            "cargo test < /etc/passwd",
-            "cargo test >/d ev/null",
-            "cargo test <<E\n`touch x`\nE",
-            "cargo test a\\ #; touch x",
-            "cargo test \\ #; touch x",
-            "RUSTC=./x cargo test",
-            "(cargo test); f() { x; }",
-            "cargo test 'unclosed",
-            "'cargo test'",
-        ] {
-            assert!(!is_allowed(command), "{command:?}");
-        }
-    }
-
-    #[test]
-    fn a_forbidden_command_is_found_wherever_it_stands() {
-        let folder = tempfile::tempdir().unwrap();
-        let policy = policy(folder.path(), PermissionMode::BypassPermissions, "Bash", "Bash(rm:*),Bash(git tag:*)");
-        let is_denied = |command| matches!(policy.judge("Bash", &Access::Run(String::from(command))), Verdict::Deny(_));
-        for command in [
-            "rm x",
-            "a && rm x",
-            "echo $(rm x)",
-            "/bin/rm x",
-            "\\rm x",
-            "'r'm x",
-            "X=1 rm x",
-            "env -i rm x",
-            "ls | xargs rm",
-            "sh -c 'a; rm x'",
-            "if a; then rm x; fi",
-            "bash -euo pipefail -c 'rm x'",
-            "bash <<E\nrm x\nE",
-            "sh <<< 'rm x'",
-            "stdbuf -o0 rm x",
-            "git 2>/dev/null tag x",
-            "rm x 'unclosed",
-        ] {
-            assert!(is_denied(command), "{command:?}");
-        }
-        for command in ["echo rm", "rmdir x", "git log > 'rm x'"] {
-            assert!(!is_denied(command), "{command:?}");
-        }
-    }
-
-    #[test]
-    fn accepted_edits_stay_inside_the_workspace() {
-        let folder = tempfile::tempdir().unwrap();
-        let root = folder.path().join("root");
-        std::fs::create_dir_all(root.join(".claude")).unwrap();
-        for (link, target) in [("out", ".."), ("dangling", "../new"), ("inner", ".claude")] {
-            std::os::unix::fs::symlink(target, root.join(link)).unwrap();
-        }
-        let policy = policy(&root, PermissionMode::AcceptEdits, "", "Read(.env)");
-        let verdict = |path| policy.judge("Write", &Access::Write(PathBuf::from(path)));
-        for path in ["a", "new/deep/a", "out/root/a", ".github/a"] {
-            assert_eq!(verdict(path), Verdict::Allow, "{path}");
-        }
-        for path in [
-            "../a",
-            "out/a",
-            "dangling",
-            "none/../out/a",
-            "inner/a",
-            "sub/.git/config",
-            ".GIT/a",
-            ".port_sessions/a",
-            "kept/a",
-        ] {
-            assert!(matches!(verdict(path), Verdict::Ask(_)), "{path}");
-        }
-        assert!(matches!(verdict("sub/.env"), Verdict::Deny(_)));
-    }
-
-    #[test]
-    fn a_rule_that_forbids_never_silently_does_nothing() {
-        let folder = tempfile::tempdir().unwrap();
-        let policy =
-            policy(folder.path(), PermissionMode::BypassPermissions, "", "Write(w.txt) Read(/etc/**) Grep(private/**)");
-        for (tool, access) in [("Edit", Access::Write("w.txt".into())), ("Read", Access::Read("/etc/hosts".into()))] {
-            assert!(matches!(policy.judge(tool, &access), Verdict::Deny(_)), "{access:?}");
-        }
-        assert!(policy.hides(&policy.workspace.root().join("private/a")));
-        assert!("Bahs".parse::<Rule>().is_err() && "Task".parse::<Rule>().is_ok());
-    }
-
-    #[test]
-    fn the_suggested_rules_allow_the_call() {
-        let folder = tempfile::tempdir().unwrap();
-        for (tool, access) in [
-            ("Bash", Access::Run("cargo test --all | grep 'a b'".into())),
-            ("Bash", Access::Run("'./my script' x".into())),
-            ("Bash", Access::Run("echo x > y".into())),
-            ("Write", Access::Write("src/[id] (1), x.rs".into())),
-            ("Edit", Access::Write("top.rs".into())),
-            ("Grep", Access::Read("/etc".into())),
-        ] {
-            let Verdict::Ask(rules) = policy(folder.path(), PermissionMode::Default, "", "").judge(tool, &access)
-            else {
-                panic!("{access:?}")
-            };
-            let rules = rules.iter().map(Rule::to_string).collect::<Vec<_>>().join(",");
-            assert_eq!(
-                policy(folder.path(), PermissionMode::Default, &rules, "").judge(tool, &access),
-                Verdict::Allow,
-                "{rules}"
-            );
-        }
-    }
+/// The rule that fits best, if any may.
+fn best_fit<'r>(rules: &'r [Rule], subject: &Subject<'_>) -> Option<(Fit, &'r Rule)> {
+    rules
+        .iter()
+        .rev()
+        .map(|rule| (subject.fit(rule), rule))
+        .filter(|(fit, _)| *fit != Fit::No)
+        .max_by_key(|(fit, _)| *fit)
 }

@@ -1,11 +1,11 @@
-//! Finds out what a command line would run, by parsing it.
+//! Parses a command line into its simple commands and redirects.
 
 use tree_sitter::{Node, Parser, Tree};
 
+pub(crate) use super::word::program;
+use super::word::{Word, unquoted};
+
 const MAX_SCRIPT_BYTES: usize = 128 * 1024;
-const MAX_NESTED_SHELLS: usize = 2;
-/// Within this many words of a wrapper, its own options have ended.
-const MAX_WRAPPER_WORDS: usize = 32;
 
 /// Syntax that only strings simple commands together, or spells their words.
 const PLAIN_SYNTAX: [&str; 17] = [
@@ -29,78 +29,82 @@ const PLAIN_SYNTAX: [&str; 17] = [
 ];
 const HARMLESS_REDIRECTS: [&str; 8] =
     ["2>&1", ">&2", "1>&2", ">/dev/null", "1>/dev/null", "2>/dev/null", "&>/dev/null", "</dev/null"];
-/// Programs that run their arguments as a command.
-const WRAPPERS: [&str; 20] = [
-    "busybox", "chronic", "flock", "ionice", "stdbuf", "taskset", "watch", "command", "builtin", "doas", "env", "exec",
-    "find", "nice", "nohup", "setsid", "sudo", "time", "timeout", "xargs",
-];
-/// Programs that run their arguments as a script.
-const SHELLS: [&str; 5] = ["bash", "dash", "eval", "sh", "zsh"];
 
-#[derive(Debug)]
-pub(crate) struct Script {
+#[derive(Debug, Default)]
+pub(super) struct Script {
     pub text: String,
     /// The words of every simple command, however deeply it is nested.
-    pub commands: Vec<Vec<String>>,
+    pub commands: Vec<Vec<Word>>,
     /// Here-documents and here-strings, which a shell would run.
-    inputs: Vec<String>,
+    pub inputs: Vec<Word>,
+    /// The target of each redirect, and whether it is written.
+    pub redirects: Vec<(Word, bool)>,
+    /// What variables are set to, in assignments and loops.
+    pub values: Vec<Word>,
     /// Whether running those commands is all that the line does.
     pub is_plain: bool,
     pub is_understood: bool,
+    /// Whether the shell may find commands in it that the grammar takes for text.
+    pub is_murky: bool,
 }
 
 impl Script {
-    pub(crate) fn parse(text: &str) -> Self {
-        let mut script = Self {
-            text: text.to_owned(),
-            commands: Vec::new(),
-            inputs: Vec::new(),
-            is_plain: false,
-            is_understood: false,
-        };
+    pub(super) fn parse(text: &str) -> Self {
+        let mut script = Self { text: text.to_owned(), ..Self::default() };
         let Some(tree) = syntax_tree(text) else { return script };
         script.is_understood = !tree.root_node().has_error();
+        // Arithmetic runs a substitution in an index, even one that was quoted.
+        script.is_murky = has_doubtful_spacing(text) || text.contains("[$(") || text.contains("[`");
         script.is_plain = script.is_understood && !has_doubtful_spacing(text);
 
         let mut pending = vec![tree.root_node()];
         while let Some(node) = pending.pop() {
             script.is_plain &= is_plain(node, text);
+            script.is_murky |= hides_substitution(node, text);
             let children: Vec<_> = node.named_children(&mut node.walk()).collect();
-            if node.kind() == "command" {
-                let words =
-                    children.iter().filter(|child| !matches!(child.kind(), "variable_assignment" | "file_redirect"));
-                let words = words.copied().chain(words_after_redirects(node));
-                script.commands.push(words.map(|word| unquoted(source(word, text))).collect());
-            } else if matches!(node.kind(), "heredoc_body" | "herestring_redirect") {
-                script.inputs.push(unquoted(source(node, text).trim_start_matches('<')));
-            }
+            script.take_in(node, &children, text);
             pending.extend(children.into_iter().rev());
         }
         script.is_plain &= !script.commands.is_empty();
         script
     }
 
-    /// The commands, and those that wrappers and nested shells may run, with folders cut from
-    /// the programs' names. It errs towards too many, and cannot see into script files.
-    pub(crate) fn possible_commands(&self) -> Vec<Vec<String>> {
-        let mut found = Vec::new();
-        let mut pending: Vec<_> = self.commands.iter().map(|words| (words.clone(), 0)).collect();
-        while let Some((words, depth)) = pending.pop() {
-            let is_wrapped = words.first().is_some_and(|first| WRAPPERS.contains(&program(first)));
-            for start in 0..words.len().min(if is_wrapped { MAX_WRAPPER_WORDS } else { 1 }) {
-                let (name, arguments) = (program(&words[start]), &words[start + 1..]);
-                if SHELLS.contains(&name) && depth < MAX_NESTED_SHELLS {
-                    // The script may be any one argument, all of them together, or the input.
-                    let scripts = arguments.iter().chain(&self.inputs).cloned().chain([arguments.join(" ")]);
-                    let commands = scripts.take(MAX_WRAPPER_WORDS).flat_map(|script| Self::parse(&script).commands);
-                    pending.extend(commands.map(|words| (words, depth + 1)));
-                }
-                found.push([&[name.to_owned()], arguments].concat());
+    fn take_in(&mut self, node: Node<'_>, children: &[Node<'_>], text: &str) {
+        let word = |node: Node<'_>| Word::parse(source(node, text));
+        match node.kind() {
+            "command" => {
+                let is_word =
+                    |child: &Node<'_>| child.kind() != "variable_assignment" && !child.kind().ends_with("_redirect");
+                let words = children.iter().copied().filter(is_word).chain(words_after_redirects(node));
+                self.commands.push(words.map(word).collect());
             }
-            found.push(words);
+            "declaration_command" | "unset_command" => {
+                self.commands.push(node.children(&mut node.walk()).map(word).collect());
+            }
+            "file_redirect" => {
+                let operator =
+                    node.children(&mut node.walk()).find(|child| !child.is_named()).map(|child| child.kind());
+                let is_written = operator.is_none_or(|operator| operator.contains('>'));
+                self.redirects.extend(node.child_by_field_name("destination").map(|target| (word(target), is_written)));
+            }
+            "variable_assignment" | "for_statement" => {
+                self.values.extend(node.children_by_field_name("value", &mut node.walk()).map(word));
+            }
+            "herestring_redirect" => self.inputs.extend(children.last().copied().map(word)),
+            "heredoc_body" => {
+                let body = source(node, text);
+                let is_expanded = !is_quoted_heredoc(node, text) && body.contains(['$', '`', '\\']);
+                self.inputs.push(if is_expanded { Word::unknown() } else { Word::literal(body) });
+            }
+            _ => {}
         }
-        found
     }
+}
+
+/// The words of every simple command in a line.
+pub(crate) fn simple_commands(text: &str) -> Vec<Vec<String>> {
+    let texts = |words: Vec<Word>| words.into_iter().map(|word| word.text).collect();
+    Script::parse(text).commands.into_iter().map(texts).collect()
 }
 
 fn syntax_tree(text: &str) -> Option<Tree> {
@@ -131,19 +135,41 @@ pub(crate) fn printing_commands(text: &str) -> Vec<(usize, Vec<String>)> {
     found
 }
 
-/// In `git 2>/dev/null tag`, the grammar gives `tag` to the redirect.
+/// In `git 2>/dev/null tag`, the grammar gives `tag` to the redirect, which may follow a whole list or pipeline.
 fn words_after_redirects(command: Node<'_>) -> Vec<Node<'_>> {
-    let redirects = std::iter::successors(command.next_named_sibling(), Node::next_named_sibling);
-    let redirects = redirects.take_while(|node| node.kind() == "file_redirect");
-    redirects
-        .flat_map(|redirect| {
-            redirect.children_by_field_name("destination", &mut redirect.walk()).skip(1).collect::<Vec<_>>()
-        })
-        .collect()
+    let ends_with_command = |node: &Node<'_>| node.end_byte() == command.end_byte();
+    let outermost =
+        std::iter::successors(Some(command), Node::parent).take_while(ends_with_command).last().unwrap_or(command);
+    let mut redirects: Vec<_> = std::iter::successors(outermost.next_named_sibling(), Node::next_named_sibling)
+        .take_while(|node| node.kind().ends_with("_redirect"))
+        .collect();
+    redirects.reverse();
+    let mut words = Vec::new();
+    while let Some(redirect) = redirects.pop() {
+        words.extend(redirect.children_by_field_name("destination", &mut redirect.walk()).skip(1));
+        words.extend(redirect.children_by_field_name("argument", &mut redirect.walk()));
+        redirects.extend(redirect.children_by_field_name("redirect", &mut redirect.walk()));
+    }
+    words
 }
 
-pub(crate) fn program(word: &str) -> &str {
-    word.rsplit('/').next().unwrap_or(word)
+fn is_quoted_heredoc(body: Node<'_>, text: &str) -> bool {
+    let start = std::iter::successors(Some(body), Node::prev_sibling).find(|node| node.kind() == "heredoc_start");
+    start.is_some_and(|start| source(start, text).contains(['\'', '"', '\\']))
+}
+
+/// Whether a node holds a substitution that the grammar has not parsed, or not as the shell will.
+fn hides_substitution(node: Node<'_>, text: &str) -> bool {
+    let source = source(node, text);
+    let has_substitution = || ["`", "$(", "<(", ">("].iter().any(|opening| source.contains(opening));
+    match node.kind() {
+        "heredoc_body" => !is_quoted_heredoc(node, text) && has_substitution(),
+        "command_substitution" => source.starts_with('`') && source.contains(['\\', '#', '\'']),
+        "expansion" | "arithmetic_expansion" | "subscript" | "test_command" => has_substitution(),
+        "word" | "regex" | "extglob_pattern" => has_substitution() || source.contains('\n'),
+        "string_content" => source.replace("\\\\", "").replace("\\`", "").contains('`'),
+        _ => false,
+    }
 }
 
 fn source<'a>(node: Node<'_>, text: &'a str) -> &'a str {
@@ -172,12 +198,4 @@ fn has_doubtful_spacing(text: &str) -> bool {
         _ => false,
     });
     has_odd_blank || has_odd_escape
-}
-
-/// A word as the program would receive it, expansions aside.
-fn unquoted(word: &str) -> String {
-    match shlex::split(word).as_deref() {
-        Some([one]) => one.clone(),
-        _ => word.to_owned(),
-    }
 }

@@ -2,6 +2,7 @@
 //!
 //! Its standard input is free to be the watchdog's lifeline, so one shell starts both the watchdog and the command.
 
+use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 use std::process::ExitStatus;
@@ -25,9 +26,19 @@ pub(crate) struct Job {
 
 impl Job {
     /// Starts `command` in bash, and returns its standard output and error as one stream.
-    pub(crate) fn start(command: &str, env: &Environment, folder: &Path) -> io::Result<(Self, ChildStdout)> {
+    /// `wrapper` is a program with arguments that is to start bash, or nothing.
+    pub(crate) fn start(
+        command: &str,
+        wrapper: &[OsString],
+        env: &Environment,
+        folder: &Path,
+    ) -> io::Result<(Self, ChildStdout)> {
         let mut supervisor = Launch::new("/bin/sh", env, folder);
-        supervisor.args(["-c", &[KILL_TREE, SUPERVISOR].concat(), "qport", command]).detach();
+        supervisor
+            .args(["-c", &[KILL_TREE, SUPERVISOR].concat(), "qport"])
+            .args(wrapper)
+            .args(["bash", "-c", command])
+            .detach();
         let Started { process, stdin, stdout, .. } = supervisor.start()?;
         Ok((Self { process, lifeline: Some(stdin) }, stdout))
     }

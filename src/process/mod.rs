@@ -1,12 +1,15 @@
 //! The one place that starts programs. Each gets the caller's environment alone, and none outlives qport.
 
+mod bubblewrap;
 mod child;
 mod environment;
 mod job;
 mod launch;
 mod pty;
+mod seccomp;
 mod watchdog;
 
+pub(crate) use bubblewrap::{Bubblewrap, Exposure, Mounts};
 pub(crate) use child::Child;
 pub(crate) use environment::Environment;
 pub(crate) use job::Job;

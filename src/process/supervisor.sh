@@ -1,4 +1,4 @@
-# Runs the command in $1 beside a watchdog. Standard input is the lifeline; see watchdog.rs.
+# Runs its arguments as a program, beside a watchdog. Standard input is the lifeline; see watchdog.rs.
 exec 3<&0 </dev/null 2>/dev/null
 
 # Forked twice, so that it is no child for the command to wait for.
@@ -9,4 +9,4 @@ exec 3<&0 </dev/null 2>/dev/null
   kill -KILL 0
 ) >/dev/null & )
 
-exec bash -c "$1" 3<&- 2>&1
+exec "$@" 3<&- 2>&1

@@ -44,6 +44,7 @@ pub(super) fn entries() -> Vec<Entry> {
     ];
     let entry = |(name, action, description, keywords): (&str, Action, &str, &str)| Entry {
         name: name.to_owned(), description: description.to_owned(), keywords: keywords.to_owned(), action,
+        is_manual: false,
     };
     table.into_iter().map(entry).collect()
 }

@@ -30,6 +30,7 @@ impl Catalogue {
             name: tool.name().to_owned(),
             description: tool.summary(),
             keywords: tool.keywords(),
+            is_manual: false,
             action: Action::Tool,
         }));
         Self { entries }
@@ -68,6 +69,7 @@ impl Catalogue {
         const NAMED_SCORE: f64 = 100.0;
         let named = self.invocation(prompt)?;
         let mut ranked = rank::rank(&self.entries, named.map_or(prompt, |(_, arguments)| arguments));
+        ranked.retain(|(entry, _)| !entry.is_manual);
         if let Some((entry, _)) = named {
             ranked.retain(|(other, _)| !std::ptr::eq(*other, entry));
             ranked.insert(0, (entry, rank::matched(entry, NAMED_SCORE, vec![format!("/{}", entry.name)])));

@@ -60,6 +60,8 @@ pub(crate) struct Entry {
     pub description: String,
     /// The words that lead here, beside the name.
     pub keywords: String,
+    /// Whether it runs only when the user names it. The model does not hear of it otherwise.
+    pub is_manual: bool,
     pub action: Action,
 }
 

@@ -1,15 +1,17 @@
 //! Finds the commands and tools that a prompt calls for.
 
+mod agents;
 mod builtin;
 mod catalogue;
 mod custom;
 mod entry;
+mod front_matter;
 mod rank;
 pub(crate) mod reports;
 mod template;
 
+pub(crate) use agents::{AgentDefinition, AgentLimits, agents};
 pub(crate) use catalogue::Catalogue;
-pub(crate) use custom::{AgentDefinition, agents};
 pub(crate) use entry::{Action, Control, Entry, Report};
 pub use entry::{MatchKind, RouteMatch};
 pub(crate) use template::expand;

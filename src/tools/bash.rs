@@ -25,6 +25,7 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 /// A process that escaped the watchdog may keep the output open for ever.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 pub(crate) const NO_OUTPUT: &str = "(no output)";
+const WAY_OUT: &str = "To ask the user to run a command outside, call Bash with dangerouslyDisableSandbox: true.";
 const READ_BYTES: usize = 64 * 1024;
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -55,7 +56,13 @@ impl Call for Bash {
     }
 
     async fn run(self: Box<Self>, context: Context) -> CallResult {
-        let (mut job, mut output) = Job::start(&self.command, &context.workspace.env, context.workspace.cwd())
+        let (sandbox, policy) = (context.sandbox.clone(), context.policy.clone());
+        let confined = match sandbox {
+            Some(sandbox) => Some(unblock(move || sandbox.confine(&policy)).await),
+            None => None,
+        };
+        let wrapper = confined.as_ref().map_or(&[][..], |confined| &confined.wrapper);
+        let (mut job, mut output) = Job::start(&self.command, wrapper, &context.workspace.env, context.workspace.cwd())
             .map_err(|error| format!("Cannot start the command: {error}"))?;
         let limit = self.timeout.filter(|ms| *ms > 0).map_or(DEFAULT_TIMEOUT, Duration::from_millis).min(MAX_TIMEOUT);
         let deadline = Instant::now() + limit;
@@ -92,11 +99,21 @@ impl Call for Bash {
         let Captured { text, is_whole } = unblock(move || capture.flush().map(|()| capture.finish(has_failed))).await?;
         let status = failure.as_deref().or((!is_whole).then_some("Exit code 0"));
         let output = if text.trim().is_empty() { NO_OUTPUT } else { text.trim_end() };
-        let parts: Vec<_> = [status, Some(output), (!is_whole).then_some(&*pointer)].into_iter().flatten().collect();
+        let cause = confined.as_ref().and_then(|confined| confined.explain(output));
+        let advice = cause.as_ref().map(|cause| format!("[{cause} {WAY_OUT}]"));
+        let parts: Vec<_> =
+            [status, Some(output), (!is_whole).then_some(&*pointer), advice.as_deref()].into_iter().flatten().collect();
+        let made = confined
+            .iter()
+            .flat_map(|confined| confined.new_protected_names())
+            .map(|name| context.workspace.name_of(name));
+        let made =
+            made.map(|name| format!("a command in the sandbox made {name}, which decides what runs later; look at it"));
         Ok(Outcome {
             content: Content::Text(parts.join("\n")),
             is_error: has_failed,
             log: (!is_whole).then_some(log_name),
+            warnings: cause.filter(|_| has_failed).into_iter().chain(made).collect(),
             ..Outcome::default()
         })
     }

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::outcome::{CallError, Outcome};
+use super::sandbox::Sandbox;
 use crate::permission::Policy;
 use crate::session::{Digest, SessionId};
 use crate::store::{Log, Store};
@@ -29,6 +30,8 @@ pub(crate) struct Context {
     pub seen: Option<Digest>,
     /// Where output goes as it arrives.
     pub log: Log,
+    /// `None` if there is none, or the user has let this call out of it.
+    pub sandbox: Option<Arc<Sandbox>>,
     /// `None` inside a subagent.
     pub subagents: Option<Arc<dyn Subagents>>,
 }

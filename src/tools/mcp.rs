@@ -59,7 +59,7 @@ struct McpCall {
 #[async_trait]
 impl Call for McpCall {
     fn access(&self) -> Access {
-        Access::Unknown
+        Access::Remote(format!("mcp__{}__{}", self.tool.server.name(), self.tool.name_on_server))
     }
 
     async fn run(self: Box<Self>, context: Context) -> CallResult {

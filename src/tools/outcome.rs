@@ -12,6 +12,8 @@ pub(crate) struct Outcome {
     /// The name of the log, if that holds more than `content`.
     pub log: Option<String>,
     pub touched: Vec<Touch>,
+    /// For the user.
+    pub warnings: Vec<String>,
     /// What a subagent used.
     pub spent: (Usage, Cost),
 }

@@ -37,10 +37,11 @@ pub(super) fn walk<'a>(
                 .map_err(|error| error.to_string())?,
         );
     }
+    let hidden = context.policy.hidden_files();
     let is_wanted = move |path: &PathBuf| {
         let names = [Ok(path.as_path()), path.strip_prefix(&base), path.strip_prefix(context.workspace.cwd())];
         let matches = |matcher: &GlobMatcher| names.iter().flatten().any(|name| matcher.is_match(name));
-        matcher.as_ref().is_none_or(matches) && !context.policy.hides(path)
+        matcher.as_ref().is_none_or(matches) && !hidden.contains(path)
     };
     let entries = walk.build().take_while(|_| !context.cancel.is_cancelled()).flatten();
     Ok(entries

@@ -6,6 +6,7 @@ use super::mcp::McpTool;
 use super::tool::{Call, Tool, Typed};
 use super::{bash, edit, glob, grep, read, recall, task, write};
 use crate::mcp::Servers;
+use crate::permission::Rule;
 use crate::session::{ToolDefinition, ToolUse};
 
 /// qport's own tools, in the order in which the model is told of them.
@@ -44,8 +45,11 @@ pub(crate) struct ToolSet {
 #[derive(Debug, Clone)]
 enum Scope {
     All,
-    /// A subagent's tools: all but `Task`, or only these and `Recall`.
-    Subagent(Option<Vec<String>>),
+    /// A subagent has neither `Task` nor the `disallowed` tools. If `only` lists any, it has just those and `Recall`.
+    Subagent {
+        only: Option<Vec<Rule>>,
+        disallowed: Vec<Rule>,
+    },
 }
 
 impl ToolSet {
@@ -64,9 +68,9 @@ impl ToolSet {
         self.tools.push(tool);
     }
 
-    /// The same tools for a subagent, narrowed to `names` if its definition lists any.
-    pub(crate) fn for_subagent(&self, names: Option<Vec<String>>) -> Self {
-        Self { scope: Scope::Subagent(names), ..self.clone() }
+    /// The same tools for a subagent, narrowed as its definition says.
+    pub(crate) fn for_subagent(&self, only: Option<Vec<Rule>>, disallowed: Vec<Rule>) -> Self {
+        Self { scope: Scope::Subagent { only, disallowed }, ..self.clone() }
     }
 
     pub(crate) fn servers(&self) -> &Servers {
@@ -76,9 +80,12 @@ impl ToolSet {
     pub(crate) fn is_in_scope(&self, name: &str) -> bool {
         match &self.scope {
             Scope::All => true,
-            Scope::Subagent(_) if name == "Task" => false,
-            Scope::Subagent(names) => {
-                name == "Recall" || names.as_ref().is_none_or(|names| names.iter().any(|listed| listed == name))
+            Scope::Subagent { only, disallowed } => {
+                let is_listed =
+                    only.as_ref().is_none_or(|only| name == "Recall" || only.iter().any(|rule| rule.is_for(name)));
+                is_listed
+                    && name != "Task"
+                    && !disallowed.iter().any(|rule| rule.is_whole_tool() && rule.may_be_for(name))
             }
         }
     }
@@ -139,7 +146,8 @@ mod tests {
 
     #[test]
     fn a_subagent_has_only_its_listed_tools_and_never_task() {
-        let set = ToolSet::new(Servers::default()).for_subagent(Some(vec!["Read".into(), "Task".into()]));
+        let set = ToolSet::new(Servers::default())
+            .for_subagent(Rule::parse_list("Read Task Grep").ok(), Rule::parse_list("G*").unwrap());
         assert_eq!(set.iter().map(|tool| tool.name().to_owned()).collect::<Vec<_>>(), ["Read", "Recall"]);
         assert!(matches!(set.prepare(&call("Task")), Err(InvalidCall::NotOffered(_))));
     }

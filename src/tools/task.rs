@@ -23,7 +23,7 @@ impl TypedTool for Task {
 #[async_trait]
 impl Call for Task {
     fn access(&self) -> Access {
-        Access::Subagent
+        Access::of_subagent(self.0.subagent_type.as_deref())
     }
 
     async fn run(self: Box<Self>, context: Context) -> CallResult {

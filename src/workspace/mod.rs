@@ -46,6 +46,17 @@ pub(crate) struct Workspace {
     pub env: Environment,
     /// Whether the files that customise a session are to be ignored.
     pub is_bare: bool,
+    pub customisation: Customisation,
+}
+
+/// Which of the commands, skills and agents in `.claude` folders the settings rule out.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Customisation {
+    pub skips_commands: bool,
+    pub skips_agents: bool,
+    pub disabled_skills: Vec<String>,
+    /// These run only when the user names them.
+    pub manual_skills: Vec<String>,
 }
 
 /// How a work tree belongs to its repository.
@@ -80,14 +91,28 @@ impl Workspace {
         }
         let is_top = |dir: &&Path| dir.join(".git").is_file() || dir.join(".git/HEAD").exists();
         let Some(root) = cwd.ancestors().find(is_top).map(Path::to_owned) else {
-            return Ok(Self { root: cwd.clone(), cwd, repository: None, env, is_bare: false });
+            return Ok(Self {
+                root: cwd.clone(),
+                cwd,
+                repository: None,
+                env,
+                is_bare: false,
+                customisation: Customisation::default(),
+            });
         };
         let dirs = libgit::git_dirs(&root).or_else(|| GitProgram::new(&root, &env).git_dirs().ok());
         let repository = match dirs {
             Some((git_dir, common_dir)) => Repository::of(&root, &git_dir, &common_dir),
             None => Repository { main: root.clone(), worktree: None, folders: None },
         };
-        Ok(Self { root, cwd, repository: Some(repository), env, is_bare: false })
+        Ok(Self {
+            root,
+            cwd,
+            repository: Some(repository),
+            env,
+            is_bare: false,
+            customisation: Customisation::default(),
+        })
     }
 
     pub(crate) fn root(&self) -> &Path {
@@ -96,6 +121,11 @@ impl Workspace {
 
     pub(crate) fn cwd(&self) -> &Path {
         &self.cwd
+    }
+
+    /// The folders whose `.claude` holds the project's settings: the root, and the one where the user started.
+    pub(crate) fn settings_folders(&self) -> impl Iterator<Item = &Path> {
+        [self.root()].into_iter().chain((self.cwd != self.root).then_some(self.cwd()))
     }
 
     /// The folder that holds the default store.
@@ -213,11 +243,24 @@ impl Workspace {
     /// The file that `path` really means, whether or not it exists yet.
     pub(crate) fn resolve(&self, path: &Path) -> PathBuf {
         const MAX_LINKS: usize = 40;
+        self.absolute(path, MAX_LINKS)
+    }
+
+    /// Like [`Self::resolve`], for a path in the settings. If it is relative, it starts at the root.
+    pub(crate) fn resolve_from_root(&self, path: &str) -> PathBuf {
+        self.resolve(&if path.starts_with('~') { path.into() } else { self.root.join(path) })
+    }
+
+    /// `path` from the root of the file system, without `~`, `.` and `..`. No link is followed.
+    pub(crate) fn normalise(&self, path: &Path) -> PathBuf {
+        self.absolute(path, 0)
+    }
+
+    fn absolute(&self, path: &Path, mut links_left: usize) -> PathBuf {
         let path = match (path.strip_prefix("~"), self.env.get("HOME")) {
             (Ok(rest), Some(home)) => Path::new(home).join(rest),
             _ => path.to_owned(),
         };
-        let mut links_left = MAX_LINKS;
         follow(self.cwd.clone(), &path, &mut links_left)
     }
 }

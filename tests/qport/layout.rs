@@ -164,8 +164,8 @@ fn the_library_never_prints_exits_or_reads_the_environment() {
 
 #[test]
 fn the_librarys_messages_name_no_flag() {
-    // The probe reports on the flags of Claude Code.
-    for source in library().filter(|source| source.name() != "claude_code::probe") {
+    // These are about the flags of other programs.
+    for source in library().filter(|source| !["claude_code::probe", "process::bubblewrap"].contains(&&*source.name())) {
         assert_eq!(source.matches(r#""[^"\n]*[a-z,;] `?--[a-z][^"\n]*""#), Vec::<String>::new(), "{}", source.name());
     }
 }

@@ -82,13 +82,14 @@ fn a_file_that_a_rule_forbids_is_in_no_search_and_no_diff() {
 fn a_terminal_is_asked_and_shown_the_command_or_the_diff() {
     let world = World::new();
     let edit = call("Edit", json!({"file_path": "src/lib.rs", "old_string": "41", "new_string": "42"}));
-    world.mock.script([edit, bash("rm README.md # \x1b[2K\r"), bash("touch a"), bash("touch b"), bash("mkdir c")]);
+    let commands = ["rm README.md # \x1b[2K\r", "cp README.md a", "cp README.md b", "mkdir c"];
+    world.mock.script([edit].into_iter().chain(commands.map(bash)));
     let mut terminal = Terminal::start(&world, &["bootstrap", "go"]);
     for (shown, keys) in [
         ("+    42", "y\r"),
         ("rm README.md # ␛[2K␍", "\r"),
-        ("touch a", "a\r"),
-        ("touch b", "y\r"),
+        ("cp README.md a", "a\r"),
+        ("cp README.md b", "y\r"),
         ("mkdir c", "\x03"),
     ] {
         terminal.wait_for(shown);

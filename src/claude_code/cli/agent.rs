@@ -1,10 +1,8 @@
 //! Starts Claude Code for a turn, and keeps it running for the next.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use serde_json::json;
 use uuid::Uuid;
 
 use super::follower::TurnFollower;
@@ -16,8 +14,6 @@ use crate::claude_code::agent::{Agent, AgentHost, AgentOutcome, AgentTask};
 use crate::claude_code::ids::own_uuid;
 use crate::claude_code::program::{Program, SeedFolder};
 use crate::context::note_block;
-use crate::hooks::Hook;
-use crate::mcp::ServerConfig;
 use crate::model::Model;
 use crate::session::{BackendKind, Block};
 
@@ -25,28 +21,15 @@ use crate::session::{BackendKind, Block};
 pub(crate) struct ClaudeCli {
     program: Program,
     extra_args: Vec<String>,
-    trusted_args: Vec<String>,
+    /// See [`Handover`](crate::claude_code::Handover).
+    guard_args: Vec<String>,
     /// The running process, and the copy that it has open.
     live: Option<(Process, Uuid)>,
 }
 
 impl ClaudeCli {
-    pub(crate) fn new(program: Program, extra_args: Vec<String>) -> Self {
-        Self { program, extra_args, trusted_args: Vec::new(), live: None }
-    }
-
-    /// Passes on the project's hooks and servers that the user has trusted. Claude Code loads the user's own by itself.
-    pub(crate) fn with_trusted(mut self, hooks: &[Hook], servers: &[(String, ServerConfig)]) -> Self {
-        let mut events = BTreeMap::<_, Vec<_>>::new();
-        for Hook { event, matcher, command, timeout, .. } in hooks.iter().filter(|hook| hook.is_from_project) {
-            let hook = json!({"type": "command", "command": command, "timeout": timeout.map_or(60.0, |limit| limit.as_secs_f64())});
-            events.entry(event.to_string()).or_default().push(json!({"matcher": matcher.text, "hooks": [hook]}));
-        }
-        self.trusted_args.extend((!events.is_empty()).then(|| format!("--settings={}", json!({"hooks": events}))));
-        let servers: BTreeMap<_, _> = servers.iter().cloned().collect();
-        self.trusted_args
-            .extend((!servers.is_empty()).then(|| format!("--mcp-config={}", json!({"mcpServers": servers}))));
-        self
+    pub(crate) fn new(program: Program, extra_args: Vec<String>, guard_args: Vec<String>) -> Self {
+        Self { program, extra_args, guard_args, live: None }
     }
 
     /// Asking Claude Code takes nearly as long as a short turn, so it is the last resort.
@@ -79,7 +62,7 @@ impl ClaudeCli {
             command.args(["--session-id", &own_uuid().to_string()]);
             seed_folder.seed(&mut command, task.history.clone(), self.program.cwd()).await?;
         }
-        command.args(&self.trusted_args).args(&self.extra_args);
+        command.args(&self.guard_args).args(&self.extra_args);
         let mut process = Process::start(command)?;
         process.request(&Request::initialize(&task.instructions)).await;
         Ok(process)

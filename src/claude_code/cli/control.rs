@@ -1,6 +1,6 @@
 //! Answers Claude Code's control requests, so that its calls go through qport's policy.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
@@ -15,8 +15,8 @@ const INTERACTIVE_TOOLS: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
 
 pub(super) struct Controller {
     redaction: Redaction,
-    /// The calls that a hook has let through, in case Claude Code asks about them again.
-    permitted: HashSet<String>,
+    /// The inputs of the calls that a hook has let through, in case Claude Code asks about them again.
+    permitted: HashMap<String, Extra>,
     /// What the model must be told with the next result.
     pub reminder: Option<String>,
     /// Why a hook ended the turn.
@@ -25,7 +25,7 @@ pub(super) struct Controller {
 
 impl Controller {
     pub(super) fn new(redaction: Redaction) -> Self {
-        Self { redaction, permitted: HashSet::new(), reminder: None, stopped_for: None }
+        Self { redaction, permitted: HashMap::new(), reminder: None, stopped_for: None }
     }
 
     /// The answer, or `None` for a request that qport does not know.
@@ -33,12 +33,14 @@ impl Controller {
         let call =
             |id: Option<String>, name, input| ToolUse { id: id.unwrap_or_default(), name, input, extra: Extra::new() };
         Ok(Some(match request {
-            Control::CanUseTool { tool_name, input, tool_use_id } => {
+            Control::CanUseTool { tool_name, input, tool_use_id, decision_reason_type } => {
                 let call = call(tool_use_id, tool_name, input);
-                let verdict = if self.permitted.remove(&call.id) {
-                    Permit::Granted(call.input)
-                } else {
-                    host.permit(&call).await?
+                let verdict = match self.permitted.remove(&call.id) {
+                    Some(_) if decision_reason_type.as_deref() == Some("hook") => {
+                        host.confirm(&call, "a hook says to ask".to_owned()).await
+                    }
+                    Some(judged) if judged == call.input => Permit::Granted(call.input),
+                    _ => host.permit(&call).await?,
                 };
                 match verdict {
                     Permit::Granted(input) => json!({"behavior": "allow", "updatedInput": input}),
@@ -61,7 +63,7 @@ impl Controller {
         let output = |decision, reason| json!({"hookEventName": Hook::PreToolUse, "permissionDecision": decision, "permissionDecisionReason": reason});
         Ok(match host.permit(call).await? {
             Permit::Granted(_) => {
-                self.permitted.extend(Some(call.id.clone()).filter(|id| !id.is_empty()));
+                self.permitted.extend((!call.id.is_empty()).then(|| (call.id.clone(), call.input.clone())));
                 json!({"hookSpecificOutput": output("allow", String::new())})
             }
             Permit::Refused(reason) => {
@@ -70,7 +72,14 @@ impl Controller {
         })
     }
 
-    fn after(&mut self, HookInput { hook_event_name, tool_response, .. }: HookInput, host: &dyn AgentHost) -> Value {
+    fn after(
+        &mut self,
+        HookInput { hook_event_name, tool_response, error, .. }: HookInput,
+        host: &mut dyn AgentHost,
+    ) -> Value {
+        if self.redaction.stream().preview(&error) != error {
+            host.warn("a call that failed printed a secret. Claude Code lets no hook change such output, so it is sent as it is".to_owned());
+        }
         let mut output = json!({"hookEventName": hook_event_name});
         let mut redacted = tool_response.clone();
         self.redaction.apply_within(&mut redacted);

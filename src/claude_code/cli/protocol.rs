@@ -94,6 +94,8 @@ pub(super) enum Control {
         tool_name: String,
         input: Extra,
         tool_use_id: Option<String>,
+        /// Why Claude Code asks.
+        decision_reason_type: Option<String>,
     },
     HookCallback {
         input: HookInput,
@@ -112,6 +114,9 @@ pub(super) struct HookInput {
     pub tool_input: Extra,
     #[serde(default)]
     pub tool_response: Value,
+    /// The output of a call that failed.
+    #[serde(default)]
+    pub error: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -6,8 +6,12 @@ use crate::cli::terminal;
 
 pub(super) fn run(global: &Global) -> Outcome {
     let settings = global.config().load_settings()?;
+    let ignored: Vec<_> =
+        settings.ignored_keys.into_iter().map(|found| [found.key, "not honoured".to_owned(), found.source]).collect();
     settings.warnings.iter().for_each(|warning| terminal::warn(warning));
     if global.json {
+        // The array holds qport's own settings alone.
+        ignored.iter().for_each(|[key, _, source]| terminal::note(&format!("{source}: {key} is not honoured")));
         terminal::print_json(&settings.values)?;
     } else {
         let rows = settings.values.into_iter().map(|setting| {
@@ -17,7 +21,7 @@ pub(super) fn run(global: &Global) -> Outcome {
                 setting.source,
             ]
         });
-        terminal::print_table(["Setting", "Value", "Source"], &[1, 2], rows)?;
+        terminal::print_table(["Setting", "Value", "Source"], &[1, 2], rows.chain(ignored))?;
     }
     Ok(Exit::Done)
 }

@@ -14,9 +14,9 @@ pub(super) fn ask_permission(request: PermissionRequest) {
     if !can_ask() {
         return;
     }
-    terminal::tell(
-        style(format!("{} needs your permission:", inert_line(&request.call.tool_name))).bold().for_stderr(),
-    );
+    let because = request.reason.as_ref().map(|reason| format!(", because {reason}")).unwrap_or_default();
+    let heading = inert_line(&format!("{} needs your permission{because}:", request.call.tool_name));
+    terminal::tell(style(heading).bold().for_stderr());
     let is_diff = request.preview.starts_with("--- ");
     // A carriage return is part of a command, though it would not show.
     for line in inert(&if is_diff { request.preview.clone() } else { request.preview.replace('\r', "␍") }).lines() {

@@ -1,12 +1,13 @@
 //! What happens before every call, and after it.
 
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::approval::{Approver, Refusal, deny};
 use super::checkpointer::{Checkpointer, Opened};
 use super::failure_tracker::FailureTracker;
 use super::file_tracker::{FileTracker, Stamps};
-use super::ruling::{Case, Ruling};
+use super::ruling::{Approval, Case, Ruling};
 use crate::Result;
 use crate::blocking::unblock;
 use crate::context::note_block;
@@ -75,7 +76,7 @@ impl Gate {
             redaction: redaction.clone(),
             cancel: cancel.clone(),
             hooks: hooks.clone(),
-            approver: Approver { permissions: setup.permissions.clone(), cancel: cancel.clone() },
+            approver: Approver { permissions: setup.permissions.clone(), hooks: hooks.clone(), cancel: cancel.clone() },
             checkpointer: Checkpointer::new(setup, cancel),
             files: FileTracker::new(&setup.workspace, &setup.store),
             failures: Some(failures).filter(|_| backend == BackendKind::Api),
@@ -91,8 +92,8 @@ impl Gate {
         call: &ToolUse,
         inspect: impl FnOnce(&ToolUse) -> Result<(Access, C), InvalidCall>,
     ) -> Result<Admission<C>> {
-        let mut hooks_before = self.hooks.run(recorder, HookInput::PreToolUse(call.into())).await;
-        let mut call = call.clone();
+        let mut call = self.with_normal_path(call);
+        let mut hooks_before = self.hooks.run(recorder, HookInput::PreToolUse((&call).into())).await;
         if let Some(input) = hooks_before.updated_input.take() {
             call.input = input;
         }
@@ -108,7 +109,8 @@ impl Gate {
             }
         };
 
-        let subagent = (access == Access::Subagent && self.backend == BackendKind::Api).then(SessionId::random);
+        let subagent =
+            (matches!(access, Access::Subagent(_)) && self.backend == BackendKind::Api).then(SessionId::random);
         let checkpoint = match (&access, &subagent) {
             (_, Some(subagent)) => self.checkpointer.open_for_subagent(recorder, subagent.clone()).map(|()| None)?,
             (Access::Write(path), _) => {
@@ -132,6 +134,27 @@ impl Gate {
         ))
     }
 
+    /// Hooks expect an absolute path without `..`. The call runs with it too, so that they judge what is really used.
+    fn with_normal_path(&self, call: &ToolUse) -> ToolUse {
+        let mut call = call.clone();
+        let has_path_input = ["Read", "Write", "Edit"].contains(&call.name.as_str()) && self.hooks.watch_calls();
+        if let Some(Value::String(path)) = call.input.get_mut("file_path").filter(|_| has_path_input) {
+            *path = self.setup.workspace.normalise(path.as_ref()).display().to_string();
+        }
+        call
+    }
+
+    /// Asks the user about a call that was admitted, because the agent has a reason of its own to ask.
+    pub(in crate::engine) async fn confirm(
+        &self,
+        recorder: &mut Recorder<'_>,
+        call: &ToolUse,
+        reason: String,
+    ) -> Result<(), Refusal> {
+        let preview = format!("{:#}", Value::from(call.input.clone()));
+        self.approver.approve(recorder, call, Approval { preview, rules: Vec::new(), reason: Some(reason) }).await
+    }
+
     async fn judge<C>(
         &self,
         recorder: &mut Recorder<'_>,
@@ -139,11 +162,11 @@ impl Gate {
         hooks: &HookOutcome,
         inspect: impl FnOnce(&ToolUse) -> Result<(Access, C), InvalidCall>,
     ) -> Result<(Access, C), Refusal> {
-        if self.cancel.is_cancelled() || self.hooks.has_ended_turn() {
-            return Err(Refusal::Interrupted);
-        }
         if let Some(reason) = hooks.block_reason() {
             return Err(deny(recorder, call, &format!("a hook refused it: {reason}"), Vec::new()));
+        }
+        if self.cancel.is_cancelled() || self.hooks.has_ended_turn() {
+            return Err(Refusal::Interrupted);
         }
         let (access, prepared) = inspect(call)?;
         let case = Case {
@@ -156,7 +179,7 @@ impl Gate {
         };
         match self.cancel.run_until_cancelled(unblock(move || case.ruling())).await.ok_or(Refusal::Interrupted)? {
             Ruling::Allow => {}
-            Ruling::Ask { preview, rules } => self.approver.approve(recorder, call, preview, rules).await?,
+            Ruling::Ask(approval) => self.approver.approve(recorder, call, approval).await?,
             Ruling::Deny(reason) => return Err(deny(recorder, call, &reason, Vec::new())),
             Ruling::Placeholder => return Err(Refusal::Placeholder),
         }
@@ -205,7 +228,8 @@ impl Gate {
             add_note(&mut outcome.content, Topic::Hints, &advice);
         }
 
-        let Outcome { content, is_error, log, touched, spent: (usage, cost) } = outcome;
+        let Outcome { content, is_error, log, touched, warnings, spent: (usage, cost) } = outcome;
+        warnings.into_iter().for_each(|warning| recorder.warn(warning));
         let unneeded_log = (is_command && log.is_none()).then(|| recorder.log_for(&call.id));
         recorder.add_to_totals(usage, cost)?;
         touched.into_iter().try_for_each(|touch| self.files.mark(recorder, touch))?;

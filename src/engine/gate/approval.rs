@@ -5,10 +5,13 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
+use super::ruling::Approval;
 use crate::engine::event::{Denial, Event};
+use crate::engine::hook_runner::HookRunner;
 use crate::engine::permissions::Permissions;
 use crate::engine::question::{Answer, PermissionRequest, Question, QuestionRequest, Suggestion, ToolCall};
 use crate::engine::record::Recorder;
+use crate::hooks::{Decision, HookInput};
 use crate::permission::Rule;
 use crate::session::ToolUse;
 use crate::tools::{InvalidCall, PLACEHOLDER_REFUSAL};
@@ -35,30 +38,51 @@ pub(super) fn deny(recorder: &mut Recorder<'_>, call: &ToolUse, reason: &str, al
 /// The user, as far as the host lets a turn reach them.
 pub(super) struct Approver {
     pub permissions: Permissions,
+    pub hooks: HookRunner,
     pub cancel: CancellationToken,
 }
 
 impl Approver {
-    /// Asks whether a call may run. If the answer is "always", `rules` hold from then on.
+    /// Asks whether a call may run: first the hooks that answer for the user, and then the user.
     pub(super) async fn approve(
         &self,
         recorder: &mut Recorder<'_>,
         call: &ToolUse,
-        preview: String,
-        rules: Vec<Rule>,
+        approval: Approval,
     ) -> Result<(), Refusal> {
+        let Approval { preview, rules, reason } = approval;
+        let hooks = self.hooks.run(recorder, HookInput::PermissionRequest(call.into())).await;
+        if let Some(reason) = hooks.block_reason() {
+            return Err(deny(recorder, call, &format!("a hook refused it: {reason}"), Vec::new()));
+        } else if hooks.decision == Some(Decision::Allow) && reason.is_none() {
+            return Ok(());
+        }
         let (answer, answered) = oneshot::channel();
-        recorder.emit(Event::Permission(PermissionRequest {
+        let request = PermissionRequest {
             call: ToolCall::of(call),
             preview,
             rules: rules.clone(),
+            reason: reason.clone(),
             answer,
-        }));
+        };
+        if self.permissions.policy().may_ask() {
+            recorder.emit(Event::Permission(request));
+        } else {
+            drop(request);
+        }
         match self.cancel.run_until_cancelled(answered).await.ok_or(Refusal::Interrupted)? {
             Ok(Answer::Once) => {}
             Ok(Answer::Always) => self.permissions.allow(rules),
             Ok(Answer::No) => return Err(deny(recorder, call, "the user refused", rules)),
-            Err(_) => return Err(deny(recorder, call, "it needs permission, and nobody can be asked", rules)),
+            Err(_) => {
+                let because = reason.map(|reason| format!(" because {reason}")).unwrap_or_default();
+                return Err(deny(
+                    recorder,
+                    call,
+                    &format!("it needs permission{because}, and nobody can be asked"),
+                    rules,
+                ));
+            }
         }
         Ok(())
     }

@@ -11,13 +11,19 @@ use crate::text::Redaction;
 
 pub(super) enum Ruling {
     Allow,
-    Ask {
-        preview: String,
-        rules: Vec<Rule>,
-    },
+    Ask(Approval),
     Deny(String),
     /// The call would write a placeholder in place of a secret.
     Placeholder,
+}
+
+/// What the user has to approve.
+pub(super) struct Approval {
+    pub preview: String,
+    /// The rules that "always" adds.
+    pub rules: Vec<Rule>,
+    /// Why no rule and no hook can stand in for the user, if so.
+    pub reason: Option<String>,
 }
 
 /// A call with all that is needed to rule on it. That parses commands and reads files, so it is done on another thread.
@@ -32,20 +38,21 @@ pub(super) struct Case {
 
 impl Case {
     pub(super) fn ruling(&self) -> Ruling {
-        let verdict = self.setup.permissions.policy().judge(&self.call.name, &self.access);
-        let rules = match (verdict, self.hook_decision) {
+        let verdict = self.setup.permissions.policy().judge(&self.call, &self.access);
+        let (rules, reason) = match (verdict, self.hook_decision) {
             // No hook overrides a deny rule.
             (Verdict::Deny(reason), _) => return Ruling::Deny(reason),
             _ if adds_placeholder(&self.call, &self.access, self.has_redacted, &self.setup.workspace) => {
                 return Ruling::Placeholder;
             }
-            (_, Some(Decision::Ask)) => Vec::new(),
-            _ if matches!(self.access, Access::ProposePlan(_)) => Vec::new(),
-            // A hook can stand in for a missing allow rule. It cannot override an ask rule, which comes with no suggestions.
-            (Verdict::Ask(rules), decision) if decision.is_none() || rules.is_empty() => rules,
+            (Verdict::Confirm(reason), _) => (Vec::new(), Some(reason)),
+            (_, Some(Decision::Ask)) => (Vec::new(), Some("a hook says to ask".to_owned())),
+            _ if matches!(self.access, Access::ProposePlan(_)) => (Vec::new(), None),
+            // A hook can stand in for a missing allow rule.
+            (Verdict::Ask(rules), None) => (rules, None),
             _ => return Ruling::Allow,
         };
-        Ruling::Ask { preview: self.preview(), rules }
+        Ruling::Ask(Approval { preview: self.preview(), rules, reason })
     }
 
     /// What the user is shown when asked: the diff, the command, the path or the plan.

@@ -22,6 +22,9 @@ pub(super) async fn run(turn: &mut Turn<'_>, agent: &mut dyn Agent) -> Result<Tu
     if let Some(status) = turn.make_room(0).await? {
         return Ok(status);
     }
+    if turn.setup.config.guards.sandbox.excludes_commands {
+        turn.setup.permissions.require_rules_in_sandbox();
+    }
     // Calls that never reach the gate get no checkpoints of their own, so the whole turn counts as one call.
     if !agent.asks_before_calls() {
         turn.gate.checkpointer.open(&mut turn.recorder, Reach::Anything).await;
@@ -117,6 +120,13 @@ impl AgentHost for Host<'_, '_> {
             }
             Admission::Refused(refusal) => Permit::Refused(refusal.to_string()),
         })
+    }
+
+    async fn confirm(&mut self, call: &ToolUse, reason: String) -> Permit {
+        match self.turn.gate.confirm(&mut self.turn.recorder, call, reason).await {
+            Ok(()) => Permit::Granted(call.input.clone()),
+            Err(refusal) => Permit::Refused(refusal.to_string()),
+        }
     }
 
     async fn tool_result(&mut self, result: ToolResult) -> Result<()> {

@@ -38,10 +38,7 @@ async fn report_text(turn: &mut Turn<'_>, report: Report, catalogue: &Catalogue)
         }
         Report::Pins => pin_list(&turn.recorder.session().pins()),
         Report::Hooks => hook_list(&turn.setup.config.hooks),
-        Report::Help => {
-            let lines = catalogue.commands().map(|entry| format!("/{:<11} {}", entry.name, entry.description));
-            lines.collect::<Vec<_>>().join("\n")
-        }
+        Report::Help => help(catalogue.commands()),
     };
     let redaction = turn.redaction.clone();
     unblock(move || redaction.excerpt(&text, |text| cap(text, MAX_OUTPUT_BYTES))).await
@@ -64,6 +61,11 @@ pub(super) async fn routing_notes(turn: &mut Turn<'_>, routed: &[Entry], catalog
     let limit = (turn.compactor.plan().output_bytes / 4).min(MAX_NOTE_BYTES);
     for Entry { name, description, action, .. } in routed {
         match action {
+            // The model must not learn of the commands that are for the user alone.
+            Action::Report(Report::Help) => {
+                let output = turn.redaction.apply(&help(catalogue.commands().filter(|entry| !entry.is_manual)));
+                notes.push(Note { topic: Topic::Report, text: format!("Output of /{name}:\n{}", cap(&output, limit)) });
+            }
             Action::Report(report) => {
                 let output = cap(&report_text(turn, *report, catalogue).await, limit);
                 notes.push(Note { topic: Topic::Report, text: format!("Output of /{name}:\n{output}") });
@@ -143,6 +145,10 @@ pub(super) async fn run_control(turn: &mut Turn<'_>, control: CheckedControl) ->
     turn.recorder.answer_locally(answer).map(|()| TurnStatus::Success)
 }
 
+fn help<'e>(commands: impl Iterator<Item = &'e Entry>) -> String {
+    commands.map(|entry| format!("/{:<11} {}", entry.name, entry.description)).collect::<Vec<_>>().join("\n")
+}
+
 fn cost(Metadata { usage, total_cost_usd, turn_count, .. }: &Metadata) -> String {
     let rows = [
         ("Turns", turn_count.to_string()),
@@ -161,8 +167,10 @@ fn pin_list(pins: &[String]) -> String {
 }
 
 fn hook_list(hooks: &[Hook]) -> String {
-    let line = |Hook { event, matcher, command, source, .. }: &Hook| {
-        format!("{event} {}: {command} ({source})", if matcher.text.is_empty() { "*" } else { &matcher.text })
+    let line = |hook @ Hook { event, matcher, source, .. }: &Hook| {
+        let condition = hook.condition.as_ref().map(|rule| format!(" if {rule}")).unwrap_or_default();
+        let matcher = if matcher.text.is_empty() { "*" } else { &matcher.text };
+        format!("{event} {matcher}{condition}: {} ({source})", hook.command())
     };
     if hooks.is_empty() {
         "No hooks are in effect.".to_owned()

@@ -13,6 +13,7 @@ use crate::engine::event::Event;
 use crate::engine::gate::{Admission, Admitted};
 use crate::engine::record::Recorder;
 use crate::model::{Failure, Model, Query, Reply, table};
+use crate::permission::leaves_sandbox;
 use crate::session::{Block, Kind, Message, ReplyInfo, StopReason, ToolResult, ToolUse, TurnStatus, Withheld};
 use crate::tools::{CallError, Context, Outcome, Subagents};
 
@@ -126,7 +127,7 @@ async fn run_calls(turn: &mut Turn<'_>, model: &Arc<dyn Model>, calls: &[ToolUse
     for batch in calls.chunk_by(|a, b| only_reads(a) && only_reads(b)) {
         run_batch(turn, model, batch).await?;
     }
-    Ok(())
+    turn.hooks.after_calls(&mut turn.recorder, calls).await
 }
 
 /// Admits all the calls, runs them together, and stores their results in their order.
@@ -181,6 +182,7 @@ fn context_for(turn: &Turn<'_>, admitted: &Admitted, subagents: Option<Arc<dyn S
         seen: admitted.seen.clone(),
         log: turn.recorder.log_for(&admitted.call.id),
         subagents,
+        sandbox: turn.setup.sandbox.clone().filter(|_| !leaves_sandbox(&admitted.call)),
     }
 }
 

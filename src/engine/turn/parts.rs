@@ -85,6 +85,7 @@ impl<'a> Turn<'a> {
         warnings.drain(..).for_each(|warning| recorder.warn(warning));
         let model = config.model.as_ref().or(recorder.settings.model.as_ref()).unwrap_or(&config.default_model);
         let model = table::resolve(model).to_owned();
+        config.guards.ensure_enforceable(backend, &model)?;
         let window = Window::new(&model, driver.endpoint(), config.context_window, &recorder.settings);
         let hooks = HookRunner::new(setup, backend, &redaction, &cancel);
         let briefing = Briefing { setup: setup.clone(), backend, redaction: redaction.clone() };
@@ -131,6 +132,7 @@ impl<'a> Turn<'a> {
     pub(super) async fn finish(mut self, outcome: Result<TurnStatus>) -> Result<TurnResult> {
         let status = *outcome.as_ref().unwrap_or(&TurnStatus::Error);
         self.gate.checkpointer.finish(&mut self.recorder).await;
+        self.hooks.wait_for_background().await;
         let stored_status = self.has_prompt.then_some(Change::Status(status));
         let store_ending = |writer: &mut Writer| {
             writer.close_open_turn()?;

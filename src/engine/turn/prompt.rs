@@ -89,7 +89,8 @@ pub(in crate::engine) async fn run(mut turn: Turn<'_>, driver: &mut Driver, prom
             store_command(&mut turn, &text, &catalogue).await?;
             commands::run_control(&mut turn, checked).await
         }
-        Some((Action::Template { body, path }, _, arguments)) => {
+        Some((Action::Template { body, path }, name, arguments)) => {
+            turn.hooks.before_expansion(&mut turn.recorder, name, arguments, &text).await?;
             let expanded = fill_template(&turn.redaction.apply(body), arguments, path.as_deref());
             let others = ranked.get(1..).unwrap_or_default();
             store_prompt(&mut turn, Prompt { text: expanded, images }, Some(text), others, &catalogue).await?;

@@ -1,6 +1,6 @@
 //! Tells test runners and compilers from other commands.
 
-use crate::permission::shell::{self, Script};
+use crate::permission::{possible_commands, shell};
 
 /// Their whole output is a log. Those with subcommands are only runners with one of `TASKS`.
 const RUNNERS: [&str; 19] = [
@@ -27,12 +27,12 @@ pub(in crate::tools) enum Source {
 
 impl Source {
     pub(in crate::tools) fn of(command: &str) -> Self {
-        let script = Script::parse(command);
+        let commands = shell::simple_commands(command);
         let is_viewer =
             |words: &Vec<String>| words.first().is_some_and(|first| VIEWERS.contains(&shell::program(first)));
-        if script.possible_commands().iter().any(|words| is_runner(words)) {
+        if possible_commands(command).iter().any(|words| is_runner(words)) {
             Self::Runner
-        } else if !script.commands.is_empty() && script.commands.iter().all(is_viewer) {
+        } else if !commands.is_empty() && commands.iter().all(is_viewer) {
             Self::Viewer
         } else {
             Self::Unknown

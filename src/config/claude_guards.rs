@@ -1,0 +1,116 @@
+//! Reads the keys of Claude Code's settings that restrict servers, models, skills and the other settings.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::file::{File, SourceError};
+use super::guards::{Guards, ModelList, ServerPattern};
+use super::keys::Keys;
+use super::layer::Layer;
+use crate::model::Effort;
+use crate::workspace::Workspace;
+
+/// These tie a machine to an account, a provider or a policy that only Claude Code can check.
+const LEFT_TO_CLAUDE_CODE: [&str; 5] =
+    ["allowedProviders", "forceLoginMethod", "forceLoginOrgUUID", "forceRemoteSettingsRefresh", "policyHelper"];
+
+/// `layer` has the file's rules already.
+pub(super) fn read(keys: &mut Keys<'_>, layer: &Layer, guards: &mut Guards) -> Result<(), SourceError> {
+    if keys.peek("agent").is_some() {
+        return Err(
+            keys.invalid("agent", "qport cannot run a whole session as an agent, and so cannot enforce its limits")
+        );
+    }
+    servers(keys, guards)?;
+    models(keys, guards)?;
+    for (skill, state) in keys.take::<BTreeMap<String, String>>("skillOverrides")?.unwrap_or_default() {
+        match state.to_lowercase().as_str() {
+            "on" => {}
+            "name-only" | "user-invocable-only" => guards.customisation.manual_skills.push(skill),
+            _ => guards.customisation.disabled_skills.push(skill),
+        }
+    }
+    // qport runs no command from a skill anyway.
+    keys.is_on("disableSkillShellExecution")?;
+    if keys.file.is_managed { managed(keys, layer, guards) } else { Ok(()) }
+}
+
+fn servers(keys: &mut Keys<'_>, guards: &mut Guards) -> Result<(), SourceError> {
+    guards.servers.denied.extend(keys.list("disabledMcpjsonServers")?.into_iter().map(ServerPattern::Name));
+    guards.servers.denied.extend(keys.list("deniedMcpServers")?);
+    guards.servers.allowed.extend(keys.take("allowedMcpServers")?);
+    // A server must be on every file's list, so on that of the managed settings too.
+    keys.is_on("allowManagedMcpServersOnly").map(drop)
+}
+
+fn models(keys: &mut Keys<'_>, guards: &mut Guards) -> Result<(), SourceError> {
+    let is_exact = keys.take::<String>("availableModelsMatch")?.is_some_and(|how| !how.eq_ignore_ascii_case("prefix"));
+    for (key, forbids) in [("availableModels", false), ("deniedModels", true)] {
+        let Some(mut names) = keys.take::<Vec<String>>(key)? else { continue };
+        // An empty list leaves the default model alone.
+        names.extend((names.is_empty() && !forbids).then(|| crate::model::table::DEFAULT.to_owned()));
+        guards.models.push(ModelList { source: keys.describe(key), names, forbids, is_exact: is_exact && !forbids });
+    }
+    keys.is_on("enforceAvailableModels")?;
+    for key in ["maxEffortLevel", "lockedEffortLevel"] {
+        guards.max_effort = keys.take::<Effort>(key)?.into_iter().chain(guards.max_effort).min();
+    }
+    Ok(())
+}
+
+/// The keys that count only in managed settings.
+fn managed(keys: &mut Keys<'_>, layer: &Layer, guards: &mut Guards) -> Result<(), SourceError> {
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Surfaces {
+        All(bool),
+        Some(Vec<String>),
+    }
+    if keys.is_on("allowManagedPermissionRulesOnly")? || guards.only_allow_rules.is_some() {
+        guards.only_allow_rules.get_or_insert_default().extend(layer.values.allow_rules());
+    }
+    let locked = keys.take("strictPluginOnlyCustomization")?.unwrap_or(Surfaces::All(false));
+    let is_locked = |surface: &str| match &locked {
+        Surfaces::All(is_locked) => *is_locked,
+        Surfaces::Some(names) => names.iter().any(|name| name.eq_ignore_ascii_case(surface)),
+    };
+    guards.ignores_own_hooks |= keys.is_on("allowManagedHooksOnly")? || is_locked("hooks");
+    guards.customisation.skips_commands |= is_locked("skills");
+    guards.customisation.skips_agents |= is_locked("agents");
+    guards.servers.allowed.extend(is_locked("mcp").then(Vec::new));
+    let unenforceable = LEFT_TO_CLAUDE_CODE.into_iter().filter(|key| keys.peek(key).is_some());
+    guards.left_to_claude_code.extend(unenforceable.map(|key| keys.describe(key)));
+    Ok(())
+}
+
+/// The servers that the user has turned down in Claude Code's dialogs for this project.
+pub(super) fn servers_turned_down(workspace: &Workspace) -> Result<Vec<ServerPattern>, SourceError> {
+    const MAX_BYTES: u64 = 256 << 20;
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Project {
+        disabled_mcpjson_servers: Vec<String>,
+        disabled_mcp_servers: Vec<String>,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct State {
+        projects: BTreeMap<std::path::PathBuf, Project>,
+    }
+    let folder = workspace.env.get("CLAUDE_CONFIG_DIR").or(workspace.env.get("HOME"));
+    let Some(path) =
+        folder.map(|folder| std::path::Path::new(folder).join(".claude.json")).filter(|path| path.exists())
+    else {
+        return Ok(Vec::new());
+    };
+    let invalid = |cause: super::file::Cause| File::named(&path, workspace).invalid(cause);
+    let bytes = crate::disk::read_regular(&path, MAX_BYTES).map_err(|error| invalid(error.into()))?;
+    let mut state: State = serde_json::from_str(&crate::text::decode(&bytes)).map_err(|error| invalid(error.into()))?;
+    let projects = workspace.settings_folders().filter_map(|folder| state.projects.remove(folder));
+    Ok(projects
+        .flat_map(|project| [project.disabled_mcpjson_servers, project.disabled_mcp_servers])
+        .flatten()
+        .map(ServerPattern::Name)
+        .collect())
+}

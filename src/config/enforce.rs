@@ -1,0 +1,52 @@
+//! Applies the guards to the settings as they finally stand, flags and fields included.
+
+use super::settings::Config;
+use crate::model::Effort;
+use crate::permission::PermissionMode;
+use crate::store::Store;
+use crate::tools::{Sandbox, SandboxSettings};
+use crate::workspace::Workspace;
+use crate::{Error, Result};
+
+/// The settings without what a guard forbids. Each change adds a warning.
+pub(crate) fn within_guards(mut config: Config) -> Config {
+    let (guards, mut warnings) = (&config.guards, Vec::new());
+    if let Some(file) =
+        guards.bypass_disabled_in.as_ref().filter(|_| config.permission_mode == PermissionMode::BypassPermissions)
+    {
+        warnings.push(format!("{file} disables bypassPermissions, so the mode is default"));
+        config.permission_mode = PermissionMode::Default;
+    }
+    if let Some(managed) = guards.only_allow_rules.as_ref().filter(|managed| config.allowed_tools != **managed) {
+        warnings.push("the managed settings admit only their own allow rules".to_owned());
+        config.allowed_tools.retain(|rule| managed.contains(rule));
+    }
+    // Left to itself, a model may work as hard as `high`.
+    if let Some(max) = guards.max_effort.filter(|max| config.effort.unwrap_or(Effort::High) > *max) {
+        warnings.extend(config.effort.replace(max).map(|_| format!("the settings limit the effort to {max}")));
+    }
+    if let Some(known) = &mut config.load_warnings {
+        known.extend(warnings);
+    }
+    config
+}
+
+/// The sandbox that the settings ask for. It is an error if it cannot be had.
+pub(crate) fn sandbox_of(config: &Config, workspace: &Workspace, store: &Store) -> Result<Option<Sandbox>> {
+    if !config.sandbox {
+        return Ok(None);
+    }
+    if let Some(key) = config.guards.sandbox.limits_hosts.as_ref().filter(|_| config.sandbox_network) {
+        return Err(Error::Invalid(format!(
+            "the sandbox has all of the network or none, so it cannot enforce {key}; turn sandbox_network off"
+        )));
+    }
+    let settings = SandboxSettings {
+        has_network: config.sandbox_network,
+        writable: config.sandbox_write.clone(),
+        read_only: config.sandbox_read_only.clone(),
+        hidden: config.sandbox_hide.clone(),
+        unset_variables: config.guards.sandbox.unset_variables.clone(),
+    };
+    Sandbox::new(settings, workspace, store).map(Some)
+}

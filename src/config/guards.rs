@@ -1,0 +1,126 @@
+//! What Claude Code's settings forbid, beside rules and hooks.
+//!
+//! These only ever restrict. So they hold without trust, those of all files add up, and no flag lifts one.
+
+use serde::Deserialize;
+
+use crate::mcp::ServerConfig;
+use crate::model::Effort;
+use crate::permission::{Restrictions, Rule, fits_wildcard};
+use crate::session::BackendKind;
+use crate::workspace::Customisation;
+use crate::{Error, Result};
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Guards {
+    pub calls: Restrictions,
+    /// The file that turns `bypassPermissions` off.
+    pub(super) bypass_disabled_in: Option<String>,
+    /// If managed settings admit no others: their allow rules.
+    pub(super) only_allow_rules: Option<Vec<Rule>>,
+    /// Whether only the hooks of managed settings run, if any.
+    pub ignores_own_hooks: bool,
+    pub(super) models: Vec<ModelList>,
+    pub(super) max_effort: Option<Effort>,
+    pub(super) servers: ServerGuards,
+    pub sandbox: SandboxGuards,
+    pub(super) customisation: Customisation,
+    /// Restrictions that Claude Code enforces by itself, and qport cannot. Each is a key and its file.
+    pub(super) left_to_claude_code: Vec<String>,
+}
+
+/// The models that one file allows, or forbids.
+#[derive(Debug, Clone)]
+pub(super) struct ModelList {
+    pub source: String,
+    pub names: Vec<String>,
+    pub forbids: bool,
+    /// Whether a version stands for itself alone, and not for the later ones that extend its ID.
+    pub is_exact: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct ServerGuards {
+    pub denied: Vec<ServerPattern>,
+    /// A server must be on each of these lists.
+    pub allowed: Vec<Vec<ServerPattern>>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub(super) enum ServerPattern {
+    #[serde(rename = "serverName")]
+    Name(String),
+    #[serde(rename = "serverCommand")]
+    Command(Vec<String>),
+    #[serde(rename = "serverUrl")]
+    Url(String),
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct SandboxGuards {
+    pub(super) unset_variables: Vec<String>,
+    /// A key that limits the network to some hosts, and its file. qport's sandbox has all of the network, or none.
+    pub(super) limits_hosts: Option<String>,
+    /// Whether Claude Code runs some commands outside its sandbox. qport's runs all inside.
+    pub excludes_commands: bool,
+}
+
+impl Guards {
+    /// It is an error if a turn with this backend and model would get around a restriction.
+    pub(crate) fn ensure_enforceable(&self, backend: BackendKind, model: &str) -> Result<()> {
+        if let Some(key) = self.left_to_claude_code.first().filter(|_| backend == BackendKind::Api) {
+            return Err(Error::Invalid(format!("only Claude Code can enforce {key}; use the cli backend")));
+        }
+        match self.models.iter().find(|list| backend != BackendKind::Offline && list.names(model) == list.forbids) {
+            Some(list) => {
+                Err(Error::Invalid(format!("{} does not allow the model {model}; choose another", list.source)))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+impl ModelList {
+    fn names(&self, model: &str) -> bool {
+        let bare =
+            |id: &str| id.to_lowercase().replace("[1m]", "").rsplit("claude-").next().unwrap_or_default().to_owned();
+        let names_model = |name: &String| {
+            let (model, name) = (bare(model), bare(name));
+            let is_version = name.contains('-');
+            let is_minor_version = |rest: &str| rest.split('-').next().is_some_and(|next| next.parse::<u8>().is_ok());
+            let extends = model.strip_prefix(&name).and_then(|rest| rest.strip_prefix('-'));
+            model == name || extends.is_some_and(|rest| !(self.is_exact && is_version && is_minor_version(rest)))
+        };
+        self.names.iter().any(names_model)
+    }
+}
+
+impl ServerGuards {
+    pub(super) fn admit(&self, name: &str, server: &ServerConfig) -> bool {
+        let fits = |pattern: &ServerPattern| match (pattern, server) {
+            (ServerPattern::Name(wanted), _) => wanted == name,
+            (ServerPattern::Command(words), ServerConfig::Stdio { command, args, .. }) => {
+                words.split_first() == Some((command, args))
+            }
+            (ServerPattern::Url(pattern), ServerConfig::Http { url, .. }) => {
+                fits_wildcard(&pattern.to_lowercase(), &url.to_lowercase())
+            }
+            _ => false,
+        };
+        // A name is the checkout's to choose, so it counts only on a list that has no command or URL for such a server.
+        let is_for_its_kind = |pattern: &&ServerPattern| {
+            matches!(
+                (pattern, server),
+                (ServerPattern::Command(_), ServerConfig::Stdio { .. })
+                    | (ServerPattern::Url(_), ServerConfig::Http { .. })
+            )
+        };
+        let is_on = |list: &Vec<ServerPattern>| match list.iter().filter(is_for_its_kind).map(fits).max() {
+            Some(is_on) => is_on,
+            None => list.iter().any(fits),
+        };
+        // What a variable will stand for is not known here.
+        let may_fit = |pattern| fits(pattern) || (is_for_its_kind(&pattern) && server.has_variable_in_address());
+        !self.denied.iter().any(may_fit) && self.allowed.iter().all(is_on)
+    }
+}

@@ -1,0 +1,43 @@
+//! Which tools, or which occasions, a hook is for.
+
+/// Names separated by `|` or `,`, or a regular expression. Empty or `*` is everything.
+#[derive(Debug, Clone)]
+pub(crate) struct Matcher {
+    pub text: String,
+    form: Form,
+}
+
+#[derive(Debug, Clone)]
+enum Form {
+    Everything,
+    Names,
+    Regex(Box<fancy_regex::Regex>),
+    Invalid,
+}
+
+impl Matcher {
+    pub(super) fn parse(text: String) -> Self {
+        let form = if ["", "*"].contains(&text.trim()) {
+            Form::Everything
+        } else if text.chars().all(|c| c.is_ascii_alphanumeric() || "_-|, ".contains(c)) {
+            Form::Names
+        } else {
+            fancy_regex::Regex::new(&text).map_or(Form::Invalid, |regex| Form::Regex(Box::new(regex)))
+        };
+        Self { text, form }
+    }
+
+    pub(super) fn is_valid(&self) -> bool {
+        !matches!(self.form, Form::Invalid)
+    }
+
+    /// `None` if that cannot be told.
+    pub(super) fn matches(&self, subject: &str) -> Option<bool> {
+        match &self.form {
+            Form::Everything => Some(true),
+            Form::Names => Some(self.text.split(['|', ',']).any(|name| name.trim() == subject)),
+            Form::Regex(regex) => regex.is_match(subject).ok(),
+            Form::Invalid => None,
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! A call as rules see it, and how each rule fits it.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::access::Access;
+use super::named_files::named_files;
+use super::path_pattern::PathSet;
+use super::possible_commands::Possibilities;
+use super::rule::{Pattern, Rule};
+use super::suggestion;
+use super::wildcard::{Fit, fits_wildcard};
+use crate::session::ToolUse;
+use crate::workspace::Workspace;
+
+pub(crate) struct Subject<'a> {
+    pub(super) call: &'a ToolUse,
+    pub(super) access: &'a Access,
+    workspace: &'a Workspace,
+    /// For a command: all that it may run.
+    possible: Possibilities,
+    files: OnceCell<BTreeMap<PathBuf, bool>>,
+}
+
+impl<'a> Subject<'a> {
+    /// It parses a command, and may read folders.
+    pub(crate) fn of(call: &'a ToolUse, access: &'a Access, workspace: &'a Workspace) -> Self {
+        let possible = if let Access::Run(line) = access { Possibilities::of(line) } else { Possibilities::default() };
+        Self { call, access, workspace, possible, files: OnceCell::new() }
+    }
+
+    /// The names by which rules can mean its tool.
+    fn names(&self) -> impl Iterator<Item = &str> {
+        [self.call.name.as_str()].into_iter().chain(self.access.other_tool_names())
+    }
+
+    /// The files that it names, each by its name and by what that leads to, and whether it is written.
+    pub(super) fn files(&self) -> &BTreeMap<PathBuf, bool> {
+        self.files.get_or_init(|| match self.access {
+            Access::Read(path) | Access::Write(path) => {
+                let names = [self.workspace.normalise(path), self.workspace.resolve(path)];
+                names.into_iter().map(|name| (name, !self.access.is_read_only())).collect()
+            }
+            _ => named_files(&self.possible, self.workspace),
+        })
+    }
+
+    /// Whether a rule for its tool may be about this call. That is how a hook's condition is read.
+    pub(crate) fn may_fit(&self, rule: &Rule) -> bool {
+        self.fit_of_own_rule(rule) != Fit::No
+    }
+
+    /// How a rule that forbids or asks fits. One about a file also holds for other tools that name the file.
+    pub(super) fn fit(&self, rule: &Rule) -> Fit {
+        let against_reading = rule.is_for("Read");
+        let is_about_file = matches!(rule.pattern, Pattern::Path(_))
+            && (against_reading || rule.is_for("Edit") || rule.is_for("Write"));
+        // What must not be read must not be edited either.
+        let names_file = || self.names_file(rule, |is_written| is_written || against_reading);
+        self.fit_of_own_rule(rule).max(Fit::of(is_about_file && names_file()))
+    }
+
+    fn fit_of_own_rule(&self, rule: &Rule) -> Fit {
+        if *self.access == Access::PlanFile || !self.names().any(|name| rule.may_be_for(name)) {
+            return Fit::No;
+        }
+        let specifier = rule.specifier.as_deref().unwrap_or_default();
+        let fits = |pattern: &str, text: &str| fits_wildcard(&pattern.trim().to_lowercase(), &text.to_lowercase());
+        // `Agent(model:opus)` is about a field of the input.
+        let field =
+            specifier.split_once(':').and_then(|(key, pattern)| Some((self.call.input.get(key.trim())?, pattern)));
+        if field.is_some_and(|(value, pattern)| {
+            fits(pattern, &value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+        }) {
+            return Fit::Yes;
+        }
+        match (&rule.pattern, self.access) {
+            (Pattern::Command(pattern), Access::Run(_)) => pattern.fit(&self.possible),
+            (Pattern::Path(_), Access::Read(_) | Access::Write(_)) => Fit::of(self.names_file(rule, |_| true)),
+            (Pattern::Other, Access::Subagent(agent)) => Fit::of(fits(specifier, agent)),
+            // qport cannot interpret the specifier, so it takes the rule as one for the whole tool.
+            _ => Fit::Yes,
+        }
+    }
+
+    fn names_file(&self, rule: &Rule, counts: impl Fn(bool) -> bool) -> bool {
+        let mut files = self.files().iter().filter(|(_, is_written)| counts(**is_written)).peekable();
+        let forbidden = files.peek().map(|_| PathSet::of(rule.places(self.workspace)));
+        forbidden.is_some_and(|forbidden| files.any(|(file, _)| forbidden.contains(file)))
+    }
+
+    /// Whether this rule alone allows all of the call.
+    pub(crate) fn is_allowed_by(&self, rule: &Rule) -> bool {
+        match (&rule.pattern, self.access) {
+            (Pattern::Other, Access::Subagent(agent)) => rule.specifier.as_ref() == Some(agent),
+            _ => self.names().any(|name| rule.is_for(name)) && self.missing_rules(std::slice::from_ref(rule)).is_none(),
+        }
+    }
+
+    /// `None` if the rules allow the call. Otherwise, those to add.
+    pub(super) fn missing_rules(&self, allowed: &[Rule]) -> Option<Vec<Rule>> {
+        let rules: Vec<_> = allowed.iter().filter(|rule| self.names().any(|name| rule.is_for(name))).collect();
+        match self.access {
+            _ if rules.iter().any(|rule| rule.is_whole_tool()) => None,
+            Access::Run(line) => self.missing_for_line(line, &rules),
+            Access::Read(path) | Access::Write(path) => self.missing_for_path(&self.workspace.resolve(path), &rules),
+            _ => Some(vec![Rule::for_tool(&self.call.name)]),
+        }
+    }
+
+    fn missing_for_line(&self, line: &str, rules: &[&Rule]) -> Option<Vec<Rule>> {
+        let patterns = || {
+            rules
+                .iter()
+                .filter_map(|rule| if let Pattern::Command(pattern) = &rule.pattern { Some(pattern) } else { None })
+        };
+        let is_spelled_out = |rule: &&Rule| rule.specifier.as_deref() == Some(line.trim());
+        if patterns().any(|pattern| pattern.is_line(line)) || rules.iter().any(is_spelled_out) {
+            return None;
+        }
+        let Some(script) = self.possible.scripts.first().filter(|script| script.is_plain) else {
+            return Some(suggestion::for_line(line).into_iter().collect());
+        };
+        let uncovered = script.commands.iter().filter(|command| !patterns().any(|pattern| pattern.allows(command)));
+        let mut missing: Vec<_> = uncovered.map(|command| suggestion::for_command(command)).collect();
+        missing.dedup();
+        (!missing.is_empty()).then(|| missing.into_iter().flatten().collect())
+    }
+
+    fn missing_for_path(&self, real: &Path, rules: &[&Rule]) -> Option<Vec<Rule>> {
+        let allows =
+            |rule: &&Rule| matches!(&rule.pattern, Pattern::Path(pattern) if pattern.allows(real, self.workspace));
+        let family = if self.access.is_read_only() { "Read" } else { "Edit" };
+        (!rules.iter().any(allows)).then(|| suggestion::for_path(family, real, self.workspace).into_iter().collect())
+    }
+}

@@ -1,0 +1,120 @@
+//! Puts one command into the sandbox, and looks at what came of it.
+
+use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use super::layout::{Layout, SandboxSettings};
+use crate::permission::Policy;
+use crate::process::{Bubblewrap, Exposure};
+use crate::store::Store;
+use crate::workspace::Workspace;
+use crate::{Error, Result};
+
+#[rustfmt::skip]
+const CREDENTIAL_VARIABLES: [&str; 16] = [
+    "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK", "AZURE_CLIENT_SECRET",
+    "GOOGLE_APPLICATION_CREDENTIALS", "GH_TOKEN", "GITHUB_TOKEN", "GITLAB_TOKEN", "CI_JOB_TOKEN", "NPM_TOKEN", "NODE_AUTH_TOKEN",
+    "CARGO_REGISTRY_TOKEN", "VAULT_TOKEN", "OPENAI_API_KEY", "SSH_AUTH_SOCK",
+];
+/// What programs print when a mount or a missing network stops them, in lower case.
+const WRITE_SIGNS: [&str; 3] = ["read-only file system", "erofs", "device or resource busy"];
+#[rustfmt::skip]
+const NETWORK_SIGNS: [&str; 9] = [
+    "network is unreachable", "could not resolve", "couldn't resolve", "name resolution", "getaddrinfo", "connection refused",
+    "econnrefused", "couldn't connect", "could not connect",
+];
+
+#[derive(Debug)]
+pub(crate) struct Sandbox {
+    bubblewrap: Bubblewrap,
+    layout: Layout,
+}
+
+/// The sandbox as it is set up for one command.
+pub(in crate::tools) struct Confined {
+    /// What goes before the command's words.
+    pub wrapper: Vec<OsString>,
+    has_network: bool,
+    hidden: Vec<PathBuf>,
+    /// The protected names with their inodes. A mount cannot guard a name that is absent, or a link.
+    protected: Vec<(PathBuf, Option<u64>)>,
+}
+
+impl Sandbox {
+    /// It is an error if this machine cannot confine a command.
+    pub(crate) fn new(mut settings: SandboxSettings, workspace: &Workspace, store: &Store) -> Result<Self> {
+        settings.unset_variables.extend(CREDENTIAL_VARIABLES.map(str::to_owned));
+        let layout = Layout::new(settings, workspace, [store.directory().to_owned(), store.vault()])?;
+        let bubblewrap = Bubblewrap::new(&workspace.env)
+            .map_err(|cause| Error::Invalid(format!("a sandbox is asked for, but {cause}")))?;
+        Ok(Self { bubblewrap, layout })
+    }
+
+    pub(crate) fn settings(&self) -> &SandboxSettings {
+        &self.layout.settings
+    }
+
+    /// The paths that are read-only, and those that are hidden, for another program's sandbox.
+    pub(crate) fn guarded_paths(&self, policy: &Policy) -> [Vec<PathBuf>; 2] {
+        let mounts = self.layout.mounts(policy);
+        [Exposure::ReadOnly, Exposure::Hidden].map(|wanted| {
+            mounts.iter().filter(|(_, exposure)| **exposure == wanted).map(|(path, _)| path.clone()).collect()
+        })
+    }
+
+    pub(in crate::tools) fn confine(&self, policy: &Policy) -> Confined {
+        let (mounts, settings) = (self.layout.mounts(policy), self.settings());
+        Confined {
+            hidden: mounts
+                .iter()
+                .filter(|(_, exposure)| **exposure == Exposure::Hidden)
+                .map(|(path, _)| path.clone())
+                .collect(),
+            protected: self
+                .layout
+                .protected()
+                .into_iter()
+                .map(|name| (inode(&name), name))
+                .map(|(inode, name)| (name, inode))
+                .collect(),
+            has_network: settings.has_network,
+            wrapper: self.bubblewrap.command(mounts, settings.has_network, &settings.unset_variables),
+        }
+    }
+}
+
+fn inode(path: &std::path::Path) -> Option<u64> {
+    path.symlink_metadata().ok().map(|metadata| metadata.ino())
+}
+
+impl Confined {
+    /// If the output looks as if the sandbox has stopped the command: what would let it through.
+    pub(in crate::tools) fn explain(&self, output: &str) -> Option<String> {
+        let text = output.to_lowercase();
+        let has_any = |signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
+        let names_hidden =
+            || self.hidden.iter().filter_map(|path| path.file_name()?.to_str()).any(|name| output.contains(name));
+        let cause = if has_any(&WRITE_SIGNS) {
+            "only the workspace and $TMPDIR can be written, less settings and git's hooks and config. The setting sandbox_write adds paths"
+        } else if !self.has_network && has_any(&NETWORK_SIGNS) {
+            "the network is off, and so are this machine's own ports. The setting sandbox_network turns it on"
+        } else if has_any(&["permission denied", "no such file"]) && names_hidden() {
+            "credentials are hidden, and so is what the setting sandbox_hide or a rule against Read names"
+        } else if text.contains("operation not permitted") && has_any(&["sock", "connect"]) {
+            "socket files cannot be used. Only sandbox = false would allow it"
+        } else {
+            return None;
+        };
+        Some(format!("In the sandbox, {cause}."))
+    }
+
+    /// The protected names that the command has made or replaced.
+    pub(in crate::tools) fn new_protected_names(&self) -> Vec<&PathBuf> {
+        self.protected
+            .iter()
+            .filter(|(name, before)| inode(name).is_some_and(|now| Some(now) != *before))
+            .map(|(name, _)| name)
+            .collect()
+    }
+}

@@ -1,0 +1,7 @@
+//! The sandbox for commands: what they can reach, and what they are told when it stops them.
+
+mod confine;
+mod layout;
+
+pub(crate) use confine::Sandbox;
+pub(crate) use layout::SandboxSettings;
