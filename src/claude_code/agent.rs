@@ -62,6 +62,9 @@ pub(crate) trait AgentHost: ProgressSink {
     /// Asks the user about a call that was permitted, because the agent has a reason of its own to ask.
     async fn confirm(&mut self, call: &ToolUse, reason: String) -> Permit;
 
+    /// Says that a call of one of the agent's subagents has ended. Its result is not reported.
+    async fn subagent_call_ended(&mut self, id: &str);
+
     /// Why no further request may be sent, if so.
     fn reason_to_stop(&self) -> Option<TurnStatus>;
 

@@ -31,7 +31,11 @@ pub(super) struct Global {
 impl Drop for Global {
     /// Tells the user what else was mended in the store while the command ran.
     fn drop(&mut self) {
-        self.store.get().into_iter().for_each(report_mending);
+        if let Some(store) = self.store.get() {
+            report_mending(store);
+            // A command may have made the folder a repository, and the store then has to move before git cleans it.
+            self.config().store().iter().for_each(report_mending);
+        }
     }
 }
 

@@ -47,7 +47,7 @@ pub(crate) fn close(
             // It now counts as a turn whose snapshots are gone.
             Some(record) if !objects.has_record(&record) => record,
             Some(_) => match changes_of(&site, &objects, &one.state, checkout, cancel)? {
-                set if !site.is_project_of(&set.origin) => return Ok(None),
+                set if !site.can_rewind(&set.origin) => return Ok(None),
                 set if set.changes.is_empty() => continue,
                 set => objects.put_record(&Record::Changes(set))?.into(),
             },

@@ -30,7 +30,7 @@ pub struct LeftFile {
 pub enum LeftReason {
     /// The call was cut off, so the change may have been made afterwards.
     Unfinished,
-    /// It came with commits that were merged, pulled or checked out.
+    /// It came with commits that were merged, pulled or checked out, or from a stash that is gone.
     Commit,
     /// Another session made it, or had a call running at the same time.
     OtherSession,
@@ -79,7 +79,7 @@ impl fmt::Display for LeftFile {
             }
             LeftReason::OtherSession => return write!(f, "another session, {other}, changed it"),
             LeftReason::Unfinished => "the call was cut off, so someone else may have changed it afterwards",
-            LeftReason::Commit => "it came with commits that were merged, pulled or checked out",
+            LeftReason::Commit => "it came with commits that were merged, pulled or checked out, or from a stash",
             LeftReason::MovedIn => "it may have been moved here, and be the only copy",
             LeftReason::Ignored => "git ignores it, so no copy was kept",
             LeftReason::TooLarge => "it is or was over 8 MiB, and no copy is kept of such a file",

@@ -135,9 +135,9 @@ impl RewindPlan {
                 (Error::Checkpoint(cause), Some(turn)) => Error::Checkpoint(format!("in turn {turn}, {cause}")),
                 (error, _) => error,
             })?;
-            if !recorded.site.is_project_of(&set.origin) {
+            if !recorded.site.can_rewind(&set.origin) {
                 return Err(Error::Invalid(format!(
-                    "{} changed files in another project, {}; rewind it there, or rewind only its conversation",
+                    "{} changed files in another project or work tree, {}; rewind it there, or rewind only its conversation",
                     self.session_id,
                     set.origin.root.display()
                 )));

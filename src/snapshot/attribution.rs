@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::activity::Claim;
 use super::changes;
+use super::git_state::has_head_moved_since;
 use super::object_id::ObjectId;
 use super::objects::Objects;
 use super::record::{Change, Doubt, Entry, Skip};
@@ -22,9 +23,25 @@ fn mark(changes: &mut [Change], doubt: &Doubt, applies: impl Fn(&Change) -> bool
     }
 }
 
+pub(super) fn doubt_all(changes: &mut [Change], doubt: &Doubt) {
+    mark(changes, doubt, |_| true);
+}
+
+/// A submodule, or another repository in the tree, has its own commits. They count as arrived if its HEAD has moved.
+pub(super) fn doubt_inner_repositories(changes: &mut [Change], site: &Site, started: &Metadata) {
+    let folders: HashSet<_> =
+        changes.iter().flat_map(|change| change.path().ancestors().skip(1)).filter(|folder| *folder != "").collect();
+    let has_moved = |folder: &&Path| {
+        let full = site.root().join(folder);
+        full.join(".git").exists() && has_head_moved_since(&full, &site.workspace, started)
+    };
+    let moved: Vec<_> = folders.into_iter().filter(has_moved).map(Path::to_owned).collect();
+    mark(changes, &Doubt::Commit, |change| moved.iter().any(|folder| change.path().starts_with(folder)));
+}
+
 /// Git has brought in commits. It stages what it writes, so all that differs from the earlier `commit` in the index came with them.
 pub(super) fn doubt_commits(changes: &mut [Change], site: &Site, commit: Option<&str>) {
-    let Ok(staged) = site.workspace.staged_since(commit) else { return mark(changes, &Doubt::Commit, |_| true) };
+    let Ok(staged) = site.workspace.staged_since(commit) else { return doubt_all(changes, &Doubt::Commit) };
     let files: HashSet<_> = staged.iter().map(Path::new).collect();
     let folders: HashSet<_> = files.iter().flat_map(|file| file.ancestors()).collect();
     mark(changes, &Doubt::Commit, |change| {
@@ -66,8 +83,8 @@ pub(super) fn doubt_moved_in(changes: &mut [Change], site: &Site, before: &Scan,
         sources.map(|change| (change.before.map(|entry| entry.id), before.inode_of(change.path()))).unzip()
     };
     let ((known_contents, known_inodes), (doubted_contents, _)) = (sources(false), sources(true));
-    let vanished: Vec<_> = changes.iter().filter(|change| change.after.is_none()).filter_map(Change::skip).collect();
-    let has_file_vanished = vanished.iter().any(|skip| !matches!(skip, Skip::IgnoredFolder | Skip::Special));
+    let mut vanished = changes.iter().filter(|change| change.after.is_none()).filter_map(Change::skip);
+    let has_uncopied_vanished = vanished.any(|skip| skip != Skip::Special);
 
     mark(changes, &Doubt::MovedIn, |change| {
         let Some(after) = change.after.filter(|after| after.has_content()) else { return false };
@@ -75,8 +92,7 @@ pub(super) fn doubt_moved_in(changes: &mut [Change], site: &Site, before: &Scan,
         let births = file.created().ok().zip(started.created().ok()).filter(|_| file.dev() == started.dev());
         let is_older = births.map(|(file, started)| file < started);
         let was_moved = is_older == Some(true) && !known_inodes.contains(&Some(file.ino()));
-        let may_be_copy =
-            change.before.is_none() && (has_file_vanished || (is_older.is_none() && !vanished.is_empty()));
+        let may_be_copy = change.before.is_none() && has_uncopied_vanished;
         let has_doubted_source = file.len() > 0 && doubted_contents.contains(&Some(after.id));
         !known_contents.contains(&Some(after.id)) && (was_moved || may_be_copy || has_doubted_source)
     });

@@ -76,13 +76,21 @@ pub(super) struct GitTraces {
     /// A merge, a rebase or a pick writes one of these, also if it stops before it commits.
     merge_files: [Option<Stamp>; 3],
     reflog_len: u64,
+    stash_log_len: u64,
 }
 
 impl GitTraces {
     pub(super) fn of(workspace: &Workspace) -> Self {
         let stamp = |name| Stamp::at(&workspace.git_dir()?.join(name));
         let reflog_len = reflog(workspace).and_then(|path| path.metadata().ok()).map_or(0, |metadata| metadata.len());
-        Self { merge_files: ["ORIG_HEAD", "MERGE_MSG", "SQUASH_MSG"].map(stamp), reflog_len }
+        let stash_log = workspace.common_dir().and_then(|folder| folder.join("logs/refs/stash").metadata().ok());
+        let stash_log_len = stash_log.map_or(0, |metadata| metadata.len());
+        Self { merge_files: ["ORIG_HEAD", "MERGE_MSG", "SQUASH_MSG"].map(stamp), reflog_len, stash_log_len }
+    }
+
+    /// Whether a stash is gone since these traces were taken. The work tree may then have the only copy of it.
+    pub(super) fn was_stash_dropped(&self, workspace: &Workspace) -> bool {
+        Self::of(workspace).stash_log_len < self.stash_log_len
     }
 
     /// Whether git has done more than commit since these traces were taken.
@@ -96,12 +104,27 @@ impl GitTraces {
         let moves = read_new_lines().unwrap_or_default();
         let is_commit = |line: &str| {
             let action = line.split_once('\t').map_or("", |(_, action)| action);
-            ["commit:", "commit (amend):", "commit (initial):"].iter().any(|start| action.starts_with(start))
+            // `git checkout -b` stays on its commit.
+            let stays = line.split(' ').next() == line.split(' ').nth(1);
+            stays || ["commit:", "commit (amend):", "commit (initial):"].iter().any(|start| action.starts_with(start))
         };
         Self::of(workspace).merge_files != self.merge_files
             || !moves.lines().all(is_commit)
             || (has_head_moved && moves.is_empty())
     }
+}
+
+/// Whether HEAD of the repository at `root` has moved since the file `started` was made.
+pub(super) fn has_head_moved_since(root: &Path, outer: &Workspace, started: &std::fs::Metadata) -> bool {
+    let last_move = Workspace::discover(root, outer.env.clone()).ok().and_then(|inner| Stamp::at(&reflog(&inner)?));
+    last_move.is_some_and(|stamp| stamp.changed_at() > Stamp::of(started).changed_at())
+}
+
+/// Whether a folder is another work tree of some repository, in which other sessions work.
+pub(super) fn is_linked_worktree(folder: &Path) -> bool {
+    let names_worktree =
+        |link: &str| Path::new(link.trim()).parent().is_some_and(|folder| folder.ends_with("worktrees"));
+    disk::read_regular(&folder.join(".git"), 1 << 20).is_ok_and(|link| names_worktree(&decode_piece(&link)))
 }
 
 fn reflog(workspace: &Workspace) -> Option<PathBuf> {

@@ -57,6 +57,18 @@ impl Site {
             }
     }
 
+    /// Whether what was recorded in `origin` can be taken back here. Another work tree that still exists has its own files.
+    pub(crate) fn can_rewind(&self, origin: &Origin) -> bool {
+        let other = Workspace::discover(Path::new(&origin.root), self.workspace.env.clone()).ok();
+        let is_sibling = |other: Workspace| {
+            other.root() == origin.root
+                && other.root() != self.root()
+                && other.common_dir().is_some()
+                && other.common_dir() == self.workspace.common_dir()
+        };
+        self.is_project_of(origin) && !other.is_some_and(is_sibling)
+    }
+
     /// Whether a path from the root is one that snapshots cover. A record that came with a checkout may hold any.
     pub(super) fn covers(&self, path: &Path) -> bool {
         let is_plain = |part: Component<'_>| matches!(part, Component::Normal(name) if !is_reserved(name.as_bytes()));

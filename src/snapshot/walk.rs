@@ -15,7 +15,7 @@ use rustix::fs::{AtFlags, Mode, OFlags};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::git_state::GitIndex;
+use super::git_state::{GitIndex, is_linked_worktree};
 use super::ignore_rules::Rules;
 use super::objects::Objects;
 use super::record::{Entry, MAX_DEPTH, MAX_FILE_BYTES, Record, Skip};
@@ -233,7 +233,10 @@ impl<'a> Walk<'a> {
         let previous = previous.filter(|previous| previous.is_folder() == metadata.is_dir());
         let judged = previous.filter(|_| place.keeps_verdicts);
         let matches_rule = || place.is_ignored || place.rules.ignore(&full, metadata.is_dir());
-        let is_ignored = judged.map_or_else(|| matches_rule() && !self.index.tracks(&full), Node::is_ignored);
+        let is_ignored = judged.map_or_else(
+            || (matches_rule() && !self.index.tracks(&full)) || (metadata.is_dir() && is_linked_worktree(&full)),
+            Node::is_ignored,
+        );
         let node = match (metadata.is_dir(), is_ignored, unchanged) {
             (false, _, Some(node)) if node.is_ignored() == is_ignored => return Ok(Seen::Same(node)),
             (true, true, _) => Node::new(name.into(), Entry::skipped(Skip::IgnoredFolder), &metadata),

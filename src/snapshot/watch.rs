@@ -11,7 +11,7 @@ use super::activity::{Activity, Claim};
 use super::git_state::GitTraces;
 use super::object_id::ObjectId;
 use super::objects::{Objects, missing};
-use super::record::{Change, ChangeSet, Doubt, Entry, MAX_FILE_BYTES, Origin, Record, Skip};
+use super::record::{Change, ChangeSet, Doubt, Entry, MAX_FILE_BYTES, Origin, Record};
 use super::scan::Scan;
 use super::site::Site;
 use super::walk::{Occasion, Phase};
@@ -114,8 +114,12 @@ impl Watch {
                     if traces.have_commits_arrived(&site.workspace, site.origin().commit != origin.commit) {
                         attribution::doubt_commits(&mut changes, &site, origin.commit.as_deref());
                     }
+                    if traces.was_stash_dropped(&site.workspace) {
+                        attribution::doubt_all(&mut changes, &Doubt::Commit);
+                    }
+                    attribution::doubt_inner_repositories(&mut changes, &site, &started);
                     attribution::doubt_moved_in(&mut changes, &site, &before, &started);
-                    copy_from_git(&site, &objects, &mut changes, cancel)?;
+                    copy_from_git(&site, &objects, &changes, cancel)?;
                 }
                 (changes, Some(Arc::new(after)))
             }
@@ -146,8 +150,8 @@ fn paths_changed(site: &Site, objects: &Objects, entries: Vec<(OsString, Option<
 }
 
 /// Fetches the contents that a scan has left to git, so that the changes stand by themselves.
-fn copy_from_git(site: &Site, objects: &Objects, changes: &mut [Change], cancel: &CancellationToken) -> Result<()> {
-    let sides = changes.iter_mut().flat_map(|change| change.before.iter_mut().chain(&mut change.after));
+fn copy_from_git(site: &Site, objects: &Objects, changes: &[Change], cancel: &CancellationToken) -> Result<()> {
+    let sides = changes.iter().flat_map(Change::entries);
     let mut absent = sides.filter(|entry| entry.has_content() && !objects.has(entry.id)).peekable();
     let repository = absent.peek().and_then(|_| git2::Repository::open(site.root()).ok());
     for entry in absent {
@@ -155,9 +159,11 @@ fn copy_from_git(site: &Site, objects: &Objects, changes: &mut [Change], cancel:
             return Err(Error::Checkpoint("the turn was interrupted".to_owned()));
         }
         let in_git = || Some(repository.as_ref()?.find_blob(entry.id.for_git()).ok()?.content().to_vec());
-        match objects.content(entry.id).or_else(in_git).filter(|content| content.len() as u64 <= MAX_FILE_BYTES) {
-            Some(content) => drop(objects.put_content(entry.id, &content)?),
-            None => *entry = Entry::skipped(Skip::Unreadable),
+        // If the call has had git prune it, a rewind will say that the copy is gone.
+        if let Some(content) =
+            objects.content(entry.id).or_else(in_git).filter(|content| content.len() as u64 <= MAX_FILE_BYTES)
+        {
+            objects.put_content(entry.id, &content)?;
         }
     }
     Ok(())
@@ -174,8 +180,7 @@ pub(crate) fn changes_of(
     cancel: &CancellationToken,
 ) -> Result<ChangeSet> {
     let since = |origin: Origin, root: ObjectId| {
-        let changes =
-            if site.is_project_of(&origin) { changed_since(site, objects, root, cancel)? } else { Vec::new() };
+        let changes = if site.can_rewind(&origin) { changed_since(site, objects, root, cancel)? } else { Vec::new() };
         Ok::<_, Error>(ChangeSet { origin, changes })
     };
     let mut unfinished = match state {
@@ -184,7 +189,7 @@ pub(crate) fn changes_of(
                 Record::Changes(set) => return Ok(set),
                 Record::TreeBefore { origin, root } => since(origin, root)?,
                 Record::PathsBefore { origin, mut entries } => {
-                    entries.retain(|_| site.is_project_of(&origin));
+                    entries.retain(|_| site.can_rewind(&origin));
                     ChangeSet { origin, changes: paths_changed(site, objects, entries)? }
                 }
                 Record::Folder(_) => return Err(missing()),
@@ -205,7 +210,7 @@ pub(crate) fn changes_of(
         }
         CheckpointState::Subagent { .. } => return Err(missing()),
     };
-    unfinished.changes.iter_mut().for_each(|change| change.doubt = Some(Doubt::Unfinished));
+    attribution::doubt_all(&mut unfinished.changes, &Doubt::Unfinished);
     Ok(unfinished)
 }
 
@@ -214,8 +219,8 @@ fn changed_since(site: &Site, objects: &Objects, root: ObjectId, cancel: &Cancel
     let started = site.folder.metadata().map_err(Error::io("read", &site.folder))?;
     let occasion = Occasion { site, objects, started: &started, phase: Phase::Before, cancel };
     let now = Scan::take(&occasion, Scan::cached(site).as_ref())?;
-    let mut changes = changes::between(objects, root, now.root_id())?;
-    copy_from_git(site, objects, &mut changes, cancel).map(|()| changes)
+    let changes = changes::between(objects, root, now.root_id())?;
+    copy_from_git(site, objects, &changes, cancel).map(|()| changes)
 }
 
 /// The trees of format 1 know no permissions, no ignored names and no empty folders.

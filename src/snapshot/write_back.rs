@@ -6,7 +6,7 @@ use std::fs::{self, DirBuilder, Metadata, Permissions};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::objects::{Objects, missing};
 use super::record::{Change, Entry, EntryKind};
@@ -17,12 +17,16 @@ use crate::{Result, disk};
 pub(crate) fn carry_out(site: &Site, objects: &Objects, changes: &[Change]) -> Result<()> {
     let full = |change: &Change| site.root().join(change.path());
     let is_folder = |side: Option<Entry>| side.is_some_and(Entry::is_folder);
-    // A folder that the session made read-only has to let its files change.
-    for change in changes {
-        if let Some(folder) = change.before.filter(|entry| entry.is_folder() && entry.permissions & 0o700 != 0o700) {
-            set_permissions(&full(change), folder.permissions | 0o700)?;
-        }
-    }
+    // A read-only folder has to let its files change.
+    let parents: BTreeSet<_> =
+        changes.iter().filter_map(|change| change.path().parent()).map(|parent| site.root().join(parent)).collect();
+    let permissions_of =
+        |folder: &PathBuf| Some(folder.symlink_metadata().ok().filter(Metadata::is_dir)?.mode() as u16 & 0o7777);
+    let read_only: Vec<_> = parents
+        .iter()
+        .filter_map(|folder| Some((folder, permissions_of(folder).filter(|mode| mode & 0o200 == 0)?)))
+        .collect();
+    read_only.iter().try_for_each(|(folder, permissions)| set_permissions(folder, permissions | 0o200))?;
     // Removals come first, since a file may be in the way of a folder or the reverse.
     for change in changes.iter().rev().filter(|change| change.before.is_some()) {
         let path = full(change);
@@ -41,9 +45,13 @@ pub(crate) fn carry_out(site: &Site, objects: &Objects, changes: &[Change]) -> R
             disk::change("restore", &path, || DirBuilder::new().mode(0o700).create(&path))?;
         }
     }
-    let parents: BTreeSet<_> = changes.iter().filter_map(|change| change.path().parent()).collect();
-    let mut parents = parents.into_iter().map(|parent| site.root().join(parent)).filter(|parent| parent.is_dir());
-    parents.try_for_each(|parent| disk::sync_folder(&parent))?;
+    parents
+        .iter()
+        .filter(|folder| permissions_of(folder).is_some())
+        .try_for_each(|folder| disk::sync_folder(folder))?;
+    for (folder, permissions) in read_only.into_iter().filter(|(folder, _)| permissions_of(folder).is_some()) {
+        set_permissions(folder, permissions)?;
+    }
     for change in changes.iter().rev() {
         if let Some(folder) = change.after.filter(|entry| entry.is_folder()) {
             set_permissions(&full(change), folder.permissions)?;

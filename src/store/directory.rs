@@ -57,6 +57,7 @@ pub(super) fn ensure(folders: &Folders) -> Result<()> {
         let sessions = if count == 1 { "session was" } else { "sessions were" };
         folders.notify(format!("{directory} had been removed or replaced; {count} {sessions} put back from {vault}"));
     }
+    take_in_journals(folders)?;
     link_twins(folders, entries(directory, ".json")?.map(|(id, _)| id))?;
     link_pointers(folders)?;
     disk::replace_shared(&record(folders), serde_json::json!(Stamp::at(&marker(folders))).to_string().as_bytes())
@@ -74,6 +75,20 @@ fn ignore_all(folders: &Folders, path: &Path) -> Result<()> {
 fn put_sessions_back(folders: &Folders) -> Result<usize> {
     let twins = entries(&folders.prepare(Area::Sessions)?, ".json")?;
     link_all(twins.map(|(id, twin)| (twin.path(), folders.path(&id))))
+}
+
+/// Takes over the journals that came with a copy of the directory. For a session that the vault knows, they are stale.
+fn take_in_journals(folders: &Folders) -> Result<()> {
+    for (id, journal) in entries(&folders.hidden(), ".jsonl")? {
+        if !disk::exists(&folders.twin_path(&id)) && disk::exists(&folders.path(&id)) {
+            folders.prepare(Area::Journals)?;
+            link_all([(journal.path(), folders.journal_path(&id))])?;
+        } else if !disk::is_same(&journal.path(), &folders.journal_path(&id)) {
+            folders.keep_original(&id, &journal.path())?;
+            disk::remove(&journal.path())?;
+        }
+    }
+    Ok(())
 }
 
 /// Gives a second name to those of these files that have none, such as one that the user has copied here.

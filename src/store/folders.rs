@@ -109,6 +109,11 @@ impl Folders {
         self.area(Area::Journals).join(format!("{id}.jsonl"))
     }
 
+    /// A second name of the journal, so that a copy of the directory has a turn that crashed.
+    pub(super) fn travelling_journal_path(&self, id: &SessionId) -> PathBuf {
+        self.hidden().join(format!("{id}.jsonl"))
+    }
+
     pub(super) fn log_folder(&self, id: &SessionId) -> PathBuf {
         self.area(Area::Logs).join(id.as_str())
     }

@@ -14,7 +14,7 @@ use super::log::{self, Log};
 use super::repair::{self, Repair};
 use super::search::{self, SearchResults};
 use super::writer::Writer;
-use super::{cache, lock, mend, reader, resolve, snapshots, transfer, trash};
+use super::{cache, lock, mend, migrate, reader, resolve, snapshots, transfer, trash};
 use crate::Result;
 use crate::session::{Head, Message, Parent, Session, SessionId};
 use crate::snapshot::Site;
@@ -218,6 +218,7 @@ impl Store {
 
     /// Where the snapshots of a work tree are kept. The folder is created if need be.
     pub(crate) fn snapshot_site(&self, workspace: &Workspace) -> Result<Site> {
+        migrate::into_vault(&self.folders)?;
         let folder = self.folders.prepare(Area::Checkpoints)?;
         Ok(Site::new(workspace.clone(), folder, self.directory().to_owned(), self.folders.is_default()))
     }

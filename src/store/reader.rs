@@ -17,10 +17,13 @@ pub(super) fn read(folders: &Folders, id: &SessionId, scope: Scope) -> Result<(S
 }
 
 pub(super) fn read_document(folders: &Folders, id: &SessionId, scope: Scope) -> Result<Document> {
+    if let Some(document) = twins::read_if_parted(folders, id) {
+        return Ok(document);
+    }
     // Journal first: a fold in between then costs nothing, since the file has its records.
     let journal_path = folders.journal_path(id);
     let journal = disk::read_if_present(&journal_path)?;
-    let mut document = match Document::read(id, &twins::best_path(folders, id), scope) {
+    let mut document = match Document::read(id, &folders.path(id), scope) {
         Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => {
             return Err(Error::NoSuchSession { query: id.to_string(), directory: folders.directory().to_owned() });
         }

@@ -72,6 +72,7 @@ pub(super) fn purge(folders: &Folders, id: &SessionId) -> Result<()> {
         folders.log_folder(id),
         folders.area(Area::Originals).join(id.as_str()),
         folders.journal_path(id),
+        folders.travelling_journal_path(id),
         twin_draft,
         draft,
         file_in(&folders.area(Area::Trash), id),

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::document::{Document, Scope};
 use super::folders::{Area, Folders};
+use super::journal;
 use crate::session::{Parent, SessionId, Usage};
 use crate::{Error, Result, disk};
 
@@ -59,15 +60,33 @@ pub(super) fn wins(found: &Document, known: &Document) -> bool {
     found.version() == known.version() || progress(found) >= progress(known)
 }
 
-/// The name that a reader should open. Only [`rejoin`] changes anything.
-pub(super) fn best_path(folders: &Folders, id: &SessionId) -> PathBuf {
-    let is_stale = || matches!(read_both(folders, id), Ok((found, known)) if !wins(&found, &known));
-    if have_parted(folders, id) && is_stale() { folders.twin_path(id) } else { folders.path(id) }
+/// The two files of a session whose names have parted.
+struct Rivals {
+    found: Document,
+    /// The twin, with all that its journal holds.
+    known: Document,
+    /// Whether `found` is the twin after the user's edit, so that the journal belongs to it too.
+    is_edit: bool,
 }
 
-fn read_both(folders: &Folders, id: &SessionId) -> Result<(Document, Document)> {
-    let read = |path: PathBuf| Document::read(id, &path, Scope::Whole);
-    Ok((read(folders.path(id))?, read(folders.twin_path(id))?))
+impl Rivals {
+    fn read(folders: &Folders, id: &SessionId, found: Document) -> Result<Self> {
+        let (mut known, journal_path) =
+            (Document::read(id, &folders.twin_path(id), Scope::Whole)?, folders.journal_path(id));
+        let is_edit = found.version() == known.version();
+        if let Some(journal) = disk::read_if_present(&journal_path)? {
+            journal::replay(&journal, &journal_path, &mut known);
+        }
+        Ok(Self { found, known, is_edit })
+    }
+}
+
+/// For a reader: the session, if the file in the directory and the journal do not belong together.
+/// Only [`rejoin`] changes anything.
+pub(super) fn read_if_parted(folders: &Folders, id: &SessionId) -> Option<Document> {
+    let found = have_parted(folders, id).then(|| Document::read(id, &folders.path(id), Scope::Whole).ok())??;
+    let Rivals { found, known, .. } = Rivals::read(folders, id, found).ok().filter(|rivals| !rivals.is_edit)?;
+    Some(if wins(&found, &known) { found } else { known })
 }
 
 /// Makes both names lead to the better file, and keeps whatever only the other has. The caller holds the lock.
@@ -79,17 +98,20 @@ pub(super) fn rejoin(folders: &Folders, id: &SessionId) -> Result<()> {
     }
     let (path, twin) = (folders.path(id), folders.twin_path(id));
     let Ok(found) = Document::read(id, &path, Scope::Whole) else { return Ok(()) };
-    let known = match Document::read(id, &twin, Scope::Whole) {
+    let Rivals { found, known, is_edit } = match Rivals::read(folders, id, found) {
         Err(Error::Damaged { .. } | Error::NoSuchSession { .. }) => {
             folders.keep_original(id, &twin)?;
             return link_twin(folders, id);
         }
-        known => known?,
+        rivals => rivals?,
     };
+    if is_edit {
+        return link_twin(folders, id);
+    }
     if wins(&found, &known) {
-        if found.version() != known.version() {
-            keep_if_diverged(folders, known, &found)?;
-        }
+        keep_if_diverged(folders, known, &found)?;
+        // The journal goes on from the twin, so it must not be added to another history.
+        disk::remove(&folders.journal_path(id))?;
         return link_twin(folders, id);
     }
     keep_if_diverged(folders, found, &known)?;
@@ -120,6 +142,7 @@ pub(super) fn keep_if_diverged(folders: &Folders, mut loser: Document, winner: &
     if shared == loser.session.messages.len() {
         return Ok(());
     }
+    loser.keep_partial_reply();
     let (id, turn) = (winner.session.id(), loser.session.turns().filter(|(_, prompt)| *prompt <= shared).count());
     // Named for what it holds, so that a copy that keeps coming back is forked once.
     let fork_id = SessionId::derived_from(&format!("{id} {:?}", loser.version()));

@@ -108,6 +108,9 @@ impl Writer {
             unopened => {
                 self.folders.prepare(Area::Journals)?;
                 let journal = Journal::create(self.folders.journal_path(self.document.session.id()))?;
+                // Where no hard link can be made, a copy of the directory only lacks the running turn.
+                let id = self.document.session.id();
+                let _ = std::fs::hard_link(self.folders.journal_path(id), self.folders.travelling_journal_path(id));
                 self.is_unfolded = true;
                 Ok(unopened.insert(journal))
             }
@@ -262,6 +265,7 @@ impl Writer {
         self.saved = Some(self.document.version());
         if self.is_unfolded {
             self.journal = None;
+            disk::remove(&self.folders.travelling_journal_path(&id))?;
             disk::remove(&journal_path)?;
             self.is_unfolded = false;
         }

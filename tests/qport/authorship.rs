@@ -206,3 +206,54 @@ fn a_session_is_rewound_in_its_own_project_alone() {
         assert!(!world.has("made"));
     }
 }
+
+#[test]
+#[ignore = "needs git"]
+fn a_popped_stash_another_repository_and_another_work_tree_are_not_the_sessions() {
+    for (setup, command, theirs) in [
+        ("echo mine > theirs; git stash -uq", "git stash pop", "theirs"),
+        (
+            "git clone -q . lib; touch theirs; git add theirs; git commit -qm Hers; sleep 0.02",
+            "git -C lib pull",
+            "lib/theirs",
+        ),
+        ("git worktree add -q inner", "touch inner/theirs", "inner/theirs"),
+    ] {
+        let (world, id) = started();
+        world.sh(setup);
+        turn(&world, "go", command);
+        turn(&world, "own", "git checkout -qb feature; touch own; git add own; git commit -qm Own");
+        rewind(&world, &id);
+        assert_eq!((world.has(theirs), world.has("own")), (true, false), "{command}");
+    }
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_session_of_another_work_tree_is_rewound_there() {
+    let (world, id) = started();
+    world.git("worktree add -q ../second");
+    world.mock.script([bash("touch made")]);
+    world.ok(&["-C", "../second", "send", "--session", &id, "go", BYPASS]);
+    world.write("made", "");
+    assert_has!(world.run(&["rewind-session", &id, "--to=1", "--yes"]).expect(2).err(), "work tree", "second");
+    world.ok(&["-C", "../second", "rewind-session", &id, "--to=1", "--yes"]);
+    assert_eq!((world.has("made"), world.has("../second/made")), (true, false));
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn what_the_user_changes_between_the_calls_of_claude_codes_subagent_stays() {
+    let world = crate::claude_real::world();
+    let (folder, mut step) = (world.folder.clone(), 0);
+    world.mock.respond_with(move |_| {
+        step += 1;
+        match step {
+            1 => call("Agent", json!({"description": "d", "prompt": "work", "run_in_background": false})),
+            2 => bash("touch own"),
+            _ => fs::write(folder.join("mine"), "").map(|()| say("done")).unwrap(),
+        }
+    });
+    let id = world.bootstrap(&["go", "--backend=cli", BYPASS]);
+    assert_eq!(world.json(&["diff-session", &id])[0]["files"], json!(["own"]));
+}

@@ -232,3 +232,31 @@ fn a_hook_sees_the_session_so_far() {
     assert_eq!(kinds(&seen("../pre")), ["prompt", "reply"]);
     assert_eq!(seen("../stop")["messages"], world.session(&id)["messages"]);
 }
+
+#[test]
+fn a_crashed_turn_travels_with_the_folder_and_is_never_added_to_another_history() {
+    let (world, elsewhere) = (World::new(), World::new());
+    let id = world.bootstrap(&["one"]);
+    elsewhere.write(&format!(".port_sessions/{id}.json"), fs::read(world.session_path(&id)).unwrap());
+    kill(stalled_turn(&world, &["send", "crashed"]));
+    let runner = World::new();
+    world.sh(&format!("cp -r .port_sessions {}", runner.folder.display()));
+    assert_has!(runner.ok(&["show-session", &id]).out(), "crashed", "so far");
+
+    elsewhere.ok(&["send", "--session", &id, "elsewhere"]);
+    fs::remove_file(world.session_path(&id)).unwrap();
+    fs::copy(elsewhere.session_path(&id), world.session_path(&id)).unwrap();
+    assert_has!(world.ok(&["send", "on"]).err(), "had both gone on");
+    assert_lacks!(world.mock.last().text(), "so far");
+    assert_has!(strings_in(&world.session(&ids(&world, &[])[1])), "crashed", "so far");
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_store_is_safe_from_the_repository_that_its_own_turn_has_made() {
+    let world = World::plain();
+    world.mock.script([bash("git init -q")]);
+    let id = world.bootstrap(&["one", BYPASS]);
+    world.git("clean -fdx");
+    assert_eq!(ids(&world, &[]), [id]);
+}

@@ -51,7 +51,12 @@ impl Controller {
                 input: HookInput { hook_event_name: Hook::PreToolUse, tool_name, tool_input, .. },
                 tool_use_id,
             } => self.before(&call(tool_use_id, tool_name, tool_input), host).await?,
-            Control::HookCallback { input, .. } => self.after(input, host),
+            Control::HookCallback { input, tool_use_id } => {
+                if let Some(id) = tool_use_id.filter(|_| input.agent_id.is_some()) {
+                    host.subagent_call_ended(&id).await;
+                }
+                self.after(input, host)
+            }
             Control::Other => return Ok(None),
         }))
     }

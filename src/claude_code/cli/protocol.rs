@@ -114,6 +114,8 @@ pub(super) struct HookInput {
     pub tool_input: Extra,
     #[serde(default)]
     pub tool_response: Value,
+    /// It is there for a subagent's calls.
+    pub agent_id: Option<String>,
     /// The output of a call that failed.
     #[serde(default)]
     pub error: String,

@@ -116,7 +116,7 @@ impl Gate {
             (Access::Write(path), _) => {
                 self.checkpointer.open(recorder, Reach::File(self.setup.workspace.resolve(path))).await
             }
-            _ if access.may_change_files() => self.checkpointer.open(recorder, Reach::Anything).await,
+            _ if !access.is_read_only() => self.checkpointer.open(recorder, Reach::Anything).await,
             _ => None,
         };
         let stamps = if access.may_change_files() { Some(self.files.stamps(recorder).await) } else { None };
@@ -193,6 +193,13 @@ impl Gate {
             _ => {}
         }
         Ok((access, prepared))
+    }
+
+    /// Ends a call whose result is no part of this transcript: one that an agent's own subagent made.
+    pub(in crate::engine) async fn release(&mut self, recorder: &mut Recorder<'_>, admitted: Admitted) {
+        if let Some(opened) = admitted.checkpoint {
+            self.checkpointer.close(recorder, opened).await;
+        }
     }
 
     /// Stores what came of a call. `output_bytes` is the most that a hook may put in its place.

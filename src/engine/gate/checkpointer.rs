@@ -54,10 +54,8 @@ impl Checkpointer {
 
     /// Records what a call could change. An interrupt abandons that.
     pub(in crate::engine) async fn open(&mut self, recorder: &mut Recorder<'_>, reach: Reach) -> Option<Opened> {
-        // Claude Code runs a subagent's calls inside the call that started it.
-        let is_covered = self.open.iter().any(|(_, watch)| watch.scan().is_some());
         let is_scan = reach == Reach::Anything;
-        if is_covered || (is_scan && self.has_scan_failed) {
+        if is_scan && self.has_scan_failed {
             return None;
         }
         let (workspace, store, cancel) = (self.workspace.clone(), self.store.clone(), self.cancel.clone());

@@ -129,6 +129,12 @@ impl AgentHost for Host<'_, '_> {
         }
     }
 
+    async fn subagent_call_ended(&mut self, id: &str) {
+        if let Some(admitted) = self.running.remove(id) {
+            self.turn.gate.release(&mut self.turn.recorder, *admitted).await;
+        }
+    }
+
     async fn tool_result(&mut self, result: ToolResult) -> Result<()> {
         let Turn { gate, recorder, setup, compactor, .. } = &mut *self.turn;
         let Some(admitted) = self.running.remove(&result.tool_use_id) else {
