@@ -55,6 +55,18 @@ fn a_server_starts_only_when_needed_and_a_changed_list_breaks_no_prefix() {
 }
 
 #[test]
+fn a_server_is_not_handed_a_placeholder_in_place_of_a_secret() {
+    let world = World::new();
+    fake_claude::install(&world, "server", SERVER);
+    world.write("tool", "today");
+    serve(&world, json!({"sky": {"command": "server"}}));
+    world.bootstrap(&["/mcp"]);
+    world.mock.script([call("mcp__sky__today", json!({"key": "[REDACTED:anthropic-key]"}))]);
+    world.ok(&["send", &crate::secrets::key(), "--allowed-tools=mcp__sky"]);
+    assert_has!(world.mock.last().results()[0], "ERROR", "placeholder");
+}
+
+#[test]
 fn a_dead_or_silent_server_fails_no_turn_and_is_not_left_behind() {
     let world = World::new();
     let silent = json!({"command": "sh", "args": ["-c", "echo $$ >> starts; exec sleep 600"]});

@@ -52,7 +52,9 @@ impl World {
         let path = |name| root.join(name).display().to_string();
         let env = [("HOME", path("home")), ("PATH", path("bin")), ("ANTHROPIC_BASE_URL", mock.url.clone())];
         let env = env.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        let managed = path("managed");
         let world = Self { mock, folder: root.join("repo"), root, env, _guard: guard };
+        let world = world.with("QPORT_MANAGED_DIR", &managed);
         world.with("ANTHROPIC_API_KEY", "test-key").with("GIT_CONFIG_NOSYSTEM", "1").with("TZ", "UTC")
     }
 
@@ -70,6 +72,12 @@ impl World {
         self.env.retain(|(earlier, _)| earlier != name);
         self.env.push((name.to_owned(), value.to_owned()));
         self
+    }
+
+    /// Puts one more of this machine's programs on the PATH.
+    pub(crate) fn offer(&self, name: &str) {
+        let program = find_program(name).unwrap_or_else(|| panic!("this test needs {name}"));
+        std::os::unix::fs::symlink(program, self.root.join("bin").join(name)).unwrap();
     }
 
     pub(crate) fn offline(self) -> Self {
