@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::state::Setup;
 use crate::blocking::unblock;
-use crate::claude_code::{Agent, ClaudeCli, ClaudeTui, Handover, PipeOptions, Program, checked_args};
+use crate::claude_code::{Agent, ClaudeCli, ClaudeTui, Handover, PipeOptions, Program, checked_args, project_agents};
 use crate::config::Config;
 use crate::model::{MessagesApi, Model, transport};
 use crate::session::BackendKind;
@@ -87,9 +87,11 @@ pub(crate) fn claude_program(config: &Config, workspace: &Workspace) -> Result<P
 async fn cli(setup: &Setup) -> Result<ClaudeCli> {
     let extra_args = checked_args(&setup.config.claude_args, &setup.workspace)?;
     let (program, setup) = (claude_program(&setup.config, &setup.workspace)?, setup.clone());
-    let guard_args = unblock(move || {
+    let (guard_args, agents) = unblock(move || {
         let (policy, config) = (&setup.permissions.policy(), &setup.config);
-        Handover { policy, sandbox: setup.sandbox.as_deref(), hooks: &config.hooks, servers: &config.servers }.args()
+        let handover =
+            Handover { policy, sandbox: setup.sandbox.as_deref(), hooks: &config.hooks, servers: &config.servers };
+        (handover.args(), project_agents(&setup.workspace))
     })
     .await;
     let has_settings = |args: &[String]| args.iter().any(|arg| arg.split('=').next() == Some("--settings"));
@@ -97,7 +99,7 @@ async fn cli(setup: &Setup) -> Result<ClaudeCli> {
         let cause = "further settings for Claude Code would replace the guards that qport hands it; put them into its settings file";
         return Err(Error::Invalid(cause.to_owned()));
     }
-    Ok(ClaudeCli::new(program, extra_args, guard_args))
+    Ok(ClaudeCli::new(program, extra_args, guard_args, agents?))
 }
 
 async fn signed_in_cli(setup: &Setup, is_assumed: bool, cancel: &CancellationToken) -> Result<Option<ClaudeCli>> {

@@ -58,7 +58,7 @@ impl Bubblewrap {
             .permissions(PermissionsExt::from_mode(0o700))
             .tempdir_in(parent)?;
         fs::write(own.path().join("filter"), filter)?;
-        fs::File::create(own.path().join("cover"))?.set_permissions(PermissionsExt::from_mode(0))?;
+        fs::File::create(own.path().join("cover"))?.set_permissions(PermissionsExt::from_mode(0o000))?;
         fs::create_dir(own.path().join("tmp"))?;
 
         let bubblewrap = Self { program, own };

@@ -17,6 +17,7 @@ use crate::{Error, Result};
 #[derive(Debug)]
 pub(crate) struct AgentDefinition {
     pub name: String,
+    pub is_from_project: bool,
     pub description: String,
     pub model: Option<String>,
     pub limits: AgentLimits,
@@ -80,6 +81,7 @@ fn definition(
         max_turns: keys.parsed("maxTurns")?,
         instructions: body.to_owned(),
         name,
+        is_from_project,
         limits,
         hooks,
     })

@@ -38,7 +38,7 @@ pub(crate) struct Watch {
 
 #[derive(Debug)]
 enum Before {
-    Tree { scan: Arc<Scan>, traces: GitTraces, started: Metadata },
+    Tree { scan: Arc<Scan>, traces: Box<GitTraces>, started: Metadata },
     Paths(Vec<(OsString, Option<Entry>)>),
 }
 
@@ -82,7 +82,7 @@ impl Watch {
             let scan = Arc::new(Scan::take(&occasion, previous.as_deref())?);
             let root = scan.root_id();
             (
-                Before::Tree { scan, traces, started },
+                Before::Tree { scan, traces: Box::new(traces), started },
                 Record::TreeBefore { origin: origin.clone(), root },
                 Claim::Since(root),
             )
@@ -125,7 +125,7 @@ impl Watch {
             }
         };
         activity.end(changes.iter().map(|change| change.path().display().to_string()).collect())?;
-        let record = (!changes.is_empty()).then(|| Record::Changes(ChangeSet { origin, changes }));
+        let record = (!changes.is_empty()).then_some(Record::Changes(ChangeSet { origin, changes }));
         let changes = record.map(|record| objects.put_record(&record)).transpose()?.map(SnapshotId::from);
         Ok(Findings { changes, objects, scan })
     }

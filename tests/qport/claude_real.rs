@@ -203,3 +203,39 @@ fn a_token_in_the_environment_or_in_its_file_is_a_sign_in() {
         assert_eq!(world.json(&["bootstrap", "hi"])["backend"], backend);
     }
 }
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn a_projects_subagent_runs_within_its_limits_or_not_at_all() {
+    for (limit, is_started, is_run) in [
+        ("permissionMode: bypassPermissions", true, true),
+        ("disallowedTools: Bash", true, false),
+        ("tools: [Read]", true, false),
+        ("permissionMode: plan", false, false),
+    ] {
+        let world = world();
+        world.write(".claude/agents/critic.md", format!("---\n{limit}\n---\nThe critic's instructions"));
+        let input =
+            json!({"prompt": "look", "description": "Look", "subagent_type": "critic", "run_in_background": false});
+        world.mock.script([call("Agent", input)].into_iter().chain(is_started.then(|| bash("touch made"))));
+        world.bootstrap(&["go", CLI, "--allowed-tools=Bash"]);
+        let was_started =
+            world.mock.requests().iter().any(|request| request.text().contains("The critic's instructions"));
+        assert_eq!((was_started, world.has("made")), (is_started, is_run), "{limit}");
+    }
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn a_denied_file_is_in_no_search_and_a_secret_in_a_failure_is_reported() {
+    let world = world();
+    world.write("src/.env", "the classified line");
+    world.write("src/open", format!("the public line\n{}", key()));
+    let search = call("Grep", json!({"pattern": "line", "output_mode": "content"}));
+    world.mock.script([search, bash("cat src/.env"), bash("cat src/open; false")]);
+    let tools = "--claude-arg=--tools=Bash,Grep";
+    let ran = world.ok(&["bootstrap", "go", CLI, tools, "--allowed-tools=Bash", "--disallowed-tools=Read(.env)"]);
+    assert_has!(world.mock.last().results()[0], "the public line");
+    assert_lacks!(world.mock.last().text(), "classified");
+    assert_has!(ran.err(), "secret");
+}

@@ -13,6 +13,7 @@ use crate::Result;
 use crate::claude_code::agent::{Agent, AgentHost, AgentOutcome, AgentTask};
 use crate::claude_code::ids::own_uuid;
 use crate::claude_code::program::{Program, SeedFolder};
+use crate::claude_code::project_agents::ProjectAgents;
 use crate::context::note_block;
 use crate::model::Model;
 use crate::session::{BackendKind, Block};
@@ -23,13 +24,19 @@ pub(crate) struct ClaudeCli {
     extra_args: Vec<String>,
     /// See [`Handover`](crate::claude_code::Handover).
     guard_args: Vec<String>,
+    agents: ProjectAgents,
     /// The running process, and the copy that it has open.
     live: Option<(Process, Uuid)>,
 }
 
 impl ClaudeCli {
-    pub(crate) fn new(program: Program, extra_args: Vec<String>, guard_args: Vec<String>) -> Self {
-        Self { program, extra_args, guard_args, live: None }
+    pub(crate) fn new(
+        program: Program,
+        extra_args: Vec<String>,
+        guard_args: Vec<String>,
+        agents: ProjectAgents,
+    ) -> Self {
+        Self { program, extra_args, guard_args, agents, live: None }
     }
 
     /// Asking Claude Code takes nearly as long as a short turn, so it is the last resort.
@@ -64,7 +71,7 @@ impl ClaudeCli {
         }
         command.args(&self.guard_args).args(&self.extra_args);
         let mut process = Process::start(command)?;
-        process.request(&Request::initialize(&task.instructions)).await;
+        process.request(&Request::initialize(&task.instructions, &self.agents)).await;
         Ok(process)
     }
 }

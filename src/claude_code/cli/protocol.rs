@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use crate::claude_code::message::NativeMessage;
 use crate::claude_code::program::not_signed_in;
+use crate::claude_code::project_agents::ProjectAgents;
 use crate::session::{Cost, Extra, StopReason, TurnStatus, Usage, UsageUpdate};
 use crate::{Error, Result};
 
@@ -135,19 +136,21 @@ pub(super) enum Request<'a> {
     Initialize {
         append_system_prompt: &'a str,
         hooks: Value,
+        #[serde(skip_serializing_if = "ProjectAgents::is_empty")]
+        agents: &'a ProjectAgents,
     },
     Interrupt,
 }
 
 impl<'a> Request<'a> {
     /// Hooks see every call, also those that Claude Code would run without asking.
-    pub(super) fn initialize(append_system_prompt: &'a str) -> Self {
+    pub(super) fn initialize(append_system_prompt: &'a str, agents: &'a ProjectAgents) -> Self {
         let callback = |id: Hook| json!([{"hookCallbackIds": [id], "timeout": HOOK_TIMEOUT_SECONDS}]);
         let hooks: Extra = [Hook::PreToolUse, Hook::PostToolUse, Hook::PostToolUseFailure]
             .into_iter()
             .map(|hook| (format!("{hook:?}"), callback(hook)))
             .collect();
-        Self::Initialize { append_system_prompt, hooks: hooks.into() }
+        Self::Initialize { append_system_prompt, hooks: hooks.into(), agents }
     }
 }
 
