@@ -16,9 +16,10 @@ mod table;
 mod trim;
 mod turns;
 
-const SECTIONS: [(&str, fn()); 7] = [
+const SECTIONS: [(&str, fn()); 8] = [
     ("turn", turns::in_a_small_repository),
     ("repository", turns::in_a_large_repository),
+    ("sandbox", turns::in_the_sandbox),
     ("cli", turns::through_claude_code),
     ("tls", turns::over_tls),
     ("session", store::large_session),

@@ -62,8 +62,8 @@ pub(crate) fn in_a_small_repository() {
     );
 }
 
-pub(crate) fn in_a_large_repository() {
-    let (small, large) = (peers::world(), peers::world());
+fn large_repository() -> World {
+    let large = peers::world();
     for number in 0..FILES {
         large.write(&format!("src/m{}/d{}/f{number}.rs", number / 1000, number / 50), format!("// File {number}\n"));
     }
@@ -72,6 +72,11 @@ pub(crate) fn in_a_large_repository() {
     large.git("add .");
     large.git("-c gc.auto=0 -c maintenance.auto=false commit -qm Files");
     large.write("README.md", "Changed");
+    large
+}
+
+pub(crate) fn in_a_large_repository() {
+    let (small, large) = (peers::world(), large_repository());
     let status = || Contender::new(&large, &["git", "status", "--porcelain"], " M README.md");
     for command in ["bootstrap", "send"] {
         let [own, base, git] = race(ROUNDS, [turn(&large, command), turn(&small, command), status()]);
@@ -101,6 +106,25 @@ pub(crate) fn in_a_large_repository() {
         let figure = Figure { value: own.millis / git.millis, unit: "× `git status`", target };
         let own = format!("{}, {}", ms(own.millis), mib(own.mebibytes));
         row(work, &own, &format!("`git status` {}", ms(git.millis)), figure);
+    }
+}
+
+/// The same turn with and without the sandbox. Its one trial of bubblewrap is spread over the commands.
+pub(crate) fn in_the_sandbox() {
+    const COMMANDS: u32 = 10;
+    for (work, world) in
+        [("The sandbox, for each command", peers::world()), ("… among 50,000 files", large_repository())]
+    {
+        world.offer("bwrap");
+        world.write(".env", "");
+        let step = |done: usize| if done < COMMANDS as usize { bash("true") } else { say("Done") };
+        world.mock.respond_with(move |request| step(request.results().len()));
+        let words = ["qport", "bootstrap", "hi", BYPASS, "--disallowed-tools=Read(.env)", "--sandbox"];
+        let contenders =
+            [&words[..], &words[..words.len() - 1]].map(|words| Contender::new(&world, words, "Status: success"));
+        let [confined, free] = race(FEW_ROUNDS, contenders).map(|reading| reading.millis / f64::from(COMMANDS));
+        let figure = Figure { value: confined - free, unit: " ms more", target: Target::AtMost(15.0) };
+        row(work, &ms(confined), &format!("without it {}", ms(free)), figure);
     }
 }
 
