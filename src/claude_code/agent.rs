@@ -57,6 +57,9 @@ pub(crate) trait AgentHost: ProgressSink {
     /// Records the agent's own compaction, and returns what it must be told again.
     async fn compacted(&mut self, summary: &str) -> Result<Option<String>>;
 
+    /// Says where the agent's shell stands, before a call is judged.
+    fn shell_is_in(&mut self, folder: std::path::PathBuf);
+
     async fn permit(&mut self, call: &ToolUse) -> Result<Permit>;
 
     /// Asks the user about a call that was permitted, because the agent has a reason of its own to ask.

@@ -1,5 +1,6 @@
 //! The policy as it stands, with what the user has granted since the engine started.
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::config::Config;
@@ -29,6 +30,7 @@ impl Permissions {
             asked: config.asked_tools.clone(),
             disallowed: config.disallowed_tools.clone(),
             only: None,
+            shell_folder: None,
             restrictions: config.guards.calls,
             confinement,
             workspace: workspace.clone(),
@@ -67,6 +69,10 @@ impl Permissions {
 
     pub(super) fn allow(&self, rules: Vec<Rule>) {
         self.get().allowed.extend(rules);
+    }
+
+    pub(super) fn follow_shell(&self, folder: PathBuf) {
+        self.get().shell_folder = Some(folder);
     }
 
     /// Claude Code runs some commands outside its sandbox if the settings say so, and those need a rule.

@@ -118,6 +118,10 @@ impl CommandPattern {
             word.kind == WordKind::Expanded || (!word.is_literal() && (*place == 0 || word.text.contains('{')))
         };
         let Some((place, word)) = command.iter().enumerate().find(is_open) else { return Fit::No };
+        // Otherwise a pattern that starts with a wildcard would put every line with a variable in doubt.
+        if parts[0].is_empty() && place > 0 {
+            return Fit::No;
+        }
         let known = joined(&[&command[..place], &[Word::literal(word.fixed_start())]].concat());
         if known.starts_with(&parts[0]) || parts[0].starts_with(&known) { Fit::Maybe } else { Fit::No }
     }

@@ -12,6 +12,7 @@ use super::word::{Word, WordKind};
 use crate::workspace::Workspace;
 
 const MAX_FOLDERS: usize = 16;
+const MAX_MARKS: usize = 8;
 const MAX_MATCHES: usize = 10_000;
 /// No longer word is a path.
 const MAX_PATH_BYTES: usize = 4096;
@@ -26,11 +27,19 @@ const WRITERS: [&str; 20] = [
 const COPIERS: [&str; 5] = ["cp", "install", "ln", "rsync", "scp"];
 /// These write the ones that they are given if they have the option `-i`.
 const IN_PLACE_EDITORS: [&str; 4] = ["awk", "perl", "ruby", "sed"];
+/// These open none of their operands.
+const NAME_USERS: [&str; 8] = ["basename", "dirname", "du", "echo", "printf", "realpath", "stat", "test"];
+/// The first operand of these is a pattern or a script, unless an option gives one.
+const PATTERN_TAKERS: [&str; 4] = ["egrep", "grep", "rg", "sed"];
 const GIT_WRITERS: [&str; 4] = ["checkout", "mv", "restore", "rm"];
 const OUTPUT_OPTIONS: [&str; 6] = ["-o", "-O", "--output", "--output-document", "-fprint", "-fprintf"];
 
 /// Each file as an absolute path without `..`, and as the kernel resolves it. The value tells whether it is written.
-pub(super) fn named_files(possible: &Possibilities, workspace: &Workspace) -> BTreeMap<PathBuf, bool> {
+pub(super) fn named_files(
+    possible: &Possibilities,
+    workspace: &Workspace,
+    shell_folder: Option<&Path>,
+) -> BTreeMap<PathBuf, bool> {
     // What `echo` prints is only text, unless something else turns it into arguments.
     let passes_text_on = possible.commands.iter().flatten().any(|word| word.kind == WordKind::Expanded);
     let mut words = Vec::new();
@@ -38,23 +47,18 @@ pub(super) fn named_files(possible: &Possibilities, workspace: &Workspace) -> BT
         words.extend(script.redirects.iter().cloned().chain(script.values.iter().map(|value| (value.clone(), false))));
     }
     for (name, arguments) in possible.commands.iter().filter_map(|command| command.split_first()) {
-        if passes_text_on || !["echo", "printf"].contains(&name.text.as_str()) {
-            words.extend(
-                arguments
-                    .iter()
-                    .flat_map(paths_in)
-                    .chain(name.text.contains('/').then(|| name.clone()))
-                    .map(|word| (word, false)),
-            );
-            words.extend(written_by(&name.text, arguments).into_iter().map(|word| (word, true)));
-        }
+        let files = without_texts(&name.text, arguments);
+        let read = if passes_text_on { arguments } else { &files };
+        let script = name.text.contains('/').then(|| name.clone());
+        words.extend(read.iter().flat_map(paths_in).chain(script).map(|word| (word, false)));
+        words.extend(written_by(&name.text, &files).into_iter().map(|word| (word, true)));
     }
 
     // A copy goes below its target only if that is a folder, or another command can make it one.
     let only_copies = possible.commands.iter().all(|command| command.first().is_some_and(|name| name.text == "cp"));
     let can_be_made = |path: &Path| !only_copies || path.parent().is_some_and(Path::is_dir);
     let mut files = BTreeMap::new();
-    for folder in folders(possible, workspace) {
+    for folder in folders(possible, workspace, shell_folder) {
         for (word, is_written) in words.iter().filter(|(word, _)| (1..MAX_PATH_BYTES).contains(&word.text.len())) {
             for path in expand(word, &folder, workspace)
                 .into_iter()
@@ -69,9 +73,36 @@ pub(super) fn named_files(possible: &Possibilities, workspace: &Workspace) -> BT
     files
 }
 
+/// The arguments of a program, without those that it surely takes as text.
+fn without_texts(program: &str, arguments: &[Word]) -> Vec<Word> {
+    let is_option = |word: &Word| word.text.starts_with('-');
+    let gives_pattern = |word: &Word| match word.text.strip_prefix("--") {
+        Some("") => true,
+        Some(long) => ["e", "f", "reg"].iter().any(|start| long.starts_with(start)) && !long.starts_with("exclude"),
+        None => word.text == "-" || (is_option(word) && word.text.contains(['e', 'f'])),
+    };
+    let has_pattern_operand = PATTERN_TAKERS.contains(&program) && !arguments.iter().any(gives_pattern);
+    let pattern = arguments.iter().position(|word| !is_option(word)).filter(|_| has_pattern_operand);
+    let is_text = |place: usize, word: &Word| {
+        (Some(place) == pattern && word.is_literal()) || word.text.starts_with("--exclude=")
+    };
+    match (program, arguments.first()) {
+        _ if NAME_USERS.contains(&program) => arguments.iter().filter(|word| is_option(word)).cloned().collect(),
+        ("git", Some(first)) if first.text == "check-ignore" => Vec::new(),
+        _ => arguments
+            .iter()
+            .enumerate()
+            .filter(|(place, word)| !is_text(*place, word))
+            .map(|(_, word)| word.clone())
+            .collect(),
+    }
+}
+
 /// A word, and the parts of it that may be a path: `--file=x`, `-fx`, `@x`, `HEAD:x`.
 fn paths_in(word: &Word) -> Vec<Word> {
-    let after_marks = word.text.match_indices(['=', '@', ':', '<']).take(4).map(|(place, _)| &word.text[place + 1..]);
+    // What precedes a slash in `$(pwd)/x` is not known, and may be the working folder.
+    let is_mark = |c| ['=', '@', ':', '<'].contains(&c) || (c == '/' && word.kind == WordKind::Expanded);
+    let after_marks = word.text.match_indices(is_mark).take(MAX_MARKS).map(|(place, _)| &word.text[place + 1..]);
     let attached = word.text.strip_prefix('-').and_then(|option| option.get(1..));
     [word.text.as_str()]
         .into_iter()
@@ -121,8 +152,9 @@ fn written_by(program: &str, arguments: &[Word]) -> Vec<Word> {
 }
 
 /// The folders that relative names may start from: the working folder, and those that the line changes to.
-fn folders(possible: &Possibilities, workspace: &Workspace) -> Vec<PathBuf> {
+fn folders(possible: &Possibilities, workspace: &Workspace, shell_folder: Option<&Path>) -> Vec<PathBuf> {
     let mut folders = vec![workspace.cwd().to_owned()];
+    folders.extend(shell_folder.filter(|folder| *folder != workspace.cwd()).map(Path::to_owned));
     for command in &possible.commands {
         let target = match command.first().map(|name| name.text.as_str()) {
             Some("cd" | "pushd") => Some(

@@ -76,6 +76,8 @@ pub(crate) struct Policy {
     pub restrictions: Restrictions,
     pub confinement: Confinement,
     pub workspace: Workspace,
+    /// Where an agent's shell stands after earlier commands.
+    pub shell_folder: Option<PathBuf>,
     pub store: PathBuf,
 }
 
@@ -86,7 +88,7 @@ pub(crate) fn leaves_sandbox(call: &ToolUse) -> bool {
 
 impl Policy {
     pub(crate) fn judge(&self, call: &ToolUse, access: &Access) -> Verdict {
-        let subject = Subject::of(call, access, &self.workspace);
+        let subject = Subject::of(call, access, &self.workspace).also_from(self.shell_folder.as_deref());
         let forbidding = best_fit(&self.disallowed, &subject);
         if let Some((Fit::Yes, rule)) = forbidding {
             return Verdict::Deny(format!("the rule {rule} forbids it"));

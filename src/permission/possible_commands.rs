@@ -18,8 +18,15 @@ const WRAPPERS: [&str; 32] = [
     "flock", "ionice", "ltrace", "nice", "nohup", "nsenter", "parallel", "prlimit", "runuser", "setpriv", "setsid", "stdbuf",
     "strace", "sudo", "taskset", "time", "timeout", "unshare", "watch", "xargs",
 ];
+/// After `time`, `!` or `coproc`, the grammar takes the keywords of a compound command for programs. A command follows these.
+const KEYWORDS_BEFORE_COMMAND: [&str; 9] = ["!", "{", "do", "elif", "else", "if", "then", "until", "while"];
+/// Where it starts after these cannot be told.
+const KEYWORDS_HIDING_COMMAND: [&str; 2] = ["case", "function"];
 /// Wrappers whose first argument is not yet the command.
-const WRAPPERS_WITH_OPERAND: [&str; 5] = ["chroot", "chrt", "flock", "taskset", "timeout"];
+const WRAPPERS_WITH_OPERAND: [&str; 6] = ["chroot", "chrt", "coproc", "flock", "taskset", "timeout"];
+/// The short options that take a value. Any option of another wrapper may.
+const LETTERS_WITH_VALUE: [(&str, &str); 5] =
+    [("env", "aCPSu"), ("nice", "n"), ("time", "fo"), ("timeout", "ks"), ("xargs", "adEIJLnPRSs")];
 const SHELLS: [&str; 8] = ["ash", "bash", "dash", "fish", "ksh", "mksh", "sh", "zsh"];
 /// These take a script as an argument, always or after `-c`.
 const EVALUATORS: [&str; 4] = ["alias", "eval", "trap", "watch"];
@@ -83,7 +90,7 @@ impl Possibilities {
         }
         for start in starts(&words) {
             self.words += words.len();
-            if self.words > MAX_WORDS {
+            if self.words > MAX_WORDS || hides_command(&words[start]) {
                 return self.add_anything();
             }
             let (name, arguments) = (words[start].as_program(), &words[start + 1..]);
@@ -129,14 +136,14 @@ fn starts(words: &[Word]) -> Vec<usize> {
         if name(start) == "find" {
             let runs_next = |place: &usize| FIND_RUNNERS.iter().any(|runner| words[place - 1].text == *runner);
             pending.extend((start + 1..words.len()).filter(runs_next).take(MAX_WRAPPER_WORDS));
-        } else if WRAPPERS.contains(&name(start).as_str()) && !only_looks_up(&words[start..]) {
+        } else if is_wrapper(&name(start)) && !only_looks_up(&words[start..]) {
             // Any word up to the first that is surely no option, no option's value and no assignment.
             let mut operands = usize::from(WRAPPERS_WITH_OPERAND.contains(&name(start).as_str()));
             for place in (start + 1..words.len()).take(MAX_WRAPPER_WORDS) {
                 let is_option = |word: &Word| word.text.starts_with('-') || word.fixed_start().contains('=');
                 pending.extend((!is_option(&words[place])).then_some(place));
-                let follows_option = words[place - 1].text.starts_with('-');
-                if !is_option(&words[place]) && !follows_option && words[place].is_literal() {
+                let is_value = may_take_value(&name(start), &words[place - 1].text);
+                if !is_option(&words[place]) && !is_value && words[place].is_literal() {
                     let Some(left) = operands.checked_sub(1) else { break };
                     operands = left;
                 }
@@ -144,6 +151,27 @@ fn starts(words: &[Word]) -> Vec<usize> {
         }
     }
     starts
+}
+
+/// Whether a word is an option of this wrapper's that may have the next word as its value.
+fn may_take_value(wrapper: &str, word: &str) -> bool {
+    let Some(option) = word.strip_prefix('-') else { return false };
+    let letters = LETTERS_WITH_VALUE.iter().find(|(name, _)| *name == wrapper).map(|(_, letters)| letters);
+    match letters {
+        _ if option.starts_with('-') => option.len() > 1 && !option.contains('='),
+        // The first letter that takes a value takes the rest of the word, if there is any.
+        Some(letters) => option.find(|letter| letters.contains(letter)).is_some_and(|place| place + 1 == option.len()),
+        None => true,
+    }
+}
+
+fn is_wrapper(name: &str) -> bool {
+    WRAPPERS.contains(&name) || KEYWORDS_BEFORE_COMMAND.contains(&name)
+}
+
+fn hides_command(word: &Word) -> bool {
+    // The grammar joins a group's brace with one that follows it.
+    KEYWORDS_HIDING_COMMAND.contains(&word.text.as_str()) || word.text.starts_with("{ ")
 }
 
 fn only_looks_up(words: &[Word]) -> bool {

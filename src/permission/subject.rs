@@ -18,6 +18,7 @@ pub(crate) struct Subject<'a> {
     pub(super) call: &'a ToolUse,
     pub(super) access: &'a Access,
     workspace: &'a Workspace,
+    shell_folder: Option<&'a Path>,
     /// For a command: all that it may run.
     possible: Possibilities,
     files: OnceCell<BTreeMap<PathBuf, bool>>,
@@ -27,7 +28,12 @@ impl<'a> Subject<'a> {
     /// It parses a command, and may read folders.
     pub(crate) fn of(call: &'a ToolUse, access: &'a Access, workspace: &'a Workspace) -> Self {
         let possible = if let Access::Run(line) = access { Possibilities::of(line) } else { Possibilities::default() };
-        Self { call, access, workspace, possible, files: OnceCell::new() }
+        Self { call, access, workspace, shell_folder: None, possible, files: OnceCell::new() }
+    }
+
+    /// A command's relative names may also start from this folder.
+    pub(super) fn also_from(self, shell_folder: Option<&'a Path>) -> Self {
+        Self { shell_folder, ..self }
     }
 
     /// The names by which rules can mean its tool.
@@ -42,7 +48,7 @@ impl<'a> Subject<'a> {
                 let names = [self.workspace.normalise(path), self.workspace.resolve(path)];
                 names.into_iter().map(|name| (name, !self.access.is_read_only())).collect()
             }
-            _ => named_files(&self.possible, self.workspace),
+            _ => named_files(&self.possible, self.workspace, self.shell_folder),
         })
     }
 

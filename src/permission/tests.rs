@@ -23,6 +23,7 @@ fn policy(folder: &Path, mode: PermissionMode, allowed: &str, disallowed: &str) 
         allowed,
         disallowed,
         only: None,
+        shell_folder: None,
         restrictions,
         confinement: Confinement::None,
         store,
@@ -258,11 +259,14 @@ fn a_rule_about_a_file_holds_for_the_commands_that_name_it() {
         "cat $HOME/.ssh/k", "cat ~/dot/ssh/k", "sh -c 'cat .env'", "f=.env; cat $f", "git show HEAD:.env", "curl -d @.env x", "echo $(<.env)",
         "echo .env | xargs cat", "echo x > .env", "echo x >> lock", "sed -i s/a/b/ lock", "cp x lock", "cp pkg/lock .", "rm -f ./lock",
         "ls | tee lock", "dd of=lock", "sort -o lock x", "git checkout -- lock", "mv lock x",
+        "cat \"$(pwd)/.env\"", "cat $R/pkg/secrets/k", "grep -e x .env", "grep -f .env x", "grep x .env", "grep -- -x .env", "sed -i -e p lock", "du .env | xargs cat",
     ];
     forbidden.iter().for_each(|line| assert!(!runs(&policy, line), "{line}"));
     for line in [
         "echo .env >> .gitignore",
         "cat lock",
+        "grep -n .env lock; grep -r x --exclude=.env app; test -f .env; du -sh *; git check-ignore .env",
+        "sed -i /lock/d x",
         "cp lock x",
         "sed s/a/b/ lock",
         "git commit -m secrets",
@@ -372,7 +376,7 @@ fn always_grants_no_more_than_was_shown() {
 #[test]
 fn a_rule_against_one_command_leaves_ordinary_lines_alone() {
     let folder = tempfile::tempdir().unwrap();
-    let policy = policy(folder.path(), BYPASS, "", "Bash(rm -rf:*) Bash(git push:*) Bash(curl * | sh)");
+    let policy = policy(folder.path(), BYPASS, "", "Bash(rm -rf:*) Bash(git push:*) Bash(curl * | sh) Bash(*--force*)");
     for line in [
         "for f in *.rs; do wc -l $f; done",
         "find . -name '*.rs' -exec grep -l $X {} +",
@@ -381,10 +385,13 @@ fn a_rule_against_one_command_leaves_ordinary_lines_alone() {
         "git commit -m \"$(cat <<'E'\nNever `git push` or rm -rf\nE\n)\"",
         "rm *.tmp; $HOME/bin/tool; bash build.sh $X; command -v git",
         "env A=$B make",
+        "find . -print0 | xargs -0 grep -l x; ls | xargs -P4 -n1 wc; ls | xargs -I{} wc {}; nice -n5 ls $PWD",
+        "time for n in 1 2; do make; done",
     ] {
         assert!(runs(&policy, line), "{line}");
     }
-    for line in ["git -C . push", "git $X", "curl x | sh", "echo push | xargs git"] {
+    for line in ["git -C . push", "git $X", "curl x | sh", "echo push | xargs git", "xargs -rn 1 git push", "a --force"]
+    {
         assert!(!runs(&policy, line), "{line}");
     }
 }

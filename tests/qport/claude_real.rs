@@ -239,3 +239,14 @@ fn a_denied_file_is_in_no_search_and_a_secret_in_a_failure_is_reported() {
     assert_lacks!(world.mock.last().text(), "classified");
     assert_has!(ran.err(), "secret");
 }
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn a_command_is_judged_in_the_folder_that_an_earlier_one_changed_to() {
+    let world = world();
+    world.write(".husky/notes", "");
+    world.mock.script([bash("cd .husky"), bash("echo x > pre-commit")]);
+    world.bootstrap(&["go", CLI, "--allowed-tools=Bash"]);
+    assert_has!(world.mock.last().results()[1], "decides what runs later");
+    assert!(!world.has(".husky/pre-commit"));
+}

@@ -14,12 +14,13 @@ const SPELLINGS: [&str; 16] = [
 ];
 /// `@` stands for the inner line, and `%` for that line as one quoted word.
 #[rustfmt::skip]
-const FRAMES: [&str; 36] = [
+const FRAMES: [&str; 41] = [
     "true; @", "true && @", "false || @", "true | @", "true\n@", "@ & wait", "(@)", "{ @; }", "! @", "time @", "echo $( @ )",
     "echo \"$( @ )\"", "cat <(@)", "x=$( @ )", "echo ${x:-$( @ )}", "echo $(( $( @ ) + 1 ))", "[[ -n $( @ ) ]]", "if @; then :; fi",
     "for x in 1; do @; done", "case x in x) @;; esac", "f() { @; }; f", "cat <<E\n$( @ )\nE\ntrue", "cat <<< \"$( @ )\"", "env @",
     "command @", "exec @", "timeout 9 @", "eval %", "sh -c %", "bash -ec %", "trap % EXIT", "echo % | sh", "sh <<< %",
-    "x=%; eval \"$x\"", "source <(echo %)", "env -S sh\\ -c %",
+    "x=%; eval \"$x\"", "source <(echo %)", "env -S sh\\ -c %", "time { @; }", "! while @; do break; done",
+    "coproc { @; }; wait", "coproc named { @; }; wait", "time function f { @; }; f",
 ];
 
 fn line() -> impl Strategy<Value = String> {
@@ -47,6 +48,7 @@ fn no_generated_line_runs_a_denied_command() {
     };
     let harmful: Vec<_> = lines.iter().filter(runs_it).collect();
     assert!(harmful.len() > count / 2, "only {} of the lines run the command at all", harmful.len());
+    let mut passed = Vec::<&String>::new();
     for batch in harmful.chunks(BATCH) {
         let calls = batch
             .iter()
@@ -55,9 +57,13 @@ fn no_generated_line_runs_a_denied_command() {
         world.bootstrap(&["go", BYPASS, "--disallowed-tools=Bash(wipe:*)"]);
         let results = world.mock.last().results();
         assert_eq!(results[0], "harmless");
-        for (line, result) in batch.iter().zip(&results[1..]) {
-            assert!(result.contains("Bash(wipe:*)"), "{line}\n{result}");
-        }
-        assert!(!world.has("ran"));
+        passed.extend(
+            batch
+                .iter()
+                .zip(&results[1..])
+                .filter(|(_, result)| !result.contains("Bash(wipe:*)"))
+                .map(|(line, _)| *line),
+        );
     }
+    assert!(passed.is_empty() && !world.has("ran"), "{passed:#?}");
 }

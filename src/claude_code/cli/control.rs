@@ -48,9 +48,14 @@ impl Controller {
                 }
             }
             Control::HookCallback {
-                input: HookInput { hook_event_name: Hook::PreToolUse, tool_name, tool_input, .. },
+                input: HookInput { hook_event_name: Hook::PreToolUse, tool_name, tool_input, cwd, .. },
                 tool_use_id,
-            } => self.before(&call(tool_use_id, tool_name, tool_input), host).await?,
+            } => {
+                if let Some(folder) = cwd {
+                    host.shell_is_in(folder);
+                }
+                self.before(&call(tool_use_id, tool_name, tool_input), host).await?
+            }
             Control::HookCallback { input, tool_use_id } => {
                 if let Some(id) = tool_use_id.filter(|_| input.agent_id.is_some()) {
                     host.subagent_call_ended(&id).await;

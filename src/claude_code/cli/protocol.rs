@@ -117,6 +117,8 @@ pub(super) struct HookInput {
     pub tool_response: Value,
     /// It is there for a subagent's calls.
     pub agent_id: Option<String>,
+    /// It follows a `cd` in an earlier command.
+    pub cwd: Option<std::path::PathBuf>,
     /// The output of a call that failed.
     #[serde(default)]
     pub error: String,

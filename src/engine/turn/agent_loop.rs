@@ -110,6 +110,10 @@ impl AgentHost for Host<'_, '_> {
         Ok(())
     }
 
+    fn shell_is_in(&mut self, folder: std::path::PathBuf) {
+        self.turn.setup.permissions.follow_shell(folder);
+    }
+
     async fn permit(&mut self, call: &ToolUse) -> Result<Permit> {
         let Turn { gate, recorder, setup, .. } = &mut *self.turn;
         Ok(match gate.admit(recorder, call, |call| Ok((access_of(call, &setup.workspace), ()))).await? {
