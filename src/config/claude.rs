@@ -76,6 +76,10 @@ fn permissions(mut keys: Keys<'_>, layer: &mut Layer, guards: &mut Guards) -> Re
 
 fn hooks(keys: &mut Keys<'_>, layer: &mut Layer) -> Result<(), SourceError> {
     layer.disables_hooks = keys.is_on("disableAllHooks")?;
+    // Hooks alone get these, so the key stays among those that are not honoured.
+    let variables = keys.peek("env").and_then(Value::as_object).into_iter().flatten();
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    layer.variables = variables.map(|(name, value)| (name.clone(), text(value))).collect();
     let File { name, is_from_project, .. } = keys.file;
     let Some(hooks) = keys.take("hooks")? else { return Ok(()) };
     let defined = parse_hooks(hooks, name, *is_from_project).map_err(|error| keys.invalid("hooks", error))?;

@@ -6,6 +6,7 @@ use super::file::File;
 use super::values::Values;
 use crate::hooks::Hook;
 use crate::mcp::ServerConfig;
+use crate::text::Redaction;
 
 /// What one file or variable says.
 #[derive(Debug, Default)]
@@ -15,6 +16,8 @@ pub(super) struct Layer {
     pub values: Values,
     pub hooks: Vec<Hook>,
     pub disables_hooks: bool,
+    /// For the hooks of all layers.
+    pub variables: Vec<(String, String)>,
     pub servers: Vec<(String, ServerConfig)>,
     pub warnings: Vec<String>,
     pub is_managed: bool,
@@ -52,7 +55,17 @@ impl Layer {
     pub(super) fn requests(&self, own: &Values) -> Vec<String> {
         let hooks = self.hooks.iter().map(|hook| self.hook_request(hook));
         let servers = self.servers.iter().map(|server| self.server_request(server));
-        hooks.chain(servers).chain(self.value_requests(own)).chain(self.sandbox_request(own)).collect()
+        hooks
+            .chain(servers)
+            .chain(self.value_requests(own))
+            .chain(self.sandbox_request(own))
+            .chain(self.variables_request())
+            .collect()
+    }
+
+    fn variables_request(&self) -> Option<String> {
+        let request = format!("{}: variables for hooks: {:?}", self.source, self.variables);
+        (!self.variables.is_empty()).then(|| Redaction::new(true).apply(&request))
     }
 
     /// A sandbox only restricts, but that its commands need no rule does not.
@@ -70,6 +83,9 @@ impl Layer {
         if !self.value_requests(own).iter().all(|request| trusted.contains(request)) {
             self.values = self.values.split_by_trust(own).0;
             self.disables_hooks = false;
+        }
+        if self.variables_request().is_some_and(|request| !trusted.contains(&request)) {
+            self.variables.clear();
         }
         if self.sandbox_request(own).is_some_and(|request| !trusted.contains(&request)) {
             // The key exists and takes a switch.

@@ -70,6 +70,9 @@ impl Config {
             let is_from_project = hooks.iter().any(|hook| hook.is_from_project);
             layers.push(Layer { is_from_project, hooks, ..Layer::default() });
         }
+        if layers.iter().all(|layer| layer.hooks.is_empty()) {
+            layers.iter_mut().for_each(|layer| layer.variables.clear());
+        }
         let (requests, is_trusted) = drop_untrusted(&mut layers, Values::of(self), &workspace);
 
         let mut merged = Values::of(self);
@@ -81,7 +84,9 @@ impl Config {
         guards.ignores_own_hooks |= layers.iter().any(|layer| layer.disables_hooks);
         let ignores_managed_hooks = layers.iter().any(|layer| layer.disables_hooks && layer.is_managed);
         let (mut warnings, mut ignored_keys) = (Vec::new(), Vec::new());
-        for layer in layers {
+        let variables: Vec<_> = layers.iter().flat_map(|layer| layer.variables.clone()).collect();
+        for mut layer in layers {
+            layer.hooks.iter_mut().for_each(|hook| hook.variables.clone_from(&variables));
             let ignores_hooks = if layer.is_managed { ignores_managed_hooks } else { guards.ignores_own_hooks };
             self.hooks.extend(layer.hooks.into_iter().filter(|_| !ignores_hooks));
             for (name, server) in layer.servers {

@@ -37,6 +37,8 @@ pub(crate) struct Hook {
     pub is_from_project: bool,
     /// The subagent whose file defines it. It runs for that one alone.
     pub agent: Option<String>,
+    /// The `env` of the settings.
+    pub variables: Vec<(String, String)>,
 }
 
 #[derive(Debug, Clone)]
@@ -113,6 +115,9 @@ impl Hook {
             }
         };
         let mut launch = Launch::new(program, &workspace.env, workspace.cwd());
+        for (name, value) in &self.variables {
+            launch.env(name, value);
+        }
         launch.args(args).env("CLAUDE_PROJECT_DIR", workspace.root());
         Ok(launch)
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
@@ -16,6 +16,8 @@ use crate::text::{decode_piece, one_line};
 
 /// The shell opens the filter as descriptor 4, where bubblewrap reads it.
 const WITH_FILTER: &str = r#"exec "$@" 4<"$0""#;
+/// With these, git compares only what a cover has in common with its file, and so takes it for unchanged.
+const GIT_IGNORING_COVERS: &str = "'core.checkStat=minimal' 'core.trustctime=false'";
 
 /// What a confined program can do with a path and all below it. For one path, the later of these wins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,8 +45,9 @@ pub(crate) enum Unavailable {
 #[derive(Debug)]
 pub(crate) struct Bubblewrap {
     program: PathBuf,
-    /// Holds the filter, the file that covers hidden ones, and the programs' temporary folder.
+    /// Holds the filter, the files that cover hidden ones, and the programs' temporary folder.
     own: TempDir,
+    git_settings: String,
 }
 
 impl Bubblewrap {
@@ -58,11 +61,12 @@ impl Bubblewrap {
             .permissions(PermissionsExt::from_mode(0o700))
             .tempdir_in(parent)?;
         fs::write(own.path().join("filter"), filter)?;
-        fs::File::create(own.path().join("cover"))?.set_permissions(PermissionsExt::from_mode(0o000))?;
         fs::create_dir(own.path().join("tmp"))?;
 
-        let bubblewrap = Self { program, own };
-        let words = bubblewrap.command(Mounts::new(), false, &[]);
+        let git_settings =
+            Vec::from_iter(env.get("GIT_CONFIG_PARAMETERS").into_iter().chain([GIT_IGNORING_COVERS])).join(" ");
+        let bubblewrap = Self { program, own, git_settings };
+        let words = bubblewrap.command(Mounts::new(), false, &[])?;
         let mut probe = Launch::new(&words[0], env, Path::new("/"));
         probe.args(&words[1..]).args(["/bin/sh", "-c", ":"]);
         match probe.output_blocking()? {
@@ -72,7 +76,7 @@ impl Bubblewrap {
     }
 
     /// The words that go before a program's, to confine it.
-    pub(crate) fn command(&self, mut mounts: Mounts, has_network: bool, unset: &[String]) -> Vec<OsString> {
+    pub(crate) fn command(&self, mut mounts: Mounts, has_network: bool, unset: &[String]) -> io::Result<Vec<OsString>> {
         let own = |name| self.own.path().join(name);
         let mut words: Vec<OsString> = ["/bin/sh", "-c", WITH_FILTER].map(Into::into).into();
         words.extend([own("filter").into(), self.program.clone().into()]);
@@ -89,21 +93,43 @@ impl Bubblewrap {
         // The filter stays out of reach even if the folder around it is writable.
         mounts.extend([(self.own.path().to_owned(), Exposure::ReadOnly), (own("tmp"), Exposure::Writable)]);
         pin_folders(&mut mounts);
+        let has_mount_below = |folder: &Path| mounts.keys().any(|path| path != folder && path.starts_with(folder));
+        let mut covers_work = false;
         for (path, exposure) in &mounts {
             match exposure {
                 Exposure::Writable => add("--bind-try", &[path, path]),
                 Exposure::ReadOnly => add("--ro-bind-try", &[path, path]),
                 // It can be passed through, to reach what is exposed below it, but not listed.
-                Exposure::Hidden if path.is_dir() => add("--perms 0111 --tmpfs", &[path]),
-                Exposure::Hidden => add("--ro-bind", &[&own("cover"), path]),
+                Exposure::Hidden if has_mount_below(path) => add("--perms 0111 --tmpfs", &[path]),
+                // If git could look inside, it would take the files for deleted, and commit that.
+                Exposure::Hidden if path.is_dir() => add("--perms 0000 --tmpfs", &[path]),
+                Exposure::Hidden => {
+                    covers_work |= path.ancestors().any(|folder| mounts.get(folder) == Some(&Exposure::Writable));
+                    add("--ro-bind", &[&self.cover_for(path)?, path]);
+                }
             }
+        }
+        if covers_work {
+            add("--setenv GIT_CONFIG_PARAMETERS", &[self.git_settings.as_ref()]);
         }
         mounts
             .iter()
             .filter(|(path, exposure)| **exposure == Exposure::Hidden && path.is_dir())
             .for_each(|(path, _)| add("--remount-ro", &[path]));
         add("--", &[]);
-        words
+        Ok(words)
+    }
+
+    /// An empty file that cannot be read, with the size, the time and the executable bit of the one that it hides.
+    fn cover_for(&self, hidden: &Path) -> io::Result<PathBuf> {
+        let metadata = hidden.metadata()?;
+        let cover = tempfile::NamedTempFile::new_in(self.own.path())?;
+        cover.as_file().set_len(metadata.len())?;
+        cover.as_file().set_modified(metadata.modified()?)?;
+        cover.as_file().set_permissions(PermissionsExt::from_mode(metadata.mode() & 0o100))?;
+        let name = self.own.path().join(format!("cover-{}-{}", metadata.dev(), metadata.ino()));
+        cover.persist(&name)?;
+        Ok(name)
     }
 }
 

@@ -57,7 +57,7 @@ fn definition(
 ) -> Result<AgentDefinition> {
     let (front, body) = FrontMatter::split(text);
     let keys = Keys { source: workspace.name_of(path), front };
-    let name = keys.front.text("name").unwrap_or(file_name);
+    let name = keys.parsed("name").ok().flatten().or_else(|| keys.front.text("name")).unwrap_or(file_name);
     let defined = keys.parsed("hooks")?.map(|hooks| parse_hooks(hooks, &keys.source, is_from_project)).transpose();
     let Defined { mut hooks, .. } = defined.map_err(|error| keys.invalid("hooks", error))?.unwrap_or_default();
     for hook in &mut hooks {

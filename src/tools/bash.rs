@@ -58,7 +58,10 @@ impl Call for Bash {
     async fn run(self: Box<Self>, context: Context) -> CallResult {
         let (sandbox, policy) = (context.sandbox.clone(), context.policy.clone());
         let confined = match sandbox {
-            Some(sandbox) => Some(unblock(move || sandbox.confine(&policy)).await),
+            Some(sandbox) => {
+                let confined = unblock(move || sandbox.confine(&policy)).await;
+                Some(confined.map_err(|error| format!("Cannot set up the sandbox: {error}"))?)
+            }
             None => None,
         };
         let wrapper = confined.as_ref().map_or(&[][..], |confined| &confined.wrapper);

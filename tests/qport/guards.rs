@@ -84,6 +84,17 @@ fn a_hook_gets_its_input_as_data_and_paths_in_their_normal_form() {
 }
 
 #[test]
+fn a_hook_gets_the_variables_of_the_settings_and_a_projects_once_they_are_trusted() {
+    let mut settings = hook("PreToolUse", "", json!({"command": "exit $CODE"}));
+    settings["env"] = json!({"CODE": 2});
+    let world = with_settings(USER, &settings);
+    world.write(".claude/settings.json", r#"{"env": {"CODE": "0"}}"#);
+    assert!(!runs(&world, ALLOW_BASH));
+    assert_has!(world.ok(&["trust", "--yes"]).out(), "CODE");
+    assert!(runs(&world, ALLOW_BASH));
+}
+
+#[test]
 fn a_restriction_that_cannot_be_parsed_or_enforced_stops_the_turn() {
     for (file, settings, named) in [
         (USER, json!({"permissions": {"deny": ["Bash(rm:*"]}}), "Bash(rm:*"),
@@ -155,7 +166,7 @@ fn a_subagent_keeps_to_its_limits() {
         (hooks, false),
     ] {
         let world = World::new();
-        let text = format!("\u{feff}---\nname: critic\ndescription: Reviews: all\n{limit}\n---\nReview.");
+        let text = format!("\u{feff}---\nname: critic # by name\ndescription: Reviews: all\n{limit}\n---\nReview.");
         world.write("../home/.claude/agents/file.md", text.replace('\n', "\r\n"));
         let task = call("Task", json!({"prompt": "look", "description": "Look", "subagent_type": "critic"}));
         world.mock.script([task, bash("touch made"), say("Looked.")]);

@@ -100,15 +100,39 @@ fn credentials_and_denied_paths_are_hidden() {
     for_each_user(|sandbox| {
         sandbox.world.env.push(("GITHUB_TOKEN".to_owned(), "classified".to_owned()));
         let world = &sandbox.world;
-        let hidden = ["../home/.ssh/id", "../home/.aws/credentials", "../home/.netrc", "deep/.env", "../home/diary"];
+        let hidden = [
+            "../home/.ssh/id",
+            "../home/.aws/credentials",
+            "../home/.netrc",
+            "deep/.env",
+            "local/.env",
+            "../home/diary",
+        ];
         hidden.iter().for_each(|name| world.write(name, "classified"));
-        world.write(".gitignore", ".env");
+        world.write(".gitignore", ".env\nlocal/");
         world.write("../home/notes", "public");
         world.write("peek", format!("cat {} ../home/notes; ln deep/.env copy; cat copy; env", hidden.join(" ")));
         sandbox.configure("sandbox_hide = ['~/diary']");
         let [result] = sandbox.run(&["--disallowed-tools=Read(.env)"], ["sh peek"]);
         assert_has!(result, "public", "sandbox_hide");
         assert_lacks!(result, "classified", "test-key");
+    });
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_commit_leaves_hidden_files_as_they_were() {
+    for_each_user(|sandbox| {
+        let world = &sandbox.world;
+        // Git reads a file that is as young as its index.
+        world.sh(
+            "mkdir secrets; echo x | sed 'w secrets/key' > .env.example; touch -d yesterday secrets/key .env.example",
+        );
+        world.sh("git add -A; git commit -qm Secrets");
+        let commit = "echo more >> README.md; git add -A && git commit -qam More && git show --format= --name-status";
+        let [result] = sandbox.run(&["--disallowed-tools=Read(./secrets/**) Read(.env.*)"], [commit]);
+        assert_has!(result, "M\tREADME.md");
+        assert_lacks!(result, "\tsecrets", "\t.env");
     });
 }
 

@@ -98,10 +98,7 @@ impl Progress {
             }
             Event::Compacted(report) => terminal::note(&compacted(report)),
             Event::Redacted(count) => {
-                terminal::note(&format!(
-                    "redacted {} before sending and storing; --no-redact turns that off",
-                    counted(count, "secret")
-                ));
+                terminal::note(&format!("redacted {}; --no-redact turns that off", counted(count, "secret")));
             }
             Event::Warning(warning) => terminal::warn(&warning),
             _ => {}

@@ -12,13 +12,14 @@ use crate::workspace::Workspace;
 use crate::{Error, Result};
 
 #[rustfmt::skip]
-const CREDENTIAL_VARIABLES: [&str; 16] = [
+const CREDENTIAL_VARIABLES: [&str; 20] = [
+    "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "HF_TOKEN",
     "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK", "AZURE_CLIENT_SECRET",
     "GOOGLE_APPLICATION_CREDENTIALS", "GH_TOKEN", "GITHUB_TOKEN", "GITLAB_TOKEN", "CI_JOB_TOKEN", "NPM_TOKEN", "NODE_AUTH_TOKEN",
     "CARGO_REGISTRY_TOKEN", "VAULT_TOKEN", "OPENAI_API_KEY", "SSH_AUTH_SOCK",
 ];
 /// What programs print when a mount or a missing network stops them, in lower case.
-const WRITE_SIGNS: [&str; 3] = ["read-only file system", "erofs", "device or resource busy"];
+const WRITE_SIGNS: [&str; 2] = ["read-only file system", "erofs"];
 #[rustfmt::skip]
 const NETWORK_SIGNS: [&str; 9] = [
     "network is unreachable", "could not resolve", "couldn't resolve", "name resolution", "getaddrinfo", "connection refused",
@@ -63,9 +64,9 @@ impl Sandbox {
         })
     }
 
-    pub(in crate::tools) fn confine(&self, policy: &Policy) -> Confined {
+    pub(in crate::tools) fn confine(&self, policy: &Policy) -> std::io::Result<Confined> {
         let (mounts, settings) = (self.layout.mounts(policy), self.settings());
-        Confined {
+        Ok(Confined {
             hidden: mounts
                 .iter()
                 .filter(|(_, exposure)| **exposure == Exposure::Hidden)
@@ -79,8 +80,8 @@ impl Sandbox {
                 .map(|(inode, name)| (name, inode))
                 .collect(),
             has_network: settings.has_network,
-            wrapper: self.bubblewrap.command(mounts, settings.has_network, &settings.unset_variables),
-        }
+            wrapper: self.bubblewrap.command(mounts, settings.has_network, &settings.unset_variables)?,
+        })
     }
 }
 
@@ -95,18 +96,31 @@ impl Confined {
         let has_any = |signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
         let names_hidden =
             || self.hidden.iter().filter_map(|path| path.file_name()?.to_str()).any(|name| output.contains(name));
-        let cause = if has_any(&WRITE_SIGNS) {
-            "only the workspace and $TMPDIR can be written, less settings and git's hooks and config. The setting sandbox_write adds paths"
-        } else if !self.has_network && has_any(&NETWORK_SIGNS) {
-            "the network is off, and so are this machine's own ports. The setting sandbox_network turns it on"
-        } else if has_any(&["permission denied", "no such file"]) && names_hidden() {
-            "credentials are hidden, and so is what the setting sandbox_hide or a rule against Read names"
-        } else if text.contains("operation not permitted") && has_any(&["sock", "connect"]) {
-            "socket files cannot be used. Only sandbox = false would allow it"
-        } else {
-            return None;
-        };
-        Some(format!("In the sandbox, {cause}."))
+        let causes = [
+            (
+                has_any(&WRITE_SIGNS),
+                "only the workspace and $TMPDIR can be written, less settings and git's hooks and config. The setting sandbox_write adds paths that exist",
+            ),
+            (
+                has_any(&["device or resource busy", "invalid cross-device link"]),
+                "settings, git's hooks and config, hidden files and the folders above them cannot be replaced or moved. Only sandbox = false would allow it",
+            ),
+            (
+                !self.has_network && has_any(&NETWORK_SIGNS),
+                "the network is off, and so are this machine's own ports. The setting sandbox_network turns it on",
+            ),
+            (
+                has_any(&["permission denied", "no such file"]) && names_hidden(),
+                "credentials are hidden, and so is what the setting sandbox_hide or a rule against Read names",
+            ),
+            (
+                text.contains("operation not permitted") && has_any(&["sock", "connect"]),
+                "socket files cannot be used. Only sandbox = false would allow it",
+            ),
+        ];
+        let found = causes.into_iter().filter(|(is_likely, _)| *is_likely);
+        let sentences: Vec<_> = found.map(|(_, cause)| format!("In the sandbox, {cause}.")).collect();
+        (!sentences.is_empty()).then(|| sentences.join(" "))
     }
 
     /// The protected names that the command has made or replaced.

@@ -1,5 +1,7 @@
 //! Works out which paths a command in the sandbox can write, and which it cannot even read.
 
+use std::collections::BTreeSet;
+use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
 
 use crate::permission::{PROTECTED_NAMES, PathSet, Policy, Rule};
@@ -125,7 +127,7 @@ impl Layout {
             } else {
                 vec![folder]
             };
-            let entries = inner.iter().flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
+            let entries = inner.iter().flat_map(|folder| entries(folder));
             git_folders.extend(
                 entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()),
             );
@@ -142,7 +144,7 @@ impl Layout {
         paths.map(|path| workspace.resolve(&path)).collect()
     }
 
-    /// The paths that exist at these places. Globs are followed through the workspace, but not into its ignored folders.
+    /// The paths that exist at these places. Globs are followed through the workspace, and one level into its ignored folders.
     fn existing(&self, places: Vec<(PathBuf, String)>) -> Vec<PathBuf> {
         let (fixed, globs): (Vec<_>, Vec<_>) =
             places.into_iter().partition(|(_, glob)| glob.is_empty() || glob == "**");
@@ -164,16 +166,24 @@ impl Layout {
                 .same_file_system(true)
                 .filter_entry(|entry| entry.file_name() != ".git");
             walk.max_depth((!start.starts_with(root)).then_some(MAX_OUTSIDE_DEPTH - 1));
-            // The walk leaves out ignored names, and a secret is often one. So each folder is read again.
-            let folders = walk
-                .build()
-                .flatten()
-                .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_dir()) && !set.contains(entry.path()));
-            let paths = folders
-                .flat_map(|folder| folder.path().read_dir().into_iter().flatten().flatten())
-                .map(|entry| entry.path());
-            found.extend(paths.filter(|path| set.contains(path)));
+            let is_open = |entry: &ignore::DirEntry| {
+                entry.file_type().is_some_and(|kind| kind.is_dir()) && !set.contains(entry.path())
+            };
+            let walked: BTreeSet<_> = walk.build().flatten().filter(is_open).map(ignore::DirEntry::into_path).collect();
+            // The walk leaves out ignored names, and a secret often has one, or lies in a folder that has.
+            for entry in walked.iter().flat_map(|folder| entries(folder)) {
+                let path = entry.path();
+                if set.contains(&path) {
+                    found.push(path);
+                } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) && !walked.contains(&path) {
+                    found.extend(entries(&path).map(|entry| entry.path()).filter(|path| set.contains(path)));
+                }
+            }
         }
         found.iter().map(|path| self.workspace.resolve(path)).collect()
     }
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+    folder.read_dir().into_iter().flatten().flatten()
 }
