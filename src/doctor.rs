@@ -5,8 +5,8 @@ use serde::Serialize;
 use crate::Result;
 use crate::claude_code::probe;
 use crate::config::{Config, sandbox_of};
-use crate::engine::{NO_API_CREDENTIALS, claude_program};
-use crate::model::{MessagesApi, transport};
+use crate::engine::{NO_API_CREDENTIALS, claude_program, messages_api};
+use crate::model::transport;
 use crate::route::reports;
 use crate::store::{SessionStatus, Store};
 use crate::workspace::{GitError, Workspace};
@@ -89,7 +89,7 @@ async fn check_api(config: &Config, workspace: &Workspace) -> Check {
     let Some(transport) = transport::from_env(&workspace.env) else {
         return Check::pass(NAME, NO_API_CREDENTIALS).with(Finding::Warning, "set ANTHROPIC_API_KEY");
     };
-    match async { MessagesApi::new(transport?, &workspace.env, config.max_retries).await }.await {
+    match async { messages_api(transport?, config).await }.await {
         Ok(api) => Check::pass(NAME, format!("credentials from {}; not tried", api.describe())),
         Err(error) => Check::pass(NAME, error).with(Finding::Failure, "correct that variable"),
     }

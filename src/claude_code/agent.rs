@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Result;
 use crate::context::RequestMessage;
-use crate::model::{Effort, Model, ProgressSink, Reply};
+use crate::model::{Effort, Model, Models, ProgressSink, Reply};
 use crate::session::{BackendKind, Block, Cost, Extra, NativeSession, ToolResult, ToolUse, TurnStatus, Usage};
 use crate::text::Redaction;
 
@@ -21,6 +21,7 @@ pub(crate) struct AgentTask {
     pub native: Option<NativeSession>,
     pub input: Vec<Block>,
     pub model: String,
+    pub models: Models,
     pub effort: Option<Effort>,
     pub is_planning: bool,
     pub max_turns: u32,

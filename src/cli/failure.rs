@@ -110,7 +110,7 @@ impl Failure {
             TurnStatus::Refusal => (
                 Kind::StoppedEarly,
                 "the model declined",
-                "reword the prompt, or start afresh with `qport send /clear`",
+                "that prompt is not sent again; reword it, or start afresh with `qport send /clear`",
             ),
             _ => (Kind::StoppedEarly, "the turn stopped early", GO_ON),
         };

@@ -29,7 +29,7 @@ fn argument(setting: &SettingField, flag: Flag, default: &Value) -> Arg {
         Form::Number(min, max) => clap::value_parser!(u64).range(min..=max).map(Value::from).into(),
         Form::Dollars => ValueParser::new(dollars),
         Form::Choice(names) => PossibleValuesParser::new(names).map(Value::from).into(),
-        Form::Text | Form::Rules | Form::Paths | Form::Arguments => {
+        Form::Text | Form::Rules | Form::Paths | Form::Table | Form::Arguments => {
             clap::builder::StringValueParser::new().map(Value::from).into()
         }
     };

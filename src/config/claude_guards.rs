@@ -8,7 +8,7 @@ use super::file::{File, SourceError};
 use super::guards::{Guards, ModelList, ServerPattern};
 use super::keys::Keys;
 use super::layer::Layer;
-use crate::model::Effort;
+use crate::model::{Effort, Models, table};
 use crate::workspace::Workspace;
 
 /// These tie a machine to an account, a provider or a policy that only Claude Code can check.
@@ -49,7 +49,7 @@ fn models(keys: &mut Keys<'_>, guards: &mut Guards) -> Result<(), SourceError> {
     for (key, forbids) in [("availableModels", false), ("deniedModels", true)] {
         let Some(mut names) = keys.take::<Vec<String>>(key)? else { continue };
         // An empty list leaves the default model alone.
-        names.extend((names.is_empty() && !forbids).then(|| crate::model::table::DEFAULT.to_owned()));
+        names.extend((names.is_empty() && !forbids).then(|| Models::default().resolve(table::DEFAULT)));
         guards.models.push(ModelList { source: keys.describe(key), names, forbids, is_exact: is_exact && !forbids });
     }
     keys.is_on("enforceAvailableModels")?;

@@ -24,6 +24,8 @@ pub enum Form {
     Rules,
     /// Files and folders. The lists from all sources add up.
     Paths,
+    /// Entries by name. Those from all sources add up.
+    Table,
     /// Arguments for another program.
     Arguments,
 }

@@ -10,7 +10,8 @@ use super::guards::Guards;
 use crate::Result;
 use crate::hooks::Hook;
 use crate::mcp::ServerConfig;
-use crate::model::{Effort, table};
+use crate::model::Effort;
+use crate::model::table::{self, ModelTable};
 use crate::permission::{PermissionMode, Rule};
 use crate::process::Environment;
 use crate::session::BackendKind;
@@ -75,6 +76,13 @@ settings! {
     /// The model for a session that has none yet.
     pub(crate) default_model: String = table::DEFAULT.to_owned()
         => Declaration::of(Form::Name).key("model").variable("ANTHROPIC_MODEL").harmless();
+    /// The models that take over, for the rest of a turn, from one that is overloaded or unknown. Commas separate them.
+    pub fallback_model: Option<String> = None
+        => Declaration::of(Form::Name).key("fallback_model")
+            .flag("fallback-model", "MODELS", "If the model is overloaded or unknown, finish the turn with one of these");
+    /// What the user adds to the built-in table of models.
+    pub(crate) models: ModelTable = ModelTable::new()
+        => Declaration::of(Form::Table).key("models");
     /// `None` leaves it to the model.
     pub effort: Option<Effort> = None
         => Declaration::of(Form::Choice(&["low", "medium", "high", "xhigh", "max"])).key("effort").harmless()
@@ -104,6 +112,9 @@ settings! {
     pub max_retries: u32 = 2
         => Declaration::of(ANY_U32).key("max_retries").harmless()
             .flag("max-retries", "N", "Retry a request up to N times after a temporary error");
+    /// How many seconds a reply may go without progress before the request counts as broken.
+    pub reply_timeout: u32 = 600
+        => Declaration::of(ANY_U32).key("reply_timeout").harmless_if_lower().at_least(1);
     /// What may run without a rule.
     pub permission_mode: PermissionMode = PermissionMode::Default
         => Declaration::of(Form::Choice(&["default", "acceptEdits", "plan", "dontAsk", "bypassPermissions"])).key("permission_mode")
@@ -285,6 +296,9 @@ impl SettingField {
         match (self.form(), earlier, later) {
             (Form::Rules | Form::Paths, Value::Array(earlier), Value::Array(later)) => {
                 earlier.into_iter().chain(later).collect()
+            }
+            (Form::Table, Value::Object(earlier), Value::Object(later)) => {
+                Value::Object(earlier.into_iter().chain(later).collect())
             }
             (_, _, later) => later,
         }

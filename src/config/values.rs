@@ -66,7 +66,7 @@ impl Values {
     pub(super) fn set(&mut self, key: &str, value: Value) -> Result<(), KeyError> {
         let (place, setting, _) = keyed_settings().find(|(.., known)| *known == key).ok_or(KeyError::Unknown)?;
         let value = if value.is_null() { value } else { setting.normalise(value)? };
-        if !value.is_null() && value != json!([]) {
+        if !value.is_null() && value != json!([]) && value != json!({}) {
             self.merge_one(place, value);
         }
         Ok(())

@@ -5,6 +5,7 @@
 //! single user message, which is valid at any point, in the middle of a tool loop too.
 
 use super::blocks::{history_text, note_block, step_line};
+use super::declined::without_declined;
 use super::plan::WindowPlan;
 use super::retell::{self, Detail};
 use super::tokens::{TokenEstimate, estimate, fit};
@@ -45,7 +46,7 @@ impl Draft {
         is_in_turn: bool,
     ) -> Result<Self> {
         let mut compaction = Compaction { pins: session.pins(), ..Compaction::default() };
-        for (number, message) in session.live() {
+        for (number, message) in without_declined(session) {
             match &message.kind {
                 Kind::Compaction(earlier) => {
                     compaction = Compaction { pins: compaction.pins, fresh: Vec::new(), ..(**earlier).clone() }
@@ -59,7 +60,7 @@ impl Draft {
                 }
                 _ => {}
             }
-            compaction.history.extend(retell::step(number, message, Detail::Stubs));
+            compaction.history.extend(retell::step(number, &message, Detail::Stubs));
         }
         // A finished task that no longer fits must not block the session: it is in the history too.
         let fixed = match ensure_fits(preamble, &compaction.pins, &compaction.task, plan) {
@@ -190,9 +191,10 @@ pub(crate) fn has_too_many_images(session: &Session) -> bool {
 fn fresh(session: &Session, limit: u64) -> Vec<Block> {
     let last_reply =
         session.live().rfind(|(_, message)| matches!(message.kind, Kind::Reply(_))).map_or(0, |(number, _)| number);
+    let sent = without_declined(session);
     let items = |is_unseen: bool| {
-        let messages = session.live().rev().filter(move |(number, _)| (*number > last_reply) == is_unseen);
-        messages.flat_map(move |(number, message)| output_of(number, message, is_unseen).into_iter().rev())
+        let messages = sent.iter().rev().filter(move |(number, _)| (*number > last_reply) == is_unseen);
+        messages.flat_map(move |(number, message)| output_of(*number, message, is_unseen).into_iter().rev())
     };
     let size = |block: &Block| TokenEstimate::default().with_blocks(std::slice::from_ref(block)).tokens();
 

@@ -3,6 +3,7 @@
 mod blocks;
 pub(crate) mod chart;
 pub(crate) mod compaction;
+mod declined;
 mod plan;
 mod preamble;
 mod request;

@@ -2,13 +2,14 @@
 //!
 //! Whatever the transcript holds, the request is well formed. And appending to a transcript only
 //! appends to its request, unless the new entry is one that resets it: a compaction, a clear, a
-//! new preamble or a withholding.
+//! new preamble, a withholding or a refusal.
 
 use std::collections::HashSet;
 
 use serde::Serialize;
 
 use super::blocks::{blocks_for_model, note_block};
+use super::declined::without_declined;
 use crate::session::{Block, Content, Kind, Message, Preamble, Role, Session, ToolResult, ToolUse, Withheld};
 
 /// Blocks of these types, unknown to qport, are valid from a user.
@@ -52,7 +53,7 @@ impl Request {
         let images_from = last(|message| message.kind == Kind::Withhold { blocks: Withheld::Images });
 
         let mut builder = Builder::default();
-        for (number, message) in session.live() {
+        for (number, message) in without_declined(session) {
             let filter = BlockFilter {
                 keeps_thinking: has_thinking && number > thinking_from,
                 keeps_images: number > images_from,
@@ -61,7 +62,7 @@ impl Request {
             builder.push(
                 number,
                 message.role,
-                blocks_for_model(message).into_iter().filter_map(|block| filter.pass(block)).collect(),
+                blocks_for_model(&message).into_iter().filter_map(|block| filter.pass(block)).collect(),
             );
         }
         builder

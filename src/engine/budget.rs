@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use crate::Error;
 use crate::config::Config;
 use crate::session::{Cost, TurnStatus, Usage};
 
@@ -31,6 +32,7 @@ pub(super) struct Budget {
     whole_turn: Meter,
     /// For a subagent, its own part of that.
     own_part: Option<Meter>,
+    max_own_requests: Option<u32>,
 }
 
 impl Budget {
@@ -41,14 +43,12 @@ impl Budget {
             max_usd: config.max_budget_usd,
             whole_turn: Meter::default(),
             own_part: None,
+            max_own_requests: None,
         }
     }
 
-    pub(super) fn for_subagent(&self, max_requests: Option<u32>) -> Self {
-        let used = self.whole_turn.get().requests;
-        let max_requests =
-            max_requests.map_or(self.max_requests, |own| self.max_requests.min(used.saturating_add(own)));
-        Self { own_part: Some(Meter::default()), max_requests, ..self.clone() }
+    pub(super) fn for_subagent(&self, max_own_requests: Option<u32>) -> Self {
+        Self { own_part: Some(Meter::default()), max_own_requests, ..self.clone() }
     }
 
     fn meters(&self) -> impl Iterator<Item = MutexGuard<'_, Spent>> {
@@ -66,23 +66,38 @@ impl Budget {
         self.meters().for_each(|mut spent| spent.requests += 1);
     }
 
+    /// Takes back the count of a request that brought no reply.
+    pub(super) fn uncount_request(&self) {
+        self.meters().for_each(|mut spent| spent.requests -= 1);
+    }
+
     /// What the holder of this budget has used, with its subagents.
     pub(super) fn spent(&self) -> Spent {
         *self.own_part.as_ref().unwrap_or(&self.whole_turn).get()
     }
 
-    /// Why no further request may be sent, if so.
+    /// Why no further request may be sent, if so. It is an error if a budget in dollars meets a cost that is unknown.
     pub(super) fn limit_reached(&self) -> Option<TurnStatus> {
         let spent = *self.whole_turn.get();
         let is_out_of_tokens = self.max_tokens.is_some_and(|limit| spent.usage.total_tokens() >= limit);
-        // A cost that has become unknown may be any amount.
-        let is_out_of_money = self.max_usd.is_some_and(|limit| spent.cost.usd().is_none_or(|usd| usd >= limit));
+        let is_out_of_money = self.max_usd.zip(spent.cost.usd()).is_some_and(|(limit, usd)| usd >= limit);
+        let is_out_of_requests = spent.requests >= self.max_requests
+            || self.max_own_requests.is_some_and(|limit| self.spent().requests >= limit);
         if is_out_of_tokens || is_out_of_money {
             Some(TurnStatus::MaxBudget)
+        } else if self.max_usd.is_some() && spent.cost.usd().is_none() {
+            Some(TurnStatus::Error)
         } else {
-            (spent.requests >= self.max_requests).then_some(TurnStatus::MaxTurns)
+            is_out_of_requests.then_some(TurnStatus::MaxTurns)
         }
     }
+}
+
+/// The error for a budget in dollars that cannot be kept.
+pub(super) fn unknown_price(model: &str) -> Error {
+    Error::Invalid(format!(
+        "the price of {model} is unknown, so a budget in dollars cannot be kept; give one in tokens, or add the price to the setting `models`"
+    ))
 }
 
 #[cfg(test)]

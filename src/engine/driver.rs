@@ -1,6 +1,7 @@
 //! Chooses and sets up what carries out a session's turns.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
@@ -8,7 +9,8 @@ use super::state::Setup;
 use crate::blocking::unblock;
 use crate::claude_code::{Agent, ClaudeCli, ClaudeTui, Handover, PipeOptions, Program, checked_args, project_agents};
 use crate::config::Config;
-use crate::model::{MessagesApi, Model, transport};
+use crate::model::transport::{self, Transport};
+use crate::model::{MessagesApi, Model};
 use crate::session::BackendKind;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
@@ -34,7 +36,7 @@ impl Driver {
         let Setup { config, workspace, .. } = setup;
         match (config.backend, transport::from_env(&workspace.env)) {
             (None | Some(BackendKind::Api), Some(transport)) => {
-                Ok(Self::Model(Arc::new(MessagesApi::new(transport?, &workspace.env, config.max_retries).await?)))
+                Ok(Self::Model(Arc::new(messages_api(transport?, config).await?)))
             }
             (Some(BackendKind::Api), None) => Err(Error::NoCredentials(NO_API_CREDENTIALS.to_owned())),
             (Some(BackendKind::Cli), _) => Ok(Self::Agent(Box::new(cli(setup).await?))),
@@ -79,6 +81,10 @@ impl Driver {
 }
 
 pub(crate) const NO_API_CREDENTIALS: &str = "the api backend has no credentials";
+
+pub(crate) async fn messages_api(transport: Box<dyn Transport>, config: &Config) -> Result<MessagesApi> {
+    MessagesApi::new(transport, &config.env, config.max_retries, Duration::from_secs(config.reply_timeout.into())).await
+}
 
 pub(crate) fn claude_program(config: &Config, workspace: &Workspace) -> Result<Program> {
     Program::find(workspace, config.claude_bin.as_deref(), config.max_retries)

@@ -19,7 +19,7 @@ mod test_session;
 mod turn;
 pub(crate) mod unfinished;
 
-pub(crate) use driver::{NO_API_CREDENTIALS, claude_program, tui};
+pub(crate) use driver::{NO_API_CREDENTIALS, claude_program, messages_api, tui};
 pub use event::{CompactionReport, Denial, Event, ModelMessage, TurnResult, TurnStart};
 pub use inbox::Interrupter;
 pub use port::{QueryEnginePort, SavedSession};

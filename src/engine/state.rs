@@ -6,6 +6,7 @@ use super::permissions::Permissions;
 use super::record::SharedWriter;
 use crate::config::{Config, sandbox_of, within_guards};
 use crate::mcp::Servers;
+use crate::model::Models;
 use crate::session::SessionId;
 use crate::store::{Store, Writer};
 use crate::tools::{Sandbox, ToolSet};
@@ -17,6 +18,7 @@ pub(super) struct Setup {
     pub config: Arc<Config>,
     pub workspace: Workspace,
     pub store: Store,
+    pub models: Models,
     pub tools: ToolSet,
     pub permissions: Permissions,
     /// For a subagent, the session that started it.
@@ -34,6 +36,7 @@ impl Setup {
             tools: ToolSet::new(Servers::new(&config.servers, &workspace, &store)),
             permissions: Permissions::new(&config, &workspace, &store),
             sandbox: sandbox_of(&config, &workspace, &store)?.map(Arc::new),
+            models: Models::new(&config.models, &workspace.env),
             config: Arc::new(config),
             workspace,
             store,

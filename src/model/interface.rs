@@ -3,31 +3,19 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 
+use super::effort::Effort;
+use super::table::Models;
 use crate::Error;
 use crate::context::Request;
-use crate::session::{Block, Limits, ReplyInfo, Usage, Withheld};
-
-/// How hard the model should work on a reply.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-#[non_exhaustive]
-#[expect(missing_docs, reason = "the names are the API's levels")]
-pub enum Effort {
-    Low,
-    Medium,
-    High,
-    Xhigh,
-    Max,
-}
+use crate::session::{Block, Cost, Limits, ReplyInfo, Usage, Withheld};
 
 /// One request, and how to run it.
 #[derive(Debug)]
 pub(crate) struct Query<'a> {
     pub request: &'a Request,
     pub model: &'a str,
+    pub models: &'a Models,
     pub max_tokens: u64,
     pub effort: Option<Effort>,
     /// Whether a later request will extend this one.
@@ -49,7 +37,7 @@ impl Reply {
     }
 }
 
-/// Why there is no reply. The engine can mend the first two by changing the request.
+/// Why there is no reply. The engine can mend the first three by changing the request.
 #[derive(Debug)]
 pub(crate) enum Failure {
     /// The request does not fit. The server may have named its window.
@@ -62,6 +50,8 @@ pub(crate) enum Failure {
         blocks: Withheld,
         message: String,
     },
+    /// This model is overloaded or unknown, and another may answer.
+    Unavailable(Error),
     Fatal(Error),
 }
 
@@ -75,7 +65,7 @@ impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         match failure {
             Failure::TooLong { message, .. } | Failure::Refuses { message, .. } => Self::backend(message),
-            Failure::Fatal(error) => error,
+            Failure::Unavailable(error) | Failure::Fatal(error) => error,
         }
     }
 }
@@ -84,7 +74,7 @@ impl From<Failure> for Error {
 #[derive(Debug)]
 pub(crate) enum Progress<'a> {
     /// The prompt has been read, and will be billed whatever follows.
-    Started(Usage),
+    Started(Usage, Cost),
     Text(&'a str),
     Thinking(&'a str),
     /// The text starts again from the beginning.
@@ -102,13 +92,14 @@ pub(crate) trait ProgressSink: Send {
     fn progress(&mut self, progress: Progress<'_>) -> crate::Result<()>;
 }
 
-/// For a reply that nobody watches.
-pub(crate) struct Unwatched;
-
-impl ProgressSink for Unwatched {
-    fn progress(&mut self, _: Progress<'_>) -> crate::Result<()> {
-        Ok(())
-    }
+/// What a server says of a model's limits.
+#[derive(Debug)]
+pub(crate) enum ServerLimits {
+    Known(Limits),
+    /// It has answered, and does not name them.
+    Unlisted,
+    /// It may know when it is asked again.
+    NoAnswer,
 }
 
 /// Something that answers requests. qport runs the calls in its replies.
@@ -118,8 +109,8 @@ pub(crate) trait Model: Send + Sync + std::fmt::Debug {
     fn endpoint(&self) -> &str;
 
     /// What the server says of a model's limits.
-    async fn limits(&self, _model: &str) -> Option<Limits> {
-        None
+    async fn limits(&self, _model: &str) -> ServerLimits {
+        ServerLimits::Unlisted
     }
 
     /// Gets the next reply. Dropping the future abandons it.

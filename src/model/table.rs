@@ -1,88 +1,194 @@
-//! What is known of models without asking: aliases, limits and list prices.
+//! What is known of models without asking: aliases, capabilities and list prices.
 
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+use std::sync::{Arc, LazyLock};
+
+use serde::{Deserialize, Serialize};
+
+use super::effort::Effort;
+use crate::process::Environment;
 use crate::session::{Cost, Limits, Usage};
 
-pub(crate) const DEFAULT: &str = "claude-opus-5-6";
+pub(crate) const DEFAULT: &str = "default";
 /// Assumed until a server says otherwise.
 pub(crate) const ASSUMED_LIMITS: Limits = Limits { window: 200_000, max_output: 16_000 };
+/// After a model's name, this asks for a window of a million tokens.
+const LONG_SUFFIX: &str = "[1m]";
+const LONG_WINDOW: u64 = 1_000_000;
 
-const ALIASES: [(&str, &str); 5] = [
-    ("default", DEFAULT),
-    ("opus", DEFAULT),
-    ("sonnet", "claude-sonnet-5-6"),
-    ("haiku", "claude-haiku-5-5"),
-    ("fable", "claude-fable-5-2"),
+/// Each alias with its family, which names the variable that can replace its ID.
+const ALIASES: [(&str, &str, &str); 6] = [
+    (DEFAULT, "OPUS", "claude-opus-5-6"),
+    ("opus", "OPUS", "claude-opus-5-6"),
+    ("opusplan", "OPUS", "claude-opus-5-6"),
+    ("sonnet", "SONNET", "claude-sonnet-5-6"),
+    ("haiku", "HAIKU", "claude-haiku-5-5"),
+    ("fable", "FABLE", "claude-fable-5-2"),
 ];
 
-/// Writing to the five-minute cache costs this much of the input price.
-const CACHE_WRITE_FACTOR: f64 = 1.25;
+/// Writing to the cache costs this much of the input price.
+const FIVE_MINUTE_WRITE_FACTOR: f64 = 1.25;
+const ONE_HOUR_WRITE_FACTOR: f64 = 2.0;
 
-struct Known {
-    id: &'static str,
-    limits: Limits,
+static BUILT_IN: LazyLock<ModelTable> =
+    LazyLock::new(|| toml::from_str(include_str!("models.toml")).expect("the file is part of the program"));
+
+/// By ID.
+pub(crate) type ModelTable = BTreeMap<String, ModelFacts>;
+
+/// What is known of one model. Either part can be known without the other.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ModelFacts {
+    capabilities: Option<Capabilities>,
+    prices: Option<Prices>,
+    long_prompt_prices: Option<Prices>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Capabilities {
+    window: NonZeroU64,
+    max_output: NonZeroU64,
+    #[serde(default)]
     thinks_adaptively: bool,
-    /// Dollars per million tokens: input, output, and read from the cache.
-    prices: (f64, f64, Option<f64>),
-    /// Larger prompts cost more, by an unknown amount.
-    priced_up_to: u64,
+    /// `None` if it takes them all.
+    efforts: Option<Vec<Effort>>,
 }
 
-const fn model(id: &'static str, input: f64, output: f64, cache_read: Option<f64>) -> Known {
-    let limits = Limits { window: 1_000_000, max_output: 128_000 };
-    Known { id, limits, thinks_adaptively: true, prices: (input, output, cache_read), priced_up_to: u64::MAX }
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Prices {
+    /// They hold for a prompt of more tokens than this.
+    #[serde(default)]
+    above: u64,
+    input: Price,
+    output: Price,
+    cache_read: Price,
 }
 
-const MODELS: [Known; 9] = [
-    model("claude-opus-5-6", 4.0, 20.0, Some(0.20)),
-    model("claude-opus-5-5", 4.0, 20.0, Some(0.20)),
-    model("claude-opus-5", 5.0, 25.0, Some(0.50)),
-    model("claude-sonnet-5-5", 2.0, 10.0, Some(0.10)),
-    model("claude-sonnet-5", 2.0, 10.0, Some(0.20)),
-    model("claude-fable-5-2", 8.0, 40.0, Some(0.20)),
-    model("claude-fable-5-1", 10.0, 50.0, None),
-    Known { priced_up_to: 100_000, ..model("claude-haiku-5-5", 0.10, 0.50, Some(0.01)) },
-    Known {
-        limits: Limits { window: 200_000, max_output: 64_000 },
-        thinks_adaptively: false,
-        ..model("claude-haiku-4-5", 1.0, 5.0, Some(0.10))
-    },
-];
+/// Dollars for a million tokens.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(try_from = "f64")]
+struct Price(f64);
 
-/// The ID for an alias. Anything else is taken to be an ID.
-pub(crate) fn resolve(name: &str) -> &str {
-    ALIASES.iter().find(|(alias, _)| alias.eq_ignore_ascii_case(name)).map_or(name, |(_, id)| id)
+impl TryFrom<f64> for Price {
+    type Error = &'static str;
+
+    fn try_from(dollars: f64) -> Result<Self, Self::Error> {
+        if dollars >= 0.0 { Ok(Self(dollars)) } else { Err("a price cannot be negative") }
+    }
 }
 
-fn find(id: &str) -> Option<&'static Known> {
-    let undated =
-        id.rsplit_once('-').filter(|(_, date)| date.len() == 8 && date.starts_with("20")).map_or(id, |(name, _)| name);
-    MODELS.iter().find(|model| model.id == undated)
+/// The built-in table, with what the user's settings and variables add.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Models {
+    own: Arc<ModelTable>,
+    env: Environment,
 }
 
-pub(crate) fn limits(id: &str) -> Option<Limits> {
-    find(id).map(|model| model.limits)
+impl Models {
+    pub(crate) fn new(own: &ModelTable, env: &Environment) -> Self {
+        Self { own: Arc::new(own.clone()), env: env.clone() }
+    }
+
+    /// The ID for an alias. Anything else is taken to be an ID. It keeps `[1m]` unless the model has that window anyway.
+    pub(crate) fn resolve(&self, name: &str) -> String {
+        let (name, is_long) = split_suffix(name);
+        let alias = ALIASES.iter().find(|(alias, ..)| alias.eq_ignore_ascii_case(name));
+        let named =
+            alias.map(|(_, family, id)| self.env.get(&format!("ANTHROPIC_DEFAULT_{family}_MODEL")).unwrap_or(id));
+        let (id, is_named_long) = split_suffix(named.unwrap_or(name));
+        let needs_suffix =
+            (is_long || is_named_long) && self.limits(id).is_none_or(|limits| limits.window < LONG_WINDOW);
+        if needs_suffix { format!("{id}{LONG_SUFFIX}") } else { id.to_owned() }
+    }
+
+    /// What is known of a model, the user's entries first.
+    fn facts(&self, model: &str) -> impl Iterator<Item = &ModelFacts> {
+        let (id, _) = split_suffix(model);
+        [self.own.get(id), self.own.get(plain_id(id)), BUILT_IN.get(plain_id(id))].into_iter().flatten()
+    }
+
+    fn capabilities(&self, model: &str) -> Option<&Capabilities> {
+        self.facts(model).find_map(|facts| facts.capabilities.as_ref())
+    }
+
+    pub(crate) fn limits(&self, model: &str) -> Option<Limits> {
+        let known = self.capabilities(model);
+        let known = known.map(|known| Limits { window: known.window.get(), max_output: known.max_output.get() });
+        let (_, is_long) = split_suffix(model);
+        if is_long { Some(Limits { window: LONG_WINDOW, ..known.unwrap_or(ASSUMED_LIMITS) }) } else { known }
+    }
+
+    pub(super) fn thinks_adaptively(&self, model: &str) -> bool {
+        self.capabilities(model).is_some_and(|known| known.thinks_adaptively)
+    }
+
+    /// The highest effort up to `wanted` that the model takes.
+    pub(crate) fn effort(&self, model: &str, wanted: Effort) -> Option<Effort> {
+        match self.capabilities(model).and_then(|known| known.efforts.as_ref()) {
+            Some(taken) => taken.iter().copied().filter(|effort| *effort <= wanted).max(),
+            None => Some(wanted),
+        }
+    }
+
+    pub(crate) fn is_priced(&self, model: &str) -> bool {
+        self.facts(model).any(|facts| facts.prices.is_some())
+    }
+
+    /// The list price of one request.
+    pub(crate) fn cost(&self, model: &str, usage: Usage) -> Cost {
+        let prices = self.facts(model).find_map(|facts| {
+            let long = facts.long_prompt_prices.filter(|long| usage.prompt_tokens() > long.above);
+            long.or(facts.prices)
+        });
+        let Some(Prices { input: Price(input), output: Price(output), cache_read: Price(cache_read), .. }) = prices
+        else {
+            return if usage == Usage::default() { Cost::default() } else { Cost::UNKNOWN };
+        };
+        let one_hour_writes = usage.cache_creation_1h_input_tokens.min(usage.cache_creation_input_tokens);
+        let millionths = usage.input_tokens as f64 * input
+            + usage.output_tokens as f64 * output
+            + (usage.cache_creation_input_tokens - one_hour_writes) as f64 * input * FIVE_MINUTE_WRITE_FACTOR
+            + one_hour_writes as f64 * input * ONE_HOUR_WRITE_FACTOR
+            + usage.cache_read_input_tokens as f64 * cache_read;
+        Cost::from_usd(millionths / 1e6)
+    }
 }
 
-pub(crate) fn is_priced(id: &str) -> bool {
-    find(id).is_some()
+/// The name that a server knows, and whether the long window is asked for.
+pub(super) fn split_suffix(model: &str) -> (&str, bool) {
+    match model.split_at_checked(model.len().saturating_sub(LONG_SUFFIX.len())) {
+        Some((id, suffix)) if suffix.eq_ignore_ascii_case(LONG_SUFFIX) => (id, true),
+        _ => (model, false),
+    }
 }
 
-pub(super) fn thinks_adaptively(id: &str) -> bool {
-    find(id).is_some_and(|model| model.thinks_adaptively)
+/// An ID without a gateway's prefix and without its date: `anthropic/claude-haiku-4-5-20251001` is `claude-haiku-4-5`.
+fn plain_id(id: &str) -> &str {
+    let id = id.find("claude-").map_or(id, |start| &id[start..]);
+    id.rsplit_once('-').filter(|(_, date)| date.len() == 8 && date.starts_with("20")).map_or(id, |(name, _)| name)
 }
 
-/// The list price of one request.
-pub(crate) fn cost(id: &str, usage: Usage) -> Cost {
-    let Some(model) = find(id).filter(|model| usage.prompt_tokens() <= model.priced_up_to) else {
-        return if usage == Usage::default() { Cost::default() } else { Cost::UNKNOWN };
-    };
-    let (input, output, cache_read) = model.prices;
-    let Some(cache_read) = cache_read.or((usage.cache_read_input_tokens == 0).then_some(0.0)) else {
-        return Cost::UNKNOWN;
-    };
-    let millionths = usage.input_tokens as f64 * input
-        + usage.output_tokens as f64 * output
-        + usage.cache_creation_input_tokens as f64 * input * CACHE_WRITE_FACTOR
-        + usage.cache_read_input_tokens as f64 * cache_read;
-    Cost::from_usd(millionths / 1e6)
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_alias_and_every_listed_model_has_limits_and_a_price() {
+        let models = Models::default();
+        for name in ALIASES.iter().map(|(alias, ..)| *alias).chain(BUILT_IN.keys().map(String::as_str)) {
+            let id = models.resolve(name);
+            assert!(models.is_priced(&id) && models.limits(&id).is_some(), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_long_prompt_has_its_own_prices() {
+        let cost =
+            |input_tokens| Models::default().cost("claude-haiku-5-5", Usage { input_tokens, ..Usage::default() });
+        assert_eq!([cost(100_000).usd(), cost(200_000).usd()], [Some(0.01), Some(0.1)]);
+    }
 }

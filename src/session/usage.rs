@@ -18,6 +18,13 @@ pub struct Usage {
     pub cache_creation_input_tokens: u64,
     /// Prompt tokens read from the cache.
     pub cache_read_input_tokens: u64,
+    /// The part of the cache writes that is kept for an hour, and costs more.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub cache_creation_1h_input_tokens: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Usage {
@@ -35,6 +42,9 @@ impl Usage {
                 .cache_creation_input_tokens
                 .saturating_sub(part.cache_creation_input_tokens),
             cache_read_input_tokens: self.cache_read_input_tokens.saturating_sub(part.cache_read_input_tokens),
+            cache_creation_1h_input_tokens: self
+                .cache_creation_1h_input_tokens
+                .saturating_sub(part.cache_creation_1h_input_tokens),
         }
     }
 
@@ -42,7 +52,7 @@ impl Usage {
         self.cache_read_input_tokens as f64 / self.prompt_tokens().max(1) as f64
     }
 
-    /// All four counts together.
+    /// The prompt and the output together.
     pub fn total_tokens(&self) -> u64 {
         self.prompt_tokens().saturating_add(self.output_tokens)
     }
@@ -56,6 +66,7 @@ impl AddAssign for Usage {
         add(&mut self.output_tokens, other.output_tokens);
         add(&mut self.cache_creation_input_tokens, other.cache_creation_input_tokens);
         add(&mut self.cache_read_input_tokens, other.cache_read_input_tokens);
+        add(&mut self.cache_creation_1h_input_tokens, other.cache_creation_1h_input_tokens);
     }
 }
 
@@ -109,6 +120,12 @@ pub(crate) struct UsageUpdate {
     output_tokens: Option<u64>,
     cache_creation_input_tokens: Option<u64>,
     cache_read_input_tokens: Option<u64>,
+    cache_creation: Option<CacheCreation>,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+struct CacheCreation {
+    ephemeral_1h_input_tokens: Option<u64>,
 }
 
 impl UsageUpdate {
@@ -120,6 +137,10 @@ impl UsageUpdate {
                 .cache_creation_input_tokens
                 .unwrap_or(earlier.cache_creation_input_tokens),
             cache_read_input_tokens: self.cache_read_input_tokens.unwrap_or(earlier.cache_read_input_tokens),
+            cache_creation_1h_input_tokens: self
+                .cache_creation
+                .and_then(|writes| writes.ephemeral_1h_input_tokens)
+                .unwrap_or(earlier.cache_creation_1h_input_tokens),
         }
     }
 }

@@ -60,13 +60,13 @@ fn usage_and_cost_add_up_and_the_model_is_remembered() {
     assert!((second["turn_cost_usd"].as_f64().unwrap() - price(&second)).abs() < 1e-12);
     assert!((second["total_cost_usd"].as_f64().unwrap() - price(&first) - price(&second)).abs() < 1e-12);
 
-    assert_eq!(world.json(&["send", "--model", "sonnet", "hi"])["total_cost_usd"], json!(null));
+    assert_eq!(world.json(&["send", "--model", "unlisted", "hi"])["total_cost_usd"], json!(null));
     assert_has!(world.ok(&["send", "hi"]).out(), "Cost: unknown");
-    assert_eq!(world.mock.last().body["model"], "claude-sonnet-5-6");
+    assert_eq!(world.mock.last().body["model"], "unlisted");
     assert_eq!(world.session(first["session_id"].as_str().unwrap())["metadata"]["usage"]["output_tokens"], 28);
     assert_has!(
         world.run(&["send", "--max-budget-usd", "1", "hi"]).expect(2).err(),
-        "price of claude-sonnet-5-6 is unknown"
+        "price of unlisted is unknown"
     );
 }
 

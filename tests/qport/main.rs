@@ -27,6 +27,7 @@ mod layout;
 mod library;
 mod manuals;
 mod mcp;
+mod models;
 mod output;
 mod permissions;
 mod pipe;

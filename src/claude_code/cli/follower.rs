@@ -11,7 +11,7 @@ use super::process::Process;
 use super::protocol::{Line, Request, StreamEvent, System, TurnEnd};
 use crate::claude_code::agent::{AgentHost, AgentOutcome, AgentTask};
 use crate::claude_code::message::NativeMessage;
-use crate::model::{Progress, Reply, table};
+use crate::model::{Progress, Reply};
 use crate::session::{BackendKind, Block, Cost, NativeSession, TurnStatus};
 use crate::{Error, Result};
 
@@ -229,7 +229,7 @@ impl<'a> TurnFollower<'a> {
             return Ok(());
         };
         // The result line reports the turn's real cost later, so a price that qport does not know counts as zero here.
-        let cost = table::cost(reply.info.model.as_deref().unwrap_or_default(), reply.info.usage);
+        let cost = self.task.models.cost(reply.info.model.as_deref().unwrap_or_default(), reply.info.usage);
         reply.info.cost_usd = Cost::from_usd(cost.usd().unwrap_or_default());
         self.task.redaction.apply_to_blocks(&mut reply.content);
         self.host.reply(reply)

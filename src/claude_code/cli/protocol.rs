@@ -223,7 +223,13 @@ impl TurnEnd {
             cost_usd,
         } in models.values()
         {
-            usage += Usage { input_tokens, output_tokens, cache_creation_input_tokens, cache_read_input_tokens };
+            usage += Usage {
+                input_tokens,
+                output_tokens,
+                cache_creation_input_tokens,
+                cache_read_input_tokens,
+                ..Usage::default()
+            };
             cost += Cost::from_usd(cost_usd);
         }
         (usage, cost)

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use crate::claude_code::message::NativeMessage;
 use crate::context::retell::{self, Detail};
-use crate::model::table;
+use crate::model::Models;
 use crate::session::{
     BackendKind, Block, Checkout, Compaction, CompactionMethod, Kind, Message, PromptInfo, ReplyInfo, Usage, title_from,
 };
@@ -218,7 +218,7 @@ impl Reader {
         if let Kind::Reply(info) = &mut messages[index].kind {
             let usage = native.usage.unwrap_or_default().over(Usage::default());
             info.usage = std::cmp::max_by_key(info.usage, usage, |usage| usage.output_tokens);
-            info.cost_usd = table::cost(info.model.as_deref().unwrap_or_default(), info.usage);
+            info.cost_usd = Models::default().cost(info.model.as_deref().unwrap_or_default(), info.usage);
             info.stop_reason = native.stop_reason.or(info.stop_reason.take());
         }
         index

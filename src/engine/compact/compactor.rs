@@ -45,14 +45,21 @@ pub(in crate::engine) struct Compactor {
 impl Compactor {
     pub(in crate::engine) fn new(
         window: Window,
-        (model, model_id): (Option<Arc<dyn Model>>, &str),
+        model: Option<Arc<dyn Model>>,
         budget: &Budget,
         briefing: &Briefing,
         hooks: &HookRunner,
         cancel: &CancellationToken,
     ) -> Self {
-        let summariser = Summariser { model, model_id: model_id.to_owned(), budget: budget.clone() };
+        let (model_id, models) = (window.model.clone(), briefing.setup.models.clone());
+        let summariser = Summariser { model, model_id, models, budget: budget.clone() };
         Self { window, summariser, briefing: briefing.clone(), hooks: hooks.clone(), cancel: cancel.clone() }
+    }
+
+    /// Goes on with another model.
+    pub(in crate::engine) fn set_window(&mut self, window: Window) {
+        self.summariser.model_id.clone_from(&window.model);
+        self.window = window;
     }
 
     pub(in crate::engine) fn plan(&self) -> WindowPlan {

@@ -7,8 +7,8 @@ use crate::context::tokens::fit;
 use crate::context::{WindowPlan, summary};
 use crate::engine::budget::Budget;
 use crate::engine::record::Recorder;
-use crate::model::{Failure, Model, Query, Unwatched};
-use crate::session::{CompactionMethod, Session, Step, StopReason, TurnStatus};
+use crate::model::{Failure, Model, Models, Progress, ProgressSink, Query};
+use crate::session::{CompactionMethod, Cost, Session, Step, StopReason, TurnStatus, Usage};
 use crate::{Error, Result};
 
 /// In a history many times the window, such as an imported one, only this many parts at its end go to the model.
@@ -17,6 +17,7 @@ const MAX_REQUESTS: usize = 12;
 pub(super) struct Summariser {
     pub model: Option<Arc<dyn Model>>,
     pub model_id: String,
+    pub models: Models,
     pub budget: Budget,
 }
 
@@ -98,7 +99,7 @@ impl Summariser {
         }
         let Material { focus, plan, limit, .. } = &**material;
         for chunk in chunks {
-            if self.budget.limit_reached() == Some(TurnStatus::MaxBudget) {
+            if matches!(self.budget.limit_reached(), Some(TurnStatus::MaxBudget | TurnStatus::Error)) {
                 return Err(NoSummary::Budget);
             }
             let limit = *limit;
@@ -106,11 +107,17 @@ impl Summariser {
             let query = Query {
                 request: &request,
                 model: &self.model_id,
+                models: &self.models,
                 max_tokens: plan.reply_tokens,
                 effort: None,
                 is_worth_caching: false,
             };
-            let reply = model.respond(&query, &mut Unwatched).await.map_err(|failure| match failure {
+            let mut bill = Bill { recorder, attempt: Default::default() };
+            let answered = model.respond(&query, &mut bill).await;
+            if answered.is_err() {
+                bill.charge_attempt()?;
+            }
+            let reply = answered.map_err(|failure| match failure {
                 // The turn's own request would be refused too, so a digest would lose text for nothing.
                 Failure::Fatal(error @ Error::Unauthorized(_)) => NoSummary::Fatal(error),
                 other => NoSummary::Request(other.into()),
@@ -122,5 +129,29 @@ impl Summariser {
             }
         }
         Ok(text)
+    }
+}
+
+/// Charges for the attempts at a summary that break. Their text is shown to nobody.
+struct Bill<'r, 'a> {
+    recorder: &'r mut Recorder<'a>,
+    attempt: (Usage, Cost),
+}
+
+impl Bill<'_, '_> {
+    fn charge_attempt(&mut self) -> Result<()> {
+        let (usage, cost) = std::mem::take(&mut self.attempt);
+        self.recorder.spend(usage, cost)
+    }
+}
+
+impl ProgressSink for Bill<'_, '_> {
+    fn progress(&mut self, progress: Progress<'_>) -> Result<()> {
+        match progress {
+            Progress::Started(usage, cost) => self.attempt = (usage, cost),
+            Progress::Retrying { .. } => self.charge_attempt()?,
+            _ => {}
+        }
+        Ok(())
     }
 }

@@ -1,12 +1,12 @@
 //! Finds out how large the model's context window is.
 
 use crate::context::WindowPlan;
-use crate::model::{Model, table};
+use crate::model::{Model, Models, ServerLimits, table};
 use crate::session::{Digest, Limits, Settings};
 
 /// What is known of the window of one model at one server.
 pub(in crate::engine) struct Window {
-    model: String,
+    pub model: String,
     /// Its name among the session's learned limits.
     key: String,
     known: Option<Limits>,
@@ -15,10 +15,16 @@ pub(in crate::engine) struct Window {
 }
 
 impl Window {
-    pub(in crate::engine) fn new(model: &str, endpoint: &str, forced: Option<u64>, settings: &Settings) -> Self {
+    pub(in crate::engine) fn new(
+        model: &str,
+        models: &Models,
+        endpoint: &str,
+        forced: Option<u64>,
+        settings: &Settings,
+    ) -> Self {
         // The address is hashed, since it may hold a password.
         let key = format!("{model}@{:.8}", Digest::of(endpoint.as_bytes()).as_str());
-        let known = settings.learned_limits.get(&key).copied().or_else(|| table::limits(model));
+        let known = settings.learned_limits.get(&key).copied().or_else(|| models.limits(model));
         Self { model: model.to_owned(), key, known, forced }
     }
 
@@ -33,10 +39,11 @@ impl Window {
             (Some(window), _) => {
                 self.remember(Limits { window, ..self.known.unwrap_or(table::ASSUMED_LIMITS) }, settings)
             }
-            (None, Some(server)) if self.known.is_none() => {
-                let limits = server.limits(&self.model).await;
-                self.remember(limits.unwrap_or(table::ASSUMED_LIMITS), settings);
-            }
+            (None, Some(server)) if self.known.is_none() => match server.limits(&self.model).await {
+                ServerLimits::Known(limits) => self.remember(limits, settings),
+                ServerLimits::Unlisted => self.remember(table::ASSUMED_LIMITS, settings),
+                ServerLimits::NoAnswer => {}
+            },
             _ => {}
         }
     }

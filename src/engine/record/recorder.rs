@@ -31,7 +31,7 @@ struct Attempt {
     /// How many bytes of the shown text this attempt has produced.
     position: usize,
     /// What it is billed for so far.
-    usage: Usage,
+    billed: (Usage, Cost),
 }
 
 impl<'a> Recorder<'a> {
@@ -173,8 +173,8 @@ impl<'a> Recorder<'a> {
     }
 
     /// Ends an attempt that brought no reply. Returns the text that was shown of it, and what it is billed for.
-    pub(in crate::engine) fn end_attempt(&mut self) -> (String, Usage) {
-        (self.shown_text(), std::mem::take(&mut self.attempt).usage)
+    pub(in crate::engine) fn end_attempt(&mut self) -> (String, (Usage, Cost)) {
+        (self.shown_text(), std::mem::take(&mut self.attempt).billed)
     }
 
     fn shown_text(&self) -> String {
@@ -233,12 +233,13 @@ impl<'a> Recorder<'a> {
 impl ProgressSink for Recorder<'_> {
     fn progress(&mut self, progress: Progress<'_>) -> Result<()> {
         match progress {
-            Progress::Started(usage) => self.attempt.usage = usage,
+            Progress::Started(usage, cost) => self.attempt.billed = (usage, cost),
             Progress::Text(text) => self.take_text(text)?,
             Progress::Thinking(text) => self.emit(Event::Thinking(text.to_owned())),
             Progress::Restarted => self.attempt.position = 0,
             Progress::Retrying { attempt, delay, cause } => {
-                self.attempt.position = 0;
+                let (usage, cost) = std::mem::take(&mut self.attempt).billed;
+                self.spend(usage, cost)?;
                 self.emit(Event::Retrying { attempt, delay, cause: cause.to_owned(), subagent: None });
             }
         }

@@ -72,6 +72,7 @@ fn task_for(turn: &Turn<'_>, mut history: Vec<RequestMessage>) -> AgentTask {
             .filter(|native| Some(native.last_message) == last_message),
         input: input.into_iter().flat_map(|message| message.content).collect(),
         model: turn.model.clone(),
+        models: turn.setup.models.clone(),
         effort: turn.setup.config.effort,
         is_planning: turn.setup.permissions.is_planning(),
         max_turns: turn.setup.config.max_turns,

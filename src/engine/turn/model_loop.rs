@@ -1,5 +1,6 @@
 //! The loop of requests and tool calls, for a model that only answers.
 
+use std::collections::VecDeque;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -9,10 +10,11 @@ use tokio::sync::mpsc::{self, UnboundedReceiver};
 use super::parts::{TaskCall, Turn};
 use crate::Result;
 use crate::context::Request;
+use crate::engine::budget::unknown_price;
 use crate::engine::event::Event;
 use crate::engine::gate::{Admission, Admitted};
 use crate::engine::record::Recorder;
-use crate::model::{Failure, Model, Query, Reply, table};
+use crate::model::{Failure, Model, Query, Reply};
 use crate::permission::leaves_sandbox;
 use crate::session::{Block, Kind, Message, ReplyInfo, StopReason, ToolResult, ToolUse, TurnStatus, Withheld};
 use crate::tools::{CallError, Context, Outcome, Subagents};
@@ -22,9 +24,11 @@ const MAX_OVERFLOWS: u32 = 4;
 const MAX_PARALLEL_CALLS: usize = 8;
 
 pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn Model>) -> Result<TurnStatus> {
-    let mut has_hook_objected = false;
+    let (mut has_hook_objected, mut has_lacked_call) = (false, false);
+    let fallbacks = turn.setup.config.fallback_model.clone().unwrap_or_default();
+    let mut fallbacks = fallbacks.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
     loop {
-        let reply = match next_reply(turn, model.as_ref()).await? {
+        let reply = match next_reply(turn, model.as_ref(), &mut fallbacks).await? {
             ControlFlow::Continue(reply) => reply,
             ControlFlow::Break(status) => return Ok(status),
         };
@@ -37,10 +41,16 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn Model>) -> Result<T
             // A refused reply is never sent again, so its calls need no results.
             Some(StopReason::Refusal | StopReason::SchemaEnforcementFailed) => return Ok(TurnStatus::Refusal),
             _ if !calls.is_empty() => {
+                has_lacked_call = false;
                 run_calls(turn, model, &calls).await?;
                 continue;
             }
-            Some(StopReason::PauseTurn | StopReason::Compaction | StopReason::ToolUse) => continue,
+            Some(StopReason::PauseTurn | StopReason::Compaction) => continue,
+            Some(StopReason::ToolUse) if !std::mem::replace(&mut has_lacked_call, true) => continue,
+            Some(StopReason::ToolUse) => {
+                turn.recorder.warn("the server twice announced a call and sent none, so the turn ends here");
+                TurnStatus::Success
+            }
             Some(StopReason::Other(reason)) => {
                 turn.recorder.warn(format!("the reply stopped for a reason that qport does not know: {reason}"));
                 TurnStatus::Success
@@ -60,17 +70,26 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn Model>) -> Result<T
 }
 
 /// Sends the next request, and mends the context if the server refuses it. It breaks if the turn must stop first.
-async fn next_reply(turn: &mut Turn<'_>, model: &dyn Model) -> Result<ControlFlow<TurnStatus, Reply>> {
+async fn next_reply(
+    turn: &mut Turn<'_>,
+    model: &dyn Model,
+    fallbacks: &mut VecDeque<&str>,
+) -> Result<ControlFlow<TurnStatus, Reply>> {
     let (mut overflows, mut withheld) = (0, Vec::new());
     loop {
-        if let Some(status) = turn.make_room(overflows).await? {
-            return Ok(ControlFlow::Break(status));
+        match turn.make_room(overflows).await? {
+            Some(TurnStatus::Error) => return Err(unknown_price("a model that answered")),
+            Some(status) => return Ok(ControlFlow::Break(status)),
+            // It is counted at once, or subagents that run together could each take the last request.
+            None => turn.budget.count_request(),
         }
         let request = turn.recorder.with_writer(|writer| Request::of(writer.session())).await;
-        match send(turn, model, &request).await {
-            Ok(reply) => {
-                turn.budget.count_request();
-                return Ok(reply.map_or(ControlFlow::Break(TurnStatus::Interrupted), ControlFlow::Continue));
+        match send(turn, model, &request).await.inspect_err(|_| turn.budget.uncount_request()) {
+            Ok(reply) => return Ok(reply.map_or(ControlFlow::Break(TurnStatus::Interrupted), ControlFlow::Continue)),
+            Err(Failure::Unavailable(error)) if let Some(fallback) = fallbacks.pop_front() => {
+                turn.switch_model(fallback)?;
+                turn.recorder.warn(format!("{error}; {} takes over for this turn", turn.model));
+                turn.compactor.learn_window(&mut turn.recorder).await;
             }
             Err(Failure::TooLong { window, .. }) if overflows < MAX_OVERFLOWS => {
                 overflows += 1;
@@ -92,6 +111,7 @@ async fn send(turn: &mut Turn<'_>, model: &dyn Model, request: &Request) -> Resu
     let query = Query {
         request,
         model: &turn.model,
+        models: &turn.setup.models,
         max_tokens: turn.compactor.plan().reply_tokens,
         effort: turn.setup.config.effort,
         is_worth_caching: true,
@@ -105,8 +125,7 @@ async fn send(turn: &mut Turn<'_>, model: &dyn Model, request: &Request) -> Resu
 
 /// Keeps the text that was shown of a reply that never finished, and what its prompt cost.
 fn store_cut_reply(turn: &mut Turn<'_>) -> Result<()> {
-    let (text, usage) = turn.recorder.end_attempt();
-    let cost_usd = table::cost(&turn.model, usage);
+    let (text, (usage, cost_usd)) = turn.recorder.end_attempt();
     if text.is_empty() {
         return turn.recorder.spend(usage, cost_usd);
     }

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use crate::Result;
 use crate::context::tokens::TokenEstimate;
 use crate::engine::briefing::Briefing;
-use crate::engine::budget::Budget;
+use crate::engine::budget::{Budget, unknown_price};
 use crate::engine::compact::{Compactor, Window};
 use crate::engine::driver::Driver;
 use crate::engine::event::{Event, EventSink, TurnResult};
@@ -17,7 +17,7 @@ use crate::engine::gate::Gate;
 use crate::engine::hook_runner::HookRunner;
 use crate::engine::record::Recorder;
 use crate::engine::state::{OpenSession, Setup};
-use crate::model::{Model, table};
+use crate::model::Model;
 use crate::route::RouteMatch;
 use crate::session::{BackendKind, SessionId, TurnStatus};
 use crate::store::{Change, Writer};
@@ -43,6 +43,10 @@ pub(in crate::engine) struct Turn<'a> {
     pub backend: BackendKind,
     /// The model's ID.
     pub model: String,
+    /// The model that the session remembers. A command or a fallback changes the model for one turn only.
+    pub session_model: String,
+    /// Tells this server from others that use the same model names.
+    endpoint: String,
     pub cancel: CancellationToken,
     pub redaction: Redaction,
     pub recorder: Recorder<'a>,
@@ -84,17 +88,19 @@ impl<'a> Turn<'a> {
         recorder.report_warnings();
         warnings.drain(..).for_each(|warning| recorder.warn(warning));
         let model = config.model.as_ref().or(recorder.settings.model.as_ref()).unwrap_or(&config.default_model);
-        let model = table::resolve(model).to_owned();
+        let model = setup.models.resolve(model);
         config.guards.ensure_enforceable(backend, &model)?;
-        let window = Window::new(&model, driver.endpoint(), config.context_window, &recorder.settings);
+        let window = Window::new(&model, &setup.models, driver.endpoint(), config.context_window, &recorder.settings);
         let hooks = HookRunner::new(setup, backend, &redaction, &cancel);
         let briefing = Briefing { setup: setup.clone(), backend, redaction: redaction.clone() };
         Ok(Self {
             gate: Gate::new(setup, backend, &hooks, &redaction, &cancel),
-            compactor: Compactor::new(window, (driver.model(), &model), &budget, &briefing, &hooks, &cancel),
+            compactor: Compactor::new(window, driver.model(), &budget, &briefing, &hooks, &cancel),
             setup: setup.clone(),
             backend,
+            session_model: model.clone(),
             model,
+            endpoint: driver.endpoint().to_owned(),
             cancel,
             redaction,
             recorder,
@@ -107,6 +113,42 @@ impl<'a> Turn<'a> {
             has_prompt: false,
             started,
         })
+    }
+
+    /// Has another model carry on for the rest of this turn.
+    pub(super) fn switch_model(&mut self, name: &str) -> Result<()> {
+        let Setup { config, models, .. } = &self.setup;
+        let model = models.resolve(name);
+        config.guards.ensure_enforceable(self.backend, &model)?;
+        self.compactor.set_window(Window::new(
+            &model,
+            models,
+            &self.endpoint,
+            config.context_window,
+            &self.recorder.settings,
+        ));
+        self.model = model;
+        self.check_model()
+    }
+
+    /// It is an error if the budget could not be kept with this model. An effort that it does not take is reported.
+    pub(super) fn check_model(&mut self) -> Result<()> {
+        let (Setup { config, models, .. }, model) = (&self.setup, &self.model);
+        if self.backend != BackendKind::Api {
+            return Ok(());
+        } else if config.max_budget_usd.is_some() && !models.is_priced(model) {
+            return Err(unknown_price(model));
+        }
+        if let Some(wanted) = config.effort.filter(|_| self.setup.parent.is_none()) {
+            match models.effort(model, wanted) {
+                Some(taken) if taken == wanted => {}
+                Some(taken) => {
+                    self.recorder.warn(format!("{model} does not take the effort {wanted}, so it gets {taken}"))
+                }
+                None => self.recorder.warn(format!("{model} takes no effort, so none is sent")),
+            }
+        }
+        Ok(())
     }
 
     /// Why no further request may be sent, if so.

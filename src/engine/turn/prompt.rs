@@ -13,7 +13,6 @@ use crate::engine::driver::Driver;
 use crate::engine::event::{Event, TurnResult, TurnStart};
 use crate::engine::state::Setup;
 use crate::hooks::StartSource;
-use crate::model::table;
 use crate::route::{Action, Catalogue, Entry, RouteMatch, expand};
 use crate::session::{BackendKind, Block, Image, Kind, Message, Note, PromptInfo, Session, Topic, TurnStatus};
 use crate::store::Change;
@@ -57,7 +56,8 @@ struct Routing {
 
 /// Runs a turn to its end. An error before the prompt is stored leaves the session as it was.
 pub(in crate::engine) async fn run(mut turn: Turn<'_>, driver: &mut Driver, prompt: Prompt) -> Result<TurnResult> {
-    check(&turn, &prompt)?;
+    check(&prompt)?;
+    turn.check_model()?;
     // A call that crashed has left its checkpoint open. Close it before this turn changes any file.
     turn.gate.checkpointer.close_unfinished(&mut turn.recorder).await;
 
@@ -106,14 +106,11 @@ pub(in crate::engine) async fn run(mut turn: Turn<'_>, driver: &mut Driver, prom
 }
 
 /// Refuses what cannot work, before anything is stored.
-fn check(turn: &Turn<'_>, prompt: &Prompt) -> Result<()> {
-    let has_dollar_budget = turn.setup.config.max_budget_usd.is_some();
+fn check(prompt: &Prompt) -> Result<()> {
     let fault = if prompt.text.trim().is_empty() && prompt.images.is_empty() {
         "the prompt is empty; say what to do".to_owned()
     } else if prompt.text.len() > Prompt::MAX_BYTES {
         "the prompt is longer than 32 MiB; put it in a file and name that".to_owned()
-    } else if has_dollar_budget && turn.backend == BackendKind::Api && !table::is_priced(&turn.model) {
-        format!("the price of {} is unknown, so a budget in dollars cannot be kept; give one in tokens", turn.model)
     } else {
         return Ok(());
     };
@@ -150,7 +147,7 @@ async fn store_command(turn: &mut Turn<'_>, text: &str, catalogue: &Catalogue) -
     recorder.open_journal().await?;
     recorder.append(Message::of_text(Kind::Command, text))?;
     if setup.config.model.is_some() {
-        recorder.settings.model = Some(turn.model.clone());
+        recorder.settings.model = Some(turn.session_model.clone());
     }
     recorder.store_settings()?;
     let known = recorder.session().head.workspace_context.checkout.clone();
@@ -200,7 +197,7 @@ async fn store_prompt(
     let message = Message::new(Kind::Prompt(PromptInfo { typed, continues, notes }), content).with_preamble(preamble);
     recorder.with_writer(|writer| writer.append(message)).await?;
     turn.has_prompt = true;
-    recorder.settings.model = Some(turn.model.clone());
+    recorder.settings.model = Some(turn.session_model.clone());
     recorder.settings.backend = Some(turn.backend);
     let drift = receipt.store(recorder)?;
     recorder.sync().await?;

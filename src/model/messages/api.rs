@@ -4,36 +4,47 @@ use std::num::NonZeroU64;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use reqwest::Client;
+use reqwest::{Client, Response};
 use serde::Deserialize;
+use tokio::time::timeout;
 
+use super::assembly::Assembly;
 use super::failure::Attempt;
 use super::{body, stream};
 use crate::blocking::unblock;
-use crate::model::interface::{Failure, Model, Progress, ProgressSink, Query, Reply};
-use crate::model::table::ASSUMED_LIMITS;
+use crate::model::interface::{Failure, Model, Progress, ProgressSink, Query, Reply, ServerLimits};
+use crate::model::table::{ASSUMED_LIMITS, split_suffix};
 use crate::model::transport::Transport;
 use crate::process::Environment;
 use crate::session::Limits;
 use crate::{Error, Result, http};
 
 const LIMITS_TIMEOUT: Duration = Duration::from_secs(5);
-const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+/// A server that asks for a longer wait is not tried again.
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(300);
+const LONG_WINDOW_BETA: &str = "context-1m-2025-08-07";
 
 #[derive(Debug)]
 pub(crate) struct MessagesApi {
     client: Client,
     transport: Box<dyn Transport>,
     max_retries: u32,
+    /// The longest wait for the next part of a reply.
+    patience: Duration,
 }
 
 impl MessagesApi {
-    pub(crate) async fn new(transport: Box<dyn Transport>, env: &Environment, max_retries: u32) -> Result<Self> {
-        let builder = http::client_for(transport.base_url(), env)?.read_timeout(IDLE_TIMEOUT);
+    pub(crate) async fn new(
+        transport: Box<dyn Transport>,
+        env: &Environment,
+        max_retries: u32,
+        patience: Duration,
+    ) -> Result<Self> {
+        let builder = http::client_for(transport.base_url(), env)?;
         // Building a client reads the system's certificates.
         let client = unblock(|| builder.build()).await;
         let client = client.map_err(|error| Error::backend_because("cannot set up HTTP", error))?;
-        Ok(Self { client, transport, max_retries })
+        Ok(Self { client, transport, max_retries, patience })
     }
 
     /// Where the credentials come from, and where they would go.
@@ -47,13 +58,18 @@ impl MessagesApi {
 
     async fn attempt(&self, query: &Query<'_>, sink: &mut dyn ProgressSink) -> Result<Reply, Attempt> {
         let body = body::encode(query).map_err(|error| Error::backend_because("cannot encode the request", error))?;
-        let sent = self.transport.messages(&self.client, body).await?.send().await;
+        let mut request = self.transport.messages(&self.client, body).await?;
+        if let (_, true) = split_suffix(query.model) {
+            request = request.header("anthropic-beta", LONG_WINDOW_BETA);
+        }
+        let stalled = |_| Attempt::stalled(self.patience);
+        let sent = timeout(self.patience, request.send()).await.map_err(stalled)?;
         let response =
             sent.map_err(|error| Attempt::broken(&format!("cannot reach {}", self.origin()), error.without_url()))?;
         if !response.status().is_success() {
-            return Err(Attempt::of_response(response).await);
+            return Err(timeout(self.patience, Attempt::of_response(response)).await.map_err(stalled)?);
         }
-        stream::read(response, query.model, sink).await
+        stream::read(response, Assembly::new(query.model, query.models), self.patience, sink).await
     }
 }
 
@@ -63,16 +79,24 @@ impl Model for MessagesApi {
         self.transport.base_url().as_str()
     }
 
-    async fn limits(&self, model: &str) -> Option<Limits> {
+    async fn limits(&self, model: &str) -> ServerLimits {
         #[derive(Deserialize)]
         struct ModelInfo {
             max_input_tokens: NonZeroU64,
             max_tokens: Option<NonZeroU64>,
         }
-        let response = self.transport.model_info(&self.client, model)?.timeout(LIMITS_TIMEOUT).send().await.ok()?;
-        let info: ModelInfo = serde_json::from_slice(&response.error_for_status().ok()?.bytes().await.ok()?).ok()?;
-        let max_output = info.max_tokens.map_or(ASSUMED_LIMITS.max_output, u64::from);
-        Some(Limits { window: info.max_input_tokens.get(), max_output })
+        let Some(request) = self.transport.model_info(&self.client, model).await else { return ServerLimits::Unlisted };
+        let is_answer = |response: &Response| {
+            response.status().is_success() || matches!(response.status().as_u16(), 400 | 404 | 405 | 501)
+        };
+        let Some(response) = request.timeout(LIMITS_TIMEOUT).send().await.ok().filter(is_answer) else {
+            return ServerLimits::NoAnswer;
+        };
+        let Ok(body) = response.bytes().await else { return ServerLimits::NoAnswer };
+        serde_json::from_slice(&body).map_or(ServerLimits::Unlisted, |info: ModelInfo| {
+            let max_output = info.max_tokens.map_or(ASSUMED_LIMITS.max_output, u64::from);
+            ServerLimits::Known(Limits { window: info.max_input_tokens.get(), max_output })
+        })
     }
 
     async fn respond(&self, query: &Query<'_>, sink: &mut dyn ProgressSink) -> Result<Reply, Failure> {
@@ -85,12 +109,17 @@ impl Model for MessagesApi {
             };
             attempt += 1;
             if self.max_retries == 0 {
-                return Err(error.into());
+                return Err(Failure::Unavailable(error));
             } else if attempt > self.max_retries {
                 let message = format!("{error} (tried {attempt} times)");
-                return Err(Error::Backend { message, source: Some(Box::new(error)) }.into());
+                return Err(Failure::Unavailable(Error::Backend { message, source: Some(Box::new(error)) }));
             }
             let delay = asked_delay.unwrap_or_else(|| backoff(attempt));
+            if delay > MAX_RETRY_DELAY {
+                let (asked, most) = (delay.as_secs(), MAX_RETRY_DELAY.as_secs());
+                let message = format!("{error}; it asks for a wait of {asked} s, and qport waits at most {most} s");
+                return Err(Failure::Unavailable(Error::Backend { message, source: Some(Box::new(error)) }));
+            }
             sink.progress(Progress::Retrying { attempt, delay, cause: &error.to_string() })?;
             tokio::time::sleep(delay).await;
         }

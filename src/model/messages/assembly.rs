@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use super::failure::{ApiError, Attempt};
 use crate::model::interface::{Progress, ProgressSink, Reply};
-use crate::model::table;
-use crate::session::{BackendKind, Block, Extra, StopReason, UsageUpdate};
+use crate::model::table::Models;
+use crate::session::{BackendKind, Block, Cost, Extra, ReplyInfo, StopReason, UsageUpdate};
 
 /// A block is stored a few levels down in a file that must parse again, at 128 levels at most.
 const MAX_BLOCK_DEPTH: usize = 100;
@@ -117,21 +117,31 @@ fn depth(value: &Value) -> usize {
     }
 }
 
-#[derive(Default)]
 pub(super) struct Assembly {
+    models: Models,
     reply: Reply,
     parts: Vec<Part>,
 }
 
 impl Assembly {
+    pub(super) fn new(asked_model: &str, models: &Models) -> Self {
+        let info =
+            ReplyInfo { model: Some(asked_model.to_owned()), backend: Some(BackendKind::Api), ..ReplyInfo::default() };
+        Self { models: models.clone(), reply: Reply { info, ..Reply::default() }, parts: Vec::new() }
+    }
+
+    fn cost(&self) -> Cost {
+        self.models.cost(self.reply.info.model.as_deref().unwrap_or_default(), self.reply.info.usage)
+    }
+
     pub(super) fn take(&mut self, event: Event, sink: &mut dyn ProgressSink) -> Result<(), Attempt> {
         let info = &mut self.reply.info;
         match event {
             Event::MessageStart { message } => {
                 info.id = message.id;
-                info.model = message.model;
+                info.model = message.model.or(info.model.take());
                 info.usage = message.usage.map_or(info.usage, |update| update.over(info.usage));
-                sink.progress(Progress::Started(info.usage))?;
+                sink.progress(Progress::Started(info.usage, self.cost()))?;
             }
             Event::ContentBlockStart { index, content_block: fields } => {
                 if let Some(text) = fields.get("text").and_then(Value::as_str) {
@@ -172,12 +182,12 @@ impl Assembly {
         Ok(())
     }
 
-    pub(super) fn finish(self, asked_model: &str) -> Reply {
-        let Self { mut reply, parts } = self;
+    pub(super) fn finish(self) -> Reply {
+        let cost = self.cost();
+        let Self { mut reply, parts, .. } = self;
         let info = &mut reply.info;
-        info.backend = Some(BackendKind::Api);
         info.stop_reason.get_or_insert(StopReason::EndTurn);
-        info.cost_usd = table::cost(info.model.get_or_insert_with(|| asked_model.to_owned()), info.usage);
+        info.cost_usd = cost;
         for (block, remark) in parts.into_iter().map(|part| part.finish(info.stop_reason.as_ref())) {
             reply.content.extend(block);
             reply.remarks.extend(remark);
@@ -204,11 +214,11 @@ mod tests {
 
     /// The reply, and the text that was reported on the way.
     fn assemble(events: &[Value]) -> Result<(Reply, String), Attempt> {
-        let (mut assembly, mut shown) = (Assembly::default(), String::new());
+        let (mut assembly, mut shown) = (Assembly::new("claude-haiku-4-5", &Models::default()), String::new());
         for event in events {
             assembly.take(Event::deserialize(event).unwrap(), &mut shown)?;
         }
-        Ok((assembly.finish("claude-haiku-4-5"), shown))
+        Ok((assembly.finish(), shown))
     }
 
     fn start(index: usize, block: Value) -> Value {

@@ -72,11 +72,17 @@ pub(super) fn encode(query: &Query<'_>) -> serde_json::Result<Vec<u8>> {
         .into_iter()
         .collect();
     serde_json::to_vec(&Body {
-        model: query.model,
+        model: table::split_suffix(query.model).0,
         max_tokens: query.max_tokens,
         stream: true,
-        thinking: table::thinks_adaptively(query.model).then(|| json!({"type": "adaptive", "display": "summarized"})),
-        output_config: query.effort.map(|effort| json!({"effort": effort})),
+        thinking: query
+            .models
+            .thinks_adaptively(query.model)
+            .then(|| json!({"type": "adaptive", "display": "summarized"})),
+        output_config: query
+            .effort
+            .and_then(|effort| query.models.effort(query.model, effort))
+            .map(|effort| json!({"effort": effort})),
         tools: &query.request.preamble.tools,
         system: marked(&system, true),
         messages: messages.collect(),

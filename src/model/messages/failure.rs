@@ -58,6 +58,10 @@ impl Attempt {
         Self::Retryable { error: Error::backend(message), delay: None }
     }
 
+    pub(super) fn stalled(patience: Duration) -> Self {
+        Self::malformed(format!("the reply made no progress for {} s", patience.as_secs()))
+    }
+
     pub(super) async fn of_response(mut response: Response) -> Self {
         #[derive(Deserialize)]
         struct Envelope {
@@ -126,13 +130,14 @@ impl ApiError {
             _ if says(&["thinking block", "`thinking`", "signature", "different conversation"]) => {
                 Failure::Refuses { blocks: Withheld::Thinking, message }
             }
-            _ if says(&["image"]) => Failure::Refuses { blocks: Withheld::Images, message },
+            _ if says(&["image", "pdf"]) => Failure::Refuses { blocks: Withheld::Images, message },
             _ if is_temporary => {
                 return Attempt::Retryable {
                     error: Error::backend(message),
                     delay: retry_delay(header("retry-after-ms"), header("retry-after")),
                 };
             }
+            404 => Failure::Unavailable(Error::backend(message)),
             _ => Error::backend(message).into(),
         })
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use reqwest::Response;
 use sse_stream::SseByteStream;
+use tokio::time::{Instant, timeout_at};
 
 use super::assembly::{Assembly, Event};
 use super::failure::Attempt;
@@ -16,7 +17,13 @@ const MAX_STREAM_BYTES: usize = 256 << 20;
 /// The connection is reused only if the body is read to its end.
 const END_TIMEOUT: Duration = Duration::from_millis(50);
 
-pub(super) async fn read(response: Response, model: &str, sink: &mut dyn ProgressSink) -> Result<Reply, Attempt> {
+/// `patience` is the longest time without progress. A ping shows only that the connection is open.
+pub(super) async fn read(
+    response: Response,
+    mut assembly: Assembly,
+    patience: Duration,
+    sink: &mut dyn ProgressSink,
+) -> Result<Reply, Attempt> {
     let content_type = response.headers().get("content-type").and_then(|value| value.to_str().ok()).unwrap_or_default();
     if ["text/html", "application/json"].iter().any(|wrong| content_type.starts_with(wrong)) {
         return Err(Error::backend(format!(
@@ -30,17 +37,21 @@ pub(super) async fn read(response: Response, model: &str, sink: &mut dyn Progres
         std::future::ready(received <= MAX_STREAM_BYTES)
     });
     let mut events = std::pin::pin!(SseByteStream::new(bytes));
-    let mut assembly = Assembly::default();
-    while let Some(event) = events.next().await {
+    let mut deadline = Instant::now() + patience;
+    while let Some(event) = timeout_at(deadline, events.next()).await.map_err(|_| Attempt::stalled(patience))? {
         let Some(data) = event.map_err(|error| Attempt::broken("the stream broke", error))?.data else { continue };
         match serde_json::from_str(&data)
             .map_err(|error| Attempt::broken("the stream holds a malformed event", error))?
         {
             Event::MessageStop => {
                 let _ = tokio::time::timeout(END_TIMEOUT, events.next()).await;
-                return Ok(assembly.finish(model));
+                return Ok(assembly.finish());
             }
-            event => assembly.take(event, sink)?,
+            Event::Other => {}
+            event => {
+                deadline = Instant::now() + patience;
+                assembly.take(event, sink)?;
+            }
         }
     }
     Err(Attempt::malformed("the stream ended before the reply did".to_owned()))

@@ -54,7 +54,7 @@ impl Transport for Anthropic {
             .body(body))
     }
 
-    fn model_info(&self, client: &Client, model: &str) -> Option<RequestBuilder> {
+    async fn model_info(&self, client: &Client, model: &str) -> Option<RequestBuilder> {
         Some(client.get(self.url(&["models", model])).headers(self.headers.clone()))
     }
 }

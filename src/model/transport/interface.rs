@@ -16,5 +16,5 @@ pub(crate) trait Transport: Send + Sync + std::fmt::Debug {
     async fn messages(&self, client: &Client, body: Vec<u8>) -> Result<RequestBuilder>;
 
     /// The request that asks for a model's limits, if the provider has one.
-    fn model_info(&self, client: &Client, model: &str) -> Option<RequestBuilder>;
+    async fn model_info(&self, client: &Client, model: &str) -> Option<RequestBuilder>;
 }

@@ -20,6 +20,8 @@ pub(crate) struct Step {
     /// What happens in place of the delta with this index.
     mishap: Option<(usize, Mishap)>,
     pause: Duration,
+    /// The model that the reply names, if not the one that was asked for.
+    model: Option<&'static str>,
 }
 
 #[derive(Clone, Copy)]
@@ -28,6 +30,8 @@ pub(crate) enum Mishap {
     Overloaded,
     /// Nothing more comes, until the client hangs up.
     Stall,
+    /// Only pings come, until the client hangs up.
+    Pings,
 }
 
 pub(crate) fn say(text: &str) -> Step {
@@ -82,6 +86,10 @@ impl Step {
 
     pub(crate) fn after(self, deltas: usize, mishap: Mishap) -> Self {
         Self { mishap: Some((deltas, mishap)), ..self }
+    }
+
+    pub(crate) fn by(self, model: &'static str) -> Self {
+        Self { model: Some(model), ..self }
     }
 
     pub(crate) fn slowly(self, pause: Duration) -> Self {
@@ -148,6 +156,7 @@ struct State {
     responder: Option<Responder>,
     window: Option<u64>,
     lists_models: bool,
+    is_listing_down: bool,
     requests: Vec<Request>,
     faults: Vec<String>,
     cached: Vec<String>,
@@ -192,6 +201,10 @@ impl Mock {
         (state.window, state.lists_models) = (Some(tokens), is_listed);
     }
 
+    pub(crate) fn set_listing_down(&self, is_down: bool) {
+        self.state().is_listing_down = is_down;
+    }
+
     pub(crate) fn requests(&self) -> Vec<Request> {
         self.state().requests.clone()
     }
@@ -219,6 +232,7 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) -> io::Result<()> {
     if request.body.is_null() || request.target.contains("count_tokens") {
         let state = state.lock().unwrap();
         return match state.window.filter(|_| state.lists_models) {
+            _ if state.is_listing_down => send_json(&mut stream, 503, &[], &json!({})),
             Some(window) => {
                 send_json(&mut stream, 200, &[], &json!({"max_input_tokens": window, "max_tokens": window / 8}))
             }
@@ -321,7 +335,7 @@ fn send_stream(stream: &mut TcpStream, step: &Step, body: &Value, usage: &Value,
     let mut send = |event: Value| {
         stream.write_all(format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()).as_bytes())
     };
-    let message = json!({"id": format!("msg_{number}"), "type": "message", "role": "assistant", "model": body["model"], "content": [], "usage": usage});
+    let message = json!({"id": format!("msg_{number}"), "type": "message", "role": "assistant", "model": step.model.map_or(body["model"].clone(), Value::from), "content": [], "usage": usage});
     send(json!({"type": "message_start", "message": message}))?;
     send(json!({"type": "ping"}))?;
 
@@ -333,6 +347,10 @@ fn send_stream(stream: &mut TcpStream, step: &Step, body: &Value, usage: &Value,
             match step.mishap.filter(|(at, _)| *at == sent) {
                 Some((_, Mishap::Cut)) => return Ok(()),
                 Some((_, Mishap::Stall)) => return reader.read(&mut [0]).map(drop),
+                Some((_, Mishap::Pings)) => loop {
+                    send(json!({"type": "ping"}))?;
+                    std::thread::sleep(Duration::from_millis(20));
+                },
                 Some((_, Mishap::Overloaded)) => {
                     return send(
                         json!({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}),
