@@ -40,6 +40,11 @@ fn permissions(mut keys: Keys<'_>, layer: &mut Layer, guards: &mut Guards) -> Re
         let rules = keys.list::<String>(key)?;
         layer.values.set(setting, json!(rules)).map_err(|error| keys.invalid(key, error))?;
     }
+    let folders = keys.list::<String>("additionalDirectories")?;
+    layer
+        .values
+        .set("additional_directories", json!(folders))
+        .map_err(|error| keys.invalid("additionalDirectories", error))?;
     if let Some(mut mode) = keys.take::<String>("defaultMode")? {
         if mode.eq_ignore_ascii_case("auto") {
             layer.warnings.push(format!("{name}: qport has no permission mode \"auto\", so the mode is default"));

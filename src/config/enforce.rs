@@ -43,7 +43,7 @@ pub(crate) fn sandbox_of(config: &Config, workspace: &Workspace, store: &Store) 
     }
     let settings = SandboxSettings {
         has_network: config.sandbox_network,
-        writable: config.sandbox_write.clone(),
+        writable: [&config.sandbox_write[..], &config.additional_directories].concat(),
         read_only: config.sandbox_read_only.clone(),
         hidden: config.sandbox_hide.clone(),
         unset_variables: config.guards.sandbox.unset_variables.clone(),

@@ -133,6 +133,9 @@ settings! {
         => Declaration::of(Form::Rules).key("disallowed_tools").harmless()
             .flag("disallowed-tools", "RULES", "Never run these calls, in any mode")
             .flag_alias("disallowedTools");
+    /// Folders that count as part of the workspace. A relative path starts at its root.
+    pub additional_directories: Vec<String> = Vec::new()
+        => Declaration::of(Form::Paths).key("additional_directories");
     /// Whether commands run in a sandbox. If there is none, opening a session fails.
     pub sandbox: bool = false
         => Declaration::of(Form::Switch).key("sandbox").harmless_if(|project, own| project == true || own == false)

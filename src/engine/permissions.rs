@@ -30,6 +30,11 @@ impl Permissions {
             asked: config.asked_tools.clone(),
             disallowed: config.disallowed_tools.clone(),
             only: None,
+            added_folders: config
+                .additional_directories
+                .iter()
+                .map(|folder| workspace.resolve_from_root(folder))
+                .collect(),
             shell_folder: None,
             restrictions: config.guards.calls,
             confinement,

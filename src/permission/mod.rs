@@ -9,6 +9,9 @@ mod path_pattern;
 mod policy;
 mod possible_commands;
 mod protected;
+mod reads;
+#[cfg(test)]
+mod reads_tests;
 mod rule;
 pub(crate) mod shell;
 mod subject;
@@ -21,7 +24,7 @@ mod word;
 pub(crate) use access::Access;
 pub(crate) use path_pattern::{PathSet, path_glob};
 pub use policy::PermissionMode;
-pub(crate) use policy::{Confinement, Policy, Restrictions, Verdict, leaves_sandbox};
+pub(crate) use policy::{Confinement, Judgement, Policy, Restrictions, Verdict, leaves_sandbox};
 pub(crate) use possible_commands::possible_commands;
 pub(crate) use protected::PROTECTED_NAMES;
 pub use rule::Rule;

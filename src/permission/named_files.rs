@@ -13,7 +13,7 @@ use crate::workspace::Workspace;
 
 const MAX_FOLDERS: usize = 16;
 const MAX_MARKS: usize = 8;
-const MAX_MATCHES: usize = 10_000;
+pub(super) const MAX_MATCHES: usize = 10_000;
 /// No longer word is a path.
 const MAX_PATH_BYTES: usize = 4096;
 
@@ -174,7 +174,7 @@ fn folders(possible: &Possibilities, workspace: &Workspace, shell_folder: Option
 }
 
 /// The paths that the shell makes of a word in `folder`, as far as that can be known beforehand.
-fn expand(word: &Word, folder: &Path, workspace: &Workspace) -> Vec<PathBuf> {
+pub(super) fn expand(word: &Word, folder: &Path, workspace: &Workspace) -> Vec<PathBuf> {
     let mut text = word.text.clone();
     for (name, value) in
         [("HOME", workspace.env.get("HOME").unwrap_or_default()), ("PWD", &folder.display().to_string())]

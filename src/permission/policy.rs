@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::access::Access;
 use super::path_pattern::PathSet;
 use super::protected::protected_part;
+use super::reads::Readable;
 use super::rule::Rule;
 use super::subject::Subject;
 use super::wildcard::Fit;
@@ -19,14 +20,14 @@ use crate::workspace::Workspace;
 #[strum(serialize_all = "camelCase")]
 #[non_exhaustive]
 pub enum PermissionMode {
-    /// Reads inside the workspace.
+    /// Reads inside the workspace, with tools and with commands.
     #[default]
     #[serde(alias = "manual")]
     Default,
     /// Reads and edits inside the workspace, except to files that later run code, such as those in `.git`.
     #[serde(alias = "acceptedits")]
     AcceptEdits,
-    /// Reads inside the workspace. Edits and commands are refused, whatever the rules allow.
+    /// Reads inside the workspace. Edits and other commands are refused, whatever the rules allow.
     Plan,
     /// Everything that no rule forbids.
     #[serde(alias = "bypasspermissions")]
@@ -45,6 +46,13 @@ pub(crate) enum Verdict {
     Confirm(String),
     /// With the reason.
     Deny(String),
+}
+
+#[derive(Debug)]
+pub(crate) struct Judgement {
+    pub verdict: Verdict,
+    /// Whether the call is known to leave the workspace as it is.
+    pub only_reads: bool,
 }
 
 /// What the settings forbid in every mode, beside the rules.
@@ -76,7 +84,9 @@ pub(crate) struct Policy {
     pub restrictions: Restrictions,
     pub confinement: Confinement,
     pub workspace: Workspace,
-    /// Where an agent's shell stands after earlier commands.
+    /// The folders that count as part of the workspace, with links resolved.
+    pub added_folders: Vec<PathBuf>,
+    /// Where the shell stands after earlier commands.
     pub shell_folder: Option<PathBuf>,
     pub store: PathBuf,
 }
@@ -87,22 +97,49 @@ pub(crate) fn leaves_sandbox(call: &ToolUse) -> bool {
 }
 
 impl Policy {
-    pub(crate) fn judge(&self, call: &ToolUse, access: &Access) -> Verdict {
+    pub(crate) fn judge(&self, call: &ToolUse, access: &Access) -> Judgement {
         let subject = Subject::of(call, access, &self.workspace).also_from(self.shell_folder.as_deref());
-        let forbidding = best_fit(&self.disallowed, &subject);
+        let reads = if let Access::Run(_) = access { subject.reading_commands(&self.readable()) } else { Vec::new() };
+        let only_reads = access.is_read_only() || (!reads.is_empty() && !reads.contains(&false));
+        let verdict = match self.objection(&subject, only_reads) {
+            Some(objection) => objection,
+            None if self.is_allowed_by_mode(access) => Verdict::Allow,
+            None => subject.missing_rules(&self.allowed, &reads).map_or(Verdict::Allow, Verdict::Ask),
+        };
+        Judgement { verdict, only_reads }
+    }
+
+    /// Why no rule can allow the call, if so.
+    fn objection(&self, subject: &Subject<'_>, only_reads: bool) -> Option<Verdict> {
+        let forbidding = best_fit(&self.disallowed, subject);
         if let Some((Fit::Yes, rule)) = forbidding {
-            return Verdict::Deny(format!("the rule {rule} forbids it"));
+            return Some(Verdict::Deny(format!("the rule {rule} forbids it")));
         }
-        if let Some(reason) = self.reason_to_deny(&subject) {
-            return Verdict::Deny(reason.to_owned());
+        if let Some(reason) = self.reason_to_deny(subject, only_reads) {
+            return Some(Verdict::Deny(reason.to_owned()));
         }
         let in_doubt =
             forbidding.map(|(_, rule)| format!("the rule {rule} may forbid it, depending on what the shell works out"));
-        if let Some(reason) = in_doubt.or_else(|| self.reason_to_confirm(&subject)) {
-            return Verdict::Confirm(reason);
+        in_doubt.or_else(|| self.reason_to_confirm(subject)).map(Verdict::Confirm)
+    }
+
+    fn roots(&self) -> impl Iterator<Item = &Path> {
+        self.added_folders.iter().map(PathBuf::as_path).chain([self.workspace.root()])
+    }
+
+    /// Whether a path leads into the workspace, or into a folder that the user has added.
+    pub(crate) fn is_inside(&self, path: &Path) -> bool {
+        let real = self.workspace.resolve(path);
+        self.roots().any(|root| real.starts_with(root))
+    }
+
+    fn readable(&self) -> Readable<'_> {
+        let guarded = self.places_against_reading(self.disallowed.iter().chain(&self.asked));
+        Readable {
+            workspace: &self.workspace,
+            roots: self.roots().collect(),
+            guarded: (!guarded.is_empty()).then(|| PathSet::of(guarded)),
         }
-        let missing = if self.is_allowed_by_mode(access) { None } else { subject.missing_rules(&self.allowed) };
-        missing.map_or(Verdict::Allow, Verdict::Ask)
     }
 
     /// Whether the user may be asked at all.
@@ -110,14 +147,14 @@ impl Policy {
         !self.restrictions.never_asks && self.mode != PermissionMode::DontAsk
     }
 
-    fn reason_to_deny(&self, subject: &Subject<'_>) -> Option<&'static str> {
+    fn reason_to_deny(&self, subject: &Subject<'_>, only_reads: bool) -> Option<&'static str> {
         match subject.access {
-            access if self.mode == PermissionMode::Plan && !access.is_read_only() => Some("plan mode only reads"),
+            _ if self.mode == PermissionMode::Plan && !only_reads => Some("plan mode only reads"),
             Access::Read(_) | Access::Write(_) if self.is_blocked_outside(subject) => {
                 Some("the settings forbid that outside the working folder")
             }
             Access::Run(_) | Access::Read(_) | Access::Write(_)
-                if self.only.as_ref().is_some_and(|only| subject.missing_rules(only).is_some()) =>
+                if self.only.as_ref().is_some_and(|only| subject.missing_rules(only, &[]).is_some()) =>
             {
                 Some("the subagent's list of tools does not cover it")
             }
@@ -152,19 +189,19 @@ impl Policy {
     fn is_blocked_outside(&self, subject: &Subject<'_>) -> bool {
         let Restrictions { blocks_reads_outside, blocks_writes_outside, .. } = self.restrictions;
         let is_blocked = |(file, is_written): (&PathBuf, &bool)| {
+            let mut inside = self.added_folders.iter().map(PathBuf::as_path).chain([self.workspace.cwd()]);
             let is_outside =
-                !self.workspace.resolve(file).starts_with(self.workspace.cwd()) && !file.starts_with("/dev");
+                !inside.any(|folder| self.workspace.resolve(file).starts_with(folder)) && !file.starts_with("/dev");
             is_outside && if *is_written { blocks_writes_outside } else { blocks_reads_outside }
         };
         (blocks_reads_outside || blocks_writes_outside) && subject.files().iter().any(is_blocked)
     }
 
     fn is_allowed_by_mode(&self, access: &Access) -> bool {
-        let is_inside = |path: &Path| self.workspace.resolve(path).starts_with(self.workspace.root());
         match access {
             _ if self.mode == PermissionMode::BypassPermissions => true,
-            Access::Read(path) => is_inside(path),
-            Access::Write(path) => self.mode == PermissionMode::AcceptEdits && is_inside(path),
+            Access::Read(path) => self.is_inside(path),
+            Access::Write(path) => self.mode == PermissionMode::AcceptEdits && self.is_inside(path),
             Access::Run(_) => self.confinement == Confinement::SandboxUnasked,
             other => other.is_read_only(),
         }
@@ -178,10 +215,16 @@ impl Policy {
 
     /// The files that searches and diffs must leave out.
     pub(crate) fn hidden_files(&self) -> PathSet {
-        let hides_all = self.disallowed.iter().any(|rule| rule.is_whole_tool() && rule.may_be_for("Read"));
-        let everything = hides_all.then(|| (PathBuf::from("/"), String::new()));
-        let rules = self.disallowed.iter().filter(|rule| ["Read", "Grep", "Glob"].iter().any(|tool| rule.is_for(tool)));
-        PathSet::of(rules.flat_map(|rule| rule.places(&self.workspace)).chain(everything))
+        PathSet::of(self.places_against_reading(self.disallowed.iter()))
+    }
+
+    fn places_against_reading<'r>(&self, rules: impl Iterator<Item = &'r Rule>) -> Vec<(PathBuf, String)> {
+        let places = |rule: &Rule| match rule.is_whole_tool() {
+            true if rule.may_be_for("Read") => vec![(PathBuf::from("/"), String::new())],
+            _ if ["Read", "Grep", "Glob"].iter().any(|tool| rule.is_for(tool)) => rule.places(&self.workspace),
+            _ => Vec::new(),
+        };
+        rules.flat_map(places).collect()
     }
 }
 

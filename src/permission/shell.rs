@@ -3,7 +3,7 @@
 use tree_sitter::{Node, Parser, Tree};
 
 pub(crate) use super::word::program;
-use super::word::{Word, unquoted};
+use super::word::{Word, quoted_heredoc, unquoted};
 
 const MAX_SCRIPT_BYTES: usize = 128 * 1024;
 
@@ -59,6 +59,9 @@ impl Script {
 
         let mut pending = vec![tree.root_node()];
         while let Some(node) = pending.pop() {
+            if node.kind() == "string" && quoted_heredoc(source(node, text)).is_some() {
+                continue;
+            }
             script.is_plain &= is_plain(node, text);
             script.is_murky |= hides_substitution(node, text);
             let children: Vec<_> = node.named_children(&mut node.walk()).collect();
@@ -180,6 +183,7 @@ fn is_plain(node: Node<'_>, text: &str) -> bool {
     let source = source(node, text);
     match node.kind() {
         "file_redirect" => HARMLESS_REDIRECTS.contains(&source.replacen(" /dev/null", "/dev/null", 1).as_str()),
+        "special_variable_name" => source == "?",
         "word" => !source.contains(['\n', '`']),
         "string_content" => !source.contains('`') && !["$(", "${", "$["].iter().any(|opening| source.contains(opening)),
         kind => PLAIN_SYNTAX.contains(&kind),

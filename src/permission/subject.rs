@@ -8,7 +8,9 @@ use super::access::Access;
 use super::named_files::named_files;
 use super::path_pattern::PathSet;
 use super::possible_commands::Possibilities;
+use super::reads::{Readable, reading_commands};
 use super::rule::{Pattern, Rule};
+use super::shell::Script;
 use super::suggestion;
 use super::wildcard::{Fit, fits_wildcard};
 use crate::session::ToolUse;
@@ -34,6 +36,16 @@ impl<'a> Subject<'a> {
     /// A command's relative names may also start from this folder.
     pub(super) fn also_from(self, shell_folder: Option<&'a Path>) -> Self {
         Self { shell_folder, ..self }
+    }
+
+    /// For each of its commands, whether that only reads. It is empty unless the call is a plain line.
+    pub(super) fn reading_commands(&self, readable: &Readable<'_>) -> Vec<bool> {
+        let start = self.shell_folder.unwrap_or(self.workspace.cwd());
+        self.plain_script().map(|script| reading_commands(&script.commands, start, readable)).unwrap_or_default()
+    }
+
+    fn plain_script(&self) -> Option<&Script> {
+        self.possible.scripts.first().filter(|script| script.is_plain)
     }
 
     /// The names by which rules can mean its tool.
@@ -100,22 +112,25 @@ impl<'a> Subject<'a> {
     pub(crate) fn is_allowed_by(&self, rule: &Rule) -> bool {
         match (&rule.pattern, self.access) {
             (Pattern::Other, Access::Subagent(agent)) => rule.specifier.as_ref() == Some(agent),
-            _ => self.names().any(|name| rule.is_for(name)) && self.missing_rules(std::slice::from_ref(rule)).is_none(),
+            _ => {
+                self.names().any(|name| rule.is_for(name))
+                    && self.missing_rules(std::slice::from_ref(rule), &[]).is_none()
+            }
         }
     }
 
-    /// `None` if the rules allow the call. Otherwise, those to add.
-    pub(super) fn missing_rules(&self, allowed: &[Rule]) -> Option<Vec<Rule>> {
+    /// `None` if the rules allow the call. Otherwise, those to add. The commands that `reads` marks need none.
+    pub(super) fn missing_rules(&self, allowed: &[Rule], reads: &[bool]) -> Option<Vec<Rule>> {
         let rules: Vec<_> = allowed.iter().filter(|rule| self.names().any(|name| rule.is_for(name))).collect();
         match self.access {
             _ if rules.iter().any(|rule| rule.is_whole_tool()) => None,
-            Access::Run(line) => self.missing_for_line(line, &rules),
+            Access::Run(line) => self.missing_for_line(line, &rules, reads),
             Access::Read(path) | Access::Write(path) => self.missing_for_path(&self.workspace.resolve(path), &rules),
             _ => Some(vec![Rule::for_tool(&self.call.name)]),
         }
     }
 
-    fn missing_for_line(&self, line: &str, rules: &[&Rule]) -> Option<Vec<Rule>> {
+    fn missing_for_line(&self, line: &str, rules: &[&Rule], reads: &[bool]) -> Option<Vec<Rule>> {
         let patterns = || {
             rules
                 .iter()
@@ -125,10 +140,12 @@ impl<'a> Subject<'a> {
         if patterns().any(|pattern| pattern.is_line(line)) || rules.iter().any(is_spelled_out) {
             return None;
         }
-        let Some(script) = self.possible.scripts.first().filter(|script| script.is_plain) else {
+        let Some(script) = self.plain_script() else {
             return Some(suggestion::for_line(line).into_iter().collect());
         };
-        let uncovered = script.commands.iter().filter(|command| !patterns().any(|pattern| pattern.allows(command)));
+        let others = script.commands.iter().enumerate().filter(|(place, _)| reads.get(*place) != Some(&true));
+        let uncovered =
+            others.map(|(_, command)| command).filter(|command| !patterns().any(|pattern| pattern.allows(command)));
         let mut missing: Vec<_> = uncovered.map(|command| suggestion::for_command(command)).collect();
         missing.dedup();
         (!missing.is_empty()).then(|| missing.into_iter().flatten().collect())

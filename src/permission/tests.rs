@@ -12,7 +12,7 @@ use crate::workspace::Workspace;
 const BYPASS: PermissionMode = PermissionMode::BypassPermissions;
 
 /// The home folder is `home` beside the working folder's repository, or inside a folder that has none.
-fn policy(folder: &Path, mode: PermissionMode, allowed: &str, disallowed: &str) -> Policy {
+pub(super) fn policy(folder: &Path, mode: PermissionMode, allowed: &str, disallowed: &str) -> Policy {
     let home = folder.ancestors().find(|folder| folder.join("home").exists()).unwrap_or(folder).join("home");
     let workspace = Workspace::discover(folder, Environment::new(vec![("HOME".into(), home.into())])).unwrap();
     let (allowed, disallowed) = (Rule::parse_list(allowed).unwrap(), Rule::parse_list(disallowed).unwrap());
@@ -23,6 +23,7 @@ fn policy(folder: &Path, mode: PermissionMode, allowed: &str, disallowed: &str) 
         allowed,
         disallowed,
         only: None,
+        added_folders: Vec::new(),
         shell_folder: None,
         restrictions,
         confinement: Confinement::None,
@@ -32,19 +33,19 @@ fn policy(folder: &Path, mode: PermissionMode, allowed: &str, disallowed: &str) 
 }
 
 fn judge_with(policy: &Policy, tool: &str, input: Value, access: &Access) -> Verdict {
-    policy.judge(&serde_json::from_value(json!({"id": "1", "name": tool, "input": input})).unwrap(), access)
+    policy.judge(&serde_json::from_value(json!({"id": "1", "name": tool, "input": input})).unwrap(), access).verdict
 }
 
 fn judge(policy: &Policy, tool: &str, access: &Access) -> Verdict {
     judge_with(policy, tool, json!({}), access)
 }
 
-fn runs(policy: &Policy, line: &str) -> bool {
+pub(super) fn runs(policy: &Policy, line: &str) -> bool {
     judge(policy, "Bash", &Access::Run(line.to_owned())) == Verdict::Allow
 }
 
 /// A repository `work` with a folder `pkg`, and a home folder.
-fn project() -> tempfile::TempDir {
+pub(super) fn project() -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     git2::Repository::init(folder.path().join("work")).unwrap();
     for name in [

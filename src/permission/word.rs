@@ -20,6 +20,9 @@ pub(super) enum WordKind {
 
 impl Word {
     pub(super) fn parse(source: &str) -> Self {
+        if let Some(text) = quoted_heredoc(source) {
+            return Self::literal(text);
+        }
         let (mut kind, mut quote, mut chars) = (WordKind::Literal, None, source.chars().peekable());
         while let Some(c) = chars.next() {
             match (c, quote) {
@@ -76,6 +79,17 @@ impl Word {
             (kind, _) => Self { text: program(&self.text).to_owned(), kind },
         }
     }
+}
+
+/// The text of a word that is `"$(cat <<'EOF' … EOF)"`, which is how a message of several lines is usually passed.
+pub(super) fn quoted_heredoc(source: &str) -> Option<&str> {
+    let (opening, rest) = source.strip_prefix("\"$(cat <<")?.strip_suffix(")\"")?.split_once('\n')?;
+    let unquote = |quote| opening.trim_matches(' ').strip_prefix(quote)?.strip_suffix(quote);
+    let end = unquote('\'').or_else(|| unquote('"'))?;
+    let body = rest.trim_end_matches([' ', '\t']).strip_suffix('\n')?.strip_suffix(end)?.strip_suffix('\n')?;
+    let is_name = !end.is_empty() && end.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    // Inside a substitution, bash also ends the text at a line such as `EOF)`.
+    (is_name && !body.lines().any(|line| line.starts_with(end))).then_some(body)
 }
 
 pub(crate) fn program(word: &str) -> &str {

@@ -2,6 +2,7 @@
 
 mod drift;
 mod git_program;
+mod inert;
 mod instructions;
 mod libgit;
 mod replace;
@@ -13,6 +14,7 @@ use std::path::{Component, Path, PathBuf};
 pub(crate) use drift::digest_of_file;
 pub use drift::{Drift, DriftChange};
 use git_program::GitProgram;
+pub(crate) use inert::{Inert, inert_repository};
 pub(crate) use instructions::read_text;
 pub(crate) use libgit::patch_bytes;
 pub use replace::replace_file;

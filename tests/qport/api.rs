@@ -64,10 +64,7 @@ fn usage_and_cost_add_up_and_the_model_is_remembered() {
     assert_has!(world.ok(&["send", "hi"]).out(), "Cost: unknown");
     assert_eq!(world.mock.last().body["model"], "unlisted");
     assert_eq!(world.session(first["session_id"].as_str().unwrap())["metadata"]["usage"]["output_tokens"], 28);
-    assert_has!(
-        world.run(&["send", "--max-budget-usd", "1", "hi"]).expect(2).err(),
-        "price of unlisted is unknown"
-    );
+    assert_has!(world.run(&["send", "--max-budget-usd", "1", "hi"]).expect(2).err(), "price of unlisted is unknown");
 }
 
 #[test]

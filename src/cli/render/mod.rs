@@ -102,7 +102,7 @@ impl Renderer {
                 result.status = TurnStatus::Error;
             }
         }
-        match self.output {
+        let printed = match self.output {
             Output::Text(answer) => {
                 answer.finish()?;
                 terminal::print_fields(&report(&result))
@@ -112,7 +112,9 @@ impl Renderer {
             Output::FinalAnswer => terminal::print(&result.text),
             Output::Json => terminal::print_json(&json::Result::new(&result, failure)),
             Output::Stream(stream) => stream.finish(&json::Result::new(&result, failure)),
-        }
+        };
+        progress::sum_up_denials(&result.permission_denials);
+        printed
     }
 }
 

@@ -121,6 +121,17 @@ fn denied(denial: &Denial) {
     }
 }
 
+/// A job that exits 0 with its work undone must say so where the reader of its log looks first.
+pub(super) fn sum_up_denials(denials: &[Denial]) {
+    if let Some(first) = denials.first().filter(|_| !terminal::can_ask()) {
+        let (count, more) = (counted(denials.len(), "call"), if denials.len() > 1 { ", …" } else { "" });
+        terminal::warn(&inert_line(&format!(
+            "{count} denied, so the work may be incomplete: {}{more}",
+            first.call.summary
+        )));
+    }
+}
+
 fn compacted(report: CompactionReport) -> String {
     let how = match report.method {
         CompactionMethod::Stubs => "old tool output became stubs",

@@ -60,6 +60,12 @@ pub(in crate::engine) struct Admitted {
     stamps: Option<Stamps>,
 }
 
+struct Judged<C> {
+    access: Access,
+    only_reads: bool,
+    prepared: C,
+}
+
 impl Gate {
     pub(in crate::engine) fn new(
         setup: &Setup,
@@ -97,17 +103,18 @@ impl Gate {
         if let Some(input) = hooks_before.updated_input.take() {
             call.input = input;
         }
-        let (access, prepared) = match self.judge(recorder, &mut call, &hooks_before, inspect).await {
-            Ok(judged) => judged,
-            Err(refusal) => {
-                // The user should see that the model tried. A denial has an event of its own.
-                if matches!(refusal, Refusal::Placeholder | Refusal::Invalid(InvalidCall::Withdrawn(_))) {
-                    recorder.emit(Event::ToolStarted(ToolCall::of(&call)));
-                    recorder.emit(Event::ToolFinished { call: ToolCall::of(&call), is_error: true });
+        let Judged { access, only_reads, prepared } =
+            match self.judge(recorder, &mut call, &hooks_before, inspect).await {
+                Ok(judged) => judged,
+                Err(refusal) => {
+                    // The user should see that the model tried. A denial has an event of its own.
+                    if matches!(refusal, Refusal::Placeholder | Refusal::Invalid(InvalidCall::Withdrawn(_))) {
+                        recorder.emit(Event::ToolStarted(ToolCall::of(&call)));
+                        recorder.emit(Event::ToolFinished { call: ToolCall::of(&call), is_error: true });
+                    }
+                    return Ok(Admission::Refused(refusal));
                 }
-                return Ok(Admission::Refused(refusal));
-            }
-        };
+            };
 
         let subagent =
             (matches!(access, Access::Subagent(_)) && self.backend == BackendKind::Api).then(SessionId::random);
@@ -116,10 +123,11 @@ impl Gate {
             (Access::Write(path), _) => {
                 self.checkpointer.open(recorder, Reach::File(self.setup.workspace.resolve(path))).await
             }
-            _ if !access.is_read_only() => self.checkpointer.open(recorder, Reach::Anything).await,
+            _ if !only_reads => self.checkpointer.open(recorder, Reach::Anything).await,
             _ => None,
         };
-        let stamps = if access.may_change_files() { Some(self.files.stamps(recorder).await) } else { None };
+        let may_change_files = !only_reads || matches!(access, Access::Subagent(_));
+        let stamps = if may_change_files { Some(self.files.stamps(recorder).await) } else { None };
         // A call and its checkpoint must be on disk before the call can have any effect.
         recorder.sync().await?;
         // The snapshot may have been given up, and the call must not run without it.
@@ -161,7 +169,7 @@ impl Gate {
         call: &mut ToolUse,
         hooks: &HookOutcome,
         inspect: impl FnOnce(&ToolUse) -> Result<(Access, C), InvalidCall>,
-    ) -> Result<(Access, C), Refusal> {
+    ) -> Result<Judged<C>, Refusal> {
         if let Some(reason) = hooks.block_reason() {
             return Err(deny(recorder, call, &format!("a hook refused it: {reason}"), Vec::new()));
         }
@@ -177,7 +185,9 @@ impl Gate {
             hook_decision: hooks.decision,
             has_redacted: recorder.settings.has_redacted,
         };
-        match self.cancel.run_until_cancelled(unblock(move || case.ruling())).await.ok_or(Refusal::Interrupted)? {
+        let (ruling, only_reads) =
+            self.cancel.run_until_cancelled(unblock(move || case.judge())).await.ok_or(Refusal::Interrupted)?;
+        match ruling {
             Ruling::Allow => {}
             Ruling::Ask(approval) => self.approver.approve(recorder, call, approval).await?,
             Ruling::Deny(reason) => return Err(deny(recorder, call, &reason, Vec::new())),
@@ -192,7 +202,7 @@ impl Gate {
             }
             _ => {}
         }
-        Ok((access, prepared))
+        Ok(Judged { access, only_reads, prepared })
     }
 
     /// Ends a call whose result is no part of this transcript: one that an agent's own subagent made.

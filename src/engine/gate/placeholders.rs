@@ -12,9 +12,6 @@ use crate::workspace::Workspace;
 /// A file may hold the text of a placeholder already, as a test of redaction does. Keeping that is allowed.
 pub(super) fn adds_placeholder(call: &ToolUse, access: &Access, has_redacted: bool, workspace: &Workspace) -> bool {
     const REPLACED_TEXT: &str = "old_string";
-    if access.is_read_only() {
-        return false;
-    }
     let count = |value: &serde_json::Value| placeholder_count(&value.to_string());
     let written: usize =
         call.input.iter().filter(|(key, _)| *key != REPLACED_TEXT).map(|(_, value)| count(value)).sum();

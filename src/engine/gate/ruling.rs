@@ -5,7 +5,7 @@ use serde_json::json;
 use super::placeholders::adds_placeholder;
 use crate::engine::state::Setup;
 use crate::hooks::Decision;
-use crate::permission::{Access, Rule, Verdict};
+use crate::permission::{Access, Judgement, Rule, Verdict};
 use crate::session::ToolUse;
 use crate::text::Redaction;
 
@@ -37,12 +37,19 @@ pub(super) struct Case {
 }
 
 impl Case {
-    pub(super) fn ruling(&self) -> Ruling {
-        let verdict = self.setup.permissions.policy().judge(&self.call, &self.access);
+    /// The ruling, and whether the call is known to only read.
+    pub(super) fn judge(&self) -> (Ruling, bool) {
+        let Judgement { verdict, only_reads } = self.setup.permissions.policy().judge(&self.call, &self.access);
+        (self.ruling(verdict, only_reads), only_reads)
+    }
+
+    fn ruling(&self, verdict: Verdict, only_reads: bool) -> Ruling {
         let (rules, reason) = match (verdict, self.hook_decision) {
             // No hook overrides a deny rule.
             (Verdict::Deny(reason), _) => return Ruling::Deny(reason),
-            _ if adds_placeholder(&self.call, &self.access, self.has_redacted, &self.setup.workspace) => {
+            _ if !only_reads
+                && adds_placeholder(&self.call, &self.access, self.has_redacted, &self.setup.workspace) =>
+            {
                 return Ruling::Placeholder;
             }
             (Verdict::Confirm(reason), _) => (Vec::new(), Some(reason)),

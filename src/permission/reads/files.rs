@@ -1,0 +1,101 @@
+//! Checks the files that a reading command is given.
+
+use std::path::{Path, PathBuf};
+
+use super::programs::{Program, Use};
+use crate::permission::named_files::{MAX_MATCHES, expand};
+use crate::permission::path_pattern::PathSet;
+use crate::permission::word::{Word, WordKind};
+use crate::workspace::Workspace;
+
+/// A larger tree is not searched for guarded files, and so counts as holding one.
+const MAX_WALKED_FILES: usize = 100_000;
+
+/// What may be read unasked.
+pub(in crate::permission) struct Readable<'a> {
+    pub workspace: &'a Workspace,
+    /// The workspace's root, and the folders that the user has added.
+    pub roots: Vec<&'a Path>,
+    /// The files that rules forbid reading, or ask about. `None` if there are no such rules.
+    pub guarded: Option<PathSet>,
+}
+
+impl Readable<'_> {
+    pub(super) fn is_inside(&self, path: &Path) -> bool {
+        let real = self.workspace.resolve(path);
+        real == Path::new("/dev/null") || self.roots.iter().any(|root| real.starts_with(root))
+    }
+
+    pub(super) fn is_guarded(&self, path: &Path) -> bool {
+        let names = [self.workspace.normalise(path), self.workspace.resolve(path)];
+        self.guarded.as_ref().is_some_and(|guarded| names.iter().any(|name| guarded.contains(name)))
+    }
+
+    fn holds_guarded_file(&self, folder: &Path) -> bool {
+        let Some(guarded) = &self.guarded else { return false };
+        let walk = ignore::WalkBuilder::new(self.workspace.resolve(folder)).standard_filters(false).build();
+        walk.flatten().enumerate().any(|(count, entry)| count >= MAX_WALKED_FILES || guarded.contains(entry.path()))
+    }
+
+    /// Every path that a word may stand for in `folder`. `None` if the shell could make more of it than that.
+    pub(super) fn paths_of(&self, word: &Word, folder: &Path) -> Option<Vec<PathBuf>> {
+        let text = word.text.as_str();
+        // `.*` matches `..` in older shells.
+        let may_match_parent = |part: &str| part.starts_with(".*") || part.starts_with(".?");
+        let is_understood = match word.kind {
+            WordKind::Literal => true,
+            WordKind::Pattern => {
+                !text.starts_with('-') && !text.contains(['[', '{', '\\']) && !text.split('/').any(may_match_parent)
+            }
+            WordKind::Expanded => false,
+        };
+        if !is_understood || (text.starts_with('~') && text != "~" && !text.starts_with("~/")) {
+            return None;
+        }
+        let mut paths = expand(word, folder, self.workspace);
+        // A wildcard may bring in a file whose name is an option.
+        let is_option = |path: &PathBuf| {
+            path.strip_prefix(folder).is_ok_and(|name| name.as_os_str().as_encoded_bytes().starts_with(b"-"))
+        };
+        if paths.len() >= MAX_MATCHES || (!word.is_literal() && paths.iter().any(is_option)) {
+            return None;
+        }
+        // In quotes, `~` and `$HOME` are names like any other.
+        let value = text.strip_prefix("--").and_then(|option| option.split_once('=')).map(|(_, value)| value);
+        paths.extend([text].into_iter().chain(value).map(|text| folder.join(text)));
+        Some(paths)
+    }
+
+    /// Whether a program that runs in `folder` reads only what it may.
+    pub(super) fn covers(&self, program: &Program, arguments: &[Word], folder: &Path) -> bool {
+        let is_covered = |word: &Word, path: &PathBuf| match program.uses {
+            Use::Nothing if word.is_literal() => true,
+            // After a `cd` it is not known which folder a name starts from. It cannot be one in which there is no such file.
+            _ if path.symlink_metadata().is_err() => {
+                program.takes_patterns || !word.text.starts_with(['/', '~']) || self.is_inside(path)
+            }
+            Use::Contents if word.text == "/" => true,
+            Use::Nothing | Use::Names => self.is_inside(path),
+            Use::Contents => self.is_inside(path) && !self.is_guarded(path),
+            Use::Trees => self.is_inside(path) && !self.is_guarded(path) && !self.holds_guarded_file(path),
+        };
+        let covers_word = |word: &Word| {
+            self.paths_of(word, folder).is_some_and(|paths| paths.iter().all(|path| is_covered(word, path)))
+        };
+        arguments.iter().all(covers_word)
+            && (program.uses != Use::Trees
+                || names_where_to_search(program, arguments)
+                || !self.holds_guarded_file(folder))
+    }
+}
+
+/// Whether a search surely has a path after its pattern. Otherwise it takes the working folder.
+fn names_where_to_search(program: &Program, arguments: &[Word]) -> bool {
+    let without_value = if program.is_called("grep") { "-EFHIPacilnoqrsvwx" } else { "-FHPacilnoqsvwx" };
+    let (options, operands): (Vec<_>, Vec<_>) = arguments.iter().partition(|word| word.text.starts_with('-'));
+    let takes_no_word = |option: &&Word| match option.text.strip_prefix("--") {
+        Some(long) => long.contains('='),
+        None => option.text.chars().all(|letter| without_value.contains(letter)),
+    };
+    operands.len() >= 2 && options.iter().all(takes_no_word)
+}
