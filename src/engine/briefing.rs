@@ -3,16 +3,20 @@
 //! A context opens with a preamble, which is never rendered again. Whatever changes afterwards
 //! reaches the model as a note, so that each request extends the one before.
 
+use std::path::PathBuf;
+
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::event::Event;
 use super::record::Recorder;
+use super::shell::working_folder;
 use super::state::Setup;
 use crate::mcp::RemoteTool;
 use crate::route::{agents, reports};
 use crate::session::{
-    BackendKind, Digest, FileMark, Head, ModelKnowledge, Note, Preamble, ToolDefinition, Topic, TurnStatus,
+    BackendKind, Digest, FileMark, Head, JobMark, ModelKnowledge, Note, Preamble, Settings, ToolDefinition, Topic,
+    TurnStatus,
 };
 use crate::store::Change;
 use crate::text::Redaction;
@@ -64,8 +68,8 @@ impl Receipt {
 
 impl Briefing {
     /// The brief for a prompt. `preamble` is the one that is in force.
-    pub(super) fn for_prompt(&self, head: &Head, preamble: Option<&Preamble>) -> Brief {
-        let mut brief = Brief::default();
+    pub(super) fn for_prompt(&self, head: &Head, preamble: Option<&Preamble>, window: u64) -> Brief {
+        let (mut brief, settings) = (Brief::default(), &head.metadata.settings);
         self.note_drift(head, &mut brief);
         if head.metadata.last_status == Some(TurnStatus::Interrupted) {
             let text = "The previous turn was interrupted before it finished.".to_owned();
@@ -76,16 +80,24 @@ impl Briefing {
         match preamble.filter(suits_backend).filter(|_| !head.metadata.settings.needs_preamble) {
             _ if self.backend == BackendKind::Offline => {
                 if head.workspace_context.file_count.is_none() {
-                    self.survey(&mut brief);
+                    self.survey(settings, &mut brief);
                 }
             }
             Some(preamble) => {
-                self.note_news(head.metadata.settings.model_knowledge.as_ref(), &mut brief);
+                self.note_news(settings, &mut brief);
                 self.warn_of_new_tools(preamble, &mut brief);
             }
-            None => brief.preamble = Some(self.new_preamble(&mut brief)),
+            None => brief.preamble = Some(self.new_preamble(settings, window, &mut brief)),
         }
         brief
+    }
+
+    /// Claude Code's shell starts afresh with each of its processes.
+    fn folder(&self, settings: &Settings) -> PathBuf {
+        match self.backend {
+            BackendKind::Api => working_folder(settings, &self.setup.permissions.policy()),
+            _ => self.setup.workspace.cwd().to_owned(),
+        }
     }
 
     fn note_drift(&self, head: &Head, brief: &mut Brief) {
@@ -105,7 +117,7 @@ impl Briefing {
     }
 
     /// The instructions, and all else that the model must be kept up to date on.
-    fn current_facts(&self, brief: &mut Brief) -> (String, ModelKnowledge) {
+    fn current_facts(&self, settings: &Settings, brief: &mut Brief) -> (String, ModelKnowledge) {
         let Setup { workspace, config, permissions, .. } = &self.setup;
         let mut instructions = workspace.instructions(&mut brief.warnings);
         if let Some(more) = &config.append_system_prompt {
@@ -113,7 +125,7 @@ impl Briefing {
         }
         let knowledge = ModelKnowledge {
             date: TimeZone::UTC.to_datetime(Timestamp::now()).date(),
-            folder: workspace.name_of(workspace.cwd()),
+            folder: workspace.name_of(&self.folder(settings)),
             instructions: Digest::of(instructions.as_bytes()),
             is_planning: permissions.is_planning(),
         };
@@ -121,15 +133,15 @@ impl Briefing {
         (instructions, knowledge)
     }
 
-    /// Notes what differs from `before`. After a fork or a rewind that may be unknown, and the model is told everything.
-    fn note_news(&self, before: Option<&ModelKnowledge>, brief: &mut Brief) {
-        let (instructions, now) = self.current_facts(brief);
+    /// Notes what differs from what the model was last told. After a fork or a rewind that may be unknown, and the model is told everything.
+    fn note_news(&self, settings: &Settings, brief: &mut Brief) {
+        let (before, (instructions, now)) = (settings.model_knowledge.as_ref(), self.current_facts(settings, brief));
         let mut note = |topic, text: String| brief.notes.push(Note { topic, text });
         if before.is_none_or(|before| before.date != now.date) {
             note(Topic::Date, format!("Today is {}.", now.date));
         }
         if before.is_none_or(|before| before.folder != now.folder) {
-            note(Topic::Drift, format!("The working folder is now {}.", self.setup.workspace.cwd().display()));
+            note(Topic::Drift, format!("The working folder is now {}.", self.folder(settings).display()));
         }
         if before.is_none_or(|before| before.instructions != now.instructions) {
             let text = if instructions.is_empty() { "(none)".to_owned() } else { self.redaction.apply(&instructions) };
@@ -158,14 +170,15 @@ impl Briefing {
     }
 
     /// Describes the workspace, and counts its files for the session's head.
-    fn survey(&self, brief: &mut Brief) -> String {
+    fn survey(&self, settings: &Settings, brief: &mut Brief) -> String {
         let workspace = &self.setup.workspace;
         let (files, status) = (workspace.file_count(), workspace.status());
         brief.receipt.changes.push(Change::Counts { files, changed: status.as_ref().ok().map(Vec::len) });
         if let Err(error @ (GitError::Unreadable(_) | GitError::Special(_))) = &status {
             brief.warnings.push(format!("the repository's status is unknown: {error}"));
         }
-        let (root, cwd) = (workspace.root().display(), workspace.cwd().display());
+        let folder = self.folder(settings);
+        let (root, cwd) = (workspace.root().display(), folder.display());
         format!(
             "Root: {root} ({files} files)\nWorking folder: {cwd}\n{}",
             reports::status(workspace, &status, STATUS_LINES)
@@ -173,10 +186,17 @@ impl Briefing {
     }
 
     /// The preamble for a context that opens now. Its warnings and its receipt go into `brief`.
-    pub(super) fn new_preamble(&self, brief: &mut Brief) -> Preamble {
+    pub(super) fn new_preamble(&self, settings: &Settings, window: u64, brief: &mut Brief) -> Preamble {
         let Setup { workspace, tools, .. } = &self.setup;
-        let (instructions, facts) = self.current_facts(brief);
-        let mut situation = format!("Date: {}\nSystem: {}\n{}", facts.date, std::env::consts::OS, self.survey(brief));
+        let (instructions, facts) = self.current_facts(settings, brief);
+        let mut situation =
+            format!("Date: {}\nSystem: {}\n{}", facts.date, std::env::consts::OS, self.survey(settings, brief));
+        for folder in self.setup.permissions.policy().added_folders {
+            situation += &format!("\nFurther folder: {}", folder.display());
+        }
+        for JobMark { id, command } in &settings.jobs {
+            situation += &format!("\nBackground job {id}: {command}");
+        }
         if self.backend == BackendKind::Api && tools.is_in_scope("Task") {
             for agent in agents(workspace).unwrap_or_default() {
                 situation += &format!("\nAgent for Task: {}: {}", agent.name, agent.description);
@@ -187,6 +207,6 @@ impl Briefing {
         }
         brief.receipt.has_preamble = true;
         let [situation, instructions] = [situation, instructions].map(|text| self.redaction.apply(&text));
-        context::preamble(self.backend, tools.definitions(), &situation, &instructions)
+        context::preamble(self.backend, tools.definitions(window), &situation, &instructions)
     }
 }

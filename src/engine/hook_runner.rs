@@ -10,6 +10,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::record::Recorder;
+use super::shell::working_folder;
 use super::state::Setup;
 use crate::blocking::unblock;
 use crate::claude_code::tools::access_of;
@@ -97,7 +98,7 @@ impl HookRunner {
             agent_id: self.setup.parent.as_ref().map(|_| session_id.clone()),
             agent_type: self.setup.agent.as_deref(),
             session_id,
-            cwd: self.setup.workspace.cwd().display().to_string(),
+            cwd: working_folder(&recorder.settings, &self.setup.permissions.policy()).display().to_string(),
             permission_mode: self.setup.permissions.mode(),
         });
         let mut call = input.call().cloned();
@@ -118,6 +119,7 @@ impl HookRunner {
         for text in reasons.iter_mut().chain(context).chain(updated_output).chain(warnings) {
             *text = self.redaction.apply(text);
         }
+        outcome.shell_setup.drain(..).for_each(|script| self.setup.shell.add_setup(script));
         outcome.warnings.drain(..).for_each(|warning| recorder.warn(warning));
         if let Some(reason) = &outcome.stop_reason {
             self.has_ended_turn.store(true, Ordering::Relaxed);

@@ -12,6 +12,7 @@ mod permissions;
 mod port;
 mod question;
 mod record;
+mod shell;
 mod state;
 mod subagent;
 #[cfg(test)]

@@ -1,6 +1,5 @@
 //! The policy as it stands, with what the user has granted since the engine started.
 
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::config::Config;
@@ -74,10 +73,6 @@ impl Permissions {
 
     pub(super) fn allow(&self, rules: Vec<Rule>) {
         self.get().allowed.extend(rules);
-    }
-
-    pub(super) fn follow_shell(&self, folder: PathBuf) {
-        self.get().shell_folder = Some(folder);
     }
 
     /// Claude Code runs some commands outside its sandbox if the settings say so, and those need a rule.

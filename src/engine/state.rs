@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::permissions::Permissions;
 use super::record::SharedWriter;
+use super::shell::Shell;
 use crate::config::{Config, sandbox_of, within_guards};
 use crate::mcp::Servers;
 use crate::model::Models;
@@ -21,6 +22,7 @@ pub(super) struct Setup {
     pub models: Models,
     pub tools: ToolSet,
     pub permissions: Permissions,
+    pub shell: Shell,
     /// For a subagent, the session that started it.
     pub parent: Option<SessionId>,
     /// For a subagent, the name of its definition.
@@ -40,6 +42,7 @@ impl Setup {
             config: Arc::new(config),
             workspace,
             store,
+            shell: Shell::default(),
             parent: None,
             agent: None,
         })

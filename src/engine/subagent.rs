@@ -97,6 +97,7 @@ impl Runner {
             config: Arc::new(config),
             tools: self.setup.tools.for_subagent(limits.tools.clone(), limits.disallowed.clone()),
             permissions: self.setup.permissions.for_subagent(limits),
+            shell: self.setup.shell.for_subagent(),
             agent: Some(agent.map_or(Access::GENERAL_AGENT, |agent| &agent.name).to_owned()),
             parent: Some(self.parent.clone()),
             ..self.setup.clone()

@@ -30,7 +30,12 @@ pub(super) fn settings_after(session: &Session, kept: usize) -> Settings {
             || matches!(&message.kind, Kind::Prompt(prompt) if prompt.notes.iter().any(|note| is_news(note.topic)))
     };
     let settings = session.head.metadata.settings.clone();
-    let model_knowledge = settings.model_knowledge.clone().filter(|_| !session.messages[kept..].iter().any(told_news));
+    let mut model_knowledge =
+        settings.model_knowledge.clone().filter(|_| !session.messages[kept..].iter().any(told_news));
+    // The `cd` may be among what is dropped, so the model is told again where it is.
+    if kept < session.messages.len() && settings.shell_folder.is_some() {
+        model_knowledge = None;
+    }
     Settings { native_session: None, model_knowledge, ..settings }
 }
 

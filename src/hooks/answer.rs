@@ -34,6 +34,8 @@ pub(crate) struct HookOutcome {
     pub updated_output: Option<String>,
     /// A hook wants the whole turn to end.
     pub stop_reason: Option<String>,
+    /// What a `SessionStart` hook wants to have run before each command.
+    pub shell_setup: Vec<String>,
     pub warnings: Vec<String>,
 }
 
@@ -120,6 +122,7 @@ impl HookOutcome {
         self.reasons.extend(later.reasons);
         self.context.extend(later.context);
         self.warnings.extend(later.warnings);
+        self.shell_setup.extend(later.shell_setup);
         self.updated_input = later.updated_input.or(self.updated_input.take());
         self.updated_output = later.updated_output.or(self.updated_output.take());
         self.stop_reason = later.stop_reason.or(self.stop_reason.take());

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::answer::HookOutcome;
 use super::event::HookEvent;
 use super::matcher::Matcher;
+use crate::disk::read_regular;
 use crate::permission::Rule;
 use crate::process::Launch;
 use crate::text::{decode, one_line};
@@ -17,6 +18,8 @@ use crate::workspace::Workspace;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 /// The user is waiting for this one before anything happens.
 const PROMPT_TIMEOUT: Duration = Duration::from_secs(30);
+/// It is handed on in one variable, and Linux takes none over 128 KiB.
+const MAX_SETUP_BYTES: u64 = 100 * 1024;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Hook {
@@ -72,10 +75,20 @@ impl Hook {
         let mut outcome = HookOutcome::default();
         let default_limit = if self.event == HookEvent::UserPromptSubmit { PROMPT_TIMEOUT } else { DEFAULT_TIMEOUT };
         let limit = self.timeout.unwrap_or(default_limit);
-        let ran = match self.launch(workspace) {
-            Ok(launch) => launch.output(format!("{input}\n").as_bytes(), limit).await,
-            Err(error) => Err(error),
+        let ran = async {
+            let mut launch = self.launch(workspace)?;
+            let setup_file = (self.event == HookEvent::SessionStart).then(tempfile::NamedTempFile::new).transpose()?;
+            if let Some(file) = &setup_file {
+                launch.env("CLAUDE_ENV_FILE", file.path());
+            }
+            let output = launch.output(format!("{input}\n").as_bytes(), limit).await?;
+            let setup = setup_file.map(|file| read_regular(file.path(), MAX_SETUP_BYTES)).transpose()?;
+            outcome
+                .shell_setup
+                .extend(setup.filter(|bytes| !bytes.is_empty()).map(|bytes| decode(&bytes).into_owned()));
+            io::Result::Ok(output)
         };
+        let ran = ran.await;
         let (fault, is_failure) = match ran {
             Ok(Output { status, stdout, stderr }) => {
                 match outcome.take(self.event, status, decode(&stdout).trim(), decode(&stderr).trim()) {

@@ -112,7 +112,8 @@ fn a_search_that_would_reach_a_guarded_file_is_no_read() {
     assert_unasked(&work, "Read(.env)", false, "grep -r x .\n grep -r app\n grep -r -A 3 app\n rg x pkg\n cat alias");
     assert_unasked(&work, "Read(.env)", true, "grep -rn x app\n cat lock | grep x\n ls -a\n git diff");
     assert_unasked(&work, "Read", false, "cat lock\n grep -r x app");
-    let mut index = git2::Repository::open(&work).unwrap().index().unwrap();
+    let repository = git2::Repository::open(&work).unwrap();
+    let mut index = repository.index().unwrap();
     index.add_path(Path::new(".env")).and_then(|()| index.write()).unwrap();
     assert_unasked(&work, "Read(.env)", false, "git diff\n git log -p\n git grep x");
     assert_unasked(&work, "Read(.env)", true, "git status\n git log --oneline -5");

@@ -4,12 +4,13 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
 
 use process_wrap::tokio::ChildWrapper;
-use tokio::process::{ChildStdin, ChildStdout};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
 use super::environment::Environment;
 use super::launch::{Launch, Started};
@@ -17,30 +18,68 @@ use super::watchdog::KILL_TREE;
 
 const SUPERVISOR: &str = include_str!("supervisor.sh");
 const WATCHDOG_TIMEOUT: Duration = Duration::from_millis(500);
+/// A process that escaped the watchdog may keep the report open.
+const REPORT_TIMEOUT: Duration = Duration::from_millis(50);
+
+/// Nobody could answer an editor, a pager or a question for a password.
+const UNATTENDED: [(&str, &str); 9] = [
+    ("EDITOR", "true"),
+    ("VISUAL", "true"),
+    ("GIT_EDITOR", ":"),
+    ("GIT_SEQUENCE_EDITOR", ":"),
+    ("PAGER", "cat"),
+    ("GIT_PAGER", "cat"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("GCM_INTERACTIVE", "never"),
+    ("SSH_ASKPASS_REQUIRE", "never"),
+];
+/// The set-up goes through a variable, since it may hold secrets and anyone can list a process's arguments.
+const RUN_SETUP: &str = r#"eval "$QPORT_SHELL_SETUP"; unset QPORT_SHELL_SETUP; "#;
+const REPORT_FOLDER: &str = "trap 'pwd -P >&8' EXIT; ";
+const MAX_PATH_BYTES: u64 = 4096;
+
+/// A command line, and how bash is to run it.
+pub(crate) struct Script<'a> {
+    pub line: &'a str,
+    /// A program with arguments that is to start bash, or nothing.
+    pub wrapper: &'a [OsString],
+    /// What runs first in the same shell.
+    pub setup: &'a str,
+    /// Whether [`Job::stop`] tells the folder in which the shell ended. That costs a process.
+    pub reports_folder: bool,
+}
 
 /// A running command. Dropping it kills the command.
 pub(crate) struct Job {
     process: Box<dyn ChildWrapper>,
     lifeline: Option<ChildStdin>,
+    folder_report: Option<ChildStderr>,
 }
 
 impl Job {
-    /// Starts `command` in bash, and returns its standard output and error as one stream.
-    /// `wrapper` is a program with arguments that is to start bash, or nothing.
-    pub(crate) fn start(
-        command: &str,
-        wrapper: &[OsString],
-        env: &Environment,
-        folder: &Path,
-    ) -> io::Result<(Self, ChildStdout)> {
+    /// Starts a script in bash, and returns its standard output and error as one stream.
+    pub(crate) fn start(script: &Script<'_>, env: &Environment, folder: &Path) -> io::Result<(Self, ChildStdout)> {
         let mut supervisor = Launch::new("/bin/sh", env, folder);
+        for (name, value) in UNATTENDED {
+            supervisor.env(name, value);
+        }
+        let mut line = String::from(if script.reports_folder { REPORT_FOLDER } else { "" });
+        if !script.setup.is_empty() {
+            supervisor.env("QPORT_SHELL_SETUP", script.setup);
+            line += RUN_SETUP;
+        }
         supervisor
             .args(["-c", &[KILL_TREE, SUPERVISOR].concat(), "qport"])
-            .args(wrapper)
-            .args(["bash", "-c", command])
+            .args(script.wrapper)
+            .args(["bash", "-c", &(line + script.line)])
             .detach();
-        let Started { process, stdin, stdout, .. } = supervisor.start()?;
-        Ok((Self { process, lifeline: Some(stdin) }, stdout))
+        let Started { process, stdin, stdout, stderr } = supervisor.start()?;
+        Ok((Self { process, lifeline: Some(stdin), folder_report: script.reports_folder.then_some(stderr) }, stdout))
+    }
+
+    /// Gives the command's life into other hands: it is killed when the result is dropped.
+    pub(crate) fn take_lifeline(&mut self) -> Option<ChildStdin> {
+        self.lifeline.take()
     }
 
     /// Waits for the shell itself, not for what it left in the background.
@@ -48,12 +87,15 @@ impl Job {
         self.process.inner_mut().wait().await
     }
 
-    /// Kills whatever is left of the command.
-    pub(crate) async fn stop(mut self) {
+    /// Kills whatever is left of the command. Returns the folder that the shell reported, which the command can forge.
+    pub(crate) async fn stop(mut self) -> Option<PathBuf> {
         self.lifeline = None;
         if tokio::time::timeout(WATCHDOG_TIMEOUT, self.exited()).await.is_err() {
             // The command has killed its watchdog.
             let _ = self.process.start_kill();
         }
+        let (mut report, mut folder) = (BufReader::new(self.folder_report?.take(MAX_PATH_BYTES)), String::new());
+        tokio::time::timeout(REPORT_TIMEOUT, report.read_line(&mut folder)).await.ok()?.ok()?;
+        folder.strip_suffix('\n').map(PathBuf::from)
     }
 }

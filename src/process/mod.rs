@@ -12,6 +12,6 @@ mod watchdog;
 pub(crate) use bubblewrap::{Bubblewrap, Exposure, Mounts};
 pub(crate) use child::Child;
 pub(crate) use environment::Environment;
-pub(crate) use job::Job;
+pub(crate) use job::{Job, Script};
 pub(crate) use launch::Launch;
 pub(crate) use pty::Pty;

@@ -1,5 +1,6 @@
 # Runs its arguments as a program, beside a watchdog. Standard input is the lifeline; see watchdog.rs.
-exec 3<&0 </dev/null 2>/dev/null
+# Standard error becomes descriptor 8, on which the shell reports its folder.
+exec 3<&0 8>&2 </dev/null 2>/dev/null
 
 # Forked twice, so that it is no child for the command to wait for.
 ( (
@@ -7,6 +8,6 @@ exec 3<&0 </dev/null 2>/dev/null
   read -r _ <&3
   kill_tree $$
   kill -KILL 0
-) >/dev/null & )
+) >/dev/null 8>&- & )
 
 exec "$@" 3<&- 2>&1

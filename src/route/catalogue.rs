@@ -26,7 +26,7 @@ impl Catalogue {
                 None => entries.push(entry),
             }
         }
-        entries.extend(tools.iter().map(|tool| Entry {
+        entries.extend(tools.iter().filter(|tool| !tool.keywords().is_empty()).map(|tool| Entry {
             name: tool.name().to_owned(),
             description: tool.summary(),
             keywords: tool.keywords(),

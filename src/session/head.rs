@@ -86,12 +86,32 @@ pub(crate) struct Settings {
     pub import: Option<Import>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<Parent>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shell_folder: Option<ShellFolder>,
+    /// The background jobs of whose end the model has not been told.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<JobMark>,
     /// Whether the model has seen a placeholder, which it must then never write.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_redacted: bool,
     /// The transcript is no longer the one that its thinking was signed over.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub needs_preamble: bool,
+}
+
+/// Where a `cd` has taken the session. Both names are relative to the root where they lie below it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ShellFolder {
+    /// The folder in which qport was started. A run that starts in another begins there.
+    pub from: String,
+    pub to: String,
+}
+
+/// A command that was started in the background.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct JobMark {
+    pub id: String,
+    pub command: String,
 }
 
 /// Claude Code's own copy of a session. It only spares rebuilding the copy, and losing the cache.

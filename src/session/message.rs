@@ -95,6 +95,7 @@ pub(crate) enum Topic {
     Hook,
     Instructions,
     Interruption,
+    Job,
     Mode,
     Report,
 }

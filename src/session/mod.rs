@@ -11,8 +11,8 @@ mod usage;
 pub(crate) use block::{Block, Content, Extra, ToolResult, ToolUse};
 pub(crate) use checkpoint::{Checkpoint, CheckpointState, SnapshotId};
 pub(crate) use head::{
-    ArchiveMark, Checkout, Digest, FORMAT_VERSION, FileMark, Head, Import, Limits, Metadata, ModelKnowledge,
-    NativeSession, Parent, Settings, WorkspaceContext,
+    ArchiveMark, Checkout, Digest, FORMAT_VERSION, FileMark, Head, Import, JobMark, Limits, Metadata, ModelKnowledge,
+    NativeSession, Parent, Settings, ShellFolder, WorkspaceContext,
 };
 pub use head::{BackendKind, TurnStatus};
 pub use id::SessionId;

@@ -37,6 +37,18 @@ impl Log {
         Self { folders: folders.clone(), session: session.clone(), number, name, file: None, len: 0 }
     }
 
+    /// Another handle for the same log, of which nothing is written yet.
+    pub(crate) fn unopened(&self) -> Self {
+        Self {
+            folders: self.folders.clone(),
+            session: self.session.clone(),
+            name: self.name.clone(),
+            file: None,
+            len: 0,
+            ..*self
+        }
+    }
+
     /// The number of the message that will hold the result.
     pub(crate) fn number(&self) -> usize {
         self.number

@@ -1,5 +1,6 @@
 //! What a call is given by its turn.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -7,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
+use super::jobs::Jobs;
 use super::outcome::{CallError, Outcome};
 use super::sandbox::Sandbox;
 use crate::permission::Policy;
@@ -18,6 +20,11 @@ use crate::workspace::Workspace;
 /// Everything that one call may use.
 pub(crate) struct Context {
     pub workspace: Workspace,
+    /// The working folder, as earlier commands have left it.
+    pub folder: PathBuf,
+    /// What hooks want to have run before each command.
+    pub shell_setup: String,
+    pub jobs: Jobs,
     /// The call itself has been judged. A search needs the policy to leave out the files that it hides.
     pub policy: Policy,
     pub redaction: Redaction,

@@ -42,7 +42,7 @@ impl Tool for McpTool {
     }
 
     fn keywords(&self) -> String {
-        self.summary()
+        Some(self.summary()).filter(|summary| !summary.is_empty()).unwrap_or_else(|| self.name_on_server.clone())
     }
 
     /// Only the server can check the input.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::session::{Content, Cost, Digest, Usage};
+use crate::session::{Content, Cost, Digest, JobMark, Usage};
 
 /// The result of a call. Its text is redacted and capped.
 #[derive(Debug, Default)]
@@ -12,6 +12,7 @@ pub(crate) struct Outcome {
     /// The name of the log, if that holds more than `content`.
     pub log: Option<String>,
     pub touched: Vec<Touch>,
+    pub effect: Option<Effect>,
     /// For the user.
     pub warnings: Vec<String>,
     /// What a subagent used.
@@ -26,6 +27,14 @@ impl Outcome {
     pub(crate) fn error(text: String) -> Self {
         Self { is_error: true, ..Self::text(text) }
     }
+}
+
+/// What a call changes in the session, beside leaving its result.
+#[derive(Debug)]
+pub(crate) enum Effect {
+    /// Later calls start in this folder.
+    MovedTo(PathBuf),
+    StartedJob(JobMark),
 }
 
 /// A file that a call read or wrote, with its content afterwards.

@@ -39,7 +39,7 @@ pub(super) fn walk<'a>(
     }
     let hidden = context.policy.hidden_files();
     let is_wanted = move |path: &PathBuf| {
-        let names = [Ok(path.as_path()), path.strip_prefix(&base), path.strip_prefix(context.workspace.cwd())];
+        let names = [Ok(path.as_path()), path.strip_prefix(&base), path.strip_prefix(&context.folder)];
         let matches = |matcher: &GlobMatcher| names.iter().flatten().any(|name| matcher.is_match(name));
         matcher.as_ref().is_none_or(matches) && !hidden.contains(path)
     };
@@ -52,7 +52,7 @@ pub(super) fn walk<'a>(
 
 /// The name of a file in a result. It is relative to the working folder, so that the next call can use it.
 pub(super) fn shown(path: &Path, context: &Context) -> String {
-    path.strip_prefix(context.workspace.cwd()).unwrap_or(path).display().to_string()
+    path.strip_prefix(&context.folder).unwrap_or(path).display().to_string()
 }
 
 /// Joins lines until `max_lines` or the output limit, and says if there were more.

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use super::mcp::McpTool;
 use super::tool::{Call, Tool, Typed};
-use super::{bash, edit, glob, grep, read, recall, task, write};
+use super::{edit, glob, grep, read, recall, shell, task, write};
 use crate::mcp::Servers;
 use crate::permission::Rule;
 use crate::session::{ToolDefinition, ToolUse};
 
 /// qport's own tools, in the order in which the model is told of them.
-const BUILT_IN: [Typed; 8] = [
-    Typed::of::<bash::Bash>(),
+const BUILT_IN: [Typed; 10] = [
+    Typed::of::<shell::Bash>(),
     Typed::of::<read::Read>(),
     Typed::of::<write::Write>(),
     Typed::of::<edit::Edit>(),
@@ -19,7 +19,12 @@ const BUILT_IN: [Typed; 8] = [
     Typed::of::<grep::Grep>(),
     Typed::of::<recall::Recall>(),
     Typed::of::<task::Task>(),
+    Typed::of::<shell::TaskOutput>(),
+    Typed::of::<shell::TaskStop>(),
 ];
+
+/// From this many tokens on, a window has room for the definitions of all tools.
+const ROOMY_WINDOW: u64 = 16_000;
 
 /// Why a call cannot even be judged. The text is for the model.
 #[derive(Debug, thiserror::Error)]
@@ -95,8 +100,9 @@ impl ToolSet {
         self.tools.iter().cloned().chain(remote).filter(|tool| self.is_in_scope(tool.name()))
     }
 
-    pub(crate) fn definitions(&self) -> Vec<ToolDefinition> {
-        self.iter().map(|tool| tool.definition()).collect()
+    /// What a model with a window of this size is told.
+    pub(crate) fn definitions(&self, window: u64) -> Vec<ToolDefinition> {
+        self.iter().filter(|tool| tool.is_essential() || window >= ROOMY_WINDOW).map(|tool| tool.definition()).collect()
     }
 
     /// Finds a call's tool, and has it check the input.
@@ -141,7 +147,7 @@ mod tests {
         set.add(Arc::new(Typed::of::<read::Read>()));
         set.add(Arc::new(Typed::of::<read::Read>()));
         assert!(set.prepare(&call("Read")).is_ok());
-        assert_eq!(set.definitions().len(), 1);
+        assert_eq!(set.definitions(u64::MAX).len(), 1);
     }
 
     #[test]

@@ -27,7 +27,12 @@ pub(crate) trait Tool: Debug + Send + Sync {
     /// What the tool does, in one line for people.
     fn summary(&self) -> String;
 
-    /// The words in a prompt that suggest the tool.
+    /// Whether the model is told of it even in a small window, where the definitions would crowd out the work.
+    fn is_essential(&self) -> bool {
+        true
+    }
+
+    /// The words in a prompt that suggest the tool. Without any, no prompt is routed to it.
     fn keywords(&self) -> String;
 
     /// Checks the model's input. Nothing is run yet.
@@ -53,7 +58,9 @@ pub(super) trait TypedTool: Call + DeserializeOwned + JsonSchema + 'static {
     const NAME: &str;
     const DESCRIPTION: &str;
     /// English and German words for [`Tool::keywords`].
-    const KEYWORDS: &str;
+    const KEYWORDS: &str = "";
+    /// See [`Tool::is_essential`].
+    const IS_ESSENTIAL: bool = true;
 }
 
 /// A [`TypedTool`] as a [`Tool`].
@@ -62,6 +69,7 @@ pub(super) struct Typed {
     name: &'static str,
     description: &'static str,
     keywords: &'static str,
+    is_essential: bool,
     schema: fn() -> Schema,
     prepare: fn(&Extra) -> serde_json::Result<Box<dyn Call>>,
 }
@@ -72,6 +80,7 @@ impl Typed {
             name: T::NAME,
             description: T::DESCRIPTION,
             keywords: T::KEYWORDS,
+            is_essential: T::IS_ESSENTIAL,
             schema: || schema_settings().into_generator().into_root_schema_for::<T>(),
             prepare: |input| Ok(Box::new(T::deserialize(input)?)),
         }
@@ -97,6 +106,10 @@ impl Tool for Typed {
 
     fn summary(&self) -> String {
         self.description.split_inclusive(". ").next().unwrap_or_default().trim().to_owned()
+    }
+
+    fn is_essential(&self) -> bool {
+        self.is_essential
     }
 
     fn keywords(&self) -> String {

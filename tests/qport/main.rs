@@ -12,6 +12,7 @@ mod checkpoints;
 mod claude_backend;
 mod claude_files;
 mod claude_real;
+mod commands;
 mod compaction;
 mod crashes;
 mod damage;

@@ -161,7 +161,7 @@ impl Compactor {
         let (mut compaction, mut brief, preamble, stage_two) = unblock(move || -> Result<_> {
             // The prompt cache is lost anyway, so this is the moment to bring the preamble up to date.
             let mut brief = Brief::default();
-            let preamble = briefing.new_preamble(&mut brief);
+            let preamble = briefing.new_preamble(&session.head.metadata.settings, plan.window, &mut brief);
             let mut draft = Draft::new(&session, &preamble, plan, overflows, is_in_turn)?;
             draft.compaction.tokens_before = TokenEstimate::of_context(&session).tokens();
             let mut stage_two = None;

@@ -1,5 +1,7 @@
 //! What happens before every call, and after it.
 
+use std::path::{Path, PathBuf};
+
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
@@ -15,13 +17,14 @@ use crate::engine::event::Event;
 use crate::engine::hook_runner::{HookRunner, texts_for_model};
 use crate::engine::question::ToolCall;
 use crate::engine::record::Recorder;
+use crate::engine::shell::{move_to, working_folder};
 use crate::engine::state::Setup;
 use crate::hooks::{HookInput, HookOutcome, ToolResponse};
 use crate::permission::Access;
 use crate::session::{BackendKind, Block, Content, Digest, SessionId, ToolResult, ToolUse, Topic};
 use crate::snapshot::Reach;
 use crate::text::{Redaction, cap};
-use crate::tools::{InvalidCall, Outcome};
+use crate::tools::{Effect, InvalidCall, Outcome};
 
 /// Admits and completes the calls of one turn: hooks, rules, the placeholder guard and the checkpoint.
 ///
@@ -35,6 +38,8 @@ pub(in crate::engine) struct Gate {
     approver: Approver,
     pub checkpointer: Checkpointer,
     files: FileTracker,
+    /// Where an agent says that its shell stands.
+    pub agent_folder: Option<PathBuf>,
     /// `None` for an agent, whose model would never see the advice.
     failures: Option<FailureTracker>,
 }
@@ -50,6 +55,8 @@ pub(in crate::engine) struct Admitted {
     /// With the input that hooks and the user's answers gave it. The transcript keeps the model's own.
     pub call: ToolUse,
     pub access: Access,
+    /// The working folder.
+    pub folder: PathBuf,
     /// For a call that writes a file: the content that the model last saw of it.
     pub seen: Option<Digest>,
     /// For a call that has qport run a subagent: the ID of its session.
@@ -85,6 +92,7 @@ impl Gate {
             approver: Approver { permissions: setup.permissions.clone(), hooks: hooks.clone(), cancel: cancel.clone() },
             checkpointer: Checkpointer::new(setup, cancel),
             files: FileTracker::new(&setup.workspace, &setup.store),
+            agent_folder: None,
             failures: Some(failures).filter(|_| backend == BackendKind::Api),
         }
     }
@@ -98,13 +106,17 @@ impl Gate {
         call: &ToolUse,
         inspect: impl FnOnce(&ToolUse) -> Result<(Access, C), InvalidCall>,
     ) -> Result<Admission<C>> {
-        let mut call = self.with_normal_path(call);
+        let folder = self
+            .agent_folder
+            .clone()
+            .unwrap_or_else(|| working_folder(&recorder.settings, &self.setup.permissions.policy()));
+        let mut call = self.with_normal_path(call.clone(), &folder);
         let mut hooks_before = self.hooks.run(recorder, HookInput::PreToolUse((&call).into())).await;
         if let Some(input) = hooks_before.updated_input.take() {
-            call.input = input;
+            call = self.with_normal_path(ToolUse { input, ..call }, &folder);
         }
         let Judged { access, only_reads, prepared } =
-            match self.judge(recorder, &mut call, &hooks_before, inspect).await {
+            match self.judge(recorder, &mut call, &folder, &hooks_before, inspect).await {
                 Ok(judged) => judged,
                 Err(refusal) => {
                     // The user should see that the model tried. A denial has an event of its own.
@@ -137,17 +149,24 @@ impl Gate {
         let seen = self.files.seen_before(&recorder.session(), &access);
         recorder.emit(Event::ToolStarted(ToolCall::of(&call)));
         Ok(Admission::Granted(
-            Box::new(Admitted { call, access, seen, subagent, hooks_before, checkpoint, stamps }),
+            Box::new(Admitted { call, access, folder, seen, subagent, hooks_before, checkpoint, stamps }),
             prepared,
         ))
     }
 
     /// Hooks expect an absolute path without `..`. The call runs with it too, so that they judge what is really used.
-    fn with_normal_path(&self, call: &ToolUse) -> ToolUse {
-        let mut call = call.clone();
-        let has_path_input = ["Read", "Write", "Edit"].contains(&call.name.as_str()) && self.hooks.watch_calls();
-        if let Some(Value::String(path)) = call.input.get_mut("file_path").filter(|_| has_path_input) {
-            *path = self.setup.workspace.normalise(path.as_ref()).display().to_string();
+    /// After a `cd`, a relative path starts at the new `folder`.
+    fn with_normal_path(&self, mut call: ToolUse, folder: &Path) -> ToolUse {
+        let workspace = &self.setup.workspace;
+        let has_moved = folder != workspace.cwd();
+        let path = match call.name.as_str() {
+            "Read" | "Write" | "Edit" if has_moved || self.hooks.watch_calls() => call.input.get_mut("file_path"),
+            "Glob" | "Grep" if has_moved => Some(call.input.entry("path").or_insert_with(|| ".".into())),
+            _ => None,
+        };
+        if let Some(Value::String(path)) = path {
+            let from_folder = if Path::new(path).starts_with("~") { PathBuf::from(&path) } else { folder.join(&path) };
+            *path = workspace.normalise(&from_folder).display().to_string();
         }
         call
     }
@@ -167,6 +186,7 @@ impl Gate {
         &self,
         recorder: &mut Recorder<'_>,
         call: &mut ToolUse,
+        folder: &Path,
         hooks: &HookOutcome,
         inspect: impl FnOnce(&ToolUse) -> Result<(Access, C), InvalidCall>,
     ) -> Result<Judged<C>, Refusal> {
@@ -184,6 +204,7 @@ impl Gate {
             access: access.clone(),
             hook_decision: hooks.decision,
             has_redacted: recorder.settings.has_redacted,
+            folder: folder.to_owned(),
         };
         let (ruling, only_reads) =
             self.cancel.run_until_cancelled(unblock(move || case.judge())).await.ok_or(Refusal::Interrupted)?;
@@ -245,7 +266,12 @@ impl Gate {
             add_note(&mut outcome.content, Topic::Hints, &advice);
         }
 
-        let Outcome { content, is_error, log, touched, warnings, spent: (usage, cost) } = outcome;
+        let Outcome { content, is_error, log, touched, effect, warnings, spent: (usage, cost) } = outcome;
+        match effect {
+            Some(Effect::MovedTo(folder)) => move_to(&folder, &mut recorder.settings, &self.setup.workspace),
+            Some(Effect::StartedJob(mark)) => recorder.settings.jobs.push(mark),
+            None => {}
+        }
         warnings.into_iter().for_each(|warning| recorder.warn(warning));
         let unneeded_log = (is_command && log.is_none()).then(|| recorder.log_for(&call.id));
         recorder.add_to_totals(usage, cost)?;

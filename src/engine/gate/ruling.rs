@@ -1,11 +1,13 @@
 //! Combines the policy, the hooks' decision and the placeholder guard into one ruling on a call.
 
+use std::path::PathBuf;
+
 use serde_json::json;
 
 use super::placeholders::adds_placeholder;
 use crate::engine::state::Setup;
 use crate::hooks::Decision;
-use crate::permission::{Access, Judgement, Rule, Verdict};
+use crate::permission::{Access, Judgement, Policy, Rule, Verdict};
 use crate::session::ToolUse;
 use crate::text::Redaction;
 
@@ -34,12 +36,15 @@ pub(super) struct Case {
     pub access: Access,
     pub hook_decision: Option<Decision>,
     pub has_redacted: bool,
+    /// Where a command would start.
+    pub folder: PathBuf,
 }
 
 impl Case {
     /// The ruling, and whether the call is known to only read.
     pub(super) fn judge(&self) -> (Ruling, bool) {
-        let Judgement { verdict, only_reads } = self.setup.permissions.policy().judge(&self.call, &self.access);
+        let policy = Policy { shell_folder: Some(self.folder.clone()), ..self.setup.permissions.policy() };
+        let Judgement { verdict, only_reads } = policy.judge(&self.call, &self.access);
         (self.ruling(verdict, only_reads), only_reads)
     }
 

@@ -112,7 +112,7 @@ impl AgentHost for Host<'_, '_> {
     }
 
     fn shell_is_in(&mut self, folder: std::path::PathBuf) {
-        self.turn.setup.permissions.follow_shell(folder);
+        self.turn.gate.agent_folder = Some(folder);
     }
 
     async fn permit(&mut self, call: &ToolUse) -> Result<Permit> {

@@ -9,14 +9,14 @@ use tokio::sync::mpsc::{self, UnboundedReceiver};
 
 use super::parts::{TaskCall, Turn};
 use crate::Result;
-use crate::context::Request;
+use crate::context::{Request, note_block};
 use crate::engine::budget::unknown_price;
 use crate::engine::event::Event;
 use crate::engine::gate::{Admission, Admitted};
 use crate::engine::record::Recorder;
 use crate::model::{Failure, Model, Query, Reply};
 use crate::permission::leaves_sandbox;
-use crate::session::{Block, Kind, Message, ReplyInfo, StopReason, ToolResult, ToolUse, TurnStatus, Withheld};
+use crate::session::{Block, Kind, Message, ReplyInfo, StopReason, ToolResult, ToolUse, Topic, TurnStatus, Withheld};
 use crate::tools::{CallError, Context, Outcome, Subagents};
 
 /// How often one request is compacted further because the server still finds it too long.
@@ -28,6 +28,7 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn Model>) -> Result<T
     let fallbacks = turn.setup.config.fallback_model.clone().unwrap_or_default();
     let mut fallbacks = fallbacks.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
     loop {
+        report_jobs(turn)?;
         let reply = match next_reply(turn, model.as_ref(), &mut fallbacks).await? {
             ControlFlow::Continue(reply) => reply,
             ControlFlow::Break(status) => return Ok(status),
@@ -63,10 +64,20 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn Model>) -> Result<T
         if status != TurnStatus::Success
             || !turn.hooks.objects_to_stopping(&mut turn.recorder, has_hook_objected).await?
         {
-            return Ok(status);
+            // If qport exits now, the next turn could not tell how these ended.
+            return report_jobs(turn).map(|()| status);
         }
         has_hook_objected = true;
     }
+}
+
+/// Tells the model of the background jobs that have ended.
+fn report_jobs(turn: &mut Turn<'_>) -> Result<()> {
+    let news = turn.setup.shell.take_job_news(&mut turn.recorder.settings.jobs);
+    if !news.is_empty() {
+        turn.recorder.append(Message::new(Kind::Note, vec![note_block(Topic::Job, &news.join("\n"))]))?;
+    }
+    turn.recorder.store_settings()
 }
 
 /// Sends the next request, and mends the context if the server refuses it. It breaks if the turn must stop first.
@@ -192,6 +203,9 @@ async fn run_batch(turn: &mut Turn<'_>, model: &Arc<dyn Model>, calls: &[ToolUse
 fn context_for(turn: &Turn<'_>, admitted: &Admitted, subagents: Option<Arc<dyn Subagents>>) -> Context {
     Context {
         workspace: turn.setup.workspace.clone(),
+        folder: admitted.folder.clone(),
+        shell_setup: turn.setup.shell.setup(),
+        jobs: turn.setup.shell.jobs.clone(),
         policy: turn.setup.permissions.policy(),
         redaction: turn.redaction.clone(),
         store: turn.setup.store.clone(),

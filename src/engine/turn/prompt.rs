@@ -229,7 +229,7 @@ async fn brief(turn: &mut Turn<'_>, content: &[Block], routed: &[Entry], catalog
     };
     let (briefing, plan, content) = (turn.briefing.clone(), turn.compactor.plan(), content.to_vec());
     let (mut brief, fits) = unblock(move || {
-        let brief = briefing.for_prompt(&head, in_force.as_ref());
+        let brief = briefing.for_prompt(&head, in_force.as_ref(), plan.window);
         let preamble =
             brief.preamble.as_ref().or(in_force.as_ref()).filter(|_| briefing.backend != BackendKind::Offline);
         let fits = preamble.map(|preamble| compaction::ensure_fits(preamble, &pins, &content, plan)).transpose();

@@ -36,7 +36,7 @@ pub(crate) struct Sandbox {
 pub(in crate::tools) struct Confined {
     /// What goes before the command's words.
     pub wrapper: Vec<OsString>,
-    has_network: bool,
+    pub has_network: bool,
     hidden: Vec<PathBuf>,
     /// The protected names with their inodes. A mount cannot guard a name that is absent, or a link.
     protected: Vec<(PathBuf, Option<u64>)>,

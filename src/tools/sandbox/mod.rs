@@ -3,5 +3,6 @@
 mod confine;
 mod layout;
 
+pub(super) use confine::Confined;
 pub(crate) use confine::Sandbox;
 pub(crate) use layout::SandboxSettings;

@@ -1,0 +1,119 @@
+//! The commands that run in the background of a session.
+
+use std::collections::BTreeMap;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::process::ChildStdin;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::running::{Ending, Finished, Running};
+use crate::text::{cap, decode_piece};
+
+pub(super) const MAX_RUNNING_JOBS: usize = 32;
+
+/// A session's jobs, by ID. Clones share them, and when the last is dropped they are killed.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Jobs(Arc<Mutex<BTreeMap<String, Entry>>>);
+
+#[derive(Debug)]
+struct Entry {
+    log: PathBuf,
+    /// How much of the log the model has been shown.
+    shown_bytes: u64,
+    /// How it ended, once it has and its log is complete.
+    ending: watch::Receiver<Option<String>>,
+    is_ending_shown: bool,
+    stop: CancellationToken,
+    /// Held here and not by the job's task, so that the job dies with its engine even if the runtime stands still.
+    lifeline: Option<ChildStdin>,
+}
+
+/// What has become of a job.
+#[derive(Debug, PartialEq)]
+pub(crate) enum JobState {
+    Running,
+    /// With how it ended, unless the model has been shown that.
+    Ended(Option<String>),
+    /// Another process started it.
+    Unknown,
+}
+
+impl Jobs {
+    fn entries(&self) -> MutexGuard<'_, BTreeMap<String, Entry>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn running_count(&self) -> usize {
+        self.entries().values().filter(|entry| entry.ending.borrow().is_none()).count()
+    }
+
+    /// Follows a command in the background. `guard` is dropped when it ends.
+    pub(super) fn adopt(&self, id: &str, log: PathBuf, mut running: Running, guard: impl Send + 'static) {
+        let ((announce, ending), stop) = (watch::channel(None), CancellationToken::new());
+        let lifeline = running.job.take_lifeline();
+        let entry = Entry { log, shown_bytes: 0, ending, is_ending_shown: false, stop: stop.clone(), lifeline };
+        self.entries().insert(id.to_owned(), entry);
+        let (entries, id) = (Arc::downgrade(&self.0), id.to_owned());
+        let kill = move || {
+            if let Some(entries) = entries.upgrade() {
+                Self(entries).entries().get_mut(&id).and_then(|entry| entry.lifeline.take());
+            }
+        };
+        tokio::spawn(async move {
+            let finished = running.finish(&stop, &kill).await.inspect_err(|_| kill());
+            drop(guard);
+            announce.send_replace(Some(match finished {
+                Ok(Finished { ending: Ending::Interrupted, .. }) => "Stopped".to_owned(),
+                Ok(Finished { ending, .. }) => ending.describe(),
+                Err(error) => format!("Killed, because its output could not be kept: {error}"),
+            }));
+        });
+    }
+
+    pub(crate) fn state(&self, id: &str) -> JobState {
+        let entries = self.entries();
+        let Some(entry) = entries.get(id) else { return JobState::Unknown };
+        let ending = entry.ending.borrow().clone();
+        ending.map_or(JobState::Running, |ending| JobState::Ended(Some(ending).filter(|_| !entry.is_ending_shown)))
+    }
+
+    /// Kills a job, with all that it started.
+    pub(super) fn stop(&self, id: &str) {
+        self.entries().get(id).inspect(|entry| entry.stop.cancel());
+    }
+
+    pub(super) async fn wait_for(&self, id: &str) {
+        let ending = self.entries().get(id).map(|entry| entry.ending.clone());
+        if let Some(mut ending) = ending {
+            // An error means that the runtime has dropped the job's task.
+            let _ = ending.wait_for(Option::is_some).await;
+        }
+    }
+
+    /// A job's state, and in about `limit` bytes what it has printed since the last report. It reads the log.
+    pub(super) fn report(&self, id: &str, limit: usize) -> Result<String, String> {
+        let (log, start, ending) = {
+            let entries = self.entries();
+            let entry = entries.get(id).ok_or_else(|| {
+                format!("There is no job {id:?} in this run of qport. If an earlier one started it, Recall {id} has its output.")
+            })?;
+            (entry.log.clone(), entry.shown_bytes, entry.ending.borrow().clone())
+        };
+        let mut bytes = Vec::new();
+        // The log is created with the first output.
+        if let Ok(mut file) = crate::disk::open(&log) {
+            file.seek(SeekFrom::Start(start))
+                .and_then(|_| file.read_to_end(&mut bytes))
+                .map_err(|error| format!("Cannot read the log: {error}"))?;
+        }
+        if let Some(entry) = self.entries().get_mut(id) {
+            entry.shown_bytes = start + bytes.len() as u64;
+            entry.is_ending_shown = ending.is_some();
+        }
+        let output = if bytes.is_empty() { "(no new output)".to_owned() } else { cap(&decode_piece(&bytes), limit) };
+        Ok(format!("{}\n{}", ending.as_deref().unwrap_or("Running"), output.trim_end()))
+    }
+}
