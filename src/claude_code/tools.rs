@@ -31,6 +31,7 @@ pub(crate) fn access_of(call: &ToolUse, workspace: &Workspace) -> Access {
     let access = match call.name.as_str() {
         "Bash" | "Monitor" => text("command").map(|command| Access::Run(command.to_owned())),
         "Agent" | "Task" => Some(Access::of_subagent(text("subagent_type"))),
+        "WebFetch" => text("url").and_then(|url| url.parse().ok()).map(|url| Access::of_url(&url)),
         "AskUserQuestion" => Some(Access::AskUser),
         "ExitPlanMode" => Some(Access::ProposePlan(text("plan").unwrap_or_default().to_owned())),
         "Read" => path("file_path").map(Access::Read),

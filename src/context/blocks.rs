@@ -61,6 +61,10 @@ pub(crate) fn compaction_blocks(compaction: &Compaction) -> Vec<Block> {
     let sections = [
         ("Files changed", compaction.files_changed.join("\n")),
         ("Files read", compaction.files_read.join("\n")),
+        (
+            "Your todo list",
+            compaction.todos.iter().map(|todo| format!("- [{}] {}\n", todo.status, todo.content)).collect(),
+        ),
         ("Summary", compaction.summary.clone()),
         ("Latest steps", history_text(compaction)),
     ];

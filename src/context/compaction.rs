@@ -26,6 +26,7 @@ const MAX_SUMMARY_TOKENS: u64 = 6000;
 
 /// The API takes 32 MB, and asks for smaller images once there are more than 20.
 const MAX_IMAGES: usize = 20;
+const MAX_PAGES: u64 = 100;
 const MAX_IMAGE_BYTES: usize = 24 << 20;
 
 /// A compaction in the making. As it stands it is stage one: stubs in place of old output.
@@ -73,6 +74,7 @@ impl Draft {
         let room = plan.prompt_tokens.saturating_sub(fixed.tokens()) >> overflows.saturating_sub(1);
 
         compaction.method = CompactionMethod::Stubs;
+        compaction.todos = session.todos();
         let mut draft = Self { compaction, room };
         draft.compaction.files_read = draft.file_list(session, false);
         draft.compaction.files_changed = draft.file_list(session, true);
@@ -176,15 +178,26 @@ pub(crate) fn ensure_pins_fit(pins: &[String], plan: WindowPlan) -> Result<()> {
     }
 }
 
-/// Whether the context holds more images than a request may.
+/// Whether the context holds more images, or pages of PDFs, than a request may.
 pub(crate) fn has_too_many_images(session: &Session) -> bool {
     let blocks = session.live().flat_map(|(_, message)| {
         message.content.iter().chain(message.results().flat_map(|result| result.content.blocks()))
     });
-    let sizes: Vec<_> = blocks
-        .filter_map(|block| if let Block::Image(image) = block { Some(image.encoded_len()) } else { None })
-        .collect();
-    sizes.len() > MAX_IMAGES || sizes.iter().sum::<usize>() > MAX_IMAGE_BYTES
+    let (mut images, mut pages, mut bytes) = (0, 0_u64, 0);
+    for block in blocks {
+        match block {
+            Block::Image(image) => {
+                images += 1;
+                bytes += image.encoded_len();
+            }
+            Block::Document(document) => {
+                pages = pages.saturating_add(document.pages);
+                bytes += document.encoded_len();
+            }
+            _ => {}
+        }
+    }
+    images > MAX_IMAGES || pages > MAX_PAGES || bytes > MAX_IMAGE_BYTES
 }
 
 /// What the model has not seen yet, cut to fit if need be, after as much recent output as fits whole.
@@ -222,7 +235,7 @@ fn output_of(number: usize, message: &Message, is_unseen: bool) -> Vec<Block> {
         _ => {
             let of_result = |result: &crate::session::ToolResult| {
                 let text = note_block("output", &format!("[{}] {}", handle(number), result.content.text()));
-                let images = result.content.blocks().iter().filter(|block| matches!(block, Block::Image(_)));
+                let images = result.content.blocks().iter().filter(|block| block.is_visual());
                 [text].into_iter().chain(images.cloned()).collect::<Vec<_>>()
             };
             message.results().flat_map(of_result).collect()

@@ -70,11 +70,10 @@ impl Request {
 
     /// Whether withholding these blocks would change the request.
     pub(crate) fn holds(&self, blocks: Withheld) -> bool {
-        let is_image = |block: &Block| matches!(block, Block::Image(_));
         self.messages.iter().flat_map(|message| &message.content).any(|block| match (blocks, block) {
             (Withheld::Thinking, _) => block.is_thinking(),
-            (Withheld::Images, Block::ToolResult(result)) => result.content.blocks().iter().any(is_image),
-            (Withheld::Images, _) => is_image(block),
+            (Withheld::Images, Block::ToolResult(result)) => result.content.blocks().iter().any(Block::is_visual),
+            (Withheld::Images, _) => block.is_visual(),
         })
     }
 }
@@ -95,7 +94,7 @@ impl BlockFilter {
             Block::Thinking { signature, .. } => is_assistant && self.keeps_thinking && !signature.is_empty(),
             Block::RedactedThinking { .. } => is_assistant && self.keeps_thinking,
             Block::ToolUse(_) => is_assistant,
-            Block::Image(_) | Block::ToolResult(_) => !is_assistant,
+            Block::Image(_) | Block::Document(_) | Block::ToolResult(_) => !is_assistant,
             Block::Other(fields) => fields.get("type").and_then(|kind| kind.as_str()).is_some_and(|kind| {
                 let is_from_user = USER_BLOCKS.contains(&kind);
                 if is_assistant {
@@ -107,6 +106,8 @@ impl BlockFilter {
         };
         is_kept.then(|| match block {
             Block::Image(_) if !self.keeps_images => Block::text("[An image is left out: the API refused it.]"),
+            Block::Document(_) if !self.keeps_images => Block::text("[A PDF is left out: the API refused it.]"),
+            Block::Document(document) => Block::Document(document.for_request()),
             Block::Image(image) => image
                 .fault()
                 .map_or(Block::Image(image), |fault| Block::text(format!("[An image is left out: it {fault}.]"))),

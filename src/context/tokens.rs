@@ -6,7 +6,7 @@
 use serde_json::json;
 
 use super::blocks::blocks_for_model;
-use crate::session::{Block, Kind, Message, Preamble, Session};
+use crate::session::{Block, Document, Kind, Message, Preamble, Session};
 
 /// The tokeniser's pattern gives up, by panicking, on a long enough run of blanks.
 const CHUNK_BYTES: usize = 8 * 1024;
@@ -63,6 +63,10 @@ impl TokenEstimate {
             }
             Block::Image(_) => {
                 size.counted = size.counted.saturating_add(IMAGE_TOKENS);
+                size
+            }
+            Block::Document(document) => {
+                size.counted = size.counted.saturating_add(document.pages.saturating_mul(Document::TOKENS_PER_PAGE));
                 size
             }
             Block::ToolResult(result) if result.content.blocks().is_empty() => {

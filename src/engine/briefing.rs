@@ -24,7 +24,8 @@ use crate::workspace::{Drift, GitError, digest_of_file};
 use crate::{Result, context};
 
 const STATUS_LINES: usize = 15;
-const PLAN_MODE: &str = "Plan mode is on: you can only read. Answer with a plan, and change nothing.";
+const PLAN_MODE: &str =
+    "Plan mode is on: you can only read. Change nothing. Propose a plan with ExitPlanMode, or else as your answer.";
 
 /// Works out what the model has to be told. It reads files and asks git, so it runs beside the runtime.
 #[derive(Clone)]

@@ -14,6 +14,7 @@ pub(super) struct Permissions {
     shared: Arc<Mutex<Policy>>,
     /// What a subagent's definition takes away.
     limits: Arc<AgentLimits>,
+    attention: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Permissions {
@@ -40,11 +41,16 @@ impl Permissions {
             workspace: workspace.clone(),
             store: store.directory().to_owned(),
         };
-        Self { shared: Arc::new(Mutex::new(policy)), limits: Arc::default() }
+        Self { shared: Arc::new(Mutex::new(policy)), limits: Arc::default(), attention: Arc::default() }
     }
 
     pub(super) fn for_subagent(&self, limits: AgentLimits) -> Self {
-        Self { shared: Arc::clone(&self.shared), limits: Arc::new(limits) }
+        Self { limits: Arc::new(limits), ..self.clone() }
+    }
+
+    /// Waits until the user has no other question open, and holds back further ones.
+    pub(super) async fn attention(&self) -> tokio::sync::MutexGuard<'_, ()> {
+        self.attention.lock().await
     }
 
     fn get(&self) -> MutexGuard<'_, Policy> {

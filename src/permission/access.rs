@@ -2,6 +2,10 @@
 
 use std::path::PathBuf;
 
+use reqwest::Url;
+
+use super::domain::host_of;
+
 /// What a call would do. Paths are as the model wrote them.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Access {
@@ -18,6 +22,8 @@ pub(crate) enum Access {
     Read(PathBuf),
     Write(PathBuf),
     Run(String),
+    /// Get a page from this host, which is in the form that [`Access::of_url`] gives it.
+    Fetch(String),
     /// Anything, through an MCP server. This is the tool's name as the server gives it, which the model's may differ from.
     Remote(String),
     /// Anything: qport does not know the tool.
@@ -32,14 +38,13 @@ impl Access {
         Self::Subagent(name.filter(|name| !name.is_empty()).unwrap_or(Self::GENERAL_AGENT).to_owned())
     }
 
+    pub(crate) fn of_url(url: &Url) -> Self {
+        Self::Fetch(host_of(url))
+    }
+
     /// Whether the call itself leaves the workspace as it is.
     pub(crate) fn is_read_only(&self) -> bool {
         !matches!(self, Self::Write(_) | Self::Run(_) | Self::Remote(_) | Self::Unknown)
-    }
-
-    /// Whether files may have changed by the time that the call ends.
-    pub(crate) fn may_change_files(&self) -> bool {
-        !self.is_read_only() || matches!(self, Self::Subagent(_))
     }
 
     /// The further names under which rules cover every call with this access.

@@ -4,6 +4,7 @@
 
 mod access;
 mod command_pattern;
+mod domain;
 mod named_files;
 mod path_pattern;
 mod policy;

@@ -8,7 +8,7 @@ use super::access::Access;
 use super::path_pattern::PathSet;
 use super::protected::protected_part;
 use super::reads::Readable;
-use super::rule::Rule;
+use super::rule::{Pattern, Rule};
 use super::subject::Subject;
 use super::wildcard::Fit;
 use crate::session::ToolUse;
@@ -142,6 +142,11 @@ impl Policy {
         }
     }
 
+    /// Whether a rule allows this very host, by its name and not by a wildcard.
+    pub(crate) fn names_host(&self, host: &str) -> bool {
+        self.allowed.iter().any(|rule| matches!(&rule.pattern, Pattern::Domain(pattern) if pattern.is(host)))
+    }
+
     /// Whether the user may be asked at all.
     pub(crate) fn may_ask(&self) -> bool {
         !self.restrictions.never_asks && self.mode != PermissionMode::DontAsk
@@ -153,7 +158,7 @@ impl Policy {
             Access::Read(_) | Access::Write(_) if self.is_blocked_outside(subject) => {
                 Some("the settings forbid that outside the working folder")
             }
-            Access::Run(_) | Access::Read(_) | Access::Write(_)
+            Access::Run(_) | Access::Read(_) | Access::Write(_) | Access::Fetch(_)
                 if self.only.as_ref().is_some_and(|only| subject.missing_rules(only, &[]).is_some()) =>
             {
                 Some("the subagent's list of tools does not cover it")
@@ -203,6 +208,7 @@ impl Policy {
             Access::Read(path) => self.is_inside(path),
             Access::Write(path) => self.mode == PermissionMode::AcceptEdits && self.is_inside(path),
             Access::Run(_) => self.confinement == Confinement::SandboxUnasked,
+            Access::Fetch(_) => false,
             other => other.is_read_only(),
         }
     }

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::command_pattern::CommandPattern;
+use super::domain::DomainPattern;
 use super::path_pattern::PathPattern;
 use super::wildcard::fits_wildcard;
 use crate::workspace::Workspace;
@@ -38,6 +39,7 @@ pub(super) enum Pattern {
     Everything,
     Command(CommandPattern),
     Path(PathPattern),
+    Domain(DomainPattern),
     /// The specifier means something to the tool, such as an agent's name.
     Other,
 }
@@ -117,8 +119,12 @@ impl FromStr for Rule {
             return Err(invalid(&"it does not start with a tool's name"));
         }
         // A deny rule for `Bahs` would match nothing, and its author would not notice.
-        let tool =
-            COMMON_TOOLS.into_iter().chain(FILE_TOOLS).find(|name| name.eq_ignore_ascii_case(tool)).unwrap_or(tool);
+        let tool = COMMON_TOOLS
+            .into_iter()
+            .chain(FILE_TOOLS)
+            .chain(["WebFetch"])
+            .find(|name| name.eq_ignore_ascii_case(tool))
+            .unwrap_or(tool);
         let is_typo = |name: &&&str| !tool.contains('*') && strsim::damerau_levenshtein(name, tool) == 1;
         if let Some(name) = COMMON_TOOLS.iter().find(is_typo) {
             return Err(invalid(&format_args!("the tool is called {name}")));
@@ -129,6 +135,9 @@ impl FromStr for Rule {
             Some(specifier) if tool == "Bash" => Pattern::Command(CommandPattern::parse(specifier)),
             Some(specifier) if FILE_TOOLS.contains(&tool) => {
                 Pattern::Path(PathPattern::parse(specifier).map_err(|error| invalid(&error))?)
+            }
+            Some(specifier) if tool == "WebFetch" => {
+                DomainPattern::parse(specifier).map_or(Pattern::Other, Pattern::Domain)
             }
             Some(_) => Pattern::Other,
         };

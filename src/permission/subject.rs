@@ -96,6 +96,7 @@ impl<'a> Subject<'a> {
         match (&rule.pattern, self.access) {
             (Pattern::Command(pattern), Access::Run(_)) => pattern.fit(&self.possible),
             (Pattern::Path(_), Access::Read(_) | Access::Write(_)) => Fit::of(self.names_file(rule, |_| true)),
+            (Pattern::Domain(pattern), Access::Fetch(host)) => Fit::of(pattern.may_mean(host)),
             (Pattern::Other, Access::Subagent(agent)) => Fit::of(fits(specifier, agent)),
             // qport cannot interpret the specifier, so it takes the rule as one for the whole tool.
             _ => Fit::Yes,
@@ -126,6 +127,10 @@ impl<'a> Subject<'a> {
             _ if rules.iter().any(|rule| rule.is_whole_tool()) => None,
             Access::Run(line) => self.missing_for_line(line, &rules, reads),
             Access::Read(path) | Access::Write(path) => self.missing_for_path(&self.workspace.resolve(path), &rules),
+            Access::Fetch(host) => {
+                let allows = |rule: &&Rule| matches!(&rule.pattern, Pattern::Domain(pattern) if pattern.allows(host));
+                (!rules.iter().any(allows)).then(|| format!("WebFetch(domain:{host})").parse().into_iter().collect())
+            }
             _ => Some(vec![Rule::for_tool(&self.call.name)]),
         }
     }

@@ -305,7 +305,7 @@ fn no_rule_writes_unasked_to_what_runs_later() {
 fn a_tool_can_be_named_in_every_way_that_claude_code_takes() {
     let folder = tempfile::tempdir().unwrap();
     let remote = ("mcp__my_db__get_row_1234abcd", Access::Remote("mcp__my.db__get.row".into()));
-    let (agent, bash) = (("Task", Access::of_subagent(Some("rev"))), ("Bash", Access::Run("ls".into())));
+    let (agent, bash) = (("Task", Access::of_subagent(Some("rev"))), ("Bash", Access::Run("make".into())));
     for (rule, (tool, access), allows, forbids) in [
         ("mcp__my.db__get.row", &remote, true, true),
         ("mcp__my_db__get_*", &remote, true, true),
@@ -317,7 +317,7 @@ fn a_tool_can_be_named_in_every_way_that_claude_code_takes() {
         ("mcp__my", &remote, false, false),
         ("*", &bash, false, true),
         ("B*", &bash, false, true),
-        ("Bash(LS:*)", &bash, false, true),
+        ("Bash(MAKE:*)", &bash, false, true),
         ("Bash(run_in_background:true)", &bash, false, true),
         ("Agent", &agent, true, true),
         ("Agent(rev)", &agent, true, true),

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Image;
+use super::{Document, Image};
 
 /// Fields that qport does not know and passes on.
 pub(crate) type Extra = serde_json::Map<String, Value>;
@@ -23,6 +23,7 @@ pub(crate) enum Block {
         data: String,
     },
     Image(Image),
+    Document(Document),
     ToolUse(ToolUse),
     ToolResult(ToolResult),
     /// A block of a type that qport does not know.
@@ -40,6 +41,11 @@ impl Block {
             Self::Text { text } => Some(text),
             _ => None,
         }
+    }
+
+    /// Whether it is an image or a PDF.
+    pub(crate) fn is_visual(&self) -> bool {
+        matches!(self, Self::Image(_) | Self::Document(_))
     }
 
     pub(crate) fn is_thinking(&self) -> bool {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{BackendKind, Block, Cost, ToolResult, ToolUse, Usage};
+use super::{BackendKind, Block, Cost, Todo, ToolResult, ToolUse, Usage};
 
 /// One entry. It is written once and never serialised again, so fields not named here survive.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -161,6 +161,8 @@ pub(crate) struct Compaction {
     pub tokens_before: u64,
     pub tokens_after: u64,
     pub pins: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub todos: Vec<Todo>,
     /// The number of the last `/clear`. Files from before it are not listed.
     #[serde(default)]
     pub cleared_at: usize,

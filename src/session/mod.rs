@@ -2,14 +2,17 @@
 
 mod block;
 mod checkpoint;
+mod document;
 mod head;
 mod id;
 mod image;
 mod message;
+mod todo;
 mod usage;
 
 pub(crate) use block::{Block, Content, Extra, ToolResult, ToolUse};
 pub(crate) use checkpoint::{Checkpoint, CheckpointState, SnapshotId};
+pub(crate) use document::Document;
 pub(crate) use head::{
     ArchiveMark, Checkout, Digest, FORMAT_VERSION, FileMark, Head, Import, JobMark, Limits, Metadata, ModelKnowledge,
     NativeSession, Parent, Settings, ShellFolder, WorkspaceContext,
@@ -22,6 +25,7 @@ pub(crate) use message::{
     Compaction, Kind, Message, Note, Preamble, PromptInfo, ReplyInfo, Role, Step, StopReason, ToolDefinition, Topic,
     Withheld,
 };
+pub(crate) use todo::{TODO_TOOL, Todo};
 pub(crate) use usage::UsageUpdate;
 pub use usage::{Cost, Usage};
 
@@ -124,6 +128,22 @@ impl Session {
             }
         }
         pins
+    }
+
+    /// The todo list, as the last call that succeeded left it.
+    pub(crate) fn todos(&self) -> Vec<Todo> {
+        let mut succeeded = std::collections::HashSet::new();
+        for (_, message) in self.live().rev() {
+            succeeded.extend(message.results().filter(|result| !result.is_error).map(|result| &result.tool_use_id));
+            if let Some(todos) =
+                message.calls().filter(|call| succeeded.contains(&call.id)).filter_map(todo::set_by).last()
+            {
+                return todos;
+            } else if let Kind::Compaction(compaction) = &message.kind {
+                return compaction.todos.clone();
+            }
+        }
+        Vec::new()
     }
 
     /// The checkpoints whose calls are running, or were cut off.

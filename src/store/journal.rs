@@ -107,9 +107,17 @@ impl Record {
 fn put_checkpoints(head: &mut Head, replaced: Option<Timestamp>, new: impl IntoIterator<Item = Checkpoint>) {
     let (checkpoints, count) = (&mut head.workspace_context.checkpoints, head.metadata.message_count);
     let open = replaced.and_then(|at| checkpoints.iter().rposition(|open| open.is_open() && open.at == at));
+    let of_subagent =
+        open.map(|open| &checkpoints[open]).filter(|open| matches!(open.state, CheckpointState::Subagent { .. }));
+    let shared_message = of_subagent.map(|open| open.message);
     let place = open.map_or(checkpoints.len()..checkpoints.len(), |open| open..open + 1);
     // If a damaged journal has lost a message, the call came that much earlier.
     checkpoints.splice(place, new.into_iter().map(|new| Checkpoint { message: new.message.min(count), ..new }));
+    // The calls of subagents that ran together are interleaved, and a rewind needs them in their real order.
+    let runs = checkpoints.chunk_by_mut(|a, b| a.message == b.message);
+    for run in runs.filter(|run| Some(run[0].message) == shared_message) {
+        run.sort_by_key(|checkpoint| checkpoint.at);
+    }
 }
 
 /// Applies every intact record that the document lacks, and reports the rest.

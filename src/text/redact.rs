@@ -146,7 +146,7 @@ impl Redaction {
                     Content::Blocks(blocks) => self.apply_to_blocks(blocks),
                 },
                 Block::Other(fields) => fields.values_mut().for_each(|value| self.apply_within(value)),
-                Block::Image(_) | Block::RedactedThinking { .. } => {}
+                Block::Image(_) | Block::Document(_) | Block::RedactedThinking { .. } => {}
             }
         }
     }

@@ -32,6 +32,10 @@ pub(crate) struct Context {
     pub session: SessionId,
     /// The most that the result may hold.
     pub output_bytes: usize,
+    /// The size of the model's window, in tokens.
+    pub window: u64,
+    /// For a call that asked the user: the answers, by question.
+    pub answers: Option<serde_json::Value>,
     pub cancel: CancellationToken,
     /// For a call that writes a file: the content that the model last saw of it.
     pub seen: Option<Digest>,

@@ -52,13 +52,17 @@ impl Edit {
     fn edit(&self, context: &Context) -> CallResult {
         let target = Target::open(&self.file_path, &context.workspace)?;
         target.ensure_unchanged(context)?;
+        if target.text.is_none() {
+            let hint = files::real_name_hint(&context.workspace.resolve(&self.file_path), context);
+            return Err(format!("{} does not exist. Create it with Write.{hint}", target.name).into());
+        }
         let text = self.applied_to(&target)?;
         target.replace(&text, context)
     }
 
     /// The file's new text. The model sees no carriage returns, so matching ignores them.
     fn applied_to(&self, Target { name, text, .. }: &Target) -> Result<String, CallError> {
-        let text = text.as_deref().ok_or_else(|| format!("{name} does not exist. Create it with Write."))?;
+        let text = text.as_deref().ok_or_else(|| format!("{name} does not exist."))?;
         let old = self.old_string.replace("\r\n", "\n");
         if old.is_empty() || self.old_string == self.new_string {
             return Err("old_string must not be empty, and must differ from new_string.".to_owned().into());

@@ -2,6 +2,9 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use unicode_normalization::UnicodeNormalization;
 
 use super::context::Context;
 use super::outcome::{CallError, CallResult, Outcome, Touch};
@@ -23,8 +26,31 @@ pub(crate) fn read_file(path: &Path) -> io::Result<Vec<u8>> {
     })
 }
 
+/// For a path that does not exist: a sentence that offers the name on disk, if one differs only in how it is encoded.
+pub(super) fn real_name_hint(path: &Path, context: &Context) -> String {
+    let folded = |name: &std::ffi::OsStr| -> String {
+        let spaced = name.display().to_string().to_lowercase().replace(char::is_whitespace, " ").replace('’', "'");
+        spaced.nfc().collect()
+    };
+    let step = |folder: PathBuf, part: &std::ffi::OsStr| match folder.join(part) {
+        exact if exact.exists() => Some(exact),
+        _ => Some(folder.read_dir().ok()?.flatten().find(|entry| folded(&entry.file_name()) == folded(part))?.path()),
+    };
+    let real = path
+        .iter()
+        .try_fold(PathBuf::new(), step)
+        .filter(|real| real != path && !context.policy.hidden_files().contains(real));
+    let hint = |real: PathBuf| {
+        let name = context.redaction.apply(&real.display().to_string());
+        format!(" Did you mean {name}? With escapes, that is \"{}\".", name.escape_default())
+    };
+    real.map(hint).unwrap_or_default()
+}
+
 /// A file that a call is about to change.
 pub(super) struct Target {
+    /// Subagents run together, and one's change must not fall between another's reading and writing.
+    _only_writer: MutexGuard<'static, ()>,
     path: PathBuf,
     pub name: String,
     /// `None` if the file does not exist.
@@ -33,6 +59,8 @@ pub(super) struct Target {
 
 impl Target {
     pub(super) fn open(path: &Path, workspace: &Workspace) -> Result<Self, CallError> {
+        static WRITING: Mutex<()> = Mutex::new(());
+        let _only_writer = WRITING.lock().unwrap_or_else(PoisonError::into_inner);
         let path = workspace.resolve(path);
         let name = workspace.name_of(&path);
         let text = match read_file(&path) {
@@ -42,7 +70,7 @@ impl Target {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             Err(error) => return Err(format!("Cannot read {name}: {error}").into()),
         };
-        Ok(Self { path, name, text })
+        Ok(Self { _only_writer, path, name, text })
     }
 
     pub(super) fn ensure_unchanged(&self, context: &Context) -> Result<(), CallError> {
@@ -88,9 +116,10 @@ pub(super) fn with_endings_of(model: &str, text: &str) -> String {
 
 /// Cuts a minified line, which would crowd out all others.
 pub(super) fn shortened(line: &str, context: &Context) -> String {
-    let limit = (context.output_bytes / 4).min(2000);
-    match line.floor_char_boundary(limit) {
-        end if end < line.len() => format!("{} [… {} more bytes]", &line[..end], line.len() - end),
-        _ => line.to_owned(),
+    const MAX_CHARS: usize = 2000;
+    let end = line.char_indices().nth(MAX_CHARS).map_or(line.len(), |(end, _)| end);
+    match line.split_at(line.floor_char_boundary(end.min(context.output_bytes / 4))) {
+        (whole, "") => whole.to_owned(),
+        (start, rest) => format!("{start} [… {} more characters; Read this line with limit 1]", rest.chars().count()),
     }
 }

@@ -1,15 +1,18 @@
 //! The tools that the model can call: a trait, a set, and one file for each tool.
 
+mod ask_user;
 mod command_output;
 mod context;
 mod describe;
 mod edit;
+mod exit_plan_mode;
 mod files;
 mod glob;
 mod grep;
 mod jobs;
 mod mcp;
 mod outcome;
+mod pdf;
 mod read;
 mod recall;
 mod running;
@@ -18,9 +21,12 @@ mod search;
 mod set;
 mod shell;
 mod task;
+mod todo_write;
 mod tool;
+mod web;
 mod write;
 
+pub(crate) use ask_user::{AskUserQuestion, AskedQuestion};
 pub use command_output::{Trimmer, prefix_runners};
 pub(crate) use context::{Context, Subagents, TaskRequest};
 pub(crate) use describe::{describe, handle};

@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::context::Context;
-use super::files;
 use super::outcome::{CallResult, Outcome, Touch};
 use super::tool::{Call, TypedTool};
+use super::{files, pdf};
 use crate::blocking::unblock;
 use crate::permission::Access;
 use crate::session::{Block, Content, Digest, Image};
@@ -25,11 +25,13 @@ pub(super) struct Read {
     offset: Option<usize>,
     /// Number of lines
     limit: Option<usize>,
+    /// Of a PDF, such as 3-5
+    pages: Option<String>,
 }
 
 impl TypedTool for Read {
     const NAME: &str = "Read";
-    const DESCRIPTION: &str = "Read a text file, with line numbers, or an image.";
+    const DESCRIPTION: &str = "Read a text file, with line numbers, an image or a PDF.";
     const KEYWORDS: &str = "read open view inspect analyse analyze explain file source code \
         lesen lies öffnen ansehen analysieren erklären datei quelltext";
 }
@@ -49,11 +51,14 @@ impl Read {
     fn read(&self, context: &Context) -> CallResult {
         let path = context.workspace.resolve(&self.file_path);
         let name = self.file_path.display().to_string();
-        let bytes = files::read_file(&path).map_err(|error| format!("Cannot read {name}: {error}"))?;
+        let bytes = files::read_file(&path)
+            .map_err(|error| format!("Cannot read {name}: {error}.{}", files::real_name_hint(&path, context)))?;
 
         let extension = path.extension().unwrap_or_default();
         let content = if IMAGE_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
             Content::Blocks(vec![Block::Image(Image::from_bytes(&name, &bytes).map_err(|error| error.to_string())?)])
+        } else if bytes.starts_with(pdf::SIGNATURE) {
+            pdf::excerpt(&name, &bytes, self.pages.as_deref(), context.window)?
         } else {
             let text = decode(&bytes);
             if text.contains('\0') {
@@ -66,6 +71,16 @@ impl Read {
 
     fn numbered(&self, text: &str, context: &Context) -> String {
         let first = self.offset.unwrap_or(1).max(1);
+        if let Some(line) = text.lines().nth(first - 1).filter(|_| self.limit == Some(1)) {
+            let (start, rest) = line.split_at(line.floor_char_boundary(context.output_bytes));
+            let advice =
+                format!(" [… {} more bytes; take them with `cut -b {}-` in Bash]", rest.len(), start.len() + 1);
+            return format!(
+                "{first}\t{start}{}\n[The file has {} lines.]",
+                if rest.is_empty() { "" } else { &advice },
+                text.lines().count()
+            );
+        }
         let mut shown = String::new();
         for (number, line) in (1..).zip(text.lines()).skip(first - 1) {
             let line = format!("{number}\t{}\n", files::shortened(line, context));

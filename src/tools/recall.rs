@@ -125,7 +125,7 @@ fn fetch(message: &Message, offset: usize, context: &Context) -> Outcome {
         page = format!("[The item has {} bytes of text.]", text.len());
     }
     let blocks = message.content.iter().chain(message.results().flat_map(|result| result.content.blocks()));
-    let images: Vec<_> = blocks.filter(|block| offset == 0 && matches!(block, Block::Image(_))).cloned().collect();
+    let images: Vec<_> = blocks.filter(|block| offset == 0 && block.is_visual()).cloned().collect();
     if images.is_empty() {
         return Outcome::text(page);
     }

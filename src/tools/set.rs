@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use super::mcp::McpTool;
 use super::tool::{Call, Tool, Typed};
-use super::{edit, glob, grep, read, recall, shell, task, write};
+use super::{ask_user, edit, exit_plan_mode, glob, grep, read, recall, shell, task, todo_write, web, write};
 use crate::mcp::Servers;
 use crate::permission::Rule;
 use crate::session::{ToolDefinition, ToolUse};
 
 /// qport's own tools, in the order in which the model is told of them.
-const BUILT_IN: [Typed; 10] = [
+const BUILT_IN: [Typed; 14] = [
     Typed::of::<shell::Bash>(),
     Typed::of::<read::Read>(),
     Typed::of::<write::Write>(),
@@ -21,6 +21,10 @@ const BUILT_IN: [Typed; 10] = [
     Typed::of::<task::Task>(),
     Typed::of::<shell::TaskOutput>(),
     Typed::of::<shell::TaskStop>(),
+    Typed::of::<todo_write::TodoWrite>(),
+    Typed::of::<web::WebFetch>(),
+    Typed::of::<ask_user::AskUserQuestion>(),
+    Typed::of::<exit_plan_mode::ExitPlanMode>(),
 ];
 
 /// From this many tokens on, a window has room for the definitions of all tools.
@@ -50,7 +54,8 @@ pub(crate) struct ToolSet {
 #[derive(Debug, Clone)]
 enum Scope {
     All,
-    /// A subagent has neither `Task` nor the `disallowed` tools. If `only` lists any, it has just those and `Recall`.
+    /// A subagent starts no other, does not talk to the user, and lacks the `disallowed` tools.
+    /// If `only` lists any, it has just those and `Recall`.
     Subagent {
         only: Option<Vec<Rule>>,
         disallowed: Vec<Rule>,
@@ -89,7 +94,7 @@ impl ToolSet {
                 let is_listed =
                     only.as_ref().is_none_or(|only| name == "Recall" || only.iter().any(|rule| rule.is_for(name)));
                 is_listed
-                    && name != "Task"
+                    && !["Task", "AskUserQuestion", "ExitPlanMode"].contains(&name)
                     && !disallowed.iter().any(|rule| rule.is_whole_tool() && rule.may_be_for(name))
             }
         }
@@ -136,6 +141,7 @@ mod tests {
             "file_path": {"type": "string"},
             "offset": {"type": "integer", "description": "First line, from 1"},
             "limit": {"type": "integer", "description": "Number of lines"},
+            "pages": {"type": "string", "description": "Of a PDF, such as 3-5"},
         });
         assert_eq!(schema, json!({"type": "object", "properties": properties, "required": ["file_path"]}));
     }

@@ -16,7 +16,7 @@ pub(super) struct Task(TaskRequest);
 impl TypedTool for Task {
     const NAME: &str = "Task";
     const DESCRIPTION: &str = "Have a subagent do a job in a context of its own, and get only its summary. Use it for \
-        searches that would fill yours. It sees nothing but prompt.";
+        searches that would fill yours. It sees nothing but prompt. Several in one reply run in parallel.";
     const KEYWORDS: &str = "subagent delegate agent investigate delegieren untersuchen";
 }
 

@@ -56,6 +56,10 @@ impl Write {
     }
 
     fn text_for(&self, target: &Target) -> String {
-        files::with_endings_of(target.text.as_deref().unwrap_or_default(), &self.content)
+        const BOM: &str = "\u{feff}";
+        let old = target.text.as_deref().unwrap_or_default();
+        // The model is shown neither the mark nor the carriage returns.
+        let mark = if old.starts_with(BOM) && !self.content.starts_with(BOM) { BOM } else { "" };
+        format!("{mark}{}", files::with_endings_of(old, &self.content))
     }
 }

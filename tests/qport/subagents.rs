@@ -86,3 +86,42 @@ fn what_a_subagent_wrote_is_no_drift_but_must_be_read_again() {
     assert_has!(world.mock.last().results()[2], "has changed since you read it");
     assert_eq!(world.json(&["load-session", &id])["drift"], json!(null));
 }
+
+#[test]
+fn subagents_run_together_on_one_budget_and_their_changes_are_rewound_in_order() {
+    let world = World::new();
+    let task = |name: &str| json!({"prompt": format!("You are {name}")});
+    // They take turns at one line, so neither can finish unless the other runs.
+    let step = |wanted: u8| {
+        bash(&format!("until grep -qx {wanted} count; do sleep 0.01; done; sleep 0.3; echo {} > count", wanted + 1))
+    };
+    let edit = |from: u8| {
+        call(
+            "Edit",
+            json!({"file_path": "count", "old_string": from.to_string(), "new_string": (from + 1).to_string()}),
+        )
+    };
+    world.write("count", "0\n");
+    world.mock.script([call("Task", task("FIRST")).and_call("Task", task("SECOND"))]);
+    world.mock.respond_with(move |request| {
+        match (
+            request.last_message().contains("[Subagent"),
+            request.text().contains("You are FIRST"),
+            request.results().len(),
+        ) {
+            (false, true, 0) => edit(0),
+            (false, false, 0) => step(1),
+            (false, true, 1) => step(2),
+            _ => say("Done."),
+        }
+    });
+    let id = world.bootstrap(&["go", BYPASS]);
+    assert_eq!(world.read("count"), "3\n");
+    world.ok(&["rewind-session", &id, "--to=0", "--yes"]);
+    assert_eq!(world.read("count"), "0\n");
+
+    let before = world.mock.request_count();
+    world.mock.script([(0..5).fold(call("Task", task("one")), |step, _| step.and_call("Task", task("more")))]);
+    world.run(&["bootstrap", "go", "--max-turns=3"]).expect(6);
+    assert_eq!(world.mock.request_count() - before, 3);
+}

@@ -154,7 +154,7 @@ fn read_pages_long_files_and_shows_images() {
     let expected = [
         "2000\tline 2000\n[The file has 3000 lines. Continue with offset 2001.]",
         "2999\tline 2999\n[",
-        "🦀 [… 398000 more bytes]",
+        "🦀 [… 98000 more characters",
         "binary file",
         "0 lines",
         "folder",

@@ -251,8 +251,8 @@ impl Gate {
         // What a hook has done to the file, such as formatting it, belongs to the call.
         if let Some(opened) = checkpoint {
             self.checkpointer.close(recorder, opened).await;
-        } else if subagent.is_some() {
-            self.checkpointer.close_unfinished(recorder).await;
+        } else if let Some(subagent) = subagent {
+            self.checkpointer.close_for_subagent(recorder, subagent).await;
         }
         if let Some(text) = hooks_after.updated_output.take() {
             outcome.content = Content::Text(cap(&text, output_bytes));

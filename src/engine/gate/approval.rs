@@ -14,7 +14,7 @@ use crate::engine::record::Recorder;
 use crate::hooks::{Decision, HookInput};
 use crate::permission::Rule;
 use crate::session::ToolUse;
-use crate::tools::{InvalidCall, PLACEHOLDER_REFUSAL};
+use crate::tools::{AskUserQuestion, AskedQuestion, InvalidCall, PLACEHOLDER_REFUSAL};
 
 /// Why a call does not run. The text is what the model is told.
 #[derive(Debug, thiserror::Error)]
@@ -57,6 +57,9 @@ impl Approver {
         } else if hooks.decision == Some(Decision::Allow) && reason.is_none() {
             return Ok(());
         }
+        // Subagents run together, and the user can answer only one at a time.
+        let _only_question =
+            self.cancel.run_until_cancelled(self.permissions.attention()).await.ok_or(Refusal::Interrupted)?;
         let (answer, answered) = oneshot::channel();
         let request = PermissionRequest {
             call: ToolCall::of(call),
@@ -89,24 +92,24 @@ impl Approver {
 
     /// Asks the questions in a call's input. Returns the answers, keyed by the text of each question.
     pub(super) async fn ask_questions(&self, recorder: &mut Recorder<'_>, call: &ToolUse) -> Result<Value, Refusal> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Asked {
-            question: String,
-            options: Vec<Suggestion>,
-            #[serde(default)]
-            multi_select: bool,
-        }
-        let asked = Vec::<Asked>::deserialize(call.input.get("questions").unwrap_or_default())
+        let asked = AskUserQuestion::deserialize(&call.input)
             .map_err(|source| InvalidCall::Input { tool: call.name.clone(), source })?;
-        let question = |asked: Asked| Question {
+        let question = |asked: AskedQuestion| Question {
             text: asked.question,
-            options: asked.options,
+            options: asked
+                .options
+                .into_iter()
+                .map(|option| Suggestion { label: option.label, description: option.description })
+                .collect(),
             allows_several: asked.multi_select,
         };
-        let questions: Vec<_> = asked.into_iter().map(question).collect();
+        let questions: Vec<_> = asked.questions.into_iter().map(question).collect();
         let (answers, answered) = oneshot::channel();
-        recorder.emit(Event::Questions(QuestionRequest { questions: questions.clone(), subagent: None, answers }));
+        let request = QuestionRequest { questions: questions.clone(), subagent: None, answers };
+        Some(request)
+            .filter(|_| self.permissions.policy().may_ask())
+            .into_iter()
+            .for_each(|request| recorder.emit(Event::Questions(request)));
         let Some(Ok(answers)) = self.cancel.run_until_cancelled(answered).await else {
             return Err(deny(recorder, call, "nobody can be asked", Vec::new()));
         };

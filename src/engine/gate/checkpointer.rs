@@ -122,10 +122,20 @@ impl Checkpointer {
         if is_quick { Some(commit.await) } else { with_grace(&self.cancel, commit).await }
     }
 
-    /// Closes the checkpoints that no running call of this turn owns: those of subagents, and of turns that were cut off.
+    /// Closes the checkpoints of turns that were cut off.
     pub(in crate::engine) async fn close_unfinished(&self, recorder: &mut Recorder<'_>) {
-        let mut checkpoints = recorder.session().open_checkpoints();
-        checkpoints.retain(|checkpoint| !self.open.iter().any(|(own, _)| own.at == checkpoint.at));
+        let checkpoints = recorder.session().open_checkpoints();
+        self.close_afterwards(recorder, checkpoints).await;
+    }
+
+    /// Takes over the checkpoints of a subagent that has ended. Others may still be running.
+    pub(super) async fn close_for_subagent(&self, recorder: &mut Recorder<'_>, subagent: SessionId) {
+        let (mut checkpoints, state) = (recorder.session().open_checkpoints(), CheckpointState::Subagent { subagent });
+        checkpoints.retain(|checkpoint| checkpoint.state == state);
+        self.close_afterwards(recorder, checkpoints).await;
+    }
+
+    async fn close_afterwards(&self, recorder: &mut Recorder<'_>, checkpoints: Vec<Checkpoint>) {
         for checkpoint in checkpoints {
             let (workspace, store, cancel) = (self.workspace.clone(), self.store.clone(), self.cancel.clone());
             let checkout = recorder.session().head.workspace_context.checkout.clone();

@@ -15,7 +15,7 @@ use crate::engine::event::Event;
 use crate::engine::gate::{Admission, Admitted};
 use crate::engine::record::Recorder;
 use crate::model::{Failure, Model, Query, Reply};
-use crate::permission::leaves_sandbox;
+use crate::permission::{Access, leaves_sandbox};
 use crate::session::{Block, Kind, Message, ReplyInfo, StopReason, ToolResult, ToolUse, Topic, TurnStatus, Withheld};
 use crate::tools::{CallError, Context, Outcome, Subagents};
 
@@ -150,11 +150,15 @@ fn store_cut_reply(turn: &mut Turn<'_>) -> Result<()> {
     turn.recorder.store_reply(Reply { content: vec![Block::text(text)], info, remarks: Vec::new() }).map(drop)
 }
 
-/// Runs a reply's calls in order. Neighbours that only read run together.
+/// Runs a reply's calls in order. Neighbours that only read run together, and so do subagents.
 async fn run_calls(turn: &mut Turn<'_>, model: &Arc<dyn Model>, calls: &[ToolUse]) -> Result<()> {
     let tools = turn.setup.tools.clone();
-    let only_reads = |call: &ToolUse| tools.prepare(call).is_ok_and(|call| !call.access().may_change_files());
-    for batch in calls.chunk_by(|a, b| only_reads(a) && only_reads(b)) {
+    let run_together = |a: &ToolUse, b: &ToolUse| match [a, b].map(|call| tools.prepare(call).map(|call| call.access()))
+    {
+        [Ok(Access::Subagent(_)), Ok(Access::Subagent(_))] => true,
+        accesses => accesses.iter().all(|access| matches!(access, Ok(Access::Read(_) | Access::Fetch(_)))),
+    };
+    for batch in calls.chunk_by(run_together) {
         run_batch(turn, model, batch).await?;
     }
     turn.hooks.after_calls(&mut turn.recorder, calls).await
@@ -211,6 +215,8 @@ fn context_for(turn: &Turn<'_>, admitted: &Admitted, subagents: Option<Arc<dyn S
         store: turn.setup.store.clone(),
         session: turn.recorder.session().id().clone(),
         output_bytes: turn.compactor.plan().output_bytes,
+        window: turn.compactor.plan().window,
+        answers: admitted.call.input.get("answers").cloned(),
         cancel: turn.cancel.clone(),
         seen: admitted.seen.clone(),
         log: turn.recorder.log_for(&admitted.call.id),

@@ -130,7 +130,7 @@ impl ApiError {
             _ if says(&["thinking block", "`thinking`", "signature", "different conversation"]) => {
                 Failure::Refuses { blocks: Withheld::Thinking, message }
             }
-            _ if says(&["image", "pdf"]) => Failure::Refuses { blocks: Withheld::Images, message },
+            _ if says(&["image", "pdf", "document"]) => Failure::Refuses { blocks: Withheld::Images, message },
             _ if is_temporary => {
                 return Attempt::Retryable {
                     error: Error::backend(message),

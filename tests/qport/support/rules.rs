@@ -92,6 +92,10 @@ fn check_content(block: &Value) -> Result<(), String> {
         "image" => {
             require(block["source"]["data"].as_str().is_some_and(|data| data.len() <= 5 << 20), "image exceeds 5 MB")
         }
+        "document" => require(
+            block["source"]["media_type"] == "application/pdf" && block.get("pages").is_none(),
+            "a document must be a plain PDF",
+        ),
         other => Err(format!("unexpected block type {other:?}")),
     }
 }
