@@ -4,6 +4,7 @@ pub(crate) mod fake_claude;
 pub(crate) mod mock;
 pub(crate) mod pty;
 pub(crate) mod rules;
+pub(crate) mod site;
 pub(crate) mod tls;
 
 use std::collections::BTreeMap;
