@@ -5,8 +5,7 @@ use serde::Serialize;
 use crate::Result;
 use crate::claude_code::probe;
 use crate::config::{Config, sandbox_of};
-use crate::engine::{NO_API_CREDENTIALS, claude_program, messages_api};
-use crate::model::transport;
+use crate::engine::{NO_API_CREDENTIALS, api_transport, claude_program, messages_api};
 use crate::route::reports;
 use crate::store::{SessionStatus, Store};
 use crate::workspace::{GitError, Workspace};
@@ -55,7 +54,7 @@ impl Check {
 pub async fn diagnose(config: &Config) -> Result<Vec<Check>> {
     let (workspace, store) = config.locate()?;
     let (api, cli) = (check_api(config, &workspace).await, check_cli(config, &workspace).await);
-    let choice = match (transport::from_env(&workspace.env).is_some(), cli.status) {
+    let choice = match (api_transport(config, &workspace).is_some(), cli.status) {
         (true, _) => Check::pass("auto backend", "api"),
         (_, Finding::Pass) => Check::pass("auto backend", "cli"),
         _ => Check::pass("auto backend", "offline").with(Finding::Warning, "set up one of the two backends above"),
@@ -86,7 +85,7 @@ pub async fn probe_claude(config: &Config) -> Result<Vec<Check>> {
 
 async fn check_api(config: &Config, workspace: &Workspace) -> Check {
     const NAME: &str = "api backend";
-    let Some(transport) = transport::from_env(&workspace.env) else {
+    let Some(transport) = api_transport(config, workspace) else {
         return Check::pass(NAME, NO_API_CREDENTIALS).with(Finding::Warning, "set ANTHROPIC_API_KEY");
     };
     match async { messages_api(transport?, config).await }.await {

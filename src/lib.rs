@@ -75,7 +75,7 @@ pub use permission::{PermissionMode, Rule};
 pub use route::{MatchKind, RouteMatch};
 pub use session::{BackendKind, CompactionMethod, Cost, Image, SessionId, TurnStatus, Usage};
 pub use store::{Repair, SearchHit, SearchResults, SessionStatus, SessionSummary, Store};
-pub use workspace::{Drift, DriftChange};
+pub use workspace::{Drift, DriftChange, SettingSource};
 
 /// What only the `qport` binary needs. It is no part of the API, and any release may change it.
 #[doc(hidden)]

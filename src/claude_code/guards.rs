@@ -23,7 +23,7 @@ impl Handover<'_> {
     pub(crate) fn args(&self) -> Vec<String> {
         let mut settings = serde_json::Map::new();
         let mut events = BTreeMap::<_, Vec<_>>::new();
-        for hook in self.hooks.iter().filter(|hook| hook.is_from_project && hook.agent.is_none()) {
+        for hook in self.hooks.iter().filter(|hook| (hook.is_from_project || hook.is_given) && hook.agent.is_none()) {
             events
                 .entry(hook.event.to_string())
                 .or_default()

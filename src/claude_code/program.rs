@@ -14,7 +14,7 @@ use crate::blocking::unblock;
 use crate::context::RequestMessage;
 use crate::process::Launch;
 use crate::text::decode_piece;
-use crate::workspace::Workspace;
+use crate::workspace::{SettingSource, Workspace};
 use crate::{Error, Result};
 
 const MAX_RETRIES_VARIABLE: &str = "CLAUDE_CODE_MAX_RETRIES";
@@ -51,6 +51,12 @@ impl Program {
 
     pub(super) fn cwd(&self) -> &Path {
         self.workspace.cwd()
+    }
+
+    /// The settings that it may load by itself: at most the user's.
+    pub(super) fn setting_sources(&self) -> &'static str {
+        let sources = self.workspace.sources.as_ref();
+        if sources.is_none_or(|sources| sources.contains(&SettingSource::User)) { "user" } else { "" }
     }
 
     pub(crate) fn command(&self) -> Launch {

@@ -12,11 +12,12 @@ use crate::workspace::{Workspace, digest_of_file};
 /// What a call to one of Claude Code's tools would do.
 pub(crate) fn access_of(call: &ToolUse, workspace: &Workspace) -> Access {
     /// These act on the conversation alone.
-    const HARMLESS: [&str; 12] = [
+    const HARMLESS: [&str; 13] = [
         "EnterPlanMode",
         "ListAgents",
         "ReportFindings",
         "Skill",
+        "StructuredOutput",
         "TaskCreate",
         "TaskGet",
         "TaskList",

@@ -5,6 +5,7 @@ mod failure;
 mod render;
 mod setting_flags;
 mod settings;
+mod setup_flags;
 mod signals;
 mod terminal;
 mod turn;

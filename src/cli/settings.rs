@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::failure::{Exit, Failure, Outcome};
 use super::setting_flags::SettingFlags;
+use super::setup_flags::SetupFlags;
 use super::terminal;
 
 #[derive(Debug, Args)]
@@ -120,7 +121,9 @@ pub(super) struct TurnFlags {
     #[command(flatten)]
     pub target: SessionFlags,
     #[command(flatten)]
-    settings: SettingFlags,
+    values: SettingFlags,
+    #[command(flatten)]
+    pub setup: SetupFlags,
     /// Send this image with the prompt; can be repeated
     #[arg(long, value_name = "FILE")]
     pub image: Vec<PathBuf>,
@@ -139,6 +142,7 @@ impl TurnFlags {
     pub(super) fn config(&self, global: &Global) -> Result<Config, Failure> {
         let mut config = global.config();
         config.bare = self.bare;
+        self.setup.choose_sources(&mut config);
         if let Err(error) = config.load_settings() {
             // If it works without the files, one of them is the cause.
             config.bare = true;
@@ -146,7 +150,8 @@ impl TurnFlags {
             let way_out = if is_in_a_file { ", or ignore all settings files with --bare" } else { "" };
             return Err(Failure::usage(format!("{error}{way_out}")));
         }
-        self.settings.apply_to(&mut config)?;
+        self.values.apply_to(&mut config)?;
+        self.setup.apply_to(&mut config)?;
         config.wait = self.target.wait;
         Ok(config)
     }

@@ -34,7 +34,8 @@ pub(super) fn run(text: Option<&str>, flags: &TurnFlags, global: &Global, target
     let config = flags.config(global)?;
     let text = if text == Some("-") { read_stdin()? } else { text.unwrap_or_default().to_owned() };
     let (prompt, renderer) = (with_images(text, flags, &config)?, Renderer::new(flags, global, &config, Style::Report));
-    run_with(prompt, config, target, renderer)
+    let session = flags.setup.session_for(target.session, &config)?;
+    run_with(prompt, config, Target { session, ..target }, renderer)
 }
 
 pub(super) fn run_with(prompt: Prompt, config: Config, target: Target, renderer: Renderer) -> Outcome {

@@ -12,6 +12,7 @@ use super::layer::Layer;
 use super::{claude_guards, claude_sandbox};
 use crate::hooks::parse_hooks;
 use crate::mcp::ServerConfig;
+use crate::session::Extra;
 
 /// What only restricts goes straight into `guards`.
 pub(super) fn settings(file: &File, guards: &mut Guards) -> Result<Layer, SourceError> {
@@ -19,6 +20,10 @@ pub(super) fn settings(file: &File, guards: &mut Guards) -> Result<Layer, Source
     permissions(keys.inner("permissions")?, &mut layer, guards)?;
     claude_sandbox::read(keys.inner("sandbox")?, &mut layer, guards)?;
     hooks(&mut keys, &mut layer)?;
+    layer.model = keys.take("model")?;
+    variables(&mut keys, &mut layer)?;
+    let helper = json!(keys.take::<String>("apiKeyHelper")?.filter(|command| !command.trim().is_empty()));
+    layer.values.set("api_key_helper", helper).map_err(|error| keys.invalid("apiKeyHelper", error))?;
     claude_guards::read(&mut keys, &layer, guards)?;
     let has_plugins =
         keys.peek("enabledPlugins").and_then(Value::as_object).is_some_and(|all| all.values().any(|on| on == true));
@@ -79,12 +84,25 @@ fn permissions(mut keys: Keys<'_>, layer: &mut Layer, guards: &mut Guards) -> Re
     Ok(())
 }
 
+fn variables(keys: &mut Keys<'_>, layer: &mut Layer) -> Result<(), SourceError> {
+    for (name, value) in keys.take::<Extra>("env")?.unwrap_or_default() {
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        if name.is_empty() || name.contains(['=', '\0']) || text.contains('\0') {
+            return Err(keys.invalid("env", format!("{name:?} cannot be a variable, or has a NUL in its value")));
+        }
+        // These say where the settings are, so the settings cannot change them.
+        if ["HOME", "XDG_CONFIG_HOME", "CLAUDE_CONFIG_DIR"].contains(&name.as_str()) || name.starts_with("QPORT_") {
+            layer.ignored_keys.push(format!("env.{name}"));
+        } else if !value.is_null() {
+            layer.model = (name == "ANTHROPIC_MODEL").then(|| text.clone()).or(layer.model.take());
+            layer.variables.push((name, text));
+        }
+    }
+    Ok(())
+}
+
 fn hooks(keys: &mut Keys<'_>, layer: &mut Layer) -> Result<(), SourceError> {
     layer.disables_hooks = keys.is_on("disableAllHooks")?;
-    // Hooks alone get these, so the key stays among those that are not honoured.
-    let variables = keys.peek("env").and_then(Value::as_object).into_iter().flatten();
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    layer.variables = variables.map(|(name, value)| (name.clone(), text(value))).collect();
     let File { name, is_from_project, .. } = keys.file;
     let Some(hooks) = keys.take("hooks")? else { return Ok(()) };
     let defined = parse_hooks(hooks, name, *is_from_project).map_err(|error| keys.invalid("hooks", error))?;
@@ -92,10 +110,11 @@ fn hooks(keys: &mut Keys<'_>, layer: &mut Layer) -> Result<(), SourceError> {
     layer.warnings.extend(unknown.chain(defined.warnings).map(|warning| format!("{name}: {warning}")));
     layer.ignored_keys.extend(defined.unknown_events.iter().map(|event| format!("hooks.{event}")));
     layer.hooks = defined.hooks;
+    layer.hooks.iter_mut().for_each(|hook| hook.is_given = keys.file.is_given);
     Ok(())
 }
 
-pub(super) fn servers(file: &File, _: &mut Guards) -> Result<Layer, SourceError> {
+pub(super) fn servers(file: &File) -> Result<Layer, SourceError> {
     #[derive(Deserialize)]
     struct Servers {
         #[serde(default, rename = "mcpServers")]

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::file::{File, SourceError};
+use super::file::SourceError;
 use super::guards::{Guards, ModelList, ServerPattern};
 use super::keys::Keys;
 use super::layer::Layer;
 use crate::model::{Effort, Models, table};
-use crate::workspace::Workspace;
 
 /// These tie a machine to an account, a provider or a policy that only Claude Code can check.
 const LEFT_TO_CLAUDE_CODE: [&str; 5] =
@@ -31,8 +30,7 @@ pub(super) fn read(keys: &mut Keys<'_>, layer: &Layer, guards: &mut Guards) -> R
             _ => guards.customisation.disabled_skills.push(skill),
         }
     }
-    // qport runs no command from a skill anyway.
-    keys.is_on("disableSkillShellExecution")?;
+    guards.customisation.skips_embedded_commands |= keys.is_on("disableSkillShellExecution")?;
     if keys.file.is_managed { managed(keys, layer, guards) } else { Ok(()) }
 }
 
@@ -82,35 +80,4 @@ fn managed(keys: &mut Keys<'_>, layer: &Layer, guards: &mut Guards) -> Result<()
     let unenforceable = LEFT_TO_CLAUDE_CODE.into_iter().filter(|key| keys.peek(key).is_some());
     guards.left_to_claude_code.extend(unenforceable.map(|key| keys.describe(key)));
     Ok(())
-}
-
-/// The servers that the user has turned down in Claude Code's dialogs for this project.
-pub(super) fn servers_turned_down(workspace: &Workspace) -> Result<Vec<ServerPattern>, SourceError> {
-    const MAX_BYTES: u64 = 256 << 20;
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct Project {
-        disabled_mcpjson_servers: Vec<String>,
-        disabled_mcp_servers: Vec<String>,
-    }
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct State {
-        projects: BTreeMap<std::path::PathBuf, Project>,
-    }
-    let folder = workspace.env.get("CLAUDE_CONFIG_DIR").or(workspace.env.get("HOME"));
-    let Some(path) =
-        folder.map(|folder| std::path::Path::new(folder).join(".claude.json")).filter(|path| path.exists())
-    else {
-        return Ok(Vec::new());
-    };
-    let invalid = |cause: super::file::Cause| File::named(&path, workspace).invalid(cause);
-    let bytes = crate::disk::read_regular(&path, MAX_BYTES).map_err(|error| invalid(error.into()))?;
-    let mut state: State = serde_json::from_str(&crate::text::decode(&bytes)).map_err(|error| invalid(error.into()))?;
-    let projects = workspace.settings_folders().filter_map(|folder| state.projects.remove(folder));
-    Ok(projects
-        .flat_map(|project| [project.disabled_mcpjson_servers, project.disabled_mcp_servers])
-        .flatten()
-        .map(ServerPattern::Name)
-        .collect())
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::Error;
-use crate::workspace::{Workspace, read_text};
+use crate::workspace::{SettingSource, Workspace, read_text};
 
 /// A settings file that exists.
 pub(super) struct File {
@@ -12,6 +12,8 @@ pub(super) struct File {
     pub is_from_project: bool,
     /// Whether an administrator has set it for the whole machine.
     pub is_managed: bool,
+    /// Whether the user has given it for this run.
+    pub is_given: bool,
 }
 
 /// A file or variable cannot be used. That stops everything, since it may hold a deny rule.
@@ -34,19 +36,36 @@ impl From<SourceError> for Error {
 }
 
 impl File {
-    /// `None` if there is no such file, or it is empty.
+    /// `None` if there is no such file, it is empty, or its source is left out.
     pub(super) fn read(
         path: Option<PathBuf>,
         workspace: &Workspace,
-        is_from_project: bool,
+        source: SettingSource,
     ) -> Result<Option<Self>, SourceError> {
-        let Some(path) = path.filter(|path| path.exists() && !workspace.is_bare) else { return Ok(None) };
+        let Some(path) = path.filter(|path| workspace.reads(source) && path.exists()) else { return Ok(None) };
+        let is_from_project = source != SettingSource::User;
         Self { is_from_project, ..Self::named(&path, workspace) }
             .filled(&path, is_from_project.then(|| workspace.root()))
     }
 
+    /// What the user has given for this run: JSON itself, or the path of a file. `what` names it in messages.
+    pub(super) fn given(text: &str, what: &str, workspace: &Workspace) -> Result<Option<Self>, SourceError> {
+        let path = workspace.resolve(Path::new(text));
+        let file = Self { is_given: true, ..Self::named(&path, workspace) };
+        match text.trim_start().starts_with('{') {
+            true => Ok(Some(Self { name: format!("the given {what}"), text: text.to_owned(), ..file })),
+            false => file.filled(&path, None),
+        }
+    }
+
     pub(super) fn named(path: &Path, workspace: &Workspace) -> Self {
-        Self { name: workspace.name_of(path), text: String::new(), is_from_project: false, is_managed: false }
+        Self {
+            name: workspace.name_of(path),
+            text: String::new(),
+            is_from_project: false,
+            is_managed: false,
+            is_given: false,
+        }
     }
 
     fn filled(mut self, path: &Path, boundary: Option<&Path>) -> Result<Option<Self>, SourceError> {

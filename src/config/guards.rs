@@ -17,7 +17,7 @@ pub(crate) struct Guards {
     /// The file that turns `bypassPermissions` off.
     pub(super) bypass_disabled_in: Option<String>,
     /// If managed settings admit no others: their allow rules.
-    pub(super) only_allow_rules: Option<Vec<Rule>>,
+    pub only_allow_rules: Option<Vec<Rule>>,
     /// Whether only the hooks of managed settings run, if any.
     pub ignores_own_hooks: bool,
     pub(super) models: Vec<ModelList>,

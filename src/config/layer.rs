@@ -1,6 +1,6 @@
 //! What one source says, and which part of that needs the user's trust.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::file::File;
 use super::values::Values;
@@ -16,7 +16,10 @@ pub(super) struct Layer {
     pub values: Values,
     pub hooks: Vec<Hook>,
     pub disables_hooks: bool,
-    /// For the hooks of all layers.
+    /// Claude Code's `model`. Unlike qport's own key, a project's needs trust.
+    pub model: Option<String>,
+    /// What the project's commands, skills and instructions ask for, each in the words of its request.
+    pub customisations: Vec<String>,
     pub variables: Vec<(String, String)>,
     pub servers: Vec<(String, ServerConfig)>,
     pub warnings: Vec<String>,
@@ -44,11 +47,12 @@ impl Layer {
         format!("{}: MCP server {name:?}: {}", self.source, json!(server))
     }
 
+    fn value_request(&self, key: &str, value: &Value) -> String {
+        format!("{}: {key} = {value}", self.source)
+    }
+
     fn value_requests(&self, own: &Values) -> Vec<String> {
-        let (_, widening) = self.values.split_by_trust(own);
-        let values = widening.entries().map(|(key, value)| format!("{key} = {value}"));
-        let requests = values.chain(self.disables_hooks.then(|| "disableAllHooks".to_owned()));
-        requests.map(|request| format!("{}: {request}", self.source)).collect()
+        self.values.needing_trust(own).entries().map(|(key, value)| self.value_request(key, value)).collect()
     }
 
     /// One line for each thing that needs trust. `own` is what the user would have without the project.
@@ -60,12 +64,23 @@ impl Layer {
             .chain(self.value_requests(own))
             .chain(self.sandbox_request(own))
             .chain(self.variables_request())
+            .chain(self.model_request())
+            .chain(self.hooks_off_request())
+            .chain(self.customisations.clone())
             .collect()
     }
 
     fn variables_request(&self) -> Option<String> {
-        let request = format!("{}: variables for hooks: {:?}", self.source, self.variables);
+        let request = format!("{}: variables for qport and all that it starts: {:?}", self.source, self.variables);
         (!self.variables.is_empty()).then(|| Redaction::new(true).apply(&request))
+    }
+
+    fn model_request(&self) -> Option<String> {
+        self.model.as_ref().map(|model| self.value_request("model", &json!(model)))
+    }
+
+    fn hooks_off_request(&self) -> Option<String> {
+        self.disables_hooks.then(|| format!("{}: disableAllHooks", self.source))
     }
 
     /// A sandbox only restricts, but that its commands need no rule does not.
@@ -75,15 +90,20 @@ impl Layer {
         (turns_it_on && is_unasked).then(|| format!("{}: commands in the sandbox run without a rule", self.source))
     }
 
-    /// Drops what the user has not trusted. Each hook is trusted by itself, so a guard stays on when something else changes.
+    /// Drops what the user has not trusted. Each thing is trusted by itself, so a guard stays on when something else changes.
     pub(super) fn keep_trusted(&mut self, trusted: &[String], own: &Values) {
         self.hooks = self.hooks.iter().filter(|hook| trusted.contains(&self.hook_request(hook))).cloned().collect();
         self.servers =
             self.servers.iter().filter(|server| trusted.contains(&self.server_request(server))).cloned().collect();
-        if !self.value_requests(own).iter().all(|request| trusted.contains(request)) {
-            self.values = self.values.split_by_trust(own).0;
-            self.disables_hooks = false;
+        let is_trusted = |request: Option<String>| request.is_some_and(|request| trusted.contains(&request));
+        for (key, value) in self.values.needing_trust(own).entries() {
+            if !trusted.contains(&self.value_request(key, value)) {
+                self.values.remove(key);
+            }
         }
+        self.disables_hooks = is_trusted(self.hooks_off_request());
+        self.model = self.model.clone().filter(|_| is_trusted(self.model_request()));
+        self.customisations.retain(|request| trusted.contains(request));
         if self.variables_request().is_some_and(|request| !trusted.contains(&request)) {
             self.variables.clear();
         }

@@ -1,15 +1,18 @@
 //! Resolves the settings from all files and variables into a [`Config`].
 
 use serde::Serialize;
+use serde_json::json;
 
-use super::file::{File, SourceError, managed_folder, user_folder};
+use super::file::managed_folder;
 use super::guards::Guards;
 use super::layer::Layer;
 use super::settings::Config;
+use super::sources::read_layers;
+use super::trust;
 use super::values::Values;
-use super::{claude, claude_guards, trust};
-use crate::route::agents;
-use crate::workspace::Workspace;
+use crate::route::{agents, command_requests};
+use crate::text::Redaction;
+use crate::workspace::{Instructions, Workspace};
 use crate::{Error, Result};
 
 const UNTRUSTED: &str = "this checkout has hooks, servers or wider permissions that are ignored until you have seen them with `qport trust`";
@@ -64,17 +67,23 @@ impl Config {
             return Err(Error::Invalid("the settings are loaded already; load them into a new Config".to_owned()));
         }
         let ((mut workspace, _), mut guards) = (self.locate()?, Guards::default());
-        let mut layers = read_layers(&workspace, &mut guards)?;
+        let mut layers = read_layers(self, &workspace, &mut guards)?;
+        guards.customisation.managed_folder = Some(managed_folder(&workspace));
         workspace.customisation = guards.customisation.clone();
         for hooks in agents(&workspace)?.into_iter().map(|agent| agent.hooks) {
             let is_from_project = hooks.iter().any(|hook| hook.is_from_project);
             layers.push(Layer { is_from_project, hooks, ..Layer::default() });
         }
-        if layers.iter().all(|layer| layer.hooks.is_empty()) {
-            layers.iter_mut().for_each(|layer| layer.variables.clear());
-        }
+        let customisations = [command_requests(&workspace), Instructions::requests(&workspace)].concat();
+        layers.push(Layer { is_from_project: true, customisations, ..Layer::default() });
         let (requests, is_trusted) = drop_untrusted(&mut layers, Values::of(self), &workspace);
 
+        for layer in &mut layers {
+            layer
+                .values
+                .set("model", json!(layer.model.take().filter(|model| !model.is_empty())))
+                .map_err(|error| Error::Invalid(error.to_string()))?;
+        }
         let mut merged = Values::of(self);
         layers.iter().for_each(|layer| merged.merge(&layer.values));
         let values = merged.entries().map(|(key, value)| describe(key, value, &layers)).collect();
@@ -84,9 +93,9 @@ impl Config {
         guards.ignores_own_hooks |= layers.iter().any(|layer| layer.disables_hooks);
         let ignores_managed_hooks = layers.iter().any(|layer| layer.disables_hooks && layer.is_managed);
         let (mut warnings, mut ignored_keys) = (Vec::new(), Vec::new());
-        let variables: Vec<_> = layers.iter().flat_map(|layer| layer.variables.clone()).collect();
-        for mut layer in layers {
-            layer.hooks.iter_mut().for_each(|hook| hook.variables.clone_from(&variables));
+        for layer in layers {
+            self.env = self.env.with(layer.variables);
+            guards.customisation.trusted.extend(layer.customisations);
             let ignores_hooks = if layer.is_managed { ignores_managed_hooks } else { guards.ignores_own_hooks };
             self.hooks.extend(layer.hooks.into_iter().filter(|_| !ignores_hooks));
             for (name, server) in layer.servers {
@@ -112,52 +121,6 @@ impl Config {
     }
 }
 
-/// Every source that says something. A later one wins.
-fn read_layers(workspace: &Workspace, guards: &mut Guards) -> Result<Vec<Layer>, SourceError> {
-    type Parser = fn(&File, &mut Guards) -> Result<Layer, SourceError>;
-    let toml: Parser = |file, _| Ok(Layer { values: Values::from_toml(file)?, ..Layer::of(file) });
-    let of_user = |path| File::read(path, workspace, false);
-    let claude_dir = workspace.env.claude_dir().map(|folder| workspace.resolve(&folder));
-
-    let mut files: Vec<(_, Parser)> =
-        vec![(of_user(claude_dir.as_ref().map(|folder| folder.join("settings.json")))?, claude::settings)];
-    for folder in workspace.settings_folders() {
-        let of_project = |name| File::read(Some(folder.join(name)), workspace, true);
-        // In the home folder, the project's file is the user's, and counts only once.
-        let is_home = claude_dir == Some(folder.join(".claude"));
-        files.push((of_project(".claude/settings.json")?.filter(|_| !is_home), claude::settings));
-        files.push((of_project(".claude/settings.local.json")?, claude::settings));
-        files.push((of_project(".mcp.json")?, claude::servers));
-    }
-    files.push((of_user(user_folder(workspace).map(|folder| folder.join("config.toml")))?, toml));
-    files.push((File::read(Some(workspace.root().join(".qport.toml")), workspace, true)?, toml));
-
-    let mut layers = Vec::new();
-    for (file, parse) in files {
-        layers.extend(file.map(|file| parse(&file, guards)).transpose()?);
-    }
-    let variables = Values::from_env(&workspace.env)?;
-    layers.extend(variables.into_iter().map(|(source, values)| Layer { source, values, ..Layer::default() }));
-    for file in File::managed(workspace)? {
-        layers.push(claude::settings(&file, guards)?);
-    }
-    drop_forbidden_servers(&mut layers, guards, workspace).map(|()| layers)
-}
-
-fn drop_forbidden_servers(layers: &mut [Layer], guards: &mut Guards, workspace: &Workspace) -> Result<(), SourceError> {
-    if layers.iter().all(|layer| layer.servers.is_empty()) {
-        return Ok(());
-    }
-    guards.servers.denied.extend(claude_guards::servers_turned_down(workspace)?);
-    // An administrator's own list of servers rules out all others.
-    guards.servers.allowed.extend(managed_folder(workspace).join("managed-mcp.json").exists().then(Vec::new));
-    for layer in layers {
-        let forbidden = layer.servers.extract_if(.., |(name, server)| !guards.servers.admit(name, server));
-        layer.ignored_keys.extend(forbidden.map(|(name, _)| format!("mcpServers.{name}")));
-    }
-    Ok(())
-}
-
 /// Takes out of the project's layers what the user has not trusted.
 /// Returns all that the project asks for, and whether all of it is trusted.
 fn drop_untrusted(layers: &mut [Layer], defaults: Values, workspace: &Workspace) -> (Vec<String>, bool) {
@@ -179,5 +142,7 @@ fn describe(key: &str, value: &serde_json::Value, layers: &[Layer]) -> Setting {
         Some(_) if value.is_array() => sources.join(", "),
         Some(last) => (*last).to_owned(),
     };
-    Setting { name: key.to_owned(), value: value.clone(), source }
+    let mut value = value.clone();
+    Redaction::new(true).apply_within(&mut value);
+    Setting { name: key.to_owned(), value, source }
 }

@@ -3,6 +3,7 @@
 mod claude;
 mod claude_guards;
 mod claude_sandbox;
+mod claude_state;
 mod declaration;
 mod enforce;
 mod file;
@@ -11,6 +12,7 @@ mod keys;
 mod layer;
 mod load;
 mod settings;
+mod sources;
 mod trust;
 mod values;
 

@@ -14,10 +14,10 @@ use crate::model::Effort;
 use crate::model::table::{self, ModelTable};
 use crate::permission::{PermissionMode, Rule};
 use crate::process::Environment;
-use crate::session::BackendKind;
+use crate::session::{BackendKind, SessionId};
 use crate::store::Store;
 use crate::text::Redaction;
-use crate::workspace::Workspace;
+use crate::workspace::{SettingSource, Workspace};
 
 const ANY_U32: Form = Form::Number(0, u32::MAX as u64);
 
@@ -62,6 +62,20 @@ settings! {
     pub wait: bool = false;
     /// Whether to leave out instructions, commands, skills and settings files, and to start Claude Code with `--bare`.
     pub bare: bool = false;
+    /// Whose files are read. `None` is everyone's. Set it before the settings are loaded, like the next three.
+    pub setting_sources: Option<Vec<SettingSource>> = None;
+    /// Further settings in Claude Code's format, each as JSON or as the path of a file. They need no trust.
+    pub extra_settings: Vec<String> = Vec::new();
+    /// Further MCP servers in the format of `.mcp.json`, each as JSON or as the path of a file.
+    pub mcp_configs: Vec<String> = Vec::new();
+    /// Whether those are the only servers.
+    pub strict_mcp_config: bool = false;
+    /// The ID for a new session or a fork, in place of a random one. It must not be in use.
+    pub session_id: Option<SessionId> = None;
+    /// The names of the built-in tools that the model gets. `None` is all of them.
+    pub tools: Option<Vec<String>> = None;
+    /// A JSON Schema for an object. The model then ends each turn with [one](crate::TurnResult::structured_output).
+    pub json_schema: Option<Value> = None;
     /// Whether a turn may run offline when no model can be reached, rather than fail.
     pub allow_offline: bool = true;
 
@@ -159,9 +173,15 @@ settings! {
     pub redact: bool = true
         => Declaration::of(Form::Switch).key("redact").harmless_if(|project, _| project == true)
             .flag("no-redact", "", "Send and store secrets as they are");
+    /// Takes the place of qport's own words to the model. The workspace and the instructions still follow it.
+    pub system_prompt: Option<String> = None
+        => Declaration::of(Form::Text).flag("system-prompt", "TEXT", "Use this in place of qport's own system prompt");
     /// Instructions for the model, after those from files.
     pub append_system_prompt: Option<String> = None
         => Declaration::of(Form::Text).flag("append-system-prompt", "TEXT", "Add this to the instructions");
+    /// A shell command that prints the API key, for when no variable holds one.
+    pub api_key_helper: Option<String> = None
+        => Declaration::of(Form::Name).key("api_key_helper");
     /// The `claude` program. `None` takes `CLAUDE_PATH`, or looks on `PATH`.
     pub claude_bin: Option<PathBuf> = None
         => Declaration::of(Form::Name).key("claude_bin").variable("CLAUDE_PATH")
@@ -217,6 +237,7 @@ impl Config {
     pub(crate) fn locate(&self) -> Result<(Workspace, Store)> {
         let mut workspace = Workspace::discover(&self.working_dir, self.env.clone())?;
         workspace.is_bare = self.bare;
+        workspace.sources.clone_from(&self.setting_sources);
         workspace.customisation = self.guards.customisation.clone();
         let store = Store::of(&workspace, self.sessions_dir.as_deref());
         Ok((workspace, store))

@@ -97,13 +97,16 @@ impl Values {
         keyed_settings().filter_map(|(place, _, key)| Some((key, self.0.get(&place)?)))
     }
 
-    /// Splits a project's values into those that are harmless beside the user's `own`, and those that need trust.
-    pub(super) fn split_by_trust(&self, own: &Self) -> (Self, Self) {
-        let is_harmless = |(place, value): &(usize, Value)| {
-            (SETTINGS[*place].declaration.is_harmless)(value, own.0.get(place).unwrap_or_default())
+    pub(super) fn remove(&mut self, key: &str) {
+        self.0.retain(|place, _| SETTINGS[*place].declaration.key != Some(key));
+    }
+
+    /// Those of a project's values that are not harmless beside the user's `own`.
+    pub(super) fn needing_trust(&self, own: &Self) -> Self {
+        let needs_trust = |(place, value): &(usize, Value)| {
+            !(SETTINGS[*place].declaration.is_harmless)(value, own.0.get(place).unwrap_or_default())
         };
-        let (harmless, others) = self.0.clone().into_iter().partition(is_harmless);
-        (Self(harmless), Self(others))
+        Self(self.0.clone().into_iter().filter(needs_trust).collect())
     }
 
     /// Overwrites these settings in `config`.
@@ -128,7 +131,7 @@ mod tests {
         let needs_trust = |key: &str, value: Value| {
             let mut values = Values::default();
             values.set(key, value).unwrap();
-            values.split_by_trust(&own).1.entries().count() == 1
+            values.needing_trust(&own).entries().count() == 1
         };
         for (key, restricting, widening) in [
             ("max_turns", json!(100), json!(101)),

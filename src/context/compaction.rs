@@ -231,6 +231,7 @@ fn output_of(number: usize, message: &Message, is_unseen: bool) -> Vec<Block> {
         Kind::Prompt(prompt) if is_unseen => {
             prompt.notes.iter().map(|note| note_block(note.topic, &note.text)).collect()
         }
+        Kind::Note if is_unseen => message.content.clone(),
         Kind::Compaction(earlier) if is_unseen => earlier.fresh.clone(),
         _ => {
             let of_result = |result: &crate::session::ToolResult| {

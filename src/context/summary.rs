@@ -54,7 +54,7 @@ pub(crate) fn request(summary: &str, chunk: &str, focus: &str, summary_tokens: u
         text += &format!(" The user wants it to focus on: {focus}");
     }
     Request {
-        preamble: Preamble { system: INSTRUCTIONS.to_owned(), tools: Vec::new() },
+        preamble: Preamble { system: INSTRUCTIONS.to_owned(), ..Preamble::default() },
         messages: vec![RequestMessage { role: Role::User, content: vec![Block::text(text)] }],
     }
 }

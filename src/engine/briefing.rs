@@ -3,24 +3,27 @@
 //! A context opens with a preamble, which is never rendered again. Whatever changes afterwards
 //! reaches the model as a note, so that each request extends the one before.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use serde_json::json;
 
 use super::event::Event;
 use super::record::Recorder;
+use super::scoped::{Given, Scoped};
 use super::shell::working_folder;
 use super::state::Setup;
+use crate::config::Config;
 use crate::mcp::RemoteTool;
-use crate::route::{agents, reports};
+use crate::route::{agents, reports, skill_list};
 use crate::session::{
     BackendKind, Digest, FileMark, Head, JobMark, ModelKnowledge, Note, Preamble, Settings, ToolDefinition, Topic,
     TurnStatus,
 };
 use crate::store::Change;
 use crate::text::Redaction;
-use crate::workspace::{Drift, GitError, digest_of_file};
+use crate::workspace::{Drift, GitError, Instructions, digest_of_file};
 use crate::{Result, context};
 
 const STATUS_LINES: usize = 15;
@@ -51,6 +54,8 @@ pub(super) struct Receipt {
     changes: Vec<Change>,
     knowledge: Option<ModelKnowledge>,
     has_preamble: bool,
+    /// If the instructions were given anew: the scoped ones among them.
+    scoped: Option<Given>,
     drift: Option<Drift>,
 }
 
@@ -60,6 +65,9 @@ impl Receipt {
         self.changes.into_iter().try_for_each(|change| recorder.record(change))?;
         if let Some(knowledge) = self.knowledge {
             recorder.settings.model_knowledge = Some(knowledge);
+        }
+        if let Some(given) = self.scoped {
+            recorder.settings.scoped_instructions = given;
         }
         recorder.settings.needs_preamble &= !self.has_preamble;
         recorder.store_settings()?;
@@ -77,8 +85,11 @@ impl Briefing {
             brief.notes.push(Note { topic: Topic::Interruption, text });
         }
         // Claude Code brings its own tools, so a preamble without any was made for it.
-        let suits_backend = |preamble: &&Preamble| preamble.tools.is_empty() == self.backend.is_claude_code();
-        match preamble.filter(suits_backend).filter(|_| !head.metadata.settings.needs_preamble) {
+        let suits = |preamble: &&Preamble| {
+            let suits_backend = preamble.frame.is_some() || preamble.tools.is_empty() == self.backend.is_claude_code();
+            suits_backend && preamble.frame == self.frame()
+        };
+        match preamble.filter(suits).filter(|_| !head.metadata.settings.needs_preamble) {
             _ if self.backend == BackendKind::Offline => {
                 if head.workspace_context.file_count.is_none() {
                     self.survey(settings, &mut brief);
@@ -91,6 +102,14 @@ impl Briefing {
             None => brief.preamble = Some(self.new_preamble(settings, window, &mut brief)),
         }
         brief
+    }
+
+    fn frame(&self) -> Option<Digest> {
+        let Config { system_prompt, tools, json_schema, .. } = &*self.setup.config;
+        let is_own = system_prompt.is_some() || tools.is_some() || json_schema.is_some();
+        is_own.then(|| {
+            Digest::of(json!([self.backend.is_claude_code(), system_prompt, tools, json_schema]).to_string().as_bytes())
+        })
     }
 
     /// Claude Code's shell starts afresh with each of its processes.
@@ -120,7 +139,10 @@ impl Briefing {
     /// The instructions, and all else that the model must be kept up to date on.
     fn current_facts(&self, settings: &Settings, brief: &mut Brief) -> (String, ModelKnowledge) {
         let Setup { workspace, config, permissions, .. } = &self.setup;
-        let mut instructions = workspace.instructions(&mut brief.warnings);
+        let is_hidden = |path: &Path| permissions.policy().hidden_files().contains(path);
+        let Instructions { found, warnings, .. } = Instructions::standing(workspace, &is_hidden);
+        brief.warnings.extend(warnings);
+        let mut instructions = found.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n\n");
         if let Some(more) = &config.append_system_prompt {
             instructions = format!("{instructions}\n\n{more}").trim().to_owned();
         }
@@ -145,6 +167,7 @@ impl Briefing {
             note(Topic::Drift, format!("The working folder is now {}.", self.folder(settings).display()));
         }
         if before.is_none_or(|before| before.instructions != now.instructions) {
+            brief.receipt.scoped = Some(Given::new());
             let text = if instructions.is_empty() { "(none)".to_owned() } else { self.redaction.apply(&instructions) };
             note(
                 Topic::Instructions,
@@ -189,7 +212,10 @@ impl Briefing {
     /// The preamble for a context that opens now. Its warnings and its receipt go into `brief`.
     pub(super) fn new_preamble(&self, settings: &Settings, window: u64, brief: &mut Brief) -> Preamble {
         let Setup { workspace, tools, .. } = &self.setup;
-        let (instructions, facts) = self.current_facts(settings, brief);
+        let (mut instructions, facts) = self.current_facts(settings, brief);
+        let scoped = Scoped::again(&settings.scoped_instructions, &self.setup);
+        instructions.extend(scoped.text().map(|text| format!("\n\n{text}")));
+        brief.receipt.scoped = Some(scoped.given);
         let mut situation =
             format!("Date: {}\nSystem: {}\n{}", facts.date, std::env::consts::OS, self.survey(settings, brief));
         for folder in self.setup.permissions.policy().added_folders {
@@ -198,7 +224,15 @@ impl Briefing {
         for JobMark { id, command } in &settings.jobs {
             situation += &format!("\nBackground job {id}: {command}");
         }
-        if self.backend == BackendKind::Api && tools.is_in_scope("Task") {
+        let mut definitions = tools.definitions(window);
+        let skills = if self.backend == BackendKind::Api && tools.has("Skill") {
+            skill_list(workspace, window)
+        } else {
+            String::new()
+        };
+        definitions.retain(|tool| tool.name != "Skill" || !skills.is_empty());
+        situation += &skills;
+        if self.backend == BackendKind::Api && tools.has("Task") {
             for agent in agents(workspace).unwrap_or_default() {
                 situation += &format!("\nAgent for Task: {}: {}", agent.name, agent.description);
             }
@@ -208,6 +242,10 @@ impl Briefing {
         }
         brief.receipt.has_preamble = true;
         let [situation, instructions] = [situation, instructions].map(|text| self.redaction.apply(&text));
-        context::preamble(self.backend, tools.definitions(window), &situation, &instructions)
+        let role = self.setup.config.system_prompt.as_ref().map(|text| self.redaction.apply(text));
+        Preamble {
+            frame: self.frame(),
+            ..context::preamble(self.backend, role.as_deref(), definitions, &situation, &instructions)
+        }
     }
 }

@@ -9,8 +9,8 @@ use super::state::Setup;
 use crate::blocking::unblock;
 use crate::claude_code::{Agent, ClaudeCli, ClaudeTui, Handover, PipeOptions, Program, checked_args, project_agents};
 use crate::config::Config;
-use crate::model::transport::{self, Transport};
-use crate::model::{MessagesApi, Model};
+use crate::model::transport::{self, KeyHelper, Transport};
+use crate::model::{MessagesApi, Model, Models};
 use crate::session::BackendKind;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
@@ -34,7 +34,7 @@ impl Driver {
         cancel: &CancellationToken,
     ) -> Result<Self> {
         let Setup { config, workspace, .. } = setup;
-        match (config.backend, transport::from_env(&workspace.env)) {
+        match (config.backend, api_transport(config, workspace)) {
             (None | Some(BackendKind::Api), Some(transport)) => {
                 Ok(Self::Model(Arc::new(messages_api(transport?, config).await?)))
             }
@@ -82,6 +82,15 @@ impl Driver {
 
 pub(crate) const NO_API_CREDENTIALS: &str = "the api backend has no credentials";
 
+/// The way to the Messages API, if there are credentials for one.
+pub(crate) fn api_transport(config: &Config, workspace: &Workspace) -> Option<Result<Box<dyn Transport>>> {
+    let helper = config
+        .api_key_helper
+        .as_ref()
+        .map(|command| Arc::new(KeyHelper::new(command, &workspace.env, workspace.cwd())));
+    transport::from_env(&workspace.env, helper.as_ref())
+}
+
 pub(crate) async fn messages_api(transport: Box<dyn Transport>, config: &Config) -> Result<MessagesApi> {
     MessagesApi::new(transport, &config.env, config.max_retries, Duration::from_secs(config.reply_timeout.into())).await
 }
@@ -92,6 +101,7 @@ pub(crate) fn claude_program(config: &Config, workspace: &Workspace) -> Result<P
 
 async fn cli(setup: &Setup) -> Result<ClaudeCli> {
     let extra_args = checked_args(&setup.config.claude_args, &setup.workspace)?;
+    let session_args = session_args(&setup.config, &setup.workspace)?;
     let (program, setup) = (claude_program(&setup.config, &setup.workspace)?, setup.clone());
     let (guard_args, agents) = unblock(move || {
         let (policy, config) = (&setup.permissions.policy(), &setup.config);
@@ -105,7 +115,28 @@ async fn cli(setup: &Setup) -> Result<ClaudeCli> {
         let cause = "further settings for Claude Code would replace the guards that qport hands it; put them into its settings file";
         return Err(Error::Invalid(cause.to_owned()));
     }
-    Ok(ClaudeCli::new(program, extra_args, guard_args, agents?))
+    Ok(ClaudeCli::new(program, extra_args, [guard_args, session_args].concat(), agents?))
+}
+
+/// The settings that Claude Code has a flag of its own for.
+fn session_args(config: &Config, workspace: &Workspace) -> Result<Vec<String>> {
+    for model in config.fallback_model.iter().flat_map(|models| models.split(',')) {
+        config
+            .guards
+            .ensure_enforceable(BackendKind::Cli, &Models::new(&config.models, &workspace.env).resolve(model.trim()))?;
+    }
+    let values = [
+        ("--system-prompt", config.system_prompt.clone()),
+        ("--tools", config.tools.as_ref().map(|tools| tools.join(","))),
+        ("--fallback-model", config.fallback_model.clone()),
+        ("--json-schema", config.json_schema.as_ref().map(ToString::to_string)),
+    ];
+    let folders = config
+        .additional_directories
+        .iter()
+        .map(|folder| ("--add-dir", Some(workspace.resolve_from_root(folder).display().to_string())));
+    let args = values.into_iter().chain(folders).filter_map(|(flag, value)| Some(format!("{flag}={}", value?)));
+    Ok(args.chain(config.strict_mcp_config.then(|| "--strict-mcp-config".to_owned())).collect())
 }
 
 async fn signed_in_cli(setup: &Setup, is_assumed: bool, cancel: &CancellationToken) -> Result<Option<ClaudeCli>> {
@@ -125,6 +156,7 @@ pub(crate) fn tui(config: &Config, workspace: &Workspace, options: PipeOptions) 
         ));
     }
     let mut extra_args = checked_args(&config.claude_args, workspace)?;
+    extra_args.extend(session_args(config, workspace)?);
     // Its calls never reach qport's gate, so Claude Code must apply the rules itself.
     for (flag, rules) in [("--allowedTools", &config.allowed_tools), ("--disallowedTools", &config.disallowed_tools)] {
         extra_args.extend(rules.iter().map(|rule| format!("{flag}={rule}")));

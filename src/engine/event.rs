@@ -189,6 +189,8 @@ pub struct TurnResult {
     pub status: TurnStatus,
     /// The text of the last reply that had any, or qport's own answer.
     pub text: String,
+    /// The answer in the shape of [`Config::json_schema`](crate::Config::json_schema), if the model gave one. `text` is then its JSON.
+    pub structured_output: Option<serde_json::Value>,
     /// What carried it out.
     pub backend: BackendKind,
     /// The commands and tools that the prompt was routed to.

@@ -12,6 +12,7 @@ mod permissions;
 mod port;
 mod question;
 mod record;
+mod scoped;
 mod shell;
 mod state;
 mod subagent;
@@ -20,7 +21,7 @@ mod test_session;
 mod turn;
 pub(crate) mod unfinished;
 
-pub(crate) use driver::{NO_API_CREDENTIALS, claude_program, messages_api, tui};
+pub(crate) use driver::{NO_API_CREDENTIALS, api_transport, claude_program, messages_api, tui};
 pub use event::{CompactionReport, Denial, Event, ModelMessage, TurnResult, TurnStart};
 pub use inbox::Interrupter;
 pub use port::{QueryEnginePort, SavedSession};

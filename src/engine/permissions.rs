@@ -14,7 +14,15 @@ pub(super) struct Permissions {
     shared: Arc<Mutex<Policy>>,
     /// What a subagent's definition takes away.
     limits: Arc<AgentLimits>,
+    for_turn: Arc<Mutex<TurnRules>>,
     attention: Arc<tokio::sync::Mutex<()>>,
+}
+
+/// What the commands and skills of the running turn allow and forbid.
+#[derive(Debug, Default)]
+pub(super) struct TurnRules {
+    pub allowed: Vec<Rule>,
+    pub disallowed: Vec<Rule>,
 }
 
 impl Permissions {
@@ -41,7 +49,12 @@ impl Permissions {
             workspace: workspace.clone(),
             store: store.directory().to_owned(),
         };
-        Self { shared: Arc::new(Mutex::new(policy)), limits: Arc::default(), attention: Arc::default() }
+        Self {
+            shared: Arc::new(Mutex::new(policy)),
+            limits: Arc::default(),
+            for_turn: Arc::default(),
+            attention: Arc::default(),
+        }
     }
 
     pub(super) fn for_subagent(&self, limits: AgentLimits) -> Self {
@@ -57,10 +70,17 @@ impl Permissions {
         self.shared.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub(super) fn for_turn(&self) -> MutexGuard<'_, TurnRules> {
+        self.for_turn.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub(super) fn policy(&self) -> Policy {
         let mut policy = self.get().clone();
         policy.mode = self.mode();
         policy.disallowed.extend(self.limits.disallowed.iter().cloned());
+        let for_turn = self.for_turn();
+        policy.allowed.extend(for_turn.allowed.iter().cloned());
+        policy.disallowed.extend(for_turn.disallowed.iter().cloned());
         policy.only.clone_from(&self.limits.tools);
         policy
     }

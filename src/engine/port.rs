@@ -8,6 +8,7 @@ use super::budget::Budget;
 use super::driver::Driver;
 use super::event::{CompactionReport, Event, EventSink, TurnResult};
 use super::inbox::{Inbox, Interrupter};
+use super::permissions::TurnRules;
 use super::state::{OpenSession, Setup};
 use super::subagent;
 use super::turn::{self, Prompt, Turn};
@@ -56,7 +57,7 @@ impl QueryEnginePort {
     /// Starts a new session in the configured workspace. Nothing is stored until a turn or a flush.
     pub fn from_workspace(config: Config) -> Result<Self> {
         let setup = Setup::new(config)?;
-        let writer = setup.store.create_writer();
+        let writer = setup.store.create_writer(setup.store.unused_id(setup.config.session_id.as_ref())?);
         Ok(Self::new(setup, writer))
     }
 
@@ -182,6 +183,7 @@ async fn start_turn<'a>(
             session.writer.run(|writer| writer.session().head.metadata.settings.native_session.is_some()).await;
         *driver = Driver::connect(&session.setup, has_run_in_claude_code, &cancel).await?;
     }
+    *session.setup.permissions.for_turn() = TurnRules::default();
     let budget = Budget::new(&session.setup.config);
     Turn::start(session, driver, budget, cancel, emit).await
 }

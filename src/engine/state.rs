@@ -8,7 +8,7 @@ use super::shell::Shell;
 use crate::config::{Config, sandbox_of, within_guards};
 use crate::mcp::Servers;
 use crate::model::Models;
-use crate::session::SessionId;
+use crate::session::{BackendKind, SessionId};
 use crate::store::{Store, Writer};
 use crate::tools::{Sandbox, ToolSet};
 use crate::workspace::Workspace;
@@ -32,10 +32,19 @@ pub(super) struct Setup {
 
 impl Setup {
     pub(super) fn new(config: Config) -> crate::Result<Self> {
-        let config = within_guards(config);
+        let mut config = within_guards(config);
         let (workspace, store) = config.locate()?;
+        let mut tools = ToolSet::new(Servers::new(&config.servers, &workspace, &store));
+        let unknown = config.tools.as_ref().map(|names| tools.keep_only(names)).unwrap_or_default();
+        if !unknown.is_empty() && !config.backend.is_some_and(BackendKind::is_claude_code) {
+            config
+                .load_warnings
+                .get_or_insert_default()
+                .push(format!("the api backend has no tool named {}", unknown.join(" or ")));
+        }
+        config.json_schema.as_ref().map_or(Ok(()), |schema| tools.add_structured_output(schema))?;
         Ok(Self {
-            tools: ToolSet::new(Servers::new(&config.servers, &workspace, &store)),
+            tools,
             permissions: Permissions::new(&config, &workspace, &store),
             sandbox: sandbox_of(&config, &workspace, &store)?.map(Arc::new),
             models: Models::new(&config.models, &workspace.env),

@@ -82,6 +82,8 @@ impl Runner {
 
     fn child_setup(&self, task: &TaskRequest, agent: Option<&AgentDefinition>) -> Setup {
         let mut config = (*self.setup.config).clone();
+        config.system_prompt = None;
+        config.json_schema = None;
         config.model = task.model.clone().or_else(|| agent?.model.clone()).filter(|model| model != "inherit");
         if config.model.is_none() {
             // What the parent has learned of the window holds only for the parent's model.

@@ -20,7 +20,7 @@ impl TestSession {
         let mut config = Config::new(folder.path());
         configure(&mut config);
         let (budget, setup) = (Budget::new(&config), Setup::new(config).unwrap());
-        let writer = setup.store.create_writer();
+        let writer = setup.store.create_writer(crate::session::SessionId::random());
         Self { open: OpenSession::new(setup, writer), budget, folder }
     }
 

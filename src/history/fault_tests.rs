@@ -33,7 +33,7 @@ fn project() -> (tempfile::TempDir, Config, SessionId) {
     let folder = tempfile::tempdir().unwrap();
     write(folder.path(), &["edited", "removed/file", "replaced"], "before");
     let config = Config::new(folder.path());
-    let mut writer = config.store().unwrap().create_writer();
+    let mut writer = config.store().unwrap().create_writer(crate::session::SessionId::random());
     writer.append(Message::of_text(Kind::Prompt(PromptInfo::default()), "go")).unwrap();
     (folder, config, writer.session().id().clone())
 }

@@ -11,6 +11,7 @@ use crate::text::one_line;
 pub(super) fn fork(
     store: &Store,
     id: &SessionId,
+    new_id: SessionId,
     at_turn: Option<usize>,
     title: Option<String>,
 ) -> Result<SessionSummary> {
@@ -19,7 +20,7 @@ pub(super) fn fork(
         let title = title.unwrap_or_else(|| format!("{} (fork)", parent.head.title));
         let now = Timestamp::now();
         let mut head = Head {
-            session_id: SessionId::random(),
+            session_id: new_id,
             title: one_line(&title, 500),
             created_at: now,
             updated_at: now,

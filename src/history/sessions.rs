@@ -74,7 +74,8 @@ impl History {
     /// Copies a session, whole or up to the end of a turn, into a new one that records its parent.
     /// The parent is only read, and the files stay as they are.
     pub fn fork(&self, id: &SessionId, at_turn: Option<usize>, title: Option<&str>) -> Result<SessionSummary> {
-        fork::fork(&self.store, id, at_turn, title.map(|title| self.config.redaction().apply(title)))
+        let new_id = self.store.unused_id(self.config.session_id.as_ref())?;
+        fork::fork(&self.store, id, new_id, at_turn, title.map(|title| self.config.redaction().apply(title)))
     }
 
     /// Works out a rewind, and changes nothing yet.

@@ -29,7 +29,8 @@ pub(super) fn settings_after(session: &Session, kept: usize) -> Settings {
         message.preamble.is_some()
             || matches!(&message.kind, Kind::Prompt(prompt) if prompt.notes.iter().any(|note| is_news(note.topic)))
     };
-    let settings = session.head.metadata.settings.clone();
+    let mut settings = session.head.metadata.settings.clone();
+    settings.scoped_instructions.retain(|_, _| kept == session.messages.len());
     let mut model_knowledge =
         settings.model_knowledge.clone().filter(|_| !session.messages[kept..].iter().any(told_news));
     // The `cd` may be among what is dropped, so the model is told again where it is.

@@ -89,7 +89,7 @@ pub(crate) fn parse_hooks(hooks: Value, source: &str, is_from_project: bool) -> 
                         source: source.to_owned(),
                         is_from_project,
                         agent: None,
-                        variables: Vec::new(),
+                        is_given: false,
                     });
                 }
             }

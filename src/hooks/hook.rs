@@ -40,8 +40,8 @@ pub(crate) struct Hook {
     pub is_from_project: bool,
     /// The subagent whose file defines it. It runs for that one alone.
     pub agent: Option<String>,
-    /// The `env` of the settings.
-    pub variables: Vec<(String, String)>,
+    /// Whether it is from settings that were given for this run. Claude Code would not find it by itself.
+    pub is_given: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -128,9 +128,6 @@ impl Hook {
             }
         };
         let mut launch = Launch::new(program, &workspace.env, workspace.cwd());
-        for (name, value) in &self.variables {
-            launch.env(name, value);
-        }
         launch.args(args).env("CLAUDE_PROJECT_DIR", workspace.root());
         Ok(launch)
     }

@@ -13,6 +13,8 @@ pub(crate) enum Access {
     Session,
     /// Start the subagent of this name. Its own calls are judged one by one.
     Subagent(String),
+    /// Load the skill of this name, whose rules then hold for the turn.
+    Skill(String),
     /// Put questions to the user.
     AskUser,
     /// Show the user a plan. Their approval ends plan mode.

@@ -53,6 +53,8 @@ pub(crate) struct Judgement {
     pub verdict: Verdict,
     /// Whether the call is known to leave the workspace as it is.
     pub only_reads: bool,
+    /// The files that it names.
+    pub files: Vec<PathBuf>,
 }
 
 /// What the settings forbid in every mode, beside the rules.
@@ -106,7 +108,7 @@ impl Policy {
             None if self.is_allowed_by_mode(access) => Verdict::Allow,
             None => subject.missing_rules(&self.allowed, &reads).map_or(Verdict::Allow, Verdict::Ask),
         };
-        Judgement { verdict, only_reads }
+        Judgement { verdict, only_reads, files: subject.files().keys().cloned().collect() }
     }
 
     /// Why no rule can allow the call, if so.
@@ -208,7 +210,7 @@ impl Policy {
             Access::Read(path) => self.is_inside(path),
             Access::Write(path) => self.mode == PermissionMode::AcceptEdits && self.is_inside(path),
             Access::Run(_) => self.confinement == Confinement::SandboxUnasked,
-            Access::Fetch(_) => false,
+            Access::Fetch(_) | Access::Skill(_) => false,
             other => other.is_read_only(),
         }
     }

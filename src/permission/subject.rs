@@ -97,6 +97,10 @@ impl<'a> Subject<'a> {
             (Pattern::Command(pattern), Access::Run(_)) => pattern.fit(&self.possible),
             (Pattern::Path(_), Access::Read(_) | Access::Write(_)) => Fit::of(self.names_file(rule, |_| true)),
             (Pattern::Domain(pattern), Access::Fetch(host)) => Fit::of(pattern.may_mean(host)),
+            (Pattern::Other, Access::Skill(name)) => {
+                let wanted = skill_in(specifier);
+                Fit::of(fits(wanted, name) || name.rsplit(':').next().is_some_and(|last| fits(wanted, last)))
+            }
             (Pattern::Other, Access::Subagent(agent)) => Fit::of(fits(specifier, agent)),
             // qport cannot interpret the specifier, so it takes the rule as one for the whole tool.
             _ => Fit::Yes,
@@ -127,6 +131,11 @@ impl<'a> Subject<'a> {
             _ if rules.iter().any(|rule| rule.is_whole_tool()) => None,
             Access::Run(line) => self.missing_for_line(line, &rules, reads),
             Access::Read(path) | Access::Write(path) => self.missing_for_path(&self.workspace.resolve(path), &rules),
+            Access::Skill(name) => {
+                let allows =
+                    |rule: &&Rule| rule.specifier.as_deref().is_some_and(|specifier| skill_in(specifier) == name);
+                (!rules.iter().any(allows)).then(|| format!("Skill({name})").parse().into_iter().collect())
+            }
             Access::Fetch(host) => {
                 let allows = |rule: &&Rule| matches!(&rule.pattern, Pattern::Domain(pattern) if pattern.allows(host));
                 (!rules.iter().any(allows)).then(|| format!("WebFetch(domain:{host})").parse().into_iter().collect())
@@ -162,4 +171,9 @@ impl<'a> Subject<'a> {
         let family = if self.access.is_read_only() { "Read" } else { "Edit" };
         (!rules.iter().any(allows)).then(|| suggestion::for_path(family, real, self.workspace).into_iter().collect())
     }
+}
+
+/// The name in `Skill(name)`, `Skill(name *)` and `Skill(/name:*)`.
+fn skill_in(specifier: &str) -> &str {
+    specifier.trim_start_matches('/').trim_end_matches(":*").split(' ').next().unwrap_or_default()
 }

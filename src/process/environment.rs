@@ -14,6 +14,11 @@ impl Environment {
         Self(vars.into())
     }
 
+    /// The same with further variables, which win.
+    pub(crate) fn with(&self, more: impl IntoIterator<Item = (String, String)>) -> Self {
+        Self(self.0.iter().cloned().chain(more.into_iter().map(|(name, value)| (name.into(), value.into()))).collect())
+    }
+
     /// The value of a variable. Empty means unset.
     pub(crate) fn get(&self, name: &str) -> Option<&str> {
         let (_, value) = self.0.iter().rev().find(|(key, _)| key == name)?;

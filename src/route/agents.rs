@@ -7,10 +7,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::custom::{claude_folders, commands_in};
-use super::front_matter::FrontMatter;
 use crate::hooks::{Defined, Hook, HookEvent, parse_hooks};
 use crate::permission::{PermissionMode, Rule};
-use crate::text::one_line;
+use crate::text::{FrontMatter, one_line};
 use crate::workspace::{Workspace, read_text};
 use crate::{Error, Result};
 
@@ -42,6 +41,10 @@ pub(crate) fn agents(workspace: &Workspace) -> Result<Vec<AgentDefinition>> {
         for (name, path) in commands_in(&folder.join("agents")) {
             // An agent that cannot be read cannot be called either.
             let Ok(text) = read_text(&path, boundary) else { continue };
+            // A file without front matter, such as a README, is about the agents.
+            if FrontMatter::split(&text).0.is_empty() {
+                continue;
+            }
             agents.push(definition(name, &text, &path, boundary.is_some(), workspace)?);
         }
     }

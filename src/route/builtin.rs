@@ -1,10 +1,11 @@
 //! The commands that qport brings along.
 
 use super::entry::{Action, Control, Entry, Report};
+use super::template::Template;
 
 #[rustfmt::skip]
 pub(super) fn entries() -> Vec<Entry> {
-    let template = |body: &str| Action::Template { body: body.to_owned(), path: None };
+    let template = |body: &str| Action::Template(Template { body: body.to_owned(), ..Template::default() });
     let table = [
         ("overview", Action::Report(Report::Overview), "Show the workspace: branch, folders and kinds of file",
          "analyse analyze analysis structure layout architecture workspace codebase repository repo project \

@@ -19,7 +19,7 @@ impl Catalogue {
         let mut entries = builtin::entries();
         for entry in custom::entries(workspace, warnings) {
             match entries.iter_mut().find(|earlier| earlier.name.eq_ignore_ascii_case(&entry.name)) {
-                Some(earlier) if matches!(earlier.action, Action::Template { .. }) => *earlier = entry,
+                Some(earlier) if matches!(earlier.action, Action::Template(_)) => *earlier = entry,
                 Some(earlier) => {
                     warnings.push(format!("/{} is built in, so the file of that name is not used", earlier.name))
                 }

@@ -1,13 +1,15 @@
 //! Commands and skills from the user's and the project's `.claude` folders.
-//!
-//! They are only ever text. Front matter grants no permission, and nothing in a body is executed.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use serde_json::json;
+
 use super::entry::{Action, Entry};
-use super::front_matter::FrontMatter;
-use crate::text::one_line;
-use crate::workspace::{Workspace, read_text};
+use super::template::Template;
+use crate::permission::Rule;
+use crate::text::{FrontMatter, one_line};
+use crate::workspace::{SettingSource, Workspace, read_text};
 
 const MAX_DEPTH: usize = 8;
 const MAX_ENTRIES_WALKED: usize = 10_000;
@@ -18,7 +20,7 @@ pub(super) fn entries(workspace: &Workspace, warnings: &mut Vec<String>) -> Vec<
         for (name, path) in commands_in(&folder.join("commands")).chain(skills_in(&folder.join("skills"))) {
             match read_text(&path, boundary) {
                 Ok(_) if workspace.customisation.disabled_skills.contains(&name) => {}
-                Ok(text) => entries.push(entry(&name, &text, path, workspace)),
+                Ok(text) => entries.push(entry(&name, &text, path, boundary.is_some(), workspace)),
                 Err(error) => warnings.push(format!("{} was not read: {error}", path.display())),
             }
         }
@@ -26,11 +28,58 @@ pub(super) fn entries(workspace: &Workspace, warnings: &mut Vec<String>) -> Vec<
     entries
 }
 
+/// The skills and commands that the model may load, by name. Of two with one name, the later counts.
+fn offered(workspace: &Workspace) -> BTreeMap<String, Entry> {
+    let mut by_name: BTreeMap<_, _> =
+        entries(workspace, &mut Vec::new()).into_iter().map(|entry| (entry.name.clone(), entry)).collect();
+    by_name.retain(|_, entry| !entry.is_manual);
+    by_name
+}
+
+pub(crate) fn skill(workspace: &Workspace, name: &str) -> Option<Template> {
+    if let Action::Template(template) = offered(workspace).remove(name)?.action { Some(template) } else { None }
+}
+
+/// A line for each skill. With many of them the descriptions shrink, so that the list takes a small share of the window.
+pub(crate) fn skill_list(workspace: &Workspace, window: u64) -> String {
+    const MAX_LIST_BYTES: u64 = 16_000;
+    const MAX_DESCRIPTION_BYTES: usize = 1024;
+    let skills = offered(workspace);
+    let share = (window / 12).min(MAX_LIST_BYTES) as usize / skills.len().max(1);
+    let line = |entry: &Entry| {
+        format!("\nSkill {}: {}", entry.name, one_line(&entry.keywords, share.min(MAX_DESCRIPTION_BYTES)))
+    };
+    skills.values().map(line).collect()
+}
+
+/// One line for each of the project's commands that runs or allows something.
+pub(crate) fn command_requests(workspace: &Workspace) -> Vec<String> {
+    let mut of_project = workspace.clone();
+    of_project.sources = Some([SettingSource::Project].into_iter().filter(|source| workspace.reads(*source)).collect());
+    let request = |entry: Entry| {
+        if let Action::Template(template) = entry.action { trust_request(&template, workspace) } else { None }
+    };
+    entries(&of_project, &mut Vec::new()).into_iter().filter_map(request).collect()
+}
+
+/// Trust records hold this text, so rewording it would withdraw the user's trust.
+fn trust_request(template: &Template, workspace: &Workspace) -> Option<String> {
+    let (name, commands) = (workspace.name_of(template.path.as_ref()?), template.commands());
+    let request = format!("{name}: runs {}, and allows {}", json!(commands), json!(template.allowed));
+    (!commands.is_empty() || !template.allowed.is_empty()).then_some(request)
+}
+
 /// The user's folder and the project's, each with the boundary that its files must lie within.
 pub(super) fn claude_folders(workspace: &Workspace) -> impl Iterator<Item = (PathBuf, Option<&Path>)> {
-    let of_user = workspace.env.claude_dir().map(|folder| (folder, None));
+    let of_user =
+        workspace.env.claude_dir().map(|folder| (folder, None)).filter(|_| workspace.reads(SettingSource::User));
     let of_project = workspace.settings_folders().map(|folder| (folder.join(".claude"), Some(workspace.root())));
-    of_user.into_iter().chain(of_project).filter(|_| !workspace.is_bare)
+    // In the home folder, the project's files are the user's.
+    let is_projects =
+        |(folder, _): &(PathBuf, _)| workspace.env.claude_dir().is_none_or(|own| workspace.resolve(&own) != *folder);
+    of_user
+        .into_iter()
+        .chain(of_project.filter(move |folder| workspace.reads(SettingSource::Project) && is_projects(folder)))
 }
 
 /// The files below `folder`, and their paths from there.
@@ -64,7 +113,7 @@ fn skills_in(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
         .filter_map(|(relative, path)| Some((relative.parent()?.file_name()?.display().to_string(), path)))
 }
 
-fn entry(name: &str, text: &str, path: PathBuf, workspace: &Workspace) -> Entry {
+fn entry(name: &str, text: &str, path: PathBuf, is_from_project: bool, workspace: &Workspace) -> Entry {
     let (front, body) = FrontMatter::split(text);
     let first_line = || body.lines().next().unwrap_or_default().trim_start_matches('#').to_owned();
     let keywords = front.text("description").unwrap_or_else(first_line);
@@ -76,6 +125,38 @@ fn entry(name: &str, text: &str, path: PathBuf, workspace: &Workspace) -> Entry 
             || front
                 .text("disable-model-invocation")
                 .is_some_and(|value| !["false", "no", "off", "0"].contains(&value.to_lowercase().as_str())),
-        action: Action::Template { body: body.to_owned(), path: Some(path) },
+        action: Action::Template(template(&front, body, path, is_from_project, workspace)),
     }
+}
+
+fn template(
+    front: &FrontMatter<'_>,
+    body: &str,
+    path: PathBuf,
+    is_from_project: bool,
+    workspace: &Workspace,
+) -> Template {
+    let disallowed = Rule::parse_list(&front.list("disallowed-tools").join(","));
+    let has_guard = front.text("hooks").is_some_and(|hooks| hooks.to_lowercase().contains("pretooluse"));
+    let unenforceable =
+        has_guard.then(|| "it has a PreToolUse hook, and qport runs no hook of a command or skill".to_owned());
+    let mut template = Template {
+        body: body.to_owned(),
+        path: Some(path),
+        model: front.text("model").filter(|model| model != "inherit"),
+        argument_names: front
+            .list("arguments")
+            .iter()
+            .flat_map(|names| names.split_whitespace())
+            .map(str::to_owned)
+            .collect(),
+        // A rule that cannot be parsed allows nothing, and the call that it was meant for is then asked about.
+        allowed: front.list("allowed-tools").iter().flat_map(|rules| Rule::parse_list(rules)).flatten().collect(),
+        fault: disallowed.as_ref().err().map(ToString::to_string).or(unenforceable),
+        disallowed: disallowed.unwrap_or_default(),
+        is_trusted: true,
+    };
+    let is_trusted = |request: String| workspace.customisation.trusted.contains(&request);
+    template.is_trusted = !is_from_project || trust_request(&template, workspace).is_none_or(is_trusted);
+    template
 }

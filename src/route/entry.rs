@@ -1,8 +1,8 @@
 //! The commands and tools that a prompt can be routed to.
 
-use std::path::PathBuf;
-
 use serde::Serialize;
+
+use super::template::Template;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Report {
@@ -71,11 +71,7 @@ pub(crate) enum Action {
     Report(Report),
     /// Changes the session, so it runs only by name.
     Control(Control),
-    /// A prompt with `$ARGUMENTS`, and the file that it came from.
-    Template {
-        body: String,
-        path: Option<PathBuf>,
-    },
+    Template(Template),
     Tool,
 }
 

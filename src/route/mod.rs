@@ -5,13 +5,13 @@ mod builtin;
 mod catalogue;
 mod custom;
 mod entry;
-mod front_matter;
 mod rank;
 pub(crate) mod reports;
 mod template;
 
 pub(crate) use agents::{AgentDefinition, AgentLimits, agents};
 pub(crate) use catalogue::Catalogue;
+pub(crate) use custom::{command_requests, skill, skill_list};
 pub(crate) use entry::{Action, Control, Entry, Report};
 pub use entry::{MatchKind, RouteMatch};
-pub(crate) use template::expand;
+pub(crate) use template::{Piece, Template};

@@ -88,6 +88,9 @@ pub(crate) struct Settings {
     pub parent: Option<Parent>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shell_folder: Option<ShellFolder>,
+    /// The instructions for parts of the project that the model has been given: the digest of each, and a file that it is for.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub scoped_instructions: BTreeMap<Digest, String>,
     /// The background jobs of whose end the model has not been told.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub jobs: Vec<JobMark>,
@@ -205,7 +208,7 @@ pub(crate) struct FileMark {
 }
 
 /// A hash that tells whether content changed. It is no defence against forgery.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Digest(String);
 

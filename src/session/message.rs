@@ -2,9 +2,8 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::{BackendKind, Block, Cost, Todo, ToolResult, ToolUse, Usage};
+use super::{BackendKind, Block, Cost, Preamble, Todo, ToolResult, ToolUse, Usage};
 
 /// One entry. It is written once and never serialised again, so fields not named here survive.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -89,6 +88,7 @@ pub(crate) struct Note {
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub(crate) enum Topic {
+    Attachment,
     Date,
     Drift,
     Hints,
@@ -138,20 +138,6 @@ pub(crate) enum Withheld {
     Thinking,
     /// Thinking goes with them, since it was signed over them.
     Images,
-}
-
-/// The fixed start of every request.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Preamble {
-    pub system: String,
-    pub tools: Vec<ToolDefinition>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct ToolDefinition {
-    pub name: String,
-    pub description: String,
-    pub input_schema: Value,
 }
 
 /// All that the model is told of the messages before a compaction.

@@ -7,6 +7,7 @@ mod head;
 mod id;
 mod image;
 mod message;
+mod preamble;
 mod todo;
 mod usage;
 
@@ -22,9 +23,9 @@ pub use id::SessionId;
 pub use image::Image;
 pub use message::CompactionMethod;
 pub(crate) use message::{
-    Compaction, Kind, Message, Note, Preamble, PromptInfo, ReplyInfo, Role, Step, StopReason, ToolDefinition, Topic,
-    Withheld,
+    Compaction, Kind, Message, Note, PromptInfo, ReplyInfo, Role, Step, StopReason, Topic, Withheld,
 };
+pub(crate) use preamble::{Preamble, ToolDefinition};
 pub(crate) use todo::{TODO_TOOL, Todo};
 pub(crate) use usage::UsageUpdate;
 pub use usage::{Cost, Usage};

@@ -38,7 +38,7 @@ impl Promised {
     fn life(&mut self, store: &Store) -> Result<()> {
         let mut writer = match &self.id {
             Some(id) => store.open_writer(id, false, Scope::Live)?,
-            None => store.create_writer(),
+            None => store.create_writer(crate::session::SessionId::random()),
         };
         self.turn(&mut writer, "first")?;
         let id = writer.session().id().clone();
@@ -123,7 +123,7 @@ fn a_session_reopens_whole_whichever_step_fails() {
 fn a_session_never_grows_past_what_can_be_read() {
     let folder = tempfile::tempdir().unwrap();
     let store = store_in(folder.path(), false);
-    let mut writer = store.create_writer();
+    let mut writer = store.create_writer(crate::session::SessionId::random());
     let id = writer.session().id().clone();
     let mut fill = |kind: Kind| {
         let refusal = std::iter::repeat_with(|| writer.append(Message::of_text(kind.clone(), "x".repeat(10_000))))
@@ -144,7 +144,7 @@ fn a_session_never_grows_past_what_can_be_read() {
 fn a_call_that_is_nested_too_deeply_to_be_read_again_is_not_stored() {
     let folder = tempfile::tempdir().unwrap();
     let store = store_in(folder.path(), false);
-    let mut writer = store.create_writer();
+    let mut writer = store.create_writer(crate::session::SessionId::random());
     let is_stored = |depth: usize| {
         let input = (0..depth).fold(serde_json::json!(1), |inner, _| serde_json::json!({"a": inner}));
         let mut call: ToolUse = serde_json::from_str(r#"{"id": "1", "name": "Tool", "input": {}}"#).unwrap();

@@ -8,17 +8,17 @@ use tokio_util::sync::CancellationToken;
 
 use super::current::{self, Pointer};
 use super::document::Scope;
-use super::folders::{Area, Folders};
+use super::folders::{Area, Folders, file_in};
 use super::listing::{self, SessionSummary};
 use super::log::{self, Log};
 use super::repair::{self, Repair};
 use super::search::{self, SearchResults};
 use super::writer::Writer;
 use super::{cache, lock, mend, migrate, reader, resolve, snapshots, transfer, trash};
-use crate::Result;
 use crate::session::{Head, Message, Parent, Session, SessionId};
 use crate::snapshot::Site;
 use crate::workspace::Workspace;
+use crate::{Error, Result};
 
 /// The sessions of a workspace. Get one from [`Config::store`](crate::Config::store).
 ///
@@ -158,8 +158,24 @@ impl Store {
     }
 
     /// The writer of a new session. Nothing is stored until that changes.
-    pub(crate) fn create_writer(&self) -> Writer {
-        Writer::create(self.folders.clone(), Head::new(SessionId::random(), jiff::Timestamp::now()))
+    pub(crate) fn create_writer(&self, id: SessionId) -> Writer {
+        Writer::create(self.folders.clone(), Head::new(id, jiff::Timestamp::now()))
+    }
+
+    /// The ID for a new session: the `wanted` one if no session has it, or else a random one.
+    pub(crate) fn unused_id(&self, wanted: Option<&SessionId>) -> Result<SessionId> {
+        let Some(id) = wanted else { return Ok(SessionId::random()) };
+        let folders = self.mended_for(id)?;
+        match [folders.path(id), file_in(&folders.area(Area::Trash), id)]
+            .iter()
+            .find(|path| path.symlink_metadata().is_ok())
+        {
+            Some(path) => Err(Error::Invalid(format!(
+                "the ID {id} is in use by {}; resume that session, or choose another ID",
+                path.display()
+            ))),
+            None => Ok(id.clone()),
+        }
     }
 
     /// The same for a subagent. Its file names the parent from the start, so no crash can leave it as a session of the user's.

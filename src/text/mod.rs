@@ -2,13 +2,19 @@
 
 mod cap;
 mod decode;
+mod front_matter;
+mod mentions;
 mod redact;
+mod schema;
 mod surrogates;
 mod trim;
 
 pub(crate) use cap::{HeadAndTail, cap, one_line};
 pub(crate) use decode::decode_piece;
 pub use decode::{decode, decode_checked};
+pub(crate) use front_matter::FrontMatter;
+pub(crate) use mentions::{mentions, without_comments};
 pub(crate) use redact::{Redaction, Redactor, contains_secret, placeholder_count};
+pub(crate) use schema::Schema;
 pub(crate) use surrogates::mend_surrogates;
 pub(crate) use trim::{Condenser, THRESHOLD_BYTES};

@@ -35,6 +35,11 @@ pub(crate) enum Effect {
     /// Later calls start in this folder.
     MovedTo(PathBuf),
     StartedJob(JobMark),
+    /// The result is to be the text of this skill.
+    Skill {
+        name: String,
+        arguments: String,
+    },
 }
 
 /// A file that a call read or wrote, with its content afterwards.

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use super::mcp::McpTool;
+use super::structured_output::{STRUCTURED_OUTPUT, StructuredOutput};
 use super::tool::{Call, Tool, Typed};
-use super::{ask_user, edit, exit_plan_mode, glob, grep, read, recall, shell, task, todo_write, web, write};
+use super::{ask_user, edit, exit_plan_mode, glob, grep, read, recall, shell, skill, task, todo_write, web, write};
 use crate::mcp::Servers;
 use crate::permission::Rule;
 use crate::session::{ToolDefinition, ToolUse};
 
 /// qport's own tools, in the order in which the model is told of them.
-const BUILT_IN: [Typed; 14] = [
+const BUILT_IN: [Typed; 15] = [
     Typed::of::<shell::Bash>(),
     Typed::of::<read::Read>(),
     Typed::of::<write::Write>(),
@@ -25,6 +26,7 @@ const BUILT_IN: [Typed; 14] = [
     Typed::of::<web::WebFetch>(),
     Typed::of::<ask_user::AskUserQuestion>(),
     Typed::of::<exit_plan_mode::ExitPlanMode>(),
+    Typed::of::<skill::Skill>(),
 ];
 
 /// From this many tokens on, a window has room for the definitions of all tools.
@@ -72,6 +74,31 @@ impl ToolSet {
         set
     }
 
+    /// Keeps only the built-in tools with these names. Returns the names that none has.
+    pub(crate) fn keep_only(&mut self, names: &[String]) -> Vec<String> {
+        let is_named = |tool: &Arc<dyn Tool>, name: &String| {
+            tool.name().eq_ignore_ascii_case(name) || (tool.name() == "Task" && name.eq_ignore_ascii_case("Agent"))
+        };
+        let unknown =
+            names.iter().filter(|name| !self.tools.iter().any(|tool| is_named(tool, name))).cloned().collect();
+        self.tools.retain(|tool| names.iter().any(|name| is_named(tool, name)));
+        unknown
+    }
+
+    /// Adds the tool through which the model gives an answer in this shape.
+    pub(crate) fn add_structured_output(&mut self, schema: &serde_json::Value) -> crate::Result<()> {
+        StructuredOutput::of(schema).map(|tool| self.add(tool))
+    }
+
+    /// The built-in tools alone, for calls that the user makes through a prompt.
+    pub(crate) fn built_in() -> Self {
+        Self::new(Servers::default())
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.iter().any(|tool| tool.name() == name)
+    }
+
     /// Adds a tool, in place of any other of its name. The model hears of it when its next context opens.
     pub(crate) fn add(&mut self, tool: Arc<dyn Tool>) {
         self.tools.retain(|other| other.name() != tool.name());
@@ -94,7 +121,7 @@ impl ToolSet {
                 let is_listed =
                     only.as_ref().is_none_or(|only| name == "Recall" || only.iter().any(|rule| rule.is_for(name)));
                 is_listed
-                    && !["Task", "AskUserQuestion", "ExitPlanMode"].contains(&name)
+                    && !["Task", "AskUserQuestion", "ExitPlanMode", STRUCTURED_OUTPUT].contains(&name)
                     && !disallowed.iter().any(|rule| rule.is_whole_tool() && rule.may_be_for(name))
             }
         }

@@ -6,6 +6,7 @@ mod inert;
 mod instructions;
 mod libgit;
 mod replace;
+mod text_file;
 
 use std::ffi::OsString;
 use std::io;
@@ -15,9 +16,10 @@ pub(crate) use drift::digest_of_file;
 pub use drift::{Drift, DriftChange};
 use git_program::GitProgram;
 pub(crate) use inert::{Inert, inert_repository};
-pub(crate) use instructions::read_text;
+pub(crate) use instructions::{Instruction, Instructions};
 pub(crate) use libgit::patch_bytes;
 pub use replace::replace_file;
+pub(crate) use text_file::read_text;
 
 use crate::process::Environment;
 use crate::session::Checkout;
@@ -48,10 +50,12 @@ pub(crate) struct Workspace {
     pub env: Environment,
     /// Whether the files that customise a session are to be ignored.
     pub is_bare: bool,
+    /// `None` if all count.
+    pub sources: Option<Vec<SettingSource>>,
     pub customisation: Customisation,
 }
 
-/// Which of the commands, skills and agents in `.claude` folders the settings rule out.
+/// What the settings say of the commands, skills, agents and instructions in `.claude` folders.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Customisation {
     pub skips_commands: bool,
@@ -59,6 +63,23 @@ pub(crate) struct Customisation {
     pub disabled_skills: Vec<String>,
     /// These run only when the user names them.
     pub manual_skills: Vec<String>,
+    pub skips_embedded_commands: bool,
+    /// The requests of the project's commands and instructions that the user has trusted.
+    pub trusted: Vec<String>,
+    /// Where an administrator's instructions are.
+    pub managed_folder: Option<PathBuf>,
+}
+
+/// Whose settings, instructions, commands and servers are meant. The names are Claude Code's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SettingSource {
+    /// Those in the user's home folder.
+    User,
+    /// Those that the project shares.
+    Project,
+    /// The user's own for this project.
+    Local,
 }
 
 /// How a work tree belongs to its repository.
@@ -99,6 +120,7 @@ impl Workspace {
                 repository: None,
                 env,
                 is_bare: false,
+                sources: None,
                 customisation: Customisation::default(),
             });
         };
@@ -113,6 +135,7 @@ impl Workspace {
             repository: Some(repository),
             env,
             is_bare: false,
+            sources: None,
             customisation: Customisation::default(),
         })
     }
@@ -128,6 +151,11 @@ impl Workspace {
     /// The folders whose `.claude` holds the project's settings: the root, and the one where the user started.
     pub(crate) fn settings_folders(&self) -> impl Iterator<Item = &Path> {
         [self.root()].into_iter().chain((self.cwd != self.root).then_some(self.cwd()))
+    }
+
+    /// Whether the files of this source customise the session.
+    pub(crate) fn reads(&self, source: SettingSource) -> bool {
+        !self.is_bare && self.sources.as_ref().is_none_or(|sources| sources.contains(&source))
     }
 
     /// The folder that holds the default store.

@@ -57,7 +57,7 @@ impl ClaudeCli {
             "stream-json",
         ]);
         // Without the project's settings, a checkout's hooks and servers do not start.
-        command.args(["--permission-prompt-tool", "stdio", "--setting-sources", "user"]);
+        command.args(["--permission-prompt-tool", "stdio", "--setting-sources", self.program.setting_sources()]);
         command.args(["--permission-mode", if task.is_planning { "plan" } else { "default" }]);
         command.args(["--max-turns", &task.max_turns.to_string(), &format!("--model={}", task.model)]);
         command.args(task.effort.map(|effort| format!("--effort={effort}")));

@@ -34,7 +34,7 @@ impl Model for OneShot {
         ]);
         command.args([
             "--setting-sources",
-            "user",
+            self.program.setting_sources(),
             "--strict-mcp-config",
             "--tools",
             "",

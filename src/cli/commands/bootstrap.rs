@@ -22,7 +22,7 @@ impl Args {
         let store = global.store()?;
         let session = match &self.turn.target.session {
             Some(query) => Some(store.resolve(query)?),
-            None => store.handed_over().filter(|_| !self.new).inspect(|id| {
+            None => store.handed_over().filter(|_| !self.new && self.turn.setup.session_id.is_none()).inspect(|id| {
                 terminal::note(&format!("continuing the loaded session {id}; --new starts a new one"));
             }),
         };

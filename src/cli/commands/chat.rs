@@ -54,7 +54,8 @@ impl Args {
         let (config, store) = (self.turn.config(global)?, global.store()?);
         let named =
             self.id.as_ref().or(self.turn.target.session.as_ref()).map(|query| store.resolve(query)).transpose()?;
-        let (engine, earlier) = match named.or_else(|| store.handed_over()) {
+        let chosen = named.or_else(|| store.handed_over().filter(|_| self.turn.setup.session_id.is_none()));
+        let (engine, earlier) = match self.turn.setup.session_for(chosen, &config)? {
             Some(id) => {
                 (QueryEnginePort::from_saved_session(config.clone(), &id)?, config.history()?.transcript(&id)?.items)
             }

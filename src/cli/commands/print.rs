@@ -1,12 +1,14 @@
 //! `qport -p`: a stand-in for `claude -p`.
 
 use std::io::{self, BufRead, IsTerminal};
+use std::os::unix::fs::PermissionsExt;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use qport::PermissionMode;
+use qport::{BackendKind, Config, ExportFormat, PermissionMode, SessionId};
+use tempfile::TempDir;
 
-use crate::cli::failure::Outcome;
+use crate::cli::failure::{Failure, Outcome};
 use crate::cli::render::{Renderer, Style};
 use crate::cli::settings::{Global, TurnFlags};
 use crate::cli::terminal;
@@ -19,6 +21,8 @@ const STDIN_PATIENCE: Duration = Duration::from_secs(3);
 #[derive(Debug, clap::Parser)]
 #[command(name = "qport", override_usage = "qport -p [OPTIONS] [PROMPT]")]
 #[command(mut_arg("allowed_tools", |arg| arg.num_args(1..)), mut_arg("disallowed_tools", |arg| arg.num_args(1..)))]
+#[command(mut_arg("tools", |arg| arg.num_args(1..)), mut_arg("add_dir", |arg| arg.num_args(1..)))]
+#[command(mut_arg("mcp_config", |arg| arg.num_args(1..)))]
 pub(in crate::cli) struct Args {
     /// What to do; piped input is added to it
     prompt: Option<String>,
@@ -34,6 +38,9 @@ pub(in crate::cli) struct Args {
     /// With json, print every message, as an array
     #[arg(long)]
     verbose: bool,
+    /// Keep nothing of this turn once it has ended
+    #[arg(long)]
+    no_session_persistence: bool,
     /// The same as --permission-mode bypassPermissions
     #[arg(long, conflicts_with = "permission_mode")]
     dangerously_skip_permissions: bool,
@@ -62,8 +69,27 @@ impl Args {
         let text = typed.into_iter().chain(Some(piped).filter(|text| !text.is_empty())).collect::<Vec<_>>().join("\n");
         let prompt = turn::with_images(text, &self.turn, &config)?;
         let renderer = Renderer::new(&self.turn, &self.global, &config, Style::Print { is_verbose: self.verbose });
+        let _scratch =
+            self.no_session_persistence.then(|| move_to_scratch_store(&mut config, session.as_ref())).transpose()?;
+        let session = self.turn.setup.session_for(session, &config)?;
         turn::run_with(prompt, config, Target { session, role: Role::OneOff }, renderer)
     }
+}
+
+/// Makes the turn run in a store that is removed with the result, on a copy of `session`.
+fn move_to_scratch_store(config: &mut Config, session: Option<&SessionId>) -> Result<TempDir, Failure> {
+    let scratch = tempfile::Builder::new().prefix("qport-").permissions(PermissionsExt::from_mode(0o700)).tempdir()?;
+    let exported = session.map(|id| config.history()?.export(id, ExportFormat::Json)).transpose()?;
+    config.sessions_dir = Some(scratch.path().join("store"));
+    if let Some(json) = exported {
+        let copy = scratch.path().join("session.json");
+        std::fs::write(&copy, json)?;
+        config.history()?.import(&copy)?;
+    }
+    config
+        .claude_args
+        .extend((config.backend != Some(BackendKind::Tui)).then(|| "--no-session-persistence".to_owned()));
+    Ok(scratch)
 }
 
 fn has_piped_input() -> bool {

@@ -19,6 +19,8 @@ pub(super) struct Result<'a> {
     subtype: Subtype,
     is_error: bool,
     result: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    structured_output: Option<&'a Value>,
     session_id: &'a SessionId,
     status: TurnStatus,
     backend: BackendKind,
@@ -54,6 +56,7 @@ impl<'a> Result<'a> {
             subtype,
             is_error: error.is_some(),
             result: &turn.text,
+            structured_output: turn.structured_output.as_ref(),
             session_id: &turn.session_id,
             status: turn.status,
             backend: turn.backend,

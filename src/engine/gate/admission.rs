@@ -17,6 +17,7 @@ use crate::engine::event::Event;
 use crate::engine::hook_runner::{HookRunner, texts_for_model};
 use crate::engine::question::ToolCall;
 use crate::engine::record::Recorder;
+use crate::engine::scoped::Scoped;
 use crate::engine::shell::{move_to, working_folder};
 use crate::engine::state::Setup;
 use crate::hooks::{HookInput, HookOutcome, ToolResponse};
@@ -24,7 +25,7 @@ use crate::permission::Access;
 use crate::session::{BackendKind, Block, Content, Digest, SessionId, ToolResult, ToolUse, Topic};
 use crate::snapshot::Reach;
 use crate::text::{Redaction, cap};
-use crate::tools::{Effect, InvalidCall, Outcome};
+use crate::tools::{Effect, InvalidCall, Outcome, STRUCTURED_OUTPUT};
 
 /// Admits and completes the calls of one turn: hooks, rules, the placeholder guard and the checkpoint.
 ///
@@ -38,8 +39,12 @@ pub(in crate::engine) struct Gate {
     approver: Approver,
     pub checkpointer: Checkpointer,
     files: FileTracker,
+    /// Whether its calls are made for a prompt or a skill. Their results go into that text, and have no entry of their own.
+    is_aside: bool,
     /// Where an agent says that its shell stands.
     pub agent_folder: Option<PathBuf>,
+    /// The answer in the shape that the host asked for, once a call has given it.
+    pub structured_output: Option<Value>,
     /// `None` for an agent, whose model would never see the advice.
     failures: Option<FailureTracker>,
 }
@@ -61,6 +66,8 @@ pub(in crate::engine) struct Admitted {
     pub seen: Option<Digest>,
     /// For a call that has qport run a subagent: the ID of its session.
     pub subagent: Option<SessionId>,
+    /// The files that it names.
+    files: Vec<PathBuf>,
     hooks_before: HookOutcome,
     checkpoint: Option<Opened>,
     /// The session's files before a call that may change them.
@@ -70,6 +77,7 @@ pub(in crate::engine) struct Admitted {
 struct Judged<C> {
     access: Access,
     only_reads: bool,
+    files: Vec<PathBuf>,
     prepared: C,
 }
 
@@ -92,9 +100,25 @@ impl Gate {
             approver: Approver { permissions: setup.permissions.clone(), hooks: hooks.clone(), cancel: cancel.clone() },
             checkpointer: Checkpointer::new(setup, cancel),
             files: FileTracker::new(&setup.workspace, &setup.store),
+            is_aside: false,
             agent_folder: None,
+            structured_output: None,
             failures: Some(failures).filter(|_| backend == BackendKind::Api),
         }
+    }
+
+    /// A gate for the calls that a prompt or a skill makes. qport runs those itself, so it runs their hooks too.
+    pub(in crate::engine) fn aside(
+        setup: &Setup,
+        redaction: &Redaction,
+        cancel: &CancellationToken,
+        is_before_prompt: bool,
+    ) -> Self {
+        let hooks = HookRunner::new(setup, BackendKind::Api, redaction, cancel);
+        let mut gate =
+            Self { is_aside: true, failures: None, ..Self::new(setup, BackendKind::Api, &hooks, redaction, cancel) };
+        gate.checkpointer.is_before_prompt = is_before_prompt;
+        gate
     }
 
     /// Decides whether a call may run, and prepares for it. An error is the store's, and ends the turn.
@@ -115,7 +139,7 @@ impl Gate {
         if let Some(input) = hooks_before.updated_input.take() {
             call = self.with_normal_path(ToolUse { input, ..call }, &folder);
         }
-        let Judged { access, only_reads, prepared } =
+        let Judged { access, only_reads, files, prepared } =
             match self.judge(recorder, &mut call, &folder, &hooks_before, inspect).await {
                 Ok(judged) => judged,
                 Err(refusal) => {
@@ -149,7 +173,7 @@ impl Gate {
         let seen = self.files.seen_before(&recorder.session(), &access);
         recorder.emit(Event::ToolStarted(ToolCall::of(&call)));
         Ok(Admission::Granted(
-            Box::new(Admitted { call, access, folder, seen, subagent, hooks_before, checkpoint, stamps }),
+            Box::new(Admitted { call, access, folder, seen, subagent, files, hooks_before, checkpoint, stamps }),
             prepared,
         ))
     }
@@ -206,7 +230,7 @@ impl Gate {
             has_redacted: recorder.settings.has_redacted,
             folder: folder.to_owned(),
         };
-        let (ruling, only_reads) =
+        let (ruling, only_reads, files) =
             self.cancel.run_until_cancelled(unblock(move || case.judge())).await.ok_or(Refusal::Interrupted)?;
         match ruling {
             Ruling::Allow => {}
@@ -223,7 +247,7 @@ impl Gate {
             }
             _ => {}
         }
-        Ok(Judged { access, only_reads, prepared })
+        Ok(Judged { access, only_reads, files, prepared })
     }
 
     /// Ends a call whose result is no part of this transcript: one that an agent's own subagent made.
@@ -233,15 +257,32 @@ impl Gate {
         }
     }
 
-    /// Stores what came of a call. `output_bytes` is the most that a hook may put in its place.
+    /// The instructions for these files that the model does not have yet. An agent's model would never see them.
+    async fn scoped_instructions(&self, recorder: &mut Recorder<'_>, files: Vec<PathBuf>) -> Option<String> {
+        const MAX_FILES: usize = 50;
+        if self.backend != BackendKind::Api || files.is_empty() {
+            return None;
+        }
+        let (given, setup) = (recorder.settings.scoped_instructions.clone(), self.setup.clone());
+        let scoped = unblock(move || {
+            Scoped::for_files(files.into_iter().filter(|file| file.is_file()).take(MAX_FILES), given, &setup)
+        })
+        .await;
+        let text = scoped.text().map(|text| self.redaction.apply(&text));
+        recorder.settings.scoped_instructions = scoped.given;
+        scoped.warnings.into_iter().for_each(|warning| recorder.warn(warning));
+        text
+    }
+
+    /// Stores what came of a call, and returns it. `output_bytes` is the most that a hook may put in its place.
     pub(in crate::engine) async fn complete(
         &mut self,
         recorder: &mut Recorder<'_>,
         admitted: Admitted,
         mut outcome: Outcome,
         output_bytes: usize,
-    ) -> Result<()> {
-        let Admitted { call, access, subagent, hooks_before, checkpoint, stamps, .. } = admitted;
+    ) -> Result<ToolResult> {
+        let Admitted { call, access, subagent, files, hooks_before, checkpoint, stamps, .. } = admitted;
         let is_command = matches!(access, Access::Run(_));
         let text = outcome.content.text();
         let has_failed = is_command && outcome.is_error && !self.cancel.is_cancelled();
@@ -266,26 +307,36 @@ impl Gate {
             add_note(&mut outcome.content, Topic::Hints, &advice);
         }
 
+        if let Some(text) = self.scoped_instructions(recorder, files).await {
+            add_note(&mut outcome.content, Topic::Instructions, &text);
+        }
+
         let Outcome { content, is_error, log, touched, effect, warnings, spent: (usage, cost) } = outcome;
-        match effect {
+        if call.name == STRUCTURED_OUTPUT && !is_error {
+            self.structured_output = Some(call.input.clone().into());
+        }
+        match effect.filter(|_| !self.is_aside) {
             Some(Effect::MovedTo(folder)) => move_to(&folder, &mut recorder.settings, &self.setup.workspace),
             Some(Effect::StartedJob(mark)) => recorder.settings.jobs.push(mark),
-            None => {}
+            Some(Effect::Skill { .. }) | None => {}
         }
         warnings.into_iter().for_each(|warning| recorder.warn(warning));
         let unneeded_log = (is_command && log.is_none()).then(|| recorder.log_for(&call.id));
         recorder.add_to_totals(usage, cost)?;
         touched.into_iter().try_for_each(|touch| self.files.mark(recorder, touch))?;
-        recorder.store_result(ToolResult { tool_use_id: call.id.clone(), content, is_error }, log)?;
+        let result = ToolResult { tool_use_id: call.id.clone(), content, is_error };
+        if !self.is_aside {
+            recorder.store_result(result.clone(), log)?;
+        }
         if let Some(log) = unneeded_log {
             log.discard();
         }
         recorder.emit(Event::ToolFinished { call: ToolCall::of(&call), is_error });
         recorder.report_redactions();
-        match stamps {
-            Some(before) => self.files.absorb_changes(recorder, before).await,
-            None => Ok(()),
+        if let Some(before) = stamps {
+            self.files.absorb_changes(recorder, before).await?;
         }
+        Ok(result)
     }
 }
 

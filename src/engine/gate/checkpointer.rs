@@ -30,6 +30,8 @@ pub(in crate::engine) struct Checkpointer {
     open: Vec<(Checkpoint, Watch)>,
     last_scan: Option<Arc<Scan>>,
     has_recorded: bool,
+    /// Whether the calls belong to a turn whose prompt is not stored yet.
+    pub(super) is_before_prompt: bool,
     /// A work tree that could not be scanned is not tried again in this turn.
     has_scan_failed: bool,
 }
@@ -48,6 +50,7 @@ impl Checkpointer {
             open: Vec::new(),
             last_scan: None,
             has_recorded: false,
+            is_before_prompt: false,
             has_scan_failed: false,
         }
     }
@@ -66,7 +69,7 @@ impl Checkpointer {
             unblock(move || Watch::begin(store.snapshot_site(&workspace)?, &session, reach, last_scan, &cancel));
         let begun = self.cancel.run_until_cancelled(beginning).await?.transpose()?;
         let recorded = begun.and_then(|(watch, opening, _objects)| {
-            Ok((record_new(recorder, CheckpointState::Open { opening })?, watch))
+            Ok((record_new(recorder, CheckpointState::Open { opening }, self.is_before_prompt)?, watch))
         });
         let (checkpoint, watch) = match recorded {
             Ok(recorded) => recorded,
@@ -88,7 +91,7 @@ impl Checkpointer {
 
     /// Notes that a subagent is about to run as the session `subagent`, which records its calls by itself.
     pub(super) fn open_for_subagent(&self, recorder: &mut Recorder<'_>, subagent: SessionId) -> Result<()> {
-        record_new(recorder, CheckpointState::Subagent { subagent }).map(drop)
+        record_new(recorder, CheckpointState::Subagent { subagent }, false).map(drop)
     }
 
     /// Records what a call has changed. If that would delay an interrupt, the checkpoint stays open.
@@ -171,10 +174,10 @@ impl Checkpointer {
     }
 }
 
-fn record_new(recorder: &mut Recorder<'_>, state: CheckpointState) -> Result<Checkpoint> {
+fn record_new(recorder: &mut Recorder<'_>, state: CheckpointState, is_before_prompt: bool) -> Result<Checkpoint> {
     let (turn, message) = {
         let metadata = &recorder.session().head.metadata;
-        (Some(metadata.turn_count), metadata.message_count)
+        (Some(metadata.turn_count + usize::from(is_before_prompt)), metadata.message_count)
     };
     let checkpoint = Checkpoint { turn, message, at: Timestamp::now(), state };
     recorder.record(Change::Checkpoint(checkpoint.clone())).map(|()| checkpoint)

@@ -8,6 +8,7 @@ use super::placeholders::adds_placeholder;
 use crate::engine::state::Setup;
 use crate::hooks::Decision;
 use crate::permission::{Access, Judgement, Policy, Rule, Verdict};
+use crate::route::skill;
 use crate::session::ToolUse;
 use crate::text::Redaction;
 
@@ -41,11 +42,11 @@ pub(super) struct Case {
 }
 
 impl Case {
-    /// The ruling, and whether the call is known to only read.
-    pub(super) fn judge(&self) -> (Ruling, bool) {
+    /// The ruling, whether the call is known to only read, and the files that it names.
+    pub(super) fn judge(&self) -> (Ruling, bool, Vec<PathBuf>) {
         let policy = Policy { shell_folder: Some(self.folder.clone()), ..self.setup.permissions.policy() };
-        let Judgement { verdict, only_reads } = policy.judge(&self.call, &self.access);
-        (self.ruling(verdict, only_reads), only_reads)
+        let Judgement { verdict, only_reads, files } = policy.judge(&self.call, &self.access);
+        (self.ruling(verdict, only_reads), only_reads, files)
     }
 
     fn ruling(&self, verdict: Verdict, only_reads: bool) -> Ruling {
@@ -60,11 +61,17 @@ impl Case {
             (Verdict::Confirm(reason), _) => (Vec::new(), Some(reason)),
             (_, Some(Decision::Ask)) => (Vec::new(), Some("a hook says to ask".to_owned())),
             _ if matches!(self.access, Access::ProposePlan(_)) => (Vec::new(), None),
+            // A skill that allows nothing is only text.
+            _ if matches!(&self.access, Access::Skill(name) if !self.skill_allows_calls(name)) => return Ruling::Allow,
             // A hook can stand in for a missing allow rule.
             (Verdict::Ask(rules), None) => (rules, None),
             _ => return Ruling::Allow,
         };
         Ruling::Ask(Approval { preview: self.preview(), rules, reason })
+    }
+
+    fn skill_allows_calls(&self, name: &str) -> bool {
+        skill(&self.setup.workspace, name).is_some_and(|skill| skill.is_trusted && !skill.allowed.is_empty())
     }
 
     /// What the user is shown when asked: the diff, the command, the path or the plan.

@@ -42,7 +42,7 @@ async fn pass(
         };
         match gate.admit(&mut recorder, &call, inspect).await.unwrap() {
             Admission::Granted(admitted, ()) => {
-                gate.complete(&mut recorder, *admitted, Outcome::default(), 100).await.unwrap()
+                gate.complete(&mut recorder, *admitted, Outcome::default(), 100).await.unwrap();
             }
             Admission::Refused(refusal) => log.lock().unwrap().push(refusal.to_string()),
         }

@@ -153,7 +153,7 @@ impl AgentHost for Host<'_, '_> {
                 (admitted.call.name.clone(), admitted.access.clone(), setup.workspace.clone());
             outcome.touched.extend(unblock(move || touched_by(&tool, &access, &workspace)).await);
         }
-        gate.complete(recorder, *admitted, outcome, compactor.plan().output_bytes).await
+        gate.complete(recorder, *admitted, outcome, compactor.plan().output_bytes).await.map(drop)
     }
 
     async fn compacted(&mut self, summary: &str) -> Result<Option<String>> {

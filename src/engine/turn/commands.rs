@@ -4,7 +4,7 @@ use super::parts::Turn;
 use crate::blocking::unblock;
 use crate::context::{chart, compaction};
 use crate::hooks::Hook;
-use crate::route::{Action, Catalogue, Control, Entry, Report, reports};
+use crate::route::{Action, Catalogue, Control, Entry, Report, Template, reports};
 use crate::session::{Kind, Message, Metadata, Note, Topic, TurnStatus};
 use crate::text::cap;
 use crate::{Error, Result};
@@ -70,10 +70,10 @@ pub(super) async fn routing_notes(turn: &mut Turn<'_>, routed: &[Entry], catalog
                 let output = cap(&report_text(turn, *report, catalogue).await, limit);
                 notes.push(Note { topic: Topic::Report, text: format!("Output of /{name}:\n{output}") });
             }
-            Action::Template { path: Some(path), .. } => {
+            Action::Template(Template { path: Some(path), .. }) => {
                 hints.push(format!("- {description} (instructions in {})", turn.setup.workspace.name_of(path)));
             }
-            Action::Template { .. } | Action::Control(_) => {
+            Action::Template(_) | Action::Control(_) => {
                 hints.push(format!("- The user's command /{name}: {description}"))
             }
             Action::Tool => hints.push(format!("- The {name} tool")),
@@ -125,7 +125,9 @@ pub(super) async fn check_control(turn: &mut Turn<'_>, control: Control, argumen
 pub(super) async fn run_control(turn: &mut Turn<'_>, control: CheckedControl) -> Result<TurnStatus> {
     let answer = match control {
         CheckedControl::Append { message, answer } => {
+            turn.recorder.settings.scoped_instructions.retain(|_, _| !message.opens_context());
             turn.recorder.append(*message)?;
+            turn.recorder.store_settings()?;
             answer
         }
         CheckedControl::Servers => match turn.cancel.run_until_cancelled(turn.setup.tools.servers().refresh()).await {

@@ -4,27 +4,21 @@ use std::collections::VecDeque;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use futures_util::{StreamExt, stream};
-use tokio::sync::mpsc::{self, UnboundedReceiver};
-
-use super::parts::{TaskCall, Turn};
+use super::calls::run_calls;
+use super::parts::Turn;
 use crate::Result;
 use crate::context::{Request, note_block};
 use crate::engine::budget::unknown_price;
-use crate::engine::event::Event;
-use crate::engine::gate::{Admission, Admitted};
-use crate::engine::record::Recorder;
 use crate::model::{Failure, Model, Query, Reply};
-use crate::permission::{Access, leaves_sandbox};
-use crate::session::{Block, Kind, Message, ReplyInfo, StopReason, ToolResult, ToolUse, Topic, TurnStatus, Withheld};
-use crate::tools::{CallError, Context, Outcome, Subagents};
+use crate::session::{Block, Kind, Message, ReplyInfo, StopReason, ToolResult, Topic, TurnStatus, Withheld};
+use crate::tools::STRUCTURED_OUTPUT;
 
 /// How often one request is compacted further because the server still finds it too long.
 const MAX_OVERFLOWS: u32 = 4;
-const MAX_PARALLEL_CALLS: usize = 8;
 
 pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn Model>) -> Result<TurnStatus> {
     let (mut has_hook_objected, mut has_lacked_call) = (false, false);
+    let mut owes_reminder = turn.setup.config.json_schema.is_some();
     let fallbacks = turn.setup.config.fallback_model.clone().unwrap_or_default();
     let mut fallbacks = fallbacks.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
     loop {
@@ -34,7 +28,7 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn Model>) -> Result<T
             ControlFlow::Break(status) => return Ok(status),
         };
         let stop_reason = reply.info.stop_reason.clone();
-        let calls = turn.recorder.store_reply(reply)?;
+        let mut calls = turn.recorder.store_reply(reply)?;
         let status = match stop_reason {
             Some(StopReason::MaxTokens | StopReason::ModelContextWindowExceeded | StopReason::ServerTimeout) => {
                 TurnStatus::OutputLimit
@@ -43,8 +37,11 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn Model>) -> Result<T
             Some(StopReason::Refusal | StopReason::SchemaEnforcementFailed) => return Ok(TurnStatus::Refusal),
             _ if !calls.is_empty() => {
                 has_lacked_call = false;
-                run_calls(turn, model, &calls).await?;
-                continue;
+                run_calls(turn, model, &std::mem::take(&mut calls)).await?;
+                if turn.gate.structured_output.is_none() {
+                    continue;
+                }
+                TurnStatus::Success
             }
             Some(StopReason::PauseTurn | StopReason::Compaction) => continue,
             Some(StopReason::ToolUse) if !std::mem::replace(&mut has_lacked_call, true) => continue,
@@ -61,6 +58,12 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn Model>) -> Result<T
         for call in calls {
             turn.recorder.store_result(ToolResult::error(call.id, "Not run: the reply was cut off."), None)?;
         }
+        if status == TurnStatus::Success && turn.gate.structured_output.is_none() && std::mem::take(&mut owes_reminder)
+        {
+            let reminder = format!("Give your answer by calling {STRUCTURED_OUTPUT}.");
+            turn.recorder.append(Message::new(Kind::Note, vec![note_block(Topic::Hints, &reminder)]))?;
+            continue;
+        }
         if status != TurnStatus::Success
             || !turn.hooks.objects_to_stopping(&mut turn.recorder, has_hook_objected).await?
         {
@@ -68,6 +71,7 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn Model>) -> Result<T
             return report_jobs(turn).map(|()| status);
         }
         has_hook_objected = true;
+        turn.gate.structured_output = None;
     }
 }
 
@@ -148,99 +152,4 @@ fn store_cut_reply(turn: &mut Turn<'_>) -> Result<()> {
         ..ReplyInfo::default()
     };
     turn.recorder.store_reply(Reply { content: vec![Block::text(text)], info, remarks: Vec::new() }).map(drop)
-}
-
-/// Runs a reply's calls in order. Neighbours that only read run together, and so do subagents.
-async fn run_calls(turn: &mut Turn<'_>, model: &Arc<dyn Model>, calls: &[ToolUse]) -> Result<()> {
-    let tools = turn.setup.tools.clone();
-    let run_together = |a: &ToolUse, b: &ToolUse| match [a, b].map(|call| tools.prepare(call).map(|call| call.access()))
-    {
-        [Ok(Access::Subagent(_)), Ok(Access::Subagent(_))] => true,
-        accesses => accesses.iter().all(|access| matches!(access, Ok(Access::Read(_) | Access::Fetch(_)))),
-    };
-    for batch in calls.chunk_by(run_together) {
-        run_batch(turn, model, batch).await?;
-    }
-    turn.hooks.after_calls(&mut turn.recorder, calls).await
-}
-
-/// Admits all the calls, runs them together, and stores their results in their order.
-async fn run_batch(turn: &mut Turn<'_>, model: &Arc<dyn Model>, calls: &[ToolUse]) -> Result<()> {
-    let (events, mut subagent_events) = mpsc::unbounded_channel();
-    let mut runs = Vec::new();
-    for call in calls {
-        let tools = &turn.setup.tools;
-        let inspect = |call: &ToolUse| tools.prepare(call).map(|prepared| (prepared.access(), prepared));
-        let start = match turn.gate.admit(&mut turn.recorder, call, inspect).await? {
-            Admission::Granted(admitted, prepared) => {
-                let subagents = turn.subagents.zip(admitted.subagent.clone()).map(|(make, session_id)| {
-                    let (tool_use_id, model) = (call.id.clone(), Arc::clone(model));
-                    make(turn, TaskCall { tool_use_id, session_id, model, events: events.clone() })
-                });
-                let context = context_for(turn, &admitted, subagents);
-                Ok((admitted, prepared.run(context)))
-            }
-            Admission::Refused(refusal) => Err(ToolResult::error(&call.id, refusal.to_string())),
-        };
-        runs.push(async move {
-            let (admitted, running) = start?;
-            Ok((admitted, running.await))
-        });
-    }
-
-    let mut finished = stream::iter(runs).buffered(MAX_PARALLEL_CALLS);
-    while let Some(next) = forwarding(&mut subagent_events, &mut turn.recorder, finished.next()).await {
-        let (admitted, outcome) = match next {
-            Ok((admitted, Ok(outcome))) => (admitted, outcome),
-            Ok((admitted, Err(CallError::Failed(text)))) => (admitted, Outcome::error(text)),
-            Ok((_, Err(CallError::Store(error)))) => return Err(error),
-            Err(refused) => {
-                turn.recorder.store_result(refused, None)?;
-                continue;
-            }
-        };
-        turn.gate.complete(&mut turn.recorder, *admitted, outcome, turn.compactor.plan().output_bytes).await?;
-    }
-    Ok(())
-}
-
-fn context_for(turn: &Turn<'_>, admitted: &Admitted, subagents: Option<Arc<dyn Subagents>>) -> Context {
-    Context {
-        workspace: turn.setup.workspace.clone(),
-        folder: admitted.folder.clone(),
-        shell_setup: turn.setup.shell.setup(),
-        jobs: turn.setup.shell.jobs.clone(),
-        policy: turn.setup.permissions.policy(),
-        redaction: turn.redaction.clone(),
-        store: turn.setup.store.clone(),
-        session: turn.recorder.session().id().clone(),
-        output_bytes: turn.compactor.plan().output_bytes,
-        window: turn.compactor.plan().window,
-        answers: admitted.call.input.get("answers").cloned(),
-        cancel: turn.cancel.clone(),
-        seen: admitted.seen.clone(),
-        log: turn.recorder.log_for(&admitted.call.id),
-        subagents,
-        sandbox: turn.setup.sandbox.clone().filter(|_| !leaves_sandbox(&admitted.call)),
-    }
-}
-
-/// Awaits `work`, and meanwhile passes on the events of the subagents that it runs.
-async fn forwarding<T>(
-    events: &mut UnboundedReceiver<Event>,
-    recorder: &mut Recorder<'_>,
-    work: impl Future<Output = T>,
-) -> T {
-    let mut work = std::pin::pin!(work);
-    let output = loop {
-        tokio::select! {
-            biased;
-            Some(event) = events.recv() => recorder.emit(event),
-            output = &mut work => break output,
-        }
-    };
-    while let Ok(event) = events.try_recv() {
-        recorder.emit(event);
-    }
-    output
 }

@@ -13,16 +13,17 @@ use crate::engine::budget::{Budget, unknown_price};
 use crate::engine::compact::{Compactor, Window};
 use crate::engine::driver::Driver;
 use crate::engine::event::{Event, EventSink, TurnResult};
-use crate::engine::gate::Gate;
+use crate::engine::gate::{Admitted, Gate};
 use crate::engine::hook_runner::HookRunner;
 use crate::engine::record::Recorder;
 use crate::engine::state::{OpenSession, Setup};
 use crate::model::Model;
+use crate::permission::leaves_sandbox;
 use crate::route::RouteMatch;
 use crate::session::{BackendKind, SessionId, TurnStatus};
 use crate::store::{Change, Writer};
 use crate::text::Redaction;
-use crate::tools::Subagents;
+use crate::tools::{Context, Subagents};
 
 /// A `Task` call that is about to run.
 pub(in crate::engine) struct TaskCall {
@@ -115,6 +116,28 @@ impl<'a> Turn<'a> {
         })
     }
 
+    /// What an admitted call is given to run with.
+    pub(super) fn context_for(&self, admitted: &Admitted, subagents: Option<Arc<dyn Subagents>>) -> Context {
+        Context {
+            workspace: self.setup.workspace.clone(),
+            folder: admitted.folder.clone(),
+            shell_setup: self.setup.shell.setup(),
+            jobs: self.setup.shell.jobs.clone(),
+            policy: self.setup.permissions.policy(),
+            redaction: self.redaction.clone(),
+            store: self.setup.store.clone(),
+            session: self.recorder.session().id().clone(),
+            output_bytes: self.compactor.plan().output_bytes,
+            window: self.compactor.plan().window,
+            answers: admitted.call.input.get("answers").cloned(),
+            cancel: self.cancel.clone(),
+            seen: admitted.seen.clone(),
+            log: self.recorder.log_for(&admitted.call.id),
+            subagents,
+            sandbox: self.setup.sandbox.clone().filter(|_| !leaves_sandbox(&admitted.call)),
+        }
+    }
+
     /// Has another model carry on for the rest of this turn.
     pub(super) fn switch_model(&mut self, name: &str) -> Result<()> {
         let Setup { config, models, .. } = &self.setup;
@@ -192,6 +215,7 @@ impl<'a> Turn<'a> {
             session_id: session.id().clone(),
             status: if outcome.is_ok() { status } else { TurnStatus::Error },
             text,
+            structured_output: self.gate.structured_output,
             backend: self.backend,
             matches: self.matches,
             permission_denials,

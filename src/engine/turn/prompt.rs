@@ -1,11 +1,10 @@
 //! What becomes of a prompt: it is checked, routed and stored, and then answered.
 
-use std::path::Path;
-
 use tokio_util::sync::CancellationToken;
 
 use super::parts::Turn;
-use super::{agent_loop, commands, model_loop};
+use super::templates::{self, Expansion};
+use super::{agent_loop, aside, commands, model_loop};
 use crate::blocking::unblock;
 use crate::context::compaction;
 use crate::engine::briefing::Brief;
@@ -13,7 +12,7 @@ use crate::engine::driver::Driver;
 use crate::engine::event::{Event, TurnResult, TurnStart};
 use crate::engine::state::Setup;
 use crate::hooks::StartSource;
-use crate::route::{Action, Catalogue, Entry, RouteMatch, expand};
+use crate::route::{Action, Catalogue, Entry, RouteMatch};
 use crate::session::{BackendKind, Block, Image, Kind, Message, Note, PromptInfo, Session, Topic, TurnStatus};
 use crate::store::Change;
 use crate::text::Redaction;
@@ -54,6 +53,13 @@ struct Routing {
     matches: Vec<RouteMatch>,
 }
 
+/// Where a prompt came from, if a template made it.
+struct Origin {
+    typed: String,
+    /// See [`Expansion::own_words`].
+    own_words: String,
+}
+
 /// Runs a turn to its end. An error before the prompt is stored leaves the session as it was.
 pub(in crate::engine) async fn run(mut turn: Turn<'_>, driver: &mut Driver, prompt: Prompt) -> Result<TurnResult> {
     check(&prompt)?;
@@ -89,11 +95,19 @@ pub(in crate::engine) async fn run(mut turn: Turn<'_>, driver: &mut Driver, prom
             store_command(&mut turn, &text, &catalogue).await?;
             commands::run_control(&mut turn, checked).await
         }
-        Some((Action::Template { body, path }, name, arguments)) => {
+        Some((Action::Template(template), name, arguments)) => {
             turn.hooks.before_expansion(&mut turn.recorder, name, arguments, &text).await?;
-            let expanded = fill_template(&turn.redaction.apply(body), arguments, path.as_deref());
+            let Expansion { text: expanded, own_words } =
+                templates::expand(&mut turn, name, template, arguments).await?;
             let others = ranked.get(1..).unwrap_or_default();
-            store_prompt(&mut turn, Prompt { text: expanded, images }, Some(text), others, &catalogue).await?;
+            store_prompt(
+                &mut turn,
+                Prompt { text: expanded, images },
+                Some(Origin { typed: text, own_words }),
+                others,
+                &catalogue,
+            )
+            .await?;
             answer(&mut turn, driver).await
         }
         // A report with a question after it goes to the model, with the report as the first match.
@@ -134,14 +148,6 @@ fn route(prompt: &str, catalogue: &Catalogue, setup: &Setup, redaction: &Redacti
     Ok(Routing { text, named, ranked, matches })
 }
 
-fn fill_template(body: &str, arguments: &str, source: Option<&Path>) -> String {
-    let expanded = expand(body, arguments);
-    match source.filter(|path| path.ends_with("SKILL.md")).and_then(Path::parent) {
-        Some(folder) => format!("{expanded}\n\nThis skill's files are in {}.", folder.display()),
-        None => expanded,
-    }
-}
-
 async fn store_command(turn: &mut Turn<'_>, text: &str, catalogue: &Catalogue) -> Result<()> {
     let Turn { recorder, setup, .. } = turn;
     recorder.open_journal().await?;
@@ -160,11 +166,11 @@ async fn store_command(turn: &mut Turn<'_>, text: &str, catalogue: &Catalogue) -
     Ok(())
 }
 
-/// Stores a prompt with all that the model is told beside it. `typed` is what the user typed, if a template made the prompt.
+/// Stores a prompt with all that the model is told beside it.
 async fn store_prompt(
     turn: &mut Turn<'_>,
     prompt: Prompt,
-    typed: Option<String>,
+    origin: Option<Origin>,
     routed: &[Entry],
     catalogue: &Catalogue,
 ) -> Result<()> {
@@ -175,8 +181,14 @@ async fn store_prompt(
         warnings.into_iter().flatten().for_each(|warning| turn.recorder.warn(warning));
     }
     let start = start_source(&turn.recorder.session(), is_first);
-    let hook_notes =
-        turn.hooks.before_prompt(&mut turn.recorder, typed.as_ref().unwrap_or(&prompt.text), start).await?;
+    let hook_notes = turn
+        .hooks
+        .before_prompt(&mut turn.recorder, origin.as_ref().map_or(&prompt.text, |origin| &origin.typed), start)
+        .await?;
+    // A subagent's prompt comes from a model, which has tools to read files with.
+    let own_words = origin.as_ref().map_or(&prompt.text, |origin| &origin.own_words);
+    let attachments = if turn.setup.parent.is_none() { aside::attachments(turn, own_words).await? } else { Vec::new() };
+    let typed = origin.map(|origin| origin.typed);
     let is_bulky = may_not_fit(turn, &prompt.text);
     let caption = Some(prompt.text).filter(|text| !text.trim().is_empty()).map(Block::text);
     let content: Vec<_> = prompt.images.into_iter().map(Block::Image).chain(caption).collect();
@@ -199,6 +211,9 @@ async fn store_prompt(
     turn.has_prompt = true;
     recorder.settings.model = Some(turn.session_model.clone());
     recorder.settings.backend = Some(turn.backend);
+    if !attachments.is_empty() {
+        recorder.append(Message::new(Kind::Note, attachments))?;
+    }
     let drift = receipt.store(recorder)?;
     recorder.sync().await?;
 
@@ -255,7 +270,7 @@ fn announce(turn: &mut Turn<'_>, catalogue: &Catalogue) {
 }
 
 async fn answer(turn: &mut Turn<'_>, driver: &mut Driver) -> Result<TurnStatus> {
-    match driver {
+    let status = match driver {
         _ if !turn.has_prompt => Ok(TurnStatus::Interrupted),
         Driver::Model(model) => model_loop::run(turn, model).await,
         Driver::Agent(agent) => agent_loop::run(turn, agent.as_mut()).await,
@@ -264,12 +279,20 @@ async fn answer(turn: &mut Turn<'_>, driver: &mut Driver) -> Result<TurnStatus> 
             let text = offline_answer(&turn.recorder.session());
             turn.recorder.answer_locally(text).map(|()| TurnStatus::Offline)
         }
+    }?;
+    match turn.gate.structured_output.as_ref() {
+        Some(answer) => turn.recorder.answer_locally(answer.to_string())?,
+        None if status == TurnStatus::Success && turn.setup.config.json_schema.is_some() => {
+            turn.recorder.warn("the model gave no answer in the shape of the schema")
+        }
+        None => {}
     }
+    Ok(status)
 }
 
 /// The reports that the last prompt was routed to, and a notice that no model was called.
 fn offline_answer(session: &Session) -> String {
-    let notes = match session.messages.last().map(|message| &message.kind) {
+    let notes = match session.messages.iter().map(|message| &message.kind).rfind(|kind| **kind != Kind::Note) {
         Some(Kind::Prompt(prompt)) => prompt.notes.as_slice(),
         _ => &[],
     };

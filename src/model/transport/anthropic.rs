@@ -1,33 +1,52 @@
 //! Anthropic's own service, or a gateway that looks like it.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, RequestBuilder, Url};
 
 use super::interface::Transport;
+use super::key_helper::KeyHelper;
 use crate::process::Environment;
 use crate::{Error, Result};
 
 const DEFAULT_BASE_URL: &str = "https://api.anthropic.com";
+const HELPER: &str = "the output of the key helper";
 const VERSION: &str = "2026-10-21";
 
 #[derive(Debug)]
 struct Anthropic {
     base: Url,
     headers: HeaderMap,
-    credential_variable: &'static str,
+    credential_source: &'static str,
+    /// Asked before each request, if no variable holds the key.
+    helper: Option<Arc<KeyHelper>>,
 }
 
-pub(super) fn from_env(env: &Environment) -> Option<Result<Box<dyn Transport>>> {
-    let (variable, credential) =
-        ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"].into_iter().find_map(|name| Some((name, env.get(name)?)))?;
+pub(super) fn from_env(env: &Environment, helper: Option<&Arc<KeyHelper>>) -> Option<Result<Box<dyn Transport>>> {
+    let variable =
+        ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"].into_iter().find_map(|name| Some((name, env.get(name)?)));
+    let (credential_source, credential) = variable.or(helper.map(|_| (HELPER, "")))?;
     Some(base_url(env).and_then(|base| {
-        let headers = headers(env, variable, credential)?;
-        Ok(Box::new(Anthropic { base, headers, credential_variable: variable }) as Box<dyn Transport>)
+        let (headers, helper) =
+            (headers(env, credential_source, credential)?, helper.filter(|_| variable.is_none()).cloned());
+        Ok(Box::new(Anthropic { base, headers, credential_source, helper }) as Box<dyn Transport>)
     }))
 }
 
 impl Anthropic {
+    async fn current_headers(&self) -> Result<HeaderMap> {
+        let mut headers = self.headers.clone();
+        if let Some(helper) = &self.helper {
+            // Gateways that hand out such keys look in either header.
+            let key = helper.key().await?;
+            headers.insert(AUTHORIZATION, secret(HELPER, &format!("Bearer {key}"))?);
+            headers.insert("x-api-key", secret(HELPER, &key)?);
+        }
+        Ok(headers)
+    }
+
     fn url(&self, segments: &[&str]) -> Url {
         let mut url = self.base.clone();
         if let Ok(mut path) = url.path_segments_mut() {
@@ -44,18 +63,18 @@ impl Transport for Anthropic {
     }
 
     fn credential_source(&self) -> &str {
-        self.credential_variable
+        self.credential_source
     }
 
     async fn messages(&self, client: &Client, body: Vec<u8>) -> Result<RequestBuilder> {
-        let request = client.post(self.url(&["messages"])).headers(self.headers.clone());
+        let request = client.post(self.url(&["messages"])).headers(self.current_headers().await?);
         Ok(request
             .headers([(CONTENT_TYPE, HeaderValue::from_static("application/json"))].into_iter().collect())
             .body(body))
     }
 
     async fn model_info(&self, client: &Client, model: &str) -> Option<RequestBuilder> {
-        Some(client.get(self.url(&["models", model])).headers(self.headers.clone()))
+        Some(client.get(self.url(&["models", model])).headers(self.current_headers().await.ok()?))
     }
 }
 
@@ -66,13 +85,14 @@ fn base_url(env: &Environment) -> Result<Url> {
     })
 }
 
+fn secret(source: &str, text: &str) -> Result<HeaderValue> {
+    let invalid = |_| Error::Invalid(format!("{source} holds a character that a header cannot; set it again"));
+    let mut value = HeaderValue::from_str(text).map_err(invalid)?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
 fn headers(env: &Environment, variable: &str, credential: &str) -> Result<HeaderMap> {
-    let secret = |variable: &str, text: &str| {
-        let invalid = |_| Error::Invalid(format!("{variable} holds a character that a header cannot; set it again"));
-        let mut value = HeaderValue::from_str(text).map_err(invalid)?;
-        value.set_sensitive(true);
-        Ok::<_, Error>(value)
-    };
     let mut headers = HeaderMap::new();
     headers.insert("anthropic-version", HeaderValue::from_static(VERSION));
     headers.insert(AUTHORIZATION, secret(variable, &format!("Bearer {credential}"))?);

@@ -8,10 +8,10 @@ use yaml_rust2::{Yaml, YamlLoader};
 
 const MAX_NESTING: usize = 32;
 
-pub(super) struct FrontMatter<'a>(&'a str);
+pub(crate) struct FrontMatter<'a>(&'a str);
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum BadYaml {
+pub(crate) enum BadYaml {
     #[error("{0}")]
     Syntax(#[from] yaml_rust2::ScanError),
     /// An alias could expand without bound.
@@ -21,7 +21,7 @@ pub(super) enum BadYaml {
 
 impl<'a> FrontMatter<'a> {
     /// The front matter, and the body.
-    pub(super) fn split(text: &'a str) -> (Self, &'a str) {
+    pub(crate) fn split(text: &'a str) -> (Self, &'a str) {
         let parts = text.strip_prefix("---").and_then(|rest| rest.split_once("\n---"));
         parts.map_or((Self(""), text), |(front, body)| (Self(front), body.trim()))
     }
@@ -43,7 +43,7 @@ impl<'a> FrontMatter<'a> {
     }
 
     /// A value as text. One that is no valid YAML is taken as it stands.
-    pub(super) fn text(&self, key: &str) -> Option<String> {
+    pub(crate) fn text(&self, key: &str) -> Option<String> {
         let raw = self.raw(key)?;
         let is_marked_scalar = raw.starts_with(['"', '\'', '>', '|']);
         let parsed = is_marked_scalar.then(|| Some(self.value(key).ok()??.as_str()?.to_owned())).flatten();
@@ -51,8 +51,29 @@ impl<'a> FrontMatter<'a> {
         Some(parsed.unwrap_or_else(lines).trim().to_owned()).filter(|text| !text.is_empty())
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.trim().is_empty()
+    }
+
+    /// A list of texts, or one text. Globs and rules are seldom valid YAML without quotes, and are taken all the same.
+    pub(crate) fn list(&self, key: &str) -> Vec<String> {
+        if let Some(texts) = self.value(key).ok().flatten().and_then(|value| serde_json::from_value(value).ok()) {
+            return texts;
+        }
+        let text = self.text(key).unwrap_or_default();
+        let text = text.strip_prefix('[').and_then(|inner| inner.strip_suffix(']')).unwrap_or(&text);
+        let mut depth = 0_usize;
+        let is_separator = |c: char| {
+            depth = if "({".contains(c) { depth + 1 } else { depth.saturating_sub(usize::from(")}".contains(c))) };
+            c == '\n' || (c == ',' && depth == 0)
+        };
+        let items =
+            text.split(is_separator).map(|item| item.trim().trim_start_matches("- ").trim().trim_matches(['"', '\'']));
+        items.filter(|item| !item.is_empty()).map(str::to_owned).collect()
+    }
+
     /// A value as JSON. `None` if the key is absent or has no value.
-    pub(super) fn value(&self, key: &str) -> Result<Option<Value>, BadYaml> {
+    pub(crate) fn value(&self, key: &str) -> Result<Option<Value>, BadYaml> {
         let Some(raw) = self.raw(key) else { return Ok(None) };
         let (document, mut depth) = (format!("key: {}", raw.replace('\t', "  ")), 0_usize);
         for token in Scanner::new(document.chars()) {

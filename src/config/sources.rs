@@ -1,0 +1,92 @@
+//! Finds every source of settings, and puts them in the order in which they count.
+
+use super::claude;
+use super::claude_state::ClaudeState;
+use super::file::{File, SourceError, managed_folder, user_folder};
+use super::guards::Guards;
+use super::layer::Layer;
+use super::settings::Config;
+use super::values::Values;
+use crate::workspace::{SettingSource, Workspace};
+
+type Parser = fn(&File, &mut Guards) -> Result<Layer, SourceError>;
+
+/// Every source that says something. A later one wins.
+pub(super) fn read_layers(
+    config: &Config,
+    workspace: &Workspace,
+    guards: &mut Guards,
+) -> Result<Vec<Layer>, SourceError> {
+    let mut layers = Vec::new();
+    for (file, parse) in settings_files(workspace)? {
+        layers.extend(file.map(|file| parse(&file, guards)).transpose()?);
+    }
+    let variables = Values::from_env(&workspace.env)?;
+    layers.extend(variables.into_iter().map(|(source, values)| Layer { source, values, ..Layer::default() }));
+    for given in &config.extra_settings {
+        layers.extend(
+            File::given(given, "settings", workspace)?.map(|file| claude::settings(&file, guards)).transpose()?,
+        );
+    }
+    for file in File::managed(workspace)? {
+        layers.push(claude::settings(&file, guards)?);
+    }
+    layers.extend(server_layers(config, workspace, guards)?);
+    Ok(layers)
+}
+
+fn settings_files(workspace: &Workspace) -> Result<Vec<(Option<File>, Parser)>, SourceError> {
+    let toml: Parser = |file, _| Ok(Layer { values: Values::from_toml(file)?, ..Layer::of(file) });
+    let claude_dir = workspace.env.claude_dir().map(|folder| workspace.resolve(&folder));
+    let read = |path, source| File::read(path, workspace, source);
+    let mut files: Vec<(_, Parser)> = vec![(
+        read(claude_dir.as_ref().map(|folder| folder.join("settings.json")), SettingSource::User)?,
+        claude::settings,
+    )];
+    for folder in workspace.settings_folders().map(|folder| folder.join(".claude")) {
+        // In the home folder, the project's file is the user's, and counts only once.
+        let shared = Some(folder.join("settings.json")).filter(|_| claude_dir.as_ref() != Some(&folder));
+        files.push((read(shared, SettingSource::Project)?, claude::settings));
+        files.push((read(Some(folder.join("settings.local.json")), SettingSource::Local)?, claude::settings));
+    }
+    files.push((read(user_folder(workspace).map(|folder| folder.join("config.toml")), SettingSource::User)?, toml));
+    files.push((read(Some(workspace.root().join(".qport.toml")), SettingSource::Project)?, toml));
+    Ok(files)
+}
+
+/// The MCP servers: the user's, the project's, the user's for this project, and those given for this run.
+fn server_layers(config: &Config, workspace: &Workspace, guards: &mut Guards) -> Result<Vec<Layer>, SourceError> {
+    let (mut of_project, mut given) = (Vec::new(), Vec::new());
+    for folder in workspace.settings_folders().filter(|_| !config.strict_mcp_config) {
+        let file = File::read(Some(folder.join(".mcp.json")), workspace, SettingSource::Project)?;
+        of_project.extend(file.as_ref().map(claude::servers).transpose()?);
+    }
+    for text in &config.mcp_configs {
+        given.extend(File::given(text, "MCP servers", workspace)?.as_ref().map(claude::servers).transpose()?);
+    }
+    let ClaudeState { user, local, turned_down } = match ClaudeState::read(workspace) {
+        _ if config.strict_mcp_config => ClaudeState::default(),
+        // With no server to start, the file holds no restriction that could be missed.
+        Err(error) if of_project.is_empty() => ClaudeState {
+            user: Layer { warnings: vec![error.to_string()], ..Layer::default() },
+            ..ClaudeState::default()
+        },
+        state => state?,
+    };
+    let own = |layer, source| Some(layer).filter(|_| workspace.reads(source));
+    let mut layers: Vec<_> = own(user, SettingSource::User)
+        .into_iter()
+        .chain(of_project)
+        .chain(own(local, SettingSource::Local))
+        .chain(given)
+        .collect();
+
+    guards.servers.denied.extend(turned_down);
+    // An administrator's own list of servers rules out all others.
+    guards.servers.allowed.extend(managed_folder(workspace).join("managed-mcp.json").exists().then(Vec::new));
+    for layer in &mut layers {
+        let forbidden = layer.servers.extract_if(.., |(name, server)| !guards.servers.admit(name, server));
+        layer.ignored_keys.extend(forbidden.map(|(name, _)| format!("mcpServers.{name}")));
+    }
+    Ok(layers)
+}

@@ -1,0 +1,99 @@
+//! Turns a command or a skill into text, and lets its rules and its model hold for the turn.
+
+use serde_json::json;
+
+use super::aside;
+use super::parts::Turn;
+use crate::blocking::unblock;
+use crate::route::{Piece, Template, skill};
+use crate::session::{Block, Content};
+use crate::text::{cap, one_line};
+use crate::tools::{NO_OUTPUT, Outcome};
+use crate::{Error, Result};
+
+/// A template that is filled in.
+#[derive(Default)]
+pub(super) struct Expansion {
+    pub text: String,
+    /// The text without the output of commands. An `@` in that output names no file.
+    pub own_words: String,
+}
+
+/// It is [`Error::Invalid`] if the template cannot be used, or one of its commands fails or is refused.
+pub(super) async fn expand(turn: &mut Turn<'_>, name: &str, template: &Template, arguments: &str) -> Result<Expansion> {
+    if let Some(fault) = &template.fault {
+        return Err(Error::Invalid(format!("cannot use /{name}: {fault}; correct its file")));
+    }
+    adopt_settings(turn, name, template)?;
+    let workspace = turn.setup.workspace.clone();
+    let mut variables = vec![
+        ("CLAUDE_SESSION_ID", turn.recorder.session().id().to_string()),
+        ("CLAUDE_PROJECT_DIR", workspace.root().display().to_string()),
+    ];
+    variables.extend(template.skill_folder().map(|folder| ("CLAUDE_SKILL_DIR", folder.display().to_string())));
+    let runs_commands = template.is_trusted && !workspace.customisation.skips_embedded_commands;
+
+    let mut expansion = Expansion::default();
+    for piece in template.fill(arguments, &variables) {
+        match piece {
+            Piece::Text(text) => {
+                let text = turn.redaction.apply(&text);
+                expansion.own_words += &text;
+                expansion.text += &text;
+            }
+            Piece::Command(line) if runs_commands => expansion.text += &output_of(turn, name, line).await?,
+            Piece::Command(line) => expansion.text += &turn.redaction.apply(&format!("!`{line}` (not run)")),
+        }
+    }
+    expansion.text = expansion.text.trim().to_owned();
+    expansion
+        .text
+        .extend(template.skill_folder().map(|folder| format!("\n\nThis skill's files are in {}.", folder.display())));
+    Ok(expansion)
+}
+
+fn adopt_settings(turn: &mut Turn<'_>, name: &str, template: &Template) -> Result<()> {
+    if !template.is_trusted {
+        turn.recorder
+            .warn(format!("/{name} runs no command and allows no call until you have seen it with `qport trust`"));
+    }
+    if let Some(model) = &template.model {
+        turn.switch_model(model)?;
+    }
+    let mut rules = turn.setup.permissions.for_turn();
+    rules.disallowed.extend(template.disallowed.iter().cloned());
+    if template.is_trusted && turn.setup.config.guards.only_allow_rules.is_none() {
+        rules.allowed.extend(template.allowed.iter().cloned());
+        // The user's own skills lie outside the workspace. A project's must not open up what a link leads to.
+        let own_folder = template.skill_folder().filter(|folder| !folder.starts_with(turn.setup.workspace.root()));
+        let real = own_folder.map(|folder| turn.setup.workspace.resolve(folder).display().to_string());
+        rules.allowed.extend(real.and_then(|folder| format!("Read(/{}/**)", globset::escape(&folder)).parse().ok()));
+    }
+    Ok(())
+}
+
+async fn output_of(turn: &mut Turn<'_>, name: &str, line: String) -> Result<String> {
+    let result = aside::run(turn, "Bash", json!({"command": line})).await?;
+    let output = result.content.text();
+    if result.is_error && !turn.cancel.is_cancelled() {
+        let (line, output) = (one_line(&turn.redaction.apply(&line), 200), one_line(&output, 1000));
+        return Err(Error::Invalid(format!("/{name} needs the output of `{line}`: {output}")));
+    }
+    Ok(if output == NO_OUTPUT { String::new() } else { output })
+}
+
+/// The result of a `Skill` call.
+pub(super) async fn load_skill(turn: &mut Turn<'_>, name: String, arguments: &str) -> Result<Outcome> {
+    let (workspace, wanted) = (turn.setup.workspace.clone(), name.clone());
+    let Some(template) = unblock(move || skill(&workspace, &wanted)).await else {
+        return Ok(Outcome::error(format!("There is no skill {name:?}. Use a name that is listed under Workspace.")));
+    };
+    let Expansion { text, own_words } = match expand(turn, &name, &template, arguments).await {
+        Err(Error::Invalid(cause)) => return Ok(Outcome::error(cause)),
+        other => other?,
+    };
+    // Half a skill is of little use, so it gets more room than other results.
+    let text = Block::text(cap(&text, 2 * turn.compactor.plan().output_bytes));
+    let attachments = aside::attachments(turn, &own_words).await?;
+    Ok(Outcome { content: Content::Blocks([vec![text], attachments].concat()), ..Outcome::default() })
+}

@@ -1,0 +1,57 @@
+//! Gets the API key from a command of the user's.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use tokio::sync::Mutex;
+
+use crate::process::{Environment, Launch};
+use crate::text::{Redaction, decode, one_line};
+use crate::{Error, Result};
+
+const TIMEOUT: Duration = Duration::from_secs(120);
+const DEFAULT_LIFETIME: Duration = Duration::from_secs(300);
+
+pub(crate) struct KeyHelper {
+    command: String,
+    env: Environment,
+    folder: PathBuf,
+    /// The last key, and when it was printed.
+    last: Mutex<Option<(String, Instant)>>,
+}
+
+impl KeyHelper {
+    pub(crate) fn new(command: &str, env: &Environment, folder: &Path) -> Self {
+        Self { command: command.to_owned(), env: env.clone(), folder: folder.to_owned(), last: Mutex::default() }
+    }
+
+    /// The key. The command runs again once the last one has grown old.
+    pub(super) async fn key(&self) -> Result<String> {
+        let lifetime = self.env.get("CLAUDE_CODE_API_KEY_HELPER_TTL_MS").and_then(|text| text.parse().ok());
+        let lifetime = lifetime.map_or(DEFAULT_LIFETIME, Duration::from_millis);
+        let mut last = self.last.lock().await;
+        if let Some((key, _)) = last.as_ref().filter(|(_, printed)| printed.elapsed() < lifetime) {
+            return Ok(key.clone());
+        }
+        let failed = |cause: String| Error::NoCredentials(format!("the helper for the API key {cause}"));
+        let mut helper = Launch::new("/bin/sh", &self.env, &self.folder);
+        helper.args(["-c", &self.command]);
+        let output = helper
+            .output(b"", TIMEOUT)
+            .await
+            .map_err(|error| failed(format!("gave none within {} s: {error}", TIMEOUT.as_secs())))?;
+        let key = decode(&output.stdout).trim().to_owned();
+        if !output.status.success() || key.is_empty() {
+            let said = one_line(&Redaction::new(true).apply(&decode(&output.stderr)), 300);
+            return Err(failed(format!("gave none ({}): {said}", output.status)));
+        }
+        Ok(last.insert((key, Instant::now())).0.clone())
+    }
+}
+
+/// Shows neither the key nor the command, which may hold it.
+impl std::fmt::Debug for KeyHelper {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("KeyHelper")
+    }
+}

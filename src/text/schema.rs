@@ -1,0 +1,28 @@
+//! JSON Schemas.
+
+use boon::{Compiler, SchemaIndex, Schemas, SchemeUrlLoader};
+use serde_json::Value;
+
+const LOCATION: &str = "qport://schema";
+
+/// A schema that is known to be valid.
+pub(crate) struct Schema {
+    schemas: Schemas,
+    index: SchemaIndex,
+}
+
+impl Schema {
+    /// The error says what is wrong with it. It cannot refer to a file or a URL.
+    pub(crate) fn compile(schema: &Value) -> Result<Self, String> {
+        let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
+        compiler.use_loader(Box::new(SchemeUrlLoader::new()));
+        let index =
+            compiler.add_resource(LOCATION, schema.clone()).and_then(|()| compiler.compile(LOCATION, &mut schemas));
+        index.map(|index| Self { schemas, index }).map_err(|error| format!("{error:#}"))
+    }
+
+    /// The error says where `value` departs from the schema.
+    pub(crate) fn check(&self, value: &Value) -> Result<(), String> {
+        self.schemas.validate(value, self.index).map_err(|error| format!("{error:#}"))
+    }
+}
