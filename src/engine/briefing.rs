@@ -3,6 +3,7 @@
 //! A context opens with a preamble, which is never rendered again. Whatever changes afterwards
 //! reaches the model as a note, so that each request extends the one before.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -15,14 +16,13 @@ use super::scoped::{Given, Scoped};
 use super::shell::working_folder;
 use super::state::Setup;
 use crate::config::Config;
-use crate::mcp::RemoteTool;
 use crate::route::{agents, reports, skill_list};
 use crate::session::{
     BackendKind, Digest, FileMark, Head, JobMark, ModelKnowledge, Note, Preamble, Settings, ToolDefinition, Topic,
     TurnStatus,
 };
 use crate::store::Change;
-use crate::text::Redaction;
+use crate::text::{Redaction, is_valid_schema};
 use crate::workspace::{Drift, GitError, Instructions, digest_of_file};
 use crate::{Result, context};
 
@@ -87,7 +87,7 @@ impl Briefing {
         // Claude Code brings its own tools, so a preamble without any was made for it.
         let suits = |preamble: &&Preamble| {
             let suits_backend = preamble.frame.is_some() || preamble.tools.is_empty() == self.backend.is_claude_code();
-            suits_backend && preamble.frame == self.frame()
+            suits_backend && preamble.frame == self.frame() && self.has_sound_tools(preamble)
         };
         match preamble.filter(suits).filter(|_| !head.metadata.settings.needs_preamble) {
             _ if self.backend == BackendKind::Offline => {
@@ -102,6 +102,16 @@ impl Briefing {
             None => brief.preamble = Some(self.new_preamble(settings, window, &mut brief)),
         }
         brief
+    }
+
+    /// Whether the API takes the tools of a stored preamble. An earlier release passed on whatever a server offered.
+    fn has_sound_tools(&self, preamble: &Preamble) -> bool {
+        let checked: Vec<_> = self.setup.tools.servers().tools().map(|(_, tool)| tool.definition).collect();
+        let mut names = HashSet::new();
+        preamble.tools.iter().filter(|tool| tool.name.starts_with("mcp__")).all(|tool| {
+            names.insert(&tool.name)
+                && (checked.contains(tool) || (tool.fault().is_none() && is_valid_schema(&tool.input_schema)))
+        })
     }
 
     fn frame(&self) -> Option<Digest> {
@@ -184,9 +194,7 @@ impl Briefing {
         let tools = &self.setup.tools;
         let is_new =
             |definition: &ToolDefinition| tools.is_in_scope(&definition.name) && !preamble.tools.contains(definition);
-        if !preamble.tools.is_empty()
-            && tools.servers().tools().any(|(_, RemoteTool(_, definition))| is_new(&definition))
-        {
+        if !preamble.tools.is_empty() && tools.servers().tools().any(|(_, tool)| is_new(&tool.definition)) {
             let warning =
                 "the MCP servers' tools have changed; Claude gets the new ones with the next /compact or /clear";
             brief.warnings.push(warning.to_owned());
@@ -236,6 +244,11 @@ impl Briefing {
             for agent in agents(workspace).unwrap_or_default() {
                 situation += &format!("\nAgent for Task: {}: {}", agent.name, agent.description);
             }
+        }
+        for (server, advice) in
+            tools.servers().instructions().filter(|_| definitions.iter().any(|tool| tool.name.starts_with("mcp__")))
+        {
+            situation += &format!("\n\nThe MCP server {server} says of its tools:\n{advice}");
         }
         if facts.is_planning {
             situation += &format!("\n\n{PLAN_MODE}");

@@ -1,16 +1,20 @@
 //! How a server from `.mcp.json` is reached.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName};
-use rmcp::service::RunningService;
+use rmcp::model::ProtocolVersion;
+use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::{RoleClient, ServiceExt};
+use rmcp::{RoleClient, ServiceError};
 use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
 
 use super::error::ServerError;
+use super::listing::SharedListing;
 use crate::blocking::unblock;
 use crate::http;
 use crate::process::{Child, Environment, Launch};
@@ -46,12 +50,51 @@ impl ServerConfig {
 
 #[derive(Debug)]
 pub(super) struct Connection {
-    pub service: RunningService<RoleClient, ()>,
-    _process: Option<Child>,
+    pub service: RunningService<RoleClient, SharedListing>,
+    process: Option<Mutex<Child>>,
 }
 
 impl Connection {
-    pub(super) async fn open(config: &ServerConfig, workspace: &Workspace) -> Result<Self, ServerError> {
+    /// Tries `initialize` first, since some older servers stay silent when they are asked anything else.
+    pub(super) async fn open(
+        config: &ServerConfig,
+        workspace: &Workspace,
+        listing: &SharedListing,
+    ) -> Result<Self, ServerError> {
+        let may_be_newer = |error: &ClientInitializeError| {
+            matches!(error, ClientInitializeError::JsonRpcError(_)) || matches!(config, ServerConfig::Http { .. })
+        };
+        match Self::open_with(ClientLifecycleMode::Initialize, config, workspace, listing.clone()).await {
+            Err(ServerError::Handshake(error)) if may_be_newer(&error) => {
+                let discover =
+                    ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] };
+                Self::open_with(discover, config, workspace, listing.clone()).await.map_err(|_| error.into())
+            }
+            opened => opened,
+        }
+    }
+
+    /// The error, with what the server wrote on standard error if it has ended.
+    pub(super) async fn with_last_words(&self, error: ServerError) -> ServerError {
+        match &self.process {
+            Some(process)
+                if matches!(
+                    error,
+                    ServerError::Protocol(ServiceError::TransportClosed | ServiceError::TransportSend(_))
+                ) =>
+            {
+                with_last_words(error, &mut *process.lock().await).await
+            }
+            _ => error,
+        }
+    }
+
+    async fn open_with(
+        mode: ClientLifecycleMode,
+        config: &ServerConfig,
+        workspace: &Workspace,
+        listing: SharedListing,
+    ) -> Result<Self, ServerError> {
         let env = &workspace.env;
         match config {
             ServerConfig::Stdio { command, args, env: variables } => {
@@ -62,9 +105,13 @@ impl Connection {
                 for (name, value) in variables {
                     server.env(name, expand(value, env)?);
                 }
-                let (child, stdin, stdout) =
+                let (mut child, stdin, stdout) =
                     server.spawn().map_err(|source| ServerError::Start { command: command.clone(), source })?;
-                Ok(Self { service: ().serve((stdout, stdin)).await.map_err(Box::new)?, _process: Some(child) })
+                match listing.serve_with_lifecycle((stdout, stdin), mode).await {
+                    Ok(service) => Ok(Self { service, process: Some(Mutex::new(child)) }),
+                    Err(error @ ClientInitializeError::JsonRpcError(_)) => Err(Box::new(error).into()),
+                    Err(error) => Err(with_last_words(Box::new(error).into(), &mut child).await),
+                }
             }
             ServerConfig::Http { transport: Some(transport), .. } if transport == "sse" => {
                 Err(ServerError::SseTransport)
@@ -82,9 +129,21 @@ impl Connection {
                 let mut settings = StreamableHttpClientTransportConfig::with_uri(url.as_str());
                 settings.allow_stateless = true;
                 let transport = StreamableHttpClientTransport::with_client(client, settings);
-                Ok(Self { service: ().serve(transport).await.map_err(Box::new)?, _process: None })
+                Ok(Self {
+                    service: listing.serve_with_lifecycle(transport, mode).await.map_err(Box::new)?,
+                    process: None,
+                })
             }
         }
+    }
+}
+
+async fn with_last_words(error: ServerError, process: &mut Child) -> ServerError {
+    /// What the server has started may keep its standard error open.
+    const PATIENCE: Duration = Duration::from_millis(500);
+    match tokio::time::timeout(PATIENCE, process.take_stderr()).await {
+        Ok(said) if !said.is_empty() => ServerError::Ended { said, source: Box::new(error) },
+        _ => error,
     }
 }
 

@@ -1,6 +1,7 @@
 //! Why a server cannot be used.
 
 use std::io;
+use std::time::Duration;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ServerError {
@@ -22,8 +23,8 @@ pub(crate) enum ServerError {
     Handshake(#[from] Box<rmcp::service::ClientInitializeError>),
     #[error(transparent)]
     Protocol(#[from] rmcp::ServiceError),
-    #[error("it did not answer in time")]
-    NoAnswer,
-    #[error("the call timed out")]
-    CallTimeout,
+    #[error("it did not answer within {} s", .0.as_secs_f64())]
+    NoAnswer(Duration),
+    #[error("it ended, and said: {said}")]
+    Ended { said: String, source: Box<Self> },
 }

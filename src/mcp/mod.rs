@@ -1,13 +1,15 @@
 //! The client for MCP servers.
 //!
-//! A server starts only when one of its tools is called. Its list of tools comes from a cache,
-//! so a server that is slow or dead holds up nothing else.
+//! Once a server's tools are known they come from a cache, and it starts only when one of them is called.
 
 mod connection;
+mod definition;
 mod error;
+mod listing;
 mod server;
 mod servers;
 
 pub(crate) use connection::ServerConfig;
-pub(crate) use server::{RemoteTool, Server};
+pub(crate) use definition::RemoteTool;
+pub(crate) use server::Server;
 pub(crate) use servers::Servers;

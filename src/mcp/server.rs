@@ -1,57 +1,55 @@
 //! One server: its cached list of tools, and its connection once it is needed.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 use rmcp::model::{CallToolRequestParams, CallToolResult};
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::timeout;
 
 use super::connection::{Connection, ServerConfig};
 use super::error::ServerError;
-use crate::blocking::unblock;
-use crate::session::{Digest, Extra, ToolDefinition};
+use super::listing::{Listing, SharedListing};
+use crate::session::{Digest, Extra};
 use crate::store::Store;
-use crate::text::{cap, one_line};
+use crate::text::{Redaction, one_line};
 use crate::workspace::Workspace;
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 const CALL_TIMEOUT: Duration = Duration::from_secs(600);
+const RENEWAL_TIMEOUT: Duration = Duration::from_secs(2);
 const LISTING_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
-const MAX_NAME_LEN: usize = 64;
-
-/// The server's own name for a tool, and the definition that the model gets.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct RemoteTool(pub String, pub ToolDefinition);
-
-/// What a server last said of its tools.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-struct Listing {
-    at: Timestamp,
-    /// The tools, or why there are none.
-    tools: Result<Vec<RemoteTool>, String>,
-}
+/// A server that took this long to fail is not waited for again at once.
+const SLOW_FAILURE: Duration = Duration::from_millis(900);
+const SLOW_FAILURE_MEMORY: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(Debug)]
 pub(crate) struct Server {
     name: String,
     config: ServerConfig,
     workspace: Workspace,
-    store: Store,
-    listing: Mutex<Option<Listing>>,
+    listing: SharedListing,
     connection: tokio::sync::Mutex<Option<Arc<Connection>>>,
+}
+
+/// What a turn does about a server's listing before it starts.
+#[derive(Debug, PartialEq)]
+pub(super) enum Need {
+    Nothing,
+    RefreshInBackground,
+    WaitForIt,
 }
 
 impl Server {
     pub(super) fn new(name: &str, config: &ServerConfig, workspace: &Workspace, store: &Store) -> Self {
+        let cache_name =
+            format!("mcp-tools-{}.json", Digest::of(json!([name, config]).to_string().as_bytes()).as_str());
         Self {
-            listing: Mutex::new(store.read_cached(&cache_name(name, config))),
+            listing: SharedListing::load(name, store, cache_name),
             name: name.to_owned(),
             config: config.clone(),
             workspace: workspace.clone(),
-            store: store.clone(),
             connection: tokio::sync::Mutex::default(),
         }
     }
@@ -60,51 +58,56 @@ impl Server {
         &self.name
     }
 
-    fn listing(&self) -> MutexGuard<'_, Option<Listing>> {
-        self.listing.lock().unwrap_or_else(PoisonError::into_inner)
+    /// What is known of it. Nothing is started.
+    pub(super) fn listing(&self) -> Arc<Listing> {
+        self.listing.get().unwrap_or_default()
     }
 
-    /// The tools as far as they are known. Nothing is started.
-    pub(super) fn tools(&self) -> Vec<RemoteTool> {
-        self.listing().clone().and_then(|listing| listing.tools.ok()).unwrap_or_default()
-    }
-
-    /// Why the server has no tools, if asking it failed.
-    pub(super) fn failure(&self) -> Option<String> {
-        self.listing().as_ref()?.tools.as_ref().err().cloned()
-    }
-
-    pub(super) fn was_ever_asked(&self) -> bool {
-        self.listing().is_some()
-    }
-
-    pub(super) fn has_fresh_listing(&self) -> bool {
-        let is_fresh = |listing: &Listing| Timestamp::now().duration_since(listing.at) < LISTING_LIFETIME;
-        self.listing().as_ref().is_some_and(|listing| listing.tools.is_ok() && is_fresh(listing))
-    }
-
-    pub(super) async fn remember(&self, tools: Result<Vec<RemoteTool>, ServerError>) {
-        let listing = Listing { at: Timestamp::now(), tools: tools.map_err(|error| one_line(&error.to_string(), 300)) };
-        *self.listing() = Some(listing.clone());
-        let (store, name) = (self.store.clone(), cache_name(&self.name, &self.config));
-        unblock(move || store.write_cached(&name, &listing)).await;
-    }
-
-    pub(super) async fn refresh(self: Arc<Self>) {
-        // The tools that it once had stay known while it is down.
-        if let Err(error) = self.connect().await
-            && self.tools().is_empty()
-        {
-            self.remember(Err(error)).await;
+    pub(super) fn need(&self) -> Need {
+        let Some(listing) = self.listing.get() else { return Need::WaitForIt };
+        match (&listing.failure, Timestamp::now().duration_since(listing.at)) {
+            (None, age) if age < LISTING_LIFETIME => Need::Nothing,
+            (Some(_), age) if !listing.was_slow || age > SLOW_FAILURE_MEMORY => Need::WaitForIt,
+            _ => Need::RefreshInBackground,
         }
     }
 
-    /// Calls a tool by the server's own name for it.
+    pub(super) async fn refresh(self: Arc<Self>) {
+        let started = Instant::now();
+        // The tools that it once had stay known while it is down.
+        if let Err(error) = self.connect().await
+            && self.listing().tools.is_empty()
+        {
+            let failure = Some(one_line(&Redaction::new(true).apply(&error.to_string()), 1200));
+            self.listing
+                .set(Listing {
+                    at: Timestamp::now(),
+                    failure,
+                    was_slow: started.elapsed() > SLOW_FAILURE,
+                    ..Listing::default()
+                })
+                .await;
+        }
+    }
+
+    /// Calls a tool by the server's own name for it. If the future is dropped, the server is told.
     pub(crate) async fn call(&self, tool: String, input: Extra) -> Result<CallToolResult, ServerError> {
         let mut params = CallToolRequestParams::new(tool);
         params.arguments = Some(input);
-        let call = async { Ok(self.connect().await?.service.call_tool(params).await?) };
-        timeout(CALL_TIMEOUT, call).await.map_err(|_| ServerError::CallTimeout)?
+        let (connection, limit) = (self.connect().await?, self.limit("MCP_TOOL_TIMEOUT", CALL_TIMEOUT));
+        match timeout(limit, connection.service.call_tool(params)).await.map_err(|_| ServerError::NoAnswer(limit))? {
+            Ok(result) => {
+                // A renewal that takes longer goes on in the background.
+                let _ = timeout(RENEWAL_TIMEOUT, self.listing.settle()).await;
+                Ok(result)
+            }
+            Err(error) => Err(connection.with_last_words(error.into()).await),
+        }
+    }
+
+    /// A time limit, which one of Claude Code's variables can give in milliseconds.
+    fn limit(&self, variable: &str, default: Duration) -> Duration {
+        self.workspace.env.get(variable).and_then(|text| text.parse().ok()).map_or(default, Duration::from_millis)
     }
 
     /// The running server. If need be, it is started and asked for its tools.
@@ -114,33 +117,14 @@ impl Server {
             return Ok(Arc::clone(connection));
         }
         let start = async {
-            let connection = Connection::open(&self.config, &self.workspace).await?;
-            let tools = connection.service.list_all_tools().await?;
-            Ok::<_, ServerError>((connection, tools))
+            let connection = Connection::open(&self.config, &self.workspace, &self.listing).await?;
+            match self.listing.renew(connection.service.peer()).await {
+                Ok(()) => Ok(connection),
+                Err(error) => Err(connection.with_last_words(error).await),
+            }
         };
-        let (connection, tools) = timeout(START_TIMEOUT, start).await.map_err(|_| ServerError::NoAnswer)??;
-        let tools = tools.iter().map(|tool| RemoteTool(tool.name.to_string(), self.definition(tool)));
-        self.remember(Ok(tools.collect())).await;
+        let limit = self.limit("MCP_TIMEOUT", START_TIMEOUT);
+        let connection = timeout(limit, start).await.map_err(|_| ServerError::NoAnswer(limit))??;
         Ok(Arc::clone(slot.insert(Arc::new(connection))))
     }
-
-    fn definition(&self, tool: &rmcp::model::Tool) -> ToolDefinition {
-        let exact = format!("mcp__{}__{}", self.name, tool.name);
-        let mut name = exact.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-        // The API takes only short, plain names, and no two alike.
-        if name.len() > MAX_NAME_LEN || !name.ends_with(&*tool.name) {
-            name = format!("{name:.55}_{:.8}", Digest::of(exact.as_bytes()).as_str());
-        }
-        let mut schema = (*tool.input_schema).clone();
-        schema.insert("type".to_owned(), "object".into());
-        ToolDefinition {
-            name,
-            description: cap(tool.description.as_deref().unwrap_or_default(), 2000),
-            input_schema: schema.into(),
-        }
-    }
-}
-
-fn cache_name(name: &str, config: &ServerConfig) -> String {
-    format!("mcp-{}.json", Digest::of(json!([name, config]).to_string().as_bytes()).as_str())
 }

@@ -1,18 +1,14 @@
 //! All the servers of a workspace.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::future::join_all;
 
 use super::connection::ServerConfig;
-use super::error::ServerError;
-use super::server::{RemoteTool, Server};
+use super::definition::RemoteTool;
+use super::server::{Need, Server};
 use crate::store::Store;
 use crate::workspace::Workspace;
-
-/// How long a turn waits for a server that has never been asked for its tools.
-const FIRST_LISTING_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The configured servers. Clones share their connections.
 #[derive(Debug, Clone, Default)]
@@ -25,26 +21,40 @@ impl Servers {
 
     /// The tools as far as they are known, each with its server. Nothing is started.
     pub(crate) fn tools(&self) -> impl Iterator<Item = (Arc<Server>, RemoteTool)> {
-        self.0.iter().flat_map(|server| server.tools().into_iter().map(|tool| (Arc::clone(server), tool)))
+        let all = self
+            .0
+            .iter()
+            .flat_map(|server| server.listing().tools.clone().into_iter().map(|tool| (Arc::clone(server), tool)));
+        // The servers `a.b` and `a_b` give their tools the same names.
+        let mut names = std::collections::HashSet::new();
+        all.filter(move |(_, tool)| names.insert(tool.definition.name.clone()))
     }
 
-    /// Asks, in the background, the servers whose tools are unknown or were listed long ago.
-    /// It waits briefly for those that were never asked, and returns a warning for each that has no tools.
-    pub(crate) async fn refresh_in_background(&self) -> Vec<String> {
+    /// What the servers have to say to the model, each after its name.
+    pub(crate) fn instructions(&self) -> impl Iterator<Item = (&str, String)> {
+        self.0.iter().filter_map(|server| Some((server.name(), server.listing().instructions.clone()?)))
+    }
+
+    /// Waits for the servers whose tools are unknown, and asks in the background those that were listed long ago.
+    /// Returns a warning for each whose tools are missing.
+    pub(crate) async fn prepare(&self) -> Vec<String> {
         let mut awaited = Vec::new();
-        for server in self.0.iter().filter(|server| !server.has_fresh_listing()) {
-            let is_new = !server.was_ever_asked();
-            if is_new {
-                // Until it answers, this keeps later turns from waiting for it too.
-                server.remember(Err(ServerError::NoAnswer)).await;
-            }
+        for (server, need) in
+            self.0.iter().map(|server| (server, server.need())).filter(|(_, need)| *need != Need::Nothing)
+        {
             let task = tokio::spawn(Arc::clone(server).refresh());
-            awaited.extend(is_new.then_some(task));
+            awaited.extend((need == Need::WaitForIt).then_some(task));
         }
-        let _ = tokio::time::timeout(FIRST_LISTING_TIMEOUT, join_all(awaited)).await;
+        join_all(awaited).await;
         let warning = |server: &Arc<Server>| {
-            let cause = server.failure()?;
-            Some(format!("the MCP server {} has no tools for now: {cause}; /mcp waits for it", server.name()))
+            let (name, listing) = (server.name(), server.listing());
+            let left_out = (!listing.left_out.is_empty())
+                .then(|| format!("tools of the MCP server {name} are left out: {}", listing.left_out.join(", ")));
+            listing
+                .failure
+                .as_ref()
+                .map(|cause| format!("the MCP server {name} has no tools for now: {cause}; /mcp tries it again"))
+                .or(left_out)
         };
         self.0.iter().filter_map(warning).collect()
     }
@@ -53,8 +63,10 @@ impl Servers {
     pub(crate) async fn refresh(&self) -> Vec<String> {
         join_all(self.0.iter().cloned().map(Server::refresh)).await;
         let line = |server: &Arc<Server>| {
-            let names = || server.tools().into_iter().map(|RemoteTool(name, _)| name).collect::<Vec<_>>().join(", ");
-            format!("{}: {}", server.name(), server.failure().unwrap_or_else(names))
+            let listing = server.listing();
+            let left_out = listing.left_out.iter().map(|tool| format!("left out: {tool}"));
+            let names: Vec<_> = listing.tools.iter().map(|tool| tool.name_on_server.clone()).chain(left_out).collect();
+            format!("{}: {}", server.name(), listing.failure.clone().unwrap_or_else(|| names.join(", ")))
         };
         self.0.iter().map(line).collect()
     }

@@ -26,8 +26,13 @@ pub(crate) enum Access {
     Run(String),
     /// Get a page from this host, which is in the form that [`Access::of_url`] gives it.
     Fetch(String),
-    /// Anything, through an MCP server. This is the tool's name as the server gives it, which the model's may differ from.
-    Remote(String),
+    /// Anything, through an MCP server.
+    Remote {
+        /// The tool's name as the server gives it, which the model's may differ from.
+        name: String,
+        /// Whether the server wants the user to approve each call.
+        needs_user: bool,
+    },
     /// Anything: qport does not know the tool.
     Unknown,
 }
@@ -46,7 +51,7 @@ impl Access {
 
     /// Whether the call itself leaves the workspace as it is.
     pub(crate) fn is_read_only(&self) -> bool {
-        !matches!(self, Self::Write(_) | Self::Run(_) | Self::Remote(_) | Self::Unknown)
+        !matches!(self, Self::Write(_) | Self::Run(_) | Self::Remote { .. } | Self::Unknown)
     }
 
     /// The further names under which rules cover every call with this access.
@@ -56,7 +61,7 @@ impl Access {
             Self::Write(_) => vec!["Edit"],
             Self::Run(_) => vec!["Bash"],
             Self::Subagent(_) => vec!["Agent", "Task"],
-            Self::Remote(name) => vec![name],
+            Self::Remote { name, .. } => vec![name],
             _ => Vec::new(),
         }
     }

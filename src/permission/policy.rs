@@ -175,6 +175,8 @@ impl Policy {
     fn reason_to_confirm(&self, subject: &Subject<'_>) -> Option<String> {
         if let Some((_, rule)) = best_fit(&self.asked, subject) {
             return Some(format!("the rule {rule} says to ask"));
+        } else if let Access::Remote { needs_user: true, .. } = subject.access {
+            return Some("its server says to ask".to_owned());
         } else if self.is_leaving_sandbox(subject) {
             return Some("only the user can let a command out of the sandbox".to_owned());
         } else if self.is_blocked_outside(subject) {

@@ -304,7 +304,8 @@ fn no_rule_writes_unasked_to_what_runs_later() {
 #[test]
 fn a_tool_can_be_named_in_every_way_that_claude_code_takes() {
     let folder = tempfile::tempdir().unwrap();
-    let remote = ("mcp__my_db__get_row_1234abcd", Access::Remote("mcp__my.db__get.row".into()));
+    let remote =
+        ("mcp__my_db__get_row_1234abcd", Access::Remote { name: "mcp__my.db__get.row".into(), needs_user: false });
     let (agent, bash) = (("Task", Access::of_subagent(Some("rev"))), ("Bash", Access::Run("make".into())));
     for (rule, (tool, access), allows, forbids) in [
         ("mcp__my.db__get.row", &remote, true, true),

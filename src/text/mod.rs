@@ -15,6 +15,6 @@ pub use decode::{decode, decode_checked};
 pub(crate) use front_matter::FrontMatter;
 pub(crate) use mentions::{mentions, without_comments};
 pub(crate) use redact::{Redaction, Redactor, contains_secret, placeholder_count};
-pub(crate) use schema::Schema;
+pub(crate) use schema::{Schema, is_valid_schema};
 pub(crate) use surrogates::mend_surrogates;
 pub(crate) use trim::{Condenser, THRESHOLD_BYTES};

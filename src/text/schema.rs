@@ -1,7 +1,9 @@
 //! JSON Schemas.
 
+use std::sync::LazyLock;
+
 use boon::{Compiler, SchemaIndex, Schemas, SchemeUrlLoader};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const LOCATION: &str = "qport://schema";
 
@@ -25,4 +27,13 @@ impl Schema {
     pub(crate) fn check(&self, value: &Value) -> Result<(), String> {
         self.schemas.validate(value, self.index).map_err(|error| format!("{error:#}"))
     }
+}
+
+/// Whether a schema has the form that the draft of 2020 prescribes. Its patterns are not looked at.
+pub(crate) fn is_valid_schema(schema: &Value) -> bool {
+    static OF_SCHEMAS: LazyLock<Schema> = LazyLock::new(|| {
+        Schema::compile(&json!({"$ref": "https://json-schema.org/draft/2020-12/schema"}))
+            .expect("the library has that schema built in")
+    });
+    OF_SCHEMAS.check(schema).is_ok()
 }

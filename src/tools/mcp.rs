@@ -1,10 +1,11 @@
 //! A tool of an MCP server.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
-use rmcp::model::{CallToolResult, ContentBlock};
-use serde_json::json;
+use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
+use serde_json::{Value, json};
 
 use super::context::Context;
 use super::outcome::{CallResult, Outcome};
@@ -15,16 +16,19 @@ use crate::permission::Access;
 use crate::session::{Block, Content, Extra, Image, ToolDefinition};
 use crate::text::{cap, one_line};
 
+const NOTICE_TIME: Duration = Duration::from_millis(20);
+
 #[derive(Debug, Clone)]
 pub(super) struct McpTool {
     server: Arc<Server>,
     name_on_server: String,
     definition: ToolDefinition,
+    needs_user: bool,
 }
 
 impl McpTool {
-    pub(super) fn new(server: Arc<Server>, RemoteTool(name_on_server, definition): RemoteTool) -> Self {
-        Self { server, name_on_server, definition }
+    pub(super) fn new(server: Arc<Server>, RemoteTool { name_on_server, definition, needs_user }: RemoteTool) -> Self {
+        Self { server, name_on_server, definition, needs_user }
     }
 }
 
@@ -59,20 +63,31 @@ struct McpCall {
 #[async_trait]
 impl Call for McpCall {
     fn access(&self) -> Access {
-        Access::Remote(format!("mcp__{}__{}", self.tool.server.name(), self.tool.name_on_server))
+        Access::Remote {
+            name: format!("mcp__{}__{}", self.tool.server.name(), self.tool.name_on_server),
+            needs_user: self.tool.needs_user,
+        }
     }
 
     async fn run(self: Box<Self>, context: Context) -> CallResult {
-        let McpTool { server, name_on_server, definition } = self.tool;
+        let McpTool { server, name_on_server, definition, .. } = self.tool;
         match context.cancel.run_until_cancelled(server.call(name_on_server, self.input)).await {
             Some(Ok(result)) => Ok(unblock(move || outcome_of(result, &definition.name, &context)).await),
             Some(Err(error)) => {
                 let cause = one_line(&context.redaction.apply(&error.to_string()), context.output_bytes);
                 Err(format!("The MCP server {} failed: {cause}", server.name()).into())
             }
-            None => Err("Interrupted: the call may have had effects.".to_owned().into()),
+            None => {
+                // The notice to the server is sent by another task, and qport may be about to exit.
+                tokio::time::sleep(NOTICE_TIME).await;
+                Err("Interrupted: the call may have had effects.".to_owned().into())
+            }
         }
     }
+}
+
+fn left_out(what: &str, base64: &str) -> String {
+    format!("[Binary data is left out: {what}, about {} bytes]", base64.len() / 4 * 3)
 }
 
 fn outcome_of(result: CallToolResult, tool: &str, context: &Context) -> Outcome {
@@ -84,10 +99,24 @@ fn outcome_of(result: CallToolResult, tool: &str, context: &Context) -> Outcome 
                 Ok(image) => images.push(Block::Image(image)),
                 Err(error) => texts.push(error.to_string()),
             },
+            ContentBlock::Audio(content) => texts.push(left_out(&content.mime_type, &content.data)),
+            ContentBlock::Resource(content) => texts.push(match content.resource {
+                ResourceContents::TextResourceContents { uri, text, .. } => format!("[{uri}]\n{text}"),
+                ResourceContents::BlobResourceContents { uri, blob, .. } => left_out(&uri, &blob),
+                other => json!(other).to_string(),
+            }),
             other => texts.push(json!(other).to_string()),
         }
     }
-    texts.extend(result.structured_content.filter(|_| texts.is_empty()).map(|value| value.to_string()));
+    // A server should repeat its structured content as text, but not all do.
+    let is_repeated = |value: &Value| {
+        texts.iter().any(|text| {
+            serde_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == *value)
+                || *value == json!({"result": text})
+        })
+    };
+    let structured = result.structured_content.filter(|value| !is_repeated(value));
+    texts.extend(structured.map(|value| value.to_string()));
     let text = cap(&context.redaction.apply(&texts.join("\n")), context.output_bytes);
     let content = if images.is_empty() {
         Content::Text(text)

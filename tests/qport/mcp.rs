@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::crashes::{is_alive, kill};
 use crate::support::mock::call;
-use crate::support::{World, fake_claude, find_program, wait_until};
+use crate::support::{World, fake_claude, find_program, finish, signal, wait_until};
 
 /// Offers the tool that the file `tool` names, and answers with its variable `WORD`.
 const SERVER: &str = r#"#!/bin/sh
@@ -68,7 +68,7 @@ fn a_server_is_not_handed_a_placeholder_in_place_of_a_secret() {
 
 #[test]
 fn a_dead_or_silent_server_fails_no_turn_and_is_not_left_behind() {
-    let world = World::new();
+    let world = World::new().with("MCP_TIMEOUT", "1000");
     let silent = json!({"command": "sh", "args": ["-c", "echo $$ >> starts; exec sleep 600"]});
     serve(&world, json!({"dead": {"command": "no-such-program"}, "silent": silent, "unset": {"url": "${NOWHERE}"}}));
     world.ok(&["list-sessions"]);
@@ -105,4 +105,126 @@ fn the_reference_server_is_called_over_stdio_and_http() {
     assert_has!(listed.expect(0).out(), "piped: echo", "web: echo");
     ran.expect(0);
     assert_eq!(world.mock.last().results(), ["Echo: piped", "Echo: web"]);
+}
+
+/// Answers each method with the file of that name in `answers`, and keeps what it is sent. A script there runs first.
+const SCRIPTED: &str = r#"#!/bin/sh
+[ ! -e answers/start.sh ] || . answers/start.sh
+while read -r line; do
+  echo "$line" >> received
+  id=$(echo "$line" | sed -n 's/.*"id":\([0-9]*\).*/\1/p')
+  file=answers/$(echo "$line" | sed -n 's/.*"method":"\([^"]*\)".*/\1/p' | tr / -)
+  [ ! -e "$file.sh" ] || . "$file.sh"
+  [ -n "$id" ] || continue
+  if [ -e "$file" ]; then answer='"result":'$(cat "$file"); else answer='"error":{"code":-32601,"message":"no"}'; fi
+  echo '{"jsonrpc":"2.0","id":'$id','"$answer"'}'
+done
+"#;
+
+fn tool(name: &str, schema: Value) -> Value {
+    json!({"name": name, "inputSchema": schema})
+}
+
+/// A world whose user has the server `db`, with the tool `get`.
+fn scripted() -> World {
+    let world = World::new().with("QPORT_ALLOWED_TOOLS", "mcp__db");
+    fake_claude::install(&world, "server", SCRIPTED);
+    world.write(
+        "../home/.claude.json",
+        json!({"mcpServers": {"db": {"type": "stdio", "command": "server"}}}).to_string(),
+    );
+    let info = json!({"name": "t", "version": "1"});
+    let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": info, "instructions": "ADVICE"});
+    world.write("answers/initialize", hello.to_string());
+    world.write("answers/tools-list", json!({"tools": [tool("get", json!({"type": "object"}))]}).to_string());
+    world.write("answers/tools-call", json!({"content": [{"type": "text", "text": "a row"}]}).to_string());
+    world.mock.script([call("mcp__db__get", json!({}))]);
+    world
+}
+
+#[test]
+fn the_users_own_server_is_waited_for_and_its_advice_and_all_its_content_arrive() {
+    let world = scripted();
+    world.write("answers/start.sh", "sleep 2.5");
+    let data = "QUJD".repeat(100);
+    let content = json!([
+        {"type": "audio", "mimeType": "audio/wav", "data": data},
+        {"type": "resource", "resource": {"uri": "db://blob", "blob": data}},
+        {"type": "resource", "resource": {"uri": "db://note", "text": "NOTE"}},
+    ]);
+    world.write("answers/tools-call", json!({"content": content, "structuredContent": {"rows": 7}}).to_string());
+    world.bootstrap(&["go"]);
+    assert_has!(world.mock.last().text(), "ADVICE", "audio/wav, about 300 bytes", "db://blob", "NOTE", r#"{"rows":7}"#);
+    assert_lacks!(world.mock.last().text(), "QUJD");
+}
+
+#[test]
+fn a_server_without_initialize_is_discovered() {
+    let world = scripted();
+    world.sh("rm answers/initialize; sed -i 's/}$/,\"resultType\":\"complete\",\"ttlMs\":0,\"cacheScope\":\"private\"}/' answers/tools-*");
+    let hello = json!({"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}, "resultType": "complete", "ttlMs": 0, "cacheScope": "private"});
+    world.write("answers/server-discover", hello.to_string());
+    world.bootstrap(&["go"]);
+    assert_eq!(world.mock.last().results(), ["a row"]);
+}
+
+#[test]
+fn a_tool_that_the_api_would_refuse_is_flattened_or_left_out_and_a_stored_one_is_healed() {
+    let world = scripted();
+    let branch =
+        |kind: &str| json!({"properties": {"kind": {"const": kind}, kind: {"type": "string"}}, "required": [kind]});
+    let tools = [
+        tool("get", json!({"anyOf": [branch("id"), {"$ref": "#/$defs/b"}], "$defs": {"b": branch("name")}})),
+        tool("get", json!({})),
+        tool("find", json!({"properties": {"filter[name]": {}}})),
+        tool("odd", json!({"properties": {"a": {"type": "text"}}})),
+    ];
+    world.write("answers/tools-list", json!({"tools": tools}).to_string());
+    let ran = world.ok(&["--json", "bootstrap", "go"]);
+    assert_has!(ran.err(), "get (it is listed twice)", "filter[name]", "odd (its schema");
+    let offered = world.mock.last().body["tools"].as_array().unwrap().last().unwrap().clone();
+    assert_eq!(
+        offered["input_schema"]["properties"].as_object().unwrap().keys().collect::<Vec<_>>(),
+        ["kind", "id", "name"]
+    );
+
+    let id = ran.json()["session_id"].as_str().unwrap().to_owned();
+    let mut session = world.session(&id);
+    let stored = json!({"name": "mcp__db__old", "description": "", "input_schema": {"type": "object", "oneOf": [{}]}});
+    session["messages"][0]["preamble"]["tools"].as_array_mut().unwrap().push(stored);
+    std::fs::write(world.session_path(&id), session.to_string()).unwrap();
+    world.ok(&["send", "again"]);
+    assert_lacks!(world.mock.last().text(), "mcp__db__old");
+}
+
+#[test]
+fn a_server_that_ends_is_quoted_and_one_that_wants_the_user_is_not_called_unasked() {
+    for script in ["start.sh", "tools-call.sh"] {
+        let world = scripted();
+        world.write(&format!("answers/{script}"), "echo DB_URL is missing >&2; exit 1");
+        let err = world.ok(&["bootstrap", "go"]).err();
+        assert_has!(err + &world.mock.last().text(), "DB_URL is missing");
+    }
+    let world = scripted();
+    world.sh(r#"sed -i 's|"name"|"_meta":{"anthropic/requiresUserInteraction":true},&|' answers/tools-list"#);
+    assert_has!(world.ok(&["bootstrap", "go"]).err(), "its server says to ask");
+}
+
+#[test]
+fn a_changed_list_renews_the_cache_and_an_interrupt_reaches_the_server() {
+    let world = scripted();
+    let change =
+        r#"sed -i s/get/put/ answers/tools-list; echo '{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}'"#;
+    world.write("answers/tools-call.sh", change);
+    world.bootstrap(&["go"]);
+    assert_eq!(world.json(&["route", "put"])[0]["name"], "mcp__db__put");
+
+    world.write("answers/tools-call.sh", "touch called; read -r notice; echo \"$notice\" > notice");
+    world.mock.script([call("mcp__db__put", json!({}))]);
+    let mut chat = world.command(&["chat"]).stdin(std::process::Stdio::piped()).spawn().unwrap();
+    std::io::Write::write_all(chat.stdin.as_mut().unwrap(), b"go\n").unwrap();
+    wait_until(|| world.has("called"));
+    signal(&chat, "INT");
+    wait_until(|| world.has("notice") && world.read("notice").contains("notifications/cancelled"));
+    finish(chat);
 }

@@ -177,7 +177,7 @@ async fn store_prompt(
     turn.compactor.learn_window(&mut turn.recorder).await;
     let is_first = !std::mem::replace(turn.has_prompted, true);
     if is_first && turn.backend == BackendKind::Api && turn.setup.parent.is_none() {
-        let warnings = turn.cancel.run_until_cancelled(turn.setup.tools.servers().refresh_in_background()).await;
+        let warnings = turn.cancel.run_until_cancelled(turn.setup.tools.servers().prepare()).await;
         warnings.into_iter().flatten().for_each(|warning| turn.recorder.warn(warning));
     }
     let start = start_source(&turn.recorder.session(), is_first);

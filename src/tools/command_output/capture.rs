@@ -92,7 +92,8 @@ impl Capture {
             && !text.starts_with("diff ")
             && !text.starts_with("--- a/")
             && !text.starts_with("commit ");
-        match is_long_log.then(|| self.condenser.finish(self.source == Source::Runner, has_failed)).flatten() {
+        match is_long_log.then(|| self.condenser.finish(self.source == Source::Runner, has_failed, is_whole)).flatten()
+        {
             Some(condensed) => Captured { text: cap(&condensed, self.limit), is_whole: false },
             None => Captured { text, is_whole },
         }
