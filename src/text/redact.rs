@@ -96,6 +96,16 @@ fn end_of_line(text: &[u8], at: usize) -> usize {
     memchr::memchr(b'\n', &text[at..]).map_or(text.len(), |len| at + len + 1)
 }
 
+/// Whether this is what source code and manuals put in a secret's place: a format, or the name of a variable.
+fn stands_for_secret(text: &str) -> bool {
+    static STAND_IN: LazyLock<Regex> = LazyLock::new(|| {
+        let format = r"%(\(\w+\)|\d\$|\[\d\])?[a-zA-Z@]|%[A-Za-z_]{3,}%|\*+";
+        let name = r"[A-Z]+(_[A-Z]+)+|__\w+__|PASSWORD";
+        Regex::new(&format!("(?-u)^({format}|{name})$")).expect("the pattern is fixed")
+    });
+    STAND_IN.is_match(text)
+}
+
 fn placeholder(name: &str) -> String {
     format!("[REDACTED:{name}]")
 }
@@ -232,6 +242,9 @@ impl Redactor {
     fn replace(&self, shape: &Shape, found: &Captures) -> String {
         let whole = found.get_match();
         let secret = found.get(1).unwrap_or(whole);
+        if stands_for_secret(secret.as_str()) {
+            return whole.as_str().to_owned();
+        }
         self.redaction.found.fetch_add(1, Ordering::Relaxed);
         let before = &whole.as_str()[..secret.start() - whole.start()];
         let after = &whole.as_str()[secret.end() - whole.start()..];

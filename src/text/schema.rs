@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use boon::{Compiler, SchemaIndex, Schemas, SchemeUrlLoader};
+use boon::{CompileError, Compiler, SchemaIndex, Schemas, SchemeUrlLoader};
 use serde_json::{Value, json};
 
 const LOCATION: &str = "qport://schema";
@@ -18,9 +18,10 @@ impl Schema {
     pub(crate) fn compile(schema: &Value) -> Result<Self, String> {
         let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
         compiler.use_loader(Box::new(SchemeUrlLoader::new()));
-        let index =
-            compiler.add_resource(LOCATION, schema.clone()).and_then(|()| compiler.compile(LOCATION, &mut schemas));
-        index.map(|index| Self { schemas, index }).map_err(|error| format!("{error:#}"))
+        let described = |error: CompileError| format!("{error:#}");
+        compiler.add_resource(LOCATION, schema.clone()).map_err(described)?;
+        let index = compiler.compile(LOCATION, &mut schemas).map_err(described)?;
+        Ok(Self { schemas, index })
     }
 
     /// The error says where `value` departs from the schema.

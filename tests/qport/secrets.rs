@@ -95,3 +95,26 @@ fn commands_do_not_inherit_the_credentials() {
     assert_has!(environment, "OTHER=kept");
     assert_lacks!(environment, "test-key", "test-token", "test-header");
 }
+
+#[test]
+fn a_format_or_a_variable_is_no_secret() {
+    let world = World::new();
+    let stand_ins = [
+        "%s",
+        "%(password)s",
+        "%2$s",
+        "%v",
+        "%DB_PASS%",
+        "${PW}",
+        "$pw",
+        "{pw}",
+        "#{pw}",
+        "<pw>",
+        "****",
+        "DB_PASSWORD",
+    ];
+    let source = stand_ins.map(|text| format!("connect(\"mysql://%s:{text}@db\")\n")).concat()
+        + "Authorization: Bearer YOUR_API_TOKEN_HERE";
+    world.bootstrap(&[&format!("{source}\nmysql://app:%40sw0rd@db")]);
+    assert_has!(world.mock.last().text(), source, "mysql://app:[REDACTED:url-password]@db");
+}

@@ -190,3 +190,37 @@ fn a_repeated_failure_or_a_missing_service_tells_the_model_to_stop() {
     world.write(".qport.toml", "repeated_failure_limit = 2\nstop_on_missing_environment = false");
     assert_eq!(advised(&world), [false, false, true, true, false, false]);
 }
+
+#[test]
+fn each_cause_among_many_failures_stays_whether_or_not_the_runner_is_known() {
+    let world = World::new();
+    let causes = |n: usize, count: usize| match n * 100 / count {
+        _ if !n.is_multiple_of(count / 100) => ("Assertion", "Cart"),
+        31 => ("Timeout", "Tax"),
+        52 => ("Overflow", "Price"),
+        73 => ("Missing", "Stock"),
+        _ => ("Assertion", "Cart"),
+    };
+    let forms = [
+        ("FooTest > case#() FAILED\n    x.y.CAUSEErr at PLACE.java:12\n", "# tests completed, # failed"),
+        (
+            "#) App\\FooTest::case#\nApp\\CAUSEException: why it broke\n\n/src/PLACE.php:12\n",
+            "Tests: #, Assertions: 9, Errors: #.",
+        ),
+        ("<< case# of the suite went wrong >>\n  because CAUSE\n  see PLACE.zig:12\n", "went wrong: # in all"),
+        ("<< case# of the suite went wrong >>\n  CAUSEError: why\n  see PLACE.zig:12\n", "went wrong: # in all"),
+    ];
+    for ((failure, totals), count) in forms.into_iter().flat_map(|form| [(form, 200), (form, 2000)]) {
+        let one = |n: usize| {
+            failure
+                .replace('#', &n.to_string())
+                .replace("CAUSE", causes(n, count).0)
+                .replace("PLACE", causes(n, count).1)
+        };
+        let totals = totals.replace('#', &count.to_string());
+        world.write("log", (0..count).map(one).collect::<Vec<_>>().join("\n") + "\n" + &totals + "\n");
+        let shown = world.run(&["trim", "--", "sh", "-c", "cat log; exit 1"]).expect(1).out();
+        assert_has!(shown, "Assertion", "Timeout", "Overflow", "Missing", "Cart.", "Tax.", "Price.", "Stock.", totals);
+        assert!(shown.len() < 3000 || shown == world.read("log"), "{shown}");
+    }
+}

@@ -49,7 +49,7 @@ impl Block {
     pub(super) fn push(&mut self, line: &str, rank: Rank) {
         self.since_message = if rank >= Rank::Message { 0 } else { self.since_message + 1 };
         let rank = if rank == Rank::Context && self.since_message <= DETAIL_LINES { Rank::Detail } else { rank };
-        let is_full = self.lines.len() >= MAX_LINES;
+        let is_full = self.is_full();
         if (is_full && rank == Rank::Context) || self.lines.last().is_some_and(|(_, last)| last == line) {
             return;
         }
@@ -59,6 +59,11 @@ impl Block {
             self.lines.remove(least);
         }
         self.lines.push((rank, line.to_owned()));
+    }
+
+    /// Whether it has had to drop lines. It may then be several failures, whose headings were not known.
+    pub(super) fn is_full(&self) -> bool {
+        self.lines.len() >= MAX_LINES
     }
 
     pub(super) fn fold_frame(&mut self) {
@@ -142,7 +147,7 @@ impl Block {
 }
 
 /// This has no branch, since a processor cannot guess where the digits are.
-fn without_digits(line: &str) -> Vec<u8> {
+pub(super) fn without_digits(line: &str) -> Vec<u8> {
     let (mut kept, mut len) = (vec![0; line.len()], 0);
     for byte in line.bytes() {
         kept[len] = byte;

@@ -5,12 +5,14 @@
 
 mod block;
 mod classify;
+mod rare;
 mod sorter;
 
 use std::collections::VecDeque;
 
 use self::block::{Block, Rank};
 use self::classify::Class;
+use self::rare::RareLines;
 use self::sorter::{Batch, Sorter};
 use super::one_line;
 
@@ -25,6 +27,8 @@ const MAX_NAMED_BLOCKS: usize = 200;
 const TOTALS_LINES: usize = 6;
 const LAST_LINES: usize = 3;
 const LAST_LINES_IF_UNEXPLAINED: usize = 15;
+/// With this many messages and places outside any failure, the output has failures of an unknown form.
+const MIN_STRAYS: u64 = 10;
 const LEAD_LINES: usize = 4;
 const MAX_LINE_BYTES: usize = 400;
 
@@ -47,6 +51,9 @@ pub(crate) struct Condenser {
     lines: u64,
     /// The lines of no known shape, outside any failure.
     unexplained: u64,
+    /// The lines that belong to no failure with a name, and how many of them have a message or a place.
+    rare: RareLines,
+    telling_strays: u64,
     passes: u64,
     warnings: u64,
 }
@@ -78,6 +85,12 @@ impl Condenser {
         } else {
             line
         };
+        let is_stray = self.open.as_ref().is_none_or(|block| block.is_full() && !block.has_heading);
+        let is_nameless = self.open.as_ref().is_none_or(|block| !block.has_heading);
+        if is_nameless && !self.is_in_warning && matches!(class, Class::Message | Class::Located | Class::Plain) {
+            self.rare.push(line, class != Class::Plain);
+            self.telling_strays += u64::from(is_stray && class != Class::Plain);
+        }
         match class {
             Class::Pass | Class::Progress | Class::Warning | Class::Totals => self.take_other(class, line),
             Class::Heading | Class::Diagnostic | Class::Message => self.take_failure(class, line),
@@ -151,7 +164,8 @@ impl Condenser {
     }
 
     /// The condensed text, or `None` if this was no runner's output, or a failure has no explanation in it.
-    pub(crate) fn finish(mut self, is_known_runner: bool, has_failed: bool) -> Option<String> {
+    /// If it `fits` as it is, that is also so when it may hold failures of an unknown form.
+    pub(crate) fn finish(mut self, is_known_runner: bool, has_failed: bool, fits: bool) -> Option<String> {
         self.sorter.take()?.finish().for_each(|batch| self.take_all(&batch));
         self.close();
         // Data may hold a line or two that look like a runner's. A crash after much logging is another matter.
@@ -162,7 +176,11 @@ impl Condenser {
         } else {
             (self.has_evidence && is_mostly_known) || (has_failed && has_located_failure)
         };
-        if !is_understood || (has_failed && self.blocks.is_empty() && self.passes + self.warnings < self.lines / 10) {
+        let is_unexplained = has_failed && self.blocks.is_empty() && self.passes + self.warnings < self.lines / 10;
+        let has_strays = has_failed && self.telling_strays >= MIN_STRAYS;
+        let is_unsure = has_strays || (has_failed && self.blocks.len() > MAX_BLOCKS);
+        // In a failure that is too long to pass whole, the start and the end would miss the causes between them.
+        if (is_unsure && fits) || ((!is_understood || is_unexplained) && !has_strays) {
             return None;
         }
         // Named failures and diagnostics come before what may be only a test's logging.
@@ -175,6 +193,8 @@ impl Condenser {
         }
         parts.extend(self.first_warning.filter(|_| shown == 0).map(|line| format!("The first warning: {line}")));
 
+        let rare = has_strays.then(|| self.rare.render(&parts.join("\n"))).filter(|lines| !lines.is_empty());
+        parts.extend(rare.map(|lines| format!("One of each other sort of line:\n{lines}")));
         let keep = if has_failed && shown == 0 { LAST_LINES_IF_UNEXPLAINED } else { LAST_LINES };
         self.last.drain(..self.last.len().saturating_sub(keep));
         let said = parts.join("\n");
