@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::libgit;
 use crate::process::{Environment, Launch};
 use crate::text::decode_piece;
 
@@ -30,13 +31,26 @@ impl GitProgram {
         }
     }
 
-    /// Runs a command that reads work-tree files, without the filter programs that the
-    /// repository's own configuration names: a checkout cannot choose a binary.
-    fn run_unfiltered(&self, command: &str, args: &[&str]) -> io::Result<String> {
+    /// The keys with which the repository's own configuration defines filters.
+    fn filter_keys(&self) -> io::Result<Vec<String>> {
         let names = self.run(&["config", "--show-scope", "--name-only", "--get-regexp", r"^filter\."])?;
         let local =
             names.lines().filter_map(|line| line.strip_prefix("local\t").or_else(|| line.strip_prefix("worktree\t")));
-        let overrides: Vec<_> = local.map(|name| format!("{name}=")).collect();
+        Ok(local.map(str::to_owned).collect())
+    }
+
+    /// The files among `modified` that may only have been touched. Without running their filter, git cannot tell.
+    fn only_touched<'n>(&self, filter_keys: &[String], modified: &[&'n str]) -> Vec<&'n str> {
+        let filters: Vec<_> =
+            filter_keys.iter().filter_map(|key| Some(key.strip_prefix("filter.")?.rsplit_once('.')?.0)).collect();
+        let found = (!filters.is_empty()).then(|| libgit::filtered_and_same_size(&self.root, &filters, modified));
+        found.flatten().unwrap_or_default()
+    }
+
+    /// Runs a command that reads work-tree files, without the filter programs that the
+    /// repository's own configuration names: a checkout cannot choose a binary.
+    fn run_unfiltered(&self, filter_keys: &[String], command: &str, args: &[&str]) -> io::Result<String> {
+        let overrides: Vec<_> = filter_keys.iter().map(|name| format!("{name}=")).collect();
         if overrides.iter().any(|setting| setting.matches('=').count() > 1) {
             return Err(io::Error::other("a filter's name contains `=`"));
         }
@@ -80,22 +94,32 @@ impl GitProgram {
     }
 
     pub(super) fn status(&self) -> io::Result<Vec<String>> {
-        let listing = self.run_unfiltered("status", &["--porcelain", "-z"])?;
-        Ok(listing.split_terminator('\0').map(str::to_owned).collect())
+        let filter_keys = self.filter_keys()?;
+        let listing = self.run_unfiltered(&filter_keys, "status", &["--porcelain", "-z"])?;
+        let modified: Vec<_> = listing.split_terminator('\0').filter_map(|line| line.strip_prefix(" M ")).collect();
+        let touched = self.only_touched(&filter_keys, &modified);
+        let changed = listing
+            .split_terminator('\0')
+            .filter(|line| line.strip_prefix(" M ").is_none_or(|name| !touched.contains(&name)));
+        let notice =
+            format!("(not compared, since that takes a filter of the repository's own: {} touched)", touched.len());
+        Ok(changed.map(str::to_owned).chain((!touched.is_empty()).then_some(notice)).collect())
     }
 
     pub(super) fn diff(&self, is_left_out: &dyn Fn(&str) -> bool) -> io::Result<String> {
         let base = if self.head()?.is_some() { "HEAD" } else { "--cached" };
-        let names = self.run_unfiltered("diff", &[base, "--name-only", "-z"])?;
+        let filter_keys = self.filter_keys()?;
+        let names = self.run_unfiltered(&filter_keys, "diff", &[base, "--name-only", "-z"])?;
+        let touched = self.only_touched(&filter_keys, &names.split_terminator('\0').collect::<Vec<_>>());
         let excluded: Vec<_> = names
             .split_terminator('\0')
-            .filter(|name| is_left_out(name))
+            .filter(|name| is_left_out(name) || touched.contains(name))
             .map(|name| format!(":(exclude,literal){name}"))
             .collect();
         let args = [base, "--no-ext-diff", "--no-textconv", "--no-color", "--", "."]
             .into_iter()
             .chain(excluded.iter().map(String::as_str));
-        self.run_unfiltered("diff", &args.collect::<Vec<_>>())
+        self.run_unfiltered(&filter_keys, "diff", &args.collect::<Vec<_>>())
     }
 
     pub(super) fn log(&self, count: usize) -> io::Result<Vec<String>> {

@@ -1,7 +1,9 @@
 //! Reads a repository through libgit2. `None` means that the `git` program must be asked.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use git2::{ErrorCode, Repository, Status, StatusOptions};
@@ -112,7 +114,40 @@ pub(super) fn status(root: &Path) -> Option<Vec<String>> {
     let repository = open_for_comparing(root)?;
     let statuses = repository.statuses(Some(StatusOptions::new().include_untracked(true))).ok()?;
     let line = |entry: git2::StatusEntry| format!("{} {}", code(entry.status()), decode_piece(entry.path_bytes()));
-    Some(statuses.iter().map(line).collect())
+    // Attributes in a subfolder or in git's own can name a filter too.
+    let is_in_doubt = |entry: git2::StatusEntry| {
+        entry.status().is_wt_modified() && filter_of(&repository, entry.path_bytes()).is_some()
+    };
+    (!statuses.iter().any(is_in_doubt)).then(|| statuses.iter().map(line).collect())
+}
+
+fn filter_of(repository: &Repository, name: &[u8]) -> Option<String> {
+    let value = repository.get_attr(Path::new(OsStr::from_bytes(name)), "filter", git2::AttrCheckFlags::default());
+    if let git2::AttrValue::String(filter) = git2::AttrValue::from_string(value.ok()?) {
+        Some(filter.to_owned())
+    } else {
+        None
+    }
+}
+
+/// Those of `names` that are under one of these filters, and have the size that they had when they were added.
+pub(super) fn filtered_and_same_size<'n>(root: &Path, filters: &[&str], names: &[&'n str]) -> Option<Vec<&'n str>> {
+    let repository = open(root)?;
+    let index = repository.index().ok()?;
+    let changed_at = |path: PathBuf| path.metadata().and_then(|metadata| metadata.modified()).ok();
+    let is_filter_older =
+        changed_at(repository.commondir().join("config")) < changed_at(repository.path().join("index"));
+    // A file that was stored before its filter was defined can be compared as it is.
+    let was_filtered = |entry: &git2::IndexEntry| {
+        let stored = repository.odb().and_then(|objects| objects.read_header(entry.id));
+        is_filter_older || stored.is_ok_and(|(size, _)| size as u64 != u64::from(entry.file_size))
+    };
+    let is_same = |name: &&str| {
+        let sizes = index.get_path(Path::new(name), 0).zip(root.join(name).symlink_metadata().ok());
+        filter_of(&repository, name.as_bytes()).is_some_and(|filter| filters.contains(&filter.as_str()))
+            && sizes.is_some_and(|(entry, file)| u64::from(entry.file_size) == file.len() && was_filtered(&entry))
+    };
+    Some(names.iter().copied().filter(is_same).collect())
 }
 
 /// The two letters of `git status --short`.
@@ -133,7 +168,11 @@ pub(super) fn diff(root: &Path, is_left_out: &dyn Fn(&str) -> bool) -> Option<St
     let repository = open_for_comparing(root)?;
     let tree = repository.head().and_then(|head| head.peel_to_tree()).ok();
     let diff = repository.diff_tree_to_workdir_with_index(tree.as_ref(), None).ok()?;
-    Some(decode_piece(&patch_bytes(&diff, is_left_out).ok()?).into_owned())
+    let is_filtered = |delta: git2::DiffDelta<'_>| {
+        delta.new_file().path_bytes().is_some_and(|name| filter_of(&repository, name).is_some())
+    };
+    let patch = (!diff.deltas().any(is_filtered)).then(|| patch_bytes(&diff, is_left_out))?;
+    Some(decode_piece(&patch.ok()?).into_owned())
 }
 
 /// A diff as a patch, less the files for which `is_left_out` holds.

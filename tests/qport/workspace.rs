@@ -197,3 +197,20 @@ fn programs_that_a_repository_configures_do_not_start() {
     assert_has!(world.mock.last().text(), " M README.md", "+# Simple");
     assert!(!world.has("ran"));
 }
+
+#[test]
+fn a_file_under_a_filter_that_was_only_touched_is_not_modified() {
+    for (scope, attributes) in [("--global", "data/.gitattributes"), ("--local", ".gitattributes")] {
+        let world = World::new().offline();
+        world.write(attributes, "*.txt filter=upper\n");
+        world.sh(&format!("git config {scope} filter.upper.clean 'tr a-z A-Z'; mkdir -p data; echo a > data/touched.txt; echo a > data/changed.txt"));
+        world.sh(
+            "touch -d 2020-01-01 data/*; git add -A; git commit -qm data; touch data/*; echo more >> data/changed.txt",
+        );
+        for report in ["/status", "/diff"] {
+            let shown = world.ok(&["bootstrap", report]).out();
+            assert_has!(shown, "changed.txt");
+            assert_lacks!(shown, "touched.txt");
+        }
+    }
+}
