@@ -44,7 +44,13 @@ fn record_call(config: &Config, id: &SessionId) -> Result<()> {
     let mut writer = store.open_writer(id, false, Scope::Live)?;
     let (watch, opening, _) =
         Watch::begin(store.snapshot_site(&workspace)?, id, Reach::Anything, None, &cancel)?.unwrap();
-    let open = Checkpoint { turn: Some(1), message: 1, at: Timestamp::now(), state: CheckpointState::Open { opening } };
+    let open = Checkpoint {
+        turn: Some(1),
+        message: 1,
+        at: Timestamp::now(),
+        until: None,
+        state: CheckpointState::Open { opening },
+    };
     writer.append(Message::of_text(Kind::Note, "stands for the call's result"))?;
     writer.record(Change::Checkpoint(open.clone()))?;
     writer.sync()?;

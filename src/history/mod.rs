@@ -6,6 +6,7 @@ mod changes;
 mod fault_tests;
 mod fork;
 mod left;
+mod overlap;
 mod recorded;
 mod rewind;
 mod sessions;

@@ -8,6 +8,7 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use super::left::LeftFile;
+use super::overlap::join_overlapping;
 use super::recorded::{Recorded, checkpoints, own_checkpoints};
 use super::turns::{end_of_turn, settings_after};
 use crate::engine::unfinished;
@@ -130,7 +131,7 @@ impl RewindPlan {
         }
         let recorded = Recorded::open(&self.workspace, &self.store)?;
         let mut restoration = Restoration::new(&recorded.site, &recorded.objects);
-        for checkpoint in later.iter().rev() {
+        let changes_of = |checkpoint: &Checkpoint| {
             let set = recorded.changes(head, checkpoint).map_err(|error| match (error, checkpoint.turn) {
                 (Error::Checkpoint(cause), Some(turn)) => Error::Checkpoint(format!("in turn {turn}, {cause}")),
                 (error, _) => error,
@@ -142,7 +143,12 @@ impl RewindPlan {
                     set.origin.root.display()
                 )));
             }
-            restoration.undo(&set.changes, self.request.uncertain)?;
+            Ok(set)
+        };
+        for calls in later.chunk_by(|a, b| a.message == b.message).rev() {
+            let mut sets = calls.iter().map(changes_of).collect::<Result<Vec<_>>>()?;
+            join_overlapping(calls, &mut sets);
+            sets.iter().rev().try_for_each(|set| restoration.undo(&set.changes, self.request.uncertain))?;
         }
         let changes = restoration.finish()?;
         let left = restoration.spared.into_iter().map(|(path, reason)| LeftFile::of(&path, reason)).collect();
@@ -222,7 +228,7 @@ impl RewindPlan {
         let state = CheckpointState::Closed { changes: objects.put_record(&record)?.into() };
         objects.commit()?;
         let message = self.writer.session().head.metadata.message_count;
-        Ok((work, Checkpoint { turn: None, message, at: Timestamp::now(), state }))
+        Ok((work, Checkpoint { turn: None, message, at: Timestamp::now(), until: None, state }))
     }
 
     fn record_in_transcript(&mut self) -> Result<()> {

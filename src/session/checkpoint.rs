@@ -13,6 +13,9 @@ pub(crate) struct Checkpoint {
     /// The length of the transcript when it began.
     pub message: usize,
     pub at: Timestamp,
+    /// When it ended, if it is a subagent's. Those of other subagents may overlap it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Timestamp>,
     #[serde(flatten)]
     pub state: CheckpointState,
 }

@@ -101,8 +101,12 @@ impl Checkpointer {
         let recorded = match self.findings(watch).await {
             Some(findings) => findings.and_then(|Findings { changes, scan, objects: _objects }| {
                 self.last_scan = scan.or(self.last_scan.take());
-                let closed =
-                    changes.map(|changes| Checkpoint { state: CheckpointState::Closed { changes }, ..checkpoint });
+                let until = self.parent.as_ref().map(|_| Timestamp::now());
+                let closed = changes.map(|changes| Checkpoint {
+                    state: CheckpointState::Closed { changes },
+                    until,
+                    ..checkpoint
+                });
                 recorder.record(Change::Closed { at, checkpoints: closed.into_iter().collect() })
             }),
             None => Err(crate::Error::Checkpoint("the turn was interrupted".to_owned())),
@@ -179,7 +183,7 @@ fn record_new(recorder: &mut Recorder<'_>, state: CheckpointState, is_before_pro
         let metadata = &recorder.session().head.metadata;
         (Some(metadata.turn_count + usize::from(is_before_prompt)), metadata.message_count)
     };
-    let checkpoint = Checkpoint { turn, message, at: Timestamp::now(), state };
+    let checkpoint = Checkpoint { turn, message, at: Timestamp::now(), until: None, state };
     recorder.record(Change::Checkpoint(checkpoint.clone())).map(|()| checkpoint)
 }
 
