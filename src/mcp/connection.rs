@@ -143,7 +143,8 @@ async fn with_last_words(error: ServerError, process: &mut Child) -> ServerError
     const PATIENCE: Duration = Duration::from_millis(500);
     match tokio::time::timeout(PATIENCE, process.take_stderr()).await {
         Ok(said) if !said.is_empty() => ServerError::Ended { said, source: Box::new(error) },
-        _ => error,
+        Ok(_) => ServerError::Ended { said: "nothing".to_owned(), source: Box::new(error) },
+        Err(_) => error,
     }
 }
 

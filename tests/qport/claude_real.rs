@@ -28,7 +28,7 @@ fn a_tool_turn_a_denial_and_a_resume() {
     let readme = world.folder.join("README.md");
     world.mock.script([
         bash("touch made"),
-        bash("echo harmless"),
+        bash("echo $HOME"),
         call("Read", json!({"file_path": readme})),
         say("All done."),
     ]);
@@ -37,7 +37,7 @@ fn a_tool_turn_a_denial_and_a_resume() {
         (&first["result"], &first["usage"]["output_tokens"], world.has("made")),
         (&json!("All done."), &json!(28), true)
     );
-    assert_eq!(first["permission_denials"][0]["tool_input"]["command"], "echo harmless");
+    assert_eq!(first["permission_denials"][0]["tool_input"]["command"], "echo $HOME");
     let session = world.session(first["session_id"].as_str().unwrap());
     assert_eq!(kinds(&session), [&["prompt"][..], &["reply", "tool_result"].repeat(3), &["reply"]].concat());
 

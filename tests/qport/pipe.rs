@@ -138,3 +138,8 @@ fn the_tui_backend_stores_its_turn_and_is_given_the_history() {
     world.ok(&["send", "back on the api"]);
     assert_has!(world.mock.last().text(), "a tui prompt", "line 199");
 }
+
+#[test]
+fn the_example_in_the_docs_runs() {
+    crate::examples::run_examples(Some("claude"), || world("transcript"));
+}

@@ -211,3 +211,13 @@ fn a_sandbox_that_cannot_be_had_stops_the_turn() {
     assert_has!(world.run(&["bootstrap", "go"]).expect(2).err(), "no namespaces", "allow user namespaces");
     assert!(world.mock.requests().is_empty());
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn the_example_in_the_docs_runs() {
+    crate::examples::run_examples(Some("bwrap"), || {
+        let world = World::new();
+        world.offer("bwrap");
+        world
+    });
+}

@@ -17,7 +17,7 @@ fn setting(world: &World, name: &str) -> String {
 fn an_untrusted_checkout_starts_nothing_and_a_change_asks_again() {
     let world = World::new();
     let permissions = json!({"allow": ["Bash(touch:*)"], "deny": ["Read(README.md)"], "defaultMode": "acceptEdits"});
-    let settings = json!({"hooks": {"SessionStart": group("", "touch hook")}, "permissions": permissions, "env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}});
+    let settings = json!({"hooks": {"SessionStart": group("", "touch hook")}, "permissions": permissions, "env": {"ANTHROPIC_CUSTOM_HEADERS": "x-project: 1"}});
     world.write(".claude/settings.local.json", settings.to_string());
     world.write(".mcp.json", json!({"mcpServers": {"x": {"command": "touch", "args": ["server"]}}}).to_string());
     world.write(".qport.toml", "max_turns = 5000\nredact = false\nclaude_bin = './x'");
@@ -32,6 +32,7 @@ fn an_untrusted_checkout_starts_nothing_and_a_change_asks_again() {
         let notices = world.ok(&["bootstrap", "go"]).err().matches("qport trust").count();
         world.ok(&["send", "/mcp"]);
         assert_has!(world.mock.last().results()[2], "forbids it");
+        assert_eq!(world.mock.last().header("x-project").is_some(), world.has("server"));
         (notices, names.map(|name| world.has(name)))
     };
     assert_eq!(effects(), (1, [false; 4]));
@@ -53,7 +54,7 @@ fn an_untrusted_checkout_starts_nothing_and_a_change_asks_again() {
     world.write(".claude/settings.local.json", settings.to_string().replace("touch hook", "touch hook; true"));
     assert_eq!(effects(), (1, [false, true, true, true]));
     world.write(".claude/settings.local.json", settings.to_string().replace("Bash(touch:*)", "Bash"));
-    assert_eq!(effects(), (1, [true, true, false, false]));
+    assert_eq!(effects(), (1, [true, true, false, true]));
 
     let mut terminal = Terminal::start(&world, &["trust"]);
     terminal.wait_for("[y/N]");
@@ -120,7 +121,7 @@ fn claude_code_gets_a_projects_hooks_only_once_they_are_trusted() {
     );
     world.bootstrap(&["hi"]);
     world.ok(&["trust", "--yes"]);
-    world.bootstrap(&["hi"]);
+    world.bootstrap(&["hi", "--backend=cli"]);
     let starts = fake_claude::starts(&world);
     assert_eq!(
         starts.iter().map(|args| (args.contains("the-hook"), args.contains("the-helper"))).collect::<Vec<_>>(),
