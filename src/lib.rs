@@ -61,8 +61,8 @@ mod workspace;
 
 pub use config::{Config, IgnoredKey, LoadedSettings};
 pub use engine::{
-    CompactionReport, Denial, Event, Interrupter, ModelMessage, PermissionRequest, Prompt, QueryEnginePort, Question,
-    QuestionRequest, SavedSession, Subagent, Suggestion, ToolCall, TurnResult, TurnStart,
+    CompactionReport, Controls, Denial, Event, Interrupter, ModelMessage, Overview, PermissionRequest, Prompt,
+    QueryEnginePort, Question, QuestionRequest, SavedSession, Subagent, Suggestion, ToolCall, TurnResult, TurnStart,
 };
 pub use error::{Error, Result};
 pub use history::{
@@ -73,7 +73,7 @@ pub use interop::{ClaudeSession, Imported, Transcript, TranscriptItem};
 pub use model::Effort;
 pub use permission::{PermissionMode, Rule};
 pub use route::{MatchKind, RouteMatch};
-pub use session::{BackendKind, CompactionMethod, Cost, Image, SessionId, TurnStatus, Usage};
+pub use session::{BackendKind, CompactionMethod, Cost, Image, SessionId, Todo, TodoStatus, TurnStatus, Usage};
 pub use store::{Repair, SearchHit, SearchResults, SessionStatus, SessionSummary, Store};
 pub use workspace::{Drift, DriftChange, SettingSource};
 
@@ -85,7 +85,7 @@ pub mod internal {
     pub use crate::disk::read_regular;
     pub use crate::doctor::{Check, Finding, diagnose, probe_claude};
     pub use crate::hooks::{HOOK_ARGUMENTS, is_own_hook};
-    pub use crate::standalone::{pipe, start_command, trimmer};
+    pub use crate::standalone::{edit_file, pipe, start_command, trimmer};
     pub use crate::text::{decode, decode_checked};
     pub use crate::tools::{Trimmer, prefix_runners};
     pub use crate::workspace::replace_file;

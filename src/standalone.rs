@@ -44,3 +44,11 @@ pub fn start_command(
     command.with_credentials(&config.env).args(args);
     command.spawn_in_foreground()
 }
+
+/// Has the user change a file in their editor, on their terminal.
+pub async fn edit_file(config: &Config, path: &std::path::Path) -> io::Result<std::process::ExitStatus> {
+    let editor = config.env.get("VISUAL").or(config.env.get("EDITOR")).unwrap_or("vi");
+    let mut shell = Launch::new("/bin/sh", &config.env, &config.working_dir);
+    shell.args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(path);
+    shell.run_in_foreground().await
+}

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::mcp::ServerConfig;
 use crate::model::Effort;
-use crate::permission::{Restrictions, Rule, fits_wildcard};
+use crate::permission::{PermissionMode, Restrictions, Rule, fits_wildcard};
 use crate::session::BackendKind;
 use crate::workspace::Customisation;
 use crate::{Error, Result};
@@ -21,7 +21,7 @@ pub(crate) struct Guards {
     /// Whether only the hooks of managed settings run, if any.
     pub ignores_own_hooks: bool,
     pub(super) models: Vec<ModelList>,
-    pub(super) max_effort: Option<Effort>,
+    pub max_effort: Option<Effort>,
     pub(super) servers: ServerGuards,
     pub sandbox: SandboxGuards,
     pub(super) customisation: Customisation,
@@ -71,7 +71,18 @@ impl Guards {
         if let Some(key) = self.left_to_claude_code.first().filter(|_| backend == BackendKind::Api) {
             return Err(Error::Invalid(format!("only Claude Code can enforce {key}; use the cli backend")));
         }
-        match self.models.iter().find(|list| backend != BackendKind::Offline && list.names(model) == list.forbids) {
+        if backend == BackendKind::Offline { Ok(()) } else { self.ensure_model_allowed(model) }
+    }
+
+    pub(crate) fn ensure_mode_allowed(&self, mode: PermissionMode) -> Result<()> {
+        let file = self.bypass_disabled_in.as_ref().filter(|_| mode == PermissionMode::BypassPermissions);
+        file.map_or(Ok(()), |file| {
+            Err(Error::Invalid(format!("{file} disables bypassPermissions; choose another mode")))
+        })
+    }
+
+    pub(crate) fn ensure_model_allowed(&self, model: &str) -> Result<()> {
+        match self.models.iter().find(|list| list.names(model) == list.forbids) {
             Some(list) => {
                 Err(Error::Invalid(format!("{} does not allow the model {model}; choose another", list.source)))
             }

@@ -51,6 +51,13 @@ impl Layer {
         format!("{}: {key} = {value}", self.source)
     }
 
+    /// The request for its allow rules, if it has any.
+    pub(super) fn allow_request(&self) -> Option<String> {
+        Some(self.values.get("allowed_tools"))
+            .filter(|rules| !rules.is_null())
+            .map(|rules| self.value_request("allowed_tools", rules))
+    }
+
     fn value_requests(&self, own: &Values) -> Vec<String> {
         self.values.needing_trust(own).entries().map(|(key, value)| self.value_request(key, value)).collect()
     }

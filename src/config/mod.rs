@@ -11,6 +11,7 @@ mod guards;
 mod keys;
 mod layer;
 mod load;
+mod save;
 mod settings;
 mod sources;
 mod trust;

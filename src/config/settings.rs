@@ -76,6 +76,8 @@ settings! {
     pub tools: Option<Vec<String>> = None;
     /// A JSON Schema for an object. The model then ends each turn with [one](crate::TurnResult::structured_output).
     pub json_schema: Option<Value> = None;
+    /// Whether events carry the output of a command as it comes, and the diff of each edit. Both take time.
+    pub reports_details: bool = false;
     /// Whether a turn may run offline when no model can be reached, rather than fail.
     pub allow_offline: bool = true;
 

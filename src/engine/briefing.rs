@@ -30,6 +30,10 @@ const STATUS_LINES: usize = 15;
 const PLAN_MODE: &str =
     "Plan mode is on: you can only read. Change nothing. Propose a plan with ExitPlanMode, or else as your answer.";
 
+pub(super) fn mode_note(is_planning: bool) -> &'static str {
+    if is_planning { PLAN_MODE } else { "Plan mode is off." }
+}
+
 /// Works out what the model has to be told. It reads files and asks git, so it runs beside the runtime.
 #[derive(Clone)]
 pub(super) struct Briefing {
@@ -185,7 +189,7 @@ impl Briefing {
             );
         }
         if before.is_none_or(|before| before.is_planning != now.is_planning) {
-            note(Topic::Mode, if now.is_planning { PLAN_MODE } else { "Plan mode is off." }.to_owned());
+            note(Topic::Mode, mode_note(now.is_planning).to_owned());
         }
     }
 

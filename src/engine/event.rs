@@ -43,7 +43,21 @@ pub enum Event {
         call: ToolCall,
         /// Whether it failed.
         is_error: bool,
+        /// The text of its result.
+        output: String,
+        /// What an edit has changed, with [`Config::reports_details`](crate::Config::reports_details).
+        diff: Option<String>,
     },
+    /// A command has printed more, with [`Config::reports_details`](crate::Config::reports_details).
+    #[non_exhaustive]
+    ToolOutput {
+        /// The same as in [`Event::ToolStarted`].
+        call: ToolCall,
+        /// The end of all that it has printed.
+        last_lines: String,
+    },
+    /// A message that was [queued](crate::Controls::send) has become a prompt, and goes with the next request.
+    Dequeued(String),
     /// A call needs the user's approval. The turn waits for it; dropping the request denies the call.
     Permission(PermissionRequest),
     /// The model asks the user. The turn waits; dropping the request tells it that nobody can answer.
@@ -89,6 +103,7 @@ impl Event {
         match &mut self {
             Self::ToolStarted(call)
             | Self::ToolFinished { call, .. }
+            | Self::ToolOutput { call, .. }
             | Self::Permission(PermissionRequest { call, .. })
             | Self::Denied(Denial { call, .. }) => call.subagent = Some(origin.clone()),
             Self::Questions(QuestionRequest { subagent, .. }) | Self::Retrying { subagent, .. } => {
@@ -135,17 +150,24 @@ struct ReplyFields {
     model: Option<String>,
     stop_reason: Option<StopReason>,
     usage: Usage,
+    #[serde(skip)]
+    cost: Cost,
 }
 
 impl ModelMessage {
     pub(super) fn of(Message { role, content, kind, .. }: Message) -> Self {
         let reply = match kind {
-            Kind::Reply(ReplyInfo { id, model, stop_reason, usage, .. }) => {
-                Some(ReplyFields { id, model, stop_reason, usage })
+            Kind::Reply(ReplyInfo { id, model, stop_reason, usage, cost_usd: cost, .. }) => {
+                Some(ReplyFields { id, model, stop_reason, usage, cost })
             }
             _ => None,
         };
         Self { role, content, reply }
+    }
+
+    /// For a reply: the tokens of its request, and what they cost.
+    pub fn spent(&self) -> Option<(Usage, Cost)> {
+        self.reply.as_ref().map(|reply| (reply.usage, reply.cost))
     }
 
     /// Whether it is a reply, rather than a tool result.

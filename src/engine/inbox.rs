@@ -3,7 +3,10 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::model::Effort;
 
 /// How long the work that wraps up a turn may go on after an interrupt.
 const GRACE: Duration = Duration::from_millis(50);
@@ -53,6 +56,32 @@ impl Drop for Inbox {
     fn drop(&mut self) {
         *self.interrupter.token() = CancellationToken::new();
     }
+}
+
+/// What the host has chosen since the session was opened, and the way to the running turn for its messages.
+#[derive(Debug, Default)]
+pub(super) struct Steering {
+    pub model: Option<String>,
+    pub effort: Option<Effort>,
+    /// It is closed unless a turn is running.
+    pub letters: Option<mpsc::UnboundedSender<Letter>>,
+}
+
+/// Clones share it.
+#[derive(Debug, Clone, Default)]
+pub(super) struct SharedSteering(Arc<Mutex<Steering>>);
+
+impl SharedSteering {
+    pub(super) fn get(&self) -> MutexGuard<'_, Steering> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A message for the running turn, and the way to say that it is stored.
+#[derive(Debug)]
+pub(super) struct Letter {
+    pub text: String,
+    pub stored: oneshot::Sender<crate::Result<()>>,
 }
 
 /// Runs work that should be done even after an interrupt, but gives up if it would delay the interrupt.

@@ -3,11 +3,13 @@
 mod briefing;
 mod budget;
 mod compact;
+mod controls;
 mod driver;
 mod event;
 mod gate;
 mod hook_runner;
 mod inbox;
+mod overview;
 mod permissions;
 mod port;
 mod question;
@@ -21,9 +23,11 @@ mod test_session;
 mod turn;
 pub(crate) mod unfinished;
 
+pub use controls::Controls;
 pub(crate) use driver::{NO_API_CREDENTIALS, api_transport, claude_program, messages_api, tui};
 pub use event::{CompactionReport, Denial, Event, ModelMessage, TurnResult, TurnStart};
 pub use inbox::Interrupter;
+pub use overview::Overview;
 pub use port::{QueryEnginePort, SavedSession};
 pub use question::{PermissionRequest, Question, QuestionRequest, Subagent, Suggestion, ToolCall};
 pub use turn::Prompt;

@@ -101,6 +101,14 @@ impl Permissions {
         self.get().allowed.extend(rules);
     }
 
+    pub(super) fn forbid(&self, rules: Vec<Rule>) {
+        self.get().disallowed.extend(rules);
+    }
+
+    pub(super) fn set_mode(&self, mode: PermissionMode) {
+        self.get().mode = mode;
+    }
+
     /// Claude Code runs some commands outside its sandbox if the settings say so, and those need a rule.
     pub(super) fn require_rules_in_sandbox(&self) {
         let mut policy = self.get();

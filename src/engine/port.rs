@@ -3,11 +3,14 @@
 use std::path::PathBuf;
 
 use serde::Serialize;
+use tokio::sync::mpsc;
 
 use super::budget::Budget;
+use super::controls::Controls;
 use super::driver::Driver;
 use super::event::{CompactionReport, Event, EventSink, TurnResult};
-use super::inbox::{Inbox, Interrupter};
+use super::inbox::{Inbox, Interrupter, Letter};
+use super::overview::Overview;
 use super::permissions::TurnRules;
 use super::state::{OpenSession, Setup};
 use super::subagent;
@@ -88,6 +91,17 @@ impl QueryEnginePort {
         self.interrupter.clone()
     }
 
+    /// A handle that can send this engine a message during a turn, and change its model, mode and rules.
+    pub fn controls(&self) -> Controls {
+        Controls::of(&self.session.setup)
+    }
+
+    /// Where the session stands.
+    pub fn overview(&self) -> Overview {
+        let Setup { config, steering, .. } = &self.session.setup;
+        Overview::of(&self.session.writer.session(), config, steering.get().model.clone())
+    }
+
     /// What was wrong with the session's files when they were opened. If nobody takes these, the
     /// next turn reports them as [`Event::Warning`].
     pub fn take_warnings(&mut self) -> Vec<String> {
@@ -120,9 +134,33 @@ impl QueryEnginePort {
         mut on_event: impl FnMut(Event) + Send,
     ) -> Result<TurnResult> {
         let (prompt, inbox) = (prompt.into(), Inbox::open(&self.interrupter));
+        let ((sender, mut letters), door) = (mpsc::unbounded_channel(), self.session.writer.side_door());
+        self.session.setup.steering.get().letters = Some(sender);
         let mut turn = start_turn(&mut self.session, &mut self.driver, &inbox, &mut on_event).await?;
         turn.subagents = Some(subagent::runner);
-        turn::run(turn, &mut self.driver, prompt).await
+        let store_letters = async {
+            while let Some(Letter { text, stored }) = letters.recv().await {
+                // The sender may have stopped waiting.
+                let _ = stored.send(door.queue(text).await);
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            result = turn::run(turn, &mut self.driver, prompt) => result,
+            never = store_letters => never,
+        }
+    }
+
+    /// Runs a command of the user's own, and stores its output to go with the next prompt.
+    ///
+    /// It is no call of the model's: no rule, hook or sandbox applies, and a rewind leaves what it changes.
+    pub async fn run_command(&mut self, line: &str, mut on_event: impl FnMut(Event) + Send) -> Result<()> {
+        let inbox = Inbox::open(&self.interrupter);
+        let budget = Budget::new(&self.session.setup.config);
+        let turn =
+            Turn::start(&mut self.session, &Driver::Offline, budget, inbox.cancellation(), &mut on_event).await?;
+        turn::run_own_command(turn, line).await
     }
 
     /// Compacts the context if the next request would not fit.

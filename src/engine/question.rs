@@ -36,7 +36,7 @@ pub struct Subagent {
 }
 
 impl ToolCall {
-    pub(super) fn of(call: &ToolUse) -> Self {
+    pub(in crate::engine) fn of(call: &ToolUse) -> Self {
         let (tool_name, tool_use_id) = (call.name.clone(), call.id.clone());
         Self { tool_name, tool_use_id, tool_input: call.input.clone().into(), summary: describe(call), subagent: None }
     }
@@ -61,7 +61,8 @@ pub struct PermissionRequest {
 pub(super) enum Answer {
     Once,
     Always,
-    No,
+    /// With what the user says to it.
+    No(Option<String>),
 }
 
 impl PermissionRequest {
@@ -77,7 +78,12 @@ impl PermissionRequest {
 
     /// Tells the model that the user refused.
     pub fn deny(self) {
-        self.reply(Answer::No);
+        self.reply(Answer::No(None));
+    }
+
+    /// Tells the model that the user refused, and why.
+    pub fn deny_because(self, reason: impl Into<String>) {
+        self.reply(Answer::No(Some(reason.into())));
     }
 
     fn reply(self, answer: Answer) {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::inbox::SharedSteering;
 use super::permissions::Permissions;
 use super::record::SharedWriter;
 use super::shell::Shell;
@@ -23,6 +24,7 @@ pub(super) struct Setup {
     pub tools: ToolSet,
     pub permissions: Permissions,
     pub shell: Shell,
+    pub steering: SharedSteering,
     /// For a subagent, the session that started it.
     pub parent: Option<SessionId>,
     /// For a subagent, the name of its definition.
@@ -52,6 +54,7 @@ impl Setup {
             workspace,
             store,
             shell: Shell::default(),
+            steering: SharedSteering::default(),
             parent: None,
             agent: None,
         })
@@ -68,6 +71,13 @@ pub(super) struct OpenSession {
     pub has_prompted: bool,
     /// What was skipped in the settings, for the next turn to report.
     pub warnings: Vec<String>,
+}
+
+impl Drop for OpenSession {
+    /// The host may still hold controls, which share the jobs.
+    fn drop(&mut self) {
+        self.setup.shell.jobs.kill_all();
+    }
 }
 
 impl OpenSession {

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::budget::Budget;
 use super::driver::Driver;
 use super::event::Event;
+use super::inbox::SharedSteering;
 use super::question::Subagent;
 use super::state::{OpenSession, Setup};
 use super::turn::{self, TaskCall, Turn};
@@ -82,6 +83,7 @@ impl Runner {
 
     fn child_setup(&self, task: &TaskRequest, agent: Option<&AgentDefinition>) -> Setup {
         let mut config = (*self.setup.config).clone();
+        config.effort = self.setup.steering.get().effort.or(config.effort);
         config.system_prompt = None;
         config.json_schema = None;
         config.model = task.model.clone().or_else(|| agent?.model.clone()).filter(|model| model != "inherit");
@@ -100,6 +102,7 @@ impl Runner {
             tools: self.setup.tools.for_subagent(limits.tools.clone(), limits.disallowed.clone()),
             permissions: self.setup.permissions.for_subagent(limits),
             shell: self.setup.shell.for_subagent(),
+            steering: SharedSteering::default(),
             agent: Some(agent.map_or(Access::GENERAL_AGENT, |agent| &agent.name).to_owned()),
             parent: Some(self.parent.clone()),
             ..self.setup.clone()

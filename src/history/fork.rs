@@ -30,6 +30,7 @@ pub(super) fn fork(
         let lineage =
             Parent { session_id: id.clone(), turn: Some(at_turn.unwrap_or(metadata.turn_count)), messages: kept };
         metadata.settings = Settings { parent: Some(lineage), import: None, ..settings_after(parent, kept) };
+        metadata.queued.clear();
         metadata.usage = Usage::default();
         metadata.total_cost_usd = Cost::default();
         metadata.last_status = metadata.last_status.filter(|_| kept == parent.messages.len());

@@ -11,6 +11,7 @@ use super::rewind::{self, Rewind, RewindPlan};
 use super::usage::{self, UsageBy, UsageReport};
 use crate::Result;
 use crate::config::Config;
+use crate::engine::Overview;
 use crate::interop::{self, ClaudeSession, Imported, Transcript};
 use crate::session::SessionId;
 use crate::store::{Scope, SessionSummary, Store};
@@ -63,6 +64,11 @@ impl History {
         let (session, warnings) = self.store.read(id, Scope::Live)?;
         let drift = self.workspace.drift(&session.head.workspace_context, self.workspace.checkout().as_ref());
         Ok(Inspection { summary: SessionSummary::of(&session.head, self.store.is_running(id)), drift, warnings })
+    }
+
+    /// Where a session stands. Unlike [`Self::transcript`], it does not parse the messages before the last compaction.
+    pub fn overview(&self, id: &SessionId) -> Result<Overview> {
+        Ok(Overview::of(&self.store.read(id, Scope::Live)?.0, &self.config, None))
     }
 
     /// A session's turns, ready to be shown.

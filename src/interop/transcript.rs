@@ -99,6 +99,9 @@ impl Transcript {
             }
         }
         transcript
+            .items
+            .extend(metadata.queued.iter().map(|text| TranscriptItem::Note { text: format!("Queued: {text}") }));
+        transcript
     }
 
     /// `calls` has the place among the items of each call so far.

@@ -130,6 +130,11 @@ impl Launch {
         self.command.stdin(Stdio::null()).output()
     }
 
+    /// Runs the program to its end, with the user's terminal.
+    pub(crate) async fn run_in_foreground(self) -> io::Result<std::process::ExitStatus> {
+        tokio::process::Command::from(self.command).kill_on_drop(true).status().await
+    }
+
     /// Starts the program as a shell would, with the user's terminal and input.
     /// Its standard output and error arrive as one stream.
     pub(crate) fn spawn_in_foreground(self) -> io::Result<(tokio::process::Child, pipe::Receiver)> {

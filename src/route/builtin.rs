@@ -42,10 +42,12 @@ pub(super) fn entries() -> Vec<Entry> {
          "failing suite coverage testen fehlschlagen"),
         ("explain", template(include_str!("templates/explain.md")), "Have Claude explain the project, or what you name",
          "understand describe walkthrough erklären erläutern verstehen beschreiben"),
+        ("init", template(include_str!("templates/init.md")), "Have Claude write a CLAUDE.md for the project",
+            ""),
     ];
     let entry = |(name, action, description, keywords): (&str, Action, &str, &str)| Entry {
         name: name.to_owned(), description: description.to_owned(), keywords: keywords.to_owned(), action,
-        is_manual: false,
+        is_manual: name == "init",
     };
     table.into_iter().map(entry).collect()
 }

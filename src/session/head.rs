@@ -52,6 +52,9 @@ pub(crate) struct Metadata {
     pub last_status: Option<TurnStatus>,
     #[serde(flatten)]
     pub settings: Settings,
+    /// What the user has said during a turn, and the model has not been sent yet.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub queued: Vec<String>,
     /// The last journal record that this head includes.
     pub journal_seq: u64,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -73,6 +73,9 @@ pub(crate) struct PromptInfo {
     /// The turn before stopped early, so its task is still open.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub continues: bool,
+    /// It was the first of the queued messages.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_queued: bool,
     /// Sent ahead of the content.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<Note>,
@@ -89,6 +92,7 @@ pub(crate) struct Note {
 #[strum(serialize_all = "snake_case")]
 pub(crate) enum Topic {
     Attachment,
+    Command,
     Date,
     Drift,
     Hints,

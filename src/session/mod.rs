@@ -26,7 +26,8 @@ pub(crate) use message::{
     Compaction, Kind, Message, Note, PromptInfo, ReplyInfo, Role, Step, StopReason, Topic, Withheld,
 };
 pub(crate) use preamble::{Preamble, ToolDefinition};
-pub(crate) use todo::{TODO_TOOL, Todo};
+pub(crate) use todo::TODO_TOOL;
+pub use todo::{Todo, TodoStatus};
 pub(crate) use usage::UsageUpdate;
 pub use usage::{Cost, Usage};
 
@@ -53,7 +54,9 @@ impl Session {
             metadata.usage += reply.usage;
             metadata.total_cost_usd += reply.cost_usd;
         }
-        if matches!(message.kind, Kind::Prompt(_)) {
+        if let Kind::Prompt(prompt) = &message.kind {
+            // One record does both, so that a crash can neither lose a queued message nor repeat it.
+            metadata.queued.drain(..metadata.queued.len().min(usize::from(prompt.was_queued)));
             metadata.turn_count += 1;
             // True until the turn says otherwise, so a crash needs no record of its own.
             metadata.last_status = Some(TurnStatus::Interrupted);

@@ -29,6 +29,8 @@ pub(crate) enum Change {
         usage: Usage,
         cost_usd: Cost,
     },
+    /// All the messages that are queued now.
+    Queue(Vec<String>),
     Title(String),
     Status(TurnStatus),
     Settings(Settings),
@@ -81,6 +83,7 @@ impl Record {
                 head.metadata.usage += usage;
                 head.metadata.total_cost_usd += cost_usd;
             }
+            Change::Queue(texts) => head.metadata.queued = texts,
             Change::Title(title) => head.title = title,
             Change::Status(status) => head.metadata.last_status = Some(status),
             Change::Settings(settings) => head.metadata.settings = settings,

@@ -26,6 +26,14 @@ impl HeadAndTail {
         }
     }
 
+    /// At least the last `bytes` of the text, as far as they are kept.
+    pub(crate) fn end(&self, bytes: usize) -> String {
+        let end_of =
+            |text: &str, bytes: usize| text[text.floor_char_boundary(text.len().saturating_sub(bytes))..].to_owned();
+        end_of(&self.head, if self.is_cut() { 0 } else { bytes.saturating_sub(self.tail.len()) })
+            + &end_of(&self.tail, bytes)
+    }
+
     pub(crate) fn is_cut(&self) -> bool {
         self.total > self.limit as u64
     }

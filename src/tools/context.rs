@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::jobs::Jobs;
 use super::outcome::{CallError, Outcome};
+use super::running::OutputWatcher;
 use super::sandbox::Sandbox;
 use crate::permission::Policy;
 use crate::session::{Digest, SessionId};
@@ -25,6 +26,7 @@ pub(crate) struct Context {
     /// What hooks want to have run before each command.
     pub shell_setup: String,
     pub jobs: Jobs,
+    pub on_output: Option<Box<OutputWatcher>>,
     /// The call itself has been judged. A search needs the policy to leave out the files that it hides.
     pub policy: Policy,
     pub redaction: Redaction,

@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::running::{Ending, Finished, Running};
+use crate::session::JobMark;
 use crate::text::{cap, decode_piece};
 
 pub(super) const MAX_RUNNING_JOBS: usize = 32;
@@ -20,6 +21,7 @@ pub(crate) struct Jobs(Arc<Mutex<BTreeMap<String, Entry>>>);
 
 #[derive(Debug)]
 struct Entry {
+    command: String,
     log: PathBuf,
     /// How much of the log the model has been shown.
     shown_bytes: u64,
@@ -46,15 +48,38 @@ impl Jobs {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn running_count(&self) -> usize {
-        self.entries().values().filter(|entry| entry.ending.borrow().is_none()).count()
+    /// The commands of those that have not ended.
+    pub(crate) fn running(&self) -> Vec<String> {
+        self.entries()
+            .values()
+            .filter(|entry| entry.ending.borrow().is_none())
+            .map(|entry| entry.command.clone())
+            .collect()
+    }
+
+    pub(crate) fn kill_all(&self) {
+        self.entries().clear();
     }
 
     /// Follows a command in the background. `guard` is dropped when it ends.
-    pub(super) fn adopt(&self, id: &str, log: PathBuf, mut running: Running, guard: impl Send + 'static) {
+    pub(super) fn adopt(
+        &self,
+        JobMark { id, command }: &JobMark,
+        log: PathBuf,
+        mut running: Running,
+        guard: impl Send + 'static,
+    ) {
         let ((announce, ending), stop) = (watch::channel(None), CancellationToken::new());
         let lifeline = running.job.take_lifeline();
-        let entry = Entry { log, shown_bytes: 0, ending, is_ending_shown: false, stop: stop.clone(), lifeline };
+        let entry = Entry {
+            command: command.clone(),
+            log,
+            shown_bytes: 0,
+            ending,
+            is_ending_shown: false,
+            stop: stop.clone(),
+            lifeline,
+        };
         self.entries().insert(id.to_owned(), entry);
         let (entries, id) = (Arc::downgrade(&self.0), id.to_owned());
         let kill = move || {
@@ -63,7 +88,7 @@ impl Jobs {
             }
         };
         tokio::spawn(async move {
-            let finished = running.finish(&stop, &kill).await.inspect_err(|_| kill());
+            let finished = running.finish(&stop, None, &kill).await.inspect_err(|_| kill());
             drop(guard);
             announce.send_replace(Some(match finished {
                 Ok(Finished { ending: Ending::Interrupted, .. }) => "Stopped".to_owned(),

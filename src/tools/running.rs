@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
 use tokio::process::ChildStdout;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::command_output::Capture;
@@ -18,6 +18,11 @@ use crate::process::Job;
 /// A process that escaped the watchdog may keep the output open for ever.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 const READ_BYTES: usize = 64 * 1024;
+
+const REPORT_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Is given the last lines of a command, a few times a second.
+pub(crate) type OutputWatcher = dyn Fn(String) + Send + Sync;
 
 pub(super) struct Running {
     pub job: Job,
@@ -42,16 +47,30 @@ pub(super) struct Finished {
 impl Running {
     /// Waits until the command ends, or is killed. `on_end` runs before what is left of it is killed.
     /// It is an error if the log cannot be written.
-    pub(super) async fn finish(self, cancel: &CancellationToken, on_end: impl FnOnce()) -> Result<Finished> {
+    pub(super) async fn finish(
+        self,
+        cancel: &CancellationToken,
+        on_output: Option<&OutputWatcher>,
+        on_end: impl FnOnce(),
+    ) -> Result<Finished> {
         let Self { mut job, mut output, mut capture, time_limit } = self;
         let (mut buffer, mut is_open) = (vec![0; READ_BYTES], true);
         let mut time_is_up = std::pin::pin!(sleep(time_limit));
+        let (mut reports, mut has_news) = (interval(REPORT_INTERVAL), false);
+        reports.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let ending = loop {
             tokio::select! {
                 read = output.read(&mut buffer), if is_open => match read {
-                    Ok(len @ 1..) => capture = take_output(capture, &buffer[..len]).await?,
+                    Ok(len @ 1..) => {
+                        capture = take_output(capture, &buffer[..len]).await?;
+                        has_news = on_output.is_some();
+                    }
                     _ => is_open = false,
                 },
+                _ = reports.tick(), if has_news => {
+                    on_output.inspect(|watcher| watcher(capture.last_lines()));
+                    has_news = false;
+                }
                 status = job.exited() => break Ending::Exited(status),
                 () = &mut time_is_up => break Ending::TimedOut(time_limit),
                 () = cancel.cancelled() => break Ending::Interrupted,

@@ -15,7 +15,7 @@ use crate::claude_code::ids::own_uuid;
 use crate::claude_code::program::{Program, SeedFolder};
 use crate::claude_code::project_agents::ProjectAgents;
 use crate::context::note_block;
-use crate::model::Model;
+use crate::model::{Effort, Model};
 use crate::session::{BackendKind, Block};
 
 #[derive(Debug)]
@@ -27,6 +27,8 @@ pub(crate) struct ClaudeCli {
     agents: ProjectAgents,
     /// The running process, and the copy that it has open.
     live: Option<(Process, Uuid)>,
+    /// The model, the effort and the mode with which that was started.
+    started_with: Option<(String, Option<Effort>, bool)>,
 }
 
 impl ClaudeCli {
@@ -36,7 +38,7 @@ impl ClaudeCli {
         guard_args: Vec<String>,
         agents: ProjectAgents,
     ) -> Self {
-        Self { program, extra_args, guard_args, agents, live: None }
+        Self { program, extra_args, guard_args, agents, live: None, started_with: None }
     }
 
     /// Asking Claude Code takes nearly as long as a short turn, so it is the last resort.
@@ -101,9 +103,15 @@ impl Agent for ClaudeCli {
             task.input.push(note_block("prompt", "The user's prompt is above."));
         }
         let seed_folder = SeedFolder::create()?;
+        let wanted = (task.model.clone(), task.effort, task.is_planning);
+        let is_set_up_alike = self.started_with.replace(wanted.clone()) == Some(wanted);
         loop {
             let mut process = match self.live.take() {
-                Some((process, id)) if task.native.as_ref().is_some_and(|native| native.id == id) => process,
+                Some((process, id))
+                    if is_set_up_alike && task.native.as_ref().is_some_and(|native| native.id == id) =>
+                {
+                    process
+                }
                 Some((outdated, _)) => {
                     outdated.close().await;
                     self.start(&task, &seed_folder).await?

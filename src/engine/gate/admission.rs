@@ -60,14 +60,14 @@ pub(in crate::engine) struct Admitted {
     /// With the input that hooks and the user's answers gave it. The transcript keeps the model's own.
     pub call: ToolUse,
     pub access: Access,
-    /// The working folder.
-    pub folder: PathBuf,
     /// For a call that writes a file: the content that the model last saw of it.
     pub seen: Option<Digest>,
     /// For a call that has qport run a subagent: the ID of its session.
     pub subagent: Option<SessionId>,
     /// The files that it names.
     files: Vec<PathBuf>,
+    /// For the host: what an edit is about to change.
+    diff: Option<String>,
     hooks_before: HookOutcome,
     checkpoint: Option<Opened>,
     /// The session's files before a call that may change them.
@@ -97,7 +97,12 @@ impl Gate {
             redaction: redaction.clone(),
             cancel: cancel.clone(),
             hooks: hooks.clone(),
-            approver: Approver { permissions: setup.permissions.clone(), hooks: hooks.clone(), cancel: cancel.clone() },
+            approver: Approver {
+                permissions: setup.permissions.clone(),
+                hooks: hooks.clone(),
+                redaction: redaction.clone(),
+                cancel: cancel.clone(),
+            },
             checkpointer: Checkpointer::new(setup, cancel),
             files: FileTracker::new(&setup.workspace, &setup.store),
             is_aside: false,
@@ -146,7 +151,12 @@ impl Gate {
                     // The user should see that the model tried. A denial has an event of its own.
                     if matches!(refusal, Refusal::Placeholder | Refusal::Invalid(InvalidCall::Withdrawn(_))) {
                         recorder.emit(Event::ToolStarted(ToolCall::of(&call)));
-                        recorder.emit(Event::ToolFinished { call: ToolCall::of(&call), is_error: true });
+                        recorder.emit(Event::ToolFinished {
+                            call: ToolCall::of(&call),
+                            is_error: true,
+                            output: refusal.to_string(),
+                            diff: None,
+                        });
                     }
                     return Ok(Admission::Refused(refusal));
                 }
@@ -170,10 +180,17 @@ impl Gate {
         if self.cancel.is_cancelled() {
             return Ok(Admission::Refused(Refusal::Interrupted));
         }
+        let diff = match access {
+            Access::Write(_) if self.setup.config.reports_details => {
+                let (setup, redaction, call) = (self.setup.clone(), self.redaction.clone(), call.clone());
+                unblock(move || setup.tools.prepare(&call).ok()?.diff(&setup.workspace, &redaction)).await
+            }
+            _ => None,
+        };
         let seen = self.files.seen_before(&recorder.session(), &access);
         recorder.emit(Event::ToolStarted(ToolCall::of(&call)));
         Ok(Admission::Granted(
-            Box::new(Admitted { call, access, folder, seen, subagent, files, hooks_before, checkpoint, stamps }),
+            Box::new(Admitted { call, access, seen, subagent, files, diff, hooks_before, checkpoint, stamps }),
             prepared,
         ))
     }
@@ -282,9 +299,10 @@ impl Gate {
         mut outcome: Outcome,
         output_bytes: usize,
     ) -> Result<ToolResult> {
-        let Admitted { call, access, subagent, files, hooks_before, checkpoint, stamps, .. } = admitted;
+        let Admitted { call, access, subagent, files, diff, hooks_before, checkpoint, stamps, .. } = admitted;
         let is_command = matches!(access, Access::Run(_));
         let text = outcome.content.text();
+        let output = text.clone();
         let has_failed = is_command && outcome.is_error && !self.cancel.is_cancelled();
         let advice = self.failures.as_mut().filter(|_| has_failed).and_then(|failures| failures.advice(&text));
 
@@ -331,7 +349,12 @@ impl Gate {
         if let Some(log) = unneeded_log {
             log.discard();
         }
-        recorder.emit(Event::ToolFinished { call: ToolCall::of(&call), is_error });
+        recorder.emit(Event::ToolFinished {
+            call: ToolCall::of(&call),
+            is_error,
+            output,
+            diff: diff.filter(|_| !is_error),
+        });
         recorder.report_redactions();
         if let Some(before) = stamps {
             self.files.absorb_changes(recorder, before).await?;

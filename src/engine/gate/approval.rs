@@ -14,6 +14,7 @@ use crate::engine::record::Recorder;
 use crate::hooks::{Decision, HookInput};
 use crate::permission::Rule;
 use crate::session::ToolUse;
+use crate::text::Redaction;
 use crate::tools::{AskUserQuestion, AskedQuestion, InvalidCall, PLACEHOLDER_REFUSAL};
 
 /// Why a call does not run. The text is what the model is told.
@@ -39,6 +40,7 @@ pub(super) fn deny(recorder: &mut Recorder<'_>, call: &ToolUse, reason: &str, al
 pub(super) struct Approver {
     pub permissions: Permissions,
     pub hooks: HookRunner,
+    pub redaction: Redaction,
     pub cancel: CancellationToken,
 }
 
@@ -76,7 +78,11 @@ impl Approver {
         match self.cancel.run_until_cancelled(answered).await.ok_or(Refusal::Interrupted)? {
             Ok(Answer::Once) => {}
             Ok(Answer::Always) => self.permissions.allow(rules),
-            Ok(Answer::No) => return Err(deny(recorder, call, "the user refused", rules)),
+            Ok(Answer::No(reason)) => {
+                let said =
+                    reason.map(|reason| format!(", and said: {}", self.redaction.apply(&reason))).unwrap_or_default();
+                return Err(deny(recorder, call, &format!("the user refused{said}"), rules));
+            }
             Err(_) => {
                 let because = reason.map(|reason| format!(" because {reason}")).unwrap_or_default();
                 return Err(deny(

@@ -1,12 +1,12 @@
 //! Lets a session's writer do its slow work beside the runtime.
 
 use std::ops::Deref;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Weak};
 use std::time::Duration;
 
 use crate::blocking::unblock;
 use crate::session::Session;
-use crate::store::Writer;
+use crate::store::{Change, Writer};
 
 /// A [`Writer`] that can be lent to another thread for a sync or a fold.
 ///
@@ -47,6 +47,11 @@ impl SharedWriter {
         SessionView(self.get())
     }
 
+    /// A second way to the writer, for the task that runs the turn.
+    pub(in crate::engine) fn side_door(&self) -> SideDoor {
+        SideDoor { writer: Arc::downgrade(&self.writer), queue: Arc::clone(&self.queue) }
+    }
+
     /// Runs `work` on another thread.
     pub(in crate::engine) async fn run<T: Send + 'static>(
         &mut self,
@@ -59,6 +64,24 @@ impl SharedWriter {
             work(&mut writer.write().unwrap_or_else(PoisonError::into_inner))
         })
         .await
+    }
+}
+
+/// Queues messages while the turn's own future has borrowed the writer.
+///
+/// It must be polled by the same task as that future. Then the two never hold the lock at once.
+pub(in crate::engine) struct SideDoor {
+    writer: Weak<RwLock<Writer>>,
+    queue: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl SideDoor {
+    pub(in crate::engine) async fn queue(&self, text: String) -> crate::Result<()> {
+        let _no_work_elsewhere = self.queue.lock().await;
+        let Some(writer) = self.writer.upgrade() else { return Ok(()) };
+        let mut writer = writer.write().unwrap_or_else(PoisonError::into_inner);
+        let queued = [&writer.session().head.metadata.queued[..], &[text]].concat();
+        writer.record(Change::Queue(queued))
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use async_trait::async_trait;
 
+use super::news::{follow_host, has_queued};
 use super::parts::Turn;
 use crate::Result;
 use crate::blocking::unblock;
@@ -18,7 +19,20 @@ use crate::snapshot::Reach;
 use crate::store::Writer;
 use crate::tools::Outcome;
 
+/// An agent takes no message while it runs, so what was queued meanwhile starts it again.
 pub(super) async fn run(turn: &mut Turn<'_>, agent: &mut dyn Agent) -> Result<TurnStatus> {
+    loop {
+        let (status, prompts) = (run_once(turn, agent).await?, turn.recorder.session().head.metadata.turn_count);
+        if status == TurnStatus::Success && has_queued(turn) {
+            follow_host(turn).await?;
+        }
+        if turn.recorder.session().head.metadata.turn_count == prompts {
+            return Ok(status);
+        }
+    }
+}
+
+async fn run_once(turn: &mut Turn<'_>, agent: &mut dyn Agent) -> Result<TurnStatus> {
     if let Some(status) = turn.make_room(0).await? {
         return Ok(status);
     }
@@ -73,7 +87,7 @@ fn task_for(turn: &Turn<'_>, mut history: Vec<RequestMessage>) -> AgentTask {
         input: input.into_iter().flat_map(|message| message.content).collect(),
         model: turn.model.clone(),
         models: turn.setup.models.clone(),
-        effort: turn.setup.config.effort,
+        effort: turn.effort(),
         is_planning: turn.setup.permissions.is_planning(),
         max_turns: turn.setup.config.max_turns,
         redaction: turn.redaction.clone(),

@@ -27,7 +27,7 @@ pub(super) async fn run(turn: &mut Turn<'_>, tool: &str, input: Value) -> Result
         Admission::Granted(admitted, prepared) => (admitted, prepared),
         Admission::Refused(refusal) => return Ok(ToolResult::error(call.id, refusal.to_string())),
     };
-    let outcome = match prepared.run(turn.context_for(&admitted, None)).await {
+    let outcome = match prepared.run(turn.context_for(&admitted.call, None)).await {
         Ok(outcome) => outcome,
         Err(CallError::Failed(text)) => Outcome::error(text),
         Err(CallError::Store(error)) => return Err(error),

@@ -14,7 +14,7 @@ use crate::engine::record::Recorder;
 use crate::model::Model;
 use crate::permission::Access;
 use crate::session::{ToolResult, ToolUse};
-use crate::tools::{CallError, Effect, Outcome};
+use crate::tools::{CallError, Context, Effect, Outcome};
 
 const MAX_PARALLEL_CALLS: usize = 8;
 
@@ -45,7 +45,11 @@ async fn run_batch(turn: &mut Turn<'_>, model: &Arc<dyn Model>, calls: &[ToolUse
                     let (tool_use_id, model) = (call.id.clone(), Arc::clone(model));
                     make(turn, TaskCall { tool_use_id, session_id, model, events: events.clone() })
                 });
-                let context = turn.context_for(&admitted, subagents);
+                let context = Context {
+                    seen: admitted.seen.clone(),
+                    subagents,
+                    ..turn.context_for(&admitted.call, Some(&events))
+                };
                 Ok((admitted, prepared.run(context)))
             }
             Admission::Refused(refusal) => Err(ToolResult::error(&call.id, refusal.to_string())),
@@ -75,8 +79,8 @@ async fn run_batch(turn: &mut Turn<'_>, model: &Arc<dyn Model>, calls: &[ToolUse
     Ok(())
 }
 
-/// Awaits `work`, and meanwhile passes on the events of the subagents that it runs.
-async fn forwarding<T>(
+/// Awaits `work`, and meanwhile passes on the events of the commands and subagents that it runs.
+pub(super) async fn forwarding<T>(
     events: &mut UnboundedReceiver<Event>,
     recorder: &mut Recorder<'_>,
     work: impl Future<Output = T>,

@@ -5,10 +5,14 @@ mod aside;
 mod calls;
 mod commands;
 mod model_loop;
+mod news;
+mod own_command;
 mod parts;
 mod prompt;
+mod storing;
 mod templates;
 
+pub(super) use own_command::run_own_command;
 pub(super) use parts::{TaskCall, Turn};
-pub use prompt::Prompt;
 pub(super) use prompt::run;
+pub use storing::Prompt;

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::calls::run_calls;
+use super::news::{follow_host, has_queued, report_jobs};
 use super::parts::Turn;
 use crate::Result;
 use crate::context::{Request, note_block};
@@ -23,6 +24,7 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn Model>) -> Result<T
     let mut fallbacks = fallbacks.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
     loop {
         report_jobs(turn)?;
+        follow_host(turn).await?;
         let reply = match next_reply(turn, model.as_ref(), &mut fallbacks).await? {
             ControlFlow::Continue(reply) => reply,
             ControlFlow::Break(status) => return Ok(status),
@@ -58,6 +60,10 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn Model>) -> Result<T
         for call in calls {
             turn.recorder.store_result(ToolResult::error(call.id, "Not run: the reply was cut off."), None)?;
         }
+        if status == TurnStatus::Success && has_queued(turn) {
+            turn.gate.structured_output = None;
+            continue;
+        }
         if status == TurnStatus::Success && turn.gate.structured_output.is_none() && std::mem::take(&mut owes_reminder)
         {
             let reminder = format!("Give your answer by calling {STRUCTURED_OUTPUT}.");
@@ -73,15 +79,6 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn Model>) -> Result<T
         has_hook_objected = true;
         turn.gate.structured_output = None;
     }
-}
-
-/// Tells the model of the background jobs that have ended.
-fn report_jobs(turn: &mut Turn<'_>) -> Result<()> {
-    let news = turn.setup.shell.take_job_news(&mut turn.recorder.settings.jobs);
-    if !news.is_empty() {
-        turn.recorder.append(Message::new(Kind::Note, vec![note_block(Topic::Job, &news.join("\n"))]))?;
-    }
-    turn.recorder.store_settings()
 }
 
 /// Sends the next request, and mends the context if the server refuses it. It breaks if the turn must stop first.
@@ -128,7 +125,7 @@ async fn send(turn: &mut Turn<'_>, model: &dyn Model, request: &Request) -> Resu
         model: &turn.model,
         models: &turn.setup.models,
         max_tokens: turn.compactor.plan().reply_tokens,
-        effort: turn.setup.config.effort,
+        effort: turn.effort(),
         is_worth_caching: true,
     };
     let outcome = turn.cancel.run_until_cancelled(model.respond(&query, &mut turn.recorder)).await.transpose();

@@ -13,14 +13,16 @@ use crate::engine::budget::{Budget, unknown_price};
 use crate::engine::compact::{Compactor, Window};
 use crate::engine::driver::Driver;
 use crate::engine::event::{Event, EventSink, TurnResult};
-use crate::engine::gate::{Admitted, Gate};
+use crate::engine::gate::Gate;
 use crate::engine::hook_runner::HookRunner;
+use crate::engine::question::ToolCall;
 use crate::engine::record::Recorder;
+use crate::engine::shell::working_folder;
 use crate::engine::state::{OpenSession, Setup};
-use crate::model::Model;
+use crate::model::{Effort, Model};
 use crate::permission::leaves_sandbox;
 use crate::route::RouteMatch;
-use crate::session::{BackendKind, SessionId, TurnStatus};
+use crate::session::{BackendKind, SessionId, ToolUse, TurnStatus};
 use crate::store::{Change, Writer};
 use crate::text::Redaction;
 use crate::tools::{Context, Subagents};
@@ -88,7 +90,12 @@ impl<'a> Turn<'a> {
         let mut recorder = Recorder::new(writer, emit, redaction.clone(), budget.clone());
         recorder.report_warnings();
         warnings.drain(..).for_each(|warning| recorder.warn(warning));
-        let model = config.model.as_ref().or(recorder.settings.model.as_ref()).unwrap_or(&config.default_model);
+        let chosen = setup.steering.get().model.clone();
+        let model = chosen
+            .as_ref()
+            .or(config.model.as_ref())
+            .or(recorder.settings.model.as_ref())
+            .unwrap_or(&config.default_model);
         let model = setup.models.resolve(model);
         config.guards.ensure_enforceable(backend, &model)?;
         let window = Window::new(&model, &setup.models, driver.endpoint(), config.context_window, &recorder.settings);
@@ -116,26 +123,48 @@ impl<'a> Turn<'a> {
         })
     }
 
-    /// What an admitted call is given to run with.
-    pub(super) fn context_for(&self, admitted: &Admitted, subagents: Option<Arc<dyn Subagents>>) -> Context {
+    /// What a call is given to run with. Its output, as it comes, goes to `events`.
+    pub(super) fn context_for(&self, call: &ToolUse, events: Option<&UnboundedSender<Event>>) -> Context {
+        let policy = self.setup.permissions.policy();
+        let report = |events: &UnboundedSender<Event>| {
+            let (events, call) = (events.clone(), ToolCall::of(call));
+            // The receiver lives for as long as the call does.
+            Box::new(move |last_lines| drop(events.send(Event::ToolOutput { call: call.clone(), last_lines })))
+                as Box<_>
+        };
         Context {
             workspace: self.setup.workspace.clone(),
-            folder: admitted.folder.clone(),
+            folder: working_folder(&self.recorder.settings, &policy),
             shell_setup: self.setup.shell.setup(),
             jobs: self.setup.shell.jobs.clone(),
-            policy: self.setup.permissions.policy(),
+            on_output: events.filter(|_| self.setup.config.reports_details).map(report),
+            policy,
             redaction: self.redaction.clone(),
             store: self.setup.store.clone(),
             session: self.recorder.session().id().clone(),
             output_bytes: self.compactor.plan().output_bytes,
             window: self.compactor.plan().window,
-            answers: admitted.call.input.get("answers").cloned(),
+            answers: call.input.get("answers").cloned(),
             cancel: self.cancel.clone(),
-            seen: admitted.seen.clone(),
-            log: self.recorder.log_for(&admitted.call.id),
-            subagents,
-            sandbox: self.setup.sandbox.clone().filter(|_| !leaves_sandbox(&admitted.call)),
+            seen: None,
+            log: self.recorder.log_for(&call.id),
+            subagents: None,
+            sandbox: self.setup.sandbox.clone().filter(|_| !leaves_sandbox(call)),
         }
+    }
+
+    pub(super) fn effort(&self) -> Option<Effort> {
+        self.setup.steering.get().effort.or(self.setup.config.effort)
+    }
+
+    /// Takes up a model that the host has chosen since the last request.
+    pub(super) fn follow_chosen_model(&mut self) -> Result<()> {
+        let chosen = self.setup.steering.get().model.clone();
+        let Some(model) = chosen.filter(|model| *model != self.session_model) else { return Ok(()) };
+        self.switch_model(&model)?;
+        self.recorder.settings.model = Some(model.clone());
+        self.session_model = model;
+        Ok(())
     }
 
     /// Has another model carry on for the rest of this turn.
@@ -162,7 +191,7 @@ impl<'a> Turn<'a> {
         } else if config.max_budget_usd.is_some() && !models.is_priced(model) {
             return Err(unknown_price(model));
         }
-        if let Some(wanted) = config.effort.filter(|_| self.setup.parent.is_none()) {
+        if let Some(wanted) = self.effort().filter(|_| self.setup.parent.is_none()) {
             match models.effort(model, wanted) {
                 Some(taken) if taken == wanted => {}
                 Some(taken) => {

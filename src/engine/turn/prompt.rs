@@ -3,44 +3,21 @@
 use tokio_util::sync::CancellationToken;
 
 use super::parts::Turn;
+use super::storing::{Origin, Prompt, dequeue, may_not_fit, store_prompt};
 use super::templates::{self, Expansion};
-use super::{agent_loop, aside, commands, model_loop};
+use super::{agent_loop, commands, model_loop};
 use crate::blocking::unblock;
-use crate::context::compaction;
-use crate::engine::briefing::Brief;
 use crate::engine::driver::Driver;
 use crate::engine::event::{Event, TurnResult, TurnStart};
 use crate::engine::state::Setup;
-use crate::hooks::StartSource;
 use crate::route::{Action, Catalogue, Entry, RouteMatch};
-use crate::session::{BackendKind, Block, Image, Kind, Message, Note, PromptInfo, Session, Topic, TurnStatus};
+use crate::session::{Kind, Message, Note, Session, Topic, TurnStatus};
 use crate::store::Change;
 use crate::text::Redaction;
 use crate::{Error, Result};
 
 const OFFLINE_NOTICE: &str = "No model was called: this is the offline backend. The prompt is stored, and Claude will see it \
     in the next turn that has a model. To get one, set ANTHROPIC_API_KEY, or install Claude Code and sign in.";
-
-/// What the user says in a turn. Any string converts into one.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct Prompt {
-    /// Free text, or a `/command` with its arguments.
-    pub text: String,
-    /// Images to send along.
-    pub images: Vec<Image>,
-}
-
-impl Prompt {
-    /// The size of the longest text. The API takes no larger request.
-    pub const MAX_BYTES: usize = 32 << 20;
-}
-
-impl<T: Into<String>> From<T> for Prompt {
-    fn from(text: T) -> Self {
-        Self { text: text.into(), images: Vec::new() }
-    }
-}
 
 /// What the catalogue makes of a prompt.
 struct Routing {
@@ -53,16 +30,14 @@ struct Routing {
     matches: Vec<RouteMatch>,
 }
 
-/// Where a prompt came from, if a template made it.
-struct Origin {
-    typed: String,
-    /// See [`Expansion::own_words`].
-    own_words: String,
-}
-
 /// Runs a turn to its end. An error before the prompt is stored leaves the session as it was.
 pub(in crate::engine) async fn run(mut turn: Turn<'_>, driver: &mut Driver, prompt: Prompt) -> Result<TurnResult> {
-    check(&prompt)?;
+    // These were queued before this prompt was given, so they go first.
+    let earlier = turn.recorder.session().head.metadata.queued.len();
+    let only_sends_queue = earlier > 0 && prompt.text.trim().is_empty() && prompt.images.is_empty();
+    if !only_sends_queue {
+        check(&prompt)?;
+    }
     turn.check_model()?;
     // A call that crashed has left its checkpoint open. Close it before this turn changes any file.
     turn.gate.checkpointer.close_unfinished(&mut turn.recorder).await;
@@ -100,19 +75,20 @@ pub(in crate::engine) async fn run(mut turn: Turn<'_>, driver: &mut Driver, prom
             let Expansion { text: expanded, own_words } =
                 templates::expand(&mut turn, name, template, arguments).await?;
             let others = ranked.get(1..).unwrap_or_default();
-            store_prompt(
-                &mut turn,
-                Prompt { text: expanded, images },
-                Some(Origin { typed: text, own_words }),
-                others,
-                &catalogue,
-            )
-            .await?;
+            let prompt = (Prompt { text: expanded, images }, Origin::Template { typed: text, own_words });
+            open_turn(&mut turn, earlier, Some(prompt), others, &catalogue).await?;
             answer(&mut turn, driver).await
         }
         // A report with a question after it goes to the model, with the report as the first match.
         Some((Action::Tool | Action::Report(_), ..)) | None => {
-            store_prompt(&mut turn, Prompt { text, images }, None, &ranked, &catalogue).await?;
+            open_turn(
+                &mut turn,
+                earlier,
+                (!only_sends_queue).then_some((Prompt { text, images }, Origin::Typed)),
+                &ranked,
+                &catalogue,
+            )
+            .await?;
             answer(&mut turn, driver).await
         }
     };
@@ -131,11 +107,6 @@ fn check(prompt: &Prompt) -> Result<()> {
     Err(Error::Invalid(fault))
 }
 
-/// Whether only counting its tokens can tell if a prompt fits. An interrupt does not wait for that, and drops the prompt.
-fn may_not_fit(turn: &Turn<'_>, text: &str) -> bool {
-    text.len() as u64 > turn.compactor.plan().window / 2
-}
-
 fn route(prompt: &str, catalogue: &Catalogue, setup: &Setup, redaction: &Redaction) -> Result<Routing> {
     let text = redaction.apply(prompt);
     // A subagent's prompt comes from a model, which cannot run the user's commands.
@@ -152,7 +123,7 @@ async fn store_command(turn: &mut Turn<'_>, text: &str, catalogue: &Catalogue) -
     let Turn { recorder, setup, .. } = turn;
     recorder.open_journal().await?;
     recorder.append(Message::of_text(Kind::Command, text))?;
-    if setup.config.model.is_some() {
+    if setup.config.model.is_some() || setup.steering.get().model.is_some() {
         recorder.settings.model = Some(turn.session_model.clone());
     }
     recorder.store_settings()?;
@@ -166,95 +137,23 @@ async fn store_command(turn: &mut Turn<'_>, text: &str, catalogue: &Catalogue) -
     Ok(())
 }
 
-/// Stores a prompt with all that the model is told beside it.
-async fn store_prompt(
+/// Stores a prompt after the `earlier` messages of the queue, and says that the turn has started.
+async fn open_turn(
     turn: &mut Turn<'_>,
-    prompt: Prompt,
-    origin: Option<Origin>,
+    earlier: usize,
+    prompt: Option<(Prompt, Origin)>,
     routed: &[Entry],
     catalogue: &Catalogue,
 ) -> Result<()> {
-    turn.compactor.learn_window(&mut turn.recorder).await;
-    let is_first = !std::mem::replace(turn.has_prompted, true);
-    if is_first && turn.backend == BackendKind::Api && turn.setup.parent.is_none() {
-        let warnings = turn.cancel.run_until_cancelled(turn.setup.tools.servers().prepare()).await;
-        warnings.into_iter().flatten().for_each(|warning| turn.recorder.warn(warning));
+    let mut news = dequeue(turn, earlier).await?;
+    if let Some((prompt, origin)) = prompt {
+        news.extend(store_prompt(turn, prompt, origin, Some((routed, catalogue))).await?);
     }
-    let start = start_source(&turn.recorder.session(), is_first);
-    let hook_notes = turn
-        .hooks
-        .before_prompt(&mut turn.recorder, origin.as_ref().map_or(&prompt.text, |origin| &origin.typed), start)
-        .await?;
-    // A subagent's prompt comes from a model, which has tools to read files with.
-    let own_words = origin.as_ref().map_or(&prompt.text, |origin| &origin.own_words);
-    let attachments = if turn.setup.parent.is_none() { aside::attachments(turn, own_words).await? } else { Vec::new() };
-    let typed = origin.map(|origin| origin.typed);
-    let is_bulky = may_not_fit(turn, &prompt.text);
-    let caption = Some(prompt.text).filter(|text| !text.trim().is_empty()).map(Block::text);
-    let content: Vec<_> = prompt.images.into_iter().map(Block::Image).chain(caption).collect();
-
-    // After an interrupt the prompt is stored without a brief. The next turn then tells the model what it has missed.
-    let cancel = turn.cancel.clone();
-    let brief = cancel.run_until_cancelled(brief(turn, &content, routed, catalogue)).await;
-    if brief.is_none() && is_bulky {
-        return Ok(());
+    if turn.has_prompt {
+        announce(turn, catalogue);
     }
-    let Brief { preamble, mut notes, receipt, .. } = brief.transpose()?.unwrap_or_default();
-    notes.extend(hook_notes);
-
-    let recorder = &mut turn.recorder;
-    let last_status = recorder.session().head.metadata.last_status;
-    let continues =
-        !matches!(last_status, None | Some(TurnStatus::Success | TurnStatus::Offline | TurnStatus::Refusal));
-    let message = Message::new(Kind::Prompt(PromptInfo { typed, continues, notes }), content).with_preamble(preamble);
-    recorder.with_writer(|writer| writer.append(message)).await?;
-    turn.has_prompt = true;
-    recorder.settings.model = Some(turn.session_model.clone());
-    recorder.settings.backend = Some(turn.backend);
-    if !attachments.is_empty() {
-        recorder.append(Message::new(Kind::Note, attachments))?;
-    }
-    let drift = receipt.store(recorder)?;
-    recorder.sync().await?;
-
-    announce(turn, catalogue);
-    if let Some(drift) = drift {
-        turn.recorder.emit(drift);
-    }
+    news.into_iter().for_each(|event| turn.recorder.emit(event));
     Ok(())
-}
-
-/// How the session starts, if this prompt starts it: the first since the engine was opened, or since a `/clear`.
-fn start_source(session: &Session, is_first: bool) -> Option<StartSource> {
-    let is_cleared = session.live().all(|(_, message)| !matches!(message.kind, Kind::Prompt(_) | Kind::Compaction(_)));
-    if session.head.metadata.turn_count == 0 {
-        Some(StartSource::Startup)
-    } else if is_cleared {
-        Some(StartSource::Clear)
-    } else {
-        is_first.then_some(StartSource::Resume)
-    }
-}
-
-/// The brief with the notes of routing. It is an error if `content` would leave no room in the window.
-async fn brief(turn: &mut Turn<'_>, content: &[Block], routed: &[Entry], catalogue: &Catalogue) -> Result<Brief> {
-    let (head, in_force, pins) = {
-        let session = turn.recorder.session();
-        (session.head.clone(), session.preamble().cloned(), session.pins())
-    };
-    let (briefing, plan, content) = (turn.briefing.clone(), turn.compactor.plan(), content.to_vec());
-    let (mut brief, fits) = unblock(move || {
-        let brief = briefing.for_prompt(&head, in_force.as_ref(), plan.window);
-        let preamble =
-            brief.preamble.as_ref().or(in_force.as_ref()).filter(|_| briefing.backend != BackendKind::Offline);
-        let fits = preamble.map(|preamble| compaction::ensure_fits(preamble, &pins, &content, plan)).transpose();
-        (brief, fits)
-    })
-    .await;
-    brief.warnings.drain(..).for_each(|warning| turn.recorder.warn(warning));
-    fits?;
-    brief.notes.extend(commands::routing_notes(turn, routed, catalogue).await);
-    Ok(brief)
 }
 
 fn announce(turn: &mut Turn<'_>, catalogue: &Catalogue) {

@@ -61,6 +61,13 @@ impl Capture {
         self.commit(end)
     }
 
+    /// The end of the output so far, redacted.
+    pub(in crate::tools) fn last_lines(&self) -> String {
+        const BYTES: usize = 2000;
+        let text = self.kept.end(BYTES) + &self.redactor.preview(&decode_piece(&self.unfinished));
+        text[text.ceil_char_boundary(text.len().saturating_sub(BYTES))..].to_owned()
+    }
+
     pub(in crate::tools) fn flush(&mut self) -> Result<()> {
         if self.unfinished.is_empty() { Ok(()) } else { self.commit(self.unfinished.len()) }
     }

@@ -100,20 +100,21 @@ impl Bash {
     }
 
     fn start_job(&self, context: Context, confined: Option<Confined>) -> CallResult {
-        if context.jobs.running_count() >= MAX_RUNNING_JOBS {
+        if context.jobs.running().len() >= MAX_RUNNING_JOBS {
             return Err(format!("{MAX_RUNNING_JOBS} jobs are running already. Stop one with TaskStop.").into());
         }
-        let id = handle(context.log.number());
+        let (id, command) =
+            (handle(context.log.number()), one_line(&context.redaction.stream().preview(&self.command), 160));
+        let mark = JobMark { id: id.clone(), command };
         let running = self.start(&context, confined.as_ref())?;
         // The sandbox's temporary folder must outlive the job.
-        context.jobs.adopt(&id, context.log.path(), running, context.sandbox);
+        context.jobs.adopt(&mark, context.log.path(), running, context.sandbox);
         let isolation = if confined.is_some_and(|confined| !confined.has_network) {
             " In the sandbox, other commands cannot reach its ports."
         } else {
             ""
         };
         let text = format!("Started the job {id}. TaskOutput reads its output, and TaskStop ends it.{isolation}");
-        let mark = JobMark { id, command: one_line(&context.redaction.stream().preview(&self.command), 160) };
         Ok(Outcome {
             log: Some(context.log.name().to_owned()),
             effect: Some(Effect::StartedJob(mark)),
@@ -123,7 +124,8 @@ impl Bash {
 
     async fn run_to_end(&self, context: Context, confined: Option<Confined>) -> CallResult {
         let running = self.start(&context, confined.as_ref())?;
-        let Finished { ending, capture, folder } = running.finish(&context.cancel, || ()).await?;
+        let Finished { ending, capture, folder } =
+            running.finish(&context.cancel, context.on_output.as_deref(), || ()).await?;
         let has_failed = !ending.is_success();
         let Captured { text, is_whole } = unblock(move || capture.finish(has_failed)).await;
         let output = if text.trim().is_empty() { NO_OUTPUT } else { text.trim_end() };

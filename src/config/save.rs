@@ -1,0 +1,72 @@
+//! Adds the rules that the user has granted to the project's local settings.
+
+use serde_json::{Value, json};
+
+use super::file::File;
+use super::guards::Guards;
+use super::settings::Config;
+use super::{claude, trust};
+use crate::permission::Rule;
+use crate::workspace::{SettingSource, Workspace, replace_file};
+use crate::{Error, Result};
+
+const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
+
+impl Config {
+    /// Adds allow rules to `.claude/settings.local.json`, and keeps that file out of git.
+    ///
+    /// It is `true` if they hold from now on. They do not if the file had rules that the user has yet to [trust](Self::trust).
+    pub fn save_allow_rules(&self, rules: &[Rule]) -> Result<bool> {
+        let (mut workspace, _) = self.locate()?;
+        (workspace.is_bare, workspace.sources) = (false, None);
+        let path = workspace.resolve(&workspace.root().join(LOCAL_SETTINGS));
+        if !path.starts_with(workspace.root()) {
+            return Err(Error::Invalid(format!("{LOCAL_SETTINGS} leads outside the workspace; add the rule yourself")));
+        }
+        let read = || File::read(Some(workspace.root().join(LOCAL_SETTINGS)), &workspace, SettingSource::Local);
+        let request_of = |file: Option<&File>| {
+            Ok::<_, Error>(
+                file.map(|file| claude::settings(file, &mut Guards::default()))
+                    .transpose()?
+                    .and_then(|layer| layer.allow_request()),
+            )
+        };
+        let (before, mut trusted) = (read()?, trust::recorded(&workspace));
+        let was_trusted = request_of(before.as_ref())?.is_none_or(|request| trusted.contains(&request));
+
+        // The file has just been parsed as settings, so these keys hold what they should.
+        let mut settings: Value =
+            before.and_then(|file| serde_json::from_str(&file.text).ok()).unwrap_or_else(|| json!({}));
+        let allowed = entry(entry(&mut settings, "permissions"), "allow");
+        let mut all = allowed.as_array().cloned().unwrap_or_default();
+        all.extend(rules.iter().map(|rule| json!(rule)).filter(|rule| !all.contains(rule)).collect::<Vec<_>>());
+        *allowed = all.into();
+        replace_file(&path, format!("{settings:#}\n").as_bytes(), 0o600).map_err(Error::io("write", &path))?;
+        exclude_from_git(&workspace)?;
+        if was_trusted {
+            trusted.extend(request_of(read()?.as_ref())?);
+            trust::record(&workspace, &trusted)?;
+        }
+        Ok(was_trusted)
+    }
+}
+
+/// The value of a key, in whatever letter case the file has it.
+fn entry<'v>(object: &'v mut Value, key: &str) -> &'v mut Value {
+    let written =
+        object.as_object().and_then(|fields| fields.keys().find(|name| name.eq_ignore_ascii_case(key)).cloned());
+    &mut object[written.as_deref().unwrap_or(key)]
+}
+
+fn exclude_from_git(workspace: &Workspace) -> Result<()> {
+    let Some(path) = workspace.common_dir().map(|folder| folder.join("info/exclude")) else { return Ok(()) };
+    let bytes = match crate::disk::read_regular(&path, 1 << 20) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
+        read => read.map_err(Error::io("read", &path))?,
+    };
+    if crate::text::decode(&bytes).contains(LOCAL_SETTINGS) {
+        return Ok(());
+    }
+    replace_file(&path, &[&bytes, format!("\n/{LOCAL_SETTINGS}\n").as_bytes()].concat(), 0o666)
+        .map_err(Error::io("write", &path))
+}

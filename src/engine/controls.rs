@@ -1,0 +1,112 @@
+//! What a host can change in an engine from another task, during a turn too.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use super::inbox::{Letter, SharedSteering};
+use super::permissions::Permissions;
+use super::state::Setup;
+use super::turn::Prompt;
+use crate::blocking::unblock;
+use crate::config::Config;
+use crate::model::{Effort, Models};
+use crate::permission::{PermissionMode, Rule};
+use crate::session::BackendKind;
+use crate::tools::Jobs;
+use crate::{Error, Result};
+
+/// Steers an engine. What it changes holds from the next request or call, for as long as the engine lives.
+///
+/// Claude Code runs a turn as a whole, so on its backends a message, a model and an effort wait until that is done.
+#[derive(Debug, Clone)]
+pub struct Controls {
+    config: Arc<Config>,
+    models: Models,
+    permissions: Permissions,
+    steering: SharedSteering,
+    jobs: Jobs,
+}
+
+impl Controls {
+    pub(super) fn of(setup: &Setup) -> Self {
+        let Setup { config, models, permissions, steering, shell, .. } = setup.clone();
+        Self { config, models, permissions, steering, jobs: shell.jobs }
+    }
+
+    /// Stores a message for the running turn, which sends it with its next request.
+    /// It is `false`, and nothing is stored, if no turn is running.
+    ///
+    /// If the turn ends first, the message stays [queued](crate::Overview::queued). An empty prompt then sends it.
+    pub async fn send(&self, text: impl Into<String>) -> Result<bool> {
+        let (text, redaction) = (text.into(), self.config.redaction());
+        if text.trim().is_empty() || text.len() > Prompt::MAX_BYTES {
+            return Err(Error::Invalid("the message is empty, or longer than 32 MiB".to_owned()));
+        }
+        let (text, (stored, is_stored)) = (unblock(move || redaction.apply(&text)).await, oneshot::channel());
+        let letters = self.steering.get().letters.clone();
+        // If no turn takes the letter, it is dropped with its sender.
+        drop(letters.map(|letters| letters.send(Letter { text, stored })));
+        is_stored.await.map_or(Ok(false), |stored| stored.map(|()| true))
+    }
+
+    /// The permission mode. An approved plan changes it too.
+    pub fn mode(&self) -> PermissionMode {
+        self.permissions.mode()
+    }
+
+    /// It is an error if the settings forbid the mode.
+    pub fn set_mode(&self, mode: PermissionMode) -> Result<()> {
+        self.config.guards.ensure_mode_allowed(mode).map(|()| self.permissions.set_mode(mode))
+    }
+
+    /// Takes an ID or an alias, and returns the ID. It is an error if the settings forbid the model.
+    pub fn set_model(&self, name: &str) -> Result<String> {
+        let model = self.models.resolve(name.trim());
+        self.config.guards.ensure_model_allowed(&model)?;
+        if self.config.max_budget_usd.is_some()
+            && !self.config.backend.is_some_and(BackendKind::is_claude_code)
+            && !self.models.is_priced(&model)
+        {
+            return Err(super::budget::unknown_price(&model));
+        }
+        Ok(self.steering.get().model.insert(model).clone())
+    }
+
+    /// How hard the model works, if that is set.
+    pub fn effort(&self) -> Option<Effort> {
+        self.steering.get().effort.or(self.config.effort)
+    }
+
+    /// Returns the effort that now holds, which the settings may have lowered.
+    pub fn set_effort(&self, effort: Effort) -> Effort {
+        *self.steering.get().effort.insert(self.config.guards.max_effort.map_or(effort, |max| max.min(effort)))
+    }
+
+    /// The rules that allow, those that ask, and those that forbid.
+    pub fn rules(&self) -> [Vec<Rule>; 3] {
+        let policy = self.permissions.policy();
+        [policy.allowed, policy.asked, policy.disallowed]
+    }
+
+    /// Adds rules that allow. It is an error if the managed settings admit only their own.
+    pub fn allow(&self, rules: Vec<Rule>) -> Result<()> {
+        match self.config.guards.only_allow_rules {
+            Some(_) => Err(Error::Invalid("the managed settings admit only their own allow rules".to_owned())),
+            None => {
+                self.permissions.allow(rules);
+                Ok(())
+            }
+        }
+    }
+
+    /// Adds rules that forbid.
+    pub fn forbid(&self, rules: Vec<Rule>) {
+        self.permissions.forbid(rules);
+    }
+
+    /// The commands that are running in the background.
+    pub fn jobs(&self) -> Vec<String> {
+        self.jobs.running()
+    }
+}

@@ -1,0 +1,44 @@
+//! A command that the user runs, whose output goes with the next prompt.
+
+use tokio::sync::mpsc;
+
+use super::calls::forwarding;
+use super::parts::Turn;
+use crate::context::note_block;
+use crate::engine::event::Event;
+use crate::engine::question::ToolCall;
+use crate::engine::shell::move_to;
+use crate::session::{Extra, Kind, Message, ToolUse, Topic};
+use crate::tools::{CallError, Context, Effect, Outcome, ToolSet};
+use crate::{Error, Result};
+
+pub(in crate::engine) async fn run_own_command(mut turn: Turn<'_>, line: &str) -> Result<()> {
+    let input = Extra::from_iter([("command".to_owned(), line.into())]);
+    let call = ToolUse { id: "user".to_owned(), name: "Bash".to_owned(), input, extra: Extra::new() };
+    let prepared = ToolSet::built_in().prepare(&call).map_err(|error| Error::Invalid(error.to_string()))?;
+    turn.recorder.open_journal().await?;
+    turn.recorder.emit(Event::ToolStarted(ToolCall::of(&call)));
+
+    let (sender, mut events) = mpsc::unbounded_channel();
+    let context = Context { sandbox: None, ..turn.context_for(&call, Some(&sender)) };
+    let recorder = &mut turn.recorder;
+    let outcome = match forwarding(&mut events, recorder, prepared.run(context)).await {
+        Ok(outcome) => outcome,
+        Err(CallError::Failed(text)) => Outcome::error(text),
+        Err(CallError::Store(error)) => return Err(error),
+    };
+    if outcome.log.is_none() {
+        recorder.log_for(&call.id).discard();
+    }
+    if let Some(Effect::MovedTo(folder)) = &outcome.effect {
+        move_to(folder, &mut recorder.settings, &turn.setup.workspace);
+    }
+    let output = outcome.content.text();
+    let text = format!("The user ran this command:\n{}\nIts output:\n{output}", turn.redaction.apply(line));
+    recorder.append(Message::new(Kind::Note, vec![note_block(Topic::Command, &text)]))?;
+    recorder.store_settings()?;
+    recorder.sync().await?;
+    recorder.emit(Event::ToolFinished { call: ToolCall::of(&call), is_error: outcome.is_error, output, diff: None });
+    recorder.report_redactions();
+    Ok(())
+}

@@ -1,0 +1,163 @@
+//! Stores a prompt, with all that the model is told beside it.
+
+use super::parts::Turn;
+use super::{aside, commands};
+use crate::blocking::unblock;
+use crate::context::compaction;
+use crate::engine::briefing::Brief;
+use crate::engine::event::Event;
+use crate::hooks::StartSource;
+use crate::route::{Catalogue, Entry};
+use crate::session::{BackendKind, Block, Image, Kind, Message, PromptInfo, Session, Topic, TurnStatus};
+use crate::store::Change;
+use crate::{Error, Result};
+
+/// What the user says in a turn. Any string converts into one.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Prompt {
+    /// Free text, or a `/command` with its arguments.
+    pub text: String,
+    /// Images to send along.
+    pub images: Vec<Image>,
+}
+
+impl Prompt {
+    /// The size of the longest text. The API takes no larger request.
+    pub const MAX_BYTES: usize = 32 << 20;
+}
+
+impl<T: Into<String>> From<T> for Prompt {
+    fn from(text: T) -> Self {
+        Self { text: text.into(), images: Vec::new() }
+    }
+}
+
+/// Where a prompt came from.
+pub(super) enum Origin {
+    Typed,
+    /// `own_words` is the text without the output of the template's commands.
+    Template {
+        typed: String,
+        own_words: String,
+    },
+    Queue,
+}
+
+/// Whether only counting its tokens can tell if a prompt fits. An interrupt does not wait for that, and drops the prompt.
+pub(super) fn may_not_fit(turn: &Turn<'_>, text: &str) -> bool {
+    text.len() as u64 > turn.compactor.plan().window / 2
+}
+
+/// Turns the first `count` queued messages into prompts. Returns the events for that.
+pub(super) async fn dequeue(turn: &mut Turn<'_>, count: usize) -> Result<Vec<Event>> {
+    let mut events = Vec::new();
+    for _ in 0..count {
+        let Some(text) = turn.recorder.session().head.metadata.queued.first().cloned() else { break };
+        let turns_before = turn.recorder.session().head.metadata.turn_count;
+        match store_prompt(turn, text.clone().into(), Origin::Queue, None).await {
+            Ok(_) if turn.recorder.session().head.metadata.turn_count == turns_before => break,
+            Ok(drift) => events.extend([Event::Dequeued(text)].into_iter().chain(drift)),
+            // It would block the queue for good. It stays in the transcript, unsent.
+            Err(error @ (Error::Invalid(_) | Error::TooLarge { .. })) => {
+                turn.recorder.append(Message::of_text(Kind::Command, text))?;
+                let rest = turn.recorder.session().head.metadata.queued[1..].to_vec();
+                turn.recorder.record(Change::Queue(rest))?;
+                turn.recorder.warn(format!("a queued message is not sent: {error}"));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(events)
+}
+
+/// Returns the event for the drift that the model is told of. `routing` has the entries that the prompt was routed to.
+pub(super) async fn store_prompt(
+    turn: &mut Turn<'_>,
+    prompt: Prompt,
+    origin: Origin,
+    routing: Option<(&[Entry], &Catalogue)>,
+) -> Result<Option<Event>> {
+    let was_queued = matches!(origin, Origin::Queue);
+    let (typed, own_words) = match origin {
+        Origin::Template { typed, own_words } => (Some(typed), Some(own_words)),
+        Origin::Typed | Origin::Queue => (None, None),
+    };
+    turn.compactor.learn_window(&mut turn.recorder).await;
+    let is_first = !std::mem::replace(turn.has_prompted, true);
+    if is_first && turn.backend == BackendKind::Api && turn.setup.parent.is_none() {
+        let warnings = turn.cancel.run_until_cancelled(turn.setup.tools.servers().prepare()).await;
+        warnings.into_iter().flatten().for_each(|warning| turn.recorder.warn(warning));
+    }
+    let start = start_source(&turn.recorder.session(), is_first);
+    let hook_notes =
+        turn.hooks.before_prompt(&mut turn.recorder, typed.as_ref().unwrap_or(&prompt.text), start).await?;
+    // A subagent's prompt comes from a model, which has tools to read files with.
+    let own_words = own_words.as_ref().unwrap_or(&prompt.text);
+    let attachments = if turn.setup.parent.is_none() { aside::attachments(turn, own_words).await? } else { Vec::new() };
+    let is_bulky = may_not_fit(turn, &prompt.text);
+    let caption = Some(prompt.text).filter(|text| !text.trim().is_empty()).map(Block::text);
+    let content: Vec<_> = prompt.images.into_iter().map(Block::Image).chain(caption).collect();
+
+    // After an interrupt the prompt is stored without a brief. The next turn then tells the model what it has missed.
+    let cancel = turn.cancel.clone();
+    let brief = cancel.run_until_cancelled(brief(turn, &content, routing)).await;
+    if brief.is_none() && is_bulky {
+        return Ok(None);
+    }
+    let Brief { preamble, mut notes, receipt, .. } = brief.transpose()?.unwrap_or_default();
+    // A running turn counts as interrupted until it ends.
+    notes.retain(|note| note.topic != Topic::Interruption || !turn.has_prompt);
+    notes.extend(hook_notes);
+
+    let recorder = &mut turn.recorder;
+    let last_status = recorder.session().head.metadata.last_status;
+    let continues =
+        !matches!(last_status, None | Some(TurnStatus::Success | TurnStatus::Offline | TurnStatus::Refusal));
+    let message =
+        Message::new(Kind::Prompt(PromptInfo { typed, continues, was_queued, notes }), content).with_preamble(preamble);
+    recorder.with_writer(|writer| writer.append(message)).await?;
+    turn.has_prompt = true;
+    recorder.settings.model = Some(turn.session_model.clone());
+    recorder.settings.backend = Some(turn.backend);
+    if !attachments.is_empty() {
+        recorder.append(Message::new(Kind::Note, attachments))?;
+    }
+    let drift = receipt.store(recorder)?;
+    recorder.sync().await.map(|()| drift)
+}
+
+/// How the session starts, if this prompt starts it: the first since the engine was opened, or since a `/clear`.
+fn start_source(session: &Session, is_first: bool) -> Option<StartSource> {
+    let is_cleared = session.live().all(|(_, message)| !matches!(message.kind, Kind::Prompt(_) | Kind::Compaction(_)));
+    if session.head.metadata.turn_count == 0 {
+        Some(StartSource::Startup)
+    } else if is_cleared {
+        Some(StartSource::Clear)
+    } else {
+        is_first.then_some(StartSource::Resume)
+    }
+}
+
+/// The brief with the notes of routing. It is an error if `content` would leave no room in the window.
+async fn brief(turn: &mut Turn<'_>, content: &[Block], routing: Option<(&[Entry], &Catalogue)>) -> Result<Brief> {
+    let (head, in_force, pins) = {
+        let session = turn.recorder.session();
+        (session.head.clone(), session.preamble().cloned(), session.pins())
+    };
+    let (briefing, plan, content) = (turn.briefing.clone(), turn.compactor.plan(), content.to_vec());
+    let (mut brief, fits) = unblock(move || {
+        let brief = briefing.for_prompt(&head, in_force.as_ref(), plan.window);
+        let preamble =
+            brief.preamble.as_ref().or(in_force.as_ref()).filter(|_| briefing.backend != BackendKind::Offline);
+        let fits = preamble.map(|preamble| compaction::ensure_fits(preamble, &pins, &content, plan)).transpose();
+        (brief, fits)
+    })
+    .await;
+    brief.warnings.drain(..).for_each(|warning| turn.recorder.warn(warning));
+    fits?;
+    if let Some((routed, catalogue)) = routing {
+        brief.notes.extend(commands::routing_notes(turn, routed, catalogue).await);
+    }
+    Ok(brief)
+}
