@@ -12,11 +12,10 @@ use crate::workspace::{Workspace, digest_of_file};
 /// What a call to one of Claude Code's tools would do.
 pub(crate) fn access_of(call: &ToolUse, workspace: &Workspace) -> Access {
     /// These act on the conversation alone.
-    const HARMLESS: [&str; 13] = [
+    const HARMLESS: [&str; 12] = [
         "EnterPlanMode",
         "ListAgents",
         "ReportFindings",
-        "Skill",
         "StructuredOutput",
         "TaskCreate",
         "TaskGet",
@@ -32,6 +31,7 @@ pub(crate) fn access_of(call: &ToolUse, workspace: &Workspace) -> Access {
     let access = match call.name.as_str() {
         "Bash" | "Monitor" => text("command").map(|command| Access::Run(command.to_owned())),
         "Agent" | "Task" => Some(Access::of_subagent(text("subagent_type"))),
+        "Skill" => text("skill").map(|name| Access::Skill(name.trim().trim_start_matches('/').to_owned())),
         "WebFetch" => text("url").and_then(|url| url.parse().ok()).map(|url| Access::of_url(&url)),
         "AskUserQuestion" => Some(Access::AskUser),
         "ExitPlanMode" => Some(Access::ProposePlan(text("plan").unwrap_or_default().to_owned())),

@@ -57,6 +57,13 @@ pub struct LoadedSettings {
 }
 
 impl Config {
+    /// Adds allow rules to `.claude/settings.local.json`, and keeps that file out of git.
+    ///
+    /// It is `true` if they hold from now on. They do not if the file had rules that the user has yet to [trust](Self::trust).
+    pub fn save_allow_rules(&self, rules: &[crate::Rule]) -> Result<bool> {
+        super::save::allow_rules(self, rules)
+    }
+
     /// Applies the user's and the project's settings files, then `QPORT_*` variables, then the managed settings.
     ///
     /// Call it once, before setting the fields that should win. A checkout's hooks, servers and wider

@@ -12,43 +12,38 @@ use crate::{Error, Result};
 
 const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
 
-impl Config {
-    /// Adds allow rules to `.claude/settings.local.json`, and keeps that file out of git.
-    ///
-    /// It is `true` if they hold from now on. They do not if the file had rules that the user has yet to [trust](Self::trust).
-    pub fn save_allow_rules(&self, rules: &[Rule]) -> Result<bool> {
-        let (mut workspace, _) = self.locate()?;
-        (workspace.is_bare, workspace.sources) = (false, None);
-        let path = workspace.resolve(&workspace.root().join(LOCAL_SETTINGS));
-        if !path.starts_with(workspace.root()) {
-            return Err(Error::Invalid(format!("{LOCAL_SETTINGS} leads outside the workspace; add the rule yourself")));
-        }
-        let read = || File::read(Some(workspace.root().join(LOCAL_SETTINGS)), &workspace, SettingSource::Local);
-        let request_of = |file: Option<&File>| {
-            Ok::<_, Error>(
-                file.map(|file| claude::settings(file, &mut Guards::default()))
-                    .transpose()?
-                    .and_then(|layer| layer.allow_request()),
-            )
-        };
-        let (before, mut trusted) = (read()?, trust::recorded(&workspace));
-        let was_trusted = request_of(before.as_ref())?.is_none_or(|request| trusted.contains(&request));
-
-        // The file has just been parsed as settings, so these keys hold what they should.
-        let mut settings: Value =
-            before.and_then(|file| serde_json::from_str(&file.text).ok()).unwrap_or_else(|| json!({}));
-        let allowed = entry(entry(&mut settings, "permissions"), "allow");
-        let mut all = allowed.as_array().cloned().unwrap_or_default();
-        all.extend(rules.iter().map(|rule| json!(rule)).filter(|rule| !all.contains(rule)).collect::<Vec<_>>());
-        *allowed = all.into();
-        replace_file(&path, format!("{settings:#}\n").as_bytes(), 0o600).map_err(Error::io("write", &path))?;
-        exclude_from_git(&workspace)?;
-        if was_trusted {
-            trusted.extend(request_of(read()?.as_ref())?);
-            trust::record(&workspace, &trusted)?;
-        }
-        Ok(was_trusted)
+pub(super) fn allow_rules(config: &Config, rules: &[Rule]) -> Result<bool> {
+    let (mut workspace, _) = config.locate()?;
+    (workspace.is_bare, workspace.sources) = (false, None);
+    let path = workspace.resolve(&workspace.root().join(LOCAL_SETTINGS));
+    if !path.starts_with(workspace.root()) {
+        return Err(Error::Invalid(format!("{LOCAL_SETTINGS} leads outside the workspace; add the rule yourself")));
     }
+    let read = || File::read(Some(workspace.root().join(LOCAL_SETTINGS)), &workspace, SettingSource::Local);
+    let request_of = |file: Option<&File>| {
+        Ok::<_, Error>(
+            file.map(|file| claude::settings(file, &mut Guards::default()))
+                .transpose()?
+                .and_then(|layer| layer.allow_request()),
+        )
+    };
+    let (before, mut trusted) = (read()?, trust::recorded(&workspace));
+    let was_trusted = request_of(before.as_ref())?.is_none_or(|request| trusted.contains(&request));
+
+    // The file has just been parsed as settings, so these keys hold what they should.
+    let mut settings: Value =
+        before.and_then(|file| serde_json::from_str(&file.text).ok()).unwrap_or_else(|| json!({}));
+    let allowed = entry(entry(&mut settings, "permissions"), "allow");
+    let mut all = allowed.as_array().cloned().unwrap_or_default();
+    all.extend(rules.iter().map(|rule| json!(rule)).filter(|rule| !all.contains(rule)).collect::<Vec<_>>());
+    *allowed = all.into();
+    replace_file(&path, format!("{settings:#}\n").as_bytes(), 0o600).map_err(Error::io("write", &path))?;
+    exclude_from_git(&workspace)?;
+    if was_trusted {
+        trusted.extend(request_of(read()?.as_ref())?);
+        trust::record(&workspace, &trusted)?;
+    }
+    Ok(was_trusted)
 }
 
 /// The value of a key, in whatever letter case the file has it.

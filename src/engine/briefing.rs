@@ -4,7 +4,7 @@
 //! reaches the model as a note, so that each request extends the one before.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -153,8 +153,7 @@ impl Briefing {
     /// The instructions, and all else that the model must be kept up to date on.
     fn current_facts(&self, settings: &Settings, brief: &mut Brief) -> (String, ModelKnowledge) {
         let Setup { workspace, config, permissions, .. } = &self.setup;
-        let is_hidden = |path: &Path| permissions.policy().hidden_files().contains(path);
-        let Instructions { found, warnings, .. } = Instructions::standing(workspace, &is_hidden);
+        let Instructions { found, warnings, .. } = Instructions::standing(workspace);
         brief.warnings.extend(warnings);
         let mut instructions = found.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n\n");
         if let Some(more) = &config.append_system_prompt {

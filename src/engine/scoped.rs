@@ -21,9 +21,8 @@ impl Scoped {
     /// The instructions for `files` that are not among those `given`. It reads files.
     pub(super) fn for_files(files: impl IntoIterator<Item = PathBuf>, given: Given, setup: &Setup) -> Self {
         let (workspace, mut scoped) = (&setup.workspace, Self { given, ..Self::default() });
-        let is_hidden = |path: &std::path::Path| setup.permissions.policy().hidden_files().contains(path);
         for file in files {
-            let Instructions { found, warnings, .. } = Instructions::scoped(workspace, &is_hidden, &file);
+            let Instructions { found, warnings, .. } = Instructions::scoped(workspace, &file);
             // A warning is remembered like an instruction, so that it comes only once.
             let mut is_new =
                 |text: &str| scoped.given.insert(Digest::of(text.as_bytes()), workspace.name_of(&file)).is_none();

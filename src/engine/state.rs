@@ -12,7 +12,7 @@ use crate::model::Models;
 use crate::session::{BackendKind, SessionId};
 use crate::store::{Store, Writer};
 use crate::tools::{Sandbox, ToolSet};
-use crate::workspace::Workspace;
+use crate::workspace::{GuardedFiles, Workspace};
 
 /// What a session works with. Clones share the servers and the permissions.
 #[derive(Debug, Clone)]
@@ -35,7 +35,11 @@ pub(super) struct Setup {
 impl Setup {
     pub(super) fn new(config: Config) -> crate::Result<Self> {
         let mut config = within_guards(config);
-        let (workspace, store) = config.locate()?;
+        let (mut workspace, store) = config.locate()?;
+        let permissions = Permissions::new(&config, &workspace, &store);
+        let rules = permissions.clone();
+        workspace.guarded =
+            GuardedFiles::new(move |path| rules.policy().guarded_files().is_some_and(|files| files.contains(path)));
         let mut tools = ToolSet::new(Servers::new(&config.servers, &workspace, &store));
         let unknown = config.tools.as_ref().map(|names| tools.keep_only(names)).unwrap_or_default();
         if !unknown.is_empty() && !config.backend.is_some_and(BackendKind::is_claude_code) {
@@ -47,7 +51,7 @@ impl Setup {
         config.json_schema.as_ref().map_or(Ok(()), |schema| tools.add_structured_output(schema))?;
         Ok(Self {
             tools,
-            permissions: Permissions::new(&config, &workspace, &store),
+            permissions,
             sandbox: sandbox_of(&config, &workspace, &store)?.map(Arc::new),
             models: Models::new(&config.models, &workspace.env),
             config: Arc::new(config),

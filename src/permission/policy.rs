@@ -136,12 +136,13 @@ impl Policy {
     }
 
     fn readable(&self) -> Readable<'_> {
-        let guarded = self.places_against_reading(self.disallowed.iter().chain(&self.asked));
-        Readable {
-            workspace: &self.workspace,
-            roots: self.roots().collect(),
-            guarded: (!guarded.is_empty()).then(|| PathSet::of(guarded)),
-        }
+        Readable { workspace: &self.workspace, roots: self.roots().collect(), guarded: self.guarded_files() }
+    }
+
+    /// The files that rules forbid reading, or ask about. `None` if there are no such rules.
+    pub(crate) fn guarded_files(&self) -> Option<PathSet> {
+        let places = self.places_against_reading(self.disallowed.iter().chain(&self.asked));
+        (!places.is_empty()).then(|| PathSet::of(places))
     }
 
     /// Whether a rule allows this very host, by its name and not by a wildcard.

@@ -24,6 +24,10 @@ fn commands_that_only_read_inside_run_unasked() {
         sed 's/a\/b/c/g' lock
         rg --type=rust -n 'fn main' pkg
         head -5 pkg/*/k *.PEM
+        grep -rn --include=*.rs -A 3 .. pkg
+        test -f lock && ls
+        printf '%s\n' yes
+        git config --get user.name; git reflog -n 5
         git status --short; git diff HEAD~1 -- pkg; git --no-pager log --oneline -SOption main..HEAD
         git -C pkg show HEAD:lock
         cd pkg && git branch -vv && git tag --list 'v*' && git stash list && git remote -v"#;
@@ -68,6 +72,12 @@ fn what_writes_runs_or_leaves_the_workspace_is_no_read() {
         grep -f../home/dot/ssh/k lock
         grep --file=../home/dot/ssh/k lock
         grep -r x /
+        cd pkg && grep . /proc/self/cwd/../../home/dot/ssh/k
+        grep -e x ../home/dot/ssh/k
+        printf -v PATH .
+        printf %n PATH
+        test -v 'a[x]'
+        git config user.name x
         rg --pre sh x
         wc --files0-from=lock
         diff pkg app
@@ -110,13 +120,30 @@ fn a_search_that_would_reach_a_guarded_file_is_no_read() {
     let folder = project();
     let work = folder.path().join("work");
     assert_unasked(&work, "Read(.env)", false, "grep -r x .\n grep -r app\n grep -r -A 3 app\n rg x pkg\n cat alias");
-    assert_unasked(&work, "Read(.env)", true, "grep -rn x app\n cat lock | grep x\n ls -a\n git diff");
+    assert_unasked(
+        &work,
+        "Read(.env)",
+        true,
+        "grep -rn -A3 x app\n rg -t js x app\n cat lock | grep x\n ls -a\n git diff",
+    );
     assert_unasked(&work, "Read", false, "cat lock\n grep -r x app");
     let repository = git2::Repository::open(&work).unwrap();
     let mut index = repository.index().unwrap();
     index.add_path(Path::new(".env")).and_then(|()| index.write()).unwrap();
-    assert_unasked(&work, "Read(.env)", false, "git diff\n git log -p\n git grep x");
-    assert_unasked(&work, "Read(.env)", true, "git status\n git log --oneline -5");
+    assert_unasked(&work, "Read(.env)", false, "git diff\n git log -p\n git grep x\n git status -vv");
+    assert_unasked(&work, "Read(.env)", true, "git status\n git log --format=%s -5\n git diff --stat\n git diff lock");
+
+    let author = git2::Signature::now("test", "test@localhost").unwrap();
+    let tree = repository.find_tree(index.write_tree().unwrap()).unwrap();
+    repository.commit(Some("HEAD"), &author, &author, "Add", &tree, &[]).unwrap();
+    index.remove_path(Path::new(".env")).and_then(|()| index.write()).unwrap();
+    let blob = tree.get_name(".env").unwrap().id();
+    assert_unasked(
+        &work,
+        "Read(.env)",
+        false,
+        &format!("git show\n git diff --cached\n git grep x HEAD\n git show --stat {blob}"),
+    );
 }
 
 #[test]
@@ -148,6 +175,7 @@ fn a_read_joins_an_allowed_command_and_a_quoted_heredoc_is_text() {
     let commit =
         |opening: &str, body: &str| format!("git commit -m \"$(cat <<{opening}\n{body}\nEOF\n)\" 2>&1 | tail -3");
     assert!(runs(&policy, &commit("'EOF'", "Fix `rm` (it's \"broken\")\n\n$(touch x)")));
+    assert!(!runs(&policy, "find . \"$(cat <<'EOF'\n-delete\n\nEOF\n)\""));
     assert!(!runs(&policy, &commit("EOF", "$(touch x)")));
     assert!(!runs(&policy, &commit("'EOF'", "a\nEOF\ntouch x\ncat <<'EOF'")));
     assert!(!runs(&policy, &commit("'EOF'", "a\nEOF)$(touch x)")));

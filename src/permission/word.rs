@@ -81,7 +81,7 @@ impl Word {
     }
 }
 
-/// The text of a word that is `"$(cat <<'EOF' … EOF)"`, which is how a message of several lines is usually passed.
+/// The text, less the line breaks at its end, of a word that is `"$(cat <<'EOF' … EOF)"`, which is how a message of several lines is usually passed.
 pub(super) fn quoted_heredoc(source: &str) -> Option<&str> {
     let (opening, rest) = source.strip_prefix("\"$(cat <<")?.strip_suffix(")\"")?.split_once('\n')?;
     let unquote = |quote| opening.trim_matches(' ').strip_prefix(quote)?.strip_suffix(quote);
@@ -89,7 +89,7 @@ pub(super) fn quoted_heredoc(source: &str) -> Option<&str> {
     let body = rest.trim_end_matches([' ', '\t']).strip_suffix('\n')?.strip_suffix(end)?.strip_suffix('\n')?;
     let is_name = !end.is_empty() && end.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     // Inside a substitution, bash also ends the text at a line such as `EOF)`.
-    (is_name && !body.lines().any(|line| line.starts_with(end))).then_some(body)
+    (is_name && !body.lines().any(|line| line.starts_with(end))).then_some(body.trim_end_matches('\n'))
 }
 
 pub(crate) fn program(word: &str) -> &str {

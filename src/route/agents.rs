@@ -40,7 +40,9 @@ pub(crate) fn agents(workspace: &Workspace) -> Result<Vec<AgentDefinition>> {
     for (folder, boundary) in claude_folders(workspace).filter(|_| !workspace.customisation.skips_agents) {
         for (name, path) in commands_in(&folder.join("agents")) {
             // An agent that cannot be read cannot be called either.
-            let Ok(text) = read_text(&path, boundary) else { continue };
+            let Ok(text) = workspace.guarded.check_link(&path).and_then(|()| read_text(&path, boundary)) else {
+                continue;
+            };
             // A file without front matter, such as a README, is about the agents.
             if FrontMatter::split(&text).0.is_empty() {
                 continue;
@@ -80,7 +82,7 @@ fn definition(
     }
     Ok(AgentDefinition {
         description: one_line(&keys.front.text("description").unwrap_or_default(), 300),
-        model: keys.front.text("model"),
+        model: keys.front.word("model"),
         max_turns: keys.parsed("maxTurns")?,
         instructions: body.to_owned(),
         name,

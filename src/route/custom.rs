@@ -18,7 +18,7 @@ pub(super) fn entries(workspace: &Workspace, warnings: &mut Vec<String>) -> Vec<
     let mut entries = Vec::new();
     for (folder, boundary) in claude_folders(workspace).filter(|_| !workspace.customisation.skips_commands) {
         for (name, path) in commands_in(&folder.join("commands")).chain(skills_in(&folder.join("skills"))) {
-            match read_text(&path, boundary) {
+            match workspace.guarded.check_link(&path).and_then(|()| read_text(&path, boundary)) {
                 Ok(_) if workspace.customisation.disabled_skills.contains(&name) => {}
                 Ok(text) => entries.push(entry(&name, &text, path, boundary.is_some(), workspace)),
                 Err(error) => warnings.push(format!("{} was not read: {error}", path.display())),
@@ -52,7 +52,7 @@ pub(crate) fn skill_list(workspace: &Workspace, window: u64) -> String {
     skills.values().map(line).collect()
 }
 
-/// One line for each of the project's commands that runs or allows something.
+/// One line for each of the project's commands that runs or allows something, or chooses a model.
 pub(crate) fn command_requests(workspace: &Workspace) -> Vec<String> {
     let mut of_project = workspace.clone();
     of_project.sources = Some([SettingSource::Project].into_iter().filter(|source| workspace.reads(*source)).collect());
@@ -66,7 +66,10 @@ pub(crate) fn command_requests(workspace: &Workspace) -> Vec<String> {
 fn trust_request(template: &Template, workspace: &Workspace) -> Option<String> {
     let (name, commands) = (workspace.name_of(template.path.as_ref()?), template.commands());
     let request = format!("{name}: runs {}, and allows {}", json!(commands), json!(template.allowed));
-    (!commands.is_empty() || !template.allowed.is_empty()).then_some(request)
+    match &template.model {
+        Some(model) => Some(format!("{request}, with the model {model:?}")),
+        None => (!commands.is_empty() || !template.allowed.is_empty()).then_some(request),
+    }
 }
 
 /// The user's folder and the project's, each with the boundary that its files must lie within.
@@ -116,14 +119,15 @@ fn skills_in(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
 fn entry(name: &str, text: &str, path: PathBuf, is_from_project: bool, workspace: &Workspace) -> Entry {
     let (front, body) = FrontMatter::split(text);
     let first_line = || body.lines().next().unwrap_or_default().trim_start_matches('#').to_owned();
-    let keywords = front.text("description").unwrap_or_else(first_line);
+    let description = front.text("description").unwrap_or_else(first_line);
+    let keywords = front.text("when_to_use").map_or(description.clone(), |when| format!("{description} {when}"));
     Entry {
         name: name.replace(char::is_whitespace, "-"),
-        description: one_line(&keywords, 200),
+        description: one_line(&description, 200),
         keywords,
         is_manual: workspace.customisation.manual_skills.iter().any(|manual| manual == name)
             || front
-                .text("disable-model-invocation")
+                .word("disable-model-invocation")
                 .is_some_and(|value| !["false", "no", "off", "0"].contains(&value.to_lowercase().as_str())),
         action: Action::Template(template(&front, body, path, is_from_project, workspace)),
     }
@@ -143,7 +147,7 @@ fn template(
     let mut template = Template {
         body: body.to_owned(),
         path: Some(path),
-        model: front.text("model").filter(|model| model != "inherit"),
+        model: front.word("model").filter(|model| model != "inherit"),
         argument_names: front
             .list("arguments")
             .iter()

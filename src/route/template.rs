@@ -16,7 +16,7 @@ pub(crate) struct Template {
     /// What may run unasked in its turn, and what may not run.
     pub allowed: Vec<Rule>,
     pub disallowed: Vec<Rule>,
-    /// Whether its commands run and `allowed` counts. A project's need the user's trust.
+    /// Whether its commands run, and `allowed` and `model` count. A project's need the user's trust.
     pub is_trusted: bool,
     /// A restriction in it that cannot be understood or enforced.
     pub fault: Option<String>,
@@ -38,7 +38,7 @@ impl Template {
             .parent()
     }
 
-    pub(super) fn commands(&self) -> Vec<String> {
+    pub(crate) fn commands(&self) -> Vec<String> {
         split(&self.body)
             .into_iter()
             .filter_map(|piece| if let Piece::Command(line) = piece { Some(line) } else { None })
@@ -48,7 +48,7 @@ impl Template {
     /// The body with `arguments` and `${NAME}` filled in. The commands are found first, so that no argument becomes one.
     pub(crate) fn fill(&self, arguments: &str, variables: &[(&str, String)]) -> Vec<Piece> {
         let words = shlex::split(arguments)
-            .filter(|_| !arguments.contains('#'))
+            .filter(|_| !arguments.contains(['#', '\\']))
             .unwrap_or_else(|| arguments.split_whitespace().map(str::to_owned).collect());
         let uses_zero = self
             .body
@@ -163,6 +163,7 @@ mod tests {
             (r"awk '{print \$2}' $ARGUMENTS", "a b", "awk '{print $2}' a b"),
             ("Plan $1", "add a page", "Plan add\n\nadd a page"),
             ("$1 $2", "fix #12", "fix #12"),
+            ("$2 $1", r"C:\a \d+", r"\d+ C:\a"),
             ("$ARGUMENTS ${DIR} ${HOME}", "!`rm x` $1", "!`rm x` $1 /d ${HOME}"),
             ("On !`git log $1`, not!`this`\n```!\nls\n```", "main", "On <git log main>, not!`this`\n<ls>"),
         ] {

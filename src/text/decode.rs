@@ -19,3 +19,8 @@ pub fn decode_checked(bytes: &[u8]) -> (Cow<'_, str>, bool) {
 pub(crate) fn decode_piece(bytes: &[u8]) -> Cow<'_, str> {
     UTF_8.decode_without_bom_handling(bytes).0
 }
+
+/// Decodes a page in the character set that its server names, or else as [`decode`] does.
+pub(crate) fn decode_as<'a>(bytes: &'a [u8], charset: &str) -> Cow<'a, str> {
+    encoding_rs::Encoding::for_label(charset.as_bytes()).unwrap_or(UTF_8).decode(bytes).0
+}

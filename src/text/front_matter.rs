@@ -51,6 +51,11 @@ impl<'a> FrontMatter<'a> {
         Some(parsed.unwrap_or_else(lines).trim().to_owned()).filter(|text| !text.is_empty())
     }
 
+    /// A value that is one word, without the comment after it.
+    pub(crate) fn word(&self, key: &str) -> Option<String> {
+        Some(without_comment(&self.text(key)?).to_owned())
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.trim().is_empty()
     }
@@ -60,7 +65,7 @@ impl<'a> FrontMatter<'a> {
         if let Some(texts) = self.value(key).ok().flatten().and_then(|value| serde_json::from_value(value).ok()) {
             return texts;
         }
-        let text = self.text(key).unwrap_or_default();
+        let text = self.text(key).unwrap_or_default().lines().map(without_comment).collect::<Vec<_>>().join("\n");
         let text = text.strip_prefix('[').and_then(|inner| inner.strip_suffix(']')).unwrap_or(&text);
         let mut depth = 0_usize;
         let is_separator = |c: char| {
@@ -97,6 +102,10 @@ impl<'a> FrontMatter<'a> {
             .map(|document| as_json(&document["key"]))
             .filter(|value| !value.is_null()))
     }
+}
+
+fn without_comment(line: &str) -> &str {
+    line.split(" #").next().unwrap_or(line).trim_end()
 }
 
 fn as_json(yaml: &Yaml) -> Value {

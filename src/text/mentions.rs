@@ -11,7 +11,8 @@ const MAX_SEARCHED_BYTES: usize = 1 << 20;
 /// For each `@name` or `@"a name"`, the readings of the name: as it stands, then without the punctuation after it.
 pub(crate) fn mentions(text: &str) -> Vec<Vec<String>> {
     let text = &text[..text.floor_char_boundary(MAX_SEARCHED_BYTES)];
-    let starts_word = |at: &usize| text[..*at].chars().next_back().is_none_or(|c| c.is_whitespace() || c == '(');
+    let starts_word =
+        |at: &usize| text[..*at].chars().next_back().is_none_or(|c| c.is_whitespace() || "([*".contains(c));
     let starts: Vec<_> = text.match_indices('@').map(|(at, _)| at).filter(starts_word).collect();
     let code = if starts.is_empty() {
         Vec::new()
@@ -30,7 +31,12 @@ fn readings(rest: &str) -> Vec<String> {
     }
     let ends_word = |(at, c): &(usize, char)| c.is_whitespace() && !line[..*at].ends_with('\\');
     let word = line[..line.char_indices().find(ends_word).map_or(line.len(), |(at, _)| at)].replace("\\ ", " ");
-    let trimmed = word.trim_end_matches(['.', ',', ';', ':', '!', '?', ')', '"', '\'']).to_owned();
+    let trimmed = word
+        .split("](")
+        .next()
+        .unwrap_or_default()
+        .trim_end_matches(['*', ']', '.', ',', ';', ':', '!', '?', ')', '"', '\''])
+        .to_owned();
     let mut readings = vec![word, trimmed];
     readings.dedup();
     readings.retain(|name| name.contains(char::is_alphanumeric));

@@ -57,7 +57,7 @@ impl Read {
         let extension = path.extension().unwrap_or_default();
         let content = if IMAGE_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
             Content::Blocks(vec![Block::Image(Image::from_bytes(&name, &bytes).map_err(|error| error.to_string())?)])
-        } else if bytes.starts_with(pdf::SIGNATURE) {
+        } else if bytes.starts_with(pdf::SIGNATURE) || extension.eq_ignore_ascii_case("pdf") {
             pdf::excerpt(&name, &bytes, self.pages.as_deref(), context.window)?
         } else {
             let text = decode(&bytes);

@@ -36,9 +36,27 @@ impl Inert {
         &self.root
     }
 
-    pub(crate) fn tracked_files(&self) -> impl Iterator<Item = PathBuf> {
-        let name = |entry: git2::IndexEntry| self.root.join(&*decode_piece(&entry.path));
-        self.repository.index().map(|index| index.iter().map(name).collect::<Vec<_>>()).unwrap_or_default().into_iter()
+    /// The files in the index, and those that the index or the last commit has removed. `None` if git cannot say.
+    pub(crate) fn recent_files(&self) -> Option<Vec<PathBuf>> {
+        let index = self.repository.index().ok()?;
+        let mut names: Vec<_> = index.iter().map(|entry| entry.path).collect();
+        let head = self.repository.head().and_then(|head| head.peel_to_commit()).ok();
+        for commit in head.iter().flat_map(|head| head.parents().chain([head.clone()])) {
+            let diff = self.repository.diff_tree_to_index(Some(&commit.tree().ok()?), Some(&index), None).ok()?;
+            names.extend(diff.deltas().filter_map(|delta| Some(delta.old_file().path_bytes()?.to_owned())));
+        }
+        Some(names.iter().map(|name| self.root.join(&*decode_piece(name))).collect())
+    }
+
+    pub(crate) fn names_object(&self, text: &str) -> bool {
+        self.repository.revparse(text).is_ok()
+    }
+
+    /// Whether it names a commit, or a range of them.
+    pub(crate) fn names_commits(&self, text: &str) -> bool {
+        self.repository
+            .revparse(text)
+            .is_ok_and(|named| named.from().into_iter().chain(named.to()).all(|end| end.peel_to_commit().is_ok()))
     }
 }
 

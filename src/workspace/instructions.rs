@@ -29,8 +29,6 @@ impl std::fmt::Display for Instruction {
 /// Collects instructions, the most general first.
 pub(crate) struct Instructions<'a> {
     workspace: &'a Workspace,
-    /// Tells the files that a rule forbids reading. They are not imported.
-    is_hidden: &'a dyn Fn(&Path) -> bool,
     visited: Vec<PathBuf>,
     /// What the checkout asks for that needs trust.
     requests: Vec<String>,
@@ -50,20 +48,13 @@ struct Place {
 }
 
 impl<'a> Instructions<'a> {
-    fn new(workspace: &'a Workspace, is_hidden: &'a dyn Fn(&Path) -> bool) -> Self {
-        Self {
-            workspace,
-            is_hidden,
-            visited: Vec::new(),
-            requests: Vec::new(),
-            found: Vec::new(),
-            warnings: Vec::new(),
-        }
+    fn new(workspace: &'a Workspace) -> Self {
+        Self { workspace, visited: Vec::new(), requests: Vec::new(), found: Vec::new(), warnings: Vec::new() }
     }
 
     /// Those that hold from the start: the administrator's, the user's, and those from `/` down to the starting folder.
-    pub(crate) fn standing(workspace: &'a Workspace, is_hidden: &'a dyn Fn(&Path) -> bool) -> Self {
-        let mut all = Self::new(workspace, is_hidden);
+    pub(crate) fn standing(workspace: &'a Workspace) -> Self {
+        let mut all = Self::new(workspace);
         for place in places_down_to(workspace.cwd(), workspace) {
             all.add_place(&place, true, None);
         }
@@ -71,8 +62,8 @@ impl<'a> Instructions<'a> {
     }
 
     /// Those that hold only once the model works on `file`: the ones in the folders above it, and rules with `paths`.
-    pub(crate) fn scoped(workspace: &'a Workspace, is_hidden: &'a dyn Fn(&Path) -> bool, file: &Path) -> Self {
-        let mut all = Self::new(workspace, is_hidden);
+    pub(crate) fn scoped(workspace: &'a Workspace, file: &Path) -> Self {
+        let mut all = Self::new(workspace);
         let folder = file.parent().filter(|folder| folder.starts_with(workspace.root()));
         for place in folder.into_iter().flat_map(|folder| places_down_to(folder, workspace)) {
             all.add_place(&place, !workspace.cwd().starts_with(&place.base), Some(file));
@@ -82,7 +73,7 @@ impl<'a> Instructions<'a> {
 
     /// One line for each file outside the checkout that its standing instructions would bring in.
     pub(crate) fn requests(workspace: &Workspace) -> Vec<String> {
-        Instructions::standing(workspace, &|_| false).requests
+        Instructions::standing(workspace).requests
     }
 
     /// Adds what holds for the whole place if that is wanted, and its rules whose `paths` cover `file`.
@@ -140,7 +131,11 @@ impl<'a> Instructions<'a> {
         } else if self.visited.len() > MAX_FILES {
             Err(format!("there are more than {MAX_FILES} files of instructions"))
         } else {
-            read_text(&real, None).map_err(|error| error.to_string())
+            self.workspace
+                .guarded
+                .check_link(path)
+                .and_then(|()| read_text(&real, None))
+                .map_err(|error| error.to_string())
         };
         text.inspect_err(|cause| self.warnings.push(format!("{} was not read: {cause}", path.display()))).ok()
     }
@@ -166,8 +161,8 @@ impl<'a> Instructions<'a> {
         let imports: Vec<_> = mentions(&text).iter().filter_map(|readings| readings.iter().find_map(locate)).collect();
         self.found.push(Instruction { name: self.workspace.name_of(path), text });
         for import in imports {
-            let obstacle = if (self.is_hidden)(&import) || (self.is_hidden)(&self.workspace.resolve(&import)) {
-                "a rule forbids reading it".to_owned()
+            let obstacle = if self.workspace.guarded.contains(&import) {
+                "a rule guards it".to_owned()
             } else if depth == MAX_IMPORT_DEPTH {
                 format!("imports go at most {MAX_IMPORT_DEPTH} deep")
             } else {

@@ -19,7 +19,7 @@ pub(crate) use inert::{Inert, inert_repository};
 pub(crate) use instructions::{Instruction, Instructions};
 pub(crate) use libgit::patch_bytes;
 pub use replace::replace_file;
-pub(crate) use text_file::read_text;
+pub(crate) use text_file::{GuardedFiles, read_text};
 
 use crate::process::Environment;
 use crate::session::Checkout;
@@ -27,6 +27,8 @@ use crate::{Error, Result};
 
 /// Outside git nothing bounds a walk: the folder may be a whole home.
 const MAX_WALKED_FILES: usize = 20_000;
+
+const MAX_LINKS: usize = 40;
 
 /// Why git could not answer.
 #[derive(Debug, thiserror::Error)]
@@ -53,6 +55,7 @@ pub(crate) struct Workspace {
     /// `None` if all count.
     pub sources: Option<Vec<SettingSource>>,
     pub customisation: Customisation,
+    pub guarded: GuardedFiles,
 }
 
 /// What the settings say of the commands, skills, agents and instructions in `.claude` folders.
@@ -122,6 +125,7 @@ impl Workspace {
                 is_bare: false,
                 sources: None,
                 customisation: Customisation::default(),
+                guarded: GuardedFiles::default(),
             });
         };
         let dirs = libgit::git_dirs(&root).or_else(|| GitProgram::new(&root, &env).git_dirs().ok());
@@ -137,6 +141,7 @@ impl Workspace {
             is_bare: false,
             sources: None,
             customisation: Customisation::default(),
+            guarded: GuardedFiles::default(),
         })
     }
 
@@ -272,7 +277,6 @@ impl Workspace {
 
     /// The file that `path` really means, whether or not it exists yet.
     pub(crate) fn resolve(&self, path: &Path) -> PathBuf {
-        const MAX_LINKS: usize = 40;
         self.absolute(path, MAX_LINKS)
     }
 
@@ -291,28 +295,36 @@ impl Workspace {
             (Ok(rest), Some(home)) => Path::new(home).join(rest),
             _ => path.to_owned(),
         };
-        follow(self.cwd.clone(), &path, &mut links_left)
+        follow(self.cwd.clone(), &path, &mut links_left, &mut |_| ())
     }
 }
 
-/// Walks `path` from `resolved` as the kernel would. Unlike `canonicalize` it follows a dangling
-/// link, since a write would.
-fn follow(mut resolved: PathBuf, path: &Path, links_left: &mut usize) -> PathBuf {
+/// Walks `path` from `resolved` as the kernel would, and shows `visit` each step. Unlike `canonicalize` it follows
+/// a dangling link, since a write would.
+fn follow(mut resolved: PathBuf, path: &Path, links_left: &mut usize, visit: &mut dyn FnMut(&Path)) -> PathBuf {
     for component in path.components() {
         match component {
             Component::CurDir => {}
             Component::ParentDir => drop(resolved.pop()),
             _ => resolved.push(component),
         }
+        visit(&resolved);
         if *links_left > 0
             && let Ok(target) = resolved.read_link()
         {
             *links_left -= 1;
             resolved.pop();
-            resolved = follow(resolved, &target, links_left);
+            resolved = follow(resolved, &target, links_left, visit);
         }
     }
     resolved
+}
+
+/// Whether an absolute path leads through `/proc`, and so means another file for each process.
+pub(crate) fn depends_on_process(path: &Path) -> bool {
+    let mut passes = false;
+    follow(PathBuf::new(), path, &mut { MAX_LINKS }, &mut |step| passes |= step == Path::new("/proc"));
+    passes
 }
 
 fn not_a_folder(folder: &Path, error: &io::Error) -> Error {

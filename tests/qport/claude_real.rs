@@ -250,3 +250,20 @@ fn a_command_is_judged_in_the_folder_that_an_earlier_one_changed_to() {
     assert_has!(world.mock.last().results()[1], "decides what runs later");
     assert!(!world.has(".husky/pre-commit"));
 }
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn a_skill_whose_commands_would_pass_the_gate_by_needs_a_rule() {
+    let world = world();
+    world.write(
+        "../home/.claude/skills/ship/SKILL.md",
+        "---\ndescription: d\nallowed-tools: Bash(touch:*)\n---\n!`touch made`",
+    );
+    for (flag, is_made) in
+        [("--permission-mode=default", false), ("--permission-mode=plan", false), ("--allowed-tools=Skill(ship)", true)]
+    {
+        world.mock.script([call("Skill", json!({"skill": "ship"}))]);
+        world.bootstrap(&["go", CLI, flag]);
+        assert_eq!(world.has("made"), is_made, "{flag}");
+    }
+}

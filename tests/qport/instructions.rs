@@ -8,7 +8,7 @@ use crate::support::{BYPASS, World, png};
 #[test]
 fn imports_rules_and_parents_arrive_with_the_first_request() {
     let world = World::new();
-    world.write("CLAUDE.md", "\u{feff}See @docs/a.md.\r\n\r\n<!-- COMMENT -->\r\n`@docs/code.md` me@docs/code.md\r\n```\r\n@docs/code.md\r\n```");
+    world.write("CLAUDE.md", "\u{feff}See **@docs/a.md**.\r\n\r\n<!-- COMMENT -->\r\n`@docs/code.md` me@docs/code.md\r\n```\r\n@docs/code.md\r\n```");
     world.write("docs/a.md", "FIRST @b\\ c.md#part @../CLAUDE.md");
     world.write("docs/b c.md", "SECOND");
     world.write("docs/code.md", "QUOTED");
@@ -35,9 +35,9 @@ fn a_checkout_imports_from_outside_only_once_trusted_and_never_what_a_rule_hides
     world.write("../home/notes.md", "OUTSIDE");
     world.write(".env", "HIDDEN");
     world.write("CLAUDE.md", "@~/notes.md @link.md @.env");
-    world.sh("ln -s ../home/notes.md link.md");
+    world.sh("ln -s ../home/notes.md link.md; ln -s .env AGENTS.md; mkdir -p .claude/commands; ln -s ../../.env .claude/commands/a.md");
     let run = || world.ok(&["bootstrap", "hi", "--disallowed-tools=Read(.env)"]).err();
-    assert_has!(run(), "needs trust", "a rule forbids");
+    assert_has!(run(), "needs trust", "a rule guards");
     assert_lacks!(world.mock.last().text(), "OUTSIDE", "HIDDEN");
     assert_has!(world.ok(&["trust", "--yes"]).out(), "home/notes.md");
     run();
@@ -51,7 +51,7 @@ fn scoped_instructions_arrive_once_with_their_file_and_outlast_compaction() {
     world.write("src/CLAUDE.md", "NESTED");
     world.write("web/CLAUDE.md", "FORWEB");
     world.write("web/a.txt", "");
-    world.write(".claude/rules/ts.md", "---\npaths:\n  - **/*.{ts,tsx}\n---\nFORTYPESCRIPT");
+    world.write(".claude/rules/ts.md", "---\npaths:\n  - **/*.{ts,tsx} # both\n---\nFORTYPESCRIPT");
     world.write(".claude/rules/py.md", "---\npaths: \"src/*.py, *.pyi\"\n---\nFORPYTHON");
     let read = || call("Read", json!({"file_path": "src/lib.rs"}));
     world.mock.script([

@@ -81,8 +81,12 @@ fn every_built_in_command_does_something() {
     }
     assert_eq!(world.mock.request_count(), 1);
 
-    let templates =
-        [("/review src/", "Review the code"), ("/test src/", "runs its tests"), ("/explain src/", "Explain the code")];
+    let templates = [
+        ("/review src/", "Review the code"),
+        ("/test src/", "runs its tests"),
+        ("/explain src/", "Explain the code"),
+        ("/init src/", "CLAUDE.md"),
+    ];
     for (command, expected) in templates {
         world.ok(&["send", command]);
         assert_has!(world.mock.last().last_message(), expected, "\n\nsrc/");

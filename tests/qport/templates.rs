@@ -8,13 +8,13 @@ use crate::support::mock::{bash, call};
 #[test]
 fn a_projects_command_runs_and_allows_only_once_trusted_and_only_for_its_turn() {
     let world = World::new();
-    let front = "---\nallowed-tools: Bash(touch:*), Bash(git log *)\nmodel: haiku\n---\n";
+    let front = "---\nallowed-tools: Bash(touch:*), Bash(git log *)\nmodel: haiku # cheap\n---\n";
     world.write(
         ".claude/commands/c.md",
-        format!("{front}!`touch $1` Last: !`git log --format=%s@README.md` and @src/lib.rs"),
+        format!("{front}!`touch $1` !`grep zzz README.md` Last: !`git log --format=%s@README.md` and @src/lib.rs"),
     );
     assert_has!(world.ok(&["bootstrap", "/c early"]).err(), "qport trust");
-    assert!(!world.has("early"));
+    assert_eq!((world.has("early"), &world.mock.last().body["model"]), (false, &json!("claude-opus-5-6")));
     assert_has!(world.ok(&["trust", "--yes"]).out(), "touch $1", "Bash(touch:*)");
 
     world.mock.script([bash("touch allowed")]);

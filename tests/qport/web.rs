@@ -14,6 +14,11 @@ fn fetch(host: &str, paths: &[&str], flags: &[&str]) -> Vec<String> {
         let redirect = |to: String| (format!("302 Found\r\nlocation: {to}"), Vec::new());
         match path {
             "/page" => html("<script>if (a<b) hidden()</script><h1>Title</h1><p>See <a href=/x>this</a>".to_owned()),
+            "/table" => {
+                let rows = b"<table><tr><th>Option<th>Default<tr><th scope=row>caf\xe9<td>30</table><img alt=logo src='data:image/png;base64,AAAA'>";
+                ("200 OK\r\ncontent-type: text/html; charset=ISO-8859-1".to_owned(), rows.to_vec())
+            }
+            "/sloppy" => html(format!("<table>{}", "<tr><td><font size=2>row</td></tr>".repeat(300))),
             "/deep" => html("<div>".repeat(500_000)),
             "/deep-lists" => html("<table><td>".repeat(250)),
             "/huge" => ("200 OK".to_owned(), b"line\n".repeat(4 << 20)),
@@ -36,7 +41,7 @@ fn fetch(host: &str, paths: &[&str], flags: &[&str]) -> Vec<String> {
 fn a_page_arrives_as_markdown_within_bounds() {
     let results = fetch(
         "127.0.0.1",
-        &["/near", "/missing", "/huge", "/deep", "/deep-lists", "/loop"],
+        &["/near", "/missing", "/huge", "/deep", "/deep-lists", "/loop", "/table", "/sloppy"],
         &[RULE, "--permission-mode=plan"],
     );
     assert_eq!(results[0], "# Title\n\nSee [this](/x)");
@@ -44,6 +49,8 @@ fn a_page_arrives_as_markdown_within_bounds() {
     assert_has!(results[2], "The page has 8388608 bytes. Continue with offset");
     results[3..5].iter().for_each(|result| assert_has!(result, "nested more than"));
     assert_has!(results[5], "more than 10 times");
+    assert_eq!(results[6], "| Option | Default |\n|---|---|\n| café | 30 |\n\n![logo]()");
+    assert_eq!(results[7].matches("| row |").count(), 300);
 }
 
 #[test]

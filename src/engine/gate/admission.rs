@@ -244,6 +244,7 @@ impl Gate {
             call: call.clone(),
             access: access.clone(),
             hook_decision: hooks.decision,
+            backend: self.backend,
             has_redacted: recorder.settings.has_redacted,
             folder: folder.to_owned(),
         };

@@ -8,9 +8,9 @@ use super::placeholders::adds_placeholder;
 use crate::engine::state::Setup;
 use crate::hooks::Decision;
 use crate::permission::{Access, Judgement, Policy, Rule, Verdict};
-use crate::route::skill;
-use crate::session::ToolUse;
-use crate::text::Redaction;
+use crate::route::{Template, skill};
+use crate::session::{BackendKind, ToolUse};
+use crate::text::{Redaction, mentions};
 
 pub(super) enum Ruling {
     Allow,
@@ -36,6 +36,7 @@ pub(super) struct Case {
     pub call: ToolUse,
     pub access: Access,
     pub hook_decision: Option<Decision>,
+    pub backend: BackendKind,
     pub has_redacted: bool,
     /// Where a command would start.
     pub folder: PathBuf,
@@ -58,11 +59,16 @@ impl Case {
             {
                 return Ruling::Placeholder;
             }
+            _ if self.backend != BackendKind::Api
+                && self.setup.permissions.is_planning()
+                && matches!(&self.access, Access::Skill(name) if self.skill_acts(name)) =>
+            {
+                return Ruling::Deny("plan mode only reads".to_owned());
+            }
             (Verdict::Confirm(reason), _) => (Vec::new(), Some(reason)),
             (_, Some(Decision::Ask)) => (Vec::new(), Some("a hook says to ask".to_owned())),
             _ if matches!(self.access, Access::ProposePlan(_)) => (Vec::new(), None),
-            // A skill that allows nothing is only text.
-            _ if matches!(&self.access, Access::Skill(name) if !self.skill_allows_calls(name)) => return Ruling::Allow,
+            _ if matches!(&self.access, Access::Skill(name) if !self.skill_acts(name)) => return Ruling::Allow,
             // A hook can stand in for a missing allow rule.
             (Verdict::Ask(rules), None) => (rules, None),
             _ => return Ruling::Allow,
@@ -70,8 +76,13 @@ impl Case {
         Ruling::Ask(Approval { preview: self.preview(), rules, reason })
     }
 
-    fn skill_allows_calls(&self, name: &str) -> bool {
-        skill(&self.setup.workspace, name).is_some_and(|skill| skill.is_trusted && !skill.allowed.is_empty())
+    /// Whether a skill is more than text. Claude Code runs a skill's commands and attaches its files past the gate.
+    fn skill_acts(&self, name: &str) -> bool {
+        let acts_unseen = |skill: &Template| {
+            self.backend != BackendKind::Api && (!skill.commands().is_empty() || !mentions(&skill.body).is_empty())
+        };
+        skill(&self.setup.workspace, name)
+            .is_some_and(|skill| skill.is_trusted && (!skill.allowed.is_empty() || acts_unseen(&skill)))
     }
 
     /// What the user is shown when asked: the diff, the command, the path or the plan.

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::aside;
 use super::parts::Turn;
 use crate::blocking::unblock;
+use crate::permission::shell::simple_commands;
 use crate::route::{Piece, Template, skill};
 use crate::session::{Block, Content};
 use crate::text::{cap, one_line};
@@ -54,10 +55,9 @@ pub(super) async fn expand(turn: &mut Turn<'_>, name: &str, template: &Template,
 
 fn adopt_settings(turn: &mut Turn<'_>, name: &str, template: &Template) -> Result<()> {
     if !template.is_trusted {
-        turn.recorder
-            .warn(format!("/{name} runs no command and allows no call until you have seen it with `qport trust`"));
+        turn.recorder.warn(format!("/{name} is only text until you have seen it with `qport trust`"));
     }
-    if let Some(model) = &template.model {
+    if let Some(model) = template.model.as_ref().filter(|_| template.is_trusted) {
         turn.switch_model(model)?;
     }
     let mut rules = turn.setup.permissions.for_turn();
@@ -75,11 +75,16 @@ fn adopt_settings(turn: &mut Turn<'_>, name: &str, template: &Template) -> Resul
 async fn output_of(turn: &mut Turn<'_>, name: &str, line: String) -> Result<String> {
     let result = aside::run(turn, "Bash", json!({"command": line})).await?;
     let output = result.content.text();
-    if result.is_error && !turn.cancel.is_cancelled() {
+    // For these, exit code 1 is an answer: nothing found, or a difference.
+    let answers_with_1 =
+        |words: &Vec<String>| words.first().is_some_and(|name| ["grep", "rg", "diff"].contains(&name.as_str()));
+    let answer =
+        output.strip_prefix("Exit code 1\n").filter(|_| simple_commands(&line).last().is_some_and(answers_with_1));
+    if result.is_error && answer.is_none() && !turn.cancel.is_cancelled() {
         let (line, output) = (one_line(&turn.redaction.apply(&line), 200), one_line(&output, 1000));
         return Err(Error::Invalid(format!("/{name} needs the output of `{line}`: {output}")));
     }
-    Ok(if output == NO_OUTPUT { String::new() } else { output })
+    Ok(Some(answer.unwrap_or(&output)).filter(|output| *output != NO_OUTPUT).unwrap_or_default().to_owned())
 }
 
 /// The result of a `Skill` call.

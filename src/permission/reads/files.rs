@@ -6,10 +6,13 @@ use super::programs::{Program, Use};
 use crate::permission::named_files::{MAX_MATCHES, expand};
 use crate::permission::path_pattern::PathSet;
 use crate::permission::word::{Word, WordKind};
-use crate::workspace::Workspace;
+use crate::workspace::{Workspace, depends_on_process};
 
 /// A larger tree is not searched for guarded files, and so counts as holding one.
 const MAX_WALKED_FILES: usize = 100_000;
+
+/// Their value is a pattern, so a wildcard in it cannot bring in a file.
+const FILTER_OPTIONS: [&str; 4] = ["--include=", "--exclude=", "--exclude-dir=", "--glob="];
 
 /// What may be read unasked.
 pub(in crate::permission) struct Readable<'a> {
@@ -45,7 +48,9 @@ impl Readable<'_> {
         let is_understood = match word.kind {
             WordKind::Literal => true,
             WordKind::Pattern => {
-                !text.starts_with('-') && !text.contains(['[', '{', '\\']) && !text.split('/').any(may_match_parent)
+                (!text.starts_with('-') || FILTER_OPTIONS.iter().any(|option| text.starts_with(option)))
+                    && !text.contains(['[', '{', '\\'])
+                    && !text.split('/').any(may_match_parent)
             }
             WordKind::Expanded => false,
         };
@@ -56,6 +61,7 @@ impl Readable<'_> {
         // A wildcard may bring in a file whose name is an option.
         let is_option = |path: &PathBuf| {
             path.strip_prefix(folder).is_ok_and(|name| name.as_os_str().as_encoded_bytes().starts_with(b"-"))
+                && path.symlink_metadata().is_ok()
         };
         if paths.len() >= MAX_MATCHES || (!word.is_literal() && paths.iter().any(is_option)) {
             return None;
@@ -63,7 +69,7 @@ impl Readable<'_> {
         // In quotes, `~` and `$HOME` are names like any other.
         let value = text.strip_prefix("--").and_then(|option| option.split_once('=')).map(|(_, value)| value);
         paths.extend([text].into_iter().chain(value).map(|text| folder.join(text)));
-        Some(paths)
+        (!paths.iter().any(|path| depends_on_process(path))).then_some(paths)
     }
 
     /// Whether a program that runs in `folder` reads only what it may.
@@ -82,20 +88,38 @@ impl Readable<'_> {
         let covers_word = |word: &Word| {
             self.paths_of(word, folder).is_some_and(|paths| paths.iter().all(|path| is_covered(word, path)))
         };
-        arguments.iter().all(covers_word)
-            && (program.uses != Use::Trees
-                || names_where_to_search(program, arguments)
-                || !self.holds_guarded_file(folder))
+        let operands = search_operands(program, arguments).unwrap_or_default();
+        let is_pattern = |place: usize| operands.first() == Some(&place) && arguments[place].is_literal();
+        let searches_folder = program.uses == Use::Trees && operands.len() < 2;
+        arguments.iter().enumerate().all(|(place, word)| is_pattern(place) || covers_word(word))
+            && !(searches_folder && self.holds_guarded_file(folder))
     }
 }
 
-/// Whether a search surely has a path after its pattern. Otherwise it takes the working folder.
-fn names_where_to_search(program: &Program, arguments: &[Word]) -> bool {
-    let without_value = if program.is_called("grep") { "-EFHIPacilnoqrsvwx" } else { "-FHPacilnoqsvwx" };
-    let (options, operands): (Vec<_>, Vec<_>) = arguments.iter().partition(|word| word.text.starts_with('-'));
-    let takes_no_word = |option: &&Word| match option.text.strip_prefix("--") {
-        Some(long) => long.contains('='),
-        None => option.text.chars().all(|letter| without_value.contains(letter)),
+/// For a search whose options are all known: the places of its pattern, and then of its paths.
+fn search_operands(program: &Program, arguments: &[Word]) -> Option<Vec<usize>> {
+    let (without_value, with_value) = match ["grep", "rg"].map(|name| program.is_called(name)) {
+        [true, _] if program.is_called("egrep") => ("EFHIPachilnoqrsvwx", "ABCm"),
+        [_, true] => ("FHNPSacilnoqsuvwx", "ABCgmt"),
+        _ => return None,
     };
-    operands.len() >= 2 && options.iter().all(takes_no_word)
+    let (mut operands, mut places) = (Vec::new(), 0..arguments.len());
+    while let Some(place) = places.next() {
+        let text = &arguments[place].text;
+        match text.strip_prefix('-').map(|letters| letters.trim_start_matches(|letter| without_value.contains(letter)))
+        {
+            _ if text == "-" => return None,
+            None => operands.push(place),
+            Some("") => {}
+            Some(_) if FILTER_OPTIONS.iter().chain(&["--type=", "--color="]).any(|option| text.starts_with(option)) => {
+            }
+            // A wildcard in a value could become several words.
+            Some(rest) if rest.len() == 1 && with_value.contains(rest) => {
+                places.next().filter(|value| arguments[*value].is_literal()).map(drop)?
+            }
+            Some(rest) if rest.starts_with(|letter| with_value.contains(letter)) => {}
+            Some(_) => return None,
+        }
+    }
+    Some(operands)
 }

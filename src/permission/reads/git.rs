@@ -1,6 +1,6 @@
 //! Git's commands that only read, in a repository whose own configuration runs no program.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::files::Readable;
 use super::programs::{Program, Use};
@@ -16,7 +16,7 @@ const SUBCOMMANDS: [Program; 6] = [
         "",
         FORBIDDEN,
     ),
-    Program::new("branch remote tag worktree", Use::Names, "", FORBIDDEN),
+    Program::new("branch config remote tag worktree", Use::Names, "", FORBIDDEN),
     Program::new("ls-files", Use::Names, "X", FORBIDDEN),
     Program::new("cat-file diff log reflog rev-list shortlog show stash", Use::Contents, "O", FORBIDDEN),
     Program::new("blame", Use::Contents, "OS", FORBIDDEN),
@@ -49,14 +49,16 @@ pub(super) fn only_reads(arguments: &[Word], folder: &Path, readable: &Readable<
                         let path = readable.workspace.resolve(&folder.join(word));
                         path.is_dir() && !path.starts_with(repository.root())
                     };
-                    let shows_guarded = || {
-                        let is_guarded =
-                            |file: PathBuf| readable.guarded.as_ref().is_some_and(|guarded| guarded.contains(&file));
-                        readable.guarded.is_some()
-                            && shows_contents(name, rest)
-                            && repository.tracked_files().any(is_guarded)
-                    };
-                    !rest.iter().any(names_other_folder) && !shows_guarded()
+                    !rest.iter().any(names_other_folder)
+                        && readable.guarded.as_ref().is_none_or(|guarded| {
+                            match shown_by(name, rest, folder, &repository) {
+                                Shown::NothingMore => true,
+                                Shown::Recent => repository
+                                    .recent_files()
+                                    .is_some_and(|files| !files.iter().any(|file| guarded.contains(file))),
+                                Shown::History => false,
+                            }
+                        })
                 })
         }
         [] => false,
@@ -84,23 +86,73 @@ fn lists_only(name: &str, arguments: &[&str]) -> bool {
             })
         }
         ("remote", _) => matches!(arguments, [] | ["-v"] | ["get-url", _]),
-        ("reflog", [first, ..]) => *first == "show" || arguments.iter().all(|word| word.starts_with('-')),
+        ("reflog", [first, ..]) => {
+            *first == "show" || arguments.iter().all(|word| word.starts_with('-') || word.parse::<u32>().is_ok())
+        }
+        // Other keys may hold a token.
+        ("config", _) => {
+            matches!(arguments, ["--get", key] | [key] if ["user.name", "user.email", "remote.origin.url"].contains(key))
+        }
         ("stash", _) => matches!(arguments, ["list" | "show", ..]),
         ("worktree", _) => matches!(arguments, ["list", ..]),
         _ => true,
     }
 }
 
-/// Whether the output may hold lines of files that the arguments do not name.
-fn shows_contents(name: &str, arguments: &[&str]) -> bool {
-    let is_summary = |word: &&str| {
-        ["--oneline", "--stat", "--graph", "--all", "--decorate", "--name-only", "--name-status"].contains(word)
-            || word
-                .strip_prefix('-')
-                .is_none_or(|count| count.bytes().all(|byte| byte.is_ascii_digit() || byte == b'n'))
+/// Which files a command may show lines of, beside those that it names.
+enum Shown {
+    NothingMore,
+    /// Those that are tracked, or were until the last commit.
+    Recent,
+    /// Any that was ever committed.
+    History,
+}
+
+fn shown_by(name: &str, arguments: &[&str], folder: &Path, repository: &Inert) -> Shown {
+    const SUMMARIES: [&str; 7] =
+        ["--stat", "--numstat", "--shortstat", "--name-only", "--name-status", "--no-patch", "-s"];
+    const NEUTRAL: [&str; 11] = [
+        "--",
+        "--all",
+        "--author",
+        "--cached",
+        "--decorate",
+        "--format",
+        "--graph",
+        "--oneline",
+        "--pretty",
+        "--since",
+        "--staged",
+    ];
+    let (options, operands): (Vec<&str>, Vec<&str>) = arguments.iter().partition(|word| word.starts_with('-'));
+    let is_count = |word: &str| word.trim_start_matches(['-', 'n']).bytes().all(|byte| byte.is_ascii_digit());
+    let is_neutral = |option: &&str| {
+        is_count(option) || SUMMARIES.iter().chain(&NEUTRAL).any(|known| option.split('=').next() == Some(known))
     };
+    let are_options_known = options.iter().all(is_neutral);
+    let is_file = |operand: &&str| {
+        folder.join(operand).is_file() && !operand.contains(['*', '?', '[', ':']) && !repository.names_object(operand)
+    };
+    // An operand can also name a blob, which is shown whatever the options say.
+    let are_operands_known = operands.iter().all(|operand| is_file(operand) || repository.names_commits(operand));
+    let is_limited = options.iter().any(|option| SUMMARIES.contains(option)) || operands.iter().any(is_file);
+    let is_recent = operands
+        .iter()
+        .all(|operand| *operand == "HEAD" || (folder.join(operand).exists() && !repository.names_object(operand)));
     match name {
-        "log" | "reflog" | "rev-list" | "shortlog" => !arguments.iter().all(is_summary),
-        other => ["cat-file", "diff", "grep", "show", "stash"].contains(&other),
+        "log" | "reflog" | "rev-list" | "shortlog" if are_options_known => Shown::NothingMore,
+        "diff" | "show" if are_options_known && are_operands_known && is_limited => Shown::NothingMore,
+        "diff" | "show"
+            if are_options_known
+                && is_recent
+                && !options.iter().any(|option| *option == "--all" || (is_count(option) && *option != "--")) =>
+        {
+            Shown::Recent
+        }
+        "grep" if !operands.iter().any(|operand| repository.names_object(operand)) => Shown::Recent,
+        "status" if options.iter().any(|option| option.contains('v')) => Shown::Recent,
+        "stash" if arguments == ["list"] => Shown::NothingMore,
+        "cat-file" | "diff" | "grep" | "log" | "reflog" | "rev-list" | "shortlog" | "show" | "stash" => Shown::History,
+        _ => Shown::NothingMore,
     }
 }

@@ -69,7 +69,7 @@ fn only_reads(command: &[Word], folder: &Path, readable: &Readable<'_>) -> bool 
         // It follows the links in a folder.
         "diff" if arguments.iter().any(is_folder) => false,
         // A wildcard could make a second file, which is written, or change a script.
-        "uniq" | "date" if !arguments.iter().all(Word::is_literal) => false,
+        "uniq" | "date" | "printf" | "test" if !arguments.iter().all(Word::is_literal) => false,
         "sed" | "jq"
             if arguments.iter().find(|word| !word.text.starts_with('-')).is_some_and(|script| !script.is_literal()) =>
         {

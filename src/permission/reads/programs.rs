@@ -55,9 +55,14 @@ impl Program {
 }
 
 const PROGRAMS: [Program; 17] = [
-    Program::new("basename dirname echo false id nproc pwd seq sleep tr true uname which whoami", Use::Nothing, "", ""),
+    Program::new(
+        "basename dirname echo false id nproc printf pwd seq sleep tr true uname which whoami",
+        Use::Nothing,
+        "",
+        "",
+    ),
     Program::new("date", Use::Nothing, "frs", "file reference set"),
-    Program::new("readlink realpath stat", Use::Names, "", ""),
+    Program::new("readlink realpath stat test", Use::Names, "", ""),
     Program::new("ls", Use::Names, "L", "dereference"),
     Program::new("du", Use::Names, "LX", "dereference files0-from"),
     Program::new("tree", Use::Names, "loR", "fromfile fromtabfile"),
@@ -100,6 +105,11 @@ pub(super) fn reading_program(name: &str, arguments: &[&str]) -> Option<Program>
                 && !arguments.contains(&"--")
                 && arguments.iter().rev().skip(1).all(|word| word.starts_with('-'))
         }
+        // Other forms of these two can set a variable, or evaluate an index.
+        "printf" => {
+            arguments.first().is_some_and(|format| !format.starts_with('-') && !format.replace("%s", "").contains('%'))
+        }
+        "test" => matches!(arguments, ["-d" | "-e" | "-f" | "-s" | "-x", _]),
         "find" => !arguments.iter().any(|word| FIND_FORBIDDEN.contains(word)),
         // A filter can read the environment, and load files.
         "jq" => !arguments

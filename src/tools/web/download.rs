@@ -18,6 +18,8 @@ pub(super) struct Page {
     pub status: StatusCode,
     /// In lower case, without its parameters.
     pub media_type: String,
+    /// Empty if the server names none.
+    pub charset: String,
     pub body: Vec<u8>,
     pub is_cut: bool,
 }
@@ -81,8 +83,12 @@ fn header(response: &Response, name: HeaderName) -> Option<&str> {
 }
 
 async fn read(mut response: Response) -> Result<Page, String> {
-    let media_type = header(&response, CONTENT_TYPE).unwrap_or_default().split(';').next().unwrap_or_default();
-    let (media_type, mut body) = (media_type.trim().to_lowercase(), Vec::new());
+    let content_type = header(&response, CONTENT_TYPE).unwrap_or_default().to_lowercase();
+    let charset = content_type
+        .split_once("charset=")
+        .map(|(_, name)| name.trim_matches(['"', ';']).to_owned())
+        .unwrap_or_default();
+    let (media_type, mut body) = (content_type.split(';').next().unwrap_or_default().trim().to_owned(), Vec::new());
     while body.len() <= MAX_BYTES
         && let Some(chunk) =
             response.chunk().await.map_err(|error| format!("The download broke: {}", error.without_url()))?
@@ -91,5 +97,5 @@ async fn read(mut response: Response) -> Result<Page, String> {
     }
     let is_cut = body.len() > MAX_BYTES;
     body.truncate(MAX_BYTES);
-    Ok(Page { status: response.status(), media_type, body, is_cut })
+    Ok(Page { status: response.status(), media_type, charset, body, is_cut })
 }

@@ -12,7 +12,7 @@ use super::html::to_markdown;
 use crate::blocking::unblock;
 use crate::permission::Access;
 use crate::session::{Block, Content, Image};
-use crate::text::{decode, one_line};
+use crate::text::{decode_as, one_line};
 use crate::tools::context::Context;
 use crate::tools::outcome::{CallResult, Outcome};
 use crate::tools::pdf;
@@ -69,7 +69,7 @@ impl WebFetch {
         } else if let Ok(image) = Image::from_bytes("", &page.body) {
             return of_content(Content::Blocks(vec![Block::Image(image)]));
         }
-        let text = decode(&page.body);
+        let text = decode_as(&page.body, &page.charset);
         let text = match page.media_type.as_str() {
             other if text.contains('\0') => return Err(format!("It is binary data ({other}).")),
             "text/html" | "application/xhtml+xml" => to_markdown(&text)?,

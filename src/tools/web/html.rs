@@ -1,10 +1,15 @@
 //! Turns HTML into Markdown.
 
-use htmd::HtmlToMarkdown;
+use htmd::element_handler::{HandlerResult, Handlers};
+use htmd::{Element, HtmlToMarkdown};
 
 /// Parsing takes longer with each open element, and converting takes stack.
-const MAX_DEPTH: usize = 256;
+const MAX_DEPTH: usize = 512;
+/// Tags that are never closed look deeper than they are.
+const MAX_OPEN_TAGS: usize = 2000;
 const STACK_BYTES: usize = 64 << 20;
+/// The library trims the space at the end of a cell, unless something follows it.
+const CELL_END: char = '\0';
 const SKIPPED: [&str; 6] = ["script", "style", "svg", "template", "iframe", "noscript"];
 /// These have no end tag, or need none.
 #[rustfmt::skip]
@@ -19,11 +24,15 @@ pub(super) fn to_markdown(html: &str) -> Result<String, String> {
         return Err(too_deep());
     }
     let convert = || {
-        let converter = HtmlToMarkdown::builder().skip_tags(SKIPPED.to_vec()).build();
+        let converter = HtmlToMarkdown::builder()
+            .skip_tags(SKIPPED.to_vec())
+            .add_handler(vec!["table", "thead", "tbody", "tfoot", "tr", "th", "td"], table_part)
+            .add_handler(vec!["img"], image)
+            .build();
         let tree = converter.html_to_tree(html).map_err(|error| error.to_string())?;
         let mut pending = vec![(tree.root(), 0)];
         while let Some((node, depth)) = pending.pop() {
-            if depth > 2 * MAX_DEPTH {
+            if depth > MAX_DEPTH {
                 return Err(too_deep());
             }
             let children = std::iter::successors(node.first_child(), htmd::node::Node::next_sibling);
@@ -38,6 +47,33 @@ pub(super) fn to_markdown(html: &str) -> Result<String, String> {
             .join()
             .unwrap_or_else(|_| Err("Its HTML cannot be converted.".to_owned()))
     })
+}
+
+/// Keeps every cell in its place. The library's own tables lose the headers of rows.
+fn table_part(handlers: &dyn Handlers, element: &Element<'_>) -> Option<HandlerResult> {
+    let content = handlers.walk_children_content(element.node, element.context);
+    let rows = || content.lines().map(str::trim).filter(|row| !row.is_empty());
+    let text = match element.tag {
+        "th" | "td" => format!("| {} {CELL_END}", rows().collect::<Vec<_>>().join(" ").replace('|', "\\|")),
+        "tr" => format!("\n{}|\n", content.trim().replace(CELL_END, "")),
+        "table" => {
+            let mut rows: Vec<_> = rows().map(str::to_owned).collect();
+            if let Some(header) = rows.iter().position(|row| row.starts_with('|')) {
+                rows.insert(header + 1, "|---".repeat(rows[header].matches("| ").count().max(1)) + "|");
+            }
+            format!("\n\n{}\n\n", rows.join("\n"))
+        }
+        _ => content,
+    };
+    Some(text.into())
+}
+
+/// An image that is embedded in the page would crowd out its text.
+fn image(handlers: &dyn Handlers, element: &Element<'_>) -> Option<HandlerResult> {
+    match element.node.attr("src").is_some_and(|source| source.starts_with("data:")) {
+        true => Some(format!("![{}]()", element.node.attr("alt").as_deref().unwrap_or_default()).into()),
+        false => handlers.fallback(element),
+    }
 }
 
 /// A quick look at the tags, so that the parser is spared a page on which it would spend minutes.
@@ -58,7 +94,7 @@ fn looks_too_deep(html: &str) -> bool {
         {
             open.push(name);
         }
-        if open.len() > MAX_DEPTH {
+        if open.len() > MAX_OPEN_TAGS {
             return true;
         }
     }
