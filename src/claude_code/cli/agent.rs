@@ -119,6 +119,9 @@ impl Agent for ClaudeCli {
                 None => self.start(&task, &seed_folder).await?,
             };
             let (outcome, has_begun) = TurnFollower::new(&mut process, &task, host).run().await?;
+            if std::mem::take(&mut process.has_left_plan_mode) {
+                self.started_with = Some((task.model.clone(), task.effort, false));
+            }
             match &outcome.native {
                 Some(native) => self.live = Some((process, native.id)),
                 None => drop(task.cancel.run_until_cancelled(process.close()).await),

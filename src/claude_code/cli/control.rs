@@ -21,11 +21,12 @@ pub(super) struct Controller {
     pub reminder: Option<String>,
     /// Why a hook ended the turn.
     pub stopped_for: Option<TurnStatus>,
+    pub has_approved_plan: bool,
 }
 
 impl Controller {
     pub(super) fn new(redaction: Redaction) -> Self {
-        Self { redaction, permitted: HashMap::new(), reminder: None, stopped_for: None }
+        Self { redaction, permitted: HashMap::new(), reminder: None, stopped_for: None, has_approved_plan: false }
     }
 
     /// The answer, or `None` for a request that qport does not know.
@@ -42,6 +43,7 @@ impl Controller {
                     Some(judged) if judged == call.input => Permit::Granted(call.input),
                     _ => host.permit(&call).await?,
                 };
+                self.has_approved_plan |= call.name == "ExitPlanMode" && matches!(verdict, Permit::Granted(_));
                 match verdict {
                     Permit::Granted(input) => json!({"behavior": "allow", "updatedInput": input}),
                     Permit::Refused(reason) => json!({"behavior": "deny", "message": reason}),

@@ -160,6 +160,7 @@ impl<'a> TurnFollower<'a> {
             }
             Line::ControlRequest { request_id, request } => {
                 let answer = self.controller.answer(request, self.host).await?;
+                self.process.has_left_plan_mode = self.controller.has_approved_plan;
                 // Send the interrupt before the answer. Otherwise Claude Code would react to a refusal with another request.
                 if self.task.cancel.is_cancelled() {
                     self.stop(TurnStatus::Interrupted).await;

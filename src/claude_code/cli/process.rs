@@ -27,6 +27,8 @@ pub(super) struct Process {
     requests: u64,
     /// Whether it is starting, or a prompt awaits its result.
     is_busy: bool,
+    /// Claude Code leaves plan mode by itself when a plan is approved.
+    pub has_left_plan_mode: bool,
 }
 
 impl Process {
@@ -37,7 +39,15 @@ impl Process {
         let (child, stdin, stdout) =
             command.spawn().map_err(|error| Error::backend_because(&format!("cannot start {program}"), error))?;
         let stdout = BufReader::new(stdout);
-        Ok(Self { child, stdin: Some(stdin), stdout, line: Vec::new(), requests: 0, is_busy: true })
+        Ok(Self {
+            child,
+            stdin: Some(stdin),
+            stdout,
+            line: Vec::new(),
+            requests: 0,
+            is_busy: true,
+            has_left_plan_mode: false,
+        })
     }
 
     /// A process that no longer reads has ended, and reading from it will tell how.
