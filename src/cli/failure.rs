@@ -7,7 +7,7 @@ use qport::{Error, TurnStatus};
 use serde::Serialize;
 use serde_json::json;
 
-use super::terminal;
+use super::terminal::{self, Label};
 
 /// How a command ends.
 pub(super) type Outcome = Result<Exit, Failure>;
@@ -149,14 +149,17 @@ impl Failure {
 
     /// The same for a chat, where nobody needs to be told how to go on.
     pub(super) fn explain_briefly(&self) {
-        match self.kind {
-            Kind::ClosedPipe => {}
-            Kind::Interrupted | Kind::StoppedEarly => terminal::warn(&self.message),
-            _ => terminal::error(&self.message),
-        }
-        if !self.is_about_going_on() && !matches!(self.kind, Kind::ClosedPipe | Kind::Usage) {
-            terminal::hint(&self.hint);
-        }
+        self.brief_lines().iter().for_each(terminal::tell);
+    }
+
+    pub(super) fn brief_lines(&self) -> Vec<String> {
+        let label = match self.kind {
+            Kind::ClosedPipe => return Vec::new(),
+            Kind::Interrupted | Kind::StoppedEarly => Label::Warning,
+            _ => Label::Error,
+        };
+        let hint = (!self.is_about_going_on() && self.kind != Kind::Usage).then(|| Label::Hint.on(&self.hint));
+        [label.on(&self.message)].into_iter().chain(hint).collect()
     }
 
     fn is_about_going_on(&self) -> bool {

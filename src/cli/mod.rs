@@ -1,8 +1,11 @@
 //! The command line: a thin client of the library.
 
+mod chat;
 mod commands;
+mod export;
 mod failure;
 mod render;
+mod screen;
 mod setting_flags;
 mod settings;
 mod setup_flags;
@@ -18,7 +21,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use self::commands::Cli;
+use self::commands::{Cli, WithoutCommand};
 use self::failure::Failure;
 
 pub(crate) fn main() -> ExitCode {
@@ -28,7 +31,9 @@ pub(crate) fn main() -> ExitCode {
     let is_print = own_args.into_iter().any(|arg| arg == "-p" || arg == "--print");
     let parsed = match is_print {
         true => commands::print::Args::try_parse_from(&args).map(commands::print::Args::run),
-        false => Cli::try_parse_from(&args).map(Cli::run),
+        false => Cli::try_parse_from(&args)
+            .map(Cli::run)
+            .or_else(|error| WithoutCommand::parse(&args).map(WithoutCommand::run).ok_or(error)),
     };
     let outcome = match parsed {
         Ok(outcome) => outcome,

@@ -91,24 +91,52 @@ pub(super) fn tell(line: impl std::fmt::Display) {
     let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
-fn labelled(label: StyledObject<&str>, text: &str) {
-    tell(format_args!("{} {}", label.bold().for_stderr(), inert(text).replace('\n', "\n  ")));
+/// What kind of message a line is.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Label {
+    Note,
+    Hint,
+    Warning,
+    Error,
+}
+
+impl Label {
+    /// Makes `text` inert, and puts the label before it.
+    pub(super) fn on(self, text: &str) -> String {
+        let label = match self {
+            Self::Note => style("note:").cyan(),
+            Self::Hint => style("hint:").cyan(),
+            Self::Warning => style("warning:").yellow(),
+            Self::Error => style("error:").red(),
+        };
+        format!("{} {}", label.bold().for_stderr(), inert(text).replace('\n', "\n  "))
+    }
 }
 
 pub(super) fn note(text: &str) {
-    labelled(style("note:").cyan(), text);
+    tell(Label::Note.on(text));
 }
 
 pub(super) fn hint(text: &str) {
-    labelled(style("hint:").cyan(), text);
+    tell(Label::Hint.on(text));
 }
 
 pub(super) fn warn(text: &str) {
-    labelled(style("warning:").yellow(), text);
+    tell(Label::Warning.on(text));
 }
 
 pub(super) fn error(text: &str) {
-    labelled(style("error:").red(), text);
+    tell(Label::Error.on(text));
+}
+
+/// The columns of the terminal that shows the output.
+pub(super) fn width() -> usize {
+    usize::from(console::Term::stdout().size().1)
+}
+
+/// Whether input and all output are on a terminal that can move its cursor.
+pub(super) fn is_interactive() -> bool {
+    can_ask() && io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
 }
 
 pub(super) fn can_ask() -> bool {
@@ -145,6 +173,13 @@ pub(super) fn confirm(question: &str) -> bool {
 /// A time in the user's zone.
 pub(super) fn local_time(time: jiff::Timestamp) -> String {
     jiff::tz::TimeZone::system().to_datetime(time).strftime("%Y-%m-%d %H:%M").to_string()
+}
+
+/// `just now`, `3 hours ago`.
+pub(super) fn age(time: jiff::Timestamp) -> String {
+    let seconds = usize::try_from(jiff::Timestamp::now().duration_since(time).as_secs()).unwrap_or(0);
+    let unit = [(86_400, "day"), (3_600, "hour"), (60, "minute")].into_iter().find(|(len, _)| seconds >= *len);
+    unit.map_or_else(|| "just now".to_owned(), |(len, name)| format!("{} ago", counted(seconds / len, name)))
 }
 
 /// `1 message`, `2 messages`.

@@ -38,7 +38,8 @@ pub(super) fn run(text: Option<&str>, flags: &TurnFlags, global: &Global, target
     run_with(prompt, config, Target { session, ..target }, renderer)
 }
 
-pub(super) fn run_with(prompt: Prompt, config: Config, target: Target, renderer: Renderer) -> Outcome {
+pub(super) fn run_with(prompt: Prompt, mut config: Config, target: Target, renderer: Renderer) -> Outcome {
+    config.reports_details = renderer.shows_details();
     block_on(converse(prompt, config, target, renderer))?
 }
 

@@ -1,12 +1,12 @@
 //! `qport export-session`
 
-use std::io::{self, IsTerminal, Write};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 
 use qport::ExportFormat;
 use serde_json::json;
 
+use crate::cli::export::save;
 use crate::cli::failure::{Exit, Failure, Outcome};
 use crate::cli::settings::{Global, SessionArg};
 use crate::cli::terminal;
@@ -70,17 +70,4 @@ impl Args {
                 .map(|()| Exit::Done)?),
         }
     }
-}
-
-fn save(path: &Path, text: &str, replaces: bool) -> io::Result<()> {
-    if path.is_file() && !replaces {
-        return Err(io::Error::other("it exists; name another file, or pass --force"));
-    }
-    std::fs::OpenOptions::new()
-        .write(true)
-        .create(true)
-        .truncate(true)
-        .mode(0o600)
-        .open(path)?
-        .write_all(text.as_bytes())
 }

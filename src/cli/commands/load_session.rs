@@ -3,8 +3,9 @@
 use qport::{Inspection, SessionId, SessionStatus, Store};
 
 use crate::cli::failure::{Exit, Failure, Kind, Outcome};
+use crate::cli::screen::{Console, pick_session};
 use crate::cli::settings::Global;
-use crate::cli::terminal;
+use crate::cli::{terminal, turn};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -24,32 +25,15 @@ impl Args {
     }
 }
 
-fn pick(store: &Store, global: &Global) -> Result<SessionId, Failure> {
-    let mut sessions = store.list()?;
+pub(super) fn pick(store: &Store, global: &Global) -> Result<SessionId, Failure> {
+    let sessions = store.list()?;
     if global.json || !terminal::can_ask() || sessions.is_empty() {
         return Err(Failure::usage("name a session; `qport list-sessions` shows them"));
     }
-    let width = usize::from(console::Term::stderr().size().1).saturating_sub(4);
-    let row = |session: &qport::SessionSummary| {
-        let row = format!(
-            "{}  {}  {}",
-            terminal::local_time(session.updated_at),
-            session.session_id,
-            terminal::inert_line(&session.title)
-        );
-        console::truncate_str(&row, width, "…").into_owned()
-    };
-    let picker = dialoguer::FuzzySelect::new()
-        .with_prompt("Type to filter")
-        .items(sessions.iter().map(row))
-        .default(0)
-        .report(false);
-    let chosen = picker
-        .interact_opt()
-        .ok()
-        .flatten()
-        .ok_or_else(|| Failure::new(Kind::Interrupted, "no session was picked", "nothing has changed"))?;
-    Ok(sessions.swap_remove(chosen).session_id)
+    let history = global.history()?;
+    let picked =
+        turn::block_on(async { Ok::<_, Failure>(pick_session(&mut Console::open()?, &sessions, &history).await) })??;
+    picked.ok_or_else(|| Failure::new(Kind::Interrupted, "no session was picked", "nothing has changed"))
 }
 
 fn describe(Inspection { summary, drift, .. }: Inspection) -> std::io::Result<()> {

@@ -31,6 +31,7 @@ mod usage;
 
 use clap::{CommandFactory, Parser};
 
+pub(super) use self::chat::WithoutCommand;
 use super::failure::Outcome;
 use super::settings::Global;
 

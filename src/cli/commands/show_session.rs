@@ -4,7 +4,7 @@ use console::style;
 use qport::TranscriptItem;
 
 use crate::cli::failure::{Exit, Outcome};
-use crate::cli::render::Markdown;
+use crate::cli::render::{FinishedCall, Markdown};
 use crate::cli::settings::{Global, SessionArg};
 use crate::cli::terminal::{self, inert, inert_line};
 
@@ -49,7 +49,13 @@ impl Args {
                     inert(text).replace('\n', "\n> ")
                 )
             }
-            TranscriptItem::Answer { text, .. } => Markdown::default().push(&format!("{}\n", inert(text.trim()))),
+            TranscriptItem::Answer { text, .. } => Markdown::of(text),
+            TranscriptItem::ToolCall { summary, input, output: Some(output), is_error, .. }
+                if !self.full && console::user_attended() =>
+            {
+                let call = FinishedCall { summary, input, output, is_error: *is_error, diff: None };
+                call.heading() + &call.details()
+            }
             TranscriptItem::ToolCall { summary, output, is_error, .. } => {
                 let mark = if *is_error { style("✗").red() } else { style("✓").green() };
                 format!(

@@ -35,8 +35,7 @@ impl Answer {
     fn release(&mut self, len: usize) -> io::Result<()> {
         let mut text = String::new();
         for line in self.held.drain(..len).as_str().split_inclusive('\n') {
-            let is_label = |label| line.strip_prefix(label).is_some_and(|rest: &str| rest.starts_with(':'));
-            if self.is_at_line_start && LABELS.into_iter().any(is_label) {
+            if self.is_at_line_start && starts_with_label(line) {
                 text.push(' ');
             }
             text += line;
@@ -66,4 +65,14 @@ impl Answer {
     pub(super) fn finish(self) -> io::Result<()> {
         terminal::write(if self.needs_gap { "\n" } else { "" })
     }
+}
+
+fn starts_with_label(line: &str) -> bool {
+    LABELS.into_iter().any(|label| line.strip_prefix(label).is_some_and(|rest| rest.starts_with(':')))
+}
+
+/// Indents those of the styled lines that would look like the report's.
+pub(super) fn without_labels(lines: &str) -> String {
+    let indent = |line| if starts_with_label(&console::strip_ansi_codes(line)) { " " } else { "" };
+    lines.split_inclusive('\n').flat_map(|line| [indent(line), line]).collect()
 }

@@ -1,19 +1,33 @@
 //! Turns an engine's events into output: results on stdout, progress on stderr.
 
 mod answer;
+mod calls;
+mod code;
+mod hits;
 mod json;
 mod markdown;
+mod notices;
 mod progress;
 mod questions;
+mod rewind;
+mod table;
+mod view;
+pub(super) mod wrap;
 
-use std::io;
+use std::io::{self, IsTerminal};
 
 use qport::{Config, Event, MatchKind, TurnResult, TurnStatus};
 
 use self::answer::Answer;
+pub(super) use self::calls::{FinishedCall, diff_lines, todo_lines};
+pub(super) use self::hits::hit_lines;
 use self::json::Stream;
 pub(super) use self::markdown::Markdown;
+pub(super) use self::notices::notice;
 use self::progress::Progress;
+pub(super) use self::questions::joined;
+pub(super) use self::rewind::rewind_preview;
+pub(super) use self::view::View;
 use super::failure::Failure;
 use super::settings::{Global, OutputFormat, TurnFlags};
 use super::terminal;
@@ -32,6 +46,7 @@ pub(super) enum Style {
 enum Output {
     Text(Answer),
     Styled(Markdown),
+    Watched(View),
     FinalAnswer,
     Json,
     Stream(Stream),
@@ -47,6 +62,7 @@ impl Renderer {
     pub(super) fn new(flags: &TurnFlags, global: &Global, config: &Config, style: Style) -> Self {
         let stream = || Stream::new(flags.include_partial_messages, config);
         let output = match (flags.format(global), style) {
+            (OutputFormat::Text, Style::Report) if is_watched() => Output::Watched(View::default()),
             (OutputFormat::Text, Style::Report) => Output::Text(Answer::new()),
             (OutputFormat::Text, Style::Chat) => Output::Styled(Markdown::default()),
             (OutputFormat::Text, Style::Print { .. }) => Output::FinalAnswer,
@@ -55,6 +71,11 @@ impl Renderer {
             (OutputFormat::StreamJson, _) => Output::Stream(stream()),
         };
         Self { output, progress: Progress::new(), result: None }
+    }
+
+    /// Whether diffs and the output of running commands would be shown.
+    pub(super) fn shows_details(&self) -> bool {
+        matches!(self.output, Output::Watched(_))
     }
 
     /// Whether the turn got far enough to have a result.
@@ -70,7 +91,15 @@ impl Renderer {
             }
             return Ok(());
         }
+        if let Event::Finished(result) = &event {
+            self.result = Some(result.clone());
+        }
         match (&mut self.output, &event) {
+            (Output::Watched(view), _) => {
+                self.progress.make_way_for(&answer::without_labels(&view.event(&event)))?;
+                self.progress.watch(view, event);
+                return Ok(());
+            }
             (Output::Text(answer), Event::Text(text)) => {
                 self.progress.pause();
                 return answer.push(text);
@@ -85,9 +114,6 @@ impl Renderer {
             (Output::Text(answer), Event::Retrying { .. }) => answer.make_room()?,
             (Output::Text(answer), _) => answer.end_paragraph()?,
             (Output::Stream(stream), _) => stream.event(&event)?,
-        }
-        if let Event::Finished(result) = &event {
-            self.result = Some(result.clone());
         }
         self.progress.event(event);
         Ok(())
@@ -107,6 +133,7 @@ impl Renderer {
                 answer.finish()?;
                 terminal::print_fields(&report(&result))
             }
+            Output::Watched(_) => terminal::write("\n").and_then(|()| terminal::print_fields(&report(&result))),
             Output::Styled(_) => Ok(()),
             Output::FinalAnswer if result.text.is_empty() => Ok(()),
             Output::FinalAnswer => terminal::print(&result.text),
@@ -116,6 +143,10 @@ impl Renderer {
         progress::sum_up_denials(&result.permission_denials);
         printed
     }
+}
+
+fn is_watched() -> bool {
+    io::stdout().is_terminal() && io::stderr().is_terminal()
 }
 
 fn report(result: &TurnResult) -> Vec<(&'static str, String)> {

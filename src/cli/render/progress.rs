@@ -5,14 +5,17 @@ use std::time::Duration;
 
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
-use qport::{CompactionMethod, CompactionReport, Denial, Event};
-
+use qport::{Denial, Event};
 use rustix::termios::{LocalModes, OptionalActions, Termios, tcgetattr, tcgetpgrp, tcsetattr};
 
+use super::notices::notice;
 use super::questions::{self, joined};
+use super::view::View;
+use super::wrap::cut;
 use crate::cli::terminal::{self, counted, inert_line};
 
 const TICK: Duration = Duration::from_millis(100);
+const MAX_LIVE_LINES: usize = 12;
 
 pub(super) struct Progress {
     is_terminal: bool,
@@ -59,13 +62,30 @@ impl Progress {
     fn spin(&mut self, activity: &str) {
         if self.is_terminal {
             let spinner = self.spinner.get_or_insert_with(|| {
-                let style = ProgressStyle::with_template("{spinner:.cyan} {elapsed:.dim} {wide_msg:.dim}");
+                let style = ProgressStyle::with_template("{prefix}{spinner:.cyan} {elapsed:.dim} {wide_msg:.dim}");
                 let spinner =
                     ProgressBar::new_spinner().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
                 spinner.enable_steady_tick(TICK);
                 spinner
             });
             spinner.set_message(inert_line(activity));
+        }
+    }
+
+    /// Shows a turn that is being watched: its changing lines stand above the spinner.
+    pub(super) fn watch(&mut self, view: &View, event: Event) {
+        let is_over = matches!(event, Event::Finished(_) | Event::Permission(_) | Event::Questions(_));
+        // A spinner would write over a question that waits for its answer.
+        let is_asking = self.spinner.is_none() && matches!(event, Event::ToolOutput { .. });
+        if is_over || notice(&event).is_some() {
+            self.event(event);
+        }
+        if !is_over && !is_asking {
+            self.spin(&view.activity());
+            let (lines, width) = (view.live_lines(), terminal::width() - 1);
+            let lines = lines.iter().skip(lines.len().saturating_sub(MAX_LIVE_LINES));
+            let prefix: String = lines.map(|line| cut(line, width) + "\n").collect();
+            self.spinner.iter().for_each(|spinner| spinner.set_prefix(prefix.clone()));
         }
     }
 
@@ -78,6 +98,7 @@ impl Progress {
         }
         let was_spinning = self.spinner.is_some();
         self.pause();
+        notice(&event).iter().for_each(terminal::tell);
         match event {
             Event::Finished(_) => return,
             Event::Permission(request) => return questions::ask_permission(request),
@@ -90,17 +111,7 @@ impl Progress {
                     style(inert_line(&call.summary)).dim().for_stderr()
                 ));
             }
-            Event::Denied(denial) => denied(&denial),
-            Event::Drift(drift) => terminal::note(&format!("the workspace has changed since the last turn:\n{drift}")),
-            Event::TextWithdrawn => terminal::warn("the text above is void; the answer starts again"),
-            Event::Retrying { attempt, delay, cause, .. } => {
-                terminal::warn(&format!("{cause}; retry {attempt} in {:.1}s", delay.as_secs_f64()))
-            }
-            Event::Compacted(report) => terminal::note(&compacted(report)),
-            Event::Redacted(count) => {
-                terminal::note(&format!("redacted {}; --no-redact turns that off", counted(count, "secret")));
-            }
-            Event::Warning(warning) => terminal::warn(&warning),
+            Event::Denied(denial) => hint_at_rules(&denial),
             _ => {}
         }
         if was_spinning {
@@ -109,8 +120,7 @@ impl Progress {
     }
 }
 
-fn denied(denial: &Denial) {
-    terminal::warn(&format!("denied {}: {}", denial.call.summary, denial.reason));
+fn hint_at_rules(denial: &Denial) {
     if let Some(rules) = Some(joined(&denial.allowed_by)).filter(|rules| !rules.is_empty() && !terminal::can_ask()) {
         let is_edit_in_workspace = rules.starts_with("Edit(./") && !rules.contains("/.");
         let mode = if is_edit_in_workspace { "--permission-mode acceptEdits or " } else { "" };
@@ -130,14 +140,4 @@ pub(super) fn sum_up_denials(denials: &[Denial]) {
             first.call.summary
         )));
     }
-}
-
-fn compacted(report: CompactionReport) -> String {
-    let how = match report.method {
-        CompactionMethod::Stubs => "old tool output became stubs",
-        CompactionMethod::Summary => "the model updated the summary",
-        CompactionMethod::ClaudeCode => "Claude Code wrote a summary",
-        _ => "the history was abridged without a model",
-    };
-    format!("compacted the context from {} to about {} tokens: {how}", report.tokens_before, report.tokens_after)
 }

@@ -6,7 +6,7 @@ use qport::{PermissionRequest, Question, QuestionRequest, Rule, Suggestion};
 
 use crate::cli::terminal::{self, can_ask, inert, inert_line, read_answer};
 
-pub(super) fn joined(rules: &[Rule]) -> String {
+pub(in crate::cli) fn joined(rules: &[Rule]) -> String {
     rules.iter().map(Rule::to_string).collect::<Vec<_>>().join(",")
 }
 

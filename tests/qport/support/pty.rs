@@ -1,58 +1,120 @@
-//! Runs the binary on a pseudo-terminal.
+//! Runs the binary on a pseudo-terminal, and emulates its screen.
 
 use std::io::{Read, Write};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
 
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize};
 
 use super::{World, wait_until};
 
+const PATIENCE: Duration = Duration::from_secs(30);
+const SCROLLBACK_ROWS: usize = 2_000;
+
+fn nonzero(len: u16) -> std::num::NonZeroU16 {
+    len.try_into().unwrap()
+}
+
+struct Shown {
+    output: Vec<u8>,
+    parser: vt100::Parser,
+}
+
 pub(crate) struct Terminal {
     child: Box<dyn Child + Send + Sync>,
     keyboard: Box<dyn Write + Send>,
-    output: Arc<Mutex<Vec<u8>>>,
+    shown: Arc<(Mutex<Shown>, Condvar)>,
     /// How much of the output [`Self::wait_for`] has passed.
     passed: usize,
-    _master: Box<dyn MasterPty + Send>,
+    master: Box<dyn MasterPty + Send>,
 }
 
 impl Terminal {
     pub(crate) fn start(world: &World, args: &[&str]) -> Self {
-        let pair =
-            portable_pty::native_pty_system().openpty(PtySize { rows: 40, cols: 100, ..PtySize::default() }).unwrap();
+        let size = PtySize { rows: 40, cols: 100, ..PtySize::default() };
+        let pair = portable_pty::native_pty_system().openpty(size).unwrap();
         let mut command = CommandBuilder::new(env!("CARGO_BIN_EXE_qport"));
         command.env_clear();
-        world.env.iter().for_each(|(name, value)| command.env(name, value));
         command.env("TERM", "xterm");
+        world.env.iter().for_each(|(name, value)| command.env(name, value));
         command.args(args);
         command.cwd(&world.folder);
 
-        let (output, mut reader) = (Arc::<Mutex<Vec<u8>>>::default(), pair.master.try_clone_reader().unwrap());
-        let sink = Arc::clone(&output);
+        let parser = vt100::Parser::new(nonzero(size.rows), nonzero(size.cols), SCROLLBACK_ROWS);
+        let shown = Arc::new((Mutex::new(Shown { output: Vec::new(), parser }), Condvar::new()));
+        let (sink, mut reader) = (Arc::clone(&shown), pair.master.try_clone_reader().unwrap());
         std::thread::spawn(move || {
             let mut buffer = [0; 4096];
             while let Ok(len @ 1..) = reader.read(&mut buffer) {
-                sink.lock().unwrap().extend_from_slice(&buffer[..len]);
+                let Ok(mut shown) = sink.0.lock() else { return };
+                shown.output.extend_from_slice(&buffer[..len]);
+                shown.parser.process(&buffer[..len]);
+                sink.1.notify_all();
             }
         });
         let (child, keyboard) = (pair.slave.spawn_command(command).unwrap(), pair.master.take_writer().unwrap());
-        Self { child, keyboard, output, passed: 0, _master: pair.master }
+        Self { child, keyboard, shown, passed: 0, master: pair.master }
     }
 
     pub(crate) fn output(&self) -> String {
-        String::from_utf8_lossy(&self.output.lock().unwrap()).into_owned()
+        String::from_utf8_lossy(&self.shown.0.lock().unwrap().output).into_owned()
     }
 
-    /// Waits for `text` to appear after whatever was waited for last.
+    /// Waits for `text` to be written after whatever was waited for last.
     #[track_caller]
     pub(crate) fn wait_for(&mut self, text: &str) {
-        let find = || memchr::memmem::find(&self.output.lock().unwrap()[self.passed..], text.as_bytes());
+        let find = || memchr::memmem::find(&self.shown.0.lock().unwrap().output[self.passed..], text.as_bytes());
         wait_until(|| find().is_some());
         self.passed += find().unwrap() + text.len();
     }
 
+    /// Waits until the screen meets the condition.
+    #[track_caller]
+    pub(crate) fn until(&self, what: &str, condition: impl Fn(&vt100::Screen) -> bool) {
+        let is_unmet = |shown: &mut Shown| !condition(shown.parser.screen());
+        let (shown, wait) = self.shown.1.wait_timeout_while(self.shown.0.lock().unwrap(), PATIENCE, is_unmet).unwrap();
+        assert!(!wait.timed_out(), "waited for {what}, on this screen:\n{}", shown.parser.screen().contents());
+    }
+
+    /// Waits until the screen shows all these texts at once.
+    #[track_caller]
+    pub(crate) fn see(&self, texts: &[&str]) {
+        self.until(&format!("{texts:?}"), |screen| texts.iter().all(|text| screen.contents().contains(text)));
+    }
+
+    pub(crate) fn screen(&self) -> vt100::Screen {
+        self.shown.0.lock().unwrap().parser.screen().clone()
+    }
+
+    /// The cell in which `text` starts, where it stands last.
+    #[track_caller]
+    pub(crate) fn cell_of(&self, text: &str) -> vt100::Cell {
+        self.see(&[text]);
+        let screen = self.screen();
+        let rows = (0..).zip(screen.rows(0, screen.size().1.get()));
+        let (row, column) =
+            rows.filter_map(|(row, line)| Some((row, line[..line.find(text)?].chars().count()))).last().unwrap();
+        screen.cell(row, column.try_into().unwrap()).unwrap().clone()
+    }
+
     pub(crate) fn type_keys(&mut self, keys: &str) {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
+    }
+
+    pub(crate) fn resize(&self, cols: u16) {
+        self.shown.0.lock().unwrap().parser.screen_mut().set_size(nonzero(40), nonzero(cols));
+        self.master.resize(PtySize { rows: 40, cols, ..PtySize::default() }).unwrap();
+    }
+
+    pub(crate) fn signal(&self, signal: rustix::process::Signal) {
+        let id = self.child.process_id().unwrap().try_into().unwrap();
+        rustix::process::kill_process(rustix::process::Pid::from_raw(id).unwrap(), signal).unwrap();
+    }
+
+    /// Whether keys are echoed and read by the line, as a shell leaves it.
+    pub(crate) fn is_cooked(&self) -> bool {
+        let modes = self.master.get_termios().unwrap().local_flags.bits();
+        modes & (libc::ECHO | libc::ICANON) == libc::ECHO | libc::ICANON
     }
 
     pub(crate) fn exit_code(&mut self) -> u32 {

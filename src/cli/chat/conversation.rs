@@ -1,0 +1,228 @@
+//! The chat's loop: read a line, and have the engine or a command carry it out.
+
+use std::ops::ControlFlow;
+
+use jiff::Timestamp;
+use qport::{Config, Event, History, Image, Prompt, QueryEnginePort, SessionId, Store, TranscriptItem, TurnStatus};
+use tokio::sync::mpsc;
+
+use super::command::{self, Command, Line};
+use super::completion::Completion;
+use super::footer::Footer;
+use super::history::Sent;
+use super::ui::{Ui, Wish};
+use super::watch::Watch;
+use super::{steering, welcome};
+use crate::cli::failure::{Exit, Failure, Outcome};
+use crate::cli::terminal::Label;
+
+/// Jobs end by themselves, and the footer lists them.
+const IDLE_TICK: std::time::Duration = std::time::Duration::from_secs(1);
+
+pub(super) struct Conversation {
+    pub ui: Ui,
+    pub engine: QueryEnginePort,
+    pub store: Store,
+    pub history: History,
+    engine_commands: Vec<String>,
+    /// They go with the first prompt.
+    images: Vec<Image>,
+    /// Whether the draft was sent while the engine was busy.
+    is_draft_sent: bool,
+}
+
+impl Conversation {
+    pub(super) fn open(engine: QueryEnginePort, mut config: Config, images: Vec<Image>) -> Result<Self, Failure> {
+        // A chosen ID is for the first session alone.
+        config.session_id = None;
+        let (store, history) = (config.store()?, config.history()?);
+        let ui = Ui::open(config, engine.controls(), Footer::of(&engine.overview()))?;
+        let mut chat = Self { ui, engine, store, history, engine_commands: Vec::new(), images, is_draft_sent: false };
+        chat.adopt_engine();
+        chat.welcome();
+        Ok(chat)
+    }
+
+    pub(super) async fn run(mut self, first_prompt: Option<String>) -> Outcome {
+        self.is_draft_sent = first_prompt.inspect(|prompt| self.ui.draft.set(prompt)).is_some();
+        while let Some(text) = self.read().await {
+            match self.carry_out(&text).await {
+                Ok(ControlFlow::Break(())) => break,
+                Ok(ControlFlow::Continue(())) => {}
+                Err(failure) => self.explain(&failure),
+            }
+        }
+        let id = self.engine.session_id();
+        if self.store.path(id).exists() {
+            self.ui.console.print_line(console::style(format!("\n`qport chat {id}` goes on here.")).dim());
+        }
+        Ok(if self.ui.console.is_closed() { Exit::Interrupted } else { Exit::Done })
+    }
+
+    async fn read(&mut self) -> Option<String> {
+        while !self.ui.console.is_closed() && !std::mem::take(&mut self.is_draft_sent) {
+            self.ui.draw();
+            let Ok(input) = tokio::time::timeout(IDLE_TICK, self.ui.console.next()).await else { continue };
+            match self.ui.press(&input).await {
+                Some(Wish::Send) => break,
+                Some(Wish::Leave) => return None,
+                Some(Wish::Stop) | None => {}
+            }
+        }
+        (!self.ui.console.is_closed()).then(|| self.ui.draft.take())
+    }
+
+    async fn carry_out(&mut self, text: &str) -> Result<ControlFlow<()>, Failure> {
+        #[cfg(debug_assertions)]
+        assert!(std::env::var_os("QPORT_TEST_PANIC").is_none(), "a test has asked for this panic");
+        let line = Line::parse(text, &self.engine_commands);
+        if matches!(line, Line::Own(..) | Line::Shell(_)) {
+            self.ui.echo(text);
+        }
+        match line {
+            Line::Own(Command::Exit, _) => return Ok(ControlFlow::Break(())),
+            Line::Own(Command::Model, name) => steering::model(&mut self.ui, name).await?,
+            Line::Own(Command::Effort, name) => steering::effort(&mut self.ui, name).await?,
+            Line::Own(Command::Permissions, rules) => steering::permissions(&mut self.ui, rules)?,
+            Line::Own(Command::Plan, "") => steering::plan(&mut self.ui)?,
+            Line::Own(Command::Plan, prompt) => {
+                steering::plan(&mut self.ui)?;
+                self.converse(prompt).await?;
+            }
+            Line::Own(Command::Title, title) => self.title(title)?,
+            Line::Own(Command::Resume, query) => self.resume(query).await?,
+            Line::Own(Command::Fork, title) => self.fork(title)?,
+            Line::Own(Command::Search, text) => self.search(text)?,
+            Line::Own(Command::Export, name) => self.export(name)?,
+            Line::Own(Command::Rewind, argument) => self.rewind(argument).await?,
+            Line::Shell(line) => self.run_command(line).await?,
+            Line::Message if text.trim().is_empty() && self.ui.queued.is_empty() => {}
+            Line::Routed | Line::Message => {
+                if !text.trim().is_empty() {
+                    self.ui.echo(text);
+                }
+                self.converse(text).await?;
+                if text.trim() == "/help" {
+                    self.ui.console.print(&command::help());
+                }
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// Runs a turn, and further ones for as long as messages come too late for it.
+    async fn converse(&mut self, text: &str) -> Result<(), Failure> {
+        let mut prompt = Prompt::from(text.trim_end());
+        prompt.images = std::mem::take(&mut self.images);
+        loop {
+            let status = self.run_turn(prompt).await?;
+            Failure::of_status(status).iter().for_each(|failure| self.explain(failure));
+            if status != TurnStatus::Success || self.ui.queued.is_empty() || self.ui.console.is_closed() {
+                return Ok(());
+            }
+            prompt = Prompt::from("");
+        }
+    }
+
+    async fn run_turn(&mut self, prompt: Prompt) -> Result<TurnStatus, Failure> {
+        let ((sender, events), store, mut has_started) = (mpsc::unbounded_channel(), &self.store, false);
+        let on_event = {
+            let has_started = &mut has_started;
+            move |event| {
+                if let Event::Started(start) = &event {
+                    *has_started = true;
+                    let warning =
+                        |error| Event::Warning(format!("the session did not become the current one: {error}"));
+                    store
+                        .set_current(&start.session_id)
+                        .err()
+                        .into_iter()
+                        .for_each(|error| drop(sender.send(warning(error))));
+                }
+                // The screen listens until this sender is gone.
+                drop(sender.send(event));
+            }
+        };
+        let (interrupter, engine_commands) = (self.engine.interrupter(), &self.engine_commands);
+        let watch = Watch { ui: &mut self.ui, interrupter, engine_commands }.run(events);
+        let turn;
+        (turn, self.is_draft_sent) = tokio::join!(self.engine.stream_submit_message(prompt, on_event), watch);
+        if has_started {
+            self.save();
+        }
+        Ok(turn?.status)
+    }
+
+    async fn run_command(&mut self, line: &str) -> Result<(), Failure> {
+        let (sender, events) = mpsc::unbounded_channel();
+        let (interrupter, engine_commands) = (self.engine.interrupter(), &self.engine_commands);
+        let watch = Watch { ui: &mut self.ui, interrupter, engine_commands }.run(events);
+        let ran;
+        (ran, self.is_draft_sent) =
+            tokio::join!(self.engine.run_command(line, move |event| drop(sender.send(event))), watch);
+        self.save();
+        Ok(ran?)
+    }
+
+    fn save(&mut self) {
+        // The answer is not to wait for the disk.
+        self.ui.draw();
+        if let Err(error) = self.engine.flush_transcript(None) {
+            self.explain(&error.into());
+        }
+        self.engine.take_warnings().iter().for_each(|warning| self.ui.tell(Label::Warning, warning));
+        let overview = self.engine.overview();
+        (self.ui.queued, self.ui.footer.model) = (overview.queued.into(), overview.model);
+    }
+
+    fn explain(&mut self, failure: &Failure) {
+        failure.brief_lines().iter().for_each(|line| self.ui.console.print_line(line));
+    }
+
+    /// Goes on in a stored session, with all that the user has set in this chat.
+    pub(super) fn switch_to(&mut self, id: &SessionId) -> Result<(), Failure> {
+        let mut config = self.ui.config.clone();
+        config.wait = false;
+        let opened = QueryEnginePort::from_saved_session(config, id).map(|engine| self.engine = engine);
+        let (old, new) = (self.ui.controls.clone(), self.engine.controls());
+        let ([allowed, _, denied], [known, ..]) = (old.rules(), new.rules());
+        let added: Vec<_> = allowed.into_iter().filter(|rule| !known.contains(rule)).collect();
+        new.forbid(denied.into_iter().filter(|rule| !new.rules()[2].contains(rule)).collect());
+        new.set_mode(old.mode())?;
+        if !added.is_empty() {
+            new.allow(added)?;
+        }
+        old.effort().map(|effort| new.set_effort(effort));
+        self.ui.chosen_model.as_ref().map(|model| new.set_model(model)).transpose()?;
+        self.adopt_engine();
+        opened?;
+        Ok(self.store.set_current(id)?)
+    }
+
+    fn adopt_engine(&mut self) {
+        let (overview, ui) = (self.engine.overview(), &mut self.ui);
+        self.engine_commands = self.engine.command_names();
+        let names = self.engine_commands.iter().cloned().chain(command::names()).collect();
+        ui.draft.completion = Completion::new(names, ui.config.working_dir.clone());
+        (ui.controls, ui.footer) = (self.engine.controls(), Footer::of(&overview));
+        (ui.queued, ui.view.todos) = (overview.queued.into(), overview.todos);
+
+        let (config, id, now) = (ui.config.clone(), self.engine.session_id().clone(), Timestamp::now());
+        let earlier = move |item| match item {
+            TranscriptItem::Prompt { text, at, .. } if at < Some(now) => Some(text),
+            _ => None,
+        };
+        let read = move || config.history()?.transcript(&id);
+        let load = move || read().into_iter().flat_map(|all| all.items).filter_map(earlier).collect();
+        ui.draft.sent = Sent::after(Box::new(load));
+    }
+
+    pub(super) fn welcome(&mut self) {
+        let (id, overview) = (self.engine.session_id().clone(), self.engine.overview());
+        match self.history.inspect(&id) {
+            Ok(inspection) => welcome::welcome_back(&mut self.ui, &id, &overview, inspection.drift.as_ref()),
+            Err(_) => welcome::greet(&mut self.ui, &id),
+        }
+        self.engine.take_warnings().iter().for_each(|warning| self.ui.tell(Label::Warning, warning));
+    }
+}

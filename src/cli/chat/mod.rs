@@ -1,0 +1,46 @@
+//! The interactive chat, built on the library's public API.
+
+mod command;
+mod completion;
+mod conversation;
+mod dialog;
+mod draft;
+mod footer;
+mod history;
+mod plain;
+mod sessions;
+mod steering;
+mod ui;
+mod watch;
+mod welcome;
+
+use qport::{QueryEnginePort, SessionId};
+
+use self::conversation::Conversation;
+use super::failure::{Failure, Outcome};
+use super::settings::{Global, OutputFormat, TurnFlags};
+use super::{terminal, turn};
+
+/// Chats in `session`, or in a new one.
+pub(super) fn run(
+    session: Option<SessionId>,
+    first_prompt: Option<String>,
+    flags: &TurnFlags,
+    global: &Global,
+) -> Outcome {
+    if flags.format(global) != OutputFormat::Text {
+        return Err(Failure::usage("chat is for people; for JSON, use `qport send`"));
+    }
+    let mut config = flags.config(global)?;
+    config.reports_details = terminal::is_interactive();
+    let images = turn::with_images(String::new(), flags, &config)?.images;
+    let engine = match flags.setup.session_for(session, &config)? {
+        Some(id) => QueryEnginePort::from_saved_session(config.clone(), &id)?,
+        None => QueryEnginePort::from_workspace(config.clone())?,
+    };
+    if terminal::is_interactive() {
+        turn::block_on(async { Conversation::open(engine, config, images)?.run(first_prompt).await })?
+    } else {
+        turn::block_on(plain::converse(engine, images, &config, (flags, global)))?
+    }
+}

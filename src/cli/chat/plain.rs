@@ -1,0 +1,71 @@
+//! A chat without a screen: each line of the input is a prompt.
+
+use std::io::{self, BufRead, IsTerminal, Write};
+
+use console::style;
+use qport::{Config, Image, Prompt, QueryEnginePort, TurnResult};
+
+use crate::cli::failure::{Exit, Failure, Outcome};
+use crate::cli::render::{Renderer, Style};
+use crate::cli::settings::{Global, TurnFlags};
+use crate::cli::signals::Signals;
+use crate::cli::{terminal, turn};
+
+const EXIT_COMMANDS: [&str; 2] = ["/exit", "/quit"];
+
+pub(super) async fn converse(
+    mut engine: QueryEnginePort,
+    mut images: Vec<Image>,
+    config: &Config,
+    (flags, global): (&TurnFlags, &Global),
+) -> Outcome {
+    let greeting = format!("{} · /help lists the commands · Ctrl-D leaves", engine.session_id());
+    terminal::tell(style(greeting).dim().for_stderr());
+    let (mut signals, store) = (Signals::listen()?, global.store()?);
+    loop {
+        let line = tokio::select! {
+            line = tokio::task::spawn_blocking(read_line) => line.map_err(io::Error::from)??,
+            () = signals.termination() => return Ok(Exit::Interrupted),
+        };
+        let mut prompt = match line {
+            Some(line) if line.trim().is_empty() => continue,
+            Some(line) if !EXIT_COMMANDS.contains(&line.trim()) => Prompt::from(line),
+            _ => return Ok(Exit::Done),
+        };
+        prompt.images = std::mem::take(&mut images);
+
+        let mut renderer = Renderer::new(flags, global, config, Style::Chat);
+        let outcome =
+            turn::drive(&mut engine, prompt, &mut renderer, &mut signals, (&store, turn::Role::Chosen)).await?;
+        terminal::withdraw_question();
+        if renderer.has_started()
+            && let Err(error) = turn::flush(&mut engine)
+        {
+            Failure::of(&error).explain_briefly();
+        }
+        outcome
+            .as_ref()
+            .map_or_else(|error| Some(Failure::of(error)), |turn| Failure::of_status(turn.status))
+            .inspect(Failure::explain_briefly);
+        if signals.is_terminated() {
+            return Ok(Exit::Interrupted);
+        }
+        outcome.iter().for_each(|turn| terminal::tell(style(status_line(turn)).dim().for_stderr()));
+    }
+}
+
+fn read_line() -> io::Result<Option<String>> {
+    if io::stdin().is_terminal() {
+        io::stderr().write_all(b"> ")?;
+    }
+    let line = io::stdin().lock().split(b'\n').next().transpose()?;
+    Ok(line.map(|bytes| qport::internal::decode(&bytes).trim_end_matches('\r').to_owned()))
+}
+
+fn status_line(turn: &TurnResult) -> String {
+    let percent = turn.context_tokens.saturating_mul(100) / turn.context_window.max(1);
+    format!(
+        "context {} of {} tokens ({percent}%) · turn {} · session {}\n",
+        turn.context_tokens, turn.context_window, turn.cost, turn.session_cost
+    )
+}

@@ -1,0 +1,61 @@
+//! The commands that change how the engine works. They act during a turn too.
+
+use qport::{Effort, PermissionMode, Rule};
+
+use super::ui::Ui;
+use crate::cli::failure::Failure;
+use crate::cli::render::joined;
+use crate::cli::screen::Menu;
+use crate::cli::terminal::{Label, inert_line};
+
+const MODELS: [&str; 3] = ["opus", "sonnet", "haiku"];
+const EFFORTS: [Effort; 5] = [Effort::Low, Effort::Medium, Effort::High, Effort::Xhigh, Effort::Max];
+
+/// What was typed after the command, or else a choice from a menu, which would hide a running turn.
+async fn typed_or_chosen(ui: &mut Ui, typed: &str, title: &str, names: Vec<String>) -> Result<Option<String>, Failure> {
+    match typed {
+        "" if ui.busy_since.is_some() => Err(Failure::usage(format!("name one, such as {}", names.join(", ")))),
+        "" => Ok(Menu::numbered(names.clone()).ask(&mut ui.console, title).await.map(|row| names[row].clone())),
+        _ => Ok(Some(typed.to_owned())),
+    }
+}
+
+pub(super) async fn model(ui: &mut Ui, typed: &str) -> Result<(), Failure> {
+    if let Some(name) = typed_or_chosen(ui, typed, "Which model?", MODELS.map(str::to_owned).into()).await? {
+        ui.footer.model = ui.controls.set_model(&name)?;
+        ui.chosen_model = Some(name);
+        ui.tell(Label::Note, &format!("the model is now {}", ui.footer.model));
+    }
+    Ok(())
+}
+
+pub(super) async fn effort(ui: &mut Ui, typed: &str) -> Result<(), Failure> {
+    let names = EFFORTS.map(|effort| effort.to_string());
+    if let Some(name) = typed_or_chosen(ui, typed, "How much effort?", names.to_vec()).await? {
+        let row = names.iter().position(|known| known.eq_ignore_ascii_case(&name));
+        let row = row.ok_or_else(|| Failure::usage(format!("{name} is no effort; take {}", names.join(", "))))?;
+        ui.tell(Label::Note, &format!("the effort is now {}", ui.controls.set_effort(EFFORTS[row])));
+    }
+    Ok(())
+}
+
+pub(super) fn plan(ui: &mut Ui) -> Result<(), Failure> {
+    ui.controls.set_mode(PermissionMode::Plan)?;
+    ui.tell(Label::Note, "Claude only reads until you approve its plan");
+    Ok(())
+}
+
+pub(super) fn permissions(ui: &mut Ui, typed: &str) -> Result<(), Failure> {
+    match typed.split_once(' ') {
+        Some(("allow", rules)) => ui.controls.allow(Rule::parse_list(rules)?)?,
+        Some(("deny", rules)) => ui.controls.forbid(Rule::parse_list(rules)?),
+        None if typed.is_empty() => {}
+        _ => return Err(Failure::usage("type /permissions allow RULE, or /permissions deny RULE")),
+    }
+    ui.console.print_line(format_args!("mode:  {}", ui.controls.mode()));
+    for (label, rules) in ["allow:", "ask:", "deny:"].into_iter().zip(ui.controls.rules()) {
+        let rules = if rules.is_empty() { "none".to_owned() } else { inert_line(&joined(&rules)) };
+        ui.console.print_line(format_args!("{label:<6} {rules}"));
+    }
+    Ok(())
+}

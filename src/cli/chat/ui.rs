@@ -1,0 +1,213 @@
+//! The chat's screen: it takes keys and a turn's events, and draws what follows from them.
+
+use std::collections::VecDeque;
+use std::io;
+use std::time::{Duration, Instant};
+
+use console::style;
+use crossterm::event::KeyCode::{BackTab, Char, Down, Enter, Esc, Up};
+use qport::{Config, Controls, Event, PermissionMode};
+
+use super::dialog::Dialog;
+use super::draft::Draft;
+use super::footer::Footer;
+use crate::cli::render::wrap::wrapped;
+use crate::cli::render::{View, notice};
+use crate::cli::screen::Input::{self, Ctrl, Key};
+use crate::cli::screen::{Console, Frame};
+use crate::cli::terminal::{Label, counted, inert, inert_line};
+
+pub(super) const TICK: Duration = Duration::from_millis(100);
+const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
+/// A key that comes sooner after a question was meant for something else.
+const REACTION_TIME: Duration = Duration::from_millis(300);
+const ECHOED_LINES: usize = 12;
+const ECHOED_BYTES: usize = 4_000;
+
+/// What a key asks of the chat.
+#[derive(Debug, PartialEq)]
+pub(super) enum Wish {
+    Send,
+    Stop,
+    Leave,
+}
+
+struct OpenDialog {
+    dialog: Dialog,
+    since: Instant,
+    /// Whether the user has turned from their draft to the menu.
+    is_chosen: bool,
+}
+
+pub(super) struct Ui {
+    pub console: Console,
+    pub config: Config,
+    pub controls: Controls,
+    pub view: View,
+    pub draft: Draft,
+    pub footer: Footer,
+    pub queued: VecDeque<String>,
+    /// What `/model` has set.
+    pub chosen_model: Option<String>,
+    /// When the running turn began.
+    pub busy_since: Option<Instant>,
+    dialogs: VecDeque<OpenDialog>,
+}
+
+impl Ui {
+    pub(super) fn open(config: Config, controls: Controls, footer: Footer) -> io::Result<Self> {
+        let (console, view, draft) = (Console::open()?, View::default(), Draft::default());
+        let (queued, dialogs) = (VecDeque::new(), VecDeque::new());
+        Ok(Self {
+            console,
+            config,
+            controls,
+            view,
+            draft,
+            footer,
+            queued,
+            chosen_model: None,
+            busy_since: None,
+            dialogs,
+        })
+    }
+
+    pub(super) fn tell(&mut self, label: Label, text: &str) {
+        self.console.print_line(label.on(text));
+    }
+
+    /// Shows what the user has sent.
+    pub(super) fn echo(&mut self, text: &str) {
+        let (start, width) = (inert(&text[..text.floor_char_boundary(ECHOED_BYTES)]), self.console.size().1 - 3);
+        let rows: Vec<_> = start.lines().take(ECHOED_LINES).flat_map(|line| wrapped(line, "", width)).collect();
+        let rows: Vec<_> = rows.iter().map(|row| style(row).bold().to_string()).collect();
+        let is_cut = text.len() > ECHOED_BYTES || text.lines().count() > ECHOED_LINES;
+        let rest = is_cut.then(|| format!("\n  … {} in all", counted(text.lines().count(), "line")));
+        let (prompt, rest) = (style(">").cyan().bold(), style(rest.unwrap_or_default()).dim());
+        self.console.print(&format!("\n{prompt} {}{rest}\n\n", rows.join("\n  ")));
+    }
+
+    pub(super) fn event(&mut self, event: Event) {
+        self.console.print(&self.view.event(&event));
+        self.footer.event(&event);
+        notice(&event).iter().for_each(|line| self.console.print_line(line));
+        let dialog = match event {
+            Event::Permission(request) => Some(Dialog::permission(request, self.controls.mode(), &mut self.console)),
+            Event::Questions(request) => Dialog::questions(request),
+            Event::Dequeued(text) => {
+                self.queued.pop_front();
+                self.console.print(&self.view.end());
+                return self.echo(&text);
+            }
+            _ => None,
+        };
+        self.dialogs.extend(dialog.map(|dialog| OpenDialog { dialog, since: Instant::now(), is_chosen: false }));
+    }
+
+    pub(super) fn end_turn(&mut self) {
+        self.console.print(&self.view.end());
+        self.draft.completion.forget_files();
+        self.dialogs.clear();
+        self.busy_since = None;
+    }
+
+    pub(super) async fn press(&mut self, input: &Input) -> Option<Wish> {
+        let is_busy = self.busy_since.is_some();
+        match input {
+            Input::Closed => return Some(Wish::Leave),
+            Input::Interrupt if is_busy => return Some(Wish::Stop),
+            Input::Interrupt if self.draft.is_empty() => self.tell(Label::Hint, "Ctrl-D or /exit leaves"),
+            Input::Interrupt => self.draft.discard(),
+            _ if self.press_in_dialog(input) => {}
+            Key(Esc) if is_busy && !self.draft.has_popup() => return Some(Wish::Stop),
+            Ctrl(Char('d')) if self.draft.is_empty() && !is_busy => return Some(Wish::Leave),
+            Ctrl(Char('g')) => {
+                if let Err(error) = self.edit_outside().await {
+                    self.tell(Label::Error, &format!("the draft is unchanged: {error}; check $VISUAL or $EDITOR"));
+                }
+            }
+            Key(BackTab) => self.cycle_mode(),
+            _ => return self.draft.press(input, self.console.size().1).then_some(Wish::Send),
+        }
+        None
+    }
+
+    /// Someone in the middle of a sentence must not answer a question by going on with it.
+    fn dialog_has_focus(&self) -> bool {
+        let is_unhurried = |open: &OpenDialog| self.draft.is_empty() && open.since.elapsed() > REACTION_TIME;
+        self.dialogs.front().is_some_and(|open| open.is_chosen || is_unhurried(open))
+    }
+
+    fn press_in_dialog(&mut self, input: &Input) -> bool {
+        let has_focus = self.dialog_has_focus();
+        let Some(mut open) = self.dialogs.pop_front() else { return false };
+        let is_arrow = matches!(input, Key(Up | Down));
+        let is_answer = has_focus && (is_arrow || matches!(input, Key(Enter | Char('1'..='9'))));
+        if !is_answer && !open.dialog.is_taking_words() {
+            open.is_chosen = is_arrow || (open.is_chosen && *input == Input::Redraw);
+            self.dialogs.push_front(open);
+            return is_arrow;
+        }
+        if let Some(dialog) = open.dialog.press(input, (&self.controls, &self.config), &mut self.console) {
+            self.dialogs.push_front(OpenDialog { dialog, is_chosen: true, ..open });
+        }
+        true
+    }
+
+    fn cycle_mode(&mut self) {
+        use PermissionMode::{AcceptEdits, Default, Plan};
+        // Any other mode is in the cycle only if the chat began in it.
+        let first = Some(self.config.permission_mode).filter(|mode| ![Default, AcceptEdits, Plan].contains(mode));
+        let next = match self.controls.mode() {
+            Default => AcceptEdits,
+            AcceptEdits => Plan,
+            Plan => first.unwrap_or(Default),
+            _ => Default,
+        };
+        if let Err(error) = self.controls.set_mode(next) {
+            self.tell(Label::Error, &error.to_string());
+        }
+    }
+
+    async fn edit_outside(&mut self) -> io::Result<()> {
+        let file = tempfile::Builder::new().prefix("qport-").suffix(".md").tempfile()?;
+        std::fs::write(&file, self.draft.text())?;
+        self.console.hand_back();
+        let status = qport::internal::edit_file(&self.config, file.path()).await;
+        self.console.take_over()?;
+        if !status?.success() {
+            return Err(io::Error::other("the editor failed"));
+        }
+        self.draft.set(qport::internal::decode(&std::fs::read(&file)?).replace("\r\n", "\n").trim_end());
+        Ok(())
+    }
+
+    pub(super) fn draw(&mut self) {
+        let size @ (rows, columns) = self.console.size();
+        let mut lines = self.view.live_lines();
+        lines.drain(..lines.len().saturating_sub(rows / 2));
+        lines.push(String::new());
+        let dialog = self.dialogs.front().map(|open| open.dialog.frame(self.dialog_has_focus(), size));
+        lines.extend(self.busy_since.filter(|_| dialog.is_none()).map(|since| self.status(since.elapsed())));
+        let queued = self.queued.iter().map(|text| {
+            format!("{} {}", style("queued:").cyan(), inert_line(&text[..text.floor_char_boundary(ECHOED_BYTES)]))
+        });
+        // Below the cursor, it does not matter whether a terminal that gets narrower wraps the rule.
+        let rule = style("─".repeat(columns - 1)).dim().to_string();
+        let gap = (self.busy_since.is_some() || !self.queued.is_empty()).then(String::new);
+        let mut draft = self.draft.frame(size);
+        draft.cursor.take_if(|_| self.dialog_has_focus());
+        let frame = Frame { lines, cursor: None }
+            .above(dialog.unwrap_or_default())
+            .above(Frame { lines: queued.chain(gap).collect(), cursor: None })
+            .above(draft)
+            .above(Frame { lines: [vec![rule], self.footer.lines(&self.controls, columns)].concat(), cursor: None });
+        self.console.draw(frame);
+    }
+
+    fn status(&self, elapsed: Duration) -> String {
+        let spinner = SPINNER[elapsed.div_duration_f64(TICK) as usize % SPINNER.len()];
+        let rest = format!("{}s · Esc stops", elapsed.as_secs());
+        format!("{} {} {}", style(spinner).cyan(), self.view.activity(), style(rest).dim())
+    }
+}

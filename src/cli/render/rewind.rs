@@ -1,0 +1,39 @@
+//! What a rewind would do.
+
+use std::collections::BTreeMap;
+
+use qport::{LeftFile, RewindPlan};
+
+use crate::cli::terminal;
+
+/// A build or a merge can change thousands of files.
+const LISTED_FOR_EACH_REASON: usize = 20;
+
+pub(in crate::cli) fn rewind_preview(plan: &RewindPlan) -> String {
+    let files = [("restore", &plan.restored), ("remove", &plan.removed), ("conflict", &plan.conflicts)]
+        .into_iter()
+        .flat_map(|(verb, names)| names.iter().map(move |name| format!("{verb:<9}{name}")));
+    let turns = plan.dropped_turns.iter().map(|turn| format!("drop     turn {turn} from the conversation"));
+    let has_uncertain = plan.left.iter().any(|left| left.is_uncertain);
+    let flag =
+        has_uncertain.then(|| "`rewind-session --include-uncertain` takes back the uncertain changes too.".to_owned());
+    let closing = "What the session's calls did not change stays as it is.".to_owned();
+    files.chain(left_lines(&plan.left)).chain(turns).chain(flag).chain([closing]).collect::<Vec<_>>().join("\n")
+}
+
+fn left_lines(left: &[LeftFile]) -> Vec<String> {
+    let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+    for file in left {
+        let doubt = if file.is_uncertain { "uncertain: " } else { "" };
+        by_reason.entry(format!("{doubt}{file}")).or_default().push(terminal::inert_line(&file.file));
+    }
+    let mut lines = Vec::new();
+    for (reason, mut names) in by_reason {
+        if names.len() > LISTED_FOR_EACH_REASON + 1 {
+            let rest = names.split_off(LISTED_FOR_EACH_REASON);
+            names.push(format!("{} more files", rest.len()));
+        }
+        lines.extend(names.iter().map(|name| format!("leave    {name} ({reason})")));
+    }
+    lines
+}
