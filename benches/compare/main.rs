@@ -8,6 +8,7 @@
 #[expect(dead_code, unused_macros, reason = "the benchmark needs only the tests' world and mock")]
 mod support;
 
+mod chat;
 mod peers;
 mod race;
 mod samples;
@@ -16,12 +17,13 @@ mod table;
 mod trim;
 mod turns;
 
-const SECTIONS: [(&str, fn()); 8] = [
+const SECTIONS: [(&str, fn()); 9] = [
     ("turn", turns::in_a_small_repository),
     ("repository", turns::in_a_large_repository),
     ("sandbox", turns::in_the_sandbox),
     ("cli", turns::through_claude_code),
     ("tls", turns::over_tls),
+    ("chat", chat::latency),
     ("session", store::large_session),
     ("store", store::many_sessions),
     ("trim", trim::throughput),

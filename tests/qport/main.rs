@@ -8,6 +8,7 @@ mod support;
 mod api;
 mod authorship;
 mod chat;
+mod chat_steering;
 mod checkpoints;
 mod claude_backend;
 mod claude_files;
