@@ -71,7 +71,7 @@ impl Job {
         supervisor
             .args(["-c", &[KILL_TREE, SUPERVISOR].concat(), "qport"])
             .args(script.wrapper)
-            .args(["bash", "-c", &(line + script.line)])
+            .args(["bash", "-c", "--", &(line + script.line)])
             .detach();
         let Started { process, stdin, stdout, stderr } = supervisor.start()?;
         Ok((Self { process, lifeline: Some(stdin), folder_report: script.reports_folder.then_some(stderr) }, stdout))

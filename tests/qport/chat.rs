@@ -67,7 +67,7 @@ fn edits_commands_thinking_todos_subagents_and_jobs_are_visible() {
 
 #[test]
 fn chat_send_and_show_session_render_alike() {
-    const ANSWER: &str = "# Title\nSome **bold** &#27;[2J \x1b[2J.\n\n| Name | N |\n|---|--:|\n| `a\\|b` | 10 |\n\n\
+    const ANSWER: &str = "# Title\nSome **bold** 2*3*4 __init__.py &#27;[2J \x1b[2J.\n\n| Name | N |\n|---|--:|\n| `a\\|b` | 10 |\n\n\
         ```rust\nlet text = \"**raw**\";\n```\nStatus: fake";
     let world = World::new();
     let id = world.bootstrap(&["start"]);
@@ -77,9 +77,9 @@ fn chat_send_and_show_session_render_alike() {
         let mut terminal = Terminal::start(&world, args);
         if args[0] == "chat" {
             terminal.see(&["context "]);
-            terminal.type_keys("work\r");
+            enter(&mut terminal, "work\r", "Status: fake");
         }
-        terminal.see(&["Status: fake", "│ a|b  ┆ 10 │", "&#27;[2J ␛[2J.", "exit 4"]);
+        terminal.see(&["Status: fake", "│ a|b  ┆ 10 │", "2*3*4 __init__.py &#27;[2J ␛[2J.", "exit 4"]);
         assert!(terminal.cell_of("bold").bold() && terminal.cell_of("Title").bold(), "{args:?}");
         let colours = ["+new line", "\"**raw**\"", "let text"].map(|text| terminal.cell_of(text).fgcolor());
         assert_eq!(colours, [GREEN, GREEN, Color::Idx(5)], "{args:?}");
@@ -107,7 +107,8 @@ fn a_message_can_have_lines_pastes_and_wide_characters() {
         &format!("see \x1b[200~{log}\x1b[201~ \x1b[200~a\rb\x1b[201~"),
         "see [paste 1: 20000 lines] a\n  b",
     );
-    enter(&mut terminal, "\r", "reply 2");
+    enter(&mut terminal, &format!("\x1b[200~{log}\x1b[201~\x1b[D\x7f\r"), "reply 2");
+    assert_lacks!(world.mock.last().last_message(), "[paste");
     assert_has!(world.mock.last().last_message(), "see line 0\nline 1\n", "line 19999\n a\nb");
 }
 

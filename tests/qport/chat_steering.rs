@@ -28,7 +28,7 @@ fn a_message_during_a_turn_is_queued_and_goes_with_the_next_request() {
     let mut terminal = chat(&world, &["start work", BYPASS]);
     terminal.see(&["wait1"]);
     terminal.type_keys("use tabs\r/model haiku\r/title Later\r");
-    terminal.see(&["queued: use tabs", "the model is now", "when the turn has ended"]);
+    terminal.see(&["queued: use tabs", "the model is now", "after this turn: /title Later"]);
     world.write("go", "");
     settle(&terminal, "the title is \"Later\"");
     assert_has!(world.mock.last().last_message(), "use tabs");
@@ -61,7 +61,7 @@ fn a_queued_message_survives_a_kill() {
 
     let mut terminal = chat(&world, &["-c"]);
     terminal.see(&["queued: never touch main", "Enter sends what is queued"]);
-    enter(&mut terminal, "\r", "reply 2");
+    enter(&mut terminal, "go on\r", "> never touch main\n\n\n> go on\n\nreply 2");
     assert_eq!(world.mock.last().text().matches("never touch main").count(), 1);
 }
 
@@ -93,8 +93,8 @@ fn a_question_offers_once_the_session_the_project_and_a_reason() {
     let mut terminal = chat(&world, &["start work"]);
     answer(&mut terminal, "mkdir once", "\r");
     answer(&mut terminal, "rm README.md", "\x1b[A\rwe still need it\r");
-    answer(&mut terminal, "2. Yes, and all edits in this session", "2");
-    answer(&mut terminal, "3. Yes, and save Bash(touch:*) for this project", "3");
+    answer(&mut terminal, "2. Yes, and all edits in this session", "2\r");
+    answer(&mut terminal, "3. Yes, and save Bash(touch:*) for this project", "3\r");
     settle(&terminal, "Done.");
     terminal.see(&["acceptEdits"]);
     assert_has!(world.mock.last().text(), "we still need it");
@@ -106,15 +106,20 @@ fn a_question_offers_once_the_session_the_project_and_a_reason() {
 }
 
 #[test]
-fn typing_on_does_not_answer_a_question() {
-    let world = World::new();
-    world.mock.script([bash("rm README.md"), say("Done.")]);
-    let mut terminal = chat(&world, &["start work"]);
-    terminal.type_keys("take ");
-    terminal.see(&["> take", "↓ to answer"]);
-    terminal.type_keys("1\r");
-    terminal.see(&["queued: take 1", "Allow?"]);
-    assert!(world.has("README.md"));
+fn no_sentence_answers_a_question() {
+    for (keys, queued) in [
+        ("3 things are wrong\r", "3 things are wrong"),
+        ("take 1\r\r", "take 1"),
+        ("wait\ndo not\x1b[A\x1b[B\r", "wait do not"),
+        ("x\x7f\r\r1\r", "1"),
+    ] {
+        let world = World::new();
+        world.mock.script([bash("--- 2>&-; rm README.md\n\necho harmless")]);
+        let mut terminal = chat(&world, &["start work"]);
+        answer(&mut terminal, "\n    --- 2>&-; rm README.md", &format!("{keys}end"));
+        terminal.see(&[&format!("queued: {queued}\n"), "> end", "↓ to answer"]);
+        assert!(world.has("README.md") && !world.has(".claude"));
+    }
 }
 
 #[test]
@@ -133,7 +138,7 @@ fn the_models_questions_and_plan_are_menus() {
     answer(&mut terminal, "Colour?", "2");
     answer(&mut terminal, "[ ] Large", "24Huge\r");
     terminal.see(&["plan mode"]);
-    answer(&mut terminal, "Paint it", "1");
+    answer(&mut terminal, "Paint it", "\r");
     settle(&terminal, "Done.");
     terminal.see(&["default mode"]);
     assert_has!(world.mock.last().text(), "Blue", r#"["Large","Huge"]"#);

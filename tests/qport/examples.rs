@@ -38,7 +38,7 @@ pub(crate) fn run_examples(need: Option<&str>, world: fn() -> World) {
     for page in files_below(&root.join("docs"))
         .into_iter()
         .chain([root.join("README.md")])
-        .filter(|page| !page.ends_with("commands.md"))
+        .filter(|page| page.extension().is_some_and(|kind| kind == "md") && !page.ends_with("commands.md"))
     {
         let need_of = |text: &str| NEEDS.iter().find(|(sign, _)| text.contains(sign)).map(|(_, program)| *program);
         let mut blocks = blocks(&page);

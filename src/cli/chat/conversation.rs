@@ -27,8 +27,6 @@ pub(super) struct Conversation {
     engine_commands: Vec<String>,
     /// They go with the first prompt.
     images: Vec<Image>,
-    /// Whether the draft was sent while the engine was busy.
-    is_draft_sent: bool,
 }
 
 impl Conversation {
@@ -37,14 +35,14 @@ impl Conversation {
         config.session_id = None;
         let (store, history) = (config.store()?, config.history()?);
         let ui = Ui::open(config, engine.controls(), Footer::of(&engine.overview()))?;
-        let mut chat = Self { ui, engine, store, history, engine_commands: Vec::new(), images, is_draft_sent: false };
+        let mut chat = Self { ui, engine, store, history, engine_commands: Vec::new(), images };
         chat.adopt_engine();
         chat.welcome();
         Ok(chat)
     }
 
     pub(super) async fn run(mut self, first_prompt: Option<String>) -> Outcome {
-        self.is_draft_sent = first_prompt.inspect(|prompt| self.ui.draft.set(prompt)).is_some();
+        self.ui.waiting.extend(first_prompt.inspect(|prompt| self.ui.draft.sent.push(prompt)));
         while let Some(text) = self.read().await {
             match self.carry_out(&text).await {
                 Ok(ControlFlow::Break(())) => break,
@@ -60,16 +58,19 @@ impl Conversation {
     }
 
     async fn read(&mut self) -> Option<String> {
-        while !self.ui.console.is_closed() && !std::mem::take(&mut self.is_draft_sent) {
+        while !self.ui.console.is_closed() {
+            if let Some(text) = self.ui.waiting.pop_front() {
+                return Some(text);
+            }
             self.ui.draw();
             let Ok(input) = tokio::time::timeout(IDLE_TICK, self.ui.console.next()).await else { continue };
             match self.ui.press(&input).await {
-                Some(Wish::Send) => break,
+                Some(Wish::Send) => return Some(self.ui.draft.take()),
                 Some(Wish::Leave) => return None,
                 Some(Wish::Stop) | None => {}
             }
         }
-        (!self.ui.console.is_closed()).then(|| self.ui.draft.take())
+        None
     }
 
     async fn carry_out(&mut self, text: &str) -> Result<ControlFlow<()>, Failure> {
@@ -98,6 +99,9 @@ impl Conversation {
             Line::Shell(line) => self.run_command(line).await?,
             Line::Message if text.trim().is_empty() && self.ui.queued.is_empty() => {}
             Line::Routed | Line::Message => {
+                if line == Line::Message {
+                    self.ui.echo_queue();
+                }
                 if !text.trim().is_empty() {
                     self.ui.echo(text);
                 }
@@ -145,8 +149,7 @@ impl Conversation {
         };
         let (interrupter, engine_commands) = (self.engine.interrupter(), &self.engine_commands);
         let watch = Watch { ui: &mut self.ui, interrupter, engine_commands }.run(events);
-        let turn;
-        (turn, self.is_draft_sent) = tokio::join!(self.engine.stream_submit_message(prompt, on_event), watch);
+        let (turn, ()) = tokio::join!(self.engine.stream_submit_message(prompt, on_event), watch);
         if has_started {
             self.save();
         }
@@ -157,9 +160,7 @@ impl Conversation {
         let (sender, events) = mpsc::unbounded_channel();
         let (interrupter, engine_commands) = (self.engine.interrupter(), &self.engine_commands);
         let watch = Watch { ui: &mut self.ui, interrupter, engine_commands }.run(events);
-        let ran;
-        (ran, self.is_draft_sent) =
-            tokio::join!(self.engine.run_command(line, move |event| drop(sender.send(event))), watch);
+        let (ran, ()) = tokio::join!(self.engine.run_command(line, move |event| drop(sender.send(event))), watch);
         self.save();
         Ok(ran?)
     }

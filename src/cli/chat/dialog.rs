@@ -7,7 +7,7 @@ use crossterm::event::KeyCode::{Enter, Esc};
 use qport::{Config, Controls, PermissionMode, PermissionRequest, Question, QuestionRequest};
 
 use crate::cli::render::wrap::wrapped;
-use crate::cli::render::{Markdown, diff_lines, joined};
+use crate::cli::render::{Markdown, diff_lines, joined, previews_diff};
 use crate::cli::screen::{Choice, Console, Editor, Frame, Input, Menu};
 use crate::cli::terminal::{Label, inert, inert_line};
 
@@ -41,9 +41,10 @@ impl Dialog {
     /// Prints all that is to be approved, however long.
     pub(super) fn permission(request: PermissionRequest, mode: PermissionMode, console: &mut Console) -> Self {
         let because = request.reason.as_ref().map(|reason| format!(", because {reason}")).unwrap_or_default();
-        let is_diff = request.preview.starts_with("--- ");
+        let is_diff = previews_diff(&request);
         let subject = if is_diff { &request.call.summary } else { &request.call.tool_name };
-        let heading = inert_line(&format!("{subject} needs your permission{because}:"));
+        let whose = if request.call.subagent.is_some() { "A subagent's " } else { "" };
+        let heading = inert_line(&format!("{whose}{subject} needs your permission{because}:"));
         console.print_line(format_args!("\n{}", style(heading).bold()));
         console.print(&match request.call.tool_name.as_str() {
             "ExitPlanMode" => Markdown::of(&request.preview),
@@ -81,6 +82,10 @@ impl Dialog {
         Some(Self { subject: Subject::Questions { request, answers, ticked }, menu, own_words: None })
     }
 
+    pub(super) fn select_first(&mut self) {
+        self.menu.selected = 0;
+    }
+
     pub(super) fn is_taking_words(&self) -> bool {
         self.own_words.is_some()
     }
@@ -95,6 +100,13 @@ impl Dialog {
                 None
             }
             (None, _) => match self.menu.press(input) {
+                // A digit may be the start of a sentence, so only Enter lets a call run.
+                Some(Choice::Row(row))
+                    if *input != Input::Key(Enter) && matches!(self.subject, Subject::Permission { .. }) =>
+                {
+                    self.menu.selected = row;
+                    None
+                }
                 Some(Choice::Row(row)) if row + 1 == self.menu.rows.len() => {
                     self.menu.selected = row;
                     return Some(Self { own_words: Some(Editor::default()), ..self });

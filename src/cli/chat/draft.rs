@@ -47,6 +47,10 @@ impl Draft {
         self.editor.text().is_empty() && self.search.is_none()
     }
 
+    pub(super) fn is_at_end(&self) -> bool {
+        self.editor.before_cursor() == self.editor.text() && !self.has_popup()
+    }
+
     /// Whether Esc would close a list or a search.
     pub(super) fn has_popup(&self) -> bool {
         self.search.is_some() || self.suggestions.is_some()
@@ -94,13 +98,25 @@ impl Draft {
             (Key(Down) | Ctrl(Char('n')), _) => self.move_or_recall(1, width),
             (Ctrl(Char('r')), _) => self.search = Some(Search { query: Editor::default(), skipped: 0, found: None }),
             (Paste(text), _) => self.paste(text),
-            _ => self.editor.edit(input),
+            _ => self.edit(input),
         }
         let is_typing = matches!(input, Key(Char(_) | Backspace | Tab));
         let words = if is_typing { self.completion.candidates(self.editor.before_cursor()) } else { Vec::new() };
         let menu = Menu::new(words.iter().map(|word| inert_line(word)).collect());
         self.suggestions = (!words.is_empty()).then_some(Suggestions { words, menu, has_focus: false });
         false
+    }
+
+    /// A damaged label would be sent in place of its paste, so a label stays or goes as a whole.
+    fn edit(&mut self, input: &Input) {
+        let old = self.editor.text().to_owned();
+        self.editor.edit(input);
+        let new = self.editor.text();
+        let is_damaged =
+            |label: &&String| old.contains(*label) && !new.contains(*label) && new.len() + label.len() > old.len();
+        if let Some(label) = self.pastes.iter().map(|(label, _)| label).find(is_damaged) {
+            self.editor.set(if new.len() > old.len() { old.clone() } else { old.replace(label, "") });
+        }
     }
 
     fn paste(&mut self, text: &str) {

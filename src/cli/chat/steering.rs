@@ -16,6 +16,7 @@ async fn typed_or_chosen(ui: &mut Ui, typed: &str, title: &str, names: Vec<Strin
     match typed {
         "" if ui.busy_since.is_some() => Err(Failure::usage(format!("name one, such as {}", names.join(", ")))),
         "" => Ok(Menu::numbered(names.clone()).ask(&mut ui.console, title).await.map(|row| names[row].clone())),
+        _ if typed.contains(char::is_whitespace) => Err(Failure::usage(format!("\"{typed}\" is more than one name"))),
         _ => Ok(Some(typed.to_owned())),
     }
 }

@@ -35,8 +35,16 @@ pub(super) enum Wish {
 struct OpenDialog {
     dialog: Dialog,
     since: Instant,
-    /// Whether the user has turned from their draft to the menu.
-    is_chosen: bool,
+    focus: Focus,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Focus {
+    /// No key has come since the question.
+    Undecided,
+    Draft,
+    /// With the digit that was typed last, which may turn out to start a sentence.
+    Menu(Option<char>),
 }
 
 pub(super) struct Ui {
@@ -47,6 +55,10 @@ pub(super) struct Ui {
     pub draft: Draft,
     pub footer: Footer,
     pub queued: VecDeque<String>,
+    /// What was sent during a turn, and can only run after it.
+    pub waiting: VecDeque<String>,
+    /// How many of the queued messages are on the screen as sent already.
+    echoed_ahead: usize,
     /// What `/model` has set.
     pub chosen_model: Option<String>,
     /// When the running turn began.
@@ -66,6 +78,8 @@ impl Ui {
             draft,
             footer,
             queued,
+            waiting: VecDeque::new(),
+            echoed_ahead: 0,
             chosen_model: None,
             busy_since: None,
             dialogs,
@@ -87,6 +101,12 @@ impl Ui {
         self.console.print(&format!("\n{prompt} {}{rest}\n\n", rows.join("\n  ")));
     }
 
+    /// Shows the queue as sent, since it goes ahead of the next prompt.
+    pub(super) fn echo_queue(&mut self) {
+        self.echoed_ahead = self.queued.len();
+        self.queued.clone().iter().for_each(|text| self.echo(text));
+    }
+
     pub(super) fn event(&mut self, event: Event) {
         self.console.print(&self.view.event(&event));
         self.footer.event(&event);
@@ -97,18 +117,22 @@ impl Ui {
             Event::Dequeued(text) => {
                 self.queued.pop_front();
                 self.console.print(&self.view.end());
-                return self.echo(&text);
+                match self.echoed_ahead.checked_sub(1) {
+                    Some(left) => self.echoed_ahead = left,
+                    None => self.echo(&text),
+                }
+                None
             }
             _ => None,
         };
-        self.dialogs.extend(dialog.map(|dialog| OpenDialog { dialog, since: Instant::now(), is_chosen: false }));
+        self.dialogs.extend(dialog.map(|dialog| OpenDialog { dialog, since: Instant::now(), focus: Focus::Undecided }));
     }
 
     pub(super) fn end_turn(&mut self) {
         self.console.print(&self.view.end());
         self.draft.completion.forget_files();
         self.dialogs.clear();
-        self.busy_since = None;
+        (self.busy_since, self.echoed_ahead) = (None, 0);
     }
 
     pub(super) async fn press(&mut self, input: &Input) -> Option<Wish> {
@@ -134,22 +158,30 @@ impl Ui {
 
     /// Someone in the middle of a sentence must not answer a question by going on with it.
     fn dialog_has_focus(&self) -> bool {
-        let is_unhurried = |open: &OpenDialog| self.draft.is_empty() && open.since.elapsed() > REACTION_TIME;
-        self.dialogs.front().is_some_and(|open| open.is_chosen || is_unhurried(open))
+        self.dialogs.front().is_some_and(|open| match open.focus {
+            Focus::Undecided => self.draft.is_empty() && open.since.elapsed() > REACTION_TIME,
+            Focus::Draft => false,
+            Focus::Menu(_) => true,
+        })
     }
 
     fn press_in_dialog(&mut self, input: &Input) -> bool {
         let has_focus = self.dialog_has_focus();
-        let Some(mut open) = self.dialogs.pop_front() else { return false };
-        let is_arrow = matches!(input, Key(Up | Down));
-        let is_answer = has_focus && (is_arrow || matches!(input, Key(Enter | Char('1'..='9'))));
+        let Some(mut open) = self.dialogs.pop_front_if(|_| *input != Input::Redraw) else { return false };
+        let is_answer = has_focus && matches!(input, Key(Up | Down | Enter | Char('1'..='9')));
         if !is_answer && !open.dialog.is_taking_words() {
-            open.is_chosen = is_arrow || (open.is_chosen && *input == Input::Redraw);
+            if let (Focus::Menu(Some(digit)), Key(Char(_))) = (open.focus, input) {
+                self.draft.press(&Key(Char(digit)), self.console.size().1);
+            }
+            let turns_to_menu = *input == Key(Down) && self.draft.is_at_end();
+            open.focus = if turns_to_menu { Focus::Menu(None) } else { Focus::Draft };
+            open.dialog.select_first();
             self.dialogs.push_front(open);
-            return is_arrow;
+            return turns_to_menu;
         }
+        let focus = Focus::Menu(if let Key(Char(digit)) = input { Some(*digit) } else { None });
         if let Some(dialog) = open.dialog.press(input, (&self.controls, &self.config), &mut self.console) {
-            self.dialogs.push_front(OpenDialog { dialog, is_chosen: true, ..open });
+            self.dialogs.push_front(OpenDialog { dialog, focus, ..open });
         }
         true
     }
@@ -185,12 +217,13 @@ impl Ui {
     pub(super) fn draw(&mut self) {
         let size @ (rows, columns) = self.console.size();
         let mut lines = self.view.live_lines();
-        lines.drain(..lines.len().saturating_sub(rows / 2));
+        lines.drain(..lines.len().saturating_sub(rows / 3));
         lines.push(String::new());
         let dialog = self.dialogs.front().map(|open| open.dialog.frame(self.dialog_has_focus(), size));
         lines.extend(self.busy_since.filter(|_| dialog.is_none()).map(|since| self.status(since.elapsed())));
-        let queued = self.queued.iter().map(|text| {
-            format!("{} {}", style("queued:").cyan(), inert_line(&text[..text.floor_char_boundary(ECHOED_BYTES)]))
+        let queued = self.queued.iter().map(|text| ("queued:", text));
+        let queued = queued.chain(self.waiting.iter().map(|text| ("after this turn:", text))).map(|(label, text)| {
+            format!("{} {}", style(label).cyan(), inert_line(&text[..text.floor_char_boundary(ECHOED_BYTES)]))
         });
         // Below the cursor, it does not matter whether a terminal that gets narrower wraps the rule.
         let rule = style("─".repeat(columns - 1)).dim().to_string();

@@ -7,7 +7,6 @@ use super::command::{Command, Line};
 use super::steering;
 use super::ui::{TICK, Ui, Wish};
 use crate::cli::failure::Failure;
-use crate::cli::terminal::Label;
 
 pub(super) struct Watch<'a> {
     pub ui: &'a mut Ui,
@@ -16,18 +15,19 @@ pub(super) struct Watch<'a> {
 }
 
 impl Watch<'_> {
-    /// Runs until the events end. It is `true` if the user has sent a draft that no turn could take.
-    pub(super) async fn run(mut self, mut events: UnboundedReceiver<Event>) -> bool {
-        let (mut batch, mut waiting_draft) = (Vec::new(), None);
+    /// Runs until the events end.
+    pub(super) async fn run(mut self, mut events: UnboundedReceiver<Event>) {
+        let mut batch = Vec::new();
         self.ui.busy_since = Some(std::time::Instant::now());
         loop {
             self.ui.draw();
             tokio::select! {
                 biased;
                 input = self.ui.console.next() => match self.ui.press(&input).await {
-                    Some(Wish::Send) => waiting_draft = self.send().await,
+                    Some(Wish::Send) => self.send().await,
                     Some(Wish::Stop | Wish::Leave) => {
-                        waiting_draft = None;
+                        // They are still in the history.
+                        self.ui.waiting.clear();
                         self.interrupter.interrupt();
                     }
                     None => {}
@@ -40,33 +40,33 @@ impl Watch<'_> {
             }
         }
         self.ui.end_turn();
-        waiting_draft.is_some_and(|text| text == self.ui.draft.text())
     }
 
-    /// Returns the draft if it has to wait for the end of the turn.
-    async fn send(&mut self) -> Option<String> {
+    async fn send(&mut self) {
         let (text, ui) = (self.ui.draft.text(), &mut *self.ui);
         let outcome = match Line::parse(&text, self.engine_commands) {
-            _ if text.trim().is_empty() => return None,
+            _ if text.trim().is_empty() => return,
             Line::Own(Command::Model, name) => steering::model(ui, name).await.map(|()| true),
             Line::Own(Command::Effort, name) => steering::effort(ui, name).await.map(|()| true),
             Line::Own(Command::Plan, "") => steering::plan(ui).map(|()| true),
             Line::Own(Command::Permissions, rules) => steering::permissions(ui, rules).map(|()| true),
-            Line::Message => {
+            Line::Message if !is_command_like(&text) => {
                 let is_stored = ui.controls.send(&text).await.map_err(Failure::from);
                 ui.queued.extend(matches!(is_stored, Ok(true)).then(|| text.clone()));
                 is_stored
             }
-            _ => {
-                ui.tell(Label::Note, "that runs when the turn has ended, unless you change it");
-                Ok(false)
-            }
+            _ => Ok(false),
         };
         match outcome {
             Ok(true) => drop(ui.draft.take()),
-            Ok(false) => return Some(text),
+            Ok(false) => ui.waiting.push_back(ui.draft.take()),
             Err(failure) => failure.brief_lines().iter().for_each(|line| ui.console.print_line(line)),
         }
-        None
     }
+}
+
+/// A mistyped command is for the engine to refuse, not for the model to read.
+fn is_command_like(text: &str) -> bool {
+    let name = text.split_whitespace().next().and_then(|word| word.strip_prefix('/'));
+    name.is_some_and(|name| name.chars().all(char::is_alphabetic))
 }

@@ -100,7 +100,7 @@ pub(super) fn last_lines(output: &str) -> String {
 
 /// A unified diff in colour, with the lines' numbers in place of its headers.
 pub(in crate::cli) fn diff_lines(diff: &str, limit: usize) -> String {
-    let (diff, mut numbers, mut shown) = (inert(diff), None, Vec::new());
+    let (diff, mut numbers, mut shown) = (inert(&with_lone_returns(diff)), None, Vec::new());
     for line in diff.lines().skip(if diff.starts_with("--- ") { 2 } else { 0 }) {
         if let Some(starts) = hunk_starts(line) {
             shown.extend(numbers.replace(starts).map(|_| format!("{}\n", style("    ⋮").dim())));
@@ -119,6 +119,11 @@ pub(in crate::cli) fn diff_lines(diff: &str, limit: usize) -> String {
     shown.truncate(limit);
     shown.extend((more > 0).then(|| format!("    {}\n", style(format!("… {}", counted(more, "more line"))).dim())));
     shown.concat()
+}
+
+/// Makes visible the carriage returns that end no line. To Python, one starts a new line.
+pub(super) fn with_lone_returns(diff: &str) -> String {
+    diff.replace("\r\n", "\n").replace('\r', "␍")
 }
 
 /// The first old and new line of `@@ -3,7 +3,8 @@`.

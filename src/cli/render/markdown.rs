@@ -98,6 +98,11 @@ fn prose(line: &str) -> String {
     wrapped(&format!("{indent}{}", inline(text)), &hanging, terminal::width() - 1).join("\n") + "\n"
 }
 
+/// Markdown takes `2*3*4` and `__init__.py` for emphasis, and would drop their marks.
+fn is_likely_code(line: &str, marked: &std::ops::Range<usize>) -> bool {
+    line[marked.clone()].starts_with("__") || line[..marked.start].ends_with(|c: char| c.is_ascii_alphanumeric())
+}
+
 fn is_number(word: &str) -> bool {
     word.parse::<u16>().is_ok()
 }
@@ -108,6 +113,11 @@ fn inline(line: &str) -> String {
     for (event, range) in Parser::new(line).into_offset_iter() {
         let current = styles.last().cloned().unwrap_or_default();
         let marks = match event {
+            Event::Start(Tag::Strong | Tag::Emphasis) | Event::End(TagEnd::Strong | TagEnd::Emphasis)
+                if is_likely_code(line, &range) =>
+            {
+                continue;
+            }
             Event::Start(Tag::Heading { .. } | Tag::Strong) => {
                 styles.push(current.clone().bold());
                 line[range.start..]

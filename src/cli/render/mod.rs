@@ -25,7 +25,7 @@ use self::json::Stream;
 pub(super) use self::markdown::Markdown;
 pub(super) use self::notices::notice;
 use self::progress::Progress;
-pub(super) use self::questions::joined;
+pub(super) use self::questions::{joined, previews_diff};
 pub(super) use self::rewind::rewind_preview;
 pub(super) use self::view::View;
 use super::failure::Failure;

@@ -4,10 +4,16 @@
 use console::style;
 use qport::{PermissionRequest, Question, QuestionRequest, Rule, Suggestion};
 
+use super::calls::with_lone_returns;
 use crate::cli::terminal::{self, can_ask, inert, inert_line, read_answer};
 
 pub(in crate::cli) fn joined(rules: &[Rule]) -> String {
     rules.iter().map(Rule::to_string).collect::<Vec<_>>().join(",")
+}
+
+/// A command can start like a diff too.
+pub(in crate::cli) fn previews_diff(request: &PermissionRequest) -> bool {
+    request.call.tool_name != "Bash" && request.preview.starts_with("--- ")
 }
 
 pub(super) fn ask_permission(request: PermissionRequest) {
@@ -17,9 +23,11 @@ pub(super) fn ask_permission(request: PermissionRequest) {
     let because = request.reason.as_ref().map(|reason| format!(", because {reason}")).unwrap_or_default();
     let heading = inert_line(&format!("{} needs your permission{because}:", request.call.tool_name));
     terminal::tell(style(heading).bold().for_stderr());
-    let is_diff = request.preview.starts_with("--- ");
+    let is_diff = previews_diff(&request);
     // A carriage return is part of a command, though it would not show.
-    for line in inert(&if is_diff { request.preview.clone() } else { request.preview.replace('\r', "␍") }).lines() {
+    for line in
+        inert(&if is_diff { with_lone_returns(&request.preview) } else { request.preview.replace('\r', "␍") }).lines()
+    {
         let line = if is_diff { terminal::diff_line(line) } else { style(line) };
         terminal::tell(format_args!("  {}", line.for_stderr()));
     }

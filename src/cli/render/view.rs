@@ -5,6 +5,7 @@ use qport::{Event, Todo, TodoStatus, ToolCall};
 
 use super::calls::{FinishedCall, last_lines, todos_of};
 use super::markdown::Markdown;
+use super::questions::previews_diff;
 use super::wrap::wrapped;
 use crate::cli::terminal::{self, inert, inert_line};
 
@@ -63,7 +64,7 @@ impl View {
                 self.end_text() + &self.part(Part::Call, lines)
             }
             Event::Permission(request) => {
-                self.previewed = request.preview.starts_with("--- ").then(|| request.call.tool_use_id.clone());
+                self.previewed = previews_diff(request).then(|| request.call.tool_use_id.clone());
                 let rest = self.end_text();
                 self.last_part = Some(Part::Question);
                 rest

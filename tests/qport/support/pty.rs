@@ -118,6 +118,15 @@ impl Terminal {
     }
 
     pub(crate) fn exit_code(&mut self) -> u32 {
+        wait_until(|| self.child.try_wait().unwrap().is_some());
         self.child.wait().unwrap().exit_code()
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        if self.child.try_wait().is_ok_and(|status| status.is_none()) {
+            let _ = self.child.kill();
+        }
     }
 }
