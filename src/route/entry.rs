@@ -36,8 +36,10 @@ pub struct RouteMatch {
     pub name: String,
     /// Higher is better. Scores compare only within one ranking.
     pub score: f64,
-    /// The words of the prompt that matched.
+    /// The words of the prompt that matched; for a report, its phrases.
     pub matched_words: Vec<String>,
+    /// Whether it runs. The others are only named to the model.
+    pub runs: bool,
     /// What it does.
     pub description: String,
 }
@@ -67,7 +69,7 @@ pub(crate) struct Entry {
 
 #[derive(Debug, Clone)]
 pub(crate) enum Action {
-    /// Only reads, so it may run when a prompt merely resembles it.
+    /// Only reads, so it runs when a prompt asks for it in other words.
     Report(Report),
     /// Changes the session, so it runs only by name.
     Control(Control),

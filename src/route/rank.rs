@@ -1,10 +1,10 @@
-//! Ranks entries by the whole words that they share with a prompt, rare words counting most.
+//! Scores entries by the whole words that they share with a prompt, rare words counting most.
 
 use std::collections::HashSet;
 
 use rust_stemmers::{Algorithm, Stemmer};
 
-use super::entry::{Entry, RouteMatch};
+use super::entry::{Action, Entry, RouteMatch};
 
 const STOP_WORDS: &str = include_str!("stop_words.txt");
 const NAME_WEIGHT: f64 = 2.0;
@@ -77,9 +77,7 @@ pub(super) fn rank<'a>(entries: &'a [Entry], prompt: &str) -> Vec<(&'a Entry, Ro
         }
     }
     let scored = entries.iter().zip(scores).filter(|(_, (_, words))| !words.is_empty());
-    let mut ranked: Vec<_> = scored.map(|(entry, (score, words))| (entry, matched(entry, score, words))).collect();
-    ranked.sort_by(|(_, a), (_, b)| b.score.total_cmp(&a.score));
-    ranked
+    scored.map(|(entry, (score, words))| (entry, matched(entry, score, words))).collect()
 }
 
 pub(super) fn matched(entry: &Entry, score: f64, matched_words: Vec<String>) -> RouteMatch {
@@ -89,6 +87,7 @@ pub(super) fn matched(entry: &Entry, score: f64, matched_words: Vec<String>) -> 
         name: entry.name.clone(),
         score,
         matched_words,
+        runs: matches!(entry.action, Action::Report(_)),
         description: entry.description.clone(),
     }
 }

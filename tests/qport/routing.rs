@@ -152,3 +152,38 @@ fn a_checkout_cannot_replace_a_built_in_or_send_an_outside_file() {
     );
     assert_lacks!(world.mock.last().text(), "classified");
 }
+
+/// The wanted reports that ran, all that were wanted, the needless ones, and the prompts.
+fn judge(engine: &qport::QueryEnginePort, labelled: &str) -> [usize; 4] {
+    #[derive(serde::Deserialize)]
+    struct Case {
+        prompt: String,
+        wanted: Vec<String>,
+        #[serde(default)]
+        fine: Vec<String>,
+    }
+    labelled.lines().fold([0; 4], |[hits, all_wanted, needless, prompts], line| {
+        let Case { prompt, wanted, fine } = serde_json::from_str(line).unwrap();
+        let matches = engine.route_prompt(&prompt).unwrap().into_iter();
+        let reports = matches.filter(|found| found.runs && !fine.contains(&found.name));
+        let (right, wrong): (Vec<_>, Vec<_>) = reports.partition(|found| wanted.contains(&found.name));
+        [hits + right.len(), all_wanted + wanted.len(), needless + wrong.len(), prompts + 1]
+    })
+}
+
+/// The prompts are model-written and model-labelled. Those in `unseen.jsonl` must not be read to tune the phrases.
+#[test]
+fn reports_run_when_they_are_asked_for_and_seldom_otherwise() {
+    let world = World::new();
+    let engine = qport::QueryEnginePort::from_workspace(world.config()).unwrap();
+    for labelled in [include_str!("../fixtures/routing/tuning.jsonl"), include_str!("../fixtures/routing/unseen.jsonl")]
+    {
+        let counts @ [hits, wanted, needless, prompts] = judge(&engine, labelled);
+        assert!(hits * 10 >= wanted * 9 && needless * 25 <= prompts, "{counts:?}");
+    }
+    for prompt in
+        ["can you help me", "the tokenizer is slow", "what does log_parser.py do?", "why?\n```\ngit status\n```"]
+    {
+        assert!(engine.route_prompt(prompt).unwrap().iter().all(|found| !found.runs), "{prompt}");
+    }
+}

@@ -34,11 +34,12 @@ impl Args {
                     found.kind.to_string(),
                     name,
                     format!("{:.2}", found.score),
-                    found.matched_words.join(" "),
+                    if found.runs { "runs" } else { "hint" }.to_owned(),
+                    found.matched_words.join(", "),
                     found.description,
                 ]
             });
-            terminal::print_table(["Kind", "Name", "Score", "Matched", "What it does"], &[4], rows)?;
+            terminal::print_table(["Kind", "Name", "Score", "Effect", "Matched", "What it does"], &[4, 5], rows)?;
         }
         Ok(Exit::Done)
     }
