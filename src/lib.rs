@@ -66,8 +66,8 @@ pub use engine::{
 };
 pub use error::{Error, Result};
 pub use history::{
-    BlameLine, ExportFormat, History, Inspection, LeftFile, LeftReason, Rewind, RewindPlan, TurnDiff, UsageBy,
-    UsageReport, UsageRow,
+    BlameLine, ExportFormat, History, Inspection, LeftFile, LeftReason, NextRequest, Rewind, RewindPlan, TurnDiff,
+    UsageBy, UsageReport, UsageRow,
 };
 pub use interop::{ClaudeSession, Imported, Transcript, TranscriptItem};
 pub use model::Effort;

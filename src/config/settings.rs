@@ -108,6 +108,12 @@ settings! {
         => Declaration::of(Form::Number(Config::MIN_CONTEXT_WINDOW, 1 << 32)).key("context_window").harmless()
             .at_least(Config::MIN_CONTEXT_WINDOW)
             .flag("context-window", "TOKENS", "From now on, compact to fit this many tokens instead of the model's own window");
+    /// Whether a large context is compacted, without a model, before the first request after the prompt cache has expired.
+    pub compact_when_cold: bool = true
+        => Declaration::of(Form::Switch).key("compact_when_cold").harmless();
+    /// Whether the prompt cache lasts an hour rather than five minutes. Writing to it then costs more.
+    pub cache_one_hour: bool = false
+        => Declaration::of(Form::Switch).key("cache_one_hour").harmless_if(|project, _| project == false);
     /// The most commands and tools that a prompt is routed to.
     pub route_limit: usize = 5
         => Declaration::of(Form::Number(0, u64::MAX)).key("limit").harmless()

@@ -5,6 +5,8 @@ use crate::tools::handle;
 
 pub(super) const USER: &str = "User: ";
 pub(super) const ASSISTANT: &str = "Assistant: ";
+const EARLIER_PROMPTS: &str = "The user's earlier prompts, in their own words; some may be shortened or left out. \
+    Their rules hold until a later prompt changes them";
 
 /// Text from qport, marked so that the model does not take it for the user's.
 pub(crate) fn note_block(topic: impl std::fmt::Display, text: &str) -> Block {
@@ -65,6 +67,7 @@ pub(crate) fn compaction_blocks(compaction: &Compaction) -> Vec<Block> {
             "Your todo list",
             compaction.todos.iter().map(|todo| format!("- [{}] {}\n", todo.status, todo.content)).collect(),
         ),
+        (EARLIER_PROMPTS, compaction.earlier_prompts.clone()),
         ("Summary", compaction.summary.clone()),
         ("Latest steps", history_text(compaction)),
     ];

@@ -4,9 +4,10 @@
 //! are gone, and a tool loop cannot go on without its thinking. So the past is retold as text in a
 //! single user message, which is valid at any point, in the middle of a tool loop too.
 
-use super::blocks::{history_text, note_block, step_line};
+use super::blocks::{USER, history_text, note_block, step_line};
 use super::declined::without_declined;
 use super::plan::WindowPlan;
+use super::prompts;
 use super::retell::{self, Detail};
 use super::tokens::{TokenEstimate, estimate, fit};
 use crate::session::{Block, Compaction, CompactionMethod, Kind, Message, Preamble, Session, Step};
@@ -18,8 +19,11 @@ use crate::{Error, Result};
 const FILES_SHARE: u64 = 8;
 const FRESH_SHARE: u64 = 25;
 const HISTORY_SHARE: u64 = 30;
+const PROMPTS_SHARE: u64 = 20;
 const SUMMARY_SHARE: u64 = 15;
 const TAIL_SHARE: u64 = 5;
+/// Of the whole request. It bounds what is stored, so that one huge prompt does not push the others out for good.
+const STORED_PROMPTS_PERCENT: u64 = 15;
 /// Beyond this, no tool result would fit beside the prompt.
 const MAX_VERBATIM_PERCENT: u64 = 80;
 const MAX_SUMMARY_TOKENS: u64 = 6000;
@@ -50,10 +54,17 @@ impl Draft {
         for (number, message) in without_declined(session) {
             match &message.kind {
                 Kind::Compaction(earlier) => {
-                    compaction = Compaction { pins: compaction.pins, fresh: Vec::new(), ..(**earlier).clone() }
+                    compaction = Compaction { pins: compaction.pins, fresh: Vec::new(), ..(**earlier).clone() };
+                    if earlier.prompts.is_empty() {
+                        // Format 1 kept them only among the steps.
+                        let typed =
+                            |step: &Step| Some(Step { text: step.text.strip_prefix(USER)?.to_owned(), ..*step });
+                        compaction.prompts = earlier.history.iter().filter_map(typed).collect();
+                    }
                 }
                 Kind::Clear { .. } => compaction.cleared_at = number,
                 Kind::Prompt(prompt) => {
+                    compaction.prompts.push(Step { message: number, text: message.typed() });
                     let joined = [compaction.task.as_slice(), &message.content].concat();
                     let is_joined = prompt.continues && ensure_fits(preamble, &compaction.pins, &joined, plan).is_ok();
                     (compaction.task, compaction.task_message) =
@@ -75,13 +86,28 @@ impl Draft {
 
         compaction.method = CompactionMethod::Stubs;
         compaction.todos = session.todos();
+        compaction.prompts = prompts::fitted(compaction.prompts, plan.prompt_tokens / 100 * STORED_PROMPTS_PERCENT);
         let mut draft = Self { compaction, room };
+        draft.show_earlier_prompts();
         draft.compaction.files_read = draft.file_list(session, false);
         draft.compaction.files_changed = draft.file_list(session, true);
         if is_in_turn {
-            draft.compaction.fresh = fresh(session, draft.share(FRESH_SHARE));
+            draft.compaction.fresh = fresh(session, draft.share(FRESH_SHARE), u64::MAX);
         }
         Ok(draft)
+    }
+
+    /// Keeps only `limit` tokens of the output that the model has seen already.
+    pub(crate) fn trim_recent_output(&mut self, session: &Session, limit: u64) {
+        self.compaction.fresh = fresh(session, self.share(FRESH_SHARE), limit);
+    }
+
+    fn show_earlier_prompts(&mut self) {
+        let Compaction { prompts, history, task_message, .. } = &self.compaction;
+        let first_step = history.first().map_or(usize::MAX, |step| step.message);
+        let earlier = prompts.iter().filter(|prompt| prompt.message < first_step && prompt.message != *task_message);
+        let shown = prompts::fitted(earlier.cloned().collect(), self.share(PROMPTS_SHARE));
+        self.compaction.earlier_prompts = shown.iter().map(step_line).collect();
     }
 
     fn share(&self, percent: u64) -> u64 {
@@ -126,7 +152,9 @@ impl Draft {
         let Compaction { history, task_message, .. } = &mut self.compaction;
         let size = |step: &Step| if step.message == *task_message { 0 } else { estimate(&step_line(step)) };
         let kept = count_fitting(history.iter().rev().map(size), limit);
-        history.drain(..history.len() - kept).collect()
+        let old = history.drain(..history.len() - kept).collect();
+        self.show_earlier_prompts();
+        old
     }
 }
 
@@ -201,7 +229,7 @@ pub(crate) fn has_too_many_images(session: &Session) -> bool {
 }
 
 /// What the model has not seen yet, cut to fit if need be, after as much recent output as fits whole.
-fn fresh(session: &Session, limit: u64) -> Vec<Block> {
+fn fresh(session: &Session, limit: u64, recent_limit: u64) -> Vec<Block> {
     let last_reply =
         session.live().rfind(|(_, message)| matches!(message.kind, Kind::Reply(_))).map_or(0, |(number, _)| number);
     let sent = without_declined(session);
@@ -219,7 +247,7 @@ fn fresh(session: &Session, limit: u64) -> Vec<Block> {
         image => Some(image).filter(|image| !is_crowded || size(image) <= each),
     };
     let mut kept: Vec<_> = unseen.into_iter().take(MAX_IMAGES * 5).filter_map(cut).collect();
-    let left = limit.saturating_sub(kept.iter().map(size).sum());
+    let left = limit.saturating_sub(kept.iter().map(size).sum()).min(recent_limit);
     let recent = || items(false).filter(|block| block.as_text().is_some());
     kept.extend(recent().take(count_fitting(recent().map(|block| size(&block)), left)));
     kept.reverse();

@@ -6,8 +6,10 @@ pub(crate) mod compaction;
 mod declined;
 mod plan;
 mod preamble;
+mod prompts;
 mod request;
 pub(crate) mod retell;
+pub(crate) mod returning;
 pub(crate) mod summary;
 pub(crate) mod tokens;
 

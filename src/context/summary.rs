@@ -1,6 +1,6 @@
 //! Stage two of compaction: the requests for a summary, and the digest that stands in for one.
 
-use super::blocks::{ASSISTANT, USER, step_line};
+use super::blocks::{ASSISTANT, step_line};
 use super::compaction::count_fitting;
 use super::plan::WindowPlan;
 use super::request::{Request, RequestMessage};
@@ -68,21 +68,15 @@ pub(crate) fn has_sections(summary: &str) -> bool {
         .all(|heading| summary.contains(&heading.to_lowercase()))
 }
 
-/// Abridges `steps` without a model: the user's prompts first, then the answers, the latest of each.
+/// Abridges `steps` without a model: the start of the latest answers. The user's prompts are kept apart.
 pub(crate) fn digest(earlier: &str, steps: &[Step], limit: u64) -> String {
     let earlier = fit(earlier, limit / 2);
-    let mut room = limit.saturating_sub(estimate(&earlier));
-    let mut kept = Vec::new();
-    for speaker in [USER, ASSISTANT] {
-        let spoken = steps.iter().rev().filter(|step| step.text.starts_with(speaker));
-        let lines = spoken
-            .map(|step| (step.message, step_line(&Step { text: one_line(&step.text, DIGEST_LINE_BYTES), ..*step })));
-        let count = count_fitting(lines.clone().map(|(_, line)| estimate(&line)), room);
-        kept.extend(lines.take(count).inspect(|(_, line)| room = room.saturating_sub(estimate(line))));
-    }
-    kept.sort_unstable();
+    let answers = steps.iter().rev().filter(|step| step.text.starts_with(ASSISTANT));
+    let lines = answers.map(|step| step_line(&Step { text: one_line(&step.text, DIGEST_LINE_BYTES), ..*step }));
+    let count = count_fitting(lines.clone().map(|line| estimate(&line)), limit.saturating_sub(estimate(&earlier)));
+    let kept: Vec<_> = lines.take(count).collect();
     let Some((first, last)) = steps.first().zip(steps.last()) else { return earlier };
-    let lines: String = kept.into_iter().map(|(_, line)| line).collect();
+    let lines: String = kept.into_iter().rev().collect();
     format!("{earlier}\n\nAbridged from {} to {}:\n{lines}", handle(first.message), handle(last.message))
         .trim()
         .to_owned()

@@ -199,6 +199,9 @@ pub struct CompactionReport {
     pub tokens_before: u64,
     /// Its estimated size afterwards.
     pub tokens_after: u64,
+    /// Whether it ran because the prompt cache had expired, rather than for room.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub was_cache_cold: bool,
 }
 
 /// What came of a turn.

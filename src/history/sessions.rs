@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::blame::{self, BlameLine};
 use super::changes::{self, TurnDiff};
 use super::fork;
+use super::next_request::NextRequest;
 use super::rewind::{self, Rewind, RewindPlan};
 use super::usage::{self, UsageBy, UsageReport};
 use crate::Result;
@@ -64,6 +65,11 @@ impl History {
         let (session, warnings) = self.store.read(id, Scope::Live)?;
         let drift = self.workspace.drift(&session.head.workspace_context, self.workspace.checkout().as_ref());
         Ok(Inspection { summary: SessionSummary::of(&session.head, self.store.is_running(id)), drift, warnings })
+    }
+
+    /// What it would cost to go on with a session now.
+    pub fn next_request(&self, id: &SessionId) -> Result<NextRequest> {
+        Ok(NextRequest::of(&self.store.read(id, Scope::Live)?.0, &self.config))
     }
 
     /// Where a session stands. Unlike [`Self::transcript`], it does not parse the messages before the last compaction.

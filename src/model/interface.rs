@@ -18,8 +18,14 @@ pub(crate) struct Query<'a> {
     pub models: &'a Models,
     pub max_tokens: u64,
     pub effort: Option<Effort>,
-    /// Whether a later request will extend this one.
-    pub is_worth_caching: bool,
+    /// How long the request is kept in the prompt cache. `None` if no later one will extend it.
+    pub cache: Option<CacheLife>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum CacheLife {
+    FiveMinutes,
+    OneHour,
 }
 
 #[derive(Debug, Default)]

@@ -7,6 +7,6 @@ pub(crate) mod table;
 pub(crate) mod transport;
 
 pub use effort::Effort;
-pub(crate) use interface::{Failure, Model, Progress, ProgressSink, Query, Reply, ServerLimits};
+pub(crate) use interface::{CacheLife, Failure, Model, Progress, ProgressSink, Query, Reply, ServerLimits};
 pub(crate) use messages::MessagesApi;
 pub(crate) use table::Models;

@@ -161,6 +161,12 @@ pub(crate) struct Compaction {
     pub task_message: usize,
     pub files_read: Vec<String>,
     pub files_changed: Vec<String>,
+    /// What the user has typed since the last `/clear`, as far as its share of the window holds it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub prompts: Vec<Step>,
+    /// Those of them that this context shows apart, because `history` and `task` lack them.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub earlier_prompts: String,
     pub summary: String,
     /// What happened since the summary, one step each, with tool output as stubs.
     pub history: Vec<Step>,

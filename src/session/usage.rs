@@ -48,7 +48,8 @@ impl Usage {
         }
     }
 
-    pub(crate) fn cache_hit_rate(&self) -> f64 {
+    /// The share of the prompt tokens that came from the cache, from 0 to 1.
+    pub fn cache_hit_rate(&self) -> f64 {
         self.cache_read_input_tokens as f64 / self.prompt_tokens().max(1) as f64
     }
 

@@ -30,5 +30,12 @@ fn compacted(report: CompactionReport) -> String {
         CompactionMethod::ClaudeCode => "Claude Code wrote a summary",
         _ => "the history was abridged without a model",
     };
+    if report.was_cache_cold {
+        let saved = report.tokens_before.saturating_sub(report.tokens_after);
+        return format!(
+            "the prompt cache had expired, so {how}: this request writes about {} tokens, {saved} fewer",
+            report.tokens_after
+        );
+    }
     format!("compacted the context from {} to about {} tokens: {how}", report.tokens_before, report.tokens_after)
 }

@@ -9,6 +9,7 @@ use super::window::Window;
 use crate::Result;
 use crate::blocking::unblock;
 use crate::context::compaction::{self, Draft};
+use crate::context::returning::{self, Cache};
 use crate::context::tokens::TokenEstimate;
 use crate::context::{WindowPlan, compaction_blocks};
 use crate::engine::briefing::{Brief, Briefing};
@@ -28,6 +29,8 @@ const SMALLEST_GUESS: u64 = 8000;
 pub(in crate::engine) enum Occasion<'a> {
     /// The next request would not fit. The server has refused it `overflows` times.
     Full { overflows: u32 },
+    /// The prompt cache has expired, so a smaller context is cheaper at once.
+    Returning,
     /// The user typed `/compact`.
     Asked { focus: &'a str },
     /// Claude Code has compacted its own copy, with this summary.
@@ -106,6 +109,19 @@ impl Compactor {
         if is_needed { self.compact(recorder, Occasion::Full { overflows }).await } else { Ok(None) }
     }
 
+    /// Compacts without a model if the cache is cold, and that saves enough.
+    pub(in crate::engine) async fn compact_if_cold(&mut self, recorder: &mut Recorder<'_>) -> Result<()> {
+        if Cache::of(&recorder.session()) != Cache::Cold {
+            return Ok(());
+        }
+        let (session, plan) = (recorder.session().clone(), self.plan());
+        let sizing = unblock(move || returning::worthwhile_size(&session, plan));
+        if self.cancel.run_until_cancelled(sizing).await.flatten().is_some() {
+            self.compact(recorder, Occasion::Returning).await?;
+        }
+        Ok(())
+    }
+
     /// Compacts for `/compact`, unless nothing has happened since the last compaction.
     pub(in crate::engine) async fn compact_on_request(
         &mut self,
@@ -139,7 +155,8 @@ impl Compactor {
         let (compaction, brief) = made?;
 
         let Compaction { method, tokens_before, tokens_after, .. } = compaction;
-        let report = CompactionReport { method, tokens_before, tokens_after };
+        let was_cache_cold = matches!(occasion, Occasion::Returning);
+        let report = CompactionReport { method, tokens_before, tokens_after, was_cache_cold };
         let message = Message::of_text(Kind::Compaction(Box::new(compaction)), "The context was compacted.");
         brief.warnings.into_iter().for_each(|warning| recorder.warn(warning));
         recorder.append(message.with_preamble(brief.preamble))?;
@@ -153,9 +170,11 @@ impl Compactor {
     async fn make(&self, recorder: &mut Recorder<'_>, occasion: Occasion<'_>) -> Result<(Compaction, Brief)> {
         let (overflows, focus, is_in_turn, mirrored) = match occasion {
             Occasion::Full { overflows } => (overflows, "", true, None),
+            Occasion::Returning => (0, "", true, None),
             Occasion::Asked { focus } => (0, focus, false, None),
             Occasion::Mirrored { summary } => (0, "", true, Some(self.briefing.redaction.apply(summary))),
         };
+        let is_returning = matches!(occasion, Occasion::Returning);
         let (session, briefing, plan, focus) =
             (recorder.session().clone(), self.briefing.clone(), self.plan(), focus.to_owned());
         let (mut compaction, mut brief, preamble, stage_two) = unblock(move || -> Result<_> {
@@ -167,6 +186,8 @@ impl Compactor {
             let mut stage_two = None;
             if let Some(summary) = mirrored {
                 draft.adopt_summary(summary);
+            } else if is_returning {
+                draft.trim_recent_output(&session, returning::RECENT_OUTPUT_TOKENS);
             } else if !draft.is_small_enough() || !focus.is_empty() {
                 let fitting_stubs = draft.is_small_enough().then(|| draft.compaction.clone());
                 let (steps, limit) = (draft.take_old_steps(is_in_turn), draft.summary_tokens());

@@ -110,7 +110,7 @@ impl Summariser {
                 models: &self.models,
                 max_tokens: plan.reply_tokens,
                 effort: None,
-                is_worth_caching: false,
+                cache: None,
             };
             let mut bill = Bill { recorder, attempt: Default::default() };
             let answered = model.respond(&query, &mut bill).await;

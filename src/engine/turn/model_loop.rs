@@ -10,7 +10,7 @@ use super::parts::Turn;
 use crate::Result;
 use crate::context::{Request, note_block};
 use crate::engine::budget::unknown_price;
-use crate::model::{Failure, Model, Query, Reply};
+use crate::model::{CacheLife, Failure, Model, Query, Reply};
 use crate::session::{Block, Kind, Message, ReplyInfo, StopReason, ToolResult, Topic, TurnStatus, Withheld};
 use crate::tools::STRUCTURED_OUTPUT;
 
@@ -22,6 +22,9 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn Model>) -> Result<T
     let mut owes_reminder = turn.setup.config.json_schema.is_some();
     let fallbacks = turn.setup.config.fallback_model.clone().unwrap_or_default();
     let mut fallbacks = fallbacks.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
+    if turn.setup.config.compact_when_cold && turn.reason_to_stop().is_none() {
+        turn.compactor.compact_if_cold(&mut turn.recorder).await?;
+    }
     loop {
         report_jobs(turn)?;
         follow_host(turn).await?;
@@ -126,7 +129,7 @@ async fn send(turn: &mut Turn<'_>, model: &dyn Model, request: &Request) -> Resu
         models: &turn.setup.models,
         max_tokens: turn.compactor.plan().reply_tokens,
         effort: turn.effort(),
-        is_worth_caching: true,
+        cache: Some(if turn.setup.config.cache_one_hour { CacheLife::OneHour } else { CacheLife::FiveMinutes }),
     };
     let outcome = turn.cancel.run_until_cancelled(model.respond(&query, &mut turn.recorder)).await.transpose();
     if !matches!(outcome, Ok(Some(_))) {

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::model::interface::Query;
+use crate::model::interface::{CacheLife, Query};
 use crate::model::table;
 use crate::session::{Block, Role, ToolDefinition};
 
@@ -40,7 +40,10 @@ struct Marked<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum CacheControl {
-    Ephemeral,
+    Ephemeral {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        ttl: Option<&'static str>,
+    },
 }
 
 pub(super) fn encode(query: &Query<'_>) -> serde_json::Result<Vec<u8>> {
@@ -48,9 +51,10 @@ pub(super) fn encode(query: &Query<'_>) -> serde_json::Result<Vec<u8>> {
         let mut marked: Vec<_> = <[Block]>::iter(blocks).map(|block| Marked { block, cache_control: None }).collect();
         if let Some(last) = marked
             .last_mut()
-            .filter(|last| is_breakpoint && query.is_worth_caching && !matches!(last.block, Block::Other(_)))
+            .filter(|last| is_breakpoint && query.cache.is_some() && !matches!(last.block, Block::Other(_)))
         {
-            last.cache_control = Some(CacheControl::Ephemeral);
+            last.cache_control =
+                Some(CacheControl::Ephemeral { ttl: (query.cache == Some(CacheLife::OneHour)).then_some("1h") });
         }
         marked
     };

@@ -1,0 +1,167 @@
+//! Keeps what the user has typed for as long as any room allows. It needs no model.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::blocks::step_line;
+use super::tokens::estimate;
+use crate::session::Step;
+use crate::text::cap;
+
+/// Long prompts are cut to these sizes, one after the other, until all fit.
+const BULK_BYTES: [usize; 4] = [4_000, 1_500, 600, 300];
+/// The first prompts say what the session is for.
+const OPENING_PROMPTS: usize = 5;
+const MAX_RULE_BYTES: usize = 200;
+/// Lines that differ only in their numbers are a log if there are this many.
+const MIN_LOG_LINES: usize = 3;
+/// Words with which people give a standing order, in English and German.
+#[rustfmt::skip]
+const RULE_WORDS: [&str; 26] = [
+    "never", "always", "must", "don't", "dont", "do not", "from now on", "going forward", "remember", "avoid", "prefer",
+    "rule", "important", "only", "nie", "niemals", "immer", "muss", "müssen", "ab jetzt", "merk", "merke", "regel",
+    "wichtig", "nur", "keinesfalls",
+];
+
+/// Shrinks the prompts to `limit` tokens, giving up the least telling text first.
+pub(super) fn fitted(mut prompts: Vec<Step>, limit: u64) -> Vec<Step> {
+    let fits = |prompts: &[Step]| prompts.iter().map(size).sum::<u64>() <= limit;
+    for bytes in BULK_BYTES {
+        if fits(&prompts) {
+            return prompts;
+        }
+        prompts = without_repeats(prompts);
+        if !fits(&prompts) {
+            prompts.iter_mut().for_each(|prompt| prompt.text = shortened(&prompt.text, bytes));
+        }
+    }
+    without_the_least(prompts, limit)
+}
+
+fn size(prompt: &Step) -> u64 {
+    estimate(&step_line(prompt))
+}
+
+/// The sentences that sound like standing orders. A line of a log starts with a time or a label, or is indented.
+fn rules_in(text: &str) -> impl Iterator<Item = &str> {
+    let is_typed = |line: &&str| {
+        let first = line.trim_start_matches(['-', '*', ' ']).split(' ').next().unwrap_or_default();
+        first.starts_with(char::is_alphabetic) && !first.to_lowercase().starts_with("error")
+    };
+    let sentences = text.lines().filter(is_typed).flat_map(|line| line.split_inclusive(". "));
+    sentences.filter(|sentence| {
+        let words = sentence.to_lowercase().replace('’', "'").replace(|c: char| !c.is_alphabetic() && c != '\'', " ");
+        let words = format!(" {words} ");
+        RULE_WORDS.iter().any(|word| words.contains(&format!(" {word} ")))
+    })
+}
+
+/// Of the prompts that say the same, keeps the first and the last.
+fn without_repeats(prompts: Vec<Step>) -> Vec<Step> {
+    let keys: Vec<_> = prompts.iter().map(|prompt| prompt.text.trim().to_lowercase()).collect();
+    let mut ends = HashMap::new();
+    keys.iter().enumerate().for_each(|(place, key)| ends.entry(key).or_insert([place; 2])[1] = place);
+    let kept = prompts.into_iter().enumerate().filter(|(place, _)| ends[&keys[*place]].contains(place));
+    kept.map(|(_, prompt)| prompt).collect()
+}
+
+/// What is pasted lies in the middle. Sentences there that sound like rules stay.
+fn shortened(text: &str, bytes: usize) -> String {
+    let text = if text.len() > bytes { without_log_lines(text) } else { text.to_owned() };
+    if text.len() <= bytes {
+        return text;
+    }
+    let mut short = cap(&text, bytes / 2);
+    for rule in rules_in(&text).filter(|rule| rule.len() <= MAX_RULE_BYTES) {
+        if short.len() + rule.len() < bytes && !short.contains(rule) {
+            short += &format!("\n{rule}");
+        }
+    }
+    short
+}
+
+/// Keeps the first of each kind.
+fn without_log_lines(text: &str) -> String {
+    let kind_of = |line: &str| line.replace(|c: char| c.is_ascii_digit(), "");
+    let mut counts = HashMap::<_, usize>::new();
+    text.lines().for_each(|line| *counts.entry(kind_of(line)).or_default() += 1);
+    let shown = |line: &str| match counts.get_mut(&kind_of(line)).filter(|_| !line.trim().is_empty()) {
+        Some(0) => None,
+        Some(count @ MIN_LOG_LINES..) => Some(format!("{line} [and {} like it]", std::mem::take(count) - 1)),
+        _ => Some(line.to_owned()),
+    };
+    text.lines().filter_map(shown).collect::<Vec<_>>().join("\n")
+}
+
+/// What is left out first comes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Worth {
+    Bulk,
+    Ordinary,
+    Lasting,
+}
+
+/// Leaves prompts out by their worth, and of equal ones those in the middle first.
+fn without_the_least(prompts: Vec<Step>, limit: u64) -> Vec<Step> {
+    let (mut total, mut by_worth) = (prompts.iter().map(size).sum::<u64>(), BTreeMap::<_, Vec<_>>::new());
+    for (place, prompt) in prompts.into_iter().enumerate() {
+        let worth = match &prompt.text {
+            text if place < OPENING_PROMPTS || rules_in(text).next().is_some() => Worth::Lasting,
+            text if text.contains('\n') => Worth::Bulk,
+            _ => Worth::Ordinary,
+        };
+        by_worth.entry(worth).or_default().push(prompt);
+    }
+    for equals in by_worth.values_mut() {
+        while total > limit && !equals.is_empty() {
+            total -= size(&equals.remove(equals.len() / 2));
+        }
+    }
+    let mut kept: Vec<_> = by_worth.into_values().flatten().collect();
+    kept.sort_by_key(|prompt| prompt.message);
+    kept
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fit(texts: impl IntoIterator<Item = String>, limit: u64) -> String {
+        let kept = fitted((1..).zip(texts).map(|(message, text)| Step { message, text }).collect(), limit);
+        assert!(kept.iter().map(size).sum::<u64>() <= limit);
+        kept.iter().map(step_line).collect()
+    }
+
+    #[test]
+    fn repeats_and_bulk_go_before_any_other_word() {
+        let log = "12:00 worker started\n".repeat(500);
+        let pasted = format!("Why is this slow?\n{log}Never restart the worker.\n{log}Any idea?");
+        let texts = ["go on"; 200].into_iter().chain(["Use tabs", &pasted, "go on"]).map(str::to_owned);
+        let kept = fit(texts, 500);
+        for text in ["[m1] go on\n[m201] Use tabs\n[m202] Why is this slow?", "Never restart", "Any idea?", "[m203]"] {
+            assert!(kept.contains(text), "{text} is not in {kept}");
+        }
+    }
+
+    #[test]
+    fn logs_do_not_pass_for_rules_nor_hide_them() {
+        let log =
+            |turn| (0..120).map(|line| format!("{turn}:{line} error: value must be positive\n")).collect::<String>();
+        let text = |turn| match turn {
+            8 => "Use tabs".to_owned(),
+            9 => format!("{0}Never touch billing.py. {0}", "Background. ".repeat(600)),
+            10 => format!("{0}Leave the rest alone\n{0}", log(turn)),
+            _ => format!("Why {turn}?\n{}", log(turn)),
+        };
+        let kept = fit((1..=60).map(text), 1_000);
+        for text in ["Use tabs", "Never touch billing.py", "Leave the rest alone"] {
+            assert!(kept.contains(text), "{text} is not in {kept}");
+        }
+    }
+
+    #[test]
+    fn rules_and_both_ends_outlast_the_rest() {
+        let text = |turn| if turn == 150 { "Ab jetzt Deutsch".to_owned() } else { format!("Mend fault {turn}") };
+        let kept = fit((1..=300).map(text), 400);
+        assert!(["[m2] ", "Deutsch", "[m300] "].iter().all(|text| kept.contains(text)) && !kept.contains("[m149]"));
+    }
+}
