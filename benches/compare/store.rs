@@ -106,5 +106,8 @@ pub(crate) fn many_sessions() {
     let work = "`search-sessions`, 10,000 sessions, 250 MB, 100 match";
     beside_floor(work, "rg", race(ROUNDS, search(&world, RARE)), Target::AtMost(1.25));
     growth("… 100,000", "`rg`", [&world, &larger].map(|world| search(world, RARE)));
+    let words = Contender::new(&world, &["qport", "search-sessions", "--all-words", RARE, COMMON], "sess_000000009900");
+    let [_, ripgrep] = search(&world, RARE);
+    beside_floor("… 10,000, `--all-words`", "rg", race(ROUNDS, [words, ripgrep]), Target::AtMost(1.25));
     beside_floor("… 10,000, all match", "rg", race(FEW_ROUNDS, search(&world, COMMON)), Target::None);
 }

@@ -7,6 +7,7 @@ use qport::{Error, TurnStatus};
 use serde::Serialize;
 use serde_json::json;
 
+use super::projects;
 use super::terminal::{self, Label};
 
 /// How a command ends.
@@ -190,8 +191,9 @@ impl Failure {
                     "nothing is lost; once the cause is gone, `qport rewind-session {id} --undo` takes back what it did"
                 ),
             ),
-            Error::NoSuchSession { .. } => {
-                (Kind::NoSuchSession, "`qport list-sessions` shows the sessions of this workspace".to_owned())
+            Error::NoSuchSession { query, directory, .. } => {
+                let listing = || "`qport list-sessions` shows the sessions of this workspace".to_owned();
+                (Kind::NoSuchSession, projects::way_to(query, directory).unwrap_or_else(listing))
             }
             Error::AmbiguousSession { .. } => (Kind::AmbiguousSession, "name one of them by its ID".to_owned()),
             Error::Busy { .. } => {

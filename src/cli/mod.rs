@@ -4,6 +4,7 @@ mod chat;
 mod commands;
 mod export;
 mod failure;
+mod projects;
 mod render;
 mod screen;
 mod setting_flags;

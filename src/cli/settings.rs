@@ -9,6 +9,7 @@ use qport::{Config, Error, SessionId, Store};
 use serde::Serialize;
 
 use super::failure::{Exit, Failure, Outcome};
+use super::projects::{self, InProject, Project};
 use super::setting_flags::SettingFlags;
 use super::setup_flags::SetupFlags;
 use super::terminal;
@@ -34,6 +35,7 @@ impl Drop for Global {
     fn drop(&mut self) {
         if let Some(store) = self.store.get() {
             report_mending(store);
+            projects::remember(store);
             // A command may have made the folder a repository, and the store then has to move before git cleans it.
             self.config().store().iter().for_each(report_mending);
         }
@@ -84,6 +86,34 @@ pub(super) struct SessionArg {
 impl SessionArg {
     pub(super) fn resolve(&self, global: &Global) -> Result<SessionId, Failure> {
         Ok(global.store()?.resolve(&self.query)?)
+    }
+}
+
+/// Which projects a command looks at.
+#[derive(Debug, Args)]
+pub(super) struct ProjectFlags {
+    /// Include every project in which you have used qport
+    #[arg(long)]
+    pub all_projects: bool,
+}
+
+impl ProjectFlags {
+    /// Runs `read` on each project, this one first. Another project that fails is skipped with a warning.
+    pub(super) fn gather<T>(
+        &self,
+        global: &Global,
+        mut read: impl FnMut(&Project) -> qport::Result<Vec<T>>,
+    ) -> Result<Vec<InProject<T>>, Failure> {
+        let (store, mut all) = (global.store()?, Vec::new());
+        let mut add = |project: &Project| {
+            let name = self.all_projects.then(|| project.name.clone());
+            read(project).map(|rows| all.extend(rows.into_iter().map(|row| InProject { row, project: name.clone() })))
+        };
+        add(&Project::of(global.config(), store.clone()))?;
+        for project in self.all_projects.then(|| Project::others(&store)).into_iter().flatten() {
+            add(&project).unwrap_or_else(|error| terminal::warn(&format!("{} is left out: {error}", project.name)));
+        }
+        Ok(all)
     }
 }
 

@@ -12,7 +12,7 @@ use super::folders::{Area, Folders, file_in};
 use super::listing::{self, SessionSummary};
 use super::log::{self, Log};
 use super::repair::{self, Repair};
-use super::search::{self, SearchResults};
+use super::search::{self, SearchResults, Wanted};
 use super::writer::Writer;
 use super::{cache, lock, mend, migrate, reader, resolve, snapshots, transfer, trash};
 use crate::session::{Head, Message, Parent, Session, SessionId};
@@ -58,8 +58,18 @@ impl Store {
     }
 
     /// Searches titles, prompts, answers, calls and their full output for a text, in any letter case.
+    /// The newest session comes first.
     pub fn search(&self, query: &str) -> Result<SearchResults> {
-        search::search(self.mended(), query)
+        self.search_for(query, Wanted::Phrase)
+    }
+
+    /// Finds the sessions that hold every word of `query`. Those that have the most of them in one message come first.
+    pub fn search_all_words(&self, query: &str) -> Result<SearchResults> {
+        self.search_for(query, Wanted::AllWords)
+    }
+
+    pub(crate) fn search_for(&self, query: &str, wanted: Wanted) -> Result<SearchResults> {
+        search::search(self.mended(), query, wanted)
     }
 
     /// This work tree's current session, if it has one that still exists.

@@ -20,7 +20,7 @@ use crate::{Error, Result};
 const CHECKED_WHOLE_BYTES: u64 = 64 * 1024;
 /// With fewer files to read than this, the cache is not worth a write.
 const CACHE_MISSES_TOLERATED: usize = 32;
-const CACHE_NAME: &str = "listing-1.json";
+const CACHE_NAME: &str = "listing-2.json";
 
 /// A summary, and the file as it was then.
 type Row = (Stamp, SessionSummary);
@@ -43,6 +43,9 @@ pub struct SessionSummary {
     pub branch: Option<String>,
     /// Whether it can be continued now.
     pub status: SessionStatus,
+    /// Whether it is a subagent's.
+    #[serde(default)]
+    pub is_subagent: bool,
 }
 
 /// The state of a stored session.
@@ -78,6 +81,7 @@ impl SessionSummary {
             message_count: head.metadata.message_count,
             branch: head.workspace_context.checkout.branch.clone(),
             status,
+            is_subagent: head.metadata.settings.parent.as_ref().is_some_and(|parent| parent.is_of_subagent()),
         }
     }
 

@@ -38,5 +38,6 @@ pub(crate) use journal::Change;
 pub use listing::{SessionStatus, SessionSummary};
 pub(crate) use log::Log;
 pub use repair::Repair;
+pub(crate) use search::Wanted;
 pub use search::{SearchHit, SearchResults};
 pub(crate) use writer::Writer;

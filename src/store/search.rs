@@ -1,5 +1,7 @@
 //! Finds text in all sessions. Only the messages whose bytes could hold it are parsed.
 
+use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::ops::Range;
 
 use rayon::prelude::*;
@@ -10,14 +12,15 @@ use super::document::Scope;
 use super::folders::{Area, Folders, entries};
 use super::{layout, listing, log, mend, reader};
 use crate::disk;
-use crate::session::{Kind, Session, SessionId};
+use crate::session::{Head, Kind, Message, Session, SessionId};
 use crate::text::one_line;
 use crate::{Error, Result};
 
 const MAX_QUERY_BYTES: usize = 1000;
+const RECALL_TOOL: &str = "Recall";
 const CONTEXT_BYTES: usize = 60;
 
-/// A place where a search matched: the first in its turn.
+/// A place where a search matched: one for each turn.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct SearchHit {
@@ -32,27 +35,43 @@ pub struct SearchHit {
     /// The bytes of the snippet that matched.
     #[serde(skip)]
     pub highlight: Range<usize>,
+    /// The number of the message; 0 for the title.
+    #[serde(skip)]
+    pub(crate) message: usize,
+    /// Where the snippet starts in its text.
+    #[serde(skip)]
+    pub(crate) offset: usize,
 }
 
 /// What a search found.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct SearchResults {
-    /// The matches, those in the newest session first.
+    /// The matches, session by session.
     pub hits: Vec<SearchHit>,
     /// Why some sessions could not be searched.
     pub errors: Vec<Error>,
 }
 
-struct Query {
+/// What must be found.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Wanted {
+    /// The text as it stands. The newest session comes first.
+    Phrase,
+    /// Each of its words, anywhere in a session. The best session comes first.
+    AllWords,
+    /// The same, in prompts and answers alone.
+    AllSpokenWords,
+}
+
+struct Term {
     matcher: Regex,
     /// Finds, in JSON, every place that could match once it is decoded.
     sieve: bytes::Regex,
 }
 
-impl Query {
+impl Term {
     fn new(text: &str) -> Option<Self> {
-        (1..=MAX_QUERY_BYTES).contains(&text.len()).then_some(())?;
         // No program escapes ASCII letters or digits, so the longest run of them is in the file as it is.
         let plain = text.split(|c: char| !c.is_ascii_alphanumeric() && c != ' ').max_by_key(|run| run.len())?;
         Some(Self {
@@ -60,21 +79,91 @@ impl Query {
             sieve: bytes::RegexBuilder::new(plain).case_insensitive(true).unicode(false).build().ok()?,
         })
     }
+}
 
-    /// A session with only those of its messages that could match, open a turn or have a log.
-    fn skim(&self, id: &SessionId, file: &[u8]) -> Option<Session> {
+struct Query {
+    /// The longest first, since it is likely the rarest.
+    terms: Vec<Term>,
+    wanted: Wanted,
+}
+
+/// A session's head, and some of its messages with their numbers.
+type Skimmed = (Head, Vec<(usize, Message)>);
+
+/// How well a message fits: by the terms that it has, and then by whether someone said it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Fit {
+    terms: usize,
+    is_spoken: bool,
+}
+
+impl Query {
+    fn new(text: &str, wanted: Wanted) -> Option<Self> {
+        (1..=MAX_QUERY_BYTES).contains(&text.len()).then_some(())?;
+        let mut terms = if wanted == Wanted::Phrase { vec![text] } else { text.split_whitespace().collect() };
+        terms.sort_by_key(|term| Reverse(term.len()));
+        Some(Self { terms: terms.into_iter().map(Term::new).collect::<Option<_>>()?, wanted })
+    }
+
+    /// Only those messages that could match, open a turn or have a log.
+    fn skim(&self, id: &SessionId, file: &[u8]) -> Option<Skimmed> {
         let (head, lines) = layout::split(file).filter(|(head, _)| head.session_id == *id)?;
-        let matters = |line: &&str| {
-            line.contains(r#""prompt""#) || line.contains(r#""log""#) || self.sieve.is_match(line.as_bytes())
+        let matters = |(_, line): &(usize, &str)| {
+            line.contains(r#""prompt""#)
+                || line.contains(r#""log""#)
+                || self.terms.iter().any(|term| term.sieve.is_match(line.as_bytes()))
         };
-        let messages = lines.into_iter().filter(matters).map(|line| serde_json::from_str(line).ok());
-        Some(Session { head, messages: messages.collect::<Option<_>>()? })
+        let parsed = |(number, line)| Some((number, serde_json::from_str(line).ok()?));
+        Some((head, (1..).zip(lines).filter(matters).map(parsed).collect::<Option<_>>()?))
+    }
+
+    /// The best hit of each turn that has as many terms in one message as any, and the best fit among them.
+    fn hits_in(&self, folders: &Folders, (head, messages): &Skimmed) -> (Fit, Vec<SearchHit>) {
+        let (mut hits, mut turn) = (Vec::<(Fit, SearchHit)>::new(), 0);
+        let (mut is_found, mut recalls) = (vec![false; self.terms.len()], HashSet::new());
+        let mut look = |text: &str, is_spoken, (turn, message)| {
+            let found: Vec<_> = self.terms.iter().map(|term| term.matcher.find(text)).collect();
+            is_found.iter_mut().zip(&found).for_each(|(is_found, found)| *is_found |= found.is_some());
+            let fit =
+                Fit { terms: found.iter().flatten().count(), is_spoken: is_spoken && self.wanted != Wanted::Phrase };
+            Some((fit, hit(head, (turn, message), text, found.into_iter().flatten().next()?)))
+        };
+        for (number, message) in messages {
+            turn += usize::from(matches!(message.kind, Kind::Prompt(_)));
+            let is_spoken =
+                matches!(message.kind, Kind::Prompt(_) | Kind::Reply(_)) && message.calls().next().is_none();
+            // Earlier searches by the model would only find themselves.
+            recalls.extend(message.calls().filter(|call| call.name == RECALL_TOOL).map(|call| &call.id));
+            let mut ids =
+                message.calls().map(|call| &call.id).chain(message.results().map(|result| &result.tool_use_id));
+            let is_echo = ids.any(|id| recalls.contains(id));
+            let earlier = hits.last().filter(|(_, hit)| hit.turn == turn).map(|(fit, _)| *fit);
+            let text = match self.wanted {
+                _ if matches!(message.kind, Kind::Compaction(_) | Kind::Local) => continue,
+                Wanted::Phrase if earlier.is_some() => continue,
+                Wanted::AllWords if is_echo => message.text(),
+                Wanted::AllSpokenWords if !matches!(message.kind, Kind::Prompt(_) | Kind::Reply(_)) => continue,
+                Wanted::AllSpokenWords => message.text(),
+                Wanted::Phrase | Wanted::AllWords => log::full_text(folders, &head.session_id, message),
+            };
+            if let Some(better) = look(&text, is_spoken, (turn, *number)).filter(|(fit, _)| Some(*fit) > earlier) {
+                hits.truncate(hits.len() - usize::from(earlier.is_some()));
+                hits.push(better);
+            }
+        }
+        // A title that comes from the first prompt is no second hit.
+        let in_title = look(&head.title, true, (0, 0));
+        hits.splice(0..0, in_title.filter(|_| hits.first().is_none_or(|(_, first)| first.turn > 1)));
+        let best = hits.iter().map(|(fit, _)| *fit).max().unwrap_or_default();
+        hits.retain(|(fit, _)| fit.terms == best.terms && !is_found.contains(&false));
+        hits.sort_by_key(|(fit, _)| Reverse(*fit));
+        (best, hits.into_iter().map(|(_, hit)| hit).collect())
     }
 }
 
-/// Searches titles, prompts, answers, calls and their full output for a text, in any letter case.
-pub(super) fn search(folders: &Folders, query: &str) -> Result<SearchResults> {
-    let query = Query::new(query.trim()).ok_or_else(|| {
+/// Searches titles, prompts, answers, calls and their full output, in any letter case.
+pub(super) fn search(folders: &Folders, query: &str, wanted: Wanted) -> Result<SearchResults> {
+    let query = Query::new(query.trim(), wanted).ok_or_else(|| {
         Error::Invalid(format!("a query has 1 to {MAX_QUERY_BYTES} bytes; give some words to look for"))
     })?;
     let logged = listing::ids_in(folders, Area::Logs, "")?;
@@ -83,12 +172,15 @@ pub(super) fn search(folders: &Folders, query: &str) -> Result<SearchResults> {
     journalled.extend(listing::ids_in(folders, Area::Locks, "")?);
     let search_one = |bytes: &mut Vec<u8>, id: &SessionId| {
         let is_skimmable = !journalled.contains(id) && read_utf8(folders, id, bytes);
-        if is_skimmable && !logged.contains(id) && !query.sieve.is_match(bytes) {
+        if is_skimmable && !logged.contains(id) && !query.terms.iter().all(|term| term.sieve.is_match(bytes)) {
             return None;
         }
-        let skimmed = is_skimmable.then(|| query.skim(id, bytes)).flatten();
-        let session = skimmed.map_or_else(|| reader::read(folders, id, Scope::Whole).map(|(session, _)| session), Ok);
-        Some(session.map(|session| (session.head.updated_at, hits_in(folders, &session, &query.matcher))))
+        let whole = || {
+            let (Session { head, messages }, _) = reader::read(folders, id, Scope::Whole)?;
+            Ok((head, (1..).zip(messages).collect()))
+        };
+        let session: Result<Skimmed> = is_skimmable.then(|| query.skim(id, bytes)).flatten().map_or_else(whole, Ok);
+        Some(session.map(|session| (session.0.updated_at, query.hits_in(folders, &session))))
     };
     let found = listing::in_parallel(folders, || -> Result<Vec<_>> {
         // Reading must work in a store that cannot be written.
@@ -105,8 +197,8 @@ pub(super) fn search(folders: &Folders, query: &str) -> Result<SearchResults> {
             Err(error) => errors.push(error),
         }
     }
-    sessions.sort_by_key(|(updated_at, _)| std::cmp::Reverse(*updated_at));
-    Ok(SearchResults { hits: sessions.into_iter().flat_map(|(_, hits)| hits).collect(), errors })
+    sessions.sort_by_key(|(updated_at, (fit, _))| Reverse((*fit, *updated_at)));
+    Ok(SearchResults { hits: sessions.into_iter().flat_map(|(_, (_, hits))| hits).collect(), errors })
 }
 
 /// Reads a session's file into `bytes`, and tells whether it can be searched as it is.
@@ -116,30 +208,14 @@ fn read_utf8(folders: &Folders, id: &SessionId, bytes: &mut Vec<u8>) -> bool {
         && bytes.first().is_some_and(|first| !UTF_16_MARKS.contains(first))
 }
 
-fn hits_in(folders: &Folders, session: &Session, matcher: &Regex) -> Vec<SearchHit> {
-    let hit = |turn, text: &str| {
-        let found = matcher.find(text)?;
-        let start = text.floor_char_boundary(found.start().saturating_sub(CONTEXT_BYTES));
-        let end = text.ceil_char_boundary(found.end() + CONTEXT_BYTES);
-        let flat = |part: &str| part.replace(char::is_whitespace, " ");
-        let before = format!("{}{}", if start > 0 { "…" } else { "" }, flat(&text[start..found.start()]).trim_start());
-        let (matched, after) = (flat(found.as_str()), flat(&text[found.end()..end]));
-        let snippet = format!("{before}{matched}{}{}", after.trim_end(), if end < text.len() { "…" } else { "" });
-        let (session_id, title) = (session.id().clone(), one_line(&session.head.title, 500));
-        Some(SearchHit { session_id, title, turn, snippet, highlight: before.len()..before.len() + matched.len() })
-    };
-    let (mut hits, mut turn) = (Vec::<SearchHit>::new(), 0);
-    for message in &session.messages {
-        turn += usize::from(matches!(message.kind, Kind::Prompt(_)));
-        if hits.last().is_none_or(|last| last.turn != turn)
-            && !matches!(message.kind, Kind::Compaction(_) | Kind::Local)
-        {
-            hits.extend(hit(turn, &log::full_text(folders, session.id(), message)));
-        }
-    }
-    // A title that comes from the first prompt is no second hit.
-    if hits.first().is_none_or(|first| first.turn > 1) {
-        hits.splice(0..0, hit(0, &session.head.title));
-    }
-    hits
+fn hit(head: &Head, (turn, message): (usize, usize), text: &str, found: regex::Match<'_>) -> SearchHit {
+    let start = text.floor_char_boundary(found.start().saturating_sub(CONTEXT_BYTES));
+    let end = text.ceil_char_boundary(found.end() + CONTEXT_BYTES);
+    let flat = |part: &str| part.replace(char::is_whitespace, " ");
+    let before = format!("{}{}", if start > 0 { "…" } else { "" }, flat(&text[start..found.start()]).trim_start());
+    let (matched, after) = (flat(found.as_str()), flat(&text[found.end()..end]));
+    let snippet = format!("{before}{matched}{}{}", after.trim_end(), if end < text.len() { "…" } else { "" });
+    let (session_id, title) = (head.session_id.clone(), one_line(&head.title, 500));
+    let highlight = before.len()..before.len() + matched.len();
+    SearchHit { session_id, title, turn, snippet, highlight, message, offset: start }
 }

@@ -11,12 +11,13 @@ use super::search::listing;
 use super::tool::{Call, TypedTool};
 use crate::blocking::unblock;
 use crate::permission::Access;
-use crate::session::{Block, Content, Kind, Message};
-use crate::store::Scope;
+use crate::session::{Block, Content, Kind, Message, SessionId};
+use crate::store::{Scope, Wanted};
 use crate::text::one_line;
 
 const MAX_HITS: usize = 60;
 const HITS_PER_MESSAGE: usize = 5;
+const HITS_PER_SESSION: usize = 3;
 const SNIPPET_BYTES: usize = 300;
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -26,6 +27,15 @@ pub(super) struct Recall {
     /// Byte of the item to start at
     #[serde(default)]
     offset: usize,
+    /// project searches the other sessions
+    scope: Option<Reach>,
+}
+
+#[derive(Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Reach {
+    Session,
+    Project,
 }
 
 impl TypedTool for Recall {
@@ -48,17 +58,26 @@ impl Call for Recall {
 
 impl Recall {
     fn recall(&self, context: &Context) -> CallResult {
-        let (session, _) = context.store.read(&context.session, Scope::Whole).map_err(|error| error.to_string())?;
-        let messages = &session.messages;
-        let chosen = self.handle.as_deref().filter(|handle| !handle.trim().is_empty()).map(|handle| {
-            let number = handle.trim().trim_start_matches('m').parse::<usize>().ok();
+        let [query, wanted] =
+            [&self.query, &self.handle].map(|text| text.as_deref().map(str::trim).filter(|text| !text.is_empty()));
+        if let (Some(query), None, Some(Reach::Project)) = (query, wanted, &self.scope) {
+            return search_project(query, context);
+        }
+        let (id, wanted) = match wanted.and_then(|handle| handle.split_once('/')) {
+            Some((id, handle)) => (id.parse::<SessionId>().map_err(|error| error.to_string())?, Some(handle)),
+            None => (context.session.clone(), wanted),
+        };
+        let (session, _) = context.store.read(&id, Scope::Whole).map_err(|error| error.to_string())?;
+        let (messages, source) = (&session.messages, &Source { id, context });
+        let chosen = wanted.map(|handle| {
+            let number = handle.trim_start_matches('m').parse::<usize>().ok();
             let found = number.and_then(|number| Some((number, messages.get(number.checked_sub(1)?)?)));
             found.ok_or_else(|| format!("There is no item {handle:?}. Handles run from m1 to m{}.", messages.len()))
         });
-        match (self.query.as_deref().filter(|query| !query.trim().is_empty()), chosen.transpose()?) {
+        match (query, chosen.transpose()?) {
             (None, None) => Err("Give a query or a handle.".to_owned().into()),
-            (None, Some((_, message))) => Ok(fetch(message, self.offset, context)),
-            (Some(query), Some(item)) => Ok(search([item].into_iter(), query, MAX_HITS, context)),
+            (None, Some((_, message))) => Ok(fetch(message, self.offset, source)),
+            (Some(query), Some(item)) => Ok(search([item].into_iter(), query, MAX_HITS, source)),
             (Some(query), None) => {
                 // Earlier searches would only find themselves.
                 let recalls: std::collections::HashSet<_> = messages
@@ -76,25 +95,46 @@ impl Recall {
                     (1..).zip(messages).filter(|(_, message)| is_original(message)),
                     query,
                     HITS_PER_MESSAGE,
-                    context,
+                    source,
                 ))
             }
         }
     }
 }
 
+fn search_project(query: &str, context: &Context) -> CallResult {
+    let wanted = if guards_files(context) { Wanted::AllSpokenWords } else { Wanted::AllWords };
+    let hits = context.store.search_for(query, wanted).map_err(|error| error.to_string())?.hits;
+    let sessions =
+        hits.chunk_by(|a, b| a.session_id == b.session_id).filter(|hits| hits[0].session_id != context.session);
+    let lines = sessions.flat_map(|hits| {
+        let places = hits
+            .iter()
+            .take(HITS_PER_SESSION)
+            .map(|hit| format!("{}/{} at {}: {}", hit.session_id, handle(hit.message.max(1)), hit.offset, hit.snippet));
+        [format!("# {}", hits[0].title)].into_iter().chain(places)
+    });
+    Ok(listing(lines, MAX_HITS, context))
+}
+
+/// Another session may have read what this one's rules forbid.
+fn guards_files(Context { policy, .. }: &Context) -> bool {
+    policy.disallowed.iter().chain(&policy.asked).any(|rule| rule.to_string().starts_with("Read"))
+}
+
 fn search<'a>(
     items: impl Iterator<Item = (usize, &'a Message)>,
     query: &str,
     per_item: usize,
-    context: &Context,
+    source: &Source,
 ) -> Outcome {
+    let context = source.context;
     let query = query.to_lowercase();
     let words: Vec<_> = query.split_whitespace().collect();
     // Lines with the words in a row come first; the rest only fill up.
     let (mut exact, mut loose) = (Vec::new(), Vec::new());
     for (number, message) in items.take_while(|_| !context.cancel.is_cancelled()) {
-        let text = full_text(message, context);
+        let text = source.text_of(message);
         let (exact_end, loose_end) = (exact.len() + per_item, (loose.len() + per_item).min(MAX_HITS + 1));
         for line in text.lines() {
             let lower = line.to_lowercase();
@@ -114,8 +154,8 @@ fn search<'a>(
     listing(exact.into_iter().chain(loose), MAX_HITS, context)
 }
 
-fn fetch(message: &Message, offset: usize, context: &Context) -> Outcome {
-    let text = full_text(message, context);
+fn fetch(message: &Message, offset: usize, source: &Source) -> Outcome {
+    let (text, context) = (source.text_of(message), source.context);
     let (start, end) =
         (text.floor_char_boundary(offset), text.floor_char_boundary(offset.saturating_add(context.output_bytes)));
     let mut page = text[start..end].to_owned();
@@ -125,24 +165,38 @@ fn fetch(message: &Message, offset: usize, context: &Context) -> Outcome {
         page = format!("[The item has {} bytes of text.]", text.len());
     }
     let blocks = message.content.iter().chain(message.results().flat_map(|result| result.content.blocks()));
-    let images: Vec<_> = blocks.filter(|block| offset == 0 && block.is_visual()).cloned().collect();
+    let images: Vec<_> =
+        blocks.filter(|block| offset == 0 && block.is_visual() && !source.hides_output()).cloned().collect();
     if images.is_empty() {
         return Outcome::text(page);
     }
     Outcome { content: Content::Blocks([vec![Block::text(page)], images].concat()), ..Outcome::default() }
 }
 
-/// All that a message says to the model.
-fn full_text(message: &Message, context: &Context) -> String {
-    let notes = match &message.kind {
-        Kind::Compaction(compaction) => return compaction.summary.clone(),
-        Kind::Prompt(prompt) => prompt.notes.as_slice(),
-        _ => &[],
-    };
-    notes
-        .iter()
-        .map(|note| note.text.clone())
-        .chain([context.store.full_text(&context.session, message)])
-        .collect::<Vec<_>>()
-        .join("\n")
+/// The session that items come from.
+struct Source<'a> {
+    id: SessionId,
+    context: &'a Context,
+}
+
+impl Source<'_> {
+    fn hides_output(&self) -> bool {
+        self.id != self.context.session && guards_files(self.context)
+    }
+
+    /// All that a message says to the model.
+    fn text_of(&self, message: &Message) -> String {
+        let notes = match &message.kind {
+            Kind::Prompt(_) | Kind::Reply(_) if self.hides_output() => return message.text(),
+            _ if self.hides_output() => {
+                return "Rules restrict reading here, so other sessions' output is hidden.".to_owned();
+            }
+            Kind::Compaction(compaction) => return compaction.summary.clone(),
+            Kind::Prompt(prompt) => prompt.notes.as_slice(),
+            _ => &[],
+        };
+        // The notes come last, so that a search of the whole store gives the same offsets.
+        let own = self.context.store.full_text(&self.id, message);
+        [own].into_iter().chain(notes.iter().map(|note| note.text.clone())).collect::<Vec<_>>().join("\n")
+    }
 }

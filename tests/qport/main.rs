@@ -33,6 +33,7 @@ mod layout;
 mod library;
 mod manuals;
 mod mcp;
+mod memory;
 mod models;
 mod more_tools;
 mod output;

@@ -14,6 +14,7 @@ use super::ui::{Ui, Wish};
 use super::watch::Watch;
 use super::{steering, welcome};
 use crate::cli::failure::{Exit, Failure, Outcome};
+use crate::cli::projects;
 use crate::cli::terminal::Label;
 
 /// Jobs end by themselves, and the footer lists them.
@@ -171,6 +172,7 @@ impl Conversation {
         if let Err(error) = self.engine.flush_transcript(None) {
             self.explain(&error.into());
         }
+        projects::remember(&self.store);
         self.engine.take_warnings().iter().for_each(|warning| self.ui.tell(Label::Warning, warning));
         let overview = self.engine.overview();
         (self.ui.queued, self.ui.footer.model) = (overview.queued.into(), overview.model);

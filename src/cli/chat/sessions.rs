@@ -8,7 +8,7 @@ use super::conversation::Conversation;
 use crate::cli::export;
 use crate::cli::failure::Failure;
 use crate::cli::render::{hit_lines, rewind_preview};
-use crate::cli::screen::{Menu, pick_session};
+use crate::cli::screen::{Candidate, Menu, candidates, pick_session};
 use crate::cli::terminal::{Label, counted, inert, inert_line};
 
 const SHOWN_HITS: usize = 20;
@@ -36,12 +36,14 @@ impl Conversation {
 
     pub(super) async fn resume(&mut self, query: &str) -> Done {
         let id = if query.is_empty() {
-            let mut others = self.store.list()?;
-            others.retain(|session| session.session_id != *self.engine.session_id());
+            let others = candidates(&self.store, &self.ui.config)?
+                .into_iter()
+                .filter(|(other, _)| other.session_id != *self.engine.session_id());
+            let others: Vec<_> = others.map(|row| Candidate { row, project: None }).collect();
             if others.is_empty() {
                 return Err(Failure::usage("there is no other session here"));
             }
-            pick_session(&mut self.ui.console, &others, &self.history).await
+            pick_session(&mut self.ui.console, &others).await.map(|picked| picked.row.0.session_id.clone())
         } else {
             Some(self.store.resolve(query)?)
         };
@@ -83,7 +85,8 @@ impl Conversation {
             Some("json") => ExportFormat::Json,
             _ => ExportFormat::Markdown,
         };
-        let path = self.ui.config.working_dir.join(&name);
+        let in_home = name.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+        let path = in_home.unwrap_or_else(|| self.ui.config.working_dir.join(&name));
         if path.exists() {
             return Err(Failure::usage(format!("{name} exists; name another file")));
         }
@@ -148,7 +151,7 @@ impl Conversation {
         choices.retain(|(_, files, _)| !files || plan.conflicts.is_empty());
         let rows = choices.iter().map(|(label, ..)| (*label).to_owned()).collect();
         let Some(row) = Menu::numbered(rows).ask(&mut self.ui.console, "Rewind?").await else {
-            self.ui.tell(Label::Note, "nothing was changed");
+            self.ui.tell(Label::Note, "nothing was rewound");
             return Ok(None);
         };
         (_, request.files, request.conversation) = choices[row];

@@ -6,7 +6,7 @@ use clap::Parser;
 use qport::SessionId;
 
 use crate::cli::failure::{Failure, Outcome};
-use crate::cli::settings::{Global, TurnFlags};
+use crate::cli::settings::{Global, ProjectFlags, TurnFlags};
 use crate::cli::{chat, terminal};
 
 use super::load_session;
@@ -57,7 +57,9 @@ impl WithoutCommand {
     pub(in crate::cli) fn run(self) -> Outcome {
         let (global, store) = (&self.global, self.global.store()?);
         let session = match &self.resume {
-            Some(query) if query.is_empty() => Some(load_session::pick(&store, global)?),
+            Some(query) if query.is_empty() => {
+                Some(load_session::pick(&ProjectFlags { all_projects: false }, global)?.0)
+            }
             None if self.continues => Some(store.last_used().map_or_else(|| store.resolve("latest"), Ok)?),
             query => named_or_loaded(query.as_ref(), &self.turn, global)?,
         };

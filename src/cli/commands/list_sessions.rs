@@ -6,7 +6,8 @@ use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp, civil};
 
 use crate::cli::failure::{Exit, Outcome};
-use crate::cli::settings::Global;
+use crate::cli::projects::InProject;
+use crate::cli::settings::{Global, ProjectFlags};
 use crate::cli::terminal;
 
 #[derive(Debug, clap::Args)]
@@ -21,25 +22,34 @@ pub(in crate::cli) struct Args {
     #[arg(long)]
     branch: Option<String>,
     /// Show only those that read or changed this file, or one in this folder
-    #[arg(long, value_name = "PATH", conflicts_with = "trash")]
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["trash", "all_projects"])]
     file: Option<PathBuf>,
     /// List the deleted sessions
     #[arg(long)]
     trash: bool,
+    /// Show the sessions of subagents in the table too
+    #[arg(long)]
+    subagents: bool,
+    #[command(flatten)]
+    projects: ProjectFlags,
 }
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
         let store = global.store()?;
-        let mut sessions = if self.trash { store.list_trash() } else { store.list() }?;
+        let mut sessions = self
+            .projects
+            .gather(global, |project| if self.trash { project.store.list_trash() } else { project.store.list() })?;
+        sessions.sort_by_key(|session| std::cmp::Reverse(session.row.updated_at));
         let is_empty = sessions.is_empty();
-        sessions.retain(|session| {
-            self.since.is_none_or(|since| session.updated_at >= since)
+        sessions.retain(|InProject { row: session, .. }| {
+            (global.json || self.subagents || !session.is_subagent)
+                && self.since.is_none_or(|since| session.updated_at >= since)
                 && (self.branch.is_none() || session.branch == self.branch)
         });
         if let Some(path) = &self.file {
             let history = global.history()?;
-            sessions.retain(|session| history.has_touched(&session.session_id, path).unwrap_or(false));
+            sessions.retain(|session| history.has_touched(&session.row.session_id, path).unwrap_or(false));
         }
         sessions.truncate(self.limit.unwrap_or(usize::MAX));
 
@@ -53,12 +63,21 @@ impl Args {
             })?;
         } else {
             let current = store.current();
-            let rows = sessions.into_iter().map(|session| {
+            let rows = sessions.into_iter().map(|InProject { row: session, project }| {
                 let mark = if current.as_ref() == Some(&session.session_id) { " *" } else { "" };
                 let (updated, count) = (terminal::local_time(session.updated_at), session.message_count.to_string());
-                [format!("{}{mark}", session.session_id), session.title, updated, count, session.status.to_string()]
+                let place = [project, session.branch].into_iter().flatten().collect::<Vec<_>>().join(" · ");
+                [
+                    format!("{}{mark}", session.session_id),
+                    session.title,
+                    place,
+                    updated,
+                    count,
+                    session.status.to_string(),
+                ]
             });
-            terminal::print_table(["ID", "Title", "Updated", "Msgs", "Status"], &[1], rows)?;
+            let place = if self.projects.all_projects { "Project and branch" } else { "Branch" };
+            terminal::print_table(["ID", "Title", place, "Updated", "Msgs", "Status"], &[1, 2], rows)?;
         }
         Ok(Exit::Done)
     }

@@ -1,48 +1,81 @@
 //! `qport load-session`
 
-use qport::{Inspection, SessionId, SessionStatus, Store};
+use qport::{Config, Inspection, NextRequest, SessionId, SessionStatus};
+use serde::Serialize;
 
 use crate::cli::failure::{Exit, Failure, Kind, Outcome};
-use crate::cli::screen::{Console, pick_session};
-use crate::cli::settings::Global;
-use crate::cli::{terminal, turn};
+use crate::cli::screen::{Console, candidates, pick_session};
+use crate::cli::settings::{Global, ProjectFlags};
+use crate::cli::{projects, terminal, turn};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
     /// An ID, a unique prefix, a title or `latest`; without one, pick from a list
+    #[arg(conflicts_with = "all_projects")]
     id: Option<String>,
+    #[command(flatten)]
+    projects: ProjectFlags,
+}
+
+#[derive(Serialize)]
+struct Loaded {
+    #[serde(flatten)]
+    inspection: Inspection,
+    next_request: NextRequest,
 }
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let store = global.store()?;
-        let id = self.id.map_or_else(|| pick(&store, global), |query| Ok(store.resolve(&query)?))?;
-        let inspection = global.history()?.inspect(&id)?;
-        inspection.warnings.iter().for_each(|warning| terminal::warn(warning));
+        let own = global.store()?;
+        let (id, mut config) = match self.id {
+            Some(query) => (own.resolve(&query)?, global.config()),
+            None => pick(&self.projects, global)?,
+        };
+        if let Err(error) = config.load_settings() {
+            terminal::warn(&format!("the estimate leaves out your settings: {error}"));
+        }
+        let (store, history) = (config.store()?, config.history()?);
+        let loaded = Loaded { inspection: history.inspect(&id)?, next_request: history.next_request(&id)? };
+        loaded.inspection.warnings.iter().for_each(|warning| terminal::warn(warning));
         store.hand_over(&id)?;
-        if global.json { terminal::print_json(&inspection) } else { describe(inspection) }?;
+        if global.json { terminal::print_json(&loaded) } else { describe(loaded) }?;
+        if store.directory() != own.directory() {
+            projects::way_to(id.as_str(), own.directory()).iter().for_each(|way| terminal::note(way));
+        }
         Ok(Exit::Done)
     }
 }
 
-pub(super) fn pick(store: &Store, global: &Global) -> Result<SessionId, Failure> {
-    let sessions = store.list()?;
+/// The picked session, and the settings that lead to its project.
+pub(super) fn pick(projects: &ProjectFlags, global: &Global) -> Result<(SessionId, Config), Failure> {
+    let mut sessions = projects.gather(global, |project| candidates(&project.store, &project.config))?;
     if global.json || !terminal::can_ask() || sessions.is_empty() {
         return Err(Failure::usage("name a session; `qport list-sessions` shows them"));
     }
-    let history = global.history()?;
-    let picked =
-        turn::block_on(async { Ok::<_, Failure>(pick_session(&mut Console::open()?, &sessions, &history).await) })??;
-    picked.ok_or_else(|| Failure::new(Kind::Interrupted, "no session was picked", "nothing has changed"))
+    sessions.sort_by_key(|session| std::cmp::Reverse(session.row.0.updated_at));
+    let picked = turn::block_on(async { Ok::<_, Failure>(pick_session(&mut Console::open()?, &sessions).await) })??;
+    let (session, config) =
+        &picked.ok_or_else(|| Failure::new(Kind::Interrupted, "no session was picked", "nothing has changed"))?.row;
+    Ok((session.session_id.clone(), Config::clone(config)))
 }
 
-fn describe(Inspection { summary, drift, .. }: Inspection) -> std::io::Result<()> {
+fn price(NextRequest { tokens, cost_usd, is_cached, compacted_from, .. }: NextRequest) -> String {
+    let how = match compacted_from {
+        Some(before) => format!("compacted first from {before}"),
+        None if is_cached => "from the cache".to_owned(),
+        None => "not cached".to_owned(),
+    };
+    format!("about {tokens} tokens ({how}), {cost_usd}")
+}
+
+fn describe(Loaded { inspection: Inspection { summary, drift, .. }, next_request }: Loaded) -> std::io::Result<()> {
     terminal::print_fields(&[
         ("Session-ID", summary.session_id.to_string()),
         ("Title", summary.title),
         ("Messages", summary.message_count.to_string()),
         ("Created", terminal::local_time(summary.created_at)),
         ("Updated", terminal::local_time(summary.updated_at)),
+        ("Next request", price(next_request)),
     ])?;
     terminal::print(&match drift {
         Some(drift) => format!("Changed since:\n  {}", drift.to_string().replace('\n', "\n  ")),

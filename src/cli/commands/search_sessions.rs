@@ -4,7 +4,7 @@ use qport::SearchResults;
 
 use crate::cli::failure::{Exit, Outcome};
 use crate::cli::render::hit_lines;
-use crate::cli::settings::Global;
+use crate::cli::settings::{Global, ProjectFlags};
 use crate::cli::terminal;
 
 #[derive(Debug, clap::Args)]
@@ -15,12 +15,23 @@ pub(in crate::cli) struct Args {
     /// Show only the first N matches
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
+    /// Find the sessions that hold every word, in any order; the best come first
+    #[arg(long)]
+    all_words: bool,
+    #[command(flatten)]
+    projects: ProjectFlags,
 }
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let SearchResults { mut hits, errors, .. } = global.store()?.search(&self.query.join(" "))?;
-        errors.iter().for_each(|error| terminal::warn(&format!("not searched: {error}")));
+        let query = self.query.join(" ");
+        let mut hits = self.projects.gather(global, |project| {
+            let store = &project.store;
+            let SearchResults { hits, errors, .. } =
+                if self.all_words { store.search_all_words(&query) } else { store.search(&query) }?;
+            errors.iter().for_each(|error| terminal::warn(&format!("not searched: {error}")));
+            Ok(hits)
+        })?;
         hits.truncate(self.limit.unwrap_or(usize::MAX));
         if global.json {
             return global.report(&hits, "");
@@ -28,7 +39,10 @@ impl Args {
         if hits.is_empty() {
             terminal::note("no session holds that text");
         }
-        terminal::write(&hit_lines(&hits))?;
+        for of_project in hits.chunk_by(|a, b| a.project == b.project) {
+            of_project[0].project.iter().try_for_each(|name| terminal::print(&format!("In {name}:")))?;
+            terminal::write(&hit_lines(&of_project.iter().map(|hit| hit.row.clone()).collect::<Vec<_>>()))?;
+        }
         Ok(Exit::Done)
     }
 }

@@ -1,9 +1,11 @@
 //! `qport usage`
 
+use std::collections::BTreeMap;
+
 use qport::{UsageBy, UsageReport, UsageRow};
 
 use crate::cli::failure::{Exit, Outcome};
-use crate::cli::settings::{Global, one_of};
+use crate::cli::settings::{Global, ProjectFlags, one_of};
 use crate::cli::terminal;
 
 const BAR_WIDTH: u64 = 12;
@@ -14,12 +16,18 @@ pub(in crate::cli) struct Args {
     /// Give each of these a row
     #[arg(long, default_value = "day", value_parser = one_of(GROUPS), ignore_case = true)]
     by: UsageBy,
+    #[command(flatten)]
+    projects: ProjectFlags,
 }
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let UsageReport { rows, errors, .. } = global.history()?.usage(self.by)?;
-        errors.iter().for_each(|error| terminal::warn(&format!("not counted: {error}")));
+        let rows = self.projects.gather(global, |project| {
+            let UsageReport { rows, errors, .. } = project.config.history()?.usage(self.by)?;
+            errors.iter().for_each(|error| terminal::warn(&format!("not counted: {error}")));
+            Ok(rows)
+        })?;
+        let rows = added_up(rows.into_iter().map(|found| found.row));
         if global.json || rows.is_empty() {
             return global.report(&rows, "No session has used any tokens yet.");
         }
@@ -42,4 +50,18 @@ impl Args {
         )?;
         Ok(Exit::Done)
     }
+}
+
+/// Several projects have rows for the same day or model.
+fn added_up(rows: impl Iterator<Item = UsageRow>) -> Vec<UsageRow> {
+    let mut sums = BTreeMap::<String, UsageRow>::new();
+    for row in rows {
+        let add = |sum: &mut UsageRow| {
+            sum.usage += row.usage;
+            sum.cost_usd += row.cost_usd;
+            sum.cache_hit_rate = sum.usage.cache_hit_rate();
+        };
+        sums.entry(row.key.clone()).and_modify(add).or_insert_with(|| row.clone());
+    }
+    sums.into_values().collect()
 }

@@ -272,8 +272,12 @@ impl State {
         } else {
             "input_tokens"
         };
-        let usage =
+        let mut usage =
             json!({"input_tokens": 0, fresh: tokens - cached, "cache_read_input_tokens": cached, "output_tokens": 1});
+        if request.body["system"][0]["cache_control"]["ttl"] == "1h" {
+            usage["cache_creation"] =
+                json!({"ephemeral_5m_input_tokens": 0, "ephemeral_1h_input_tokens": tokens - cached});
+        }
 
         let step = match (rules::check(&request.body), self.window.filter(|window| tokens > *window)) {
             (Err(fault), _) => {

@@ -304,7 +304,7 @@ impl Ran {
             (r"\S*/\.tmp\w{6}", "$$ROOT"),
             (r"\d{4}-\d\d-\d\d \d\d:\d\d", "YYYY-MM-DD hh:mm"),
             (r"\b[0-9a-f]{10}\b", "COMMIT"),
-            (r"(?m)^(Duration|Size|Tokens|Cost): .*", "$1: …"),
+            (r"(?m)^(Duration|Size|Tokens|Cost|Next request): .*", "$1: …"),
         ];
         masks.iter().fold(text, |text, (pattern, mask)| {
             regex::Regex::new(pattern).unwrap().replace_all(&text, *mask).into_owned()
