@@ -54,7 +54,6 @@ pub(crate) fn latency() {
         Figure { value: new.max(resumed), unit: " ms", target: Target::AtMost(50.0) },
     );
 
-    world.offer("seq");
     let mut terminal = Terminal::start(&world, &[BYPASS]);
     terminal.see(&["context "]);
     let (idle, mut busy) = ((0..200).map(|number| time_of_a_key(&mut terminal, number)).collect(), Vec::new());
