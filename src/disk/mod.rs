@@ -50,11 +50,15 @@ fn options() -> OpenOptions {
 }
 
 fn open_with(options: &OpenOptions, action: &'static str, path: &Path) -> Result<File> {
+    open_unless_link(options, path).and_then(regular).map_err(Error::io(action, path))
+}
+
+fn open_unless_link(options: &OpenOptions, path: &Path) -> io::Result<File> {
     let explain = |error: io::Error| match error.raw_os_error() {
         Some(libc::ELOOP) => io::Error::other("it is a symbolic link; put the file itself there"),
         _ => error,
     };
-    options.open(path).map_err(explain).and_then(regular).map_err(Error::io(action, path))
+    options.open(path).map_err(explain)
 }
 
 fn regular(file: File) -> io::Result<File> {
@@ -128,13 +132,13 @@ pub(crate) fn read_rest(mut file: &File, path: &Path) -> Result<Vec<u8>> {
 
 /// Reads one of many files that do not grow, with the fewest calls to the system.
 pub(crate) fn read_into(path: &Path, bytes: &mut Vec<u8>) -> Result<()> {
-    let mut file = open(path)?;
+    let mut file = open_unless_link(options().read(true), path).map_err(Error::io("read", path))?;
     bytes.resize(checked_len(&file).map_err(Error::io("read", path))?, 0);
     file.read_exact(bytes).map_err(Error::io("read", path))
 }
 
 fn checked_len(file: &File) -> io::Result<usize> {
-    match file.metadata()?.len() {
+    match Some(file.metadata()?).filter(fs::Metadata::is_file).ok_or_else(not_regular)?.len() {
         len @ ..=MAX_FILE_BYTES => Ok(len as usize),
         _ => Err(io::Error::other(format!("it is larger than the limit of {}", size(MAX_FILE_BYTES)))),
     }

@@ -36,19 +36,24 @@ pub(super) fn session(folders: &Folders, id: &SessionId) -> Result<()> {
 }
 
 /// Mends every session's file, after [`store`]. A folder's entries hold their inodes, so few files are looked at.
-pub(super) fn sessions(folders: &Folders) -> Result<()> {
+/// If all was well, it returns the IDs, so that the caller need not read the folder again.
+pub(super) fn sessions(folders: &Folders) -> Result<Option<Vec<SessionId>>> {
     if !disk::exists(&folders.area(Area::Sessions)) {
-        return Ok(());
+        return Ok(None);
     }
     let inodes = |folder: &std::path::Path| -> Result<HashMap<SessionId, u64>> {
         Ok(entries(folder, ".json")?.map(|(id, entry)| (id, entry.ino())).collect())
     };
     let (files, twins) = rayon::join(|| inodes(folders.directory()), || inodes(&folders.area(Area::Sessions)));
-    let mut files = files?;
-    for (id, inode) in twins? {
+    let (mut files, twins) = (files?, twins?);
+    let is_well = files.len() == twins.len() && twins.iter().all(|(id, inode)| files.get(id) == Some(inode));
+    if is_well {
+        return Ok(Some(files.into_keys().collect()));
+    }
+    for (id, inode) in twins {
         if files.remove(&id) != Some(inode) {
             session(folders, &id)?;
         }
     }
-    directory::link_twins(folders, files.into_keys())
+    directory::link_twins(folders, files.into_keys()).map(|()| None)
 }

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::ops::Range;
 
+use memchr::memmem::Finder;
 use rayon::prelude::*;
 use regex::{Regex, RegexBuilder, bytes};
 use serde::Serialize;
@@ -85,6 +86,8 @@ struct Query {
     /// The longest first, since it is likely the rarest.
     terms: Vec<Term>,
     wanted: Wanted,
+    /// Find the lines that open a turn or have a log.
+    landmarks: [Finder<'static>; 2],
 }
 
 /// A session's head, and some of its messages with their numbers.
@@ -102,15 +105,15 @@ impl Query {
         (1..=MAX_QUERY_BYTES).contains(&text.len()).then_some(())?;
         let mut terms = if wanted == Wanted::Phrase { vec![text] } else { text.split_whitespace().collect() };
         terms.sort_by_key(|term| Reverse(term.len()));
-        Some(Self { terms: terms.into_iter().map(Term::new).collect::<Option<_>>()?, wanted })
+        let landmarks = [r#""prompt""#, r#""log""#].map(Finder::new);
+        Some(Self { terms: terms.into_iter().map(Term::new).collect::<Option<_>>()?, wanted, landmarks })
     }
 
     /// Only those messages that could match, open a turn or have a log.
     fn skim(&self, id: &SessionId, file: &[u8]) -> Option<Skimmed> {
         let (head, lines) = layout::split(file).filter(|(head, _)| head.session_id == *id)?;
         let matters = |(_, line): &(usize, &str)| {
-            line.contains(r#""prompt""#)
-                || line.contains(r#""log""#)
+            self.landmarks.iter().any(|landmark| landmark.find(line.as_bytes()).is_some())
                 || self.terms.iter().any(|term| term.sieve.is_match(line.as_bytes()))
         };
         let parsed = |(number, line)| Some((number, serde_json::from_str(line).ok()?));
@@ -184,8 +187,12 @@ pub(super) fn search(folders: &Folders, query: &str, wanted: Wanted) -> Result<S
     };
     let found = listing::in_parallel(folders, || -> Result<Vec<_>> {
         // Reading must work in a store that cannot be written.
-        let _ = mend::sessions(folders);
-        let ids: Vec<_> = entries(folders.directory(), ".json")?.map(|(id, _)| id).collect();
+        let mut ids = match mend::sessions(folders) {
+            Ok(Some(ids)) => ids,
+            _ => entries(folders.directory(), ".json")?.map(|(id, _)| id).collect(),
+        };
+        // Sessions that tie must come in the same order each time.
+        ids.par_sort_unstable();
         Ok(ids.par_iter().map_init(Vec::new, search_one).flatten_iter().collect())
     })??;
 
