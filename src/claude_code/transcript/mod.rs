@@ -1,7 +1,9 @@
 //! Claude Code's own transcripts.
 
+mod draft;
 mod read;
 mod write;
 
-pub(crate) use read::{NativeTranscript, messages_in, read};
+pub(crate) use draft::{Draft, NativeTranscript, UNREADABLE, read_text};
+pub(crate) use read::{messages_in, parse};
 pub(crate) use write::render;

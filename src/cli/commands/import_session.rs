@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use qport::{ClaudeSession, History};
+use qport::{AgentKind, History, ImportableSession};
 
 use crate::cli::failure::{Exit, Failure, Kind, Outcome};
 use crate::cli::settings::Global;
@@ -10,10 +10,10 @@ use crate::cli::terminal;
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
-    /// A file, or the ID of a Claude Code session; without one, list those of this workspace
+    /// A file, or the ID of a session of Claude Code, Codex or pi; without one, list those of this workspace
     #[arg(value_name = "PATH|ID")]
     source: Option<String>,
-    /// Import every Claude Code session of this workspace
+    /// Import all their sessions of this workspace
     #[arg(long, conflicts_with = "source")]
     all: bool,
     /// Store secrets as they are
@@ -31,8 +31,8 @@ impl Args {
                 vec![PathBuf::from(path)]
             }
             Some(id) => vec![find(&history, &id)?],
-            None if self.all => history.claude_sessions().into_iter().map(|session| session.source).collect(),
-            None => return list(history.claude_sessions(), global),
+            None if self.all => history.importable_sessions().into_iter().map(|session| session.source).collect(),
+            None => return list(history.importable_sessions(), global),
         };
 
         let (mut imports, mut exit) = (Vec::new(), Exit::Done);
@@ -62,12 +62,16 @@ impl Args {
 }
 
 fn find(history: &History, prefix: &str) -> Result<PathBuf, Failure> {
-    const HINT: &str = "`qport import-session` lists Claude Code's sessions of this workspace";
-    let mut found = history.claude_sessions();
+    const HINT: &str = "`qport import-session` lists the other agents' sessions of this workspace";
+    let mut found = history.importable_sessions();
     found.retain(|session| !prefix.is_empty() && session.source_id.starts_with(&prefix.to_lowercase()));
     match &found[..] {
         [session] => Ok(session.source.clone()),
-        [] => Err(Failure::new(Kind::NoSuchSession, format!("Claude Code has no session {prefix:?} here"), HINT)),
+        [] => Err(Failure::new(
+            Kind::NoSuchSession,
+            format!("Claude Code, Codex and pi have no session {prefix:?} here"),
+            HINT,
+        )),
         _ => {
             let ids: Vec<_> = found.iter().map(|session| session.source_id.as_str()).collect();
             Err(Failure::new(
@@ -79,17 +83,25 @@ fn find(history: &History, prefix: &str) -> Result<PathBuf, Failure> {
     }
 }
 
-fn list(sessions: Vec<ClaudeSession>, global: &Global) -> Outcome {
+fn list(sessions: Vec<ImportableSession>, global: &Global) -> Outcome {
     if global.json {
         terminal::print_json(&sessions)?;
     } else if sessions.is_empty() {
-        terminal::print("Claude Code has no sessions for this workspace.")?;
+        terminal::print("Claude Code, Codex and pi have no sessions for this workspace.")?;
     } else {
         let rows = sessions.into_iter().map(|session| {
             let copy = session.session_id.map(|id| id.to_string()).unwrap_or_default();
-            [format!("{:.8}", session.source_id), session.title, terminal::local_time(session.updated_at), copy]
+            // The others' IDs start with the time, and agree in their first part for a minute.
+            let width = if session.agent == AgentKind::ClaudeCode { 8 } else { 13 };
+            [
+                format!("{:.width$}", session.source_id),
+                session.agent.to_string(),
+                session.title,
+                terminal::local_time(session.updated_at),
+                copy,
+            ]
         });
-        terminal::print_table(["ID", "Title", "Updated", "Imported as"], &[1], rows)?;
+        terminal::print_table(["ID", "Agent", "Title", "Updated", "Imported as"], &[2], rows)?;
         terminal::hint("import one with `qport import-session ID`, or all with --all");
     }
     Ok(Exit::Done)

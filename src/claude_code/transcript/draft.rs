@@ -1,0 +1,113 @@
+//! A transcript of another program's while it is being read, and when that is done.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use jiff::Timestamp;
+
+use crate::session::{Checkout, Kind, Message, title_from};
+use crate::text::{Redaction, decode, mend_surrogates};
+use crate::{Error, Result};
+
+const MAX_FILE_BYTES: u64 = 2 << 30;
+const LISTED_PLACES: usize = 5;
+pub(crate) const UNREADABLE: &str = "unreadable text was skipped";
+
+#[derive(Debug)]
+pub(crate) struct NativeTranscript {
+    pub id: String,
+    pub title: String,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    pub checkout: Checkout,
+    pub messages: Vec<Message>,
+    pub has_redacted: bool,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Draft {
+    pub id: String,
+    pub title: String,
+    /// Where the program was started.
+    pub folder: String,
+    pub messages: Vec<Message>,
+    /// Whether a remark's places count messages, in a file that is not made of lines.
+    pub counts_messages: bool,
+    /// The places that each remark applies to.
+    remarks: BTreeMap<String, Vec<usize>>,
+}
+
+fn unusable(path: &Path, cause: &dyn std::fmt::Display) -> Error {
+    let remedy = match path.extension() {
+        Some(extension) if extension == "zst" => "unpack it with `unzstd` first",
+        _ => "name a .jsonl transcript of Claude Code, Codex or pi, or the output of `opencode export`",
+    };
+    Error::Invalid(format!("cannot import {}: {cause}; {remedy}", path.display()))
+}
+
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let bytes = crate::disk::read_regular(path, MAX_FILE_BYTES).map_err(|error| unusable(path, &error))?;
+    Ok(decode(&bytes).into_owned())
+}
+
+impl Draft {
+    pub(crate) fn remark(&mut self, remark: &str, place: usize) {
+        let places = self.remarks.entry(remark.to_owned()).or_default();
+        if places.last() != Some(&place) {
+            places.push(place);
+        }
+    }
+
+    /// The JSON values on a line. After a power cut, NUL bytes can stand between two.
+    pub(crate) fn pieces_of(&mut self, line: &str, number: usize) -> Vec<Vec<u8>> {
+        if line.contains('\0') {
+            self.remark("NUL bytes were skipped", number);
+        }
+        let mut pieces: Vec<_> = line.split('\0').filter(|piece| !piece.trim().is_empty()).map(Vec::from).collect();
+        if pieces.iter_mut().map(|piece| mend_surrogates(piece)).sum::<usize>() > 0 {
+            self.remark("half a character became U+FFFD", number);
+        }
+        pieces
+    }
+
+    pub(crate) fn finish(self, path: &Path, redaction: &Redaction) -> Result<NativeTranscript> {
+        let Self { id, title, folder, mut messages, counts_messages, remarks } = self;
+        if messages.is_empty() {
+            return Err(unusable(path, &"it holds no messages"));
+        }
+        for message in &mut messages {
+            redaction.apply_to_blocks(&mut message.content);
+            if let Kind::Compaction(compaction) = &mut message.kind {
+                let texts = compaction.history.iter_mut().map(|step| &mut step.text).chain([&mut compaction.summary]);
+                texts.for_each(|text| *text = redaction.apply(text));
+            }
+        }
+        let first_prompt = messages.iter().find(|message| matches!(message.kind, Kind::Prompt(_))).map(Message::text);
+        let title = Some(redaction.apply(&title)).filter(|title| !title.is_empty()).or(first_prompt);
+        let modified = || path.metadata().and_then(|metadata| metadata.modified()).ok()?.try_into().ok();
+        let times = || messages.iter().filter_map(|message| message.at);
+
+        let unit = if counts_messages { "message" } else { "line" };
+        let describe = |(remark, places): (String, Vec<usize>)| {
+            let listed: Vec<_> = places.iter().take(LISTED_PLACES).map(usize::to_string).collect();
+            match places.len() - listed.len() {
+                0 => format!("{unit} {}: {remark}", listed.join(", ")),
+                more => format!("{unit} {} and {more} more: {remark}", listed.join(", ")),
+            }
+        };
+        let mut warnings: Vec<_> = remarks.into_iter().map(describe).collect();
+        let secrets = redaction.take_count();
+        warnings.extend((secrets > 0).then(|| format!("secrets were redacted, {secrets} in all")));
+        Ok(NativeTranscript {
+            id: if id.is_empty() { path.canonicalize().unwrap_or_default().display().to_string() } else { id },
+            title: title_from(&title.unwrap_or_default()),
+            created_at: times().min().or_else(modified).unwrap_or_default(),
+            updated_at: times().max().or_else(modified).unwrap_or_default(),
+            checkout: Checkout { root: folder, ..Checkout::default() },
+            messages,
+            has_redacted: secrets > 0,
+            warnings,
+        })
+    }
+}

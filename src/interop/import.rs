@@ -1,0 +1,89 @@
+//! Copies another agent's session into the store. Its files are only ever read.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::agents;
+use crate::claude_code::transcript::NativeTranscript;
+use crate::session::{Head, Import, Message, SessionId, TurnStatus};
+use crate::store::{Change, Store};
+use crate::text::Redaction;
+use crate::workspace::Workspace;
+use crate::{Error, Result};
+
+/// What an import did.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Imported {
+    /// The session in the store.
+    pub session_id: SessionId,
+    /// The file that it came from.
+    pub source: PathBuf,
+    /// The number of messages that this import added.
+    pub added_messages: usize,
+    /// What was skipped, joined or replaced.
+    pub warnings: Vec<String>,
+}
+
+/// Imports a transcript, or what it has gained since it was last imported.
+pub(crate) fn import_transcript(
+    source: &Path,
+    workspace: &Workspace,
+    store: &Store,
+    redaction: &Redaction,
+) -> Result<Imported> {
+    let NativeTranscript { id, title, created_at, updated_at, mut checkout, mut messages, has_redacted, mut warnings } =
+        agents::read(source, redaction)?;
+    let session_id = SessionId::derived_from(&id);
+    let import = Some(Import { source_id: id, messages: messages.len() });
+    let added_messages = match store.open_writer_as_it_is(&session_id, false) {
+        Err(Error::NoSuchSession { .. }) => {
+            if Path::new(&checkout.root).starts_with(workspace.root()) {
+                checkout.root = workspace.root().display().to_string();
+            }
+            let mut head = Head { title, updated_at, ..Head::new(session_id.clone(), created_at) };
+            (head.workspace_context.checkout, head.metadata.settings.import) = (checkout, import);
+            head.metadata.settings.has_redacted = has_redacted;
+            let count = messages.len();
+            store.store_new(head, messages)?;
+            count
+        }
+        opened => {
+            let mut writer = opened?;
+            let metadata = &writer.session().head.metadata;
+            let (mut settings, stored) = (metadata.settings.clone(), metadata.message_count);
+            let known = settings.import.as_ref().map_or(0, |import| import.messages);
+            // Times are compared, since the text may have been redacted in only one of the two.
+            let last_time = |messages: &[Message]| messages.last().map(|last| last.at);
+            let has_branched =
+                messages.get(..known).is_some_and(|old| last_time(old) != last_time(&writer.session().messages));
+            let mut new = messages.split_off(known.min(messages.len()));
+            if new.is_empty() {
+                warnings = vec!["it was imported before, and has not grown since".to_owned()];
+            } else if stored != known {
+                warnings = vec![format!(
+                    "its {} newer messages were not added, because the session has gone on here too",
+                    new.len()
+                )];
+                new.clear();
+            } else if has_branched {
+                warnings = vec![
+                    "nothing was added, because it has been taken back to before the end of its last import".to_owned(),
+                ];
+                new.clear();
+            }
+            let count = new.len();
+            if count > 0 {
+                settings.import = import;
+                settings.has_redacted |= has_redacted;
+                new.into_iter().try_for_each(|message| writer.append(message))?;
+                writer.record(Change::Settings(settings))?;
+                writer.record(Change::Status(TurnStatus::Success))?;
+                writer.fold()?;
+            }
+            count
+        }
+    };
+    Ok(Imported { session_id, source: source.to_owned(), added_messages, warnings })
+}
