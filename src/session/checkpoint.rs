@@ -49,7 +49,7 @@ pub(crate) enum CheckpointState {
 }
 
 /// The name of a record among the store's snapshots.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct SnapshotId(pub String);
 
 impl Checkpoint {
@@ -60,6 +60,11 @@ impl Checkpoint {
 
     pub(crate) fn is_open(&self) -> bool {
         !matches!(self.state, CheckpointState::Closed { .. } | CheckpointState::Format1 { after: Some(_), .. })
+    }
+
+    /// The session of the subagent that it waits for.
+    pub(crate) fn subagent(&self) -> Option<&SessionId> {
+        if let CheckpointState::Subagent { subagent } = &self.state { Some(subagent) } else { None }
     }
 
     /// The records that it names.

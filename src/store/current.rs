@@ -54,3 +54,12 @@ pub(super) fn point_to(folders: &Folders, new: &Pointer) -> Result<()> {
     let drafts = [disk::unique_draft(&twin), disk::unique_draft(&path)];
     twins::replace_both([&twin, &path], &drafts, |file| file.write_all(json.as_bytes())).map(drop)
 }
+
+/// Moves the pointer from one session to another, wherever it names the first.
+pub(super) fn replace(folders: &Folders, old: &SessionId, new: &SessionId) -> Result<()> {
+    let mut moved = pointer(folders);
+    for named in [&mut moved.session_id, &mut moved.one_off].into_iter().flatten().filter(|named| *named == old) {
+        *named = new.clone();
+    }
+    point_to(folders, &moved)
+}

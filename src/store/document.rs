@@ -100,6 +100,41 @@ impl Document {
         Self::assemble(head, self.session.messages.into_iter().zip(self.lines).take(count).collect())
     }
 
+    /// The messages from index `start` on, each with its line.
+    pub(super) fn entries_from(&mut self, start: usize) -> impl Iterator<Item = (&Message, &String)> {
+        if start < self.archived() {
+            self.read_archive(None);
+        }
+        let skipped = start - self.archived();
+        self.session.messages.iter().zip(&self.lines).skip(skipped)
+    }
+
+    fn archived(&self) -> usize {
+        self.archive.as_ref().map_or(0, |archive| archive.mark.messages)
+    }
+
+    /// Puts `entries` after the first `kept` messages, under `head`. The counts are made to fit.
+    pub(super) fn splice(&mut self, mut head: Head, kept: usize, entries: Vec<(Message, String)>) {
+        let is_prompt = |message: &&Message| matches!(message.kind, Kind::Prompt(_));
+        let own = self.session.head.metadata.clone();
+        if kept < own.message_count {
+            self.read_archive(None);
+        }
+        let dropped = self.session.messages.split_off(kept - self.archived());
+        self.lines.truncate(self.session.messages.len());
+        let added = entries.iter().map(|(message, _)| message).filter(is_prompt).count();
+        head.metadata.turn_count = own.turn_count.saturating_sub(dropped.iter().filter(is_prompt).count()) + added;
+        head.metadata.message_count = kept + entries.len();
+        head.metadata.journal_seq = own.journal_seq.saturating_add(1).max(head.metadata.journal_seq);
+        head.metadata.archive = own.archive;
+        self.session.head = head;
+        for (message, line) in entries {
+            self.session.messages.push(message);
+            self.lines.push(line);
+        }
+        self.line_bytes = stored_len(&self.lines);
+    }
+
     /// The file's text, for a document that was read whole.
     pub(super) fn text(&self) -> String {
         [&head_text(&self.session.head), &self.lines.join(SEPARATOR), CLOSING].concat()
@@ -314,7 +349,7 @@ fn stored_len(lines: &[String]) -> u64 {
 }
 
 /// A message that needs no conversion.
-fn as_stored(raw: &str) -> Option<(Message, String)> {
+pub(super) fn as_stored(raw: &str) -> Option<(Message, String)> {
     let message = serde_json::from_str(raw).ok().filter(|_| !raw.contains('\n'))?;
     Some((message, raw.to_owned()))
 }

@@ -42,6 +42,7 @@ pub(super) enum Area {
     Locks,
     Logs,
     Originals,
+    Remotes,
     Sessions,
     Trash,
 }

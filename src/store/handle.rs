@@ -14,7 +14,7 @@ use super::log::{self, Log};
 use super::repair::{self, Repair};
 use super::search::{self, SearchResults, Wanted};
 use super::writer::Writer;
-use super::{cache, lock, mend, migrate, reader, resolve, snapshots, transfer, trash};
+use super::{cache, lock, mend, migrate, reader, remote_notes, resolve, snapshots, transfer, trash};
 use crate::session::{Head, Message, Parent, Session, SessionId};
 use crate::snapshot::Site;
 use crate::workspace::Workspace;
@@ -200,6 +200,11 @@ impl Store {
         Writer::open(self.mended_for(id)?.clone(), id, wait, scope)
     }
 
+    /// Like [`Self::open_writer`], but an open turn stays open. It may still be running on another machine.
+    pub(crate) fn open_writer_as_it_is(&self, id: &SessionId, wait: bool) -> Result<Writer> {
+        Writer::open_as_it_is(self.mended_for(id)?.clone(), id, wait, Scope::Live)
+    }
+
     /// Stores a whole new session at once, with the times in its head.
     pub(crate) fn store_new(&self, head: Head, messages: Vec<Message>) -> Result<()> {
         Writer::store_new(self.mended_for(&head.session_id)?.clone(), head, messages)
@@ -218,6 +223,24 @@ impl Store {
         log::full_text(&self.folders, id, message)
     }
 
+    /// The name and the text of the log that a message points to.
+    pub(crate) fn log_of(&self, id: &SessionId, message: &Message) -> Option<(String, String)> {
+        log::of_message(&self.folders, id, message)
+    }
+
+    pub(crate) fn read_remote_note<T: DeserializeOwned>(&self, id: &SessionId, name: &str) -> Option<T> {
+        remote_notes::read(&self.folders, id, name)
+    }
+
+    pub(crate) fn write_remote_note(&self, id: &SessionId, name: &str, note: &impl Serialize) -> Result<()> {
+        remote_notes::write(&self.folders, id, name, note)
+    }
+
+    /// The folder for files that only save time. It is created if need be.
+    pub(crate) fn cache_folder(&self) -> Result<PathBuf> {
+        self.folders.prepare(Area::Cache)
+    }
+
     pub(crate) fn standalone_log(&self) -> Result<Log> {
         Log::standalone(&self.folders)
     }
@@ -230,7 +253,7 @@ impl Store {
         transfer::export(self.mended(), id)
     }
 
-    pub(crate) fn import(&self, path: &Path) -> Result<Option<(SessionId, usize)>> {
+    pub(crate) fn import(&self, path: &Path) -> Result<Option<transfer::Arrival>> {
         transfer::import(self.mended(), path)
     }
 

@@ -1,5 +1,6 @@
 //! The full output of commands, written as it arrives so that a crash keeps it.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -10,7 +11,7 @@ use super::directory;
 use super::folders::{Area, Folders};
 use crate::Result;
 use crate::disk;
-use crate::session::{Block, Digest, Kind, Message, SessionId};
+use crate::session::{Block, Digest, Kind, Message, Session, SessionId};
 use crate::text::decode_piece;
 
 const MAX_LOG_BYTES: u64 = 64 << 20;
@@ -126,4 +127,23 @@ pub(super) fn read_log(folders: &Folders, id: &SessionId, name: &str) -> Option<
     let mut bytes = Vec::new();
     disk::open(&path).ok()?.take(2 * MAX_LOG_BYTES).read_to_end(&mut bytes).ok()?;
     Some(decode_piece(&bytes).into_owned())
+}
+
+/// The name and the text of the log that a message points to.
+pub(super) fn of_message(folders: &Folders, id: &SessionId, message: &Message) -> Option<(String, String)> {
+    let Kind::ToolResult { log: Some(name) } = &message.kind else { return None };
+    Some((name.clone(), read_log(folders, id, name)?))
+}
+
+/// The logs that a session's messages point to, by name.
+pub(super) fn of_session(folders: &Folders, id: &SessionId, session: &Session) -> BTreeMap<String, String> {
+    session.messages.iter().filter_map(|message| of_message(folders, id, message)).collect()
+}
+
+/// Stores the logs of a copy of a session. Their names may be anything.
+pub(super) fn store_all(folders: &Folders, id: &SessionId, logs: &BTreeMap<String, String>) -> Result<()> {
+    logs.iter().try_for_each(|(name, text)| {
+        let path = folders.prepare_for(Area::Logs, id)?.join(Path::new(name).file_name().unwrap_or("log".as_ref()));
+        disk::replace_shared(&path, text.as_bytes())
+    })
 }

@@ -4,6 +4,7 @@
 //! or takes the lock for one short change.
 
 mod cache;
+mod continuation;
 mod current;
 mod directory;
 mod document;
@@ -18,9 +19,11 @@ mod log;
 mod mend;
 mod migrate;
 mod reader;
+mod remote_notes;
 mod repair;
 mod resolve;
 mod search;
+mod shared_writer;
 mod snapshots;
 mod stand_ins;
 mod transfer;
@@ -31,6 +34,7 @@ mod writer;
 #[cfg(test)]
 mod fault_tests;
 
+pub(crate) use continuation::{Continuation, StoredMessage};
 pub(crate) use document::Scope;
 pub(crate) use folders::DEFAULT_DIRECTORY;
 pub use handle::Store;
@@ -38,6 +42,8 @@ pub(crate) use journal::Change;
 pub use listing::{SessionStatus, SessionSummary};
 pub(crate) use log::Log;
 pub use repair::Repair;
+pub(crate) use resolve::choose;
 pub(crate) use search::Wanted;
 pub use search::{SearchHit, SearchResults};
+pub(crate) use shared_writer::{SessionView, SharedWriter};
 pub(crate) use writer::Writer;

@@ -59,6 +59,7 @@ pub(super) fn repair(folders: &Folders, id: &SessionId) -> Result<Repair> {
         Err(error) => return Err(error),
     };
     let mut writer = Writer::adopt(folders.clone(), document, lock)?;
+    writer.close_open_turn()?;
     if original.is_some() {
         writer.fold()?;
     }

@@ -17,13 +17,24 @@ pub(super) fn resolve_in(folders: &Folders, folder: &Path, query: &str) -> Resul
         return Ok(id);
     }
     let sessions = listing::list_in(folders, folder)?;
+    choose(query, &sessions, || latest(folders, folder, &sessions), folder)
+}
+
+/// Finds the one of `sessions` that a title, a prefix or `latest` means. `place` is where they are.
+pub(crate) fn choose<'a>(
+    query: &str,
+    sessions: &'a [SessionSummary],
+    latest: impl FnOnce() -> Option<&'a SessionSummary>,
+    place: &Path,
+) -> Result<SessionId> {
+    let query = query.trim();
     let prefix = query.to_ascii_lowercase();
     let has_prefix = |id: &str| {
         id.starts_with(query) || [id, id.trim_start_matches("sess_")].iter().any(|id| id.starts_with(&prefix))
     };
     let mut candidates: Vec<_> = match query {
         "" => Vec::new(),
-        "latest" => latest(folders, folder, &sessions).into_iter().collect(),
+        "latest" => latest().into_iter().collect(),
         _ => sessions.iter().filter(|session| session.title == query).collect(),
     };
     if candidates.is_empty() && !query.is_empty() {
@@ -31,7 +42,7 @@ pub(super) fn resolve_in(folders: &Folders, folder: &Path, query: &str) -> Resul
     }
     let mut candidates: Vec<_> = candidates.into_iter().map(|session| session.session_id.clone()).collect();
     match candidates.len() {
-        0 => Err(Error::NoSuchSession { query: query.to_owned(), directory: folder.to_owned() }),
+        0 => Err(Error::NoSuchSession { query: query.to_owned(), directory: place.to_owned() }),
         1 => Ok(candidates.swap_remove(0)),
         _ => Err(Error::AmbiguousSession { query: query.to_owned(), candidates }),
     }

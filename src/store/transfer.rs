@@ -1,42 +1,20 @@
 //! Whole sessions, copied within a store or between two. Messages travel as the lines they were stored as.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Deserialize;
 
+use super::continuation::{Continuation, fork_head};
 use super::document::{Document, Scope};
-use super::folders::{Area, Folders};
+use super::folders::Folders;
 use super::writer::Writer;
-use super::{lock, log, mend, reader};
+use super::{log, mend, reader};
 use crate::disk;
-use crate::session::{Head, Kind, Session, SessionId};
+use crate::session::{Head, Session, SessionId};
 use crate::{Error, Result};
 
 /// The field that an export adds to a session's file.
 const LOGS: &str = "logs";
-
-/// The logs that a session's messages point to, by name.
-fn logs_of(folders: &Folders, id: &SessionId, session: &Session) -> BTreeMap<String, String> {
-    let names = session
-        .messages
-        .iter()
-        .filter_map(|message| if let Kind::ToolResult { log } = &message.kind { log.as_ref() } else { None });
-    names.filter_map(|name| Some((name.clone(), log::read_log(folders, id, name)?))).collect()
-}
-
-fn store_copy(folders: &Folders, mut document: Document, logs: BTreeMap<String, String>) -> Result<Head> {
-    let id = document.session.id().clone();
-    let lock = lock::lock(folders, &id, false)?;
-    for (name, text) in logs {
-        let path = folders.prepare_for(Area::Logs, &id)?.join(Path::new(&name).file_name().unwrap_or("log".as_ref()));
-        disk::replace_shared(&path, text.as_bytes())?;
-    }
-    (document.stamp, document.is_foreign) = (None, false);
-    let mut writer = Writer::adopt(folders.clone(), document, lock)?;
-    writer.fold()?;
-    Ok(writer.session().head.clone())
-}
 
 /// Stores the first messages of a session under a new head. `branch` gives the head, and how many.
 pub(super) fn fork(
@@ -47,22 +25,32 @@ pub(super) fn fork(
     let parent = reader::read_document(folders, id, Scope::Whole)?;
     let (head, kept) = branch(&parent.session)?;
     let child = parent.truncated(head, kept);
-    let logs = logs_of(folders, id, &child.session);
-    store_copy(folders, child, logs)
+    let logs = log::of_session(folders, id, &child.session);
+    let mut writer = Writer::store_copy(folders, child, &logs)?;
+    writer.close_open_turn()?;
+    writer.fold_changes().map(|()| writer.session().head.clone())
 }
 
 /// A session's file with its logs in it.
 pub(super) fn export(folders: &Folders, id: &SessionId) -> Result<String> {
     let mut document = reader::read_document(folders, id, Scope::Whole)?;
     document.keep_partial_reply();
-    let logs = logs_of(folders, id, &document.session);
+    let logs = log::of_session(folders, id, &document.session);
     document.session.head.extra.insert(LOGS.to_owned(), serde_json::json!(logs));
     Ok(document.text())
 }
 
-/// Stores an export, and returns its ID and its number of messages: 0 if the store has it already.
-/// `None` if the file is no session's.
-pub(super) fn import(folders: &Folders, path: &Path) -> Result<Option<(SessionId, usize)>> {
+/// Where an export has gone.
+pub(crate) struct Arrival {
+    pub id: SessionId,
+    /// 0 if the store has all its messages already.
+    pub added: usize,
+    /// The session here that it departs from, if it has become a fork of that.
+    pub fork_of: Option<SessionId>,
+}
+
+/// Stores an export, or what it has gained. `None` if the file is no session's.
+pub(super) fn import(folders: &Folders, path: &Path) -> Result<Option<Arrival>> {
     #[derive(Deserialize)]
     struct Identity {
         session_id: SessionId,
@@ -84,17 +72,33 @@ pub(super) fn import(folders: &Folders, path: &Path) -> Result<Option<(SessionId
         }
         other => other?,
     };
-    mend::session(folders, &id)?;
-    match reader::read(folders, &id, Scope::Whole) {
-        Err(Error::NoSuchSession { .. }) => {}
-        Ok((stored, _)) if stored.messages.starts_with(&document.session.messages) => return Ok(Some((id, 0))),
-        _ => {
-            return Err(Error::Invalid(format!(
-                "this store has another version of {id}; delete that first, or use another store"
-            )));
-        }
-    }
     let logs = document.session.head.extra.shift_remove(LOGS).and_then(|logs| serde_json::from_value(logs).ok());
-    let head = store_copy(folders, document, logs.unwrap_or_default())?;
-    Ok(Some((id, head.metadata.message_count)))
+    join(folders, Continuation::of(document, logs.unwrap_or_default())).map(Some)
+}
+
+/// Adds a whole copy to the session of its ID. If both have gone on, it is added to a fork.
+fn join(folders: &Folders, mut copy: Continuation) -> Result<Arrival> {
+    let mut fork_of = None;
+    loop {
+        let id = copy.head.session_id.clone();
+        mend::session(folders, &id)?;
+        let mut writer = match Writer::open_as_it_is(folders.clone(), &id, false, Scope::Whole) {
+            Err(Error::NoSuchSession { .. }) => {
+                Writer::create(folders.clone(), Head::new(id.clone(), copy.head.created_at))
+            }
+            opened => opened?,
+        };
+        let (shared, own) = (writer.shared_with(&copy), writer.session().head.metadata.message_count);
+        let Some(first_new) = copy.messages.get(shared).filter(|_| shared < own) else {
+            let added = copy.len() - shared;
+            if added > 0 || !writer.is_stored() {
+                writer.take_over(copy, shared)?;
+            }
+            return Ok(Arrival { id, added, fork_of });
+        };
+        // Named for the place where it departs, so that the next export of that copy finds the same fork.
+        let fork_id = SessionId::derived_from(&format!("{id} {shared} {}", serde_json::json!(first_new.message)));
+        copy.head = fork_head(&copy.head, fork_id, copy.messages.iter().map(|stored| &stored.message), shared);
+        fork_of = Some(id);
+    }
 }

@@ -71,6 +71,7 @@ pub(super) fn purge(folders: &Folders, id: &SessionId) -> Result<()> {
     let parts = [
         folders.log_folder(id),
         folders.area(Area::Originals).join(id.as_str()),
+        folders.area(Area::Remotes).join(id.as_str()),
         folders.journal_path(id),
         folders.travelling_journal_path(id),
         twin_draft,

@@ -26,8 +26,8 @@ const MAX_BYTES_IN_TURN: u64 = disk::MAX_FILE_BYTES / 64 * 63;
 /// To *fold* is to write the session's file anew with all that the journal holds, and remove the journal.
 #[derive(Debug)]
 pub(crate) struct Writer {
-    folders: Folders,
-    document: Document,
+    pub(super) folders: Folders,
+    pub(super) document: Document,
     journal: Option<Journal>,
     /// Whether a journal holds changes that the file lacks.
     is_unfolded: bool,
@@ -54,6 +54,12 @@ impl Writer {
 
     /// Takes over a stored session, and finishes what a crash left undone.
     pub(super) fn open(folders: Folders, id: &SessionId, wait: bool, scope: Scope) -> Result<Self> {
+        let mut writer = Self::open_as_it_is(folders, id, wait, scope)?;
+        writer.close_open_turn().map(|()| writer)
+    }
+
+    /// Like [`Self::open`], but an open turn stays open. It may still be running on another machine.
+    pub(super) fn open_as_it_is(folders: Folders, id: &SessionId, wait: bool, scope: Scope) -> Result<Self> {
         if folders.path(id).symlink_metadata().is_err() {
             return Err(Error::NoSuchSession { query: id.to_string(), directory: folders.directory().to_owned() });
         }
@@ -72,7 +78,6 @@ impl Writer {
         let saved = Some(document.version());
         let mut writer = Self { folders, document, journal: None, is_unfolded, saved, lock: Some(lock) };
         writer.fold_changes()?;
-        writer.close_open_turn()?;
         Ok(writer)
     }
 
@@ -88,6 +93,11 @@ impl Writer {
     /// What was wrong with the files, once.
     pub(crate) fn take_warnings(&mut self) -> Vec<String> {
         [self.folders.take_notices(), std::mem::take(&mut self.document.warnings)].concat()
+    }
+
+    /// False for a new session of which nothing has been written yet.
+    pub(crate) fn is_stored(&self) -> bool {
+        self.document.stamp.is_some()
     }
 
     pub(crate) fn has_journal(&self) -> bool {

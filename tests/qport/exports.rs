@@ -79,5 +79,29 @@ fn json_arrives_on_another_machine_without_loss() {
 
     here.ok(&["send", "another way"]);
     there.write("../in.json", here.ok(&["export-session", &id, "--format=json"]).out());
-    assert_has!(there.run(&["import-session", "../in.json"]).expect(2).err(), "another version");
+    let (before, forked) = (there.session(&id), there.json(&["import-session", "../in.json"])[0].take());
+    assert_has!(forked["warnings"][0].as_str().unwrap(), "fork");
+    assert_eq!(there.session(&id), before);
+    let fork = forked["session_id"].as_str().unwrap();
+    assert_eq!(there.session(fork)["messages"], here.session(&id)["messages"]);
+    assert_eq!(there.session(fork)["metadata"]["parent"]["session_id"], id);
+
+    here.ok(&["send", "and further"]);
+    there.write("../in.json", here.ok(&["export-session", &id, "--format=json"]).out());
+    assert_eq!(there.json(&["import-session", "../in.json"])[0]["session_id"], fork);
+    assert_eq!(there.session(fork)["messages"], here.session(&id)["messages"]);
+}
+
+#[test]
+fn an_export_that_has_only_grown_adds_its_new_messages() {
+    let (here, there) = (World::new(), World::new());
+    let id = here.bootstrap(&["first"]);
+    for (from, to) in [(&here, &there), (&there, &here), (&here, &there)] {
+        from.ok(&["send", "--session", &id, "more"]);
+        from.ok(&["send", "--session", &id, "/compact"]);
+        to.write("../in.json", from.ok(&["export-session", &id, "--format=json"]).out());
+        assert_eq!(to.json(&["import-session", "../in.json"])[0]["session_id"], id);
+        assert_eq!(to.session(&id)["messages"], from.session(&id)["messages"]);
+        assert_eq!(to.session(&id)["metadata"]["turn_count"], from.session(&id)["metadata"]["turn_count"]);
+    }
 }

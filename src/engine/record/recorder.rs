@@ -1,12 +1,11 @@
 //! The one way in which a turn changes its session and reports to its host.
 
-use super::shared_writer::{SessionView, SharedWriter};
 use crate::Result;
 use crate::engine::budget::Budget;
 use crate::engine::event::{Denial, Event, EventSink, ModelMessage};
 use crate::model::{Progress, ProgressSink, Reply};
 use crate::session::{Cost, Kind, Message, Settings, ToolResult, ToolUse, Usage};
-use crate::store::{Change, Log, Writer};
+use crate::store::{Change, Log, SessionView, SharedWriter, Writer};
 use crate::text::Redaction;
 
 /// Owns a turn's writer, its events and its partial reply. A thing is stored first, and then announced.
@@ -48,6 +47,11 @@ impl<'a> Recorder<'a> {
 
     pub(in crate::engine) fn session(&self) -> SessionView<'_> {
         self.writer.session()
+    }
+
+    /// For an exchange with the remote, which may move it to a fork.
+    pub(in crate::engine) fn writer(&mut self) -> &mut SharedWriter {
+        self.writer
     }
 
     /// Runs slow work on the writer, beside the runtime.

@@ -33,7 +33,7 @@ fn play(act: impl FnOnce(&mut Recorder<'_>) -> crate::Result<()>) -> (String, Ve
 #[test]
 fn text_is_on_disk_before_it_is_announced() {
     let mut session = TestSession::new(|_| {});
-    let (store, id, mut stored) = (session.open.setup.store.clone(), session.open.id.clone(), Vec::new());
+    let (store, id, mut stored) = (session.open.setup.store.clone(), session.open.writer.id().clone(), Vec::new());
     let mut emit = |_| stored.push(store.read(&id, Scope::Whole).unwrap().0.messages[0].text());
     let mut recorder = session.recorder(&mut emit);
     for piece in ["one ", "two"] {

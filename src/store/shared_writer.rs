@@ -4,23 +4,25 @@ use std::ops::Deref;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Weak};
 use std::time::Duration;
 
+use super::journal::Change;
+use super::writer::Writer;
 use crate::blocking::unblock;
-use crate::session::Session;
-use crate::store::{Change, Writer};
+use crate::session::{Session, SessionId};
 
 /// A [`Writer`] that can be lent to another thread for a sync or a fold.
 ///
 /// Only one side uses it at a time, since [`Self::run`] borrows it mutably. The locks matter when a turn's
 /// future is dropped during such work: the work goes on, and the writer stays with the engine.
 #[derive(Debug)]
-pub(in crate::engine) struct SharedWriter {
+pub(crate) struct SharedWriter {
+    id: SessionId,
     writer: Arc<RwLock<Writer>>,
     /// Keeps new work from overtaking what a dropped turn left behind.
     queue: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// A view of the session. It cannot be held across an `await`.
-pub(in crate::engine) struct SessionView<'a>(RwLockReadGuard<'a, Writer>);
+pub(crate) struct SessionView<'a>(RwLockReadGuard<'a, Writer>);
 
 impl Deref for SessionView<'_> {
     type Target = Session;
@@ -31,52 +33,57 @@ impl Deref for SessionView<'_> {
 }
 
 impl SharedWriter {
-    pub(in crate::engine) fn new(writer: Writer) -> Self {
-        Self { writer: Arc::new(RwLock::new(writer)), queue: Arc::default() }
+    pub(crate) fn new(writer: Writer) -> Self {
+        Self { id: writer.session().id().clone(), writer: Arc::new(RwLock::new(writer)), queue: Arc::default() }
     }
 
-    pub(in crate::engine) fn get(&self) -> RwLockReadGuard<'_, Writer> {
+    /// The session's ID. It changes if the writer goes on in a fork.
+    pub(crate) fn id(&self) -> &SessionId {
+        &self.id
+    }
+
+    pub(crate) fn get(&self) -> RwLockReadGuard<'_, Writer> {
         self.writer.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(in crate::engine) fn get_mut(&mut self) -> RwLockWriteGuard<'_, Writer> {
+    pub(crate) fn get_mut(&mut self) -> RwLockWriteGuard<'_, Writer> {
         self.writer.write().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(in crate::engine) fn session(&self) -> SessionView<'_> {
+    pub(crate) fn session(&self) -> SessionView<'_> {
         SessionView(self.get())
     }
 
     /// A second way to the writer, for the task that runs the turn.
-    pub(in crate::engine) fn side_door(&self) -> SideDoor {
+    pub(crate) fn side_door(&self) -> SideDoor {
         SideDoor { writer: Arc::downgrade(&self.writer), queue: Arc::clone(&self.queue) }
     }
 
     /// Runs `work` on another thread.
-    pub(in crate::engine) async fn run<T: Send + 'static>(
-        &mut self,
-        work: impl FnOnce(&mut Writer) -> T + Send + 'static,
-    ) -> T {
+    pub(crate) async fn run<T: Send + 'static>(&mut self, work: impl FnOnce(&mut Writer) -> T + Send + 'static) -> T {
         let place_in_queue = Arc::clone(&self.queue).lock_owned().await;
         let writer = Arc::clone(&self.writer);
-        unblock(move || {
+        let (output, id) = unblock(move || {
             let _place_in_queue = place_in_queue;
-            work(&mut writer.write().unwrap_or_else(PoisonError::into_inner))
+            let mut writer = writer.write().unwrap_or_else(PoisonError::into_inner);
+            (work(&mut writer), writer.session().id().clone())
         })
-        .await
+        .await;
+        self.id = id;
+        output
     }
 }
 
 /// Queues messages while the turn's own future has borrowed the writer.
 ///
 /// It must be polled by the same task as that future. Then the two never hold the lock at once.
-pub(in crate::engine) struct SideDoor {
+pub(crate) struct SideDoor {
     writer: Weak<RwLock<Writer>>,
     queue: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl SideDoor {
-    pub(in crate::engine) async fn queue(&self, text: String) -> crate::Result<()> {
+    pub(crate) async fn queue(&self, text: String) -> crate::Result<()> {
         let _no_work_elsewhere = self.queue.lock().await;
         let Some(writer) = self.writer.upgrade() else { return Ok(()) };
         let mut writer = writer.write().unwrap_or_else(PoisonError::into_inner);
