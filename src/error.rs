@@ -80,6 +80,10 @@ pub enum Error {
     #[non_exhaustive]
     RewindStopped { id: SessionId, source: Box<Error> },
 
+    /// A remote could not be reached, refused, or has a damaged session. The text names it. Nothing here is harmed.
+    #[error("{0}")]
+    Remote(String),
+
     /// The service refused the credentials.
     #[error("the credentials were refused: {0}")]
     Unauthorized(String),

@@ -16,6 +16,7 @@ pub(crate) fn client_for(url: &Url, env: &Environment) -> Result<ClientBuilder> 
         .connect_timeout(CONNECT_TIMEOUT)
         // A redirect would take the transcript to a host that the user did not name.
         .redirect(redirect::Policy::none())
+        .http1_only()
         .no_proxy();
 
     let either_case = |name: &str| env.get(&name.to_lowercase()).or_else(|| env.get(&name.to_uppercase()));

@@ -19,6 +19,16 @@ impl Environment {
         Self(self.0.iter().cloned().chain(more.into_iter().map(|(name, value)| (name.into(), value.into()))).collect())
     }
 
+    /// The same without the variables that have such a name.
+    pub(crate) fn without(&self, is_left_out: impl Fn(&str) -> bool) -> Self {
+        Self(self.0.iter().filter(|(name, _)| !name.to_str().is_some_and(&is_left_out)).cloned().collect())
+    }
+
+    /// Whether a variable that is a switch is on, in any of the spellings that Claude Code takes.
+    pub(crate) fn is_on(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|value| ["1", "true", "yes", "on"].iter().any(|on| value.eq_ignore_ascii_case(on)))
+    }
+
     /// The value of a variable. Empty means unset.
     pub(crate) fn get(&self, name: &str) -> Option<&str> {
         let (_, value) = self.0.iter().rev().find(|(key, _)| key == name)?;

@@ -1,0 +1,141 @@
+//! The files of a session on a remote. Each is the SHA-256 of its rest on one line, and then JSON, compressed with zlib.
+
+use std::collections::BTreeMap;
+
+use miniz_oxide::deflate::compress_to_vec_zlib;
+use miniz_oxide::inflate::decompress_to_vec_zlib_with_limit;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+
+use crate::session::{Checkpoint, CheckpointState, FileMark, Head};
+
+/// No file is larger, packed or not. The largest item is a log of 64 MiB, which JSON's escapes can make six times that.
+pub(super) const MAX_FILE_BYTES: u64 = 512 << 20;
+const FASTEST_COMPRESSION: u8 = 1;
+
+/// What one push has added.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Segment {
+    pub number: u64,
+    /// The hash of the segment before it.
+    pub previous: Option<Hash>,
+    /// Tells the store that wrote it from all others.
+    pub store: String,
+    #[serde(flatten)]
+    pub head: HeadChange,
+    /// The files with the items that come before `items`.
+    pub parts: Vec<Hash>,
+    pub items: Vec<Item>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Item {
+    /// A line of the session's file.
+    Message(String),
+    Log {
+        name: String,
+        text: String,
+    },
+    /// A file's content before or after a call, in base64.
+    Content(String),
+    /// What a call has changed, in base64.
+    Changes(String),
+}
+
+impl Item {
+    pub(super) fn len(&self) -> usize {
+        let (Self::Message(text) | Self::Log { text, .. } | Self::Content(text) | Self::Changes(text)) = self;
+        text.len()
+    }
+}
+
+/// A head, less what it shares with the one before. Its two lists grow with the session.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct HeadChange {
+    /// With only the files whose marks have changed, and the checkpoints after the kept ones.
+    pub head: Head,
+    pub kept_checkpoints: usize,
+}
+
+impl HeadChange {
+    pub(super) fn between(before: Option<&Head>, mut head: Head) -> Self {
+        let context = &mut head.workspace_context;
+        let Some(before) = before.map(|head| &head.workspace_context) else {
+            return Self { head, kept_checkpoints: 0 };
+        };
+        context.files.retain(|name, mark| before.files.get(name) != Some(mark));
+        let kept_checkpoints = before.checkpoints.iter().zip(&context.checkpoints).take_while(|(a, b)| a == b).count();
+        context.checkpoints.drain(..kept_checkpoints);
+        Self { head, kept_checkpoints }
+    }
+
+    pub(super) fn new_checkpoints(&self) -> &[Checkpoint] {
+        &self.head.workspace_context.checkpoints
+    }
+
+    pub(super) fn apply(self, before: Option<Head>) -> Head {
+        let Self { mut head, kept_checkpoints } = self;
+        let (mut files, mut checkpoints): (BTreeMap<String, FileMark>, Vec<Checkpoint>) =
+            before.map(|head| (head.workspace_context.files, head.workspace_context.checkpoints)).unwrap_or_default();
+        let context = &mut head.workspace_context;
+        files.extend(std::mem::take(&mut context.files));
+        checkpoints.truncate(kept_checkpoints);
+        checkpoints.append(&mut context.checkpoints);
+        context.files = files;
+        context.checkpoints = checkpoints;
+        head
+    }
+}
+
+/// A head without what has a meaning only in the store that holds it.
+pub(super) fn portable(head: &Head) -> Head {
+    let mut head = head.clone();
+    head.metadata.journal_seq = 0;
+    head.metadata.archive = None;
+    head.metadata.settings.native_session = None;
+    // What a running call changes can be found only in the work tree where it runs.
+    head.workspace_context.checkpoints.retain(|checkpoint| !matches!(checkpoint.state, CheckpointState::Open { .. }));
+    head
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(super) struct Hash(String);
+
+impl Hash {
+    fn of(bytes: &[u8]) -> Self {
+        Self(Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect())
+    }
+}
+
+pub(super) fn name_of(number: u64) -> String {
+    format!("{number:010}")
+}
+
+pub(super) fn part_name(number: u64, hash: &Hash) -> String {
+    format!("{}.{}", name_of(number), hash.0)
+}
+
+/// The number of the segment with this name.
+pub(super) fn number_in(name: &str) -> Option<u64> {
+    name.parse().ok().filter(|number| name_of(*number) == name && *number > 0)
+}
+
+pub(super) fn pack(value: &impl Serialize) -> serde_json::Result<(Hash, Vec<u8>)> {
+    let body = compress_to_vec_zlib(&serde_json::to_vec(value)?, FASTEST_COMPRESSION);
+    let hash = Hash::of(&body);
+    Ok((hash.clone(), [hash.0.as_bytes(), b"\n", &body].concat()))
+}
+
+/// The error says what is wrong with the file.
+pub(super) fn unpack<T: DeserializeOwned>(bytes: &[u8], limit: u64) -> Result<(Hash, T), String> {
+    let (claimed, body) = bytes.split_at(memchr::memchr(b'\n', bytes).map_or(0, |end| end + 1));
+    let hash = Hash::of(body);
+    if claimed.trim_ascii_end() != hash.0.as_bytes() {
+        return Err("it does not match its hash".to_owned());
+    }
+    let json = decompress_to_vec_zlib_with_limit(body, limit as usize).map_err(|_| "it is too large, or not zlib")?;
+    Ok((hash, serde_json::from_slice(&json).map_err(|error| error.to_string())?))
+}
