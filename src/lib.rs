@@ -50,6 +50,7 @@ mod mcp;
 mod model;
 mod permission;
 mod process;
+mod remote;
 mod route;
 mod session;
 mod snapshot;
@@ -66,12 +67,15 @@ pub use engine::{
 };
 pub use error::{Error, Result};
 pub use history::{
-    BlameLine, ExportFormat, History, Inspection, LeftFile, LeftReason, NextRequest, Rewind, RewindPlan, TurnDiff,
-    UsageBy, UsageReport, UsageRow,
+    BlameLine, ExportFormat, FilePlan, History, Inspection, LeftFile, LeftReason, NextRequest, Rewind, RewindPlan,
+    TurnDiff, UsageBy, UsageReport, UsageRow,
 };
-pub use interop::{ClaudeSession, Imported, Transcript, TranscriptItem};
+pub use interop::{
+    AgentKind, ImportableSession, ImportableSession as ClaudeSession, Imported, Transcript, TranscriptItem,
+};
 pub use model::Effort;
 pub use permission::{PermissionMode, Rule};
+pub use remote::{Push, Remote, RemoteSession, Transfer};
 pub use route::{MatchKind, RouteMatch};
 pub use session::{BackendKind, CompactionMethod, Cost, Image, SessionId, Todo, TodoStatus, TurnStatus, Usage};
 pub use store::{Repair, SearchHit, SearchResults, SessionStatus, SessionSummary, Store};
@@ -85,7 +89,7 @@ pub mod internal {
     pub use crate::disk::read_regular;
     pub use crate::doctor::{Check, Finding, diagnose, probe_claude};
     pub use crate::hooks::{HOOK_ARGUMENTS, is_own_hook};
-    pub use crate::standalone::{edit_file, pipe, start_command, trimmer};
+    pub use crate::standalone::{edit_file, pipe, push_briefly, start_command, trimmer};
     pub use crate::text::{decode, decode_checked};
     pub use crate::tools::{Trimmer, prefix_runners};
     pub use crate::workspace::replace_file;

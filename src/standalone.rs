@@ -8,6 +8,8 @@ use tokio_util::sync::CancellationToken;
 use crate::claude_code::{PipeOptions, PipeResult, random_uuid};
 use crate::config::Config;
 use crate::process::Launch;
+use crate::remote::{Occasion, Transfer};
+use crate::session::SessionId;
 use crate::tools::Trimmer;
 use crate::{Error, Result};
 
@@ -51,4 +53,12 @@ pub async fn edit_file(config: &Config, path: &std::path::Path) -> io::Result<st
     let mut shell = Launch::new("/bin/sh", &config.env, &config.working_dir);
     shell.args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(path);
     shell.run_in_foreground().await
+}
+
+/// Pushes a session as a turn would, and waits no longer than one. `None` without a remote.
+pub async fn push_briefly(config: &Config, id: &SessionId) -> Result<Option<Transfer>> {
+    match config.remote_for(Occasion::Turn)? {
+        Some(remote) => remote.push(id).await.map(Some),
+        None => Ok(None),
+    }
 }

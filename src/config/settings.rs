@@ -14,6 +14,7 @@ use crate::model::Effort;
 use crate::model::table::{self, ModelTable};
 use crate::permission::{PermissionMode, Rule};
 use crate::process::Environment;
+use crate::remote::{self, Occasion, Push, Remote};
 use crate::session::{BackendKind, SessionId};
 use crate::store::Store;
 use crate::text::Redaction;
@@ -181,6 +182,16 @@ settings! {
     pub redact: bool = true
         => Declaration::of(Form::Switch).key("redact").harmless_if(|project, _| project == true)
             .flag("no-redact", "", "Send and store secrets as they are");
+    /// Where sessions are kept for other machines: `s3://BUCKET/PREFIX`, `file:///FOLDER` or `git+URL`.
+    pub remote: Option<String> = None
+        => Declaration::of(Form::Name).key("remote");
+    /// Whether the files that calls have changed go there too. They are not redacted.
+    pub remote_files: bool = false
+        => Declaration::of(Form::Switch).key("remote_files").harmless_if(|project, _| project == false);
+    /// When a turn exchanges its session with the remote.
+    pub push: Push = Push::Turn
+        => Declaration::of(Form::Choice(&["turn", "call", "never"])).key("push").harmless_if(|project, own| project == own)
+            .flag("push", "WHEN", "With a remote, push at the end of the turn, around each call too, or never");
     /// Takes the place of qport's own words to the model. The workspace and the instructions still follow it.
     pub system_prompt: Option<String> = None
         => Declaration::of(Form::Text).flag("system-prompt", "TEXT", "Use this in place of qport's own system prompt");
@@ -238,12 +249,24 @@ impl Config {
         self.locate().map(|(_, store)| store)
     }
 
+    /// The remote that these settings name, if any. It is an error if its credentials are missing.
+    pub fn connect_remote(&self) -> Result<Option<Remote>> {
+        self.remote_for(Occasion::Command)
+    }
+
+    pub(crate) fn remote_for(&self, occasion: Occasion) -> Result<Option<Remote>> {
+        let connect =
+            |address: &String| Remote::connect(address, &self.env, self.locate()?, self.remote_files, occasion);
+        self.remote.as_ref().map(connect).transpose()
+    }
+
     pub(crate) fn redaction(&self) -> Redaction {
         Redaction::new(self.redact)
     }
 
     pub(crate) fn locate(&self) -> Result<(Workspace, Store)> {
-        let mut workspace = Workspace::discover(&self.working_dir, self.env.clone())?;
+        let env = remote::without_credentials(&self.env, self.remote.as_deref());
+        let mut workspace = Workspace::discover(&self.working_dir, env)?;
         workspace.is_bare = self.bare;
         workspace.sources.clone_from(&self.setting_sources);
         workspace.customisation = self.guards.customisation.clone();
@@ -312,6 +335,9 @@ impl SettingField {
                 .iter()
                 .find(|name| name.eq_ignore_ascii_case(&typed))
                 .map_or_else(|| json!(typed), |name| json!(name)),
+            (Value::Number(digit), Form::Switch) if matches!(digit.as_u64(), Some(0 | 1)) => {
+                json!(digit.as_u64() == Some(1))
+            }
             (value, _) => value,
         };
         let minimum = self.declaration.minimum;

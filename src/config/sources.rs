@@ -21,7 +21,7 @@ pub(super) fn read_layers(
     for (file, parse) in settings_files(workspace)? {
         layers.extend(file.map(|file| parse(&file, guards)).transpose()?);
     }
-    let variables = Values::from_env(&workspace.env)?;
+    let variables = Values::from_env(&config.env)?;
     layers.extend(variables.into_iter().map(|(source, values)| Layer { source, values, ..Layer::default() }));
     for given in &config.extra_settings {
         layers.extend(

@@ -1,4 +1,4 @@
-//! Makes chosen changes to the disk fail, on the thread of one test.
+//! Makes chosen changes to the disk, or requests to a remote, fail, on the thread of one test.
 
 use std::cell::Cell;
 use std::io;
@@ -9,7 +9,7 @@ thread_local! {
     static TAKEN: Cell<usize> = const { Cell::new(0) };
 }
 
-pub(super) fn step() -> io::Result<()> {
+pub(crate) fn step() -> io::Result<()> {
     let (first, end) = FAILING.get();
     let this = TAKEN.replace(TAKEN.get() + 1);
     if (first..end).contains(&this) { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }

@@ -1,6 +1,7 @@
 //! What can be done with stored sessions without running a turn.
 
 mod blame;
+mod bring;
 mod changes;
 #[cfg(test)]
 mod fault_tests;
@@ -15,6 +16,7 @@ mod turns;
 mod usage;
 
 pub use blame::BlameLine;
+pub use bring::FilePlan;
 pub use changes::TurnDiff;
 pub use left::{LeftFile, LeftReason};
 pub use next_request::NextRequest;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::blame::{self, BlameLine};
+use super::bring::{self, FilePlan};
 use super::changes::{self, TurnDiff};
 use super::fork;
 use super::next_request::NextRequest;
@@ -13,7 +14,7 @@ use super::usage::{self, UsageBy, UsageReport};
 use crate::Result;
 use crate::config::Config;
 use crate::engine::Overview;
-use crate::interop::{self, ClaudeSession, Imported, Transcript};
+use crate::interop::{self, AgentKind, ImportableSession, Imported, Transcript};
 use crate::session::SessionId;
 use crate::store::{Scope, SessionSummary, Store};
 use crate::workspace::{Drift, Workspace};
@@ -96,6 +97,11 @@ impl History {
         rewind::plan(&self.workspace, &self.store, writer, request)
     }
 
+    /// Works out how to bring here what a [pulled](crate::Remote::pull) session has changed elsewhere, and changes nothing yet.
+    pub fn plan_files(&self, id: &SessionId) -> Result<FilePlan> {
+        bring::plan(&self.workspace, &self.store, id)
+    }
+
     /// What each turn changed, or only `turn`. What others changed between its calls is not in it.
     ///
     /// A turn whose snapshots are gone is left out. If that leaves none, it is an error.
@@ -144,19 +150,29 @@ impl History {
     }
 
     /// The sessions that Claude Code has kept for this workspace, newest first.
-    pub fn claude_sessions(&self) -> Vec<ClaudeSession> {
-        interop::find_claude_sessions(&self.workspace, &self.store, &self.config.redaction())
+    pub fn claude_sessions(&self) -> Vec<ImportableSession> {
+        interop::find_sessions(&[AgentKind::ClaudeCode], &self.workspace, &self.store, &self.config.redaction())
     }
 
-    /// Imports a JSON export, or a transcript of Claude Code's. Importing again makes no second copy.
+    /// The same with those of Codex and pi.
+    pub fn importable_sessions(&self) -> Vec<ImportableSession> {
+        let agents = [AgentKind::ClaudeCode, AgentKind::Codex, AgentKind::Pi];
+        interop::find_sessions(&agents, &self.workspace, &self.store, &self.config.redaction())
+    }
+
+    /// Imports a JSON export, or a session of Claude Code, Codex, pi or opencode. Importing again adds only what is new.
     pub fn import(&self, source: &Path) -> Result<Imported> {
         let source = self.workspace.cwd().join(source);
-        if let Some((session_id, added_messages)) = self.store.import(&source)? {
-            let warnings =
-                (added_messages == 0).then(|| "this store has all of it already".to_owned()).into_iter().collect();
-            return Ok(Imported { session_id, source, added_messages, warnings });
+        if let Some(arrival) = self.store.import(&source)? {
+            let warning = match &arrival.fork_of {
+                _ if arrival.added == 0 => Some("this store has all of it already".to_owned()),
+                Some(id) => Some(format!("{id} has gone on here too, so the export has become a fork of it")),
+                None => None,
+            };
+            let warnings = warning.into_iter().collect();
+            return Ok(Imported { session_id: arrival.id, source, added_messages: arrival.added, warnings });
         }
-        interop::import_claude_session(&source, &self.workspace, &self.store, &self.config.redaction())
+        interop::import_transcript(&source, &self.workspace, &self.store, &self.config.redaction())
     }
 
     /// Writes a session's context as a new file that `claude --resume` continues, and returns its path.

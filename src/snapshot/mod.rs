@@ -12,6 +12,7 @@ mod ignore_rules;
 mod object_id;
 mod objects;
 mod pack;
+pub(crate) mod parcel;
 mod patch;
 mod record;
 mod restore;

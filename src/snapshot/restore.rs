@@ -1,4 +1,4 @@
-//! Plans how to take changes back out of the work tree, and leave what others have changed since.
+//! Plans how to take changes back out of the work tree, or bring them into it, and leave what others have changed since.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -69,6 +69,20 @@ impl<'a> Restoration<'a> {
             if self.is_due(change, change.doubt.clone().or(is_suspect.then_some(Doubt::MovedIn)), includes_doubtful) {
                 self.undo_one(change)?;
             }
+        }
+        Ok(())
+    }
+
+    /// Plans to make the changes that one path went through elsewhere, oldest first.
+    pub(crate) fn redo(&mut self, chain: &[Change]) -> Result<()> {
+        let (Some(first), Some(last)) = (chain.first(), chain.last()) else { return Ok(()) };
+        let content = |entry: Option<Entry>| entry.map(|entry| (entry.kind, entry.id));
+        let now = if self.site.covers(last.path()) { self.plan(last.path())?.now } else { first.before };
+        // The file may be here in one of its later states already, as after a commit. If it is not here, nothing is in the way.
+        let mut states = chain.iter().flat_map(|change| [change.before, change.after]);
+        let start = states.rfind(|state| content(*state) == content(now)).unwrap_or(now.and(first.before));
+        if start != last.after {
+            self.undo_one(&Change { name: last.name.clone(), before: last.after, after: start, doubt: None })?;
         }
         Ok(())
     }
