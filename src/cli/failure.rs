@@ -71,6 +71,7 @@ pub(super) enum Kind {
     Io,
     Authentication,
     Backend,
+    Remote,
     Interrupted,
     StoppedEarly,
     /// The reader of the output has gone, which is no error.
@@ -121,7 +122,7 @@ impl Failure {
     pub(super) fn exit(&self) -> Exit {
         match self.kind {
             Kind::ClosedPipe => Exit::Done,
-            Kind::Io | Kind::Conflict | Kind::Authentication | Kind::Backend => Exit::Failed,
+            Kind::Io | Kind::Conflict | Kind::Authentication | Kind::Backend | Kind::Remote => Exit::Failed,
             Kind::Usage | Kind::UnknownCommand | Kind::NoCredentials | Kind::TooLarge => Exit::Usage,
             Kind::NoSuchSession | Kind::AmbiguousSession => Exit::NoSession,
             Kind::Busy => Exit::Busy,
@@ -226,6 +227,7 @@ impl Failure {
                 "shorten it, put the text in a file for Claude to read, or use a larger window; the session can go on"
                     .to_owned(),
             ),
+            Error::Remote(_) => (Kind::Remote, "nothing here was harmed; try again once the cause is gone".to_owned()),
             Error::Unauthorized(_) => (
                 Kind::Authentication,
                 "check the key, or sign in to Claude Code again; the prompt is stored".to_owned(),

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
-use qport::{Config, Error, SessionId, Store};
+use qport::{Config, SessionId, Store};
 use serde::Serialize;
 
 use super::failure::{Exit, Failure, Outcome};
 use super::projects::{self, InProject, Project};
 use super::setting_flags::SettingFlags;
 use super::setup_flags::SetupFlags;
-use super::terminal;
+use super::{lookup, terminal};
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Global options")]
@@ -54,6 +54,12 @@ impl Global {
         config
     }
 
+    /// With the settings, if they can be loaded. It is for commands that need only the remote's.
+    pub(super) fn loaded_config(&self) -> Option<Config> {
+        let mut config = self.config();
+        config.load_settings().is_ok().then_some(config)
+    }
+
     /// Ends a command with its result: `value` under `--json`, else `text`.
     pub(super) fn report(&self, value: &impl Serialize, text: &str) -> Outcome {
         if self.json { terminal::print_json(value) } else { terminal::print(text) }?;
@@ -85,7 +91,7 @@ pub(super) struct SessionArg {
 
 impl SessionArg {
     pub(super) fn resolve(&self, global: &Global) -> Result<SessionId, Failure> {
-        Ok(global.store()?.resolve(&self.query)?)
+        lookup::resolve(&global.store()?, &self.query, || global.loaded_config())
     }
 }
 
@@ -130,10 +136,14 @@ pub(super) struct SessionFlags {
 
 impl SessionFlags {
     /// The session named by the flag, else by `QPORT_SESSION`, else the current one.
-    pub(super) fn choose(&self, store: &Store) -> Result<Option<SessionId>, Error> {
+    pub(super) fn choose(
+        &self,
+        store: &Store,
+        config: impl FnOnce() -> Option<Config>,
+    ) -> Result<Option<SessionId>, Failure> {
         let from_env = || std::env::var("QPORT_SESSION").ok().filter(|query| !query.trim().is_empty());
         match self.session.clone().or_else(from_env) {
-            Some(query) => store.resolve(&query).map(Some),
+            Some(query) => lookup::resolve(store, &query, config).map(Some),
             None => Ok(store.current()),
         }
     }
@@ -184,6 +194,11 @@ impl TurnFlags {
         self.setup.apply_to(&mut config)?;
         config.wait = self.target.wait;
         Ok(config)
+    }
+
+    /// The session that a user means, here or on the remote.
+    pub(super) fn resolve(&self, query: &str, global: &Global) -> Result<SessionId, Failure> {
+        lookup::resolve(&global.store()?, query, || self.config(global).ok())
     }
 
     pub(super) fn format(&self, global: &Global) -> OutputFormat {

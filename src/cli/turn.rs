@@ -8,6 +8,7 @@ use qport::{Config, Event, Image, Prompt, QueryEnginePort, SessionId, Store, Tur
 
 use super::failure::{Exit, Failure, Kind, Outcome};
 use super::render::{Renderer, Style};
+use super::runtime::block_on;
 use super::settings::{Global, TurnFlags};
 use super::signals::Signals;
 use super::terminal;
@@ -41,14 +42,6 @@ pub(super) fn run(text: Option<&str>, flags: &TurnFlags, global: &Global, target
 pub(super) fn run_with(prompt: Prompt, mut config: Config, target: Target, renderer: Renderer) -> Outcome {
     config.reports_details = renderer.shows_details();
     block_on(converse(prompt, config, target, renderer))?
-}
-
-pub(super) fn block_on<T>(future: impl Future<Output = T>) -> io::Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let output = runtime.block_on(future);
-    // A thread may still be waiting for a lock.
-    runtime.shutdown_background();
-    Ok(output)
 }
 
 async fn converse(prompt: Prompt, config: Config, target: Target, mut renderer: Renderer) -> Outcome {

@@ -4,6 +4,7 @@ mod briefing;
 mod budget;
 mod compact;
 mod controls;
+mod courier;
 mod driver;
 mod event;
 mod gate;

@@ -69,7 +69,11 @@ impl QueryEnginePort {
     /// [`Store::resolve`](crate::Store::resolve) finds the ID for a prefix or a title.
     pub fn from_saved_session(config: Config, id: &SessionId) -> Result<Self> {
         let setup = Setup::new(config)?;
-        let writer = setup.store.open_writer(id, setup.config.wait, Scope::Live)?;
+        let writer = match setup.config.remote {
+            // An open turn may have ended on another machine, which the next turn's pull will show.
+            Some(_) => setup.store.open_writer_as_it_is(id, setup.config.wait)?,
+            None => setup.store.open_writer(id, setup.config.wait, Scope::Live)?,
+        };
         Ok(Self::new(setup, writer))
     }
 
@@ -81,9 +85,9 @@ impl QueryEnginePort {
         Catalogue::load(&self.session.setup.workspace, &self.session.setup.tools, &mut Vec::new())
     }
 
-    /// The session's ID.
+    /// The session's ID. It changes if another machine has gone on with the session, and this engine continues in a fork.
     pub fn session_id(&self) -> &SessionId {
-        &self.session.id
+        self.session.writer.id()
     }
 
     /// A handle that can stop this engine's turns.
@@ -147,7 +151,8 @@ impl QueryEnginePort {
         };
         tokio::select! {
             biased;
-            result = turn::run(turn, &mut self.driver, prompt) => result,
+            // A turn's future is large, and the host's stack may be small.
+            result = Box::pin(turn::run(turn, &mut self.driver, prompt)) => result,
             never = store_letters => never,
         }
     }

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
+use super::courier::Courier;
 use super::inbox::SharedSteering;
 use super::permissions::Permissions;
-use super::record::SharedWriter;
 use super::shell::Shell;
 use crate::config::{Config, sandbox_of, within_guards};
 use crate::mcp::Servers;
 use crate::model::Models;
 use crate::session::{BackendKind, SessionId};
-use crate::store::{Store, Writer};
+use crate::store::{SharedWriter, Store, Writer};
 use crate::tools::{Sandbox, ToolSet};
 use crate::workspace::{GuardedFiles, Workspace};
 
@@ -24,6 +24,7 @@ pub(super) struct Setup {
     pub tools: ToolSet,
     pub permissions: Permissions,
     pub shell: Shell,
+    pub courier: Courier,
     pub steering: SharedSteering,
     /// For a subagent, the session that started it.
     pub parent: Option<SessionId>,
@@ -54,6 +55,7 @@ impl Setup {
             permissions,
             sandbox: sandbox_of(&config, &workspace, &store)?.map(Arc::new),
             models: Models::new(&config.models, &workspace.env),
+            courier: Courier::new(&config)?,
             config: Arc::new(config),
             workspace,
             store,
@@ -68,7 +70,6 @@ impl Setup {
 /// A session that is open for writing.
 #[derive(Debug)]
 pub(super) struct OpenSession {
-    pub id: SessionId,
     pub setup: Setup,
     pub writer: SharedWriter,
     /// Whether a prompt has been sent since the session was opened.
@@ -87,12 +88,6 @@ impl Drop for OpenSession {
 impl OpenSession {
     pub(super) fn new(setup: Setup, writer: Writer) -> Self {
         let warnings = setup.config.load_warnings.clone().filter(|_| setup.parent.is_none()).unwrap_or_default();
-        Self {
-            id: writer.session().id().clone(),
-            setup,
-            writer: SharedWriter::new(writer),
-            has_prompted: false,
-            warnings,
-        }
+        Self { setup, writer: SharedWriter::new(writer), has_prompted: false, warnings }
     }
 }

@@ -102,6 +102,7 @@ impl Runner {
             tools: self.setup.tools.for_subagent(limits.tools.clone(), limits.disallowed.clone()),
             permissions: self.setup.permissions.for_subagent(limits),
             shell: self.setup.shell.for_subagent(),
+            courier: self.setup.courier.for_subagent(),
             steering: SharedSteering::default(),
             agent: Some(agent.map_or(Access::GENERAL_AGENT, |agent| &agent.name).to_owned()),
             parent: Some(self.parent.clone()),
@@ -122,7 +123,7 @@ impl Subagents for Runner {
             setup,
             self.setup.store.create_subagent_writer(self.call.session_id.clone(), self.parent.clone()),
         );
-        let origin = Subagent { session_id: child.id.clone(), tool_use_id: self.call.tool_use_id.clone() };
+        let origin = Subagent { session_id: child.writer.id().clone(), tool_use_id: self.call.tool_use_id.clone() };
 
         let mut finished = None;
         let mut emit = |event: Event| {

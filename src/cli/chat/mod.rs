@@ -19,7 +19,7 @@ use qport::{QueryEnginePort, SessionId};
 use self::conversation::Conversation;
 use super::failure::{Failure, Outcome};
 use super::settings::{Global, OutputFormat, TurnFlags};
-use super::{terminal, turn};
+use super::{runtime, terminal, turn};
 
 /// Chats in `session`, or in a new one.
 pub(super) fn run(
@@ -39,8 +39,8 @@ pub(super) fn run(
         None => QueryEnginePort::from_workspace(config.clone())?,
     };
     if terminal::is_interactive() {
-        turn::block_on(async { Conversation::open(engine, config, images)?.run(first_prompt).await })?
+        runtime::block_on(async { Conversation::open(engine, config, images)?.run(first_prompt).await })?
     } else {
-        turn::block_on(plain::converse(engine, images, &config, (flags, global)))?
+        runtime::block_on(plain::converse(engine, images, &config, (flags, global)))?
     }
 }

@@ -7,6 +7,7 @@ use qport::{ExportFormat, QueryEnginePort, Rewind, SessionId, TranscriptItem};
 use super::conversation::Conversation;
 use crate::cli::export;
 use crate::cli::failure::Failure;
+use crate::cli::lookup;
 use crate::cli::render::{hit_lines, rewind_preview};
 use crate::cli::screen::{Candidate, Menu, candidates, pick_session};
 use crate::cli::terminal::{Label, counted, inert, inert_line};
@@ -45,7 +46,12 @@ impl Conversation {
             }
             pick_session(&mut self.ui.console, &others).await.map(|picked| picked.row.0.session_id.clone())
         } else {
-            Some(self.store.resolve(query)?)
+            Some(match self.store.resolve(query) {
+                Err(missing @ qport::Error::NoSuchSession { .. }) => {
+                    lookup::fetch(&self.ui.config, query, missing).await?.session_id
+                }
+                found => found?,
+            })
         };
         if let Some(id) = id.filter(|id| id != self.engine.session_id()) {
             self.switch_to(&id)?;

@@ -21,7 +21,7 @@ impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
         let store = global.store()?;
         let session = match &self.turn.target.session {
-            Some(query) => Some(store.resolve(query)?),
+            Some(query) => Some(self.turn.resolve(query, global)?),
             None => store.handed_over().filter(|_| !self.new && self.turn.setup.session_id.is_none()).inspect(|id| {
                 terminal::note(&format!("continuing the loaded session {id}; --new starts a new one"));
             }),

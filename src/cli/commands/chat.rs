@@ -28,7 +28,7 @@ impl Args {
 
 fn named_or_loaded(id: Option<&String>, flags: &TurnFlags, global: &Global) -> Result<Option<SessionId>, Failure> {
     let store = global.store()?;
-    let named = id.or(flags.target.session.as_ref()).map(|query| store.resolve(query)).transpose()?;
+    let named = id.or(flags.target.session.as_ref()).map(|query| flags.resolve(query, global)).transpose()?;
     Ok(named.or_else(|| store.handed_over().filter(|_| flags.setup.session_id.is_none())))
 }
 

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use crate::cli::failure::{Failure, Kind, Outcome};
 use crate::cli::settings::{Global, SessionArg};
+use crate::cli::{remote, runtime};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -13,12 +14,22 @@ pub(in crate::cli) struct Args {
     /// Remove it for good, with its logs and snapshots, also if it is in the trash already
     #[arg(long)]
     purge: bool,
+    /// Remove it from the remote instead, and leave it here
+    #[arg(long, requires = "purge")]
+    remote: bool,
 }
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
         let store = global.store()?;
-        let (id, text) = if self.purge {
+        let (id, text) = if self.remote {
+            let remote = remote::connect(global)?;
+            let id = runtime::block_on(async {
+                let id = remote.resolve(&self.session.query).await?;
+                remote.purge(&id).await.map(|()| id)
+            })??;
+            (id.clone(), format!("Removed {id} from {} for good. Machines that have it keep it.", remote.address()))
+        } else if self.purge {
             let id = resolve_anywhere(&store, &self.session.query)?;
             store.purge(&id)?;
             (id.clone(), format!("Removed {id} for good."))

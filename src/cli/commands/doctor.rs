@@ -6,7 +6,7 @@ use qport::internal::{Finding, diagnose, probe_claude};
 
 use crate::cli::failure::{Exit, Outcome};
 use crate::cli::settings::Global;
-use crate::cli::{terminal, turn};
+use crate::cli::{runtime, terminal};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -25,9 +25,9 @@ impl Args {
         config.claude_bin = self.claude_bin.or(config.claude_bin);
         let checks = if self.probe {
             terminal::note("the probe runs four short turns, which spends tokens");
-            turn::block_on(probe_claude(&config))
+            runtime::block_on(probe_claude(&config))
         } else {
-            turn::block_on(diagnose(&config))
+            runtime::block_on(diagnose(&config))
         }??;
 
         if global.json {

@@ -1,10 +1,10 @@
 //! `qport flush-transcript`
 
-use qport::QueryEnginePort;
+use qport::{Push, QueryEnginePort};
 
 use crate::cli::failure::{Exit, Outcome};
 use crate::cli::settings::{Global, SessionFlags};
-use crate::cli::terminal;
+use crate::cli::{remote, terminal};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -18,7 +18,10 @@ impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
         let (mut config, store) = (global.config(), global.store()?);
         config.wait = self.target.wait;
-        let (mut engine, is_new) = match self.target.choose(&store)? {
+        // With a remote, an open turn may still be running elsewhere, and the engine must leave it open.
+        config.remote = global.loaded_config().and_then(|loaded| loaded.remote);
+        config.push = Push::Never;
+        let (mut engine, is_new) = match self.target.choose(&store, || global.loaded_config())? {
             None => (QueryEnginePort::from_workspace(config)?, true),
             Some(id) => (QueryEnginePort::from_saved_session(config, &id)?, false),
         };
@@ -27,6 +30,8 @@ impl Args {
         if is_new {
             store.set_current(&saved.session_id)?;
         }
+        drop(engine);
+        remote::push_if_set(global, &saved.session_id);
 
         if global.json {
             terminal::print_json(&saved)?;

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp, civil};
+use qport::{RemoteSession, SessionSummary};
 
 use crate::cli::failure::{Exit, Outcome};
 use crate::cli::projects::InProject;
 use crate::cli::settings::{Global, ProjectFlags};
-use crate::cli::terminal;
+use crate::cli::{remote, runtime, terminal};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -30,23 +31,25 @@ pub(in crate::cli) struct Args {
     /// Show the sessions of subagents in the table too
     #[arg(long)]
     subagents: bool,
+    /// List the sessions on the remote, and who wrote to each last
+    #[arg(long, conflicts_with_all = ["trash", "file"])]
+    remote: bool,
     #[command(flatten)]
     projects: ProjectFlags,
 }
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
+        if self.remote {
+            return self.list_remote(global);
+        }
         let store = global.store()?;
         let mut sessions = self
             .projects
             .gather(global, |project| if self.trash { project.store.list_trash() } else { project.store.list() })?;
         sessions.sort_by_key(|session| std::cmp::Reverse(session.row.updated_at));
         let is_empty = sessions.is_empty();
-        sessions.retain(|InProject { row: session, .. }| {
-            (global.json || self.subagents || !session.is_subagent)
-                && self.since.is_none_or(|since| session.updated_at >= since)
-                && (self.branch.is_none() || session.branch == self.branch)
-        });
+        sessions.retain(|session| self.shows(&session.row, global));
         if let Some(path) = &self.file {
             let history = global.history()?;
             sessions.retain(|session| history.has_touched(&session.row.session_id, path).unwrap_or(false));
@@ -78,6 +81,36 @@ impl Args {
             });
             let place = if self.projects.all_projects { "Project and branch" } else { "Branch" };
             terminal::print_table(["ID", "Title", place, "Updated", "Msgs", "Status"], &[1, 2], rows)?;
+        }
+        Ok(Exit::Done)
+    }
+
+    fn shows(&self, session: &SessionSummary, global: &Global) -> bool {
+        (global.json || self.subagents || !session.is_subagent)
+            && self.since.is_none_or(|since| session.updated_at >= since)
+            && (self.branch.is_none() || session.branch == self.branch)
+    }
+
+    fn list_remote(&self, global: &Global) -> Outcome {
+        let (remote, all_projects) = (remote::connect(global)?, self.projects.all_projects);
+        let mut sessions = runtime::block_on(remote.list())??;
+        let others = sessions.extract_if(.., |session| !all_projects && !session.is_of_this_project).count();
+        sessions.retain(|session| self.shows(&session.summary, global));
+        sessions.truncate(self.limit.unwrap_or(usize::MAX));
+        if global.json {
+            terminal::print_json(&sessions)?;
+        } else if sessions.is_empty() {
+            terminal::print(&format!("No sessions to show on {}.", remote.address()))?;
+        } else {
+            let rows = sessions.into_iter().map(|RemoteSession { summary, written_by, project, .. }| {
+                let title = if all_projects { format!("{project} · {}", summary.title) } else { summary.title };
+                let (updated, count) = (terminal::local_time(summary.updated_at), summary.message_count.to_string());
+                [summary.session_id.to_string(), title, written_by, updated, count, summary.status.to_string()]
+            });
+            terminal::print_table(["ID", "Title", "Written by", "Updated", "Msgs", "Status"], &[1, 2], rows)?;
+        }
+        if others > 0 {
+            terminal::hint(&format!("--all-projects shows {} of other projects", terminal::counted(others, "session")));
         }
         Ok(Exit::Done)
     }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::cli::failure::{Exit, Failure, Kind, Outcome};
 use crate::cli::screen::{Console, candidates, pick_session};
 use crate::cli::settings::{Global, ProjectFlags};
-use crate::cli::{projects, terminal, turn};
+use crate::cli::{lookup, projects, runtime, terminal};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -28,7 +28,7 @@ impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
         let own = global.store()?;
         let (id, mut config) = match self.id {
-            Some(query) => (own.resolve(&query)?, global.config()),
+            Some(query) => (lookup::resolve(&own, &query, || global.loaded_config())?, global.config()),
             None => pick(&self.projects, global)?,
         };
         if let Err(error) = config.load_settings() {
@@ -53,7 +53,7 @@ pub(super) fn pick(projects: &ProjectFlags, global: &Global) -> Result<(SessionI
         return Err(Failure::usage("name a session; `qport list-sessions` shows them"));
     }
     sessions.sort_by_key(|session| std::cmp::Reverse(session.row.0.updated_at));
-    let picked = turn::block_on(async { Ok::<_, Failure>(pick_session(&mut Console::open()?, &sessions).await) })??;
+    let picked = runtime::block_on(async { Ok::<_, Failure>(pick_session(&mut Console::open()?, &sessions).await) })??;
     let (session, config) =
         &picked.ok_or_else(|| Failure::new(Kind::Interrupted, "no session was picked", "nothing has changed"))?.row;
     Ok((session.session_id.clone(), Config::clone(config)))

@@ -18,6 +18,8 @@ mod load_session;
 mod man;
 mod pipe;
 pub(super) mod print;
+mod pull_session;
+mod push_session;
 mod repair_session;
 mod restore_session;
 mod rewind_session;
@@ -75,7 +77,11 @@ enum Command {
     RewindSession(rewind_session::Args),
     /// Show which commands and tools a prompt matches, and why
     Route(route::Args),
-    /// Import sessions from Claude Code, or a JSON export
+    /// Send a session to the remote
+    PushSession(push_session::Args),
+    /// Fetch a session from the remote, and its files if wanted
+    PullSession(pull_session::Args),
+    /// Import sessions from Claude Code, Codex, pi or opencode, or a JSON export
     ImportSession(import_session::Args),
     /// Write a session in another format
     ExportSession(export_session::Args),
@@ -127,6 +133,8 @@ impl Cli {
             Command::ForkSession(args) => args.run(global),
             Command::RewindSession(args) => args.run(global),
             Command::Route(args) => args.run(global),
+            Command::PushSession(args) => args.run(global),
+            Command::PullSession(args) => args.run(global),
             Command::ImportSession(args) => args.run(global),
             Command::ExportSession(args) => args.run(global),
             Command::Trim(args) => args.run(global),

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::cli::failure::{Exit, Failure, Kind, Outcome};
 use crate::cli::settings::Global;
 use crate::cli::signals::Signals;
-use crate::cli::{terminal, turn};
+use crate::cli::{runtime, terminal, turn};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -98,7 +98,7 @@ impl Args {
         let mut print_delta = |text: &str| {
             terminal::print_json(&json!({"type": "text_delta", "text": text})).unwrap_or_else(|_| cancel.cancel())
         };
-        let result = turn::block_on(async {
+        let result = runtime::block_on(async {
             let mut signals = Signals::listen()?;
             let listen = async {
                 signals.next().await;

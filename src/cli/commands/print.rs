@@ -59,7 +59,7 @@ impl Args {
         }
         let store = self.global.store()?;
         let session = match self.resume.as_ref().or(self.turn.target.session.as_ref()) {
-            Some(query) => Some(store.resolve(query)?),
+            Some(query) => Some(self.turn.resolve(query, &self.global)?),
             None if self.continues => store.last_used().or_else(|| store.resolve("latest").ok()),
             None => None,
         };
@@ -80,6 +80,7 @@ impl Args {
 fn move_to_scratch_store(config: &mut Config, session: Option<&SessionId>) -> Result<TempDir, Failure> {
     let scratch = tempfile::Builder::new().prefix("qport-").permissions(PermissionsExt::from_mode(0o700)).tempdir()?;
     let exported = session.map(|id| config.history()?.export(id, ExportFormat::Json)).transpose()?;
+    config.push = qport::Push::Never;
     config.sessions_dir = Some(scratch.path().join("store"));
     if let Some(json) = exported {
         let copy = scratch.path().join("session.json");

@@ -12,7 +12,7 @@ use tokio::io::AsyncReadExt;
 use crate::cli::failure::{Exit, Failure, Outcome};
 use crate::cli::settings::Global;
 use crate::cli::signals::Signals;
-use crate::cli::{terminal, turn};
+use crate::cli::{runtime, terminal};
 
 const READ_BYTES: usize = 256 * 1024;
 /// A daemon that the command started may keep the output open for ever.
@@ -43,7 +43,7 @@ impl Args {
                 return Err(Failure::usage("name a command, as in `qport trim -- cargo test`, or pipe output in"));
             }
             None => filter(&mut trimmer).map(|()| None)?,
-            Some((program, args)) => match turn::block_on(run(&config, program, args, &mut trimmer))? {
+            Some((program, args)) => match runtime::block_on(run(&config, program, args, &mut trimmer))? {
                 Ok(code) => Some(code),
                 Err(error) => {
                     terminal::error(&format!("cannot run {}: {error}", program.display()));

@@ -26,7 +26,7 @@ pub(super) use self::markdown::Markdown;
 pub(super) use self::notices::notice;
 use self::progress::Progress;
 pub(super) use self::questions::{joined, previews_diff};
-pub(super) use self::rewind::rewind_preview;
+pub(super) use self::rewind::{files_preview, rewind_preview};
 pub(super) use self::view::View;
 use super::failure::Failure;
 use super::settings::{Global, OutputFormat, TurnFlags};

@@ -1,8 +1,8 @@
-//! What a rewind would do.
+//! What a rewind would do, or a pull of files.
 
 use std::collections::BTreeMap;
 
-use qport::{LeftFile, RewindPlan};
+use qport::{FilePlan, LeftFile, RewindPlan};
 
 use crate::cli::terminal;
 
@@ -19,6 +19,14 @@ pub(in crate::cli) fn rewind_preview(plan: &RewindPlan) -> String {
         has_uncertain.then(|| "`rewind-session --include-uncertain` takes back the uncertain changes too.".to_owned());
     let closing = "What the session's calls did not change stays as it is.".to_owned();
     files.chain(left_lines(&plan.left)).chain(turns).chain(flag).chain([closing]).collect::<Vec<_>>().join("\n")
+}
+
+pub(in crate::cli) fn files_preview(plan: &FilePlan) -> String {
+    let files = [("write", &plan.written), ("remove", &plan.removed), ("conflict", &plan.conflicts)]
+        .into_iter()
+        .flat_map(|(verb, names)| names.iter().map(move |name| format!("{verb:<9}{}", terminal::inert_line(name))));
+    let lines: Vec<_> = files.chain(left_lines(&plan.left)).collect();
+    if lines.is_empty() { "There are no files to bring.".to_owned() } else { lines.join("\n") }
 }
 
 fn left_lines(left: &[LeftFile]) -> Vec<String> {

@@ -176,6 +176,9 @@ impl Gate {
         let stamps = if may_change_files { Some(self.files.stamps(recorder).await) } else { None };
         // A call and its checkpoint must be on disk before the call can have any effect.
         recorder.sync().await?;
+        if !self.is_aside {
+            self.setup.courier.push_call(recorder, &self.cancel).await;
+        }
         // The snapshot may have been given up, and the call must not run without it.
         if self.cancel.is_cancelled() {
             return Ok(Admission::Refused(Refusal::Interrupted));
@@ -359,6 +362,9 @@ impl Gate {
         recorder.report_redactions();
         if let Some(before) = stamps {
             self.files.absorb_changes(recorder, before).await?;
+        }
+        if !self.is_aside {
+            self.setup.courier.push_call(recorder, &self.cancel).await;
         }
         Ok(result)
     }

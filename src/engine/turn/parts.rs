@@ -82,9 +82,11 @@ impl<'a> Turn<'a> {
         let store = setup.store.clone();
         let catch_up = move |writer: &mut Writer| {
             let notices = store.mend();
-            writer.check_file().and_then(|()| writer.close_open_turn()).map(|()| notices)
+            writer.check_file().map(|()| notices)
         };
         warnings.extend(writer.run(catch_up).await?);
+        warnings.extend(setup.courier.pull(writer, &cancel).await);
+        writer.run(Writer::close_open_turn).await?;
         let (config, backend, redaction) = (&setup.config, driver.kind(), setup.config.redaction());
 
         let mut recorder = Recorder::new(writer, emit, redaction.clone(), budget.clone());
@@ -234,6 +236,7 @@ impl<'a> Turn<'a> {
             writer.sync()
         };
         let outcome = outcome.and(self.recorder.with_writer(store_ending).await);
+        self.setup.courier.push_turn(&mut self.recorder, &self.cancel).await;
         self.recorder.report_warnings();
         self.recorder.report_redactions();
 

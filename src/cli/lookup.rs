@@ -1,0 +1,38 @@
+//! Finds the session that a user means, here or on the remote.
+
+use qport::{Config, Error, SessionId, Store, Transfer};
+
+use super::failure::Failure;
+use super::{runtime, terminal};
+
+/// The session that a user means. One that is not here is looked for on the remote of `config`, and pulled.
+pub(super) fn resolve(
+    store: &Store,
+    query: &str,
+    config: impl FnOnce() -> Option<Config>,
+) -> Result<SessionId, Failure> {
+    match store.resolve(query) {
+        Err(missing @ Error::NoSuchSession { .. }) => match config().filter(|config| config.remote.is_some()) {
+            Some(config) => runtime::block_on(fetch(&config, query, missing))?.map(announce),
+            None => Err(missing.into()),
+        },
+        found => Ok(found?),
+    }
+}
+
+/// Pulls the session that `query` means. If the remote lacks it too, the error is `missing`.
+pub(super) async fn fetch(config: &Config, query: &str, missing: Error) -> Result<Transfer, Failure> {
+    let Some(remote) = config.connect_remote()? else { return Err(missing.into()) };
+    match remote.resolve(query).await {
+        Err(Error::NoSuchSession { .. }) => Err(missing.into()),
+        found => Ok(remote.pull(&found?).await?),
+    }
+}
+
+fn announce(Transfer { session_id: id, has_new_files, .. }: Transfer) -> SessionId {
+    terminal::note(&format!("pulled {id} from the remote"));
+    if has_new_files {
+        terminal::hint(&format!("`qport pull-session {id} --files` brings the files that it has changed"));
+    }
+    id
+}

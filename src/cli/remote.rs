@@ -1,0 +1,113 @@
+//! What the commands need of the remote.
+
+use futures_util::{StreamExt, stream};
+use indicatif::{ProgressBar, ProgressStyle};
+use qport::{Remote, SessionId, Transfer};
+use serde::Serialize;
+
+use super::failure::{Exit, Failure, Outcome};
+use super::settings::Global;
+use super::{runtime, terminal};
+
+const SESSIONS_AT_ONCE: usize = 8;
+
+/// The remote, for a command that cannot do without one.
+pub(super) fn connect(global: &Global) -> Result<Remote, Failure> {
+    global.store()?;
+    let mut config = global.config();
+    let is_trusted = config.load_settings()?.is_trusted;
+    config.connect_remote()?.ok_or_else(|| {
+        let or_trust = if is_trusted { "" } else { ", or allow this checkout's settings with `qport trust`" };
+        Failure::usage(format!(
+            "no remote is set; set QPORT_REMOTE to s3://BUCKET/PREFIX, file:///FOLDER or git+URL{or_trust}"
+        ))
+    })
+}
+
+/// Pushes a change that no turn has made, as a turn would: a failure is a warning.
+pub(super) fn push_if_set(global: &Global, id: &SessionId) {
+    let Some(config) =
+        global.loaded_config().filter(|config| config.remote.is_some() && config.push != qport::Push::Never)
+    else {
+        return;
+    };
+    match runtime::block_on(qport::internal::push_briefly(&config, id)) {
+        Ok(Ok(transfer)) => transfer.iter().for_each(tell_of_fork),
+        Ok(Err(error)) => terminal::warn(&format!("a later turn catches up with the remote. {error}")),
+        Err(error) => terminal::warn(&error.to_string()),
+    }
+}
+
+fn tell_of_fork(Transfer { session_id, fork, .. }: &Transfer) {
+    if let Some(fork) = fork {
+        terminal::warn(&format!(
+            "{session_id} has gone on elsewhere too, so this machine continues as its fork {fork}"
+        ));
+    }
+}
+
+/// What `push-session` and `pull-session` print.
+#[derive(Serialize)]
+pub(super) struct Report {
+    remote: String,
+    pub sessions: Vec<Transfer>,
+    failures: Vec<FailedSession>,
+}
+
+#[derive(Serialize)]
+struct FailedSession {
+    session_id: SessionId,
+    error: Failure,
+}
+
+impl Report {
+    /// Runs `transfer` for each session, and shows how far it is. Among several, one that fails does not stop the others.
+    pub(super) async fn gather(
+        remote: &Remote,
+        ids: &[SessionId],
+        goes_on: bool,
+        transfer: impl AsyncFn(&SessionId) -> qport::Result<Transfer>,
+    ) -> Result<Self, Failure> {
+        let style = ProgressStyle::with_template("{spinner} {pos}/{len} sessions {msg}")
+            .unwrap_or_else(|_| ProgressStyle::default_bar());
+        let bar = ProgressBar::new(ids.len() as u64).with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
+        bar.enable_steady_tick(std::time::Duration::from_millis(100));
+        let mut report = Self { remote: remote.address().to_owned(), sessions: Vec::new(), failures: Vec::new() };
+        let mut outcomes =
+            stream::iter(ids).map(async |id| (id, transfer(id).await)).buffer_unordered(SESSIONS_AT_ONCE);
+        let mut bytes = 0;
+        while let Some((id, outcome)) = outcomes.next().await {
+            match outcome {
+                Ok(transfer) => {
+                    bytes += transfer.bytes;
+                    report.sessions.push(transfer);
+                }
+                Err(error) if goes_on => {
+                    report.failures.push(FailedSession { session_id: id.clone(), error: error.into() })
+                }
+                Err(error) => return Err(error.into()),
+            }
+            bar.set_message(bytesize::ByteSize(bytes).to_string());
+            bar.inc(1);
+        }
+        report.sessions.sort_by(|a, b| a.session_id.cmp(&b.session_id));
+        Ok(report)
+    }
+
+    /// Prints it for people, unless `--json` is given, and tells of forks and failures in any case.
+    pub(super) fn show(&self, global: &Global) -> Outcome {
+        self.sessions.iter().for_each(tell_of_fork);
+        self.failures.iter().for_each(|failed| failed.error.explain());
+        let moved: Vec<_> = self.sessions.iter().filter(|transfer| transfer.bytes > 0).collect();
+        if !global.json {
+            for Transfer { session_id, pulled_messages, pushed_messages, bytes, .. } in &moved {
+                let (pulled, size) = (terminal::counted(*pulled_messages, "message"), bytesize::ByteSize(*bytes));
+                terminal::print(&format!("{session_id}: {pulled} pulled, {pushed_messages} pushed ({size})"))?;
+            }
+            if moved.is_empty() && self.failures.is_empty() {
+                terminal::print("Nothing was new.")?;
+            }
+        }
+        Ok(self.failures.first().map_or(Exit::Done, |failed| failed.error.exit()))
+    }
+}
