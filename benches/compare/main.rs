@@ -11,13 +11,14 @@ mod support;
 mod chat;
 mod peers;
 mod race;
+mod remote;
 mod samples;
 mod store;
 mod table;
 mod trim;
 mod turns;
 
-const SECTIONS: [(&str, fn()); 9] = [
+const SECTIONS: [(&str, fn()); 10] = [
     ("turn", turns::in_a_small_repository),
     ("repository", turns::in_a_large_repository),
     ("sandbox", turns::in_the_sandbox),
@@ -26,6 +27,7 @@ const SECTIONS: [(&str, fn()); 9] = [
     ("chat", chat::latency),
     ("session", store::large_session),
     ("store", store::many_sessions),
+    ("remote", remote::on_minio),
     ("trim", trim::throughput),
 ];
 

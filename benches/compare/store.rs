@@ -8,8 +8,8 @@ use crate::samples::{self, Writer};
 use crate::support::World;
 use crate::table::{Figure, Target, mib, ms, row};
 
-const SESSION_BYTES: usize = 50_000_000;
-const SESSIONS: usize = 10_000;
+pub(crate) const SESSION_BYTES: usize = 50_000_000;
+pub(crate) const SESSIONS: usize = 10_000;
 const TURNS: usize = 5;
 /// One session in `RARITY` holds it.
 const RARE: &str = "flaky quokka";
@@ -17,7 +17,7 @@ const RARITY: usize = 100;
 /// Every session holds it, once.
 const COMMON: &str = "wombat";
 
-fn store_of(world: &World) -> PathBuf {
+pub(crate) fn store_of(world: &World) -> PathBuf {
     world.write(".port_sessions/.gitignore", "*\n");
     world.folder.join(".port_sessions")
 }
@@ -60,7 +60,7 @@ pub(crate) fn large_session() {
     growth("… of 500 MB", "a synced copy", ["sess_large", "sess_huge"].map(|id| [send(id), copy(id)]));
 }
 
-fn world_with(sessions: usize) -> World {
+pub(crate) fn world_with(sessions: usize) -> World {
     let (world, mut writer) = (peers::world(), Writer::new());
     let store = store_of(&world);
     for number in 0..sessions {

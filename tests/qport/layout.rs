@@ -9,8 +9,8 @@ use crate::support::files_below;
 
 /// A module may use only those after it. All may use `error`.
 #[rustfmt::skip]
-const LAYERS: [&str; 23] = [
-    "doctor", "standalone", "history", "engine", "config", "interop", "claude_code", "model", "context", "route", "tools",
+const LAYERS: [&str; 24] = [
+    "doctor", "standalone", "history", "engine", "config", "remote", "interop", "claude_code", "model", "context", "route", "tools",
     "mcp", "hooks", "permission", "store", "snapshot", "workspace", "http", "process", "text", "session", "disk", "blocking",
 ];
 

@@ -1,6 +1,7 @@
 //! An isolated world for each test: its own HOME, PATH, repository and mock server.
 
 pub(crate) mod fake_claude;
+pub(crate) mod minio;
 pub(crate) mod mock;
 pub(crate) mod pty;
 pub(crate) mod rules;
