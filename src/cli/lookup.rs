@@ -2,7 +2,7 @@
 
 use qport::{Config, Error, SessionId, Store, Transfer};
 
-use super::failure::Failure;
+use super::failure::{Failure, Kind};
 use super::{runtime, terminal};
 
 /// The session that a user means. One that is not here is looked for on the remote of `config`, and pulled.
@@ -13,6 +13,11 @@ pub(super) fn resolve(
 ) -> Result<SessionId, Failure> {
     match store.resolve(query) {
         Err(missing @ Error::NoSuchSession { .. }) => match config().filter(|config| config.remote.is_some()) {
+            Some(_) if let Ok(id) = store.resolve_in_trash(query) => Err(Failure::new(
+                Kind::NoSuchSession,
+                format!("{id} is in the trash"),
+                format!("`qport restore-session {id}` brings it back"),
+            )),
             Some(config) => runtime::block_on(fetch(&config, query, missing))?.map(announce),
             None => Err(missing.into()),
         },

@@ -33,7 +33,9 @@ pub(super) fn push_if_set(global: &Global, id: &SessionId) {
     };
     match runtime::block_on(qport::internal::push_briefly(&config, id)) {
         Ok(Ok(transfer)) => transfer.iter().for_each(tell_of_fork),
-        Ok(Err(error)) => terminal::warn(&format!("a later turn catches up with the remote. {error}")),
+        Ok(Err(error)) => {
+            terminal::warn(&format!("the session is safe here, but not in step with the remote. {error}"))
+        }
         Err(error) => terminal::warn(&error.to_string()),
     }
 }

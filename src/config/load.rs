@@ -10,6 +10,7 @@ use super::settings::Config;
 use super::sources::read_layers;
 use super::trust;
 use super::values::Values;
+use crate::remote::without_user;
 use crate::route::{agents, command_requests};
 use crate::text::Redaction;
 use crate::workspace::{Instructions, Workspace};
@@ -149,7 +150,8 @@ fn describe(key: &str, value: &serde_json::Value, layers: &[Layer]) -> Setting {
         Some(_) if value.is_array() => sources.join(", "),
         Some(last) => (*last).to_owned(),
     };
-    let mut value = value.clone();
+    let mut value =
+        value.as_str().filter(|_| key == "remote").map_or_else(|| value.clone(), |url| without_user(url).into());
     Redaction::new(true).apply_within(&mut value);
     Setting { name: key.to_owned(), value, source }
 }

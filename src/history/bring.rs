@@ -14,6 +14,16 @@ use crate::store::{Scope, Store};
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
+/// Which of a session's changes to bring here, and how.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Bring {
+    /// Whether those come too that were made here, or were brought before.
+    pub again: bool,
+    /// Whether a text in conflict gets both versions between markers, as in git.
+    pub markers: bool,
+}
+
 /// What bringing a session's files here would do. What this work tree has changed in the same files is kept.
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
@@ -29,6 +39,8 @@ pub struct FilePlan {
     /// The turns whose files were not pushed.
     pub missing_turns: Vec<usize>,
     #[serde(skip)]
+    request: Bring,
+    #[serde(skip)]
     session_id: SessionId,
     #[serde(skip)]
     workspace: Workspace,
@@ -43,17 +55,20 @@ struct Work {
     applied: Unapplied,
 }
 
-pub(super) fn plan(workspace: &Workspace, store: &Store, id: &SessionId) -> Result<FilePlan> {
-    plan_work(workspace, store, id).map(|(plan, _)| plan)
+pub(super) fn plan(workspace: &Workspace, store: &Store, id: &SessionId, request: Bring) -> Result<FilePlan> {
+    plan_work(workspace, store, id, request).map(|(plan, _)| plan)
 }
 
-fn plan_work(workspace: &Workspace, store: &Store, id: &SessionId) -> Result<(FilePlan, Work)> {
+fn plan_work(workspace: &Workspace, store: &Store, id: &SessionId, request: Bring) -> Result<(FilePlan, Work)> {
     let (head, unapplied) = (store.read(id, Scope::Live)?.0.head, Unapplied::read(store, id));
     let recorded = Recorded::open(workspace, store)?;
     let (mut chains, mut applied) = (BTreeMap::<PathBuf, Vec<Change>>::new(), Unapplied::default());
     let (mut left, mut missing_turns) = (BTreeMap::new(), Vec::new());
     for checkpoint in checkpoints(store, &head).iter().filter(|checkpoint| !checkpoint.is_open()) {
-        let Some(record) = checkpoint.records().pop().filter(|record| unapplied.0.contains(record)) else { continue };
+        let Some(record) = checkpoint.records().pop().filter(|record| request.again || unapplied.0.contains(record))
+        else {
+            continue;
+        };
         let Ok(set) = recorded.changes(&head, checkpoint) else {
             missing_turns.extend(checkpoint.turn);
             continue;
@@ -73,6 +88,7 @@ fn plan_work(workspace: &Workspace, store: &Store, id: &SessionId) -> Result<(Fi
     missing_turns.dedup();
 
     let mut restoration = Restoration::new(&recorded.site, &recorded.objects);
+    restoration.writes_markers = request.markers;
     for chain in chains.into_values() {
         restoration.redo(&chain)?;
     }
@@ -90,6 +106,7 @@ fn plan_work(workspace: &Workspace, store: &Store, id: &SessionId) -> Result<(Fi
         conflicts: restoration.conflicts.iter().map(|path| name(path)).collect(),
         left: left.into_iter().map(|(path, reason)| LeftFile::of(&path, reason)).collect(),
         missing_turns,
+        request,
         session_id: id.clone(),
         workspace: workspace.clone(),
         store: store.clone(),
@@ -101,7 +118,8 @@ impl FilePlan {
     /// Carries the plan out, unless there is a conflict. If it stops half-way, a new plan brings the rest.
     pub fn apply(self) -> Result<()> {
         // The files may have changed while the user was reading the plan.
-        let (plan, Work { recorded, changes, applied }) = plan_work(&self.workspace, &self.store, &self.session_id)?;
+        let (plan, Work { recorded, changes, applied }) =
+            plan_work(&self.workspace, &self.store, &self.session_id, self.request)?;
         if !plan.conflicts.is_empty() {
             return Err(Error::Conflict { files: plan.conflicts });
         }
@@ -112,4 +130,18 @@ impl FilePlan {
         activity.end(names)?;
         Unapplied::remove(&self.store, &self.session_id, &applied)
     }
+}
+
+/// It is an error if changes from other machines have yet to be brought. A rewind here would not take them back.
+pub(super) fn ensure_brought(workspace: &Workspace, store: &Store, id: &SessionId) -> Result<()> {
+    if Unapplied::read(store, id).0.is_empty() {
+        return Ok(());
+    }
+    let (plan, Work { changes, applied, .. }) = plan_work(workspace, store, id, Bring::default())?;
+    if changes.is_empty() && plan.conflicts.is_empty() {
+        return Unapplied::remove(store, id, &applied);
+    }
+    Err(Error::Invalid(format!(
+        "{id} has changed files elsewhere; pull its files into this checkout first, or rewind only its conversation"
+    )))
 }

@@ -16,7 +16,7 @@ mod turns;
 mod usage;
 
 pub use blame::BlameLine;
-pub use bring::FilePlan;
+pub use bring::{Bring, FilePlan};
 pub use changes::TurnDiff;
 pub use left::{LeftFile, LeftReason};
 pub use next_request::NextRequest;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::blame::{self, BlameLine};
-use super::bring::{self, FilePlan};
+use super::bring::{self, Bring, FilePlan};
 use super::changes::{self, TurnDiff};
 use super::fork;
 use super::next_request::NextRequest;
@@ -93,13 +93,16 @@ impl History {
 
     /// Works out a rewind, and changes nothing yet.
     pub fn plan_rewind(&self, id: &SessionId, request: Rewind) -> Result<RewindPlan> {
+        if request.files {
+            bring::ensure_brought(&self.workspace, &self.store, id)?;
+        }
         let writer = self.store.open_writer(id, self.config.wait, Scope::Whole)?;
         rewind::plan(&self.workspace, &self.store, writer, request)
     }
 
     /// Works out how to bring here what a [pulled](crate::Remote::pull) session has changed elsewhere, and changes nothing yet.
-    pub fn plan_files(&self, id: &SessionId) -> Result<FilePlan> {
-        bring::plan(&self.workspace, &self.store, id)
+    pub fn plan_files(&self, id: &SessionId, request: Bring) -> Result<FilePlan> {
+        bring::plan(&self.workspace, &self.store, id, request)
     }
 
     /// What each turn changed, or only `turn`. What others changed between its calls is not in it.

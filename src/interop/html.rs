@@ -108,7 +108,7 @@ pub(crate) fn to_html(transcript: &Transcript, patches: &[(usize, Vec<String>, S
                 )
             }
             TranscriptItem::Answer { text } => format!("<div class=\"answer\">{}</div>", from_markdown(text)),
-            TranscriptItem::ToolCall { summary, input, output, is_error } => {
+            TranscriptItem::ToolCall { summary, input, output, is_error, .. } => {
                 call(summary, input, output.as_deref(), *is_error)
             }
             TranscriptItem::Image { url } => format!("<img alt=\"An image from the user\" src=\"{}\">", escaped(url)),

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::agents;
 use crate::claude_code::transcript::NativeTranscript;
 use crate::session::{Head, Import, Message, SessionId, TurnStatus};
-use crate::store::{Change, Store};
+use crate::store::{Change, Scope, Store};
 use crate::text::Redaction;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
@@ -33,8 +33,24 @@ pub(crate) fn import_transcript(
     store: &Store,
     redaction: &Redaction,
 ) -> Result<Imported> {
-    let NativeTranscript { id, title, created_at, updated_at, mut checkout, mut messages, has_redacted, mut warnings } =
-        agents::read(source, redaction)?;
+    let NativeTranscript {
+        mut id,
+        title,
+        created_at,
+        updated_at,
+        mut checkout,
+        mut messages,
+        has_redacted,
+        mut warnings,
+    } = agents::read(source, redaction)?;
+    let mut branch_note = None;
+    while let Some(fork) = departure(store, &id, &messages) {
+        branch_note = Some(format!(
+            "it has left the course of {}, so this branch is a session of its own",
+            SessionId::derived_from(&id)
+        ));
+        id = fork;
+    }
     let session_id = SessionId::derived_from(&id);
     let import = Some(Import { source_id: id, messages: messages.len() });
     let added_messages = match store.open_writer_as_it_is(&session_id, false) {
@@ -54,10 +70,6 @@ pub(crate) fn import_transcript(
             let metadata = &writer.session().head.metadata;
             let (mut settings, stored) = (metadata.settings.clone(), metadata.message_count);
             let known = settings.import.as_ref().map_or(0, |import| import.messages);
-            // Times are compared, since the text may have been redacted in only one of the two.
-            let last_time = |messages: &[Message]| messages.last().map(|last| last.at);
-            let has_branched =
-                messages.get(..known).is_some_and(|old| last_time(old) != last_time(&writer.session().messages));
             let mut new = messages.split_off(known.min(messages.len()));
             if new.is_empty() {
                 warnings = vec!["it was imported before, and has not grown since".to_owned()];
@@ -66,11 +78,6 @@ pub(crate) fn import_transcript(
                     "its {} newer messages were not added, because the session has gone on here too",
                     new.len()
                 )];
-                new.clear();
-            } else if has_branched {
-                warnings = vec![
-                    "nothing was added, because it has been taken back to before the end of its last import".to_owned(),
-                ];
                 new.clear();
             }
             let count = new.len();
@@ -85,5 +92,16 @@ pub(crate) fn import_transcript(
             count
         }
     };
+    warnings.extend(branch_note);
     Ok(Imported { session_id, source: source.to_owned(), added_messages, warnings })
+}
+
+/// The name for the branch that `messages` are on, if the source was taken back after its import as `id`, and went on.
+fn departure(store: &Store, id: &str, messages: &[Message]) -> Option<String> {
+    let (stored, _) = store.read(&SessionId::derived_from(id), Scope::Whole).ok()?;
+    let known = stored.head.metadata.settings.import.as_ref()?.messages;
+    // The texts are not compared, since only one of the two may be redacted.
+    let mut pairs = stored.messages.iter().take(known).zip(messages).enumerate();
+    let (index, (_, new)) = pairs.find(|(_, (old, new))| (old.at, old.role) != (new.at, new.role))?;
+    Some(format!("{id} {index} {:?}", new.at))
 }

@@ -45,7 +45,7 @@ pub enum TranscriptItem {
     Answer { text: String },
     /// A call on one line, its whole input, and the result if it has one.
     #[non_exhaustive]
-    ToolCall { summary: String, input: Value, output: Option<String>, is_error: bool },
+    ToolCall { tool_name: String, summary: String, input: Value, output: Option<String>, is_error: bool },
     /// An image from the user, as a `data:` URL.
     #[non_exhaustive]
     Image { url: String },
@@ -115,6 +115,7 @@ impl Transcript {
                 Block::ToolUse(call) => {
                     calls.insert(&call.id, self.items.len());
                     self.items.push(TranscriptItem::ToolCall {
+                        tool_name: call.name.clone(),
                         summary: describe(call),
                         input: call.input.clone().into(),
                         output: None,

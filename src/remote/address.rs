@@ -59,7 +59,7 @@ impl std::fmt::Display for Address {
 }
 
 /// A URL without what stands before its host.
-pub(super) fn without_user(url: &str) -> String {
+pub(crate) fn without_user(url: &str) -> String {
     match url.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1))) {
         Some((scheme, place)) if !scheme.ends_with("file") => format!("{scheme}://{place}"),
         _ => url.to_owned(),

@@ -85,7 +85,8 @@ impl Exchange {
             (Link::read(&this.store, &this.key, writer), store_name(&this.workspace, &this.store))
         };
         let (link, own_name) = writer.run(read).await;
-        let found = incoming::fetch(&*self.storage, &id, link.as_ref(), &own_name).await;
+        let found =
+            incoming::fetch(&*self.storage, &id, link.as_ref(), &own_name, self.occasion == Occasion::Command).await;
         match (found.map_err(|error| self.failure(error))?, link) {
             (Found::Absent, Some(_)) if self.occasion == Occasion::Turn => {
                 Err(self.failure(format!("{id} has been removed there; `qport push-session {id}` puts it back")))

@@ -1,6 +1,6 @@
 //! Downloads the segments that a session lacks, and checks all of them before any is used.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io;
 
 use base64::Engine as _;
@@ -44,15 +44,19 @@ pub(super) struct Incoming {
     pub bytes: u64,
 }
 
-/// `own_name` is what this store calls itself in its segments.
+/// `own_name` is what this store calls itself in its segments. If `checks_all`, the earlier ones must be there too.
 pub(super) async fn fetch(
     storage: &dyn Storage,
     id: &SessionId,
     link: Option<&Link>,
     own_name: &str,
+    checks_all: bool,
 ) -> io::Result<Found> {
     if let Some(link) = link {
-        let files = storage.files(id, link.number).await?;
+        let files = storage.files(id, if checks_all { 1 } else { link.number }).await?;
+        if checks_all {
+            ensure_unbroken(&files, 1)?;
+        }
         if let Some(linked) = files.iter().find(|file| file.name() == name_of(link.number))
             && (linked.tag == link.tag || download::<Segment>(storage, linked).await?.0 == link.hash)
         {
@@ -66,12 +70,28 @@ pub(super) async fn fetch(
 }
 
 fn damaged(file: &RemoteFile, cause: impl std::fmt::Display) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, format!("{} is damaged: {cause}", file.key))
+    broken(file, &format!("{} is damaged: {cause}", file.name()))
 }
 
 fn missing(beside: &RemoteFile, name: &str) -> io::Error {
-    let folder = beside.key.strip_suffix(beside.name()).unwrap_or_default();
-    io::Error::new(io::ErrorKind::InvalidData, format!("{folder}{name} is missing"))
+    broken(beside, &format!("{name} is missing"))
+}
+
+/// `fault` starts with the name of a file in the same folder as this one.
+fn broken(beside: &RemoteFile, fault: &str) -> io::Error {
+    let id = beside.key.rsplit('/').nth(1).unwrap_or_default();
+    let remedy = format!(
+        "on a machine that has all of the session, run `qport delete-session {id} --purge --remote` and `qport push-session {id}`"
+    );
+    io::Error::new(io::ErrorKind::InvalidData, format!("sessions/{id}/{fault}; {remedy}"))
+}
+
+/// It is an error if a segment is missing between the number `first` and the last one.
+fn ensure_unbroken(files: &[RemoteFile], first: u64) -> io::Result<()> {
+    let numbers: BTreeSet<_> =
+        files.iter().filter_map(|file| number_in(file.name())).filter(|number| *number >= first).collect();
+    let gap = (first..).zip(numbers).find(|(expected, found)| expected != found);
+    gap.zip(files.first()).map_or(Ok(()), |((number, _), file)| Err(missing(file, &name_of(number))))
 }
 
 async fn download<T: DeserializeOwned + Send + 'static>(
@@ -97,9 +117,7 @@ async fn follow(
     let numbered = files.iter().filter_map(|file| Some((number_in(file.name())?, file)));
     let segments: BTreeMap<_, _> = numbered.filter(|(found, _)| *found > number).collect();
     let Some(last) = segments.values().last() else { return Ok(None) };
-    if let Some(gap) = (number + 1..).zip(segments.keys()).find(|(expected, found)| expected != *found) {
-        return Err(missing(last, &name_of(gap.0)));
-    }
+    ensure_unbroken(files, number + 1)?;
     let by_name: HashMap<_, _> = files.iter().map(|file| (file.name(), file)).collect();
     let (mut hash, mut head) = link.map(|link| (link.hash.clone(), link.head.clone())).unzip();
     let (after, mut load, mut is_own) = (link.map_or(0, Link::messages), Load::default(), false);

@@ -21,7 +21,7 @@ mod s3;
 mod segment;
 mod storage;
 
-pub(crate) use address::without_credentials;
+pub(crate) use address::{without_credentials, without_user};
 pub use exchange::Transfer;
 pub(crate) use exchange::{Exchange, Occasion};
 pub use handle::{Push, Remote};

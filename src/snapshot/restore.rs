@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use git2::MergeFileInput;
+use git2::{MergeFileInput, MergeFileOptions};
 
 use super::object_id::ObjectId;
 use super::objects::Objects;
@@ -32,6 +32,13 @@ pub(crate) struct Restoration<'a> {
     plans: BTreeMap<PathBuf, Plan>,
     pub spared: BTreeMap<PathBuf, Spared>,
     pub conflicts: BTreeSet<PathBuf>,
+    /// Whether a text whose lines are in conflict gets both versions between markers, as in git.
+    pub writes_markers: bool,
+}
+
+/// An entry without its permissions.
+fn content(entry: Option<Entry>) -> Option<(EntryKind, ObjectId)> {
+    entry.map(|entry| (entry.kind, entry.id))
 }
 
 #[derive(Clone, Copy)]
@@ -42,7 +49,14 @@ struct Plan {
 
 impl<'a> Restoration<'a> {
     pub(crate) fn new(site: &'a Site, objects: &'a Objects) -> Self {
-        Self { site, objects, plans: BTreeMap::new(), spared: BTreeMap::new(), conflicts: BTreeSet::new() }
+        Self {
+            site,
+            objects,
+            plans: BTreeMap::new(),
+            spared: BTreeMap::new(),
+            conflicts: BTreeSet::new(),
+            writes_markers: false,
+        }
     }
 
     fn plan(&mut self, path: &Path) -> Result<&mut Plan> {
@@ -75,14 +89,22 @@ impl<'a> Restoration<'a> {
 
     /// Plans to make the changes that one path went through elsewhere, oldest first.
     pub(crate) fn redo(&mut self, chain: &[Change]) -> Result<()> {
-        let (Some(first), Some(last)) = (chain.first(), chain.last()) else { return Ok(()) };
-        let content = |entry: Option<Entry>| entry.map(|entry| (entry.kind, entry.id));
-        let now = if self.site.covers(last.path()) { self.plan(last.path())?.now } else { first.before };
-        // The file may be here in one of its later states already, as after a commit. If it is not here, nothing is in the way.
-        let mut states = chain.iter().flat_map(|change| [change.before, change.after]);
-        let start = states.rfind(|state| content(*state) == content(now)).unwrap_or(now.and(first.before));
-        if start != last.after {
-            self.undo_one(&Change { name: last.name.clone(), before: last.after, after: start, doubt: None })?;
+        let Some(first) = chain.first() else { return Ok(()) };
+        let now = if self.site.covers(first.path()) { self.plan(first.path())?.now } else { first.before };
+        // The file may be here in one of its later states already, as after a commit.
+        let is_done = |change: &Change| content(change.after) == content(now) && content(change.before) != content(now);
+        let done = chain
+            .iter()
+            .rposition(is_done)
+            .filter(|_| content(first.before) != content(now))
+            .map_or(0, |last| last + 1);
+        // Between two runs, the file was changed by hand or is another machine's. That is not the session's change.
+        for run in chain[done..].chunk_by(|a, b| a.after == b.before) {
+            let is_absent = self.plans.get(first.path()).is_some_and(|plan| plan.planned.is_none());
+            let (start, end) = (run[0].before.filter(|_| !is_absent), run[run.len() - 1].after);
+            if start != end {
+                self.undo_one(&Change { name: first.name.clone(), before: end, after: start, doubt: None })?;
+            }
         }
         Ok(())
     }
@@ -119,7 +141,6 @@ impl<'a> Restoration<'a> {
     /// What `planned` is without the change, or `None` if someone else has changed the same thing since.
     fn without(&mut self, planned: Option<Entry>, change: &Change) -> Result<Option<Option<Entry>>> {
         let (before, after) = (change.before, change.after);
-        let content = |entry: Option<Entry>| entry.map(|entry| (entry.kind, entry.id));
         let with_permissions = |earlier: Entry| match (planned, after, before) {
             (Some(now), Some(after), Some(before)) if now.kind == earlier.kind && after.kind == before.kind => {
                 let (gained, lost) = (after.permissions & !before.permissions, before.permissions & !after.permissions);
@@ -159,7 +180,8 @@ impl<'a> Restoration<'a> {
                 .content(entry.filter(|entry| entry.kind == EntryKind::File)?.id)
                 .filter(|bytes| !bytes.contains(&0))
         };
-        let (Some(ancestor), Some(ours), Some(theirs), Some(now)) = (text(after), text(now), text(before), now) else {
+        let ancestor = text(after).or_else(|| (self.writes_markers && after.is_none()).then(Vec::new));
+        let (Some(ancestor), Some(ours), Some(theirs), Some(now)) = (ancestor, text(now), text(before), now) else {
             return Ok(None);
         };
         let [ancestor, ours, theirs] = [&ancestor, &ours, &theirs].map(|bytes| {
@@ -167,9 +189,16 @@ impl<'a> Restoration<'a> {
             input.content(bytes);
             input
         });
-        let merged = git2::merge_file(&ancestor, &ours, &theirs, None).ok();
-        let merged =
-            merged.filter(|merged| merged.is_automergeable() && merged.content().len() as u64 <= MAX_FILE_BYTES);
+        let merged = git2::merge_file(
+            &ancestor,
+            &ours,
+            &theirs,
+            Some(MergeFileOptions::new().our_label("here").their_label("session")),
+        )
+        .ok();
+        let merged = merged.filter(|merged| {
+            (self.writes_markers || merged.is_automergeable()) && merged.content().len() as u64 <= MAX_FILE_BYTES
+        });
         let id =
             merged.map(|merged| self.objects.put_content(ObjectId::of_content(merged.content()), merged.content()));
         Ok(id.transpose()?.map(|id| Entry { id, ..now }))

@@ -119,4 +119,11 @@ fn the_sessions_of_this_workspace_are_listed_and_grow_with_their_source() {
     let more = json!({"type": "message", "id": "i", "parentId": "h", "message": {"role": "user", "content": "more"}});
     world.write(path, lines(&[pi(&here), vec![more]].concat()));
     assert_eq!(world.json(&["import-session", "0199c0de-0002"])[0]["added_messages"], 1);
+
+    let other = json!({"type": "message", "id": "j", "parentId": "h", "timestamp": AT, "message": {"role": "user", "content": "rather"}});
+    world.write(path, lines(&[pi(&here), vec![other]].concat()));
+    let branch = world.json(&["import-session", "0199c0de-0002"])[0].take();
+    assert_has!(strings_in(&world.session(branch["session_id"].as_str().unwrap())), "count the lines", "rather");
+    assert_eq!(world.json(&["import-session", "0199c0de-0002"])[0]["session_id"], branch["session_id"]);
+    assert_eq!(world.json(&["list-sessions"]).as_array().unwrap().len(), 3);
 }

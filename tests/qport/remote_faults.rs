@@ -24,7 +24,7 @@ fn a_remote_that_is_down_fails_no_turn_and_is_caught_up_with() {
         world = minio::connected(world, server).with("QPORT_REMOTE", remote);
         world.mock.script([bash("true"), bash("true")]);
         let warnings = world.ok(&["send", remote.split(':').next().unwrap(), "--push=call", BYPASS]).err();
-        assert_eq!(warnings.matches("catches up").count(), 1, "{warnings}");
+        assert_eq!(warnings.matches("not in step").count(), 1, "{warnings}");
         assert_lacks!(warnings + &world.stored_text(), "hunter2");
     }
     assert_eq!(world.run(&["--json", "push-session", &id]).expect(1).json()["error"]["kind"], "remote");
@@ -57,6 +57,7 @@ fn a_missing_or_damaged_segment_is_named_and_harms_nothing() {
         b.ok(&["load-session", &id]);
         ["2", "3"].into_iter().for_each(|prompt| drop(a.ok(&["send", prompt])));
         damage(&team.file(&id, "0000000002"));
+        assert_eq!(a.run(&["push-session", &id]).err().contains("purge the session"), complaint.ends_with("missing"));
         let (before, there) = (b.session(&id), fs::read(team.file(&id, "0000000002")).ok());
         assert_has!(b.run(&["pull-session", &id]).expect(1).err(), complaint);
         assert_eq!(b.session(&id), before);
@@ -109,6 +110,10 @@ fn missing_credentials_and_bad_addresses_are_errors_before_anything_is_sent() {
         }
         assert!(world.mock.requests().is_empty());
     }
+    assert_lacks!(
+        World::new().with("QPORT_REMOTE", "git+https://hunter2@example.invalid/x").ok(&["config"]).out(),
+        "hunter2"
+    );
     assert_has!(World::new().run(&["push-session", "--all"]).expect(2).err(), "QPORT_REMOTE");
 }
 

@@ -81,7 +81,7 @@ fn goes_there_and_back(team: Team) {
     assert!(b.mock.requests()[0].extends(&a.mock.last()));
     assert_has!(a.ok(&["list-sessions", "--remote"]).out(), "second@");
 
-    assert_has!(a.ok(&["send", "back"]).err(), "--files");
+    assert_has!(a.ok(&["send", "back"]).err(), "files were changed elsewhere");
     assert!(a.mock.last().extends(&b.mock.last()));
     assert_eq!(prompts(&a.session(&id)), ["start", "echo two >> notes.txt", "back"]);
     assert_eq!(a.json(&["pull-session", &id, "--files", "--yes"])["files"]["written"], json!(["notes.txt"]));
@@ -251,16 +251,39 @@ fn files_are_merged_with_this_checkouts_own_changes_or_not_touched() {
     let lib = b.read("src/lib.rs");
     b.write("src/lib.rs", format!("{lib}// mine\n"));
     let before = b.tree();
-    assert_has!(b.run(&["pull-session", &id, "--files", "--yes"]).expect(1).err(), "src/lib.rs", "git stash");
+    assert_has!(b.run(&["pull-session", &id, "--files", "--yes"]).expect(1).err(), "src/lib.rs", "--markers");
     assert_eq!(b.tree(), before);
+    b.ok(&["pull-session", &id, "--files", "--markers", "--yes"]);
+    assert_has!(b.read("src/lib.rs"), "<<<<<<< here\n// mine\n=======\n// end\n>>>>>>> session");
 
     b.write("src/lib.rs", format!("// mine\n{lib}"));
-    b.ok(&["pull-session", &id, "--files", "--yes"]);
+    b.ok(&["pull-session", &id, "--files", "--again", "--yes"]);
     assert_eq!((b.read("src/lib.rs"), b.read("new.txt")), (format!("// mine\n{lib}// end\n"), "new\n".to_owned()));
     runs(&a, &id, "echo newer > new.txt; printf '%s\\n' \"$(sed s/end/END/ src/lib.rs)\" > src/lib.rs");
     b.ok(&["pull-session", &id, "--files", "--yes"]);
     assert_eq!((b.read("src/lib.rs"), b.read("new.txt")), (format!("// mine\n{lib}// END\n"), "newer\n".to_owned()));
     assert_has!(b.ok(&["pull-session", &id, "--files"]).out(), "no files to bring");
+}
+
+#[test]
+fn every_calls_change_arrives_and_nothing_that_happened_between_calls() {
+    let team = Team::on_folder();
+    team.origin.sh("seq 30 > f; echo true > run; git add .; git commit -qm more");
+    let (a, b, c) = (team.machine(), team.machine(), team.machine());
+    let set = |line: u32, text: &str| format!("sed {line}s/.*/{text}/ f > g; cat g > f; rm g");
+    let id = a.bootstrap(&["start"]);
+    runs(&a, &id, &set(1, "first"));
+    a.sh(&set(10, "HAND"));
+    runs(&a, &id, &(set(15, "second") + "; chmod +x run"));
+    b.ok(&["pull-session", &id]);
+    assert_has!(b.run(&["rewind-session", &id, "--to=1", "--yes"]).expect(2).err(), "pull its files");
+    runs(&b, &id, &set(25, "third"));
+
+    team.origin.sh(&[set(1, "first"), set(15, "second"), set(25, "third"), "chmod +x run".to_owned()].join(";"));
+    for machine in [&b, &c] {
+        machine.ok(&["pull-session", &id, "--files", "--yes"]);
+        assert_eq!(machine.tree(), team.origin.tree());
+    }
 }
 
 #[test]

@@ -74,7 +74,14 @@ impl Draft {
     pub(crate) fn finish(self, path: &Path, redaction: &Redaction) -> Result<NativeTranscript> {
         let Self { id, title, folder, mut messages, counts_messages, remarks } = self;
         if messages.is_empty() {
-            return Err(unusable(path, &"it holds no messages"));
+            return Err(unusable(
+                path,
+                &if remarks.contains_key(UNREADABLE) {
+                    "it holds no messages that can be read, and may be cut off"
+                } else {
+                    "it holds no messages"
+                },
+            ));
         }
         for message in &mut messages {
             redaction.apply_to_blocks(&mut message.content);

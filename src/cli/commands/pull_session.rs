@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use qport::{Error, FilePlan, Remote, SessionId, Store};
+use qport::{Bring, Error, FilePlan, Remote, SessionId, Store};
 use serde::Serialize;
 
 use crate::cli::failure::{Failure, Kind, Outcome};
@@ -22,7 +22,13 @@ pub(in crate::cli) struct Args {
     /// Also merge what its calls have changed elsewhere into this checkout
     #[arg(long, conflicts_with = "all")]
     files: bool,
-    /// Do that without asking; off a terminal, leaving this out only previews
+    /// Include the changes that were made here, or were brought before
+    #[arg(long, requires = "files")]
+    again: bool,
+    /// Write both versions of lines in conflict, between markers as git does
+    #[arg(long, requires = "files")]
+    markers: bool,
+    /// Change the files without asking; off a terminal, leaving this out only previews
     #[arg(long, short, requires = "files")]
     yes: bool,
 }
@@ -43,9 +49,18 @@ impl Args {
             Report::gather(&remote, &ids, self.all, async |id| remote.pull(id).await).await
         })??;
         let exit = report.show(global)?;
+        let mut request = Bring::default();
+        request.again = self.again;
+        request.markers = self.markers;
         let files = match report.sessions.first() {
-            Some(pulled) if self.files => Some(self.bring(global.history()?.plan_files(&pulled.session_id)?, global)?),
-            Some(pulled) if pulled.has_new_files && !self.all => {
+            Some(pulled) if self.files => {
+                Some(self.bring(global.history()?.plan_files(&pulled.session_id, request)?, global)?)
+            }
+            Some(pulled)
+                if !self.all
+                    && !global.json
+                    && global.history()?.plan_files(&pulled.session_id, request).is_ok_and(|plan| !is_empty(&plan)) =>
+            {
                 terminal::hint("--files brings the files that it has changed");
                 None
             }
@@ -75,7 +90,7 @@ impl Args {
                 "the files of {turns}, from turn {first} on, are not on the remote; set remote_files where they ran, and push again"
             ));
         }
-        let is_empty = plan.written.is_empty() && plan.removed.is_empty() && plan.conflicts.is_empty();
+        let is_empty = is_empty(&plan);
         say(&files_preview(&plan))?;
         let is_applied = self.yes
             || (!is_empty && !global.json && plan.conflicts.is_empty() && terminal::confirm("Change these files?"));
@@ -98,5 +113,9 @@ impl Args {
     }
 }
 
+fn is_empty(plan: &FilePlan) -> bool {
+    plan.written.is_empty() && plan.removed.is_empty() && plan.conflicts.is_empty()
+}
+
 const CONFLICT_HINT: &str =
-    "no file was changed; put your own changes to those files aside with `git stash`, and try again";
+    "no file was changed; pass --markers and resolve them as after a merge, or move those files away";

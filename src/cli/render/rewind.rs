@@ -26,7 +26,11 @@ pub(in crate::cli) fn files_preview(plan: &FilePlan) -> String {
         .into_iter()
         .flat_map(|(verb, names)| names.iter().map(move |name| format!("{verb:<9}{}", terminal::inert_line(name))));
     let lines: Vec<_> = files.chain(left_lines(&plan.left)).collect();
-    if lines.is_empty() { "There are no files to bring.".to_owned() } else { lines.join("\n") }
+    if lines.is_empty() {
+        "There are no files to bring; --again includes those that were brought before.".to_owned()
+    } else {
+        lines.join("\n")
+    }
 }
 
 fn left_lines(left: &[LeftFile]) -> Vec<String> {

@@ -99,7 +99,12 @@ fn take_item(
         ("function_call_output" | "custom_tool_call_output", _) => {
             let text = Words::deserialize(&output)
                 .map_or_else(|_| output.to_string(), |words| builder.texts(Some(words)).join("\n"));
-            builder.result(&id, text, false);
+            let exit_code = text
+                .lines()
+                .take(5)
+                .find_map(|line| line.strip_prefix("Process exited with code ").or(line.strip_prefix("Exit code: ")));
+            let is_error = exit_code.is_some_and(|code| code != "0");
+            builder.result(&id, text, is_error);
         }
         (unknown, _) => builder.skip_unknown(unknown),
     }
