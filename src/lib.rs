@@ -35,6 +35,7 @@
 compile_error!("qport needs a Unix system; on Windows, build it in WSL");
 
 mod blocking;
+mod callback;
 mod claude_code;
 mod config;
 mod context;
@@ -67,30 +68,33 @@ pub use engine::{
 };
 pub use error::{Error, Result};
 pub use history::{
-    BlameLine, ExportFormat, FilePlan, History, Inspection, LeftFile, LeftReason, NextRequest, Rewind, RewindPlan,
-    TurnDiff, UsageBy, UsageReport, UsageRow,
+    BlameLine, Bring, ExportFormat, FilePlan, History, Inspection, LeftFile, LeftReason, NextRequest, Rewind,
+    RewindPlan, TurnDiff, UsageBy, UsageReport, UsageRow,
 };
+pub use hooks::{HookAnswer, HookEvent, HookRequest, HostHook};
 pub use interop::{
     AgentKind, ImportableSession, ImportableSession as ClaudeSession, Imported, Transcript, TranscriptItem,
 };
+pub use mcp::HostServer;
 pub use model::Effort;
 pub use permission::{PermissionMode, Rule};
 pub use remote::{Push, Remote, RemoteSession, Transfer};
 pub use route::{MatchKind, RouteMatch};
 pub use session::{BackendKind, CompactionMethod, Cost, Image, SessionId, Todo, TodoStatus, TurnStatus, Usage};
 pub use store::{Repair, SearchHit, SearchResults, SessionStatus, SessionSummary, Store};
+pub use tools::{HostTool, ToolAccess};
 pub use workspace::{Drift, DriftChange, SettingSource};
 
 /// What only the `qport` binary needs. It is no part of the API, and any release may change it.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::claude_code::{PipeOptions, PipeResult, ScreenRole, ScreenTurn};
+    pub use crate::claude_code::{PipeOptions, PipeResult, ScreenRole, ScreenTurn, random_uuid, wire};
     pub use crate::config::{Flag, Form, SETTINGS, Setting, SettingField};
     pub use crate::disk::read_regular;
     pub use crate::doctor::{Check, Finding, diagnose, probe_claude};
     pub use crate::hooks::{HOOK_ARGUMENTS, is_own_hook};
     pub use crate::standalone::{edit_file, pipe, push_briefly, start_command, trimmer};
-    pub use crate::text::{decode, decode_checked};
+    pub use crate::text::{decode, decode_checked, mend_surrogates};
     pub use crate::tools::{Trimmer, prefix_runners};
     pub use crate::workspace::replace_file;
 }

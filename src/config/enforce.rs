@@ -1,6 +1,8 @@
 //! Applies the guards to the settings as they finally stand, flags and fields included.
 
 use super::settings::Config;
+use crate::hooks::Hook;
+use crate::mcp::ServerConfig;
 use crate::model::Effort;
 use crate::permission::PermissionMode;
 use crate::store::Store;
@@ -24,6 +26,16 @@ pub(crate) fn within_guards(mut config: Config) -> Config {
     // Left to itself, a model may work as hard as `high`.
     if let Some(max) = guards.max_effort.filter(|max| config.effort.unwrap_or(Effort::High) > *max) {
         warnings.extend(config.effort.replace(max).map(|_| format!("the settings limit the effort to {max}")));
+    }
+    config.hooks.extend(config.host_hooks.iter().cloned().map(Hook::of_host));
+    for server in &config.host_servers {
+        let (name, server) = (server.name.clone(), ServerConfig::Host(server.clone()));
+        if guards.servers.admit(&name, &server) {
+            config.servers.retain(|(other, _)| *other != name);
+            config.servers.push((name, server));
+        } else {
+            warnings.push(format!("the settings do not allow the MCP server {name}"));
+        }
     }
     if let Some(known) = &mut config.load_warnings {
         known.extend(warnings);

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::declaration::{AUTO, Declaration, Flag, Form};
 use super::guards::Guards;
 use crate::Result;
-use crate::hooks::Hook;
-use crate::mcp::ServerConfig;
+use crate::hooks::{Hook, HostHook};
+use crate::mcp::{HostServer, ServerConfig};
 use crate::model::Effort;
 use crate::model::table::{self, ModelTable};
 use crate::permission::{PermissionMode, Rule};
@@ -18,6 +18,7 @@ use crate::remote::{self, Occasion, Push, Remote};
 use crate::session::{BackendKind, SessionId};
 use crate::store::Store;
 use crate::text::Redaction;
+use crate::tools::HostTool;
 use crate::workspace::{SettingSource, Workspace};
 
 const ANY_U32: Form = Form::Number(0, u32::MAX as u64);
@@ -77,6 +78,12 @@ settings! {
     pub tools: Option<Vec<String>> = None;
     /// A JSON Schema for an object. The model then ends each turn with [one](crate::TurnResult::structured_output).
     pub json_schema: Option<Value> = None;
+    /// The host's own tools. These three need the api backend.
+    pub host_tools: Vec<HostTool> = Vec::new();
+    /// Hooks that the host answers in code.
+    pub host_hooks: Vec<HostHook> = Vec::new();
+    /// MCP servers that run inside the host.
+    pub host_servers: Vec<HostServer> = Vec::new();
     /// Whether events carry the output of a command as it comes, and the diff of each edit. Both take time.
     pub reports_details: bool = false;
     /// Whether a turn may run offline when no model can be reached, rather than fail.

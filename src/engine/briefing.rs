@@ -119,11 +119,12 @@ impl Briefing {
     }
 
     fn frame(&self) -> Option<Digest> {
-        let Config { system_prompt, tools, json_schema, .. } = &*self.setup.config;
-        let is_own = system_prompt.is_some() || tools.is_some() || json_schema.is_some();
-        is_own.then(|| {
-            Digest::of(json!([self.backend.is_claude_code(), system_prompt, tools, json_schema]).to_string().as_bytes())
-        })
+        let Config { system_prompt, tools, json_schema, mcp_configs, servers, .. } = &*self.setup.config;
+        let mut frame =
+            vec![json!(self.backend.is_claude_code()), json!(system_prompt), json!(tools), json!(json_schema)];
+        let given_servers = servers.iter().filter(|_| !mcp_configs.is_empty()).map(|(name, _)| json!(name));
+        frame.extend(given_servers.chain(self.setup.tools.of_host().iter().map(|tool| json!(tool))));
+        frame[1..].iter().any(|part| !part.is_null()).then(|| Digest::of(json!(frame).to_string().as_bytes()))
     }
 
     /// Claude Code's shell starts afresh with each of its processes.

@@ -1,6 +1,7 @@
 //! Counts what a turn uses, and says when a limit is reached.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use crate::Error;
 use crate::config::Config;
@@ -12,6 +13,7 @@ pub(super) struct Spent {
     pub cost: Cost,
     /// The replies that were asked for, summaries aside.
     pub requests: u32,
+    pub waited: Duration,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -60,6 +62,13 @@ impl Budget {
             spent.usage += usage;
             spent.cost += cost;
         }
+    }
+
+    /// Runs a request, and counts its time.
+    pub(super) async fn timed<T>(&self, request: impl Future<Output = T>) -> T {
+        let (started, output) = (Instant::now(), request.await);
+        self.meters().for_each(|mut spent| spent.waited += started.elapsed());
+        output
     }
 
     pub(super) fn count_request(&self) {

@@ -120,6 +120,10 @@ async fn cli(setup: &Setup) -> Result<ClaudeCli> {
 
 /// The settings that Claude Code has a flag of its own for.
 fn session_args(config: &Config, workspace: &Workspace) -> Result<Vec<String>> {
+    if !config.host_tools.is_empty() || !config.host_hooks.is_empty() || !config.host_servers.is_empty() {
+        let cause = "tools, hooks and MCP servers inside the host need the api backend; set ANTHROPIC_API_KEY";
+        return Err(Error::Invalid(cause.to_owned()));
+    }
     for model in config.fallback_model.iter().flat_map(|models| models.split(',')) {
         config
             .guards

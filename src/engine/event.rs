@@ -132,6 +132,8 @@ pub struct TurnStart {
     pub tools: Vec<String>,
     /// The names of the commands in the catalogue.
     pub commands: Vec<String>,
+    /// The name of each MCP server, and whether it answered when it was last asked for its tools.
+    pub servers: Vec<(String, bool)>,
 }
 
 /// A reply or a tool result. It serialises in the shape of the Messages API.
@@ -168,6 +170,24 @@ impl ModelMessage {
     /// For a reply: the tokens of its request, and what they cost.
     pub fn spent(&self) -> Option<(Usage, Cost)> {
         self.reply.as_ref().map(|reply| (reply.usage, reply.cost))
+    }
+
+    /// For a reply: the model that gave it.
+    pub fn model(&self) -> Option<&str> {
+        self.reply.as_ref()?.model.as_deref()
+    }
+
+    /// For a reply: the calls that it asks for. None has been judged yet.
+    pub fn calls(&self) -> impl Iterator<Item = ToolCall> {
+        self.content
+            .iter()
+            .filter_map(|block| if let Block::ToolUse(call) = block { Some(ToolCall::of(call)) } else { None })
+    }
+
+    /// For a tool result: the ID of its call, its text, and whether the call failed.
+    pub fn result(&self) -> Option<(&str, String, bool)> {
+        let Some(Block::ToolResult(result)) = self.content.first() else { return None };
+        Some((&result.tool_use_id, result.content.text(), result.is_error))
     }
 
     /// Whether it is a reply, rather than a tool result.
@@ -236,4 +256,6 @@ pub struct TurnResult {
     pub context_window: u64,
     /// How long the turn took.
     pub duration: Duration,
+    /// How long its requests to the model took together. With Claude Code, that is all the time that it ran.
+    pub api_duration: Duration,
 }

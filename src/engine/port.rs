@@ -123,6 +123,11 @@ impl QueryEnginePort {
         self.catalogue().commands().map(|entry| entry.name.clone()).collect()
     }
 
+    /// The same names, each with what its command does.
+    pub fn command_descriptions(&self) -> Vec<(String, String)> {
+        self.catalogue().commands().map(|entry| (entry.name.clone(), entry.description.clone())).collect()
+    }
+
     /// Runs one turn to its end. A call that needs permission is denied, since nobody can be asked.
     pub async fn submit_message(&mut self, prompt: impl Into<Prompt>) -> Result<TurnResult> {
         self.stream_submit_message(prompt, drop).await

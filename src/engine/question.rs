@@ -5,7 +5,7 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 
 use crate::permission::Rule;
-use crate::session::{SessionId, ToolUse};
+use crate::session::{Extra, SessionId, ToolUse};
 use crate::tools::describe;
 
 /// A call of a tool by the model.
@@ -61,6 +61,7 @@ pub struct PermissionRequest {
 pub(super) enum Answer {
     Once,
     Always,
+    Changed(Extra),
     /// With what the user says to it.
     No(Option<String>),
 }
@@ -74,6 +75,12 @@ impl PermissionRequest {
     /// Runs the call, and adds [`Self::rules`] to the allowed ones for as long as the engine lives.
     pub fn allow_always(self) {
         self.reply(Answer::Always);
+    }
+
+    /// Runs the call with another input, unless a rule or a hook forbids that one.
+    pub fn allow_with(self, input: serde_json::Map<String, Value>) {
+        let is_same = self.call.tool_input.as_object() == Some(&input);
+        self.reply(if is_same { Answer::Once } else { Answer::Changed(input) });
     }
 
     /// Tells the model that the user refused.
@@ -100,6 +107,8 @@ pub struct QuestionRequest {
     pub questions: Vec<Question>,
     /// The subagent that asks, if one does.
     pub subagent: Option<Subagent>,
+    /// The call that asks them.
+    pub call: ToolCall,
     pub(super) answers: oneshot::Sender<Vec<Vec<String>>>,
 }
 

@@ -49,6 +49,7 @@ impl Setup {
                 .get_or_insert_default()
                 .push(format!("the api backend has no tool named {}", unknown.join(" or ")));
         }
+        config.host_tools.iter().try_for_each(|tool| tools.add_hosts(tool))?;
         config.json_schema.as_ref().map_or(Ok(()), |schema| tools.add_structured_output(schema))?;
         Ok(Self {
             tools,

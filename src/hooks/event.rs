@@ -4,19 +4,32 @@ use serde::{Deserialize, Serialize};
 
 use crate::session::{Extra, ToolUse};
 
+/// A point in a turn at which hooks run. The names are Claude Code's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
 #[strum(ascii_case_insensitive)]
-pub(crate) enum HookEvent {
+#[non_exhaustive]
+pub enum HookEvent {
+    /// Before a call is judged.
     PreToolUse,
+    /// Before the user is asked to approve a call.
     PermissionRequest,
+    /// After a call that succeeded.
     PostToolUse,
+    /// After a call that failed.
     PostToolUseFailure,
+    /// After all the calls of a reply.
     PostToolBatch,
+    /// Before a prompt is stored.
     UserPromptSubmit,
+    /// Before a command's template is filled in.
     UserPromptExpansion,
+    /// Before an engine's first prompt, and after `/clear` or a compaction.
     SessionStart,
+    /// Before a compaction.
     PreCompact,
+    /// When the model has finished.
     Stop,
+    /// When a subagent has.
     SubagentStop,
 }
 

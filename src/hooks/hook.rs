@@ -1,14 +1,16 @@
 //! One hook: when it applies, and how it is run.
 
 use std::io;
-use std::process::Output;
+use std::process::{ExitStatus, Output};
 use std::time::Duration;
 
 use serde_json::Value;
 
 use super::answer::HookOutcome;
 use super::event::HookEvent;
+use super::host::{HookAnswer, HookRequest, HostHook};
 use super::matcher::Matcher;
+use crate::callback::Callback;
 use crate::disk::read_regular;
 use crate::permission::Rule;
 use crate::process::Launch;
@@ -49,16 +51,35 @@ pub(super) enum Action {
     Shell(String),
     /// No shell sees the program or its arguments.
     Program(String, Vec<String>),
+    Host(Callback<HookRequest, HookAnswer>),
     /// With the name of its type.
     Unsupported(String),
 }
 
 impl Hook {
+    pub(crate) fn of_host(HostHook { event, matcher, timeout, blocks_on_failure, callback }: HostHook) -> Self {
+        Self {
+            event,
+            matcher: Matcher::parse(matcher),
+            condition: None,
+            action: Action::Host(callback),
+            timeout,
+            blocks_on_failure,
+            is_async: false,
+            definition: Value::Null,
+            source: "the host".to_owned(),
+            is_from_project: false,
+            agent: None,
+            is_given: false,
+        }
+    }
+
     /// What it runs, for the user to judge.
     pub(crate) fn command(&self) -> String {
         match &self.action {
             Action::Shell(command) => command.clone(),
             Action::Program(program, args) => format!("{program} {}", serde_json::json!(args)),
+            Action::Host(callback) => format!("{callback:?}"),
             Action::Unsupported(_) => self.definition.to_string(),
         }
     }
@@ -76,7 +97,24 @@ impl Hook {
         let default_limit = if self.event == HookEvent::UserPromptSubmit { PROMPT_TIMEOUT } else { DEFAULT_TIMEOUT };
         let limit = self.timeout.unwrap_or(default_limit);
         let ran = async {
-            let mut launch = self.launch(workspace)?;
+            let mut launch = match &self.action {
+                Action::Host(callback) => {
+                    let answer = tokio::time::timeout(limit, callback.call(HookRequest::of(input))).await?;
+                    let stdout = answer.map_err(io::Error::other)?.into_json().to_string().into_bytes();
+                    return Ok(Output { status: ExitStatus::default(), stdout, stderr: Vec::new() });
+                }
+                Action::Shell(command) => launch("bash", &["-c".to_owned(), command.clone()], workspace),
+                Action::Program(program, args) => {
+                    let fill =
+                        |text: &String| text.replace("${CLAUDE_PROJECT_DIR}", &workspace.root().display().to_string());
+                    launch(&fill(program), &args.iter().map(fill).collect::<Vec<_>>(), workspace)
+                }
+                Action::Unsupported(kind) => {
+                    return Err(io::Error::other(format!(
+                        "only Claude Code runs {kind} hooks; use its backend, or a command hook"
+                    )));
+                }
+            };
             let setup_file = (self.event == HookEvent::SessionStart).then(tempfile::NamedTempFile::new).transpose()?;
             if let Some(file) = &setup_file {
                 launch.env("CLAUDE_ENV_FILE", file.path());
@@ -115,20 +153,10 @@ impl Hook {
         }
         outcome
     }
+}
 
-    fn launch(&self, workspace: &Workspace) -> io::Result<Launch> {
-        let fill = |text: &String| text.replace("${CLAUDE_PROJECT_DIR}", &workspace.root().display().to_string());
-        let (program, args) = match &self.action {
-            Action::Shell(command) => ("bash".to_owned(), vec!["-c".to_owned(), command.clone()]),
-            Action::Program(program, args) => (fill(program), args.iter().map(fill).collect()),
-            Action::Unsupported(kind) => {
-                return Err(io::Error::other(format!(
-                    "only Claude Code runs {kind} hooks; use its backend, or a command hook"
-                )));
-            }
-        };
-        let mut launch = Launch::new(program, &workspace.env, workspace.cwd());
-        launch.args(args).env("CLAUDE_PROJECT_DIR", workspace.root());
-        Ok(launch)
-    }
+fn launch(program: &str, args: &[String], workspace: &Workspace) -> Launch {
+    let mut launch = Launch::new(program, &workspace.env, workspace.cwd());
+    launch.args(args).env("CLAUDE_PROJECT_DIR", workspace.root());
+    launch
 }

@@ -4,10 +4,13 @@ mod answer;
 mod definition;
 mod event;
 mod hook;
+mod host;
 mod matcher;
 
 pub(crate) use answer::{Decision, HookOutcome};
 pub(crate) use definition::{Defined, parse_hooks};
 pub use definition::{HOOK_ARGUMENTS, is_own_hook};
-pub(crate) use event::{CompactTrigger, HookEvent, HookInput, StartSource, ToolResponse};
+pub use event::HookEvent;
+pub(crate) use event::{CompactTrigger, HookInput, StartSource, ToolResponse};
 pub(crate) use hook::Hook;
+pub use host::{HookAnswer, HookRequest, HostHook};

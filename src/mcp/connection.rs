@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use super::error::ServerError;
+use super::host::HostServer;
 use super::listing::SharedListing;
 use crate::blocking::unblock;
 use crate::http;
@@ -37,6 +38,8 @@ pub(crate) enum ServerConfig {
         #[serde(default)]
         headers: BTreeMap<String, String>,
     },
+    #[serde(skip)]
+    Host(HostServer),
 }
 
 impl ServerConfig {
@@ -44,6 +47,7 @@ impl ServerConfig {
         match self {
             Self::Stdio { command, args, .. } => args.iter().chain([command]).any(|word| word.contains("${")),
             Self::Http { url, .. } => url.contains("${"),
+            Self::Host(_) => false,
         }
     }
 }
@@ -113,6 +117,10 @@ impl Connection {
                     Err(error) => Err(with_last_words(Box::new(error).into(), &mut child).await),
                 }
             }
+            ServerConfig::Host(server) => Ok(Self {
+                service: listing.serve_with_lifecycle(server.connect(), mode).await.map_err(Box::new)?,
+                process: None,
+            }),
             ServerConfig::Http { transport: Some(transport), .. } if transport == "sse" => {
                 Err(ServerError::SseTransport)
             }

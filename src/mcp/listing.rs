@@ -36,14 +36,14 @@ pub(super) struct SharedListing(Arc<Shared>);
 struct Shared {
     server: String,
     store: Store,
-    cache_name: String,
+    cache_name: Option<String>,
     current: Mutex<Option<Arc<Listing>>>,
     renewal: tokio::sync::Mutex<()>,
 }
 
 impl SharedListing {
-    pub(super) fn load(server: &str, store: &Store, cache_name: String) -> Self {
-        let current = Mutex::new(store.read_cached(&cache_name));
+    pub(super) fn load(server: &str, store: &Store, cache_name: Option<String>) -> Self {
+        let current = Mutex::new(cache_name.as_ref().and_then(|name| store.read_cached(name)));
         Self(Arc::new(Shared {
             server: server.to_owned(),
             store: store.clone(),
@@ -61,7 +61,7 @@ impl SharedListing {
     pub(super) async fn set(&self, listing: Listing) {
         let (listing, shared) = (Arc::new(listing), Arc::clone(&self.0));
         *shared.current.lock().unwrap_or_else(PoisonError::into_inner) = Some(Arc::clone(&listing));
-        unblock(move || shared.store.write_cached(&shared.cache_name, &listing)).await;
+        unblock(move || shared.cache_name.iter().for_each(|name| shared.store.write_cached(name, &listing))).await;
     }
 
     /// Asks the server for its tools.

@@ -5,11 +5,13 @@
 mod connection;
 mod definition;
 mod error;
+mod host;
 mod listing;
 mod server;
 mod servers;
 
 pub(crate) use connection::ServerConfig;
 pub(crate) use definition::RemoteTool;
+pub use host::HostServer;
 pub(crate) use server::Server;
 pub(crate) use servers::Servers;

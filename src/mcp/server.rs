@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 use rmcp::model::{CallToolRequestParams, CallToolResult};
-use serde_json::json;
 use tokio::time::timeout;
 
 use super::connection::{Connection, ServerConfig};
@@ -43,8 +42,9 @@ pub(super) enum Need {
 
 impl Server {
     pub(super) fn new(name: &str, config: &ServerConfig, workspace: &Workspace, store: &Store) -> Self {
-        let cache_name =
-            format!("mcp-tools-{}.json", Digest::of(json!([name, config]).to_string().as_bytes()).as_str());
+        // A server inside the host has no settings that would tell one version of it from another.
+        let settings = serde_json::to_vec(&(name, config)).ok();
+        let cache_name = settings.map(|json| format!("mcp-tools-{}.json", Digest::of(&json).as_str()));
         Self {
             listing: SharedListing::load(name, store, cache_name),
             name: name.to_owned(),
@@ -56,6 +56,10 @@ impl Server {
 
     pub(crate) fn name(&self) -> &str {
         &self.name
+    }
+
+    pub(crate) fn is_in_process(&self) -> bool {
+        matches!(self.config, ServerConfig::Host(_))
     }
 
     /// What is known of it. Nothing is started.

@@ -30,6 +30,11 @@ impl Servers {
         all.filter(move |(_, tool)| names.insert(tool.definition.name.clone()))
     }
 
+    /// Each server's name, and whether it has answered when it was last asked for its tools.
+    pub(crate) fn states(&self) -> Vec<(String, bool)> {
+        self.0.iter().map(|server| (server.name().to_owned(), server.listing().failure.is_none())).collect()
+    }
+
     /// What the servers have to say to the model, each after its name.
     pub(crate) fn instructions(&self) -> impl Iterator<Item = (&str, String)> {
         self.0.iter().filter_map(|server| Some((server.name(), server.listing().instructions.clone()?)))

@@ -32,7 +32,8 @@ impl Image {
         Ok(Self { source: Source::Base64 { media_type: media_type.to_owned(), data: BASE64_STANDARD.encode(bytes) } })
     }
 
-    pub(crate) fn from_base64(name: &str, data: &str) -> Result<Self> {
+    /// The same for contents in base64.
+    pub fn from_base64(name: &str, data: &str) -> Result<Self> {
         Self::from_bytes(name, &BASE64_STANDARD.decode(data).unwrap_or_default())
     }
 

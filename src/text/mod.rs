@@ -16,5 +16,5 @@ pub(crate) use front_matter::FrontMatter;
 pub(crate) use mentions::{mentions, without_comments};
 pub(crate) use redact::{Redaction, Redactor, contains_secret, placeholder_count};
 pub(crate) use schema::{Schema, is_valid_schema};
-pub(crate) use surrogates::mend_surrogates;
+pub use surrogates::mend_surrogates;
 pub(crate) use trim::{Condenser, THRESHOLD_BYTES};

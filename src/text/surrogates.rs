@@ -1,7 +1,7 @@
 //! Mends JSON from programs whose strings can end in half a character, which `serde_json` refuses.
 
 /// Turns each `\ud83d` that lacks its other half into `\ufffd`, which has the same length, and counts them.
-pub(crate) fn mend_surrogates(json: &mut [u8]) -> usize {
+pub fn mend_surrogates(json: &mut [u8]) -> usize {
     const ESCAPE_LEN: usize = 6;
     let unit_at = |at: usize| {
         let digits = json.get(at..at + ESCAPE_LEN)?.strip_prefix(b"\\u")?;

@@ -49,6 +49,10 @@ impl Tool for McpTool {
         Some(self.summary()).filter(|summary| !summary.is_empty()).unwrap_or_else(|| self.name_on_server.clone())
     }
 
+    fn is_hosts(&self) -> bool {
+        self.server.is_in_process()
+    }
+
     /// Only the server can check the input.
     fn prepare(&self, input: &Extra) -> serde_json::Result<Box<dyn Call>> {
         Ok(Box::new(McpCall { tool: self.clone(), input: input.clone() }))

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::host::HostTool;
 use super::mcp::McpTool;
 use super::structured_output::{STRUCTURED_OUTPUT, StructuredOutput};
 use super::tool::{Call, Tool, Typed};
@@ -88,6 +89,24 @@ impl ToolSet {
     /// Adds the tool through which the model gives an answer in this shape.
     pub(crate) fn add_structured_output(&mut self, schema: &serde_json::Value) -> crate::Result<()> {
         StructuredOutput::of(schema).map(|tool| self.add(tool))
+    }
+
+    /// It is an error if another tool has its name, since rules for that one would then cover this.
+    pub(crate) fn add_hosts(&mut self, tool: &HostTool) -> crate::Result<()> {
+        let name = tool.name();
+        if self.has(name)
+            || name.starts_with("mcp__")
+            || name == "Agent"
+            || BUILT_IN.iter().any(|own| own.name().eq_ignore_ascii_case(name))
+        {
+            return Err(crate::Error::Invalid(format!("the name {name} is taken; give the tool another")));
+        }
+        tool.check().map(|()| self.add(Arc::new(tool.clone())))
+    }
+
+    /// The definitions of the tools that the host has brought.
+    pub(crate) fn of_host(&self) -> Vec<ToolDefinition> {
+        self.iter().filter(|tool| tool.is_hosts()).map(|tool| tool.definition()).collect()
     }
 
     /// The built-in tools alone, for calls that the user makes through a prompt.

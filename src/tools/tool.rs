@@ -32,6 +32,11 @@ pub(crate) trait Tool: Debug + Send + Sync {
         true
     }
 
+    /// Whether the host has brought it for this run, so that a stored session may not know it.
+    fn is_hosts(&self) -> bool {
+        false
+    }
+
     /// The words in a prompt that suggest the tool. Without any, no prompt is routed to it.
     fn keywords(&self) -> String;
 
@@ -70,7 +75,7 @@ pub(super) struct Typed {
     description: &'static str,
     keywords: &'static str,
     is_essential: bool,
-    schema: fn() -> Schema,
+    schema: fn() -> Value,
     prepare: fn(&Extra) -> serde_json::Result<Box<dyn Call>>,
 }
 
@@ -81,7 +86,7 @@ impl Typed {
             description: T::DESCRIPTION,
             keywords: T::KEYWORDS,
             is_essential: T::IS_ESSENTIAL,
-            schema: || schema_settings().into_generator().into_root_schema_for::<T>(),
+            schema: input_schema::<T>,
             prepare: |input| Ok(Box::new(T::deserialize(input)?)),
         }
     }
@@ -93,14 +98,10 @@ impl Tool for Typed {
     }
 
     fn definition(&self) -> ToolDefinition {
-        let mut schema = (self.schema)();
-        // The input type's own name and comment are meant for programmers.
-        schema.remove("title");
-        schema.remove("description");
         ToolDefinition {
             name: self.name.to_owned(),
             description: self.description.to_owned(),
-            input_schema: schema.into(),
+            input_schema: (self.schema)(),
         }
     }
 
@@ -119,6 +120,14 @@ impl Tool for Typed {
     fn prepare(&self, input: &Extra) -> serde_json::Result<Box<dyn Call>> {
         (self.prepare)(input)
     }
+}
+
+pub(super) fn input_schema<T: JsonSchema>() -> Value {
+    let mut schema = schema_settings().into_generator().into_root_schema_for::<T>();
+    // The input type's own name and comment are meant for programmers.
+    schema.remove("title");
+    schema.remove("description");
+    schema.into()
 }
 
 /// Every request carries the schemas, so they leave out what does not help a model.

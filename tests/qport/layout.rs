@@ -9,9 +9,9 @@ use crate::support::files_below;
 
 /// A module may use only those after it. All may use `error`.
 #[rustfmt::skip]
-const LAYERS: [&str; 24] = [
+const LAYERS: [&str; 25] = [
     "doctor", "standalone", "history", "engine", "config", "remote", "interop", "claude_code", "model", "context", "route", "tools",
-    "mcp", "hooks", "permission", "store", "snapshot", "workspace", "http", "process", "text", "session", "disk", "blocking",
+    "mcp", "hooks", "permission", "store", "snapshot", "workspace", "http", "process", "text", "session", "disk", "blocking", "callback",
 ];
 
 /// A source file without its comments and unit tests.

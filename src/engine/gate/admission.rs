@@ -133,7 +133,7 @@ impl Gate {
         &mut self,
         recorder: &mut Recorder<'_>,
         call: &ToolUse,
-        inspect: impl FnOnce(&ToolUse) -> Result<(Access, C), InvalidCall>,
+        inspect: impl Fn(&ToolUse) -> Result<(Access, C), InvalidCall>,
     ) -> Result<Admission<C>> {
         let folder = self
             .agent_folder
@@ -223,7 +223,14 @@ impl Gate {
         reason: String,
     ) -> Result<(), Refusal> {
         let preview = format!("{:#}", Value::from(call.input.clone()));
-        self.approver.approve(recorder, call, Approval { preview, rules: Vec::new(), reason: Some(reason) }).await
+        match self
+            .approver
+            .approve(recorder, call, Approval { preview, rules: Vec::new(), reason: Some(reason) })
+            .await?
+        {
+            Some(_) => Err(deny(recorder, call, "only another input was approved", Vec::new())),
+            None => Ok(()),
+        }
     }
 
     async fn judge<C>(
@@ -232,8 +239,38 @@ impl Gate {
         call: &mut ToolUse,
         folder: &Path,
         hooks: &HookOutcome,
-        inspect: impl FnOnce(&ToolUse) -> Result<(Access, C), InvalidCall>,
+        inspect: impl Fn(&ToolUse) -> Result<(Access, C), InvalidCall>,
     ) -> Result<Judged<C>, Refusal> {
+        let (mut judged, approval) = self.rule(recorder, call, folder, hooks, &inspect).await?;
+        if let Some(approval) = approval
+            && let Some(input) = self.approver.approve(recorder, call, approval).await?
+        {
+            // The new input has its approval, but the hooks and the rules can still forbid it.
+            *call = self.with_normal_path(ToolUse { input, ..call.clone() }, folder);
+            let hooks = self.hooks.run(recorder, HookInput::PreToolUse((&*call).into())).await;
+            (judged, _) = self.rule(recorder, call, folder, &hooks, &inspect).await?;
+        }
+        match judged.access {
+            Access::ProposePlan(_) => self.setup.permissions.end_planning(),
+            Access::AskUser => {
+                let mut answers = self.approver.ask_questions(recorder, call).await?;
+                self.redaction.apply_within(&mut answers);
+                call.input.insert("answers".to_owned(), answers);
+            }
+            _ => {}
+        }
+        Ok(judged)
+    }
+
+    /// Applies the hooks' decision and the rules. Returns what the user has to approve too, if anything.
+    async fn rule<C>(
+        &self,
+        recorder: &mut Recorder<'_>,
+        call: &ToolUse,
+        folder: &Path,
+        hooks: &HookOutcome,
+        inspect: impl Fn(&ToolUse) -> Result<(Access, C), InvalidCall>,
+    ) -> Result<(Judged<C>, Option<Approval>), Refusal> {
         if let Some(reason) = hooks.block_reason() {
             return Err(deny(recorder, call, &format!("a hook refused it: {reason}"), Vec::new()));
         }
@@ -253,22 +290,13 @@ impl Gate {
         };
         let (ruling, only_reads, files) =
             self.cancel.run_until_cancelled(unblock(move || case.judge())).await.ok_or(Refusal::Interrupted)?;
-        match ruling {
-            Ruling::Allow => {}
-            Ruling::Ask(approval) => self.approver.approve(recorder, call, approval).await?,
+        let approval = match ruling {
+            Ruling::Allow => None,
+            Ruling::Ask(approval) => Some(approval),
             Ruling::Deny(reason) => return Err(deny(recorder, call, &reason, Vec::new())),
             Ruling::Placeholder => return Err(Refusal::Placeholder),
-        }
-        match access {
-            Access::ProposePlan(_) => self.setup.permissions.end_planning(),
-            Access::AskUser => {
-                let mut answers = self.approver.ask_questions(recorder, call).await?;
-                self.redaction.apply_within(&mut answers);
-                call.input.insert("answers".to_owned(), answers);
-            }
-            _ => {}
-        }
-        Ok(Judged { access, only_reads, files, prepared })
+        };
+        Ok((Judged { access, only_reads, files, prepared }, approval))
     }
 
     /// Ends a call whose result is no part of this transcript: one that an agent's own subagent made.

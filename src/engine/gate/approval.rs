@@ -13,7 +13,7 @@ use crate::engine::question::{Answer, PermissionRequest, Question, QuestionReque
 use crate::engine::record::Recorder;
 use crate::hooks::{Decision, HookInput};
 use crate::permission::Rule;
-use crate::session::ToolUse;
+use crate::session::{Extra, ToolUse};
 use crate::text::Redaction;
 use crate::tools::{AskUserQuestion, AskedQuestion, InvalidCall, PLACEHOLDER_REFUSAL};
 
@@ -46,18 +46,19 @@ pub(super) struct Approver {
 
 impl Approver {
     /// Asks whether a call may run: first the hooks that answer for the user, and then the user.
+    /// Returns the input that they have approved, if it is another.
     pub(super) async fn approve(
         &self,
         recorder: &mut Recorder<'_>,
         call: &ToolUse,
         approval: Approval,
-    ) -> Result<(), Refusal> {
+    ) -> Result<Option<Extra>, Refusal> {
         let Approval { preview, rules, reason } = approval;
         let hooks = self.hooks.run(recorder, HookInput::PermissionRequest(call.into())).await;
         if let Some(reason) = hooks.block_reason() {
             return Err(deny(recorder, call, &format!("a hook refused it: {reason}"), Vec::new()));
         } else if hooks.decision == Some(Decision::Allow) && reason.is_none() {
-            return Ok(());
+            return Ok(None);
         }
         // Subagents run together, and the user can answer only one at a time.
         let _only_question =
@@ -77,6 +78,7 @@ impl Approver {
         }
         match self.cancel.run_until_cancelled(answered).await.ok_or(Refusal::Interrupted)? {
             Ok(Answer::Once) => {}
+            Ok(Answer::Changed(input)) => return Ok(Some(input)),
             Ok(Answer::Always) => self.permissions.allow(rules),
             Ok(Answer::No(reason)) => {
                 let said =
@@ -93,7 +95,7 @@ impl Approver {
                 ));
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     /// Asks the questions in a call's input. Returns the answers, keyed by the text of each question.
@@ -111,7 +113,8 @@ impl Approver {
         };
         let questions: Vec<_> = asked.questions.into_iter().map(question).collect();
         let (answers, answered) = oneshot::channel();
-        let request = QuestionRequest { questions: questions.clone(), subagent: None, answers };
+        let request =
+            QuestionRequest { questions: questions.clone(), subagent: None, call: ToolCall::of(call), answers };
         Some(request)
             .filter(|_| self.permissions.policy().may_ask())
             .into_iter()

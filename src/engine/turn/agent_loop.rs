@@ -45,8 +45,9 @@ async fn run_once(turn: &mut Turn<'_>, agent: &mut dyn Agent) -> Result<TurnStat
     }
     let messages = turn.recorder.with_writer(|writer| Request::portable_messages(writer.session())).await;
     let (task, before) = (task_for(turn, messages), turn.budget.spent());
+    let budget = turn.budget.clone();
     let mut host = Host { turn, running: HashMap::new(), cut_text: String::new() };
-    let AgentOutcome { status, native, spent } = agent.run_turn(task, &mut host).await?;
+    let AgentOutcome { status, native, spent } = budget.timed(agent.run_turn(task, &mut host)).await?;
 
     let recorder = &mut turn.recorder;
     if let Some((usage, cost)) = spent {

@@ -131,7 +131,8 @@ async fn send(turn: &mut Turn<'_>, model: &dyn Model, request: &Request) -> Resu
         effort: turn.effort(),
         cache: Some(if turn.setup.config.cache_one_hour { CacheLife::OneHour } else { CacheLife::FiveMinutes }),
     };
-    let outcome = turn.cancel.run_until_cancelled(model.respond(&query, &mut turn.recorder)).await.transpose();
+    let reply = turn.cancel.run_until_cancelled(model.respond(&query, &mut turn.recorder));
+    let outcome = turn.budget.timed(reply).await.transpose();
     if !matches!(outcome, Ok(Some(_))) {
         store_cut_reply(turn)?;
     }

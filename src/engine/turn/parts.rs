@@ -258,6 +258,7 @@ impl<'a> Turn<'a> {
             context_tokens: TokenEstimate::of_context(&session).rough_tokens(),
             context_window: self.compactor.plan().window,
             duration: self.started.elapsed(),
+            api_duration: spent.waited,
         };
         drop(session);
         self.recorder.emit(Event::Finished(result.clone()));

@@ -163,6 +163,7 @@ fn announce(turn: &mut Turn<'_>, catalogue: &Catalogue) {
         model: turn.model.clone(),
         tools: turn.setup.tools.iter().map(|tool| tool.name().to_owned()).collect(),
         commands: catalogue.commands().map(|entry| entry.name.clone()).collect(),
+        servers: turn.setup.tools.servers().states(),
     };
     turn.recorder.emit(Event::Started(start));
     turn.recorder.report_redactions();

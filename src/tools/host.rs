@@ -1,0 +1,149 @@
+//! A tool that the embedding program brings.
+
+use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+use super::context::Context;
+use super::outcome::{CallResult, Outcome};
+use super::tool::{Call, Tool, input_schema};
+use crate::blocking::unblock;
+use crate::permission::Access;
+use crate::session::{Extra, ToolDefinition};
+use crate::text::{cap, one_line};
+use crate::{Error, Result};
+
+/// What a call to a [`HostTool`] would do. Rules, modes and checkpoints go by it. A rule can also name the tool.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ToolAccess {
+    /// It changes nothing and shows no file, so it runs unasked, in plan mode too.
+    Harmless,
+    /// It reads this file or folder, and is judged like `Read`.
+    Read(PathBuf),
+    /// It writes this file, and is judged like `Edit`.
+    Write(PathBuf),
+    /// It may do anything, so it needs a rule or the user's approval.
+    Anything,
+}
+
+type Prepare = dyn Fn(&Extra) -> serde_json::Result<Box<dyn Call>> + Send + Sync;
+
+/// A tool for [`Config::host_tools`](crate::Config::host_tools). Its calls pass the same gate as all others.
+pub struct HostTool {
+    definition: ToolDefinition,
+    prepare: AssertUnwindSafe<Arc<Prepare>>,
+}
+
+impl HostTool {
+    /// The model is told the `description`, and the schema of `I` with the comments on its fields.
+    ///
+    /// What `run` returns is redacted and capped, and an error goes to the model too. An interrupt drops its future.
+    /// The gate takes a relative path to start at [`Config::working_dir`](crate::Config::working_dir).
+    pub fn new<I, F>(
+        name: &str,
+        description: &str,
+        access: impl Fn(&I) -> ToolAccess + Send + Sync + 'static,
+        run: impl Fn(I) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        I: DeserializeOwned + JsonSchema + Send + Sync + 'static,
+        F: Future<Output = Result<String, String>> + Send + 'static,
+    {
+        let run = Arc::new(run);
+        let prepare = move |input: &Extra| {
+            let (input, run) = (I::deserialize(input)?, Arc::clone(&run));
+            let access = match access(&input) {
+                ToolAccess::Harmless => Access::Session,
+                ToolAccess::Read(path) => Access::Read(path),
+                ToolAccess::Write(path) => Access::Write(path),
+                ToolAccess::Anything => Access::Unknown,
+            };
+            Ok(Box::new(HostCall { access, start: Box::new(move || run(input).boxed()) }) as Box<dyn Call>)
+        };
+        let definition = ToolDefinition {
+            name: name.to_owned(),
+            description: description.to_owned(),
+            input_schema: input_schema::<I>(),
+        };
+        Self { definition, prepare: AssertUnwindSafe(Arc::new(prepare)) }
+    }
+
+    /// It is an error if the API would refuse every request that offers the tool.
+    pub(super) fn check(&self) -> Result<()> {
+        let name = &self.definition.name;
+        let is_plain = (1..=64).contains(&name.len())
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+        let fault = if is_plain {
+            self.definition.fault()
+        } else {
+            Some("name it with up to 64 letters, digits, `_` and `-`".to_owned())
+        };
+        fault.map_or(Ok(()), |fault| Err(Error::Invalid(format!("the tool {name:?} cannot be offered: {fault}"))))
+    }
+}
+
+impl Clone for HostTool {
+    fn clone(&self) -> Self {
+        Self { definition: self.definition.clone(), prepare: AssertUnwindSafe(Arc::clone(&self.prepare.0)) }
+    }
+}
+
+impl std::fmt::Debug for HostTool {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("HostTool").field(&self.definition.name).finish()
+    }
+}
+
+impl Tool for HostTool {
+    fn name(&self) -> &str {
+        &self.definition.name
+    }
+
+    fn definition(&self) -> ToolDefinition {
+        self.definition.clone()
+    }
+
+    fn summary(&self) -> String {
+        one_line(&self.definition.description, 200)
+    }
+
+    fn keywords(&self) -> String {
+        self.summary()
+    }
+
+    fn is_hosts(&self) -> bool {
+        true
+    }
+
+    fn prepare(&self, input: &Extra) -> serde_json::Result<Box<dyn Call>> {
+        (self.prepare.0)(input)
+    }
+}
+
+struct HostCall {
+    access: Access,
+    /// None of the host's body runs before the call is admitted.
+    start: Box<dyn FnOnce() -> BoxFuture<'static, Result<String, String>> + Send + Sync>,
+}
+
+#[async_trait]
+impl Call for HostCall {
+    fn access(&self) -> Access {
+        self.access.clone()
+    }
+
+    async fn run(self: Box<Self>, context: Context) -> CallResult {
+        let returned = context.cancel.run_until_cancelled((self.start)()).await;
+        let returned = returned.ok_or_else(|| "Interrupted: the call may have had effects.".to_owned())?;
+        let fit = move |text: String| cap(&context.redaction.apply(&text), context.output_bytes);
+        Ok(unblock(move || returned.map_or_else(|text| Outcome::error(fit(text)), |text| Outcome::text(fit(text))))
+            .await)
+    }
+}
