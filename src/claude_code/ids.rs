@@ -9,7 +9,8 @@ pub(crate) fn is_own_copy(id: Uuid) -> bool {
     id.as_bytes().starts_with(&OWN_ID_MARK)
 }
 
-pub(crate) fn random_uuid() -> Uuid {
+/// A UUID of version 4.
+pub fn random_uuid() -> Uuid {
     uuid::Builder::from_random_bytes(rand::random()).into_uuid()
 }
 

@@ -12,12 +12,14 @@ mod project_agents;
 pub(crate) mod tools;
 pub(crate) mod transcript;
 mod tui;
+pub mod wire;
 
 pub(crate) use agent::{Agent, AgentHost, AgentOutcome, AgentTask, Permit};
 pub(crate) use args::checked_args;
 pub(crate) use cli::ClaudeCli;
 pub(crate) use guards::Handover;
-pub(crate) use ids::{is_own_copy, random_uuid};
+pub(crate) use ids::is_own_copy;
+pub use ids::random_uuid;
 pub(crate) use program::Program;
 pub(crate) use project_agents::project_agents;
 pub(crate) use tui::ClaudeTui;

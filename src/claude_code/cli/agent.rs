@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::follower::TurnFollower;
 use super::one_shot::OneShot;
 use super::process::Process;
-use super::protocol::Request;
+use super::protocol;
 use crate::Result;
 use crate::claude_code::agent::{Agent, AgentHost, AgentOutcome, AgentTask};
 use crate::claude_code::ids::own_uuid;
@@ -73,7 +73,7 @@ impl ClaudeCli {
         }
         command.args(&self.guard_args).args(&self.extra_args);
         let mut process = Process::start(command)?;
-        process.request(&Request::initialize(&task.instructions, &self.agents)).await;
+        process.request(&protocol::initialize(&task.instructions, &self.agents)).await;
         Ok(process)
     }
 }

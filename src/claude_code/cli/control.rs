@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::protocol::{Control, Hook, HookInput};
+use super::protocol::{Hook, HookInput};
 use crate::Result;
 use crate::claude_code::agent::{AgentHost, Permit};
+use crate::claude_code::wire::{FromCli, Permission};
 use crate::session::{Extra, ToolUse, TurnStatus};
 use crate::text::Redaction;
 
@@ -30,11 +31,15 @@ impl Controller {
     }
 
     /// The answer, or `None` for a request that qport does not know.
-    pub(super) async fn answer(&mut self, request: Control, host: &mut dyn AgentHost) -> Result<Option<Value>> {
+    pub(super) async fn answer(
+        &mut self,
+        request: FromCli<HookInput>,
+        host: &mut dyn AgentHost,
+    ) -> Result<Option<Value>> {
         let call =
             |id: Option<String>, name, input| ToolUse { id: id.unwrap_or_default(), name, input, extra: Extra::new() };
         Ok(Some(match request {
-            Control::CanUseTool { tool_name, input, tool_use_id, decision_reason_type } => {
+            FromCli::CanUseTool { tool_name, input, tool_use_id, decision_reason_type, .. } => {
                 let call = call(tool_use_id, tool_name, input);
                 let verdict = match self.permitted.remove(&call.id) {
                     Some(_) if decision_reason_type.as_deref() == Some("hook") => {
@@ -45,26 +50,29 @@ impl Controller {
                 };
                 self.has_approved_plan |= call.name == "ExitPlanMode" && matches!(verdict, Permit::Granted(_));
                 match verdict {
-                    Permit::Granted(input) => json!({"behavior": "allow", "updatedInput": input}),
-                    Permit::Refused(reason) => json!({"behavior": "deny", "message": reason}),
+                    Permit::Granted(input) => {
+                        json!(Permission::Allow { updated_input: Some(input), updated_permissions: None })
+                    }
+                    Permit::Refused(reason) => json!(Permission::Deny { message: Some(reason), interrupt: None }),
                 }
             }
-            Control::HookCallback {
+            FromCli::HookCallback {
                 input: HookInput { hook_event_name: Hook::PreToolUse, tool_name, tool_input, cwd, .. },
                 tool_use_id,
+                ..
             } => {
                 if let Some(folder) = cwd {
                     host.shell_is_in(folder);
                 }
                 self.before(&call(tool_use_id, tool_name, tool_input), host).await?
             }
-            Control::HookCallback { input, tool_use_id } => {
+            FromCli::HookCallback { input, tool_use_id, .. } => {
                 if let Some(id) = tool_use_id.filter(|_| input.agent_id.is_some()) {
                     host.subagent_call_ended(&id).await;
                 }
                 self.after(input, host)
             }
-            Control::Other => return Ok(None),
+            FromCli::McpMessage { .. } | FromCli::Other => return Ok(None),
         }))
     }
 
@@ -74,9 +82,13 @@ impl Controller {
         }
         let output = |decision, reason| json!({"hookEventName": Hook::PreToolUse, "permissionDecision": decision, "permissionDecisionReason": reason});
         Ok(match host.permit(call).await? {
-            Permit::Granted(_) => {
-                self.permitted.extend((!call.id.is_empty()).then(|| (call.id.clone(), call.input.clone())));
-                json!({"hookSpecificOutput": output("allow", String::new())})
+            Permit::Granted(input) => {
+                let mut output = output("allow", String::new());
+                if input != call.input {
+                    output["updatedInput"] = json!(input);
+                }
+                self.permitted.extend((!call.id.is_empty()).then(|| (call.id.clone(), input)));
+                json!({"hookSpecificOutput": output})
             }
             Permit::Refused(reason) => {
                 json!({"continue": self.may_continue(host), "hookSpecificOutput": output("deny", reason)})

@@ -8,9 +8,10 @@ use uuid::Uuid;
 
 use super::control::Controller;
 use super::process::Process;
-use super::protocol::{Line, Request, StreamEvent, System, TurnEnd};
+use super::protocol::{Line, StreamEvent, System, TurnEnd};
 use crate::claude_code::agent::{AgentHost, AgentOutcome, AgentTask};
 use crate::claude_code::message::NativeMessage;
+use crate::claude_code::wire::ToCli;
 use crate::model::{Progress, Reply};
 use crate::session::{BackendKind, Block, Cost, NativeSession, TurnStatus};
 use crate::{Error, Result};
@@ -131,7 +132,7 @@ impl<'a> TurnFollower<'a> {
     async fn stop(&mut self, status: TurnStatus) {
         if self.stopping.is_none() {
             self.stopping = Some((status, Instant::now() + INTERRUPT_TIMEOUT));
-            self.process.request(&Request::Interrupt).await;
+            self.process.request(&ToCli::Interrupt).await;
         }
     }
 

@@ -7,7 +7,8 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::time::timeout;
 
-use super::protocol::{Line, Request};
+use super::protocol::Line;
+use crate::claude_code::wire::{Control, ToCli};
 use crate::process::{Child, Launch};
 use crate::session::Block;
 use crate::text::mend_surrogates;
@@ -62,23 +63,15 @@ impl Process {
         self.send(json!({"type": "user", "message": {"role": "user", "content": content}})).await;
     }
 
-    pub(super) async fn request(&mut self, request: &Request<'_>) {
+    pub(super) async fn request(&mut self, request: &ToCli) {
         self.requests += 1;
-        self.send(
-            json!({"type": "control_request", "request_id": format!("qport_{}", self.requests), "request": request}),
-        )
-        .await;
+        self.send(json!(Control::Request { request_id: format!("qport_{}", self.requests), request })).await;
     }
 
     /// Answers one of its control requests; `None` declines it.
     pub(super) async fn answer(&mut self, request_id: &str, answer: Option<Value>) {
-        let response = match answer {
-            Some(answer) => json!({"subtype": "success", "request_id": request_id, "response": answer}),
-            None => {
-                json!({"subtype": "error", "request_id": request_id, "error": "qport does not support this request"})
-            }
-        };
-        self.send(json!({"type": "control_response", "response": response})).await;
+        let outcome = answer.ok_or_else(|| "qport does not support this request".to_owned());
+        self.send(json!(Control::answer(request_id.to_owned(), outcome))).await;
     }
 
     /// The next line, `Some(None)` for one that cannot be understood, or `None` at the end.

@@ -9,6 +9,7 @@ use uuid::Uuid;
 use crate::claude_code::message::NativeMessage;
 use crate::claude_code::program::not_signed_in;
 use crate::claude_code::project_agents::ProjectAgents;
+use crate::claude_code::wire::{FromCli, HookMatcher, Initialize, ToCli};
 use crate::session::{Cost, Extra, StopReason, TurnStatus, Usage, UsageUpdate};
 use crate::{Error, Result};
 
@@ -38,7 +39,7 @@ pub(super) enum Line {
     Result(Box<TurnEnd>),
     ControlRequest {
         request_id: String,
-        request: Control,
+        request: FromCli<HookInput>,
     },
     #[serde(
         alias = "control_response",
@@ -89,24 +90,6 @@ pub(super) struct Delta {
 }
 
 #[derive(Debug, Deserialize)]
-#[serde(tag = "subtype", rename_all = "snake_case")]
-pub(super) enum Control {
-    CanUseTool {
-        tool_name: String,
-        input: Extra,
-        tool_use_id: Option<String>,
-        /// Why Claude Code asks.
-        decision_reason_type: Option<String>,
-    },
-    HookCallback {
-        input: HookInput,
-        tool_use_id: Option<String>,
-    },
-    #[serde(other)]
-    Other,
-}
-
-#[derive(Debug, Deserialize)]
 pub(super) struct HookInput {
     pub hook_event_name: Hook,
     #[serde(default)]
@@ -131,29 +114,19 @@ pub(super) enum Hook {
     PostToolUseFailure,
 }
 
-#[derive(Debug, Serialize)]
-#[serde(tag = "subtype", rename_all = "snake_case")]
-pub(super) enum Request<'a> {
-    #[serde(rename_all = "camelCase")]
-    Initialize {
-        append_system_prompt: &'a str,
-        hooks: Value,
-        #[serde(skip_serializing_if = "ProjectAgents::is_empty")]
-        agents: &'a ProjectAgents,
-    },
-    Interrupt,
-}
-
-impl<'a> Request<'a> {
-    /// Hooks see every call, also those that Claude Code would run without asking.
-    pub(super) fn initialize(append_system_prompt: &'a str, agents: &'a ProjectAgents) -> Self {
-        let callback = |id: Hook| json!([{"hookCallbackIds": [id], "timeout": HOOK_TIMEOUT_SECONDS}]);
-        let hooks: Extra = [Hook::PreToolUse, Hook::PostToolUse, Hook::PostToolUseFailure]
-            .into_iter()
-            .map(|hook| (format!("{hook:?}"), callback(hook)))
-            .collect();
-        Self::Initialize { append_system_prompt, hooks: hooks.into(), agents }
-    }
+/// Hooks see every call, also those that Claude Code would run without asking.
+pub(super) fn initialize(instructions: &str, agents: &ProjectAgents) -> ToCli {
+    let callback = |hook: Hook| {
+        let name = format!("{hook:?}");
+        let timeout = Some(HOOK_TIMEOUT_SECONDS.into());
+        (name.clone(), vec![HookMatcher { hook_callback_ids: vec![name], timeout, ..HookMatcher::default() }])
+    };
+    ToCli::Initialize(Box::new(Initialize {
+        hooks: Some([Hook::PreToolUse, Hook::PostToolUse, Hook::PostToolUseFailure].map(callback).into()),
+        append_system_prompt: Some(instructions.to_owned()),
+        other: (!agents.is_empty()).then(|| ("agents".to_owned(), json!(agents))).into_iter().collect(),
+        ..Initialize::default()
+    }))
 }
 
 /// The `result` line.
