@@ -169,6 +169,17 @@ impl Failure {
     }
 }
 
+/// For a client that shows one text.
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.kind == Kind::Usage || self.is_about_going_on() {
+            f.write_str(&self.message)
+        } else {
+            write!(f, "{}; {}", self.message, self.hint)
+        }
+    }
+}
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self::of(&error)
@@ -192,6 +203,10 @@ impl Failure {
                     "nothing is lost; once the cause is gone, `qport rewind-session {id} --undo` takes back what it did"
                 ),
             ),
+            // A remote's address is no absolute path.
+            Error::NoSuchSession { directory, .. } if directory.is_relative() => {
+                (Kind::NoSuchSession, "`qport list-sessions --remote` shows the sessions there".to_owned())
+            }
             Error::NoSuchSession { query, directory, .. } => {
                 let listing = || "`qport list-sessions` shows the sessions of this workspace".to_owned();
                 (Kind::NoSuchSession, projects::way_to(query, directory).unwrap_or_else(listing))

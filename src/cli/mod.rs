@@ -10,6 +10,7 @@ mod remote;
 mod render;
 mod runtime;
 mod screen;
+mod serve;
 mod setting_flags;
 mod settings;
 mod setup_flags;
@@ -31,7 +32,14 @@ use self::failure::Failure;
 pub(crate) fn main() -> ExitCode {
     let args: Vec<_> = std::env::args_os().collect();
     // The arguments of `trim` are another command's.
-    let own_args = args.iter().take_while(|arg| *arg != "--" && *arg != "trim");
+    let own_args: Vec<_> = args.iter().take_while(|arg| *arg != "--" && *arg != "trim").collect();
+    if serve::sdk::is_asked_for(&own_args) {
+        let parsed = commands::print::Args::try_parse_from(&args).map_err(|error| Failure::of_arguments(&error));
+        return parsed
+            .and_then(commands::print::Args::run)
+            .unwrap_or_else(|failure| serve::sdk::refuse_to_start(&failure))
+            .into();
+    }
     let is_print = own_args.into_iter().any(|arg| arg == "-p" || arg == "--print");
     let parsed = match is_print {
         true => commands::print::Args::try_parse_from(&args).map(commands::print::Args::run),

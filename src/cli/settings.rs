@@ -14,6 +14,9 @@ use super::setting_flags::SettingFlags;
 use super::setup_flags::SetupFlags;
 use super::{lookup, terminal};
 
+/// The models that a menu offers.
+pub(super) const MODELS: [&str; 3] = ["opus", "sonnet", "haiku"];
+
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Global options")]
 pub(super) struct Global {
@@ -180,7 +183,11 @@ pub(super) struct TurnFlags {
 
 impl TurnFlags {
     pub(super) fn config(&self, global: &Global) -> Result<Config, Failure> {
-        let mut config = global.config();
+        self.configure(global.config())
+    }
+
+    /// Loads the settings for the folder of `config`, and applies the flags.
+    pub(super) fn configure(&self, mut config: Config) -> Result<Config, Failure> {
         config.bare = self.bare;
         self.setup.choose_sources(&mut config);
         if let Err(error) = config.load_settings() {

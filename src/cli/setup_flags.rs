@@ -31,7 +31,7 @@ pub(super) struct SetupFlags {
     setting_sources: Option<Sources>,
     /// Add these MCP servers, as JSON or a file; can be repeated
     #[arg(long, value_name = "JSON|FILE")]
-    mcp_config: Vec<String>,
+    pub mcp_config: Vec<String>,
     /// Use no other MCP servers than those
     #[arg(long)]
     strict_mcp_config: bool,
@@ -72,7 +72,7 @@ impl SetupFlags {
     pub(super) fn choose_sources(&self, config: &mut Config) {
         config.setting_sources = self.setting_sources.clone().map(|Sources(sources)| sources);
         config.extra_settings.clone_from(&self.settings);
-        config.mcp_configs.clone_from(&self.mcp_config);
+        config.mcp_configs.extend(self.mcp_config.iter().cloned());
         config.strict_mcp_config = self.strict_mcp_config;
     }
 

@@ -53,12 +53,16 @@ pub(super) fn print_fields(fields: &[(&str, String)]) -> io::Result<()> {
 }
 
 pub(super) fn print_json(value: &impl Serialize) -> io::Result<()> {
+    write(&json_line(value)?)
+}
+
+pub(super) fn json_line(value: &impl Serialize) -> io::Result<String> {
     let mut json = serde_json::to_string(value)?;
     // JSON escapes only the low control characters, and terminals obey the high ones too.
     if memchr::memchr2(0x7F, 0xC2, json.as_bytes()).is_some() && json.contains(char::is_control) {
         json = json.split_inclusive(char::is_control).map(with_last_escaped).collect();
     }
-    write(&(json + "\n"))
+    Ok(json + "\n")
 }
 
 fn with_last_escaped(json: &str) -> String {

@@ -6,9 +6,9 @@ use super::ui::Ui;
 use crate::cli::failure::Failure;
 use crate::cli::render::joined;
 use crate::cli::screen::Menu;
+use crate::cli::settings::MODELS;
 use crate::cli::terminal::{Label, inert_line};
 
-const MODELS: [&str; 3] = ["opus", "sonnet", "haiku"];
 const EFFORTS: [Effort; 5] = [Effort::Low, Effort::Medium, Effort::High, Effort::Xhigh, Effort::Max];
 
 /// What was typed after the command, or else a choice from a menu, which would hide a running turn.

@@ -10,9 +10,10 @@ use tempfile::TempDir;
 
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::render::{Renderer, Style};
-use crate::cli::settings::{Global, TurnFlags};
-use crate::cli::terminal;
+use crate::cli::serve::sdk::{self, Launch, SdkFlags};
+use crate::cli::settings::{Global, OutputFormat, TurnFlags};
 use crate::cli::turn::{self, Role, Target};
+use crate::cli::{runtime, terminal};
 
 /// How long an open but silent standard input is waited for when there is a prompt already.
 const STDIN_PATIENCE: Duration = Duration::from_secs(3);
@@ -27,7 +28,7 @@ pub(in crate::cli) struct Args {
     /// What to do; piped input is added to it
     prompt: Option<String>,
     /// Print the answer alone
-    #[arg(short, long, required = true)]
+    #[arg(short, long, required_unless_present = "input_format")]
     print: bool,
     /// Continue this session
     #[arg(short, long, value_name = "ID", conflicts_with_all = ["session", "continues"])]
@@ -45,13 +46,17 @@ pub(in crate::cli) struct Args {
     #[arg(long, conflicts_with = "permission_mode")]
     dangerously_skip_permissions: bool,
     #[command(flatten)]
+    sdk: SdkFlags,
+    #[command(flatten)]
     turn: TurnFlags,
     #[command(flatten)]
     global: Global,
 }
 
 impl Args {
-    pub(in crate::cli) fn run(self) -> Outcome {
+    pub(in crate::cli) fn run(mut self) -> Outcome {
+        let own_servers =
+            if self.sdk.is_on() { sdk::take_own_servers(&mut self.turn.setup.mcp_config) } else { Vec::new() };
         let mut config = self.turn.config(&self.global)?;
         config.allow_offline = false;
         if self.dangerously_skip_permissions {
@@ -63,6 +68,30 @@ impl Args {
             None if self.continues => store.last_used().or_else(|| store.resolve("latest").ok()),
             None => None,
         };
+
+        if self.sdk.is_on() {
+            if self.prompt.is_some()
+                || !self.turn.image.is_empty()
+                || self.turn.format(&self.global) != OutputFormat::StreamJson
+            {
+                return Err(Failure::usage(
+                    "--input-format stream-json takes its prompts on standard input, and needs --output-format stream-json",
+                ));
+            }
+            let _scratch = self
+                .no_session_persistence
+                .then(|| move_to_scratch_store(&mut config, session.as_ref()))
+                .transpose()?;
+            let (session, has_partial_messages) =
+                (self.turn.setup.session_for(session, &config)?, self.turn.include_partial_messages);
+            return runtime::block_on(sdk::serve(Launch {
+                config,
+                session,
+                own_servers,
+                has_partial_messages,
+                flags: self.sdk,
+            }))?;
+        }
 
         let typed = self.prompt.filter(|prompt| prompt != "-");
         let piped = if typed.is_none() || has_piped_input() { turn::read_stdin()? } else { String::new() };

@@ -1,8 +1,9 @@
 //! The JSON of a turn, in the shapes that `claude -p` prints.
 
-use std::io;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use qport::internal::random_uuid;
 use qport::{
     BackendKind, Config, Cost, Denial, Event, ModelMessage, PermissionMode, RouteMatch, SessionId, TurnResult,
     TurnStatus, Usage,
@@ -11,7 +12,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::cli::failure::Failure;
-use crate::cli::terminal;
+
+/// The release of Claude Code whose protocol this follows. The SDKs want to know.
+const CLAUDE_CODE_VERSION: &str = "2.1.358";
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "result")]
@@ -28,11 +31,14 @@ pub(super) struct Result<'a> {
     total_cost_usd: Cost,
     turn_cost_usd: Cost,
     duration_ms: u128,
+    duration_api_ms: u128,
     num_turns: u32,
     permission_denials: &'a [Denial],
     matches: &'a [RouteMatch],
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<&'a Failure>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    errors: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -64,12 +70,23 @@ impl<'a> Result<'a> {
             total_cost_usd: turn.session_cost,
             turn_cost_usd: turn.cost,
             duration_ms: turn.duration.as_millis(),
+            duration_api_ms: turn.api_duration.as_millis(),
             num_turns: turn.requests,
             permission_denials: &turn.permission_denials,
             matches: &turn.matches,
             error,
+            errors: error.iter().map(ToString::to_string).collect(),
         }
     }
+}
+
+/// The result line for a message that started no turn.
+pub(in crate::cli) fn failure_without_turn(failure: &Failure, session: Option<&SessionId>) -> Value {
+    json!({
+        "type": "result", "subtype": Subtype::ErrorDuringExecution, "is_error": true, "error": failure, "errors": [failure.to_string()],
+        "session_id": session.map_or("", SessionId::as_str), "uuid": random_uuid(), "usage": Usage::default(), "modelUsage": {},
+        "duration_ms": 0, "duration_api_ms": 0, "num_turns": 0, "total_cost_usd": 0, "permission_denials": [],
+    })
 }
 
 /// One line of `stream-json`, less the result.
@@ -93,6 +110,9 @@ enum System<'a> {
         #[serde(rename = "permissionMode")]
         permission_mode: PermissionMode,
         backend: BackendKind,
+        mcp_servers: Vec<Server<'a>>,
+        claude_code_version: &'static str,
+        qport_version: &'static str,
     },
     ApiRetry {
         attempt: u32,
@@ -106,6 +126,12 @@ enum System<'a> {
         drift: &'a qport::Drift,
     },
     TextWithdrawn,
+}
+
+#[derive(Serialize)]
+struct Server<'a> {
+    name: &'a str,
+    status: &'static str,
 }
 
 #[derive(Serialize)]
@@ -127,39 +153,66 @@ enum Delta<'a> {
     TextDelta { text: &'a str },
 }
 
-pub(super) struct Stream {
+/// What a run has used of one model.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ModelUsage {
+    input_tokens: u64,
+    output_tokens: u64,
+    cache_read_input_tokens: u64,
+    cache_creation_input_tokens: u64,
+    #[serde(rename = "costUSD")]
+    cost_usd: Cost,
+}
+
+/// Makes the lines of `stream-json`.
+pub(in crate::cli) struct Stream {
     has_partial_messages: bool,
     cwd: PathBuf,
-    permission_mode: PermissionMode,
+    pub permission_mode: PermissionMode,
     session_id: Option<SessionId>,
-    /// The lines so far, if they are to be printed as one array.
-    collected: Option<Vec<Value>>,
+    by_model: BTreeMap<String, ModelUsage>,
 }
 
 impl Stream {
-    pub(super) fn new(has_partial_messages: bool, config: &Config) -> Self {
+    pub(in crate::cli) fn new(has_partial_messages: bool, config: &Config) -> Self {
         let cwd = config.working_dir.canonicalize().unwrap_or_default();
-        Self { has_partial_messages, cwd, permission_mode: config.permission_mode, session_id: None, collected: None }
-    }
-
-    pub(super) fn collecting(self) -> Self {
-        Self { collected: Some(Vec::new()), ..self }
-    }
-
-    fn print(&mut self, line: Value) -> io::Result<()> {
-        match &mut self.collected {
-            Some(lines) => lines.push(line),
-            None => terminal::print_json(&line)?,
+        Self {
+            has_partial_messages,
+            cwd,
+            permission_mode: config.permission_mode,
+            session_id: None,
+            by_model: BTreeMap::new(),
         }
-        Ok(())
     }
 
-    pub(super) fn finish(mut self, result: &Result<'_>) -> io::Result<()> {
-        self.print(json!(result))?;
-        self.collected.map_or(Ok(()), |lines| terminal::print_json(&lines))
+    pub(in crate::cli) fn result(&self, turn: &TurnResult, error: Option<&Failure>) -> Value {
+        let mut line = json!(Result::new(turn, error));
+        line["modelUsage"] = json!(self.by_model);
+        line["uuid"] = json!(random_uuid());
+        line
     }
 
-    pub(super) fn event(&mut self, event: &Event) -> io::Result<()> {
+    fn count(&mut self, message: &ModelMessage) {
+        let Some((model, (usage, cost))) = message.model().zip(message.spent()) else { return };
+        let total = self.by_model.entry(model.to_owned()).or_default();
+        total.input_tokens += usage.input_tokens;
+        total.output_tokens += usage.output_tokens;
+        total.cache_read_input_tokens += usage.cache_read_input_tokens;
+        total.cache_creation_input_tokens += usage.cache_creation_input_tokens;
+        total.cost_usd += cost;
+    }
+
+    pub(in crate::cli) fn line(&mut self, event: &Event) -> Option<Value> {
+        let (event, parent) = match event {
+            Event::Subagent { subagent, event, .. } if matches!(**event, Event::Message(_)) => {
+                (&**event, Some(&subagent.tool_use_id))
+            }
+            own => (own, None),
+        };
+        if let Event::Message(message) = event {
+            self.count(message);
+        }
         let line = match event {
             Event::Started(start) => {
                 self.session_id = Some(start.session_id.clone());
@@ -170,6 +223,13 @@ impl Stream {
                     slash_commands: &start.commands,
                     permission_mode: self.permission_mode,
                     backend: start.backend,
+                    mcp_servers: start
+                        .servers
+                        .iter()
+                        .map(|(name, is_up)| Server { name, status: if *is_up { "connected" } else { "failed" } })
+                        .collect(),
+                    claude_code_version: CLAUDE_CODE_VERSION,
+                    qport_version: env!("CARGO_PKG_VERSION"),
                 })
             }
             Event::Text(text) if self.has_partial_messages => Line::StreamEvent {
@@ -190,11 +250,12 @@ impl Stream {
                 };
                 Line::System(System::CompactBoundary { compact_metadata })
             }
-            _ => return Ok(()),
+            _ => return None,
         };
         let mut line = json!(line);
         line["session_id"] = json!(self.session_id);
-        line["parent_tool_use_id"] = json!(null);
-        self.print(line)
+        line["parent_tool_use_id"] = json!(parent);
+        line["uuid"] = json!(random_uuid());
+        Some(line)
     }
 }

@@ -4,7 +4,7 @@ mod answer;
 mod calls;
 mod code;
 mod hits;
-mod json;
+pub(super) mod json;
 mod markdown;
 mod notices;
 mod progress;
@@ -50,6 +50,8 @@ enum Output {
     FinalAnswer,
     Json,
     Stream(Stream),
+    /// The lines of a stream, to be printed as one array.
+    Collected(Stream, Vec<serde_json::Value>),
 }
 
 pub(super) struct Renderer {
@@ -66,7 +68,7 @@ impl Renderer {
             (OutputFormat::Text, Style::Report) => Output::Text(Answer::new()),
             (OutputFormat::Text, Style::Chat) => Output::Styled(Markdown::default()),
             (OutputFormat::Text, Style::Print { .. }) => Output::FinalAnswer,
-            (OutputFormat::Json, Style::Print { is_verbose: true }) => Output::Stream(stream().collecting()),
+            (OutputFormat::Json, Style::Print { is_verbose: true }) => Output::Collected(stream(), Vec::new()),
             (OutputFormat::Json, _) => Output::Json,
             (OutputFormat::StreamJson, _) => Output::Stream(stream()),
         };
@@ -113,7 +115,8 @@ impl Renderer {
             // On a shared terminal, progress must not land in the middle of the answer's line.
             (Output::Text(answer), Event::Retrying { .. }) => answer.make_room()?,
             (Output::Text(answer), _) => answer.end_paragraph()?,
-            (Output::Stream(stream), _) => stream.event(&event)?,
+            (Output::Stream(stream), _) => stream.line(&event).iter().try_for_each(terminal::print_json)?,
+            (Output::Collected(stream, lines), _) => lines.extend(stream.line(&event)),
         }
         self.progress.event(event);
         Ok(())
@@ -138,7 +141,11 @@ impl Renderer {
             Output::FinalAnswer if result.text.is_empty() => Ok(()),
             Output::FinalAnswer => terminal::print(&result.text),
             Output::Json => terminal::print_json(&json::Result::new(&result, failure)),
-            Output::Stream(stream) => stream.finish(&json::Result::new(&result, failure)),
+            Output::Stream(stream) => terminal::print_json(&stream.result(&result, failure)),
+            Output::Collected(stream, mut lines) => {
+                lines.push(stream.result(&result, failure));
+                terminal::print_json(&lines)
+            }
         };
         progress::sum_up_denials(&result.permission_denials);
         printed

@@ -1,0 +1,51 @@
+//! Runs turns for a server, without ever blocking its other sessions.
+
+use qport::{Event, Prompt, QueryEnginePort, Store, TurnResult};
+use tokio_util::sync::CancellationToken;
+
+use crate::cli::{projects, terminal};
+
+/// Runs blocking work beside the runtime.
+pub(super) async fn beside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}
+
+/// Runs a turn until it ends, or `stop` ends it. A turn that is stopped before it starts still stores its prompt.
+pub(super) async fn run(
+    engine: &mut QueryEnginePort,
+    prompt: Prompt,
+    stop: &CancellationToken,
+    on_event: impl FnMut(Event) + Send,
+) -> qport::Result<TurnResult> {
+    let interrupter = engine.interrupter();
+    let interrupt = async {
+        stop.cancelled().await;
+        interrupter.interrupt();
+        std::future::pending().await
+    };
+    tokio::select! {
+        biased;
+        never = interrupt => never,
+        turn = engine.stream_submit_message(prompt, on_event) => turn,
+    }
+}
+
+/// Writes the session's file after a turn, and makes it the one that `qport -c` continues.
+/// The turn is safe in the journal either way, so a failure is a warning.
+pub(super) async fn save(mut engine: QueryEnginePort, store: Store, title: Option<String>) -> QueryEnginePort {
+    beside(move || {
+        // A prompt that was refused has left no session.
+        if store.path(engine.session_id()).exists() {
+            let saved =
+                engine.flush_transcript(title.as_deref()).and_then(|saved| store.set_one_off(&saved.session_id));
+            projects::remember(&store);
+            engine
+                .take_warnings()
+                .into_iter()
+                .chain(saved.err().map(|error| error.to_string()))
+                .for_each(|warning| terminal::warn(&warning));
+        }
+        engine
+    })
+    .await
+}
