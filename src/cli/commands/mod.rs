@@ -1,5 +1,7 @@
 //! One file for each command.
 
+#[cfg(feature = "acp")]
+mod acp;
 mod blame;
 mod bootstrap;
 mod chat;
@@ -61,6 +63,9 @@ enum Command {
     Send(send::Args),
     /// Talk to a session interactively
     Chat(chat::Args),
+    /// Serve an editor over the Agent Client Protocol
+    #[cfg(feature = "acp")]
+    Acp(acp::Args),
     /// Show a session turn by turn
     ShowSession(show_session::Args),
     /// Find text in all sessions
@@ -125,6 +130,8 @@ impl Cli {
             Command::ListSessions(args) => args.run(global),
             Command::Send(args) => args.run(global),
             Command::Chat(args) => args.run(global),
+            #[cfg(feature = "acp")]
+            Command::Acp(args) => args.run(global),
             Command::ShowSession(args) => args.run(global),
             Command::SearchSessions(args) => args.run(global),
             Command::DiffSession(args) => args.run(global),

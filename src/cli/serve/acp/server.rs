@@ -1,0 +1,253 @@
+//! Reads the editor's lines, and hands each to its session. Nothing here waits for a session or for the disk.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use agent_client_protocol_schema::ProtocolVersion;
+use agent_client_protocol_schema::v1::{self as acp, Error, ErrorCode, McpServer};
+use qport::{Config, QueryEnginePort, Store};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::options::{MODE, Options};
+use super::rpc::{self, Editor, Message, error, error_of, parse, respond};
+use super::session::{Job, Session, Work};
+use super::{content, listing};
+use crate::cli::failure::{Exit, Failure, Outcome};
+use crate::cli::lookup;
+use crate::cli::serve::peer::Peer;
+use crate::cli::serve::stdio::{self, Output};
+use crate::cli::serve::turns::beside;
+use crate::cli::settings::TurnFlags;
+use crate::cli::signals::Signals;
+
+/// What `session/new`, `session/load` and `session/resume` have in common.
+/// The schema's own types would skip a server or a folder that they cannot read.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Opening {
+    session_id: Option<acp::SessionId>,
+    cwd: PathBuf,
+    #[serde(default)]
+    mcp_servers: Vec<McpServer>,
+    #[serde(default)]
+    additional_directories: Vec<String>,
+}
+
+/// An engine that has been opened for the request with this ID, or why it could not be.
+struct Opened(Job, Result<(QueryEnginePort, Config, Store), Failure>);
+
+/// The way to a session's task.
+struct Handle {
+    jobs: mpsc::UnboundedSender<Job>,
+    options: Options,
+    editor: Editor,
+    /// Stops the prompts that have come so far.
+    stop: CancellationToken,
+}
+
+struct Server {
+    /// Without any settings loaded: those depend on each session's folder.
+    base: Config,
+    flags: Arc<TurnFlags>,
+    peer: Peer,
+    shows_notices: bool,
+    sessions: HashMap<acp::SessionId, Handle>,
+    openings: JoinSet<Opened>,
+    tasks: JoinSet<()>,
+}
+
+pub(in crate::cli) async fn serve(base: Config, flags: TurnFlags) -> Outcome {
+    let (mut signals, mut lines, output) = (Signals::listen()?, stdio::read_lines(), Output::open());
+    let mut server = Server {
+        base,
+        flags: Arc::new(flags),
+        peer: Peer::new(output.clone(), rpc::withdrawal),
+        shows_notices: false,
+        sessions: HashMap::new(),
+        openings: JoinSet::new(),
+        tasks: JoinSet::new(),
+    };
+    loop {
+        tokio::select! {
+            line = lines.recv() => match line {
+                Some(line) => server.take(line),
+                None => break,
+            },
+            Some(Ok(opened)) = server.openings.join_next() => server.adopt(opened),
+            Some(_) = server.tasks.join_next() => {}
+            () = output.gone.cancelled() => break,
+            () = signals.next() => break,
+        }
+    }
+    while let Some(Ok(opened)) = server.openings.join_next().await {
+        server.adopt(opened);
+    }
+    server.sessions.drain().for_each(|(_, handle)| handle.stop.cancel());
+    server.peer.end_input();
+    while server.tasks.join_next().await.is_some() {}
+    output.drain().await;
+    Ok(Exit::Done)
+}
+
+impl Server {
+    fn take(&mut self, line: Result<Value, String>) {
+        match Message::of(line) {
+            Ok(Message::Call { id: Some(id), method, params }) => {
+                if let Some(outcome) = self.request(&id, &method, params).transpose() {
+                    respond(&self.peer, &id, outcome);
+                }
+            }
+            Ok(Message::Call { id: None, method, params }) => {
+                let cancelled = parse::<acp::CancelNotification>(params).ok().filter(|_| method == "session/cancel");
+                if let Some(handle) = cancelled.and_then(|cancelled| self.sessions.get_mut(&cancelled.session_id)) {
+                    std::mem::take(&mut handle.stop).cancel();
+                }
+            }
+            Ok(Message::Answer { id, answer }) => self.peer.answer(&id, answer),
+            Err((id, error)) => respond(&self.peer, &id, Err::<(), _>(error)),
+        }
+    }
+
+    fn session(&self, id: &acp::SessionId) -> Result<&Handle, Error> {
+        self.sessions
+            .get(id)
+            .ok_or_else(|| error(ErrorCode::ResourceNotFound, format!("the session {id} is not open; load it first")))
+    }
+
+    /// The answer, or `None` if a task will give it.
+    fn request(&mut self, id: &Value, method: &str, params: Value) -> Result<Option<Value>, Error> {
+        let invalid = |failure: Failure| error(ErrorCode::InvalidParams, failure.to_string());
+        match method {
+            "initialize" => {
+                let request: acp::InitializeRequest = parse(params)?;
+                self.shows_notices =
+                    request.client_capabilities.session.is_some_and(|session| session.notices.is_some());
+                return Ok(Some(json!(introduction())));
+            }
+            "session/new" | "session/load" | "session/resume" => {
+                let work = Work::Introduce { is_new: method == "session/new", replays: method == "session/load" };
+                self.open(parse(params)?, Job(id.clone(), work)).map_err(invalid)?;
+            }
+            "session/list" => {
+                let (request, base, peer, id) = (parse(params)?, self.base.clone(), self.peer.clone(), id.clone());
+                self.tasks.spawn(async move {
+                    respond(&peer, &id, beside(|| listing::list(base, request)).await.map_err(error_of))
+                });
+            }
+            "session/prompt" => {
+                let request: acp::PromptRequest = parse(params)?;
+                let (handle, prompt) =
+                    (self.session(&request.session_id)?, content::prompt_of(request.prompt).map_err(invalid)?);
+                handle.send(Job(id.clone(), Work::Prompt(prompt, handle.stop.clone())));
+            }
+            "session/close" => {
+                let request: acp::CloseSessionRequest = parse(params)?;
+                let handle = self.session(&request.session_id)?;
+                handle.stop.cancel();
+                handle.send(Job(id.clone(), Work::Close));
+                self.sessions.remove(&request.session_id);
+            }
+            "session/set_mode" => {
+                let request: acp::SetSessionModeRequest = parse(params)?;
+                self.session(&request.session_id)?.set(MODE, &request.mode_id.0).map_err(invalid)?;
+                return Ok(Some(json!({})));
+            }
+            "session/set_config_option" => {
+                let request: acp::SetSessionConfigOptionRequest = parse(params)?;
+                let (handle, value) =
+                    (self.session(&request.session_id)?, request.value.as_value_id().map(ToString::to_string));
+                handle.set(&request.config_id.0, &value.unwrap_or_default()).map_err(invalid)?;
+                return Ok(Some(json!(acp::SetSessionConfigOptionResponse::new(handle.options.menus()))));
+            }
+            _ => return Err(error(ErrorCode::MethodNotFound, format!("qport does not support the method {method}"))),
+        }
+        Ok(None)
+    }
+
+    fn open(
+        &mut self,
+        Opening { session_id, cwd, mcp_servers, additional_directories }: Opening,
+        job: Job,
+    ) -> Result<(), Failure> {
+        let is_new = matches!(job.1, Work::Introduce { is_new: true, .. });
+        if !cwd.is_absolute() || session_id.is_some() == is_new {
+            return Err(Failure::usage("cwd must be an absolute path, and only a stored session has a sessionId"));
+        }
+        if let Some(handle) = session_id.as_ref().and_then(|id| self.sessions.get(id)) {
+            handle.send(job);
+            return Ok(());
+        }
+        let (mut config, flags) = (self.base.clone(), Arc::clone(&self.flags));
+        config.working_dir = cwd;
+        config.allow_offline = false;
+        config.mcp_configs.extend(content::servers_json(mcp_servers)?);
+        let open = move || {
+            let mut config = flags.configure(config)?;
+            config.additional_directories.extend(additional_directories);
+            let store = config.store()?;
+            let engine = match session_id {
+                Some(id) => QueryEnginePort::from_saved_session(
+                    config.clone(),
+                    &lookup::resolve(&store, &id.0, || Some(config.clone()))?,
+                ),
+                None => QueryEnginePort::from_workspace(config.clone()),
+            };
+            Ok((engine?, config, store))
+        };
+        self.openings.spawn_blocking(move || Opened(job, open()));
+        Ok(())
+    }
+
+    fn adopt(&mut self, Opened(job, opened): Opened) {
+        let (engine, config, store) = match opened {
+            Ok(opened) => opened,
+            Err(failure) => return respond(&self.peer, &job.0, Err::<(), _>(error_of(failure))),
+        };
+        let session = acp::SessionId::new(engine.session_id().as_str());
+        let editor = Editor { peer: self.peer.clone(), session: session.clone(), shows_notices: self.shows_notices };
+        let (options, (jobs, queue)) =
+            (Options::new(engine.controls(), engine.overview().model), mpsc::unbounded_channel());
+        self.tasks
+            .spawn(Session { editor: editor.clone(), options: options.clone(), config, store }.run(engine, queue));
+        let handle = Handle { jobs, options, editor, stop: CancellationToken::new() };
+        handle.send(job);
+        self.sessions.insert(session, handle);
+    }
+}
+
+impl Handle {
+    fn send(&self, job: Job) {
+        if let Err(mpsc::error::SendError(Job(id, _))) = self.jobs.send(job) {
+            respond(
+                &self.editor.peer,
+                &id,
+                Err::<(), _>(error(ErrorCode::InternalError, "the session has ended; close it and load it again")),
+            );
+        }
+    }
+
+    fn set(&self, option: &str, value: &str) -> Result<(), Failure> {
+        self.options.set(option, value).map(|()| self.options.report_mode(&self.editor))
+    }
+}
+
+fn introduction() -> acp::InitializeResponse {
+    let sessions = acp::SessionCapabilities::new()
+        .list(acp::SessionListCapabilities::new())
+        .resume(acp::SessionResumeCapabilities::new())
+        .close(acp::SessionCloseCapabilities::new())
+        .additional_directories(acp::SessionAdditionalDirectoriesCapabilities::new());
+    let capabilities = acp::AgentCapabilities::new()
+        .load_session(true)
+        .prompt_capabilities(acp::PromptCapabilities::new().image(true).embedded_context(true))
+        .mcp_capabilities(acp::McpCapabilities::new().http(true))
+        .session_capabilities(sessions);
+    acp::InitializeResponse::new(ProtocolVersion::V1)
+        .agent_capabilities(capabilities)
+        .agent_info(acp::Implementation::new("qport", env!("CARGO_PKG_VERSION")))
+}
