@@ -13,18 +13,20 @@ mod peers;
 mod race;
 mod remote;
 mod samples;
+mod serve;
 mod store;
 mod table;
 mod trim;
 mod turns;
 
-const SECTIONS: [(&str, fn()); 10] = [
+const SECTIONS: [(&str, fn()); 11] = [
     ("turn", turns::in_a_small_repository),
     ("repository", turns::in_a_large_repository),
     ("sandbox", turns::in_the_sandbox),
     ("cli", turns::through_claude_code),
     ("tls", turns::over_tls),
     ("chat", chat::latency),
+    ("serve", serve::editors_and_programs),
     ("session", store::large_session),
     ("store", store::many_sessions),
     ("remote", remote::on_minio),

@@ -12,13 +12,17 @@ pub(crate) const PI: [&str; 5] = ["pi", "--offline", "--model", "anthropic/claud
 /// What the mock's answer starts with.
 pub(crate) const ANSWER: &str = "reply ";
 
+/// Where the peers' programs are.
+pub(crate) fn folder() -> PathBuf {
+    std::env::var_os("QPORT_BENCH_PEERS").expect("start this with benches/run").into()
+}
+
 pub(crate) fn world() -> World {
     let world = World::new().with("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
-    let peers = PathBuf::from(std::env::var_os("QPORT_BENCH_PEERS").expect("start this with benches/run"));
     let link = |name: &str, program| std::os::unix::fs::symlink(program, world.root.join("bin").join(name)).unwrap();
     link("qport", PathBuf::from(env!("CARGO_BIN_EXE_qport")));
     for name in ["claude", "pi"] {
-        link(name, peers.join(name));
+        link(name, folder().join(name));
     }
     for name in ["curl", "dd", "find", "node", "rg", "tee", "time", "wc"] {
         link(name, find_program(name).unwrap_or_else(|| panic!("the benchmark needs `{name}` on PATH")));

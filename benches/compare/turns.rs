@@ -62,7 +62,7 @@ pub(crate) fn in_a_small_repository() {
     );
 }
 
-fn large_repository() -> World {
+pub(crate) fn large_repository() -> World {
     let large = peers::world();
     for number in 0..FILES {
         large.write(&format!("src/m{}/d{}/f{number}.rs", number / 1000, number / 50), format!("// File {number}\n"));

@@ -5,6 +5,7 @@
 #[macro_use]
 mod support;
 
+mod acp;
 mod api;
 mod authorship;
 mod chat;
@@ -28,6 +29,7 @@ mod guards;
 mod histories;
 mod history;
 mod hooks;
+mod host;
 mod instructions;
 mod layout;
 mod library;
@@ -36,6 +38,7 @@ mod mcp;
 mod memory;
 mod models;
 mod more_tools;
+mod official_clients;
 mod other_agents;
 mod output;
 mod permissions;
@@ -47,6 +50,7 @@ mod remotes;
 mod rewinds;
 mod routing;
 mod sandbox;
+mod sdk;
 mod secrets;
 mod settings;
 mod subagents;

@@ -1,0 +1,65 @@
+//! The official ACP client and both Agent SDKs, each with a script from `tests/clients`.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use crate::support::mock::{bash, call, say};
+use crate::support::{World, finish};
+
+/// Where `.ci/run` has installed them.
+pub(crate) fn tools() -> PathBuf {
+    std::env::var_os("QPORT_TEST_TOOLS").expect("QPORT_TEST_TOOLS names the folder with the clients").into()
+}
+
+pub(crate) fn run_script(world: &World, name: &str, more: &[&Path]) -> Value {
+    // Node looks for modules beside the script.
+    let script = world.root.join(name);
+    std::fs::copy(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/clients").join(name), &script).unwrap();
+    let mut command = if name.ends_with(".py") {
+        world.program(tools().join("python/bin/python"))
+    } else {
+        std::os::unix::fs::symlink(tools().join("node_modules"), world.root.join("node_modules")).unwrap();
+        world.offer("node");
+        world.program("node")
+    };
+    finish(command.arg(script).arg(env!("CARGO_BIN_EXE_qport")).args(more).spawn().unwrap()).expect(0).json()
+}
+
+#[test]
+#[ignore = "needs the official ACP client"]
+fn the_acp_client_edits_calls_its_own_server_and_comes_back() {
+    let world = World::new();
+    let write = call("Write", json!({"file_path": "new.txt", "content": "new"}));
+    world.mock.script([write, call("mcp__all__echo", json!({"message": "ECHOED"})), say("One."), say("Two.")]);
+    let seen = run_script(&world, "acp.mjs", &[&tools().join("node_modules/.bin/mcp-server-everything")]);
+    assert_eq!(
+        seen,
+        json!({"asked": ["edit", "other"], "text": "One.One.Two.", "replayed": "first", "last": {"stopReason": "end_turn"}})
+    );
+    assert_has!(world.mock.last().results()[1], "ECHOED");
+    assert!(world.has("new.txt"));
+}
+
+#[test]
+#[ignore = "needs the Agent SDKs"]
+fn both_sdks_decide_hook_serve_fork_and_get_structured_output() {
+    for script in ["sdk.mjs", "sdk.py"] {
+        let world = World::new();
+        world.mock.script([
+            bash("touch asked"),
+            call("mcp__own__shout", json!({})),
+            say("One."),
+            call("StructuredOutput", json!({"n": 2})),
+        ]);
+        let seen = run_script(&world, script, &[]);
+        assert_eq!(
+            (&seen["asked"], &seen["hooked"]),
+            (&json!(["Bash"]), &json!(["Bash", "mcp__own__shout", "StructuredOutput"]))
+        );
+        assert_eq!([&seen["results"][0][1], &seen["results"][1][1]], [&json!("One."), &json!({"n": 2})]);
+        assert_ne!(seen["results"][0][0], seen["results"][1][0]);
+        assert_has!(world.mock.last().text(), "lighthouse", "SHOUTED");
+        assert!(world.has("changed") && !world.has("asked"));
+    }
+}

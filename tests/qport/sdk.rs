@@ -1,0 +1,145 @@
+//! The control protocol, as the Agent SDK speaks it.
+
+use serde_json::{Value, json};
+
+use crate::support::client::Client;
+use crate::support::mock::{Mishap, bash, call, say};
+use crate::support::{World, strings_in, wait_until};
+
+const STREAMS: [&str; 3] = ["--output-format=stream-json", "--verbose", "--input-format=stream-json"];
+
+fn start(world: &World, flags: &[&str]) -> Client {
+    Client::start(world, &[&STREAMS[..], &["--permission-prompt-tool=stdio"], flags].concat())
+}
+
+fn control(client: &mut Client, request: Value) -> Value {
+    client.send(json!({"type": "control_request", "request_id": "mine", "request": request}));
+    client.until(|line| line["type"] == "control_response")["response"].take()
+}
+
+fn tell(client: &mut Client, content: impl Into<Value>) {
+    client.send(json!({"type": "user", "uuid": "m", "message": {"role": "user", "content": content.into()}}));
+}
+
+fn result(client: &mut Client) -> Value {
+    client.until(|line| line["type"] == "result")
+}
+
+/// Answers the next request, and returns it. An answer that is a string is an error.
+fn answer(client: &mut Client, response: Value) -> Value {
+    let mut line = client.until(|line| line["type"] == "control_request");
+    let (subtype, key) = if response.is_string() { ("error", "error") } else { ("success", "response") };
+    client.send(json!({"type": "control_response", "response": {"subtype": subtype, "request_id": line["request_id"], key: response}}));
+    line["request"].take()
+}
+
+#[test]
+fn the_end_of_the_input_stops_no_turn_and_a_bad_line_no_session() {
+    let world = World::new();
+    let mut client = start(&world, &["-p", "--replay-user-messages"]);
+    tell(&mut client, "first");
+    client.send("{broken");
+    tell(&mut client, json!([{"type": "document"}]));
+    tell(&mut client, "/nonsense");
+    client.send(r#"{"type":"user","message":{"content":"half \ud83d"}}"#);
+    client.close_input();
+    let results = [(); 4].map(|()| result(&mut client));
+    assert_eq!(results.each_ref().map(|result| result["is_error"] == true), [false, true, true, false]);
+    assert_has!(strings_in(&results[1]["errors"]), "document");
+    assert_eq!(results[0]["session_id"], results[3]["session_id"]);
+    assert_eq!(client.seen.iter().filter(|line| line["subtype"] == "input_error").count(), 1);
+    assert_eq!(client.seen.iter().filter(|line| line["isReplay"] == true).count(), 2);
+    assert_eq!(client.finish(), Some(0));
+}
+
+#[test]
+fn a_changed_input_runs_unless_a_rule_forbids_it() {
+    let world = World::new();
+    let mut client = start(&world, &["--disallowedTools=Bash(rm:*)"]);
+    world.mock.script((1..=5).map(|number| bash(&format!("touch {number}"))));
+    tell(&mut client, "go");
+    answer(&mut client, json!({"behavior": "allow", "updatedInput": {"command": "rm README.md"}}));
+    answer(&mut client, json!({"behavior": "allow", "updatedPermissions": [{"type": "removeRules"}]}));
+    answer(&mut client, json!("the callback threw"));
+    let rule = json!({"type": "addRules", "behavior": "allow", "destination": "session", "rules": [{"toolName": "Bash", "ruleContent": "touch:*"}]});
+    let asked = answer(
+        &mut client,
+        json!({"behavior": "allow", "updatedInput": {"command": "touch other"}, "updatedPermissions": [rule]}),
+    );
+    assert_eq!(asked["permission_suggestions"][0]["rules"][0]["toolName"], "Bash");
+    assert_eq!(result(&mut client)["permission_denials"].as_array().unwrap().len(), 3);
+    assert_eq!(
+        ["README.md", "1", "2", "3", "4", "other", "5"].map(|name| world.has(name)),
+        [true, false, false, false, false, true, true]
+    );
+}
+
+#[test]
+fn a_hook_that_fails_or_cannot_answer_blocks() {
+    let world = World::new();
+    let mut client = start(&world, &["--permission-mode=bypassPermissions"]);
+    control(
+        &mut client,
+        json!({"subtype": "initialize", "hooks": {"PreToolUse": [{"matcher": "Bash", "hookCallbackIds": ["h"]}]}}),
+    );
+    world.mock.script((1..=3).map(|number| bash(&format!("touch {number}"))));
+    tell(&mut client, "go");
+    assert_eq!(answer(&mut client, json!({}))["callback_id"], "h");
+    answer(&mut client, json!("the callback threw"));
+    client.close_input();
+    result(&mut client);
+    assert_eq!(["1", "2", "3"].map(|name| world.has(name)), [true, false, false]);
+}
+
+#[test]
+fn an_interrupt_withdraws_the_open_question_and_leaves_the_queue() {
+    let world = World::new();
+    let mut client = start(&world, &[]);
+    control(&mut client, json!({"subtype": "interrupt"}));
+    world.mock.script([bash("touch no"), say("a b c").after(1, Mishap::Stall)]);
+    ["first", "second"].into_iter().for_each(|text| tell(&mut client, text));
+    let question = client.until(|line| line["type"] == "control_request");
+    assert_eq!(control(&mut client, json!({"subtype": "interrupt"}))["response"]["still_queued"], json!(["m"]));
+    assert_eq!(client.until(|line| line["type"] == "control_cancel_request")["request_id"], question["request_id"]);
+    assert_eq!(result(&mut client)["status"], "interrupted");
+    wait_until(|| world.mock.requests().len() == 2);
+    control(&mut client, json!({"subtype": "interrupt"}));
+    assert_eq!(result(&mut client)["status"], "interrupted");
+
+    let question =
+        json!({"questions": [{"question": "Which?", "header": "Which", "options": [{"label": "A"}, {"label": "B"}]}]});
+    world.mock.script([call("AskUserQuestion", question)]);
+    tell(&mut client, "ask");
+    answer(&mut client, json!({"behavior": "allow", "updatedInput": {"answers": {"Which?": "Neither"}}}));
+    result(&mut client);
+    assert_has!(world.mock.last().results()[1], "Neither");
+}
+
+#[test]
+fn what_is_unsupported_gets_an_error_that_names_it() {
+    let world = World::new();
+    let mut client = start(&world, &[]);
+    for (request, name) in [
+        (json!({"subtype": "rewind_files"}), "rewind_files"),
+        (json!({"subtype": "set_permission_mode", "mode": "auto"}), "auto"),
+        (
+            json!({"subtype": "set_permission_mode", "mode": "bypassPermissions"}),
+            "--allow-dangerously-skip-permissions",
+        ),
+    ] {
+        assert_has!(control(&mut client, request)["error"].to_string(), name);
+    }
+    for (option, value, name) in
+        [("skills", json!([]), "skills"), ("hooks", json!({"SessionEnd": [{"hookCallbackIds": ["h"]}]}), "SessionEnd")]
+    {
+        let mut client = start(&world, &[]);
+        assert_has!(control(&mut client, json!({"subtype": "initialize", option: value}))["error"].to_string(), name);
+        assert_eq!(client.finish(), Some(2));
+    }
+    for (flag, name) in
+        [("--plugin-dir=x", "--plugin-dir"), ("--thinking=disabled", "--thinking"), ("--resume=nothing", "nothing")]
+    {
+        assert_has!(strings_in(&result(&mut start(&world, &[flag]))["errors"]), name);
+    }
+    assert!(world.mock.requests().is_empty());
+}
