@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::Result;
 use crate::claude_code::probe;
 use crate::config::{Config, sandbox_of};
-use crate::engine::{NO_API_CREDENTIALS, api_transport, claude_program, messages_api};
+use crate::engine::{NO_API_CREDENTIALS, claude_program, messages_api, provider};
 use crate::route::reports;
 use crate::store::{SessionStatus, Store};
 use crate::workspace::{GitError, Workspace};
@@ -54,7 +54,7 @@ impl Check {
 pub async fn diagnose(config: &Config) -> Result<Vec<Check>> {
     let (workspace, store) = config.locate()?;
     let (api, cli) = (check_api(config, &workspace).await, check_cli(config, &workspace).await);
-    let choice = match (api_transport(config, &workspace).is_some(), cli.status) {
+    let choice = match (provider(config, &workspace).is_some(), cli.status) {
         (true, _) => Check::pass("auto backend", "api"),
         (_, Finding::Pass) => Check::pass("auto backend", "cli"),
         _ => Check::pass("auto backend", "offline").with(Finding::Warning, "set up one of the two backends above"),
@@ -85,11 +85,11 @@ pub async fn probe_claude(config: &Config) -> Result<Vec<Check>> {
 
 async fn check_api(config: &Config, workspace: &Workspace) -> Check {
     const NAME: &str = "api backend";
-    let Some(transport) = api_transport(config, workspace) else {
+    let Some(provider) = provider(config, workspace) else {
         return Check::pass(NAME, NO_API_CREDENTIALS).with(Finding::Warning, "set ANTHROPIC_API_KEY");
     };
-    match async { messages_api(transport?, config).await }.await {
-        Ok(api) => Check::pass(NAME, format!("credentials from {}; not tried", api.describe())),
+    match messages_api(provider, config, workspace).await {
+        Ok(api) => Check::pass(NAME, format!("{}; not tried", api.describe())),
         Err(error) => Check::pass(NAME, error).with(Finding::Failure, "correct that variable"),
     }
 }

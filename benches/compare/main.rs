@@ -19,8 +19,9 @@ mod table;
 mod trim;
 mod turns;
 
-const SECTIONS: [(&str, fn()); 11] = [
+const SECTIONS: [(&str, fn()); 12] = [
     ("turn", turns::in_a_small_repository),
+    ("task", turns::with_twenty_calls),
     ("repository", turns::in_a_large_repository),
     ("sandbox", turns::in_the_sandbox),
     ("cli", turns::through_claude_code),

@@ -101,7 +101,7 @@ pub(crate) fn many_sessions() {
     let script = "rm -r .git/qport/cache; qport list-sessions --json";
     let [_, find] = listing(&world);
     let uncached = race(FEW_ROUNDS, [Contender::new(&world, &["sh", "-ec", script], "sess_000000009999"), find]);
-    beside_floor("… 10,000, with the cache deleted", "find", uncached, Target::None);
+    beside_floor("… 10,000, with the cache deleted", "find", uncached, Target::AtMost(5.0));
 
     let work = "`search-sessions`, 10,000 sessions, 250 MB, 100 match";
     beside_floor(work, "rg", race(ROUNDS, search(&world, RARE)), Target::AtMost(1.25));

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::peers::{self, ANSWER, CLAUDE, PI};
 use crate::race::{Contender, FEW_ROUNDS, ROUNDS, race};
-use crate::support::mock::{bash, say};
+use crate::support::mock::{bash, call, say};
 use crate::support::{BYPASS, World, finish, tls};
 use crate::table::{Figure, Target, mib, ms, row};
 
@@ -33,13 +33,15 @@ pub(crate) fn in_a_small_repository() {
         row(
             &format!("`{command} hi`"),
             &ms(own.millis),
-            &format!("claude {}, pi {}, curl {}", ms(claude.millis), ms(pi.millis), ms(floor.millis)),
+            &format!("claude {}, pi {}", ms(claude.millis), ms(pi.millis)),
             Figure {
                 value: claude.millis.min(pi.millis) / own.millis,
                 unit: "× faster",
                 target: Target::AtLeast(10.0),
             },
         );
+        let over_floor = Figure { value: own.millis / floor.millis, unit: "× `curl`", target: Target::AtMost(1.3) };
+        row("… beside the floor", &ms(own.millis), &format!("curl {}", ms(floor.millis)), over_floor);
         let smallest = claude.mebibytes.min(pi.mebibytes);
         row(
             "… its memory",
@@ -59,6 +61,47 @@ pub(crate) fn in_a_small_repository() {
         &format!("{own:.1} KB"),
         &format!("claude {claude:.1} KB ({bare:.1} KB with `--bare`), pi {pi:.1} KB"),
         Figure { value: own, unit: " KB", target: Target::AtMost(8.0) },
+    );
+}
+
+/// Reads and commands in turn. The mock calls each program's own tools, and ends only if every call did its work.
+pub(crate) fn with_twenty_calls() {
+    const CALLS: usize = 20;
+    const PROOF: &str = "All calls worked";
+    let world = peers::world();
+    let files: Vec<_> = (0..CALLS).map(|number| world.folder.join(format!("f{number}.txt"))).collect();
+    for (number, file) in files.iter().enumerate() {
+        std::fs::write(file, format!("content-{number}\n").repeat(50)).unwrap();
+    }
+    world.git("add .");
+    world.git("commit -qm Files");
+    world.mock.respond_with(move |request| {
+        let is_pi = request.body["tools"].as_array().unwrap().iter().any(|tool| tool["name"] == "read");
+        let (read, path, shell) = if is_pi { ("read", "path", "bash") } else { ("Read", "file_path", "Bash") };
+        let done = request.results().len();
+        let history = request.body["messages"].to_string();
+        match files.get(done) {
+            _ if done > 0 && !history.contains(&format!("content-{}", done - 1)) => say("A call failed"),
+            Some(file) if done % 2 == 0 => call(read, json!({path: file})),
+            Some(_) => call(shell, json!({"command": format!("cat f{done}.txt")})),
+            None => say(PROOF),
+        }
+    });
+    let task = |words: &[&str]| Contender::new(&world, words, PROOF);
+    let allowed = "--allowed-tools=Bash,Read";
+    let [own, claude, pi] = race(
+        FEW_ROUNDS,
+        [
+            task(&["qport", "bootstrap", "hi", allowed]),
+            task(&[&CLAUDE[..], &["hi", allowed]].concat()),
+            task(&[&PI[..], &["hi"]].concat()),
+        ],
+    );
+    row(
+        "A task of 20 calls",
+        &ms(own.millis),
+        &format!("claude {}, pi {}", ms(claude.millis), ms(pi.millis)),
+        Figure { value: claude.millis.min(pi.millis) / own.millis, unit: "× faster", target: Target::AtLeast(10.0) },
     );
 }
 
@@ -170,7 +213,7 @@ pub(crate) fn over_tls() {
         "`bootstrap hi` over TLS",
         &format!("{}, {}", ms(own.millis), mib(own.mebibytes)),
         &format!("claude {}, pi {}", ms(claude.millis), ms(pi.millis)),
-        Figure { value: claude.millis.min(pi.millis) / own.millis, unit: "× faster", target: Target::None },
+        Figure { value: claude.millis.min(pi.millis) / own.millis, unit: "× faster", target: Target::AtLeast(12.0) },
     );
     let figure = Figure { value: own.millis - base.millis, unit: " ms", target: Target::None };
     row("… the cost of TLS", &ms(own.millis), &format!("without it {}", ms(base.millis)), figure);

@@ -30,6 +30,7 @@ pub enum Response {
     },
     Error {
         request_id: String,
+        #[serde(default)]
         error: String,
     },
 }
@@ -79,7 +80,10 @@ pub enum FromCli<I> {
 #[serde(tag = "subtype", rename_all = "snake_case")]
 pub enum ToCli {
     Initialize(Box<Initialize>),
-    Interrupt,
+    Interrupt {
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        cancel_queued: bool,
+    },
     SetModel {
         model: Option<String>,
     },
@@ -104,6 +108,11 @@ pub struct Initialize {
     pub json_schema: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
+    /// In the formats of a settings file, and of the servers in `.mcp.json`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settings: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mcp_servers: Option<Value>,
     #[serde(flatten)]
     pub other: Map<String, Value>,
 }

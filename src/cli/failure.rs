@@ -245,7 +245,7 @@ impl Failure {
             Error::Remote(_) => (Kind::Remote, "nothing here was harmed; try again once the cause is gone".to_owned()),
             Error::Unauthorized(_) => (
                 Kind::Authentication,
-                "check the key, or sign in to Claude Code again; the prompt is stored".to_owned(),
+                "check the key, or sign in again to Claude Code or the cloud; the prompt is stored".to_owned(),
             ),
             _ => (
                 Kind::Backend,

@@ -71,7 +71,7 @@ impl SetupFlags {
     /// Sets what decides which settings are loaded.
     pub(super) fn choose_sources(&self, config: &mut Config) {
         config.setting_sources = self.setting_sources.clone().map(|Sources(sources)| sources);
-        config.extra_settings.clone_from(&self.settings);
+        config.extra_settings.extend(self.settings.iter().cloned());
         config.mcp_configs.extend(self.mcp_config.iter().cloned());
         config.strict_mcp_config = self.strict_mcp_config;
     }

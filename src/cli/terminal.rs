@@ -158,8 +158,7 @@ pub(super) fn read_answer(prompt: &str) -> String {
     let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
     let _ = write!(io::stderr(), "{}", inert_line(prompt));
     loop {
-        let is_ready =
-            poll(&mut [PollFd::new(&io::stdin(), PollFlags::IN)], Some(&POLL_INTERVAL)).is_ok_and(|ready| ready > 0);
+        let is_ready = has_line_soon();
         if ENDED_TURNS.load(Ordering::SeqCst) != asked_in {
             return String::new();
         } else if is_ready {
@@ -167,6 +166,18 @@ pub(super) fn read_answer(prompt: &str) -> String {
         }
     }
     io::stdin().lines().next().and_then(Result::ok).unwrap_or_default().trim().to_owned()
+}
+
+fn has_line_soon() -> bool {
+    let stdin = io::stdin();
+    let mut watched = [PollFd::new(&stdin, PollFlags::IN)];
+    let is_ready = poll(&mut watched, Some(&POLL_INTERVAL)).is_ok_and(|ready| ready > 0);
+    // macOS cannot poll `/dev/tty`, but it can count what has been typed.
+    if watched[0].revents().contains(PollFlags::NVAL) {
+        std::thread::sleep(POLL_INTERVAL.try_into().unwrap_or_default());
+        return rustix::io::ioctl_fionread(&stdin) != Ok(0);
+    }
+    is_ready
 }
 
 /// Asks a question whose default is no. Without a terminal that is the answer.

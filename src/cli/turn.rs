@@ -20,6 +20,15 @@ pub(super) struct Target {
     pub role: Role,
 }
 
+/// The settings and the session that the flags of `qport -p` lead to.
+pub(super) struct Prepared {
+    pub config: Config,
+    /// `None` starts a new one.
+    pub session: Option<SessionId>,
+    /// The store of a run that is to leave nothing. Dropping this removes it.
+    pub scratch: Option<tempfile::TempDir>,
+}
+
 /// What a turn's session is to the work tree afterwards.
 #[derive(Clone, Copy)]
 pub(super) enum Role {

@@ -93,8 +93,15 @@ impl Guards {
 
 impl ModelList {
     fn names(&self, model: &str) -> bool {
-        let bare =
-            |id: &str| id.to_lowercase().replace("[1m]", "").rsplit("claude-").next().unwrap_or_default().to_owned();
+        let bare = |id: &str| {
+            id.to_lowercase()
+                .replace("[1m]", "")
+                .replace('@', "-")
+                .rsplit("claude-")
+                .next()
+                .unwrap_or_default()
+                .to_owned()
+        };
         let names_model = |name: &String| {
             let (model, name) = (bare(model), bare(name));
             let is_version = name.contains('-');

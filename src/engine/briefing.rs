@@ -230,6 +230,9 @@ impl Briefing {
         brief.receipt.scoped = Some(scoped.given);
         let mut situation =
             format!("Date: {}\nSystem: {}\n{}", facts.date, std::env::consts::OS, self.survey(settings, brief));
+        if cfg!(target_os = "macos") {
+            situation += "\nSystem: macOS, with BSD's tools and perhaps bash 3.2";
+        }
         for folder in self.setup.permissions.policy().added_folders {
             situation += &format!("\nFurther folder: {}", folder.display());
         }

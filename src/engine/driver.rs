@@ -9,9 +9,9 @@ use super::state::Setup;
 use crate::blocking::unblock;
 use crate::claude_code::{Agent, ClaudeCli, ClaudeTui, Handover, PipeOptions, Program, checked_args, project_agents};
 use crate::config::Config;
-use crate::model::transport::{self, KeyHelper, Transport};
+use crate::model::transport::{self, KeyHelper};
 use crate::model::{MessagesApi, Model, Models};
-use crate::session::BackendKind;
+use crate::session::{BackendKind, Provider};
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
@@ -34,9 +34,9 @@ impl Driver {
         cancel: &CancellationToken,
     ) -> Result<Self> {
         let Setup { config, workspace, .. } = setup;
-        match (config.backend, api_transport(config, workspace)) {
-            (None | Some(BackendKind::Api), Some(transport)) => {
-                Ok(Self::Model(Arc::new(messages_api(transport?, config).await?)))
+        match (config.backend, provider(config, workspace)) {
+            (None | Some(BackendKind::Api), Some(provider)) => {
+                Ok(Self::Model(Arc::new(messages_api(provider, config, workspace).await?)))
             }
             (Some(BackendKind::Api), None) => Err(Error::NoCredentials(NO_API_CREDENTIALS.to_owned())),
             (Some(BackendKind::Cli), _) => Ok(Self::Agent(Box::new(cli(setup).await?))),
@@ -82,17 +82,15 @@ impl Driver {
 
 pub(crate) const NO_API_CREDENTIALS: &str = "the api backend has no credentials";
 
-/// The way to the Messages API, if there are credentials for one.
-pub(crate) fn api_transport(config: &Config, workspace: &Workspace) -> Option<Result<Box<dyn Transport>>> {
-    let helper = config
-        .api_key_helper
-        .as_ref()
-        .map(|command| Arc::new(KeyHelper::new(command, &workspace.env, workspace.cwd())));
-    transport::from_env(&workspace.env, helper.as_ref())
+/// Who would serve the api backend. `None` if nothing is set up for that.
+pub(crate) fn provider(config: &Config, workspace: &Workspace) -> Option<Provider> {
+    transport::provider_in(&workspace.env, config.api_key_helper.is_some())
 }
 
-pub(crate) async fn messages_api(transport: Box<dyn Transport>, config: &Config) -> Result<MessagesApi> {
-    MessagesApi::new(transport, &config.env, config.max_retries, Duration::from_secs(config.reply_timeout.into())).await
+pub(crate) async fn messages_api(provider: Provider, config: &Config, workspace: &Workspace) -> Result<MessagesApi> {
+    let helper = config.api_key_helper.as_ref().map(|command| KeyHelper::new(command, &workspace.env, workspace.cwd()));
+    let transport = transport::connect(provider, &workspace.env, helper).await?;
+    MessagesApi::new(transport, &config.env, config.max_retries, Duration::from_secs(config.reply_timeout.into()))
 }
 
 pub(crate) fn claude_program(config: &Config, workspace: &Workspace) -> Result<Program> {

@@ -97,7 +97,7 @@ impl HookRunner {
             transcript_path: self.setup.store.path(&session_id).display().to_string(),
             agent_id: self.setup.parent.as_ref().map(|_| session_id.clone()),
             agent_type: self.setup.agent.as_deref(),
-            session_id,
+            session_id: self.setup.parent.clone().unwrap_or(session_id),
             cwd: working_folder(&recorder.settings, &self.setup.permissions.policy()).display().to_string(),
             permission_mode: self.setup.permissions.mode(),
         });

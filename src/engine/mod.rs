@@ -25,7 +25,7 @@ mod turn;
 pub(crate) mod unfinished;
 
 pub use controls::Controls;
-pub(crate) use driver::{NO_API_CREDENTIALS, api_transport, claude_program, messages_api, tui};
+pub(crate) use driver::{NO_API_CREDENTIALS, claude_program, messages_api, provider, tui};
 pub use event::{CompactionReport, Denial, Event, ModelMessage, TurnResult, TurnStart};
 pub use inbox::Interrupter;
 pub use overview::Overview;

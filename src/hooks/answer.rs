@@ -72,6 +72,7 @@ struct PermissionAnswer {
     message: Option<String>,
     interrupt: Option<bool>,
     updated_input: Option<Value>,
+    updated_permissions: Option<Vec<Value>>,
 }
 
 #[derive(Deserialize)]
@@ -193,10 +194,15 @@ impl HookOutcome {
         let specific = answer.hook_specific_output.unwrap_or_default();
         self.decide(answer.decision, answer.reason);
         self.decide(specific.permission_decision, specific.permission_decision_reason);
-        // An approval of another input is none of this call.
-        if let Some(answer) =
-            specific.decision.filter(|answer| answer.behavior != Decision::Allow || answer.updated_input.is_none())
-        {
+        // An approval of another input is none of this call, and nor is one that comes with rules.
+        let is_plain = |answer: &PermissionAnswer| {
+            answer.updated_input.is_none() && answer.updated_permissions.as_ref().is_none_or(Vec::is_empty)
+        };
+        if specific.decision.as_ref().is_some_and(|answer| answer.behavior == Decision::Allow && !is_plain(answer)) {
+            self.warnings.push(
+                "a PermissionRequest hook's approval does not count if it changes the input or the rules".to_owned(),
+            );
+        } else if let Some(answer) = specific.decision {
             self.stop_reason =
                 answer.message.clone().or(Some(String::new())).filter(|_| answer.interrupt == Some(true));
             self.decide(Some(answer.behavior), answer.message);

@@ -16,7 +16,6 @@ use tokio::sync::Mutex;
 use super::error::ServerError;
 use super::host::HostServer;
 use super::listing::SharedListing;
-use crate::blocking::unblock;
 use crate::http;
 use crate::process::{Child, Environment, Launch};
 use crate::workspace::Workspace;
@@ -132,8 +131,7 @@ impl Connection {
                     own_headers.extend([parsed.ok_or_else(|| ServerError::Header(name.clone()))?]);
                 }
                 let builder = http::client_for(&url, env)?.default_headers(own_headers);
-                // Building a client reads the system's certificates.
-                let client = unblock(|| builder.build()).await?;
+                let client = builder.build()?;
                 let mut settings = StreamableHttpClientTransportConfig::with_uri(url.as_str());
                 settings.allow_stateless = true;
                 let transport = StreamableHttpClientTransport::with_client(client, settings);

@@ -3,6 +3,7 @@
 mod effort;
 mod interface;
 mod messages;
+mod names;
 pub(crate) mod table;
 pub(crate) mod transport;
 

@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock};
 use serde::{Deserialize, Serialize};
 
 use super::effort::Effort;
+use super::names::plain_id;
 use crate::process::Environment;
 use crate::session::{Cost, Limits, Usage};
 
@@ -105,6 +106,14 @@ impl Models {
         if needs_suffix { format!("{id}{LONG_SUFFIX}") } else { id.to_owned() }
     }
 
+    /// The model of a session that comes from another provider, unless only that one knows the name.
+    pub(crate) fn carried_over(&self, model: &str) -> Option<String> {
+        let (id, is_long) = split_suffix(model);
+        BUILT_IN
+            .contains_key(plain_id(id))
+            .then(|| format!("{}{}", plain_id(id), if is_long { LONG_SUFFIX } else { "" }))
+    }
+
     /// What is known of a model, the user's entries first.
     fn facts(&self, model: &str) -> impl Iterator<Item = &ModelFacts> {
         let (id, _) = split_suffix(model);
@@ -164,12 +173,6 @@ pub(super) fn split_suffix(model: &str) -> (&str, bool) {
         Some((id, suffix)) if suffix.eq_ignore_ascii_case(LONG_SUFFIX) => (id, true),
         _ => (model, false),
     }
-}
-
-/// An ID without a gateway's prefix and without its date: `anthropic/claude-haiku-4-5-20251001` is `claude-haiku-4-5`.
-fn plain_id(id: &str) -> &str {
-    let id = id.find("claude-").map_or(id, |start| &id[start..]);
-    id.rsplit_once('-').filter(|(_, date)| date.len() == 8 && date.starts_with("20")).map_or(id, |(name, _)| name)
 }
 
 #[cfg(test)]

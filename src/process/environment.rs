@@ -24,6 +24,11 @@ impl Environment {
         Self(self.0.iter().filter(|(name, _)| !name.to_str().is_some_and(&is_left_out)).cloned().collect())
     }
 
+    #[cfg(feature = "clouds")]
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|(name, _)| name.to_str())
+    }
+
     /// Whether a variable that is a switch is on, in any of the spellings that Claude Code takes.
     pub(crate) fn is_on(&self, name: &str) -> bool {
         self.get(name).is_some_and(|value| ["1", "true", "yes", "on"].iter().any(|on| value.eq_ignore_ascii_case(on)))
@@ -37,8 +42,15 @@ impl Environment {
 
     /// The variables for a child process, which has no use for qport's own credentials.
     pub(super) fn without_credentials(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
-        const CREDENTIALS: [&str; 4] =
-            ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_OAUTH_TOKEN"];
+        const CREDENTIALS: [&str; 7] = [
+            "ANTHROPIC_API_KEY",
+            "ANTHROPIC_AUTH_TOKEN",
+            "ANTHROPIC_CUSTOM_HEADERS",
+            "CLAUDE_CODE_OAUTH_TOKEN",
+            "AWS_BEARER_TOKEN_BEDROCK",
+            "ANTHROPIC_FOUNDRY_API_KEY",
+            "ANTHROPIC_FOUNDRY_AUTH_TOKEN",
+        ];
         self.vars().filter(|(key, _)| !CREDENTIALS.iter().any(|name| key == name))
     }
 

@@ -10,9 +10,8 @@ use std::process::Stdio;
 /// Defines the shell function `kill_tree`.
 #[cfg(target_os = "linux")]
 pub(super) const KILL_TREE: &str = include_str!("kill_tree.sh");
-/// Without a list of each process's children, the group is all that can be killed.
 #[cfg(not(target_os = "linux"))]
-pub(super) const KILL_TREE: &str = "kill_tree() { :; }\n";
+pub(super) const KILL_TREE: &str = include_str!("kill_tree_pgrep.sh");
 const SCRIPT: &str = r#"trap '' HUP INT TERM
 if read -r program; then read -r _; kill_tree "$program"; kill -KILL "-$program" "$program"; fi
 kill -KILL 0"#;
@@ -40,5 +39,28 @@ impl Watchdog {
 
     pub(super) fn watch(mut self, program: Option<u32>) -> io::Result<Self> {
         program.map_or(Ok(()), |program| self.lifeline.write_all(format!("{program}\n").as_bytes())).map(|()| self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Read};
+    use std::process::{Command, Stdio};
+
+    #[test]
+    fn the_script_for_other_systems_kills_what_has_left_the_group() {
+        if !std::path::Path::new("/usr/bin/pgrep").exists() {
+            return;
+        }
+        let mut shell = Command::new("/bin/bash");
+        shell.env_clear().args(["-c", "set -m; (/bin/sleep 600 & echo; wait) & exec >&-; wait"]).stdout(Stdio::piped());
+        let mut program = shell.spawn().unwrap();
+        let mut output = BufReader::new(program.stdout.take().unwrap());
+        output.read_line(&mut String::new()).unwrap();
+        let script = format!("{}kill_tree {}", include_str!("kill_tree_pgrep.sh"), program.id());
+        assert!(Command::new("/bin/sh").env_clear().args(["-c", &script]).status().unwrap().success());
+        program.kill().and_then(|()| program.wait()).unwrap();
+        // The output ends only when the last process that holds it has died.
+        assert_eq!(output.read(&mut [0]).unwrap(), 0);
     }
 }

@@ -80,9 +80,7 @@ fn missing(beside: &RemoteFile, name: &str) -> io::Error {
 /// `fault` starts with the name of a file in the same folder as this one.
 fn broken(beside: &RemoteFile, fault: &str) -> io::Error {
     let id = beside.key.rsplit('/').nth(1).unwrap_or_default();
-    let remedy = format!(
-        "on a machine that has all of the session, run `qport delete-session {id} --purge --remote` and `qport push-session {id}`"
-    );
+    let remedy = "purge the session from the remote, and push it from a machine that has all of it";
     io::Error::new(io::ErrorKind::InvalidData, format!("sessions/{id}/{fault}; {remedy}"))
 }
 

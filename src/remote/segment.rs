@@ -6,7 +6,6 @@ use miniz_oxide::deflate::compress_to_vec_zlib;
 use miniz_oxide::inflate::decompress_to_vec_zlib_with_limit;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest as _, Sha256};
 
 use crate::session::{Checkpoint, CheckpointState, FileMark, Head};
 
@@ -106,7 +105,7 @@ pub(super) struct Hash(String);
 
 impl Hash {
     fn of(bytes: &[u8]) -> Self {
-        Self(Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect())
+        Self(crate::text::sha256(bytes))
     }
 }
 

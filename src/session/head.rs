@@ -78,6 +78,9 @@ pub(crate) struct ArchiveMark {
 pub(crate) struct Settings {
     pub model: Option<String>,
     pub backend: Option<BackendKind>,
+    /// Whose name the model has, if that is a cloud's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider: Option<Provider>,
     /// What servers or the user have said of the limits, by model and endpoint.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub learned_limits: BTreeMap<String, Limits>,
@@ -250,6 +253,20 @@ impl BackendKind {
     pub(crate) fn is_claude_code(self) -> bool {
         matches!(self, Self::Cli | Self::Tui)
     }
+}
+
+/// Who serves the Messages API.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Provider {
+    Bedrock,
+    #[strum(serialize = "Bedrock Mantle")]
+    Mantle,
+    Vertex,
+    Foundry,
+    /// Or a gateway that looks like it, or a provider that only a later release knows.
+    #[serde(other)]
+    Anthropic,
 }
 
 /// How a turn ended.

@@ -16,7 +16,7 @@ pub(crate) use checkpoint::{Checkpoint, CheckpointState, SnapshotId};
 pub(crate) use document::Document;
 pub(crate) use head::{
     ArchiveMark, Checkout, Digest, FORMAT_VERSION, FileMark, Head, Import, JobMark, Limits, Metadata, ModelKnowledge,
-    NativeSession, Parent, Settings, ShellFolder, WorkspaceContext,
+    NativeSession, Parent, Provider, Settings, ShellFolder, WorkspaceContext,
 };
 pub use head::{BackendKind, TurnStatus};
 pub use id::SessionId;

@@ -3,6 +3,7 @@
 mod cap;
 mod decode;
 mod front_matter;
+mod hash;
 mod mentions;
 mod redact;
 mod schema;
@@ -13,6 +14,7 @@ pub(crate) use cap::{HeadAndTail, cap, one_line};
 pub use decode::{decode, decode_checked};
 pub(crate) use decode::{decode_as, decode_piece};
 pub(crate) use front_matter::FrontMatter;
+pub(crate) use hash::sha256;
 pub(crate) use mentions::{mentions, without_comments};
 pub(crate) use redact::{Redaction, Redactor, contains_secret, placeholder_count};
 pub(crate) use schema::{Schema, is_valid_schema};

@@ -6,7 +6,7 @@ const shout = tool("shout", "Shout", {}, async () => ({ content: [{ type: "text"
 const options = () => ({
   pathToClaudeCodeExecutable: process.argv[2],
   systemPrompt: "Speak like a lighthouse.",
-  mcpServers: { own: createSdkMcpServer({ name: "own", tools: [shout] }) },
+  mcpServers: { own: createSdkMcpServer({ name: "own", tools: [shout] }), all: { command: process.argv[3] } },
   allowedTools: ["mcp__own__shout"],
   hooks: { PostToolUse: [{ hooks: [async ({ tool_name }) => (seen.hooked.push(tool_name), {})] }] },
   canUseTool: async (name) => (seen.asked.push(name), { behavior: "allow", updatedInput: { command: "touch changed" } }),

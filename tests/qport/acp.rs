@@ -6,6 +6,7 @@ use std::process::Stdio;
 use base64::Engine as _;
 use serde_json::{Value, json};
 
+use crate::crashes::is_alive;
 use crate::support::client::Client;
 use crate::support::mock::{Mishap, bash, call, say, think};
 use crate::support::{BYPASS, World, kinds, png, strings_in, wait_until};
@@ -63,6 +64,8 @@ fn a_turn_shows_its_calls_and_goes_on_in_the_terminal_and_back() {
     }
 
     world.run(&["send", "--session", &id, "too early"]).expect(4);
+    editor.ask("session/close", json!({"sessionId": id}));
+    assert!(editor.call("session/resume", json!({"sessionId": id, "cwd": world.folder}))["result"].is_object());
     editor.call("session/close", json!({"sessionId": id}));
     world.ok(&["-p", "--continue", "from the terminal"]);
     editor.seen.clear();
@@ -174,8 +177,7 @@ fn a_client_that_dies_or_stops_reading_loses_nothing_and_leaves_no_process() {
             wait_until(|| world.has("pid") && world.read("pid").ends_with('\n'));
             let _input = if is_dead { (drop(child.stdout.take()), Some(input)).1 } else { (drop(input), None).1 };
             wait_until(|| child.try_wait().unwrap().is_some());
-            let pid = rustix::process::Pid::from_raw(world.read("pid").trim().parse().unwrap()).unwrap();
-            wait_until(|| rustix::process::test_kill_process(pid).is_err());
+            wait_until(|| !is_alive(&world.read("pid")));
             assert_eq!(kinds(&world.session("job"))[2..5], ["prompt", "reply", "tool_result"]);
         }
     }

@@ -31,8 +31,8 @@ fn an_ignored_file_of_the_users_is_never_deleted() {
     let read = call("Read", json!({"file_path": "local.toml"}));
     for (steps, content, is_left) in [
         (vec![bash("echo > .gitignore; echo more >> local.toml")], "mine\nmore\n", true),
-        (vec![bash("echo > .gitignore; sed -i s/mine/new/ local.toml")], "new\n", true),
-        (vec![bash("echo > .gitignore"), bash("sed -i s/mine/new/ local.toml")], "mine\n", false),
+        (vec![bash("echo > .gitignore; rewrite s/mine/new/ local.toml")], "new\n", true),
+        (vec![bash("echo > .gitignore"), bash("rewrite s/mine/new/ local.toml")], "mine\n", false),
         (vec![read, write_tool("local.toml"), bash("rm .gitignore")], "mine\n", false),
     ] {
         let (world, id) = started();
@@ -65,11 +65,11 @@ fn what_the_user_changes_between_two_calls_or_during_a_write_is_not_the_sessions
     let (world, id) = started();
     let folder = world.folder.clone();
     world.mock.respond_with(move |request| match request.results().len() {
-        0 => bash("sed -i s/2/two/ lines"),
+        0 => bash("rewrite s/2/two/ lines"),
         1 => {
             fs::write(folder.join("lines"), LINES.replace('2', "two").replace('8', "eight")).unwrap();
             fs::write(folder.join("mine"), "mine").unwrap();
-            bash("sed -i s/5/five/ lines").and_call("Write", json!({"file_path": "new/file", "content": "x"}))
+            bash("rewrite s/5/five/ lines").and_call("Write", json!({"file_path": "new/file", "content": "x"}))
         }
         _ => say("done"),
     });
@@ -159,7 +159,7 @@ fn commits_that_arrive_are_not_the_sessions_and_those_that_it_makes_are() {
         world.sh("git checkout -qb colleague; echo hers > theirs; git rm -q README.md; git add .; git commit -qm Hers; git checkout -q main");
         turn(&world, "merge", &format!("{arrival}; touch own"));
         world.git("commit -q --allow-empty -m Concluded");
-        turn(&world, "commit", "sed -i s/2/two/ lines; git commit -qam Own");
+        turn(&world, "commit", "rewrite s/2/two/ lines; git commit -qam Own");
         assert_eq!(world.json(&["blame", "theirs"])[0]["session_id"], json!(null), "{arrival}");
         assert_eq!(left(&rewind(&world, &id)), ["README.md commit", "theirs commit"], "{arrival}");
         assert_eq!((world.has("theirs"), world.has("own"), world.read("lines").as_str()), (true, false, LINES));

@@ -75,9 +75,9 @@ fn a_rewind_restores_what_the_agent_changed_spares_the_user_and_can_be_undone() 
 #[test]
 fn the_users_lines_are_merged_and_a_conflict_changes_nothing() {
     let (world, id) = started();
-    turn(&world, "second", "sed -i s/2/two/ lines; rm README.md");
+    turn(&world, "second", "rewrite s/2/two/ lines; rm README.md");
     world.write("lines", world.read("lines").replace('8', "eight"));
-    turn(&world, "third", "sed -i s/5/five/ lines");
+    turn(&world, "third", "rewrite s/5/five/ lines");
     let diff = world.ok(&["diff-session", &id]).out();
     assert_has!(diff, "# Turn 2: second", "-# Sample", "-2\n+two", "# Turn 3: third", "+five");
     assert_lacks!(diff, "+eight");
@@ -148,11 +148,11 @@ fn bytes_modes_and_links_come_back_and_what_is_left_out_is_left_alone() {
 #[test]
 fn blame_follows_lines_through_sessions_and_the_users_edits() {
     let (world, first) = started();
-    turn(&world, "spell two", "sed -i s/2/two/ lines");
+    turn(&world, "spell two", "rewrite s/2/two/ lines");
     world.write("lines", format!("mine\n{}", world.read("lines")));
     world.ok(&["fork-session", &first]);
     let second = world.bootstrap(&["another"]);
-    turn(&world, "spell more", "sed -i 's/5/five/; s/6/six/' lines");
+    turn(&world, "spell more", "rewrite 's/5/five/; s/6/six/' lines");
     world.ok(&["rewind-session", &second, "--to=1", "--yes"]);
     world.ok(&["rewind-session", &second, "--undo", "--yes"]);
     world.write("lines", world.read("lines").replace("six", "sechs"));
@@ -276,11 +276,11 @@ fn deleting_or_damaging_the_snapshots_costs_only_the_turns_that_had_them() {
     ];
     for (case, damage) in damages.into_iter().enumerate() {
         let (world, id) = started();
-        turn(&world, "second", "sed -i s/2/two/ lines");
+        turn(&world, "second", "rewrite s/2/two/ lines");
         let before = world.tree();
         let packs = files_below(&world.folder.join(".git/qport/checkpoints/packs"));
         packs.iter().for_each(|path| damage(path));
-        turn(&world, "third", "sed -i s/5/five/ lines; rm -r README.md src");
+        turn(&world, "third", "rewrite s/5/five/ lines; rm -r README.md src");
 
         let diff = world.ok(&["diff-session", &id]);
         assert_has!(diff.out(), "+five");

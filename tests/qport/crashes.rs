@@ -11,6 +11,13 @@ use serde_json::json;
 use crate::support::mock::{Mishap, bash, say};
 use crate::support::{BYPASS, World, finish, kinds, signal, strings_in, wait_until};
 
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn is_alive(pid: &str) -> bool {
+    let state = std::process::Command::new("/bin/ps").env_clear().args(["-o", "state=", "-p", pid.trim()]).output();
+    state.unwrap().stdout.first().is_some_and(|state| *state != b'Z')
+}
+
+#[cfg(target_os = "linux")]
 pub(crate) fn is_alive(pid: &str) -> bool {
     let stat = std::fs::read_to_string(format!("/proc/{}/stat", pid.trim()));
     stat.is_ok_and(|stat| !stat.contains(") Z "))
@@ -49,7 +56,7 @@ fn the_prompt_and_the_shown_text_survive_a_kill_in_the_first_reply() {
 fn a_running_tool_dies_with_qport_and_its_output_reaches_the_model() {
     for (name, code) in [("KILL", None), ("INT", Some(130)), ("TERM", Some(130)), ("HUP", Some(130))] {
         let world = World::new();
-        let command = "echo run >> runs; sleep 600 & echo $! > pids; echo $$ >> pids; printf 'line\\nunfini'; timeout 600 sh -c 'echo $$ >> pids; printf shed; sleep 600'";
+        let command = "echo run >> runs; sleep 600 & echo $! > pids; echo $$ >> pids; printf 'line\\nunfini'; apart sh -c 'echo $$ >> pids; printf shed; sleep 600'";
         world.mock.script([bash("echo finished"), bash(command).and_call("Bash", json!({"command": "touch later"}))]);
         let child = world.spawn(&["bootstrap", "go", BYPASS]);
         wait_until(|| world.stored_text().contains("line\nunfinished"));
@@ -145,7 +152,7 @@ fn a_session_survives_a_command_that_deletes_the_store() {
 fn an_edit_to_the_file_during_a_turn_is_kept() {
     let world = World::new();
     let id = world.bootstrap(&["one"]);
-    world.mock.script([bash(&format!("sed -i 's/\"title\":\"one\"/\"title\":\"Mine\"/' .port_sessions/{id}.json"))]);
+    world.mock.script([bash(&format!("rewrite 's/\"title\":\"one\"/\"title\":\"Mine\"/' .port_sessions/{id}.json"))]);
     world.ok(&["send", "two", BYPASS]);
     assert_eq!((&world.session(&id)["title"], kinds(&world.session(&id)).len()), (&json!("Mine"), 6));
 }
@@ -203,6 +210,7 @@ fn random_kills_lose_nothing() {
 }
 
 /// The living processes whose working folder is in this world.
+#[cfg(target_os = "linux")]
 fn processes_in(world: &World) -> Vec<String> {
     let is_inside =
         |pid: &String| std::fs::read_link(format!("/proc/{pid}/cwd")).is_ok_and(|cwd| cwd.starts_with(&world.root));
@@ -211,6 +219,7 @@ fn processes_in(world: &World) -> Vec<String> {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn no_process_is_left_by_a_kill_just_as_a_command_or_a_hook_starts() {
     for is_hook in [false, true] {
         let world = World::new();

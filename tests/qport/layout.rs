@@ -142,7 +142,7 @@ fn no_type_has_its_methods_in_more_than_three_files() {
 #[test]
 fn what_has_one_place_is_done_nowhere_else() {
     for (place, pattern) in
-        [("process", r"Command::new|CommandBuilder|CommandWrap"), ("text::decode", r"from_utf8_lossy|encoding_rs")]
+        [("process", r"\bCommand::new|CommandBuilder|CommandWrap"), ("text::decode", r"from_utf8_lossy|encoding_rs")]
     {
         let (inside, outside): (Vec<_>, Vec<_>) =
             sources().into_iter().partition(|source| source.name().starts_with(place));

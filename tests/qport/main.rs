@@ -14,6 +14,7 @@ mod checkpoints;
 mod claude_backend;
 mod claude_files;
 mod claude_real;
+mod clouds;
 mod commands;
 mod compaction;
 mod crashes;

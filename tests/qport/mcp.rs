@@ -161,7 +161,7 @@ fn the_users_own_server_is_waited_for_and_its_advice_and_all_its_content_arrive(
 #[test]
 fn a_server_without_initialize_is_discovered() {
     let world = scripted();
-    world.sh("rm answers/initialize; sed -i 's/}$/,\"resultType\":\"complete\",\"ttlMs\":0,\"cacheScope\":\"private\"}/' answers/tools-*");
+    world.sh("rm answers/initialize; rewrite 's/}$/,\"resultType\":\"complete\",\"ttlMs\":0,\"cacheScope\":\"private\"}/' answers/tools-*");
     let hello = json!({"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}, "resultType": "complete", "ttlMs": 0, "cacheScope": "private"});
     world.write("answers/server-discover", hello.to_string());
     world.bootstrap(&["go"]);
@@ -206,15 +206,14 @@ fn a_server_that_ends_is_quoted_and_one_that_wants_the_user_is_not_called_unaske
         assert_has!(err + &world.mock.last().text(), "DB_URL is missing");
     }
     let world = scripted();
-    world.sh(r#"sed -i 's|"name"|"_meta":{"anthropic/requiresUserInteraction":true},&|' answers/tools-list"#);
+    world.sh(r#"rewrite 's|"name"|"_meta":{"anthropic/requiresUserInteraction":true},&|' answers/tools-list"#);
     assert_has!(world.ok(&["bootstrap", "go"]).err(), "its server says to ask");
 }
 
 #[test]
 fn a_changed_list_renews_the_cache_and_an_interrupt_reaches_the_server() {
     let world = scripted();
-    let change =
-        r#"sed -i s/get/put/ answers/tools-list; echo '{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}'"#;
+    let change = r#"rewrite s/get/put/ answers/tools-list; echo '{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}'"#;
     world.write("answers/tools-call.sh", change);
     world.bootstrap(&["go"]);
     assert_eq!(world.json(&["route", "put"])[0]["name"], "mcp__db__put");

@@ -52,7 +52,8 @@ fn both_sdks_decide_hook_serve_fork_and_get_structured_output() {
             say("One."),
             call("StructuredOutput", json!({"n": 2})),
         ]);
-        let seen = run_script(&world, script, &[]);
+        let seen = run_script(&world, script, &[&tools().join("node_modules/.bin/mcp-server-everything")]);
+        assert_eq!(world.mock.last().body["tools"].to_string().contains("mcp__all__echo"), script == "sdk.mjs");
         assert_eq!(
             (&seen["asked"], &seen["hooked"]),
             (&json!(["Bash"]), &json!(["Bash", "mcp__own__shout", "StructuredOutput"]))

@@ -18,7 +18,7 @@ case $MODE in
   blank) cat >> "$HOME/keys" ;;
 esac
 printf '\e[?2004hWelcome\n'; box '' 'Try "something"'
-while IFS= read -rsN1 key; do
+while IFS= read -rsn1 -d "" key; do
   typed+=$key; printf %s "$key" >> "$HOME/keys"
   case $typed in *$'\e[201~') unbox; box '' typed ;; *$'\e[201~'[$'\r\n']) break ;; esac
 done
@@ -29,7 +29,7 @@ say '⏺ Bash(ls)'
 say '  ⎿  one\n     two\n\n● line\e[8G1'
 for n in $(seq 2 199); do
   say "  line $n"
-  (( n % 50 )) || { sleep 0.15; [ "$MODE" = hang ] && { timeout 600 sh -c 'echo $$ > pid; exec sleep 600'; }; }
+  (( n % 50 )) || { sleep 0.15; [ "$MODE" = hang ] && { apart sh -c 'echo $$ > pid; exec sleep 600'; }; }
 done
 if [ "$MODE" = transcript ]; then
   mkdir -p "$HOME/.claude/projects/p"

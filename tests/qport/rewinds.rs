@@ -87,7 +87,7 @@ impl Edit {
     fn command(&self, line: &str) -> String {
         match self {
             Self::Append(name) => format!("mkdir -p d; echo {line} >> {name}"),
-            Self::Prepend(name) => format!("[ -L {name} ] || sed -i '1i {line}' {name}"),
+            Self::Prepend(name) => format!("[ -L {name} ] || rewrite '1{{h;s/.*/{line}/;G;}}' {name}"),
             Self::Remove(name) => format!("rm -rf {name}"),
             Self::Rename(from, to) => format!("mv {from} {to}"),
             Self::RenameAndAppend(from, to) => format!("mv {from} {to} && echo {line} >> {to}"),

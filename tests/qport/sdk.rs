@@ -53,6 +53,22 @@ fn the_end_of_the_input_stops_no_turn_and_a_bad_line_no_session() {
 }
 
 #[test]
+fn settings_can_come_with_initialize_and_a_composed_prompt_stays_text() {
+    let world = World::new();
+    let mut client = start(&world, &["--await-initialize", "--initialize-fields=settings", "--allowedTools=Bash"]);
+    let answer = control(
+        &mut client,
+        json!({"subtype": "initialize", "settings": {"permissions": {"deny": ["Bash(touch:*)"]}}}),
+    );
+    assert_eq!(answer["response"]["settings_applied"], true);
+    world.mock.script([bash("touch no")]);
+    client.send(json!({"type": "user", "client_composed": true, "message": {"content": "/clear @README.md"}}));
+    assert_eq!(result(&mut client)["stop_reason"], "end_turn");
+    assert_has!(world.mock.last().text(), "/clear @README.md", "forbids");
+    assert_lacks!(world.mock.last().text(), "# Sample");
+}
+
+#[test]
 fn a_changed_input_runs_unless_a_rule_forbids_it() {
     let world = World::new();
     let mut client = start(&world, &["--disallowedTools=Bash(rm:*)"]);
@@ -139,7 +155,11 @@ fn what_is_unsupported_gets_an_error_that_names_it() {
     for (flag, name) in
         [("--plugin-dir=x", "--plugin-dir"), ("--thinking=disabled", "--thinking"), ("--resume=nothing", "nothing")]
     {
-        assert_has!(strings_in(&result(&mut start(&world, &[flag]))["errors"]), name);
+        let refused = world.run_with_input(
+            &[&STREAMS[..], &[flag]].concat(),
+            if name == "nothing" { r#"{"type":"user"}"# } else { "" },
+        );
+        assert_has!(strings_in(&refused.json()["errors"]), name);
     }
     assert!(world.mock.requests().is_empty());
 }

@@ -217,7 +217,7 @@ fn nothing_that_a_command_started_outlives_it() {
     let calls = [
         (
             "Bash",
-            json!({"command": format!("echo begun; timeout 600 {}; echo never", sleeper("foreground")), "timeout": 1500}),
+            json!({"command": format!("echo begun; apart {}; echo never", sleeper("foreground")), "timeout": 1500}),
         ),
         (
             "Bash",

@@ -132,7 +132,7 @@ impl<'a> TurnFollower<'a> {
     async fn stop(&mut self, status: TurnStatus) {
         if self.stopping.is_none() {
             self.stopping = Some((status, Instant::now() + INTERRUPT_TIMEOUT));
-            self.process.request(&ToCli::Interrupt).await;
+            self.process.request(&ToCli::Interrupt { cancel_queued: false }).await;
         }
     }
 

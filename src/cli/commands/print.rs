@@ -12,7 +12,7 @@ use crate::cli::failure::{Failure, Outcome};
 use crate::cli::render::{Renderer, Style};
 use crate::cli::serve::sdk::{self, Launch, SdkFlags};
 use crate::cli::settings::{Global, OutputFormat, TurnFlags};
-use crate::cli::turn::{self, Role, Target};
+use crate::cli::turn::{self, Prepared, Role, Target};
 use crate::cli::{runtime, terminal};
 
 /// How long an open but silent standard input is waited for when there is a prompt already.
@@ -54,10 +54,44 @@ pub(in crate::cli) struct Args {
 }
 
 impl Args {
-    pub(in crate::cli) fn run(mut self) -> Outcome {
-        let own_servers =
-            if self.sdk.is_on() { sdk::take_own_servers(&mut self.turn.setup.mcp_config) } else { Vec::new() };
-        let mut config = self.turn.config(&self.global)?;
+    pub(in crate::cli) fn run(self) -> Outcome {
+        if self.sdk.is_on() {
+            return self.serve();
+        }
+        let (config, session) = self.choose(self.global.config())?;
+        let typed = self.prompt.clone().filter(|prompt| prompt != "-");
+        let piped = if typed.is_none() || has_piped_input() { turn::read_stdin()? } else { String::new() };
+        let text = typed.into_iter().chain(Some(piped).filter(|text| !text.is_empty())).collect::<Vec<_>>().join("\n");
+        let prompt = turn::with_images(text, &self.turn, &config)?;
+        let renderer = Renderer::new(&self.turn, &self.global, &config, Style::Print { is_verbose: self.verbose });
+        let Prepared { config, session, scratch: _scratch } = self.prepare(config, session)?;
+        turn::run_with(prompt, config, Target { session, role: Role::OneOff }, renderer)
+    }
+
+    fn serve(mut self) -> Outcome {
+        if self.prompt.is_some()
+            || !self.turn.image.is_empty()
+            || self.turn.format(&self.global) != OutputFormat::StreamJson
+        {
+            return Err(Failure::usage(
+                "--input-format stream-json takes its prompts on standard input, and needs --output-format stream-json",
+            ));
+        }
+        let launch = Launch {
+            base: self.global.config(),
+            own_servers: sdk::take_own_servers(&mut self.turn.setup.mcp_config),
+            has_partial_messages: self.turn.include_partial_messages,
+            flags: self.sdk.clone(),
+            prepare: Some(Box::new(move |base| {
+                self.choose(base).and_then(|(config, session)| self.prepare(config, session))
+            })),
+        };
+        runtime::block_on(sdk::serve(launch))?
+    }
+
+    /// The settings, and the session to continue. Nothing is changed yet.
+    fn choose(&self, base: Config) -> Result<(Config, Option<SessionId>), Failure> {
+        let mut config = self.turn.configure(base)?;
         config.allow_offline = false;
         if self.dangerously_skip_permissions {
             config.permission_mode = PermissionMode::BypassPermissions;
@@ -68,40 +102,14 @@ impl Args {
             None if self.continues => store.last_used().or_else(|| store.resolve("latest").ok()),
             None => None,
         };
+        Ok((config, session))
+    }
 
-        if self.sdk.is_on() {
-            if self.prompt.is_some()
-                || !self.turn.image.is_empty()
-                || self.turn.format(&self.global) != OutputFormat::StreamJson
-            {
-                return Err(Failure::usage(
-                    "--input-format stream-json takes its prompts on standard input, and needs --output-format stream-json",
-                ));
-            }
-            let _scratch = self
-                .no_session_persistence
-                .then(|| move_to_scratch_store(&mut config, session.as_ref()))
-                .transpose()?;
-            let (session, has_partial_messages) =
-                (self.turn.setup.session_for(session, &config)?, self.turn.include_partial_messages);
-            return runtime::block_on(sdk::serve(Launch {
-                config,
-                session,
-                own_servers,
-                has_partial_messages,
-                flags: self.sdk,
-            }))?;
-        }
-
-        let typed = self.prompt.filter(|prompt| prompt != "-");
-        let piped = if typed.is_none() || has_piped_input() { turn::read_stdin()? } else { String::new() };
-        let text = typed.into_iter().chain(Some(piped).filter(|text| !text.is_empty())).collect::<Vec<_>>().join("\n");
-        let prompt = turn::with_images(text, &self.turn, &config)?;
-        let renderer = Renderer::new(&self.turn, &self.global, &config, Style::Print { is_verbose: self.verbose });
-        let _scratch =
+    /// Makes the fork and the scratch store, if they are asked for.
+    fn prepare(&self, mut config: Config, session: Option<SessionId>) -> Result<Prepared, Failure> {
+        let scratch =
             self.no_session_persistence.then(|| move_to_scratch_store(&mut config, session.as_ref())).transpose()?;
-        let session = self.turn.setup.session_for(session, &config)?;
-        turn::run_with(prompt, config, Target { session, role: Role::OneOff }, renderer)
+        Ok(Prepared { session: self.turn.setup.session_for(session, &config)?, config, scratch })
     }
 }
 

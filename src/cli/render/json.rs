@@ -85,7 +85,7 @@ pub(in crate::cli) fn failure_without_turn(failure: &Failure, session: Option<&S
     json!({
         "type": "result", "subtype": Subtype::ErrorDuringExecution, "is_error": true, "error": failure, "errors": [failure.to_string()],
         "session_id": session.map_or("", SessionId::as_str), "uuid": random_uuid(), "usage": Usage::default(), "modelUsage": {},
-        "duration_ms": 0, "duration_api_ms": 0, "num_turns": 0, "total_cost_usd": 0, "permission_denials": [],
+        "duration_ms": 0, "duration_api_ms": 0, "num_turns": 0, "stop_reason": null, "total_cost_usd": 0, "permission_denials": [],
     })
 }
 
@@ -113,6 +113,10 @@ enum System<'a> {
         mcp_servers: Vec<Server<'a>>,
         claude_code_version: &'static str,
         qport_version: &'static str,
+        output_style: &'static str,
+        /// Skills are among the commands, and there are no plugins. The SDK's types require both.
+        skills: [(); 0],
+        plugins: [(); 0],
     },
     ApiRetry {
         attempt: u32,
@@ -163,6 +167,7 @@ struct ModelUsage {
     cache_creation_input_tokens: u64,
     #[serde(rename = "costUSD")]
     cost_usd: Cost,
+    web_search_requests: u64,
 }
 
 /// Makes the lines of `stream-json`.
@@ -172,6 +177,8 @@ pub(in crate::cli) struct Stream {
     pub permission_mode: PermissionMode,
     session_id: Option<SessionId>,
     by_model: BTreeMap<String, ModelUsage>,
+    /// Of the last reply.
+    stop_reason: Value,
 }
 
 impl Stream {
@@ -183,12 +190,14 @@ impl Stream {
             permission_mode: config.permission_mode,
             session_id: None,
             by_model: BTreeMap::new(),
+            stop_reason: Value::Null,
         }
     }
 
     pub(in crate::cli) fn result(&self, turn: &TurnResult, error: Option<&Failure>) -> Value {
         let mut line = json!(Result::new(turn, error));
         line["modelUsage"] = json!(self.by_model);
+        line["stop_reason"] = self.stop_reason.clone();
         line["uuid"] = json!(random_uuid());
         line
     }
@@ -230,6 +239,9 @@ impl Stream {
                         .collect(),
                     claude_code_version: CLAUDE_CODE_VERSION,
                     qport_version: env!("CARGO_PKG_VERSION"),
+                    output_style: "default",
+                    skills: [],
+                    plugins: [],
                 })
             }
             Event::Text(text) if self.has_partial_messages => Line::StreamEvent {
@@ -253,6 +265,9 @@ impl Stream {
             _ => return None,
         };
         let mut line = json!(line);
+        if parent.is_none() && (line["type"] == "assistant" || line["subtype"] == "init") {
+            self.stop_reason = line["message"]["stop_reason"].clone();
+        }
         line["session_id"] = json!(self.session_id);
         line["parent_tool_use_id"] = json!(parent);
         line["uuid"] = json!(random_uuid());

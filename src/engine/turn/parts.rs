@@ -11,7 +11,7 @@ use crate::context::tokens::TokenEstimate;
 use crate::engine::briefing::Briefing;
 use crate::engine::budget::{Budget, unknown_price};
 use crate::engine::compact::{Compactor, Window};
-use crate::engine::driver::Driver;
+use crate::engine::driver::{Driver, provider};
 use crate::engine::event::{Event, EventSink, TurnResult};
 use crate::engine::gate::Gate;
 use crate::engine::hook_runner::HookRunner;
@@ -22,7 +22,7 @@ use crate::engine::state::{OpenSession, Setup};
 use crate::model::{Effort, Model};
 use crate::permission::leaves_sandbox;
 use crate::route::RouteMatch;
-use crate::session::{BackendKind, SessionId, ToolUse, TurnStatus};
+use crate::session::{BackendKind, Provider, SessionId, ToolUse, TurnStatus};
 use crate::store::{Change, Writer};
 use crate::text::Redaction;
 use crate::tools::{Context, Subagents};
@@ -93,6 +93,11 @@ impl<'a> Turn<'a> {
         recorder.report_warnings();
         warnings.drain(..).for_each(|warning| recorder.warn(warning));
         let chosen = setup.steering.get().model.clone();
+        let cloud = provider(config, &setup.workspace).filter(|provider| *provider != Provider::Anthropic);
+        if backend != BackendKind::Offline && std::mem::replace(&mut recorder.settings.provider, cloud) != cloud {
+            recorder.settings.model =
+                recorder.settings.model.as_ref().and_then(|model| setup.models.carried_over(model));
+        }
         let model = chosen
             .as_ref()
             .or(config.model.as_ref())

@@ -42,13 +42,13 @@ pub(in crate::engine) async fn run(mut turn: Turn<'_>, driver: &mut Driver, prom
     // A call that crashed has left its checkpoint open. Close it before this turn changes any file.
     turn.gate.checkpointer.close_unfinished(&mut turn.recorder).await;
 
-    let Prompt { text, images } = prompt;
+    let Prompt { text, images, is_verbatim } = prompt;
     let (setup, redaction) = (turn.setup.clone(), turn.redaction.clone());
     let abandon = if may_not_fit(&turn, &text) { turn.cancel.clone() } else { CancellationToken::new() };
     let routing = unblock(move || {
         let mut warnings = Vec::new();
         let catalogue = Catalogue::load(&setup.workspace, &setup.tools, &mut warnings);
-        (route(&text, &catalogue, &setup, &redaction), catalogue, warnings)
+        (route(&text, is_verbatim, &catalogue, &setup, &redaction), catalogue, warnings)
     });
     let Some((routing, catalogue, warnings)) = abandon.run_until_cancelled(routing).await else {
         return turn.finish(Ok(TurnStatus::Interrupted)).await;
@@ -75,7 +75,7 @@ pub(in crate::engine) async fn run(mut turn: Turn<'_>, driver: &mut Driver, prom
             let Expansion { text: expanded, own_words } =
                 templates::expand(&mut turn, name, template, arguments).await?;
             let others = ranked.get(1..).unwrap_or_default();
-            let prompt = (Prompt { text: expanded, images }, Origin::Template { typed: text, own_words });
+            let prompt = (Prompt { text: expanded, images, is_verbatim }, Origin::Template { typed: text, own_words });
             open_turn(&mut turn, earlier, Some(prompt), others, &catalogue).await?;
             answer(&mut turn, driver).await
         }
@@ -84,7 +84,7 @@ pub(in crate::engine) async fn run(mut turn: Turn<'_>, driver: &mut Driver, prom
             open_turn(
                 &mut turn,
                 earlier,
-                (!only_sends_queue).then_some((Prompt { text, images }, Origin::Typed)),
+                (!only_sends_queue).then_some((Prompt { text, images, is_verbatim }, Origin::Typed)),
                 &ranked,
                 &catalogue,
             )
@@ -107,10 +107,16 @@ fn check(prompt: &Prompt) -> Result<()> {
     Err(Error::Invalid(fault))
 }
 
-fn route(prompt: &str, catalogue: &Catalogue, setup: &Setup, redaction: &Redaction) -> Result<Routing> {
+fn route(
+    prompt: &str,
+    is_verbatim: bool,
+    catalogue: &Catalogue,
+    setup: &Setup,
+    redaction: &Redaction,
+) -> Result<Routing> {
     let text = redaction.apply(prompt);
     // A subagent's prompt comes from a model, which cannot run the user's commands.
-    if setup.parent.is_some() {
+    if is_verbatim || setup.parent.is_some() {
         return Ok(Routing { text, named: None, ranked: Vec::new(), matches: Vec::new() });
     }
     let ranking = catalogue.rank(&text, setup.config.route_limit)?;

@@ -20,6 +20,8 @@ pub struct Prompt {
     pub text: String,
     /// Images to send along.
     pub images: Vec<Image>,
+    /// Whether the text is sent as it is, with no `/command`, `@file` or routing. That suits text that the user did not type.
+    pub is_verbatim: bool,
 }
 
 impl Prompt {
@@ -29,7 +31,7 @@ impl Prompt {
 
 impl<T: Into<String>> From<T> for Prompt {
     fn from(text: T) -> Self {
-        Self { text: text.into(), images: Vec::new() }
+        Self { text: text.into(), ..Self::default() }
     }
 }
 
@@ -94,7 +96,11 @@ pub(super) async fn store_prompt(
         turn.hooks.before_prompt(&mut turn.recorder, typed.as_ref().unwrap_or(&prompt.text), start).await?;
     // A subagent's prompt comes from a model, which has tools to read files with.
     let own_words = own_words.as_ref().unwrap_or(&prompt.text);
-    let attachments = if turn.setup.parent.is_none() { aside::attachments(turn, own_words).await? } else { Vec::new() };
+    let attachments = if turn.setup.parent.is_none() && !prompt.is_verbatim {
+        aside::attachments(turn, own_words).await?
+    } else {
+        Vec::new()
+    };
     let is_bulky = may_not_fit(turn, &prompt.text);
     let caption = Some(prompt.text).filter(|text| !text.trim().is_empty()).map(Block::text);
     let content: Vec<_> = prompt.images.into_iter().map(Block::Image).chain(caption).collect();

@@ -11,7 +11,6 @@ use tokio::time::timeout;
 use super::assembly::Assembly;
 use super::failure::Attempt;
 use super::{body, stream};
-use crate::blocking::unblock;
 use crate::model::interface::{Failure, Model, Progress, ProgressSink, Query, Reply, ServerLimits};
 use crate::model::table::{ASSUMED_LIMITS, split_suffix};
 use crate::model::transport::Transport;
@@ -27,43 +26,45 @@ const LONG_WINDOW_BETA: &str = "context-1m-2025-08-07";
 #[derive(Debug)]
 pub(crate) struct MessagesApi {
     client: Client,
-    transport: Box<dyn Transport>,
+    transport: Transport,
     max_retries: u32,
     /// The longest wait for the next part of a reply.
     patience: Duration,
 }
 
 impl MessagesApi {
-    pub(crate) async fn new(
-        transport: Box<dyn Transport>,
-        env: &Environment,
-        max_retries: u32,
-        patience: Duration,
-    ) -> Result<Self> {
-        let builder = http::client_for(transport.base_url(), env)?;
-        // Building a client reads the system's certificates.
-        let client = unblock(|| builder.build()).await;
-        let client = client.map_err(|error| Error::backend_because("cannot set up HTTP", error))?;
+    pub(crate) fn new(transport: Transport, env: &Environment, max_retries: u32, patience: Duration) -> Result<Self> {
+        let client = http::client_for(&transport.base, env)?
+            .build()
+            .map_err(|error| Error::backend_because("cannot set up HTTP", error))?;
         Ok(Self { client, transport, max_retries, patience })
     }
 
     /// Where the credentials come from, and where they would go.
     pub(crate) fn describe(&self) -> String {
-        format!("{} for {}", self.transport.credential_source(), self.origin())
+        let Transport { provider, credential_source, .. } = &self.transport;
+        format!("credentials from {credential_source} for {} (provider: {provider})", self.origin())
     }
 
     fn origin(&self) -> String {
-        self.transport.base_url().origin().ascii_serialization()
+        self.transport.base.origin().ascii_serialization()
     }
 
     async fn attempt(&self, query: &Query<'_>, sink: &mut dyn ProgressSink) -> Result<Reply, Attempt> {
-        let body = body::encode(query).map_err(|error| Error::backend_because("cannot encode the request", error))?;
-        let mut request = self.transport.messages(&self.client, body).await?;
-        if let (_, true) = split_suffix(query.model) {
-            request = request.header("anthropic-beta", LONG_WINDOW_BETA);
-        }
+        let (model, is_long) = split_suffix(query.model);
+        let model = self.transport.name_of(model);
+        let body = body::encode(query, Some(model.as_str()).filter(|_| !self.transport.has_model_in_url()));
+        let body = body.map_err(|error| Error::backend_because("cannot encode the request", error))?;
+        let request =
+            self.transport.messages(&model, is_long.then_some(LONG_WINDOW_BETA), body).await.map_err(|error| {
+                match error {
+                    // The server that hands out the credentials could not be reached.
+                    Error::Backend { .. } => Attempt::Retryable { error, delay: None },
+                    other => other.into(),
+                }
+            })?;
         let stalled = |_| Attempt::stalled(self.patience);
-        let sent = timeout(self.patience, request.send()).await.map_err(stalled)?;
+        let sent = timeout(self.patience, self.client.execute(request)).await.map_err(stalled)?;
         let response =
             sent.map_err(|error| Attempt::broken(&format!("cannot reach {}", self.origin()), error.without_url()))?;
         if !response.status().is_success() {
@@ -76,7 +77,7 @@ impl MessagesApi {
 #[async_trait]
 impl Model for MessagesApi {
     fn endpoint(&self) -> &str {
-        self.transport.base_url().as_str()
+        self.transport.base.as_str()
     }
 
     async fn limits(&self, model: &str) -> ServerLimits {
@@ -85,11 +86,12 @@ impl Model for MessagesApi {
             max_input_tokens: NonZeroU64,
             max_tokens: Option<NonZeroU64>,
         }
-        let Some(request) = self.transport.model_info(&self.client, model).await else { return ServerLimits::Unlisted };
+        let Some(mut request) = self.transport.model_info(model).await else { return ServerLimits::Unlisted };
+        *request.timeout_mut() = Some(LIMITS_TIMEOUT);
         let is_answer = |response: &Response| {
             response.status().is_success() || matches!(response.status().as_u16(), 400 | 404 | 405 | 501)
         };
-        let Some(response) = request.timeout(LIMITS_TIMEOUT).send().await.ok().filter(is_answer) else {
+        let Some(response) = self.client.execute(request).await.ok().filter(is_answer) else {
             return ServerLimits::NoAnswer;
         };
         let Ok(body) = response.bytes().await else { return ServerLimits::NoAnswer };
@@ -100,10 +102,16 @@ impl Model for MessagesApi {
     }
 
     async fn respond(&self, query: &Query<'_>, sink: &mut dyn ProgressSink) -> Result<Reply, Failure> {
-        let mut attempt = 0;
+        let (mut attempt, mut has_renewed) = (0, false);
         loop {
             let (error, asked_delay) = match self.attempt(query, sink).await {
                 Ok(reply) => return Ok(reply),
+                Err(Attempt::Final(Failure::Fatal(Error::Unauthorized(_))))
+                    if !has_renewed && self.transport.renew().await =>
+                {
+                    has_renewed = true;
+                    continue;
+                }
                 Err(Attempt::Final(failure)) => return Err(failure),
                 Err(Attempt::Retryable { error, delay }) => (error, delay),
             };

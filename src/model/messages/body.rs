@@ -4,12 +4,15 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::model::interface::{CacheLife, Query};
-use crate::model::table;
+use crate::model::transport::API_VERSION;
 use crate::session::{Block, Role, ToolDefinition};
 
 #[derive(Serialize)]
 struct Body<'a> {
-    model: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    anthropic_version: Option<&'static str>,
     max_tokens: u64,
     stream: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,7 +49,8 @@ enum CacheControl {
     },
 }
 
-pub(super) fn encode(query: &Query<'_>) -> serde_json::Result<Vec<u8>> {
+/// `model` is the provider's name for it, unless that goes into the address.
+pub(super) fn encode(query: &Query<'_>, model: Option<&str>) -> serde_json::Result<Vec<u8>> {
     let marked = |blocks, is_breakpoint: bool| {
         let mut marked: Vec<_> = <[Block]>::iter(blocks).map(|block| Marked { block, cache_control: None }).collect();
         if let Some(last) = marked
@@ -76,7 +80,8 @@ pub(super) fn encode(query: &Query<'_>) -> serde_json::Result<Vec<u8>> {
         .into_iter()
         .collect();
     serde_json::to_vec(&Body {
-        model: table::split_suffix(query.model).0,
+        model,
+        anthropic_version: model.is_none().then_some(API_VERSION),
         max_tokens: query.max_tokens,
         stream: true,
         thinking: query

@@ -115,6 +115,10 @@ impl ApiError {
         };
         Attempt::Final(match status {
             401 => Error::Unauthorized(message).into(),
+            // That is how AWS refuses credentials.
+            403 if ["security token", "signature"].iter().any(|word| self.message.to_lowercase().contains(word)) => {
+                Error::Unauthorized(message).into()
+            }
             _ if status == 413
                 || self.n_ctx.is_some()
                 || says(&[

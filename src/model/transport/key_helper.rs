@@ -3,8 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use async_trait::async_trait;
+use reqwest::Request;
+use reqwest::header::AUTHORIZATION;
 use tokio::sync::Mutex;
 
+use super::endpoint::{Credentials, KEY_HEADER, secret};
 use crate::process::{Environment, Launch};
 use crate::text::{Redaction, decode, one_line};
 use crate::{Error, Result};
@@ -16,17 +20,31 @@ pub(crate) struct KeyHelper {
     command: String,
     env: Environment,
     folder: PathBuf,
+    prints_token: bool,
     /// The last key, and when it was printed.
     last: Mutex<Option<(String, Instant)>>,
 }
 
 impl KeyHelper {
+    pub(super) const NAME: &str = "the output of the key helper";
+
     pub(crate) fn new(command: &str, env: &Environment, folder: &Path) -> Self {
-        Self { command: command.to_owned(), env: env.clone(), folder: folder.to_owned(), last: Mutex::default() }
+        Self {
+            command: command.to_owned(),
+            env: env.clone(),
+            folder: folder.to_owned(),
+            prints_token: false,
+            last: Mutex::default(),
+        }
+    }
+
+    /// Its output then goes only into the header for tokens.
+    pub(super) fn for_tokens(self) -> Self {
+        Self { prints_token: true, ..self }
     }
 
     /// The key. The command runs again once the last one has grown old.
-    pub(super) async fn key(&self) -> Result<String> {
+    async fn key(&self) -> Result<String> {
         let lifetime = self.env.get("CLAUDE_CODE_API_KEY_HELPER_TTL_MS").and_then(|text| text.parse().ok());
         let lifetime = lifetime.map_or(DEFAULT_LIFETIME, Duration::from_millis);
         let mut last = self.last.lock().await;
@@ -46,6 +64,23 @@ impl KeyHelper {
             return Err(failed(format!("gave none ({}): {said}", output.status)));
         }
         Ok(last.insert((key, Instant::now())).0.clone())
+    }
+}
+
+#[async_trait]
+impl Credentials for KeyHelper {
+    async fn authorise(&self, request: &mut Request) -> Result<()> {
+        let key = self.key().await?;
+        request.headers_mut().insert(AUTHORIZATION, secret(Self::NAME, &format!("Bearer {key}"))?);
+        // Gateways that hand out such keys look in either header.
+        if !self.prints_token {
+            request.headers_mut().insert(KEY_HEADER, secret(Self::NAME, &key)?);
+        }
+        Ok(())
+    }
+
+    async fn forget(&self) {
+        *self.last.lock().await = None;
     }
 }
 

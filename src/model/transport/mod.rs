@@ -1,24 +1,21 @@
-//! The providers through which the Messages API can be reached. Each is one file, and one entry in `PROVIDERS`.
+//! The ways to reach the Messages API. Each provider is one file, which makes a [`Transport`] from the variables.
 
 mod anthropic;
-mod interface;
+mod bedrock;
+mod choice;
+#[cfg(feature = "clouds")]
+mod cloud;
+#[cfg(feature = "clouds")]
+mod crypto;
+mod endpoint;
+mod foundry;
+#[cfg(feature = "clouds")]
+mod google;
 mod key_helper;
+#[cfg(feature = "clouds")]
+mod sigv4;
+mod vertex;
 
-pub(crate) use interface::Transport;
+pub(crate) use choice::{connect, provider_in};
+pub(crate) use endpoint::{API_VERSION, Transport};
 pub(crate) use key_helper::KeyHelper;
-
-use std::sync::Arc;
-
-use crate::Result;
-use crate::process::Environment;
-
-/// Gives `None` unless the variables ask for this provider.
-type Provider = fn(&Environment, Option<&Arc<KeyHelper>>) -> Option<Result<Box<dyn Transport>>>;
-
-/// In the order in which they are tried.
-const PROVIDERS: [Provider; 1] = [anthropic::from_env];
-
-/// The transport that the variables ask for, if any. It is an error if they ask for it wrongly.
-pub(crate) fn from_env(env: &Environment, helper: Option<&Arc<KeyHelper>>) -> Option<Result<Box<dyn Transport>>> {
-    PROVIDERS.iter().find_map(|provider| provider(env, helper))
-}

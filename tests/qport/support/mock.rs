@@ -102,6 +102,7 @@ pub(crate) struct Request {
     pub target: String,
     pub headers: Vec<String>,
     pub body: Value,
+    pub raw_body: String,
     pub is_too_long: bool,
 }
 
@@ -239,7 +240,14 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) -> io::Result<()> {
             None => send_json(&mut stream, 404, &[], &json!({})),
         };
     }
-    let body = request.body.clone();
+    let mut body = request.body.clone();
+    // A cloud answers with Anthropic's own name for the model.
+    let named = body["model"].as_str().unwrap_or(&request.target);
+    if let Some(name) =
+        named.split_once(if body["model"].is_null() { "/models/" } else { "anthropic." }).map(|(_, name)| name)
+    {
+        body["model"] = name.split([':', '@']).next().unwrap().trim_end_matches("-v1").into();
+    }
     let (step, usage, number) = state.lock().unwrap().answer(request);
     match &step.refusal {
         Some((status, error)) => {
@@ -249,16 +257,18 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) -> io::Result<()> {
     }
 }
 
-fn read_request(stream: &TcpStream) -> io::Result<Request> {
+pub(super) fn read_request(stream: &TcpStream) -> io::Result<Request> {
     let mut reader = BufReader::new(stream);
     let mut lines = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
     let target = lines.next().ok_or(io::ErrorKind::UnexpectedEof)?;
-    let mut request = Request { target, headers: lines.collect(), body: Value::Null, is_too_long: false };
+    let mut request =
+        Request { target, headers: lines.collect(), body: Value::Null, raw_body: String::new(), is_too_long: false };
     let mut body = vec![0; request.header("content-length").map_or(0, |length| length.parse().unwrap())];
     reader.read_exact(&mut body)?;
-    if !body.is_empty() {
+    if body.starts_with(b"{") {
         request.body = rules::in_blocks(serde_json::from_slice(&body)?);
     }
+    request.raw_body = String::from_utf8(body).unwrap();
     Ok(request)
 }
 
@@ -301,7 +311,7 @@ impl State {
     }
 }
 
-fn send_json(stream: &mut TcpStream, status: u16, headers: &[(&str, &str)], body: &Value) -> io::Result<()> {
+pub(super) fn send_json(stream: &mut TcpStream, status: u16, headers: &[(&str, &str)], body: &Value) -> io::Result<()> {
     let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
     let response =
         format!("HTTP/1.1 {status} Mock\r\nconnection: close\r\ncontent-type: application/json\r\n{headers}\r\n{body}");

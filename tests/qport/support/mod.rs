@@ -27,6 +27,9 @@ const PROGRAMS: [&str; 20] = [
     "sleep", "timeout", "touch", "tr",
 ];
 
+/// These stand in for what only GNU's tools can do.
+const SCRIPTS: [(&str, &str); 2] = [("rewrite", "tests/scripts/rewrite"), ("apart", "tests/scripts/apart")];
+
 pub(crate) const BYPASS: &str = "--permission-mode=bypassPermissions";
 
 pub(crate) struct World {
@@ -50,6 +53,10 @@ impl World {
             if let Some(program) = find_program(name) {
                 std::os::unix::fs::symlink(program, root.join("bin").join(name)).unwrap();
             }
+        }
+        for (name, script) in SCRIPTS {
+            std::os::unix::fs::symlink(Path::new(env!("CARGO_MANIFEST_DIR")).join(script), root.join("bin").join(name))
+                .unwrap();
         }
         fs::write(root.join("home/.gitconfig"), "[user]\nname = test\nemail = test@localhost\n").unwrap();
         let path = |name| root.join(name).display().to_string();
@@ -133,8 +140,14 @@ impl World {
     }
 
     pub(crate) fn make_pipe(&self, name: &str) {
-        use rustix::fs::{CWD, FileType, Mode, mknodat};
-        mknodat(CWD, self.folder.join(name), FileType::Fifo, Mode::RWXU, 0).unwrap();
+        assert!(
+            Command::new(find_program("mkfifo").unwrap())
+                .env_clear()
+                .arg(self.folder.join(name))
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     pub(crate) fn read(&self, name: &str) -> String {

@@ -103,7 +103,9 @@ fn check_content(block: &Value) -> Result<(), String> {
 /// Why the API would answer 400, the window aside.
 pub(crate) fn check(body: &Value) -> Result<(), String> {
     let messages = items(&body["messages"]);
-    require(body["model"].is_string() && body["max_tokens"].as_u64() > Some(0), "model and max_tokens are required")?;
+    // Vertex has the model in the path, and the version in its place.
+    let has_model = body["model"].is_string() != body["anthropic_version"].is_string();
+    require(has_model && body["max_tokens"].as_u64() > Some(0), "model and max_tokens are required")?;
     require(["temperature", "top_p", "top_k"].iter().all(|key| body.get(key).is_none()), "sampling is not supported")?;
     require(body.to_string().matches(r#""cache_control":"#).count() <= 4, "more than 4 cache breakpoints")?;
     require(messages.first().is_some_and(|first| first["role"] == "user"), "the first message must be the user's")?;

@@ -51,6 +51,7 @@ pub(super) fn error_of(failure: impl Into<Failure>) -> Error {
     let failure = failure.into();
     let code = match failure.exit() {
         Exit::NoSession => ErrorCode::ResourceNotFound,
+        Exit::Usage => ErrorCode::InvalidParams,
         _ => ErrorCode::InternalError,
     };
     error(code, failure.to_string()).data(json!(failure))

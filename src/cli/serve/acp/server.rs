@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use agent_client_protocol_schema::ProtocolVersion;
 use agent_client_protocol_schema::v1::{self as acp, Error, ErrorCode, McpServer};
@@ -46,6 +47,7 @@ struct Handle {
     jobs: mpsc::UnboundedSender<Job>,
     options: Options,
     editor: Editor,
+    folder: PathBuf,
     /// Stops the prompts that have come so far.
     stop: CancellationToken,
 }
@@ -179,6 +181,12 @@ impl Server {
             return Err(Failure::usage("cwd must be an absolute path, and only a stored session has a sessionId"));
         }
         if let Some(handle) = session_id.as_ref().and_then(|id| self.sessions.get(id)) {
+            if handle.folder != cwd {
+                return Err(Failure::usage(format!(
+                    "the session is open in {}; close it first",
+                    handle.folder.display()
+                )));
+            }
             handle.send(job);
             return Ok(());
         }
@@ -191,10 +199,7 @@ impl Server {
             config.additional_directories.extend(additional_directories);
             let store = config.store()?;
             let engine = match session_id {
-                Some(id) => QueryEnginePort::from_saved_session(
-                    config.clone(),
-                    &lookup::resolve(&store, &id.0, || Some(config.clone()))?,
-                ),
+                Some(id) => open_when_free(config.clone(), &lookup::resolve(&store, &id.0, || Some(config.clone()))?),
                 None => QueryEnginePort::from_workspace(config.clone()),
             };
             Ok((engine?, config, store))
@@ -212,9 +217,10 @@ impl Server {
         let editor = Editor { peer: self.peer.clone(), session: session.clone(), shows_notices: self.shows_notices };
         let (options, (jobs, queue)) =
             (Options::new(engine.controls(), engine.overview().model), mpsc::unbounded_channel());
+        let folder = config.working_dir.clone();
         self.tasks
             .spawn(Session { editor: editor.clone(), options: options.clone(), config, store }.run(engine, queue));
-        let handle = Handle { jobs, options, editor, stop: CancellationToken::new() };
+        let handle = Handle { jobs, options, editor, folder, stop: CancellationToken::new() };
         handle.send(job);
         self.sessions.insert(session, handle);
     }
@@ -233,6 +239,19 @@ impl Handle {
 
     fn set(&self, option: &str, value: &str) -> Result<(), Failure> {
         self.options.set(option, value).map(|()| self.options.report_mode(&self.editor))
+    }
+}
+
+/// The editor may just have closed the session, whose last turn then takes a moment to end.
+fn open_when_free(config: Config, id: &qport::SessionId) -> qport::Result<QueryEnginePort> {
+    let deadline = Instant::now() + Duration::from_secs(2);
+    loop {
+        match QueryEnginePort::from_saved_session(config.clone(), id) {
+            Err(qport::Error::Busy { .. }) if Instant::now() < deadline => {
+                std::thread::sleep(Duration::from_millis(20))
+            }
+            opened => return opened,
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use serde_json::Value;
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Clone, clap::Args)]
 pub(in crate::cli) struct SdkFlags {
     /// With stream-json, take messages and control requests on standard input, as for the Agent SDK
     #[arg(long, value_name = "FORMAT", value_parser = ["text", "stream-json"])]
@@ -18,6 +18,11 @@ pub(in crate::cli) struct SdkFlags {
     /// Let the client switch to bypassPermissions later
     #[arg(long)]
     pub allow_dangerously_skip_permissions: bool,
+    // These two announce options in `initialize`, which qport waits for anyway and checks then.
+    #[arg(long, hide = true)]
+    await_initialize: bool,
+    #[arg(long, hide = true)]
+    initialize_fields: Option<String>,
     // These two take only what qport does anyway.
     #[arg(long, value_parser = ["adaptive"], hide = true)]
     thinking: Option<String>,

@@ -24,9 +24,10 @@ pub(super) enum Input {
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
 struct UserLine {
     message: UserMessage,
+    client_composed: Option<bool>,
+    #[serde(rename = "shouldQuery")]
     should_query: Option<bool>,
 }
 
@@ -72,15 +73,16 @@ impl Input {
 }
 
 fn prompt_in(line: &Value) -> Result<Prompt, Box<dyn std::error::Error>> {
-    let UserLine { message, should_query } = UserLine::deserialize(line)?;
+    let UserLine { message, client_composed, should_query } = UserLine::deserialize(line)?;
     if should_query == Some(false) {
         return Err("qport does not support shouldQuery".into());
     }
-    if let Value::String(text) = message.content {
-        return Ok(text.into());
-    }
+    let blocks = match message.content {
+        Value::String(text) => vec![Block::Text { text }],
+        blocks => serde_json::from_value(blocks)?,
+    };
     let (mut texts, mut images) = (Vec::new(), Vec::new());
-    for block in serde_json::from_value::<Vec<Block>>(message.content)? {
+    for block in blocks {
         match block {
             Block::Text { text } => texts.push(text),
             Block::Image { source: ImageSource::Base64 { data } } => {
@@ -90,5 +92,6 @@ fn prompt_in(line: &Value) -> Result<Prompt, Box<dyn std::error::Error>> {
     }
     let mut prompt = Prompt::from(texts.join("\n"));
     prompt.images = images;
+    prompt.is_verbatim = client_composed == Some(true);
     Ok(prompt)
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use qport::internal::wire::{Control, Initialize, ToCli};
-use qport::{Config, PermissionMode, QueryEnginePort, SessionId};
+use qport::{Config, PermissionMode, QueryEnginePort};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -23,12 +23,16 @@ use crate::cli::serve::turns;
 use crate::cli::settings::MODELS;
 use crate::cli::signals::Signals;
 use crate::cli::terminal;
+use crate::cli::turn::Prepared;
+
+type Prepare = dyn FnOnce(Config) -> Result<Prepared, Failure> + Send;
 
 /// What the command line has asked for.
 pub(in crate::cli) struct Launch {
-    pub config: Config,
-    /// `None` starts a new one.
-    pub session: Option<SessionId>,
+    /// Without any settings loaded: the client may have more to add.
+    pub base: Config,
+    /// Loads them, applies the flags and finds the session. It is used up by the one session.
+    pub prepare: Option<Box<Prepare>>,
     /// The MCP servers that run inside the client.
     pub own_servers: Vec<String>,
     pub has_partial_messages: bool,
@@ -40,6 +44,7 @@ struct Opened {
     steering: Steering,
     jobs: mpsc::UnboundedSender<Job>,
     runner: JoinHandle<Exit>,
+    _scratch: Option<tempfile::TempDir>,
 }
 
 struct Server {
@@ -79,7 +84,7 @@ pub(in crate::cli) async fn serve(launch: Launch) -> Outcome {
     }
     // The end of the input stops no turn: a client may close it right after its prompt.
     server.peer.end_input();
-    if let Some(Opened { jobs, runner, .. }) = server.opened {
+    if let Some(Opened { jobs, runner, _scratch, .. }) = server.opened {
         drop(jobs);
         exit = runner.await.map_err(std::io::Error::from)?;
     }
@@ -131,9 +136,10 @@ impl Server {
         let name = request["subtype"].as_str().unwrap_or_default();
         match ToCli::deserialize(request).map_err(|error| format!("{name}: {error}"))? {
             ToCli::Initialize(_) => Err("initialize must come first, and once".to_owned()),
-            ToCli::Interrupt => {
+            ToCli::Interrupt { cancel_queued } => {
                 self.unfinished.retain(|(_, stop)| !stop.is_cancelled());
-                self.unfinished.pop_front().inspect(|(_, stop)| stop.cancel());
+                let count = if cancel_queued { self.unfinished.len() } else { self.unfinished.len().min(1) };
+                self.unfinished.drain(..count).for_each(|(_, stop)| stop.cancel());
                 Ok(
                     json!({"still_queued": self.unfinished.iter().filter_map(|(id, _)| id.as_str()).collect::<Vec<_>>()}),
                 )
@@ -154,8 +160,11 @@ impl Server {
 
     /// Returns the answer to `initialize`.
     async fn open(&mut self, request: Initialize) -> Result<Value, Failure> {
-        let Launch { config, session, own_servers, has_partial_messages, flags } = &self.launch;
-        let (mut config, session, title) = (config.clone(), session.clone(), request.title.clone());
+        let prepare = self.launch.prepare.take().ok_or_else(|| Failure::usage("the session is open already"))?;
+        let Launch { base, own_servers, has_partial_messages, flags, .. } = &self.launch;
+        let (mut base, title) = (base.clone(), request.title.clone());
+        setup::choose_sources(&request, &mut base);
+        let Prepared { mut config, session, scratch } = turns::beside(|| prepare(base)).await?;
         setup::apply(request, own_servers.clone(), &mut config, &self.peer).map_err(Failure::usage)?;
         let (stream, store) = (Stream::new(*has_partial_messages, &config), config.store()?);
         let may_bypass =
@@ -178,12 +187,13 @@ impl Server {
             asks_client: flags.permission_prompt_tool.is_some(),
             replays: flags.replay_user_messages,
         };
-        self.opened = Some(Opened { steering, jobs, runner: tokio::spawn(runner.run(engine, queue)) });
+        self.opened =
+            Some(Opened { steering, jobs, runner: tokio::spawn(runner.run(engine, queue)), _scratch: scratch });
         let models = MODELS.map(|name| json!({"value": name, "displayName": name, "description": ""}));
         Ok(json!({
             "commands": commands, "models": models, "agents": [], "account": {},
             "output_style": "default", "available_output_styles": ["default"],
-            "hooks_applied": true, "hook_on_failure_supported": true,
+            "hooks_applied": true, "settings_applied": true, "mcp_servers_applied": true, "hook_on_failure_supported": true,
         }))
     }
 }

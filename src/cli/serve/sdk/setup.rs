@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use qport::internal::wire::{Control, FromCli, HookMatcher, Initialize};
 use qport::{Config, HookAnswer, HookEvent, HostHook, HostServer};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::cli::serve::peer::Peer;
 
@@ -23,6 +23,13 @@ pub(super) async fn ask(peer: &Peer, request: FromCli<Value>) -> Result<Value, S
     peer.ask(|request_id| Control::Request { request_id, request }).await
 }
 
+/// Adds what decides which settings are loaded.
+pub(super) fn choose_sources(request: &Initialize, config: &mut Config) {
+    config.extra_settings.extend(request.settings.iter().map(Value::to_string));
+    config.mcp_configs.extend(request.mcp_servers.iter().map(|servers| json!({"mcpServers": servers}).to_string()));
+}
+
+/// Applies the rest, once they are loaded.
 /// `servers` are the client's own, as its flags have named them. The error names the option that qport lacks.
 pub(super) fn apply(
     request: Initialize,
@@ -30,8 +37,17 @@ pub(super) fn apply(
     config: &mut Config,
     peer: &Peer,
 ) -> Result<(), String> {
-    let Initialize { hooks, system_prompt, append_system_prompt, sdk_mcp_servers, json_schema, other, title: _ } =
-        request;
+    let Initialize {
+        hooks,
+        system_prompt,
+        append_system_prompt,
+        sdk_mcp_servers,
+        json_schema,
+        other,
+        title: _,
+        settings: _,
+        mcp_servers: _,
+    } = request;
     let is_set = |value: &Value| {
         !value.is_null() && *value != false && value.as_object().is_none_or(|fields| !fields.is_empty())
     };

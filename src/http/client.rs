@@ -1,9 +1,10 @@
-//! HTTP clients, set up from the caller's environment alone.
+//! Timeouts, redirects and proxies.
 
 use std::time::Duration;
 
 use reqwest::{Client, ClientBuilder, NoProxy, Proxy, Url, redirect};
 
+use super::tls;
 use crate::process::Environment;
 use crate::{Error, Result};
 
@@ -17,6 +18,7 @@ pub(crate) fn client_for(url: &Url, env: &Environment) -> Result<ClientBuilder> 
         // A redirect would take the transcript to a host that the user did not name.
         .redirect(redirect::Policy::none())
         .http1_only()
+        .tls_backend_preconfigured(tls::settings()?)
         .no_proxy();
 
     let either_case = |name: &str| env.get(&name.to_lowercase()).or_else(|| env.get(&name.to_uppercase()));
@@ -26,10 +28,6 @@ pub(crate) fn client_for(url: &Url, env: &Environment) -> Result<ClientBuilder> 
         builder = builder.proxy(
             Proxy::all(proxy).map_err(invalid)?.no_proxy(either_case("no_proxy").and_then(NoProxy::from_string)),
         );
-    }
-    if url.scheme() == "http" && !proxy.is_some_and(|proxy| proxy.starts_with("https:")) {
-        // Loading the system's certificates takes longer than all the rest of a start.
-        builder = builder.tls_certs_only([]);
     }
     Ok(builder)
 }

@@ -1,0 +1,145 @@
+//! What reqsign may use to find credentials: the caller's variables, files, programs, and any server but a metadata address.
+
+use std::collections::HashMap;
+use std::io;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use reqsign_core::{CommandExecute, CommandOutput, Context, Env, FileRead, HttpSend, Signer, SigningCredential};
+use reqwest::Url;
+
+use super::crypto::Ring;
+use crate::blocking::unblock;
+use crate::process::{Environment, Launch};
+use crate::text::{Redaction, one_line};
+use crate::{Error, disk};
+
+const MAX_FILE_BYTES: u64 = 16 << 20;
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// Such a program may wait for the user to sign in.
+const PROGRAM_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// A signer fetches credentials again before they expire. This can also make it do so earlier.
+#[derive(Debug)]
+pub(super) struct Renewable<C: SigningCredential>(Mutex<Signer<C>>, Environment);
+
+impl<C: SigningCredential> Renewable<C> {
+    pub(super) fn new(signer: Signer<C>, env: &Environment) -> Self {
+        Self(Mutex::new(signer), env.clone())
+    }
+
+    pub(super) fn signer(&self) -> Signer<C> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(super) fn forget(&self) {
+        let fresh = self.signer().with_context(context(&self.1));
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = fresh;
+    }
+}
+
+pub(super) fn context(env: &Environment) -> Context {
+    let machine = Machine(env.clone());
+    let context = Context::new().with_env(machine.clone()).with_file_read(machine.clone());
+    context.with_http_send(machine.clone()).with_command_execute(machine).with_crypto(Ring)
+}
+
+pub(super) fn failure(what: &str, error: &reqsign_core::Error) -> Error {
+    let innermost = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source()).last();
+    let cause = innermost.map(ToString::to_string).unwrap_or_default();
+    let message = format!("{what} ({})", one_line(&Redaction::new(true).apply(&cause), 400));
+    if error.is_retryable() { Error::backend(message) } else { Error::Unauthorized(message) }
+}
+
+pub(super) fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+    disk::read_regular(path, MAX_FILE_BYTES)
+}
+
+/// A file of credentials can name any address to fetch a token from.
+fn is_metadata_address(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']).trim_end_matches('.');
+    match host.parse::<IpAddr>().map(|address| address.to_canonical()) {
+        Ok(IpAddr::V4(address)) => address.is_link_local() || address.octets() == [100, 100, 100, 200],
+        Ok(IpAddr::V6(address)) => address.is_unicast_link_local() || address.is_unique_local(),
+        Err(_) => ["metadata", "metadata.google.internal", "metadata.goog", "instance-data"].contains(&host),
+    }
+}
+
+fn unexpected(error: impl std::error::Error + Send + Sync + 'static) -> reqsign_core::Error {
+    reqsign_core::Error::unexpected(error.to_string()).with_source(error)
+}
+
+#[derive(Debug, Clone)]
+struct Machine(Environment);
+
+impl Env for Machine {
+    fn var(&self, name: &str) -> Option<String> {
+        self.0.get(name).map(str::to_owned)
+    }
+
+    fn vars(&self) -> HashMap<String, String> {
+        self.0.names().filter_map(|name| Some((name.to_owned(), self.var(name)?))).collect()
+    }
+
+    fn home_dir(&self) -> Option<PathBuf> {
+        self.0.get("HOME").map(PathBuf::from)
+    }
+}
+
+impl FileRead for Machine {
+    async fn file_read(&self, path: &str) -> reqsign_core::Result<Vec<u8>> {
+        let path = PathBuf::from(path);
+        unblock(move || read_file(&path)).await.map_err(unexpected)
+    }
+}
+
+impl HttpSend for Machine {
+    async fn http_send(&self, request: http::Request<Bytes>) -> reqsign_core::Result<http::Response<Bytes>> {
+        let request = reqwest::Request::try_from(request).map_err(unexpected)?;
+        if is_metadata_address(request.url()) {
+            return Err(reqsign_core::Error::config_invalid(
+                "the credentials name a metadata address, which qport never asks",
+            ));
+        }
+        let client = crate::http::client_for(request.url(), &self.0).map_err(unexpected)?.timeout(REQUEST_TIMEOUT);
+        let sent = async { client.build()?.execute(request).await };
+        let answer = sent.await.map_err(|error| unexpected(error.without_url()).set_retryable(true))?;
+        let mut response = http::Response::new(Bytes::new());
+        *response.status_mut() = answer.status();
+        *response.headers_mut() = answer.headers().clone();
+        *response.body_mut() = answer.bytes().await.map_err(unexpected)?;
+        Ok(response)
+    }
+}
+
+impl CommandExecute for Machine {
+    async fn command_execute(&self, program: &str, args: &[&str]) -> reqsign_core::Result<CommandOutput> {
+        // It does not start in the checkout, which could otherwise supply the program.
+        let mut launch = Launch::new(program, &self.0, Path::new("/"));
+        launch.args(args);
+        let output = launch.output(b"", PROGRAM_TIMEOUT).await.map_err(unexpected)?;
+        Ok(CommandOutput { status: output.status.code().unwrap_or(-1), stdout: output.stdout, stderr: output.stderr })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_metadata_address_is_known_in_every_spelling() {
+        let is_one = |host: &str| super::is_metadata_address(&format!("http://{host}/token").parse().unwrap());
+        for host in [
+            "169.254.169.254",
+            "169.254.170.2:80",
+            "0xa9fea9fe",
+            "[fd00:ec2::254]",
+            "[::ffff:169.254.169.254]",
+            "Metadata.Google.Internal.",
+        ] {
+            assert!(is_one(host), "{host}");
+        }
+        assert!(!is_one("oauth2.googleapis.com") && !is_one("127.0.0.1"));
+    }
+}

@@ -1,0 +1,95 @@
+//! Gets tokens for the account in a file of Google's: a service account, a user, or an external one.
+
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
+use reqsign_core::Signer;
+use reqsign_google::{
+    AuthorizedUserCredentialProvider, Credential, RequestSigner, ServiceAccountTokenCredentialProvider,
+    StaticCredentialProvider,
+};
+use reqwest::Request;
+use reqwest::header::AUTHORIZATION;
+use serde::Deserialize;
+
+use super::cloud::{Renewable, context, failure, read_file};
+use super::endpoint::{Credentials, secret};
+use crate::process::Environment;
+use crate::text::decode;
+use crate::{Error, Result};
+
+const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
+const TOKEN_URL: &str = "https://oauth2.googleapis.com/token";
+const REMEDY: &str =
+    "set GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`. No metadata address is asked";
+
+#[derive(Debug)]
+pub(super) struct Account {
+    pub source: String,
+    pub project: Option<String>,
+    tokens: Renewable<Credential>,
+}
+
+#[derive(Deserialize)]
+struct AccountFile {
+    #[serde(rename = "type")]
+    kind: String,
+    token_uri: Option<String>,
+    project_id: Option<String>,
+    quota_project_id: Option<String>,
+}
+
+impl Account {
+    pub(super) fn find(env: &Environment) -> Result<Self> {
+        let gcloud = env
+            .get("CLOUDSDK_CONFIG")
+            .map(PathBuf::from)
+            .or_else(|| Some(Path::new(env.get("HOME")?).join(".config/gcloud")));
+        let path = env
+            .get("GOOGLE_APPLICATION_CREDENTIALS")
+            .map(PathBuf::from)
+            .or_else(|| Some(gcloud?.join("application_default_credentials.json")));
+        let path = path.ok_or_else(|| Error::Invalid(format!("Vertex has no credentials; {REMEDY}")))?;
+        Self::read(&path, env)
+            .map_err(|cause| Error::Invalid(format!("Vertex cannot use {}: {cause}; {REMEDY}", path.display())))
+    }
+
+    fn read(path: &Path, env: &Environment) -> Result<Self, Box<dyn std::error::Error>> {
+        let text = decode(&read_file(path)?).into_owned();
+        let AccountFile { kind, token_uri, project_id, quota_project_id } = serde_json::from_str(&text)?;
+        let (context, requests, token_url) =
+            (context(env), RequestSigner::new("aiplatform"), token_uri.as_deref().unwrap_or(TOKEN_URL));
+        let signer = match kind.as_str() {
+            "service_account" => {
+                let tokens = ServiceAccountTokenCredentialProvider::new(serde_json::from_str(&text)?);
+                Signer::new(context, tokens.with_scope(SCOPE).with_token_uri(token_url)?, requests)
+            }
+            "authorized_user" => Signer::new(
+                context,
+                AuthorizedUserCredentialProvider::new(serde_json::from_str(&text)?).with_token_uri(token_url)?,
+                requests,
+            ),
+            _ => Signer::new(context, StaticCredentialProvider::new(text).with_scope(SCOPE), requests),
+        };
+        Ok(Self {
+            source: path.display().to_string(),
+            project: project_id.or(quota_project_id),
+            tokens: Renewable::new(signer, env),
+        })
+    }
+}
+
+#[async_trait]
+impl Credentials for Account {
+    async fn authorise(&self, request: &mut Request) -> Result<()> {
+        let what = format!("Google gave no token for {}", self.source);
+        let credential = self.tokens.signer().credential_for(None).await.map_err(|error| failure(&what, &error))?;
+        let token = credential.token.ok_or(Error::Unauthorized(what))?.access_token;
+        request.headers_mut().insert(AUTHORIZATION, secret("Google's token", &format!("Bearer {token}"))?);
+        Ok(())
+    }
+
+    async fn forget(&self) {
+        self.tokens.forget();
+    }
+}
