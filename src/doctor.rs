@@ -7,6 +7,7 @@ use crate::claude_code::probe;
 use crate::config::{Config, sandbox_of};
 use crate::engine::{NO_API_CREDENTIALS, claude_program, messages_api, provider};
 use crate::route::reports;
+use crate::session::Provider;
 use crate::store::{SessionStatus, Store};
 use crate::workspace::{GitError, Workspace};
 
@@ -86,11 +87,20 @@ pub async fn probe_claude(config: &Config) -> Result<Vec<Check>> {
 async fn check_api(config: &Config, workspace: &Workspace) -> Check {
     const NAME: &str = "api backend";
     let Some(provider) = provider(config, workspace) else {
-        return Check::pass(NAME, NO_API_CREDENTIALS).with(Finding::Warning, "set ANTHROPIC_API_KEY");
+        return Check::pass(NAME, NO_API_CREDENTIALS)
+            .with(Finding::Warning, "set ANTHROPIC_API_KEY, or the variables of Bedrock, Vertex or Foundry");
     };
-    match messages_api(provider, config, workspace).await {
+    let connected = async {
+        let api = messages_api(provider, config, workspace).await?;
+        // Only a search shows whether AWS has any.
+        if matches!(provider, Provider::Bedrock | Provider::Mantle) {
+            api.find_credentials().await?;
+        }
+        Ok::<_, crate::Error>(api)
+    };
+    match connected.await {
         Ok(api) => Check::pass(NAME, format!("{}; not tried", api.describe())),
-        Err(error) => Check::pass(NAME, error).with(Finding::Failure, "correct that variable"),
+        Err(error) => Check::pass(NAME, error).with(Finding::Failure, "set up the provider as the message says"),
     }
 }
 

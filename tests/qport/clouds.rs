@@ -142,6 +142,7 @@ fn without_credentials_there_is_an_error_and_no_look_up() {
         let failed = world.run(&["bootstrap", "hi"]);
         assert!(!failed.0.status.success());
         assert_has!(failed.err(), remedy);
+        assert_has!(world.run(&["--json", "doctor"]).out(), remedy);
     }
     trap.set_nonblocking(true).unwrap();
     assert!(trap.accept().is_err());
@@ -149,6 +150,37 @@ fn without_credentials_there_is_an_error_and_no_look_up() {
         on("BEDROCK", World::new(), &[("AWS_REGION", "example.invalid/")]).run(&["bootstrap", "hi"]).expect(2).err(),
         "AWS_REGION"
     );
+}
+
+#[test]
+fn each_clouds_refusal_is_shown_without_the_credentials_that_it_quotes() {
+    const KEY: &str = "key-that-is-quoted";
+    let message = format!("{KEY} may not");
+    for body in [
+        json!([{"error": {"code": 403, "message": message, "status": "PERMISSION_DENIED"}}]),
+        json!({"error": {"code": "403", "message": message}}),
+        json!({"Message": message}),
+        json!({"message": message}),
+    ] {
+        let url = site::json_with(403, move |_| body.clone());
+        let world = on("FOUNDRY", World::new(), &[("ANTHROPIC_FOUNDRY_AUTH_TOKEN", KEY)])
+            .with("ANTHROPIC_FOUNDRY_BASE_URL", &url);
+        assert_has!(world.run(&["bootstrap", "hi"]).expect(1).err(), "answered 403: [REDACTED:credential] may not\n");
+    }
+}
+
+#[test]
+fn aws_files_work_as_they_are_saved_and_a_lack_is_named() {
+    let world = on("BEDROCK", World::new(), &[]);
+    world.write(
+        "../home/.aws/credentials",
+        "\u{feff}[default]\r\naws_access_key_id = id\r\naws_secret_access_key = s\r\n",
+    );
+    world.ok(&["bootstrap", "hi"]);
+    assert!(world.mock.last().header("authorization").unwrap().contains("Credential=id/"));
+    for (variable, cause) in [("AWS_PROFILE", "the profile \"x\""), ("AWS_ACCESS_KEY_ID", "set both")] {
+        assert_has!(on("BEDROCK", World::new(), &[(variable, "x")]).run(&["bootstrap", "hi"]).expect(1).err(), cause);
+    }
 }
 
 #[test]

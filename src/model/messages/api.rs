@@ -46,6 +46,11 @@ impl MessagesApi {
         format!("credentials from {credential_source} for {} (provider: {provider})", self.origin())
     }
 
+    /// Gets the credentials as for a request, and sends none.
+    pub(crate) async fn find_credentials(&self) -> Result<()> {
+        self.transport.messages("", None, Vec::new()).await.map(drop)
+    }
+
     fn origin(&self) -> String {
         self.transport.base.origin().ascii_serialization()
     }
@@ -64,11 +69,12 @@ impl MessagesApi {
                 }
             })?;
         let stalled = |_| Attempt::stalled(self.patience);
+        let headers = request.headers().clone();
         let sent = timeout(self.patience, self.client.execute(request)).await.map_err(stalled)?;
         let response =
             sent.map_err(|error| Attempt::broken(&format!("cannot reach {}", self.origin()), error.without_url()))?;
         if !response.status().is_success() {
-            return Err(timeout(self.patience, Attempt::of_response(response)).await.map_err(stalled)?);
+            return Err(timeout(self.patience, Attempt::of_response(response, &headers)).await.map_err(stalled)?);
         }
         stream::read(response, Assembly::new(query.model, query.models), self.patience, sink).await
     }

@@ -32,6 +32,23 @@ impl From<Error> for Attempt {
     }
 }
 
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum ErrorBody {
+    // First, because serde would also read a list as the fields of a struct.
+    Google([Envelope; 1]),
+    Anthropic(Envelope),
+    Amazon {
+        #[serde(alias = "Message")]
+        message: String,
+    },
+}
+
+#[derive(Deserialize)]
+struct Envelope {
+    error: ApiError,
+}
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct ApiError {
@@ -62,18 +79,17 @@ impl Attempt {
         Self::malformed(format!("the reply made no progress for {} s", patience.as_secs()))
     }
 
-    pub(super) async fn of_response(mut response: Response) -> Self {
-        #[derive(Deserialize)]
-        struct Envelope {
-            error: ApiError,
-        }
+    /// `sent` are the request's headers.
+    pub(super) async fn of_response(mut response: Response, sent: &HeaderMap) -> Self {
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.ok().flatten().filter(|_| body.len() < MAX_BODY_BYTES) {
             body.extend_from_slice(&chunk);
         }
-        let error = match serde_json::from_slice(&body) {
-            Ok(Envelope { error }) => error,
-            Err(_) => ApiError { message: decode_piece(&body).into_owned(), ..ApiError::default() },
+        let body = without_credentials(decode_piece(&body).into_owned(), sent);
+        let error = match serde_json::from_str(&body) {
+            Ok(ErrorBody::Google([Envelope { error }]) | ErrorBody::Anthropic(Envelope { error })) => error,
+            Ok(ErrorBody::Amazon { message }) => ApiError { message, ..ApiError::default() },
+            Err(_) => ApiError { message: body, ..ApiError::default() },
         };
         error.classify(response.status().as_u16(), response.headers())
     }
@@ -96,10 +112,9 @@ impl Attempt {
 impl ApiError {
     fn classify(self, status: u16, headers: &HeaderMap) -> Attempt {
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
-        let mut message = format!(
-            "the API answered {}",
-            one_line(&format!("{status} {}: {}", self.kind, self.message), MAX_MESSAGE_BYTES)
-        );
+        let answer = format!("{}: {}", format!("{status} {}", self.kind).trim_end(), self.message);
+        let mut message =
+            format!("the API answered {}", one_line(&answer, MAX_MESSAGE_BYTES).trim_end_matches([':', ' ']));
         if let Some(id) = header("request-id") {
             message += &format!(" (request {id})");
         }
@@ -145,6 +160,17 @@ impl ApiError {
             _ => Error::backend(message).into(),
         })
     }
+}
+
+/// A server may quote the request that it refuses, and errors end up in the logs of CI.
+fn without_credentials(body: String, sent: &HeaderMap) -> String {
+    // A shorter one is a dummy, and may be part of an ordinary word.
+    const MIN_BYTES: usize = 12;
+    ["authorization", "x-api-key", "api-key", "x-amz-security-token"]
+        .into_iter()
+        .filter_map(|name| sent.get(name)?.to_str().ok()?.rsplit(' ').next())
+        .filter(|credential| credential.len() >= MIN_BYTES)
+        .fold(body, |body, credential| body.replace(credential, "[REDACTED:credential]"))
 }
 
 /// The limit in "prompt is too long: 210000 tokens > 200000 maximum".

@@ -14,7 +14,7 @@ use reqwest::Url;
 use super::crypto::Ring;
 use crate::blocking::unblock;
 use crate::process::{Environment, Launch};
-use crate::text::{Redaction, one_line};
+use crate::text::{Redaction, decode, one_line};
 use crate::{Error, disk};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -92,7 +92,9 @@ impl Env for Machine {
 impl FileRead for Machine {
     async fn file_read(&self, path: &str) -> reqsign_core::Result<Vec<u8>> {
         let path = PathBuf::from(path);
-        unblock(move || read_file(&path)).await.map_err(unexpected)
+        let bytes = unblock(move || read_file(&path)).await.map_err(unexpected)?;
+        // A byte order mark would hide the first profile.
+        Ok(decode(&bytes).into_owned().into_bytes())
     }
 }
 

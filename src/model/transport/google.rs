@@ -82,7 +82,10 @@ impl Account {
 #[async_trait]
 impl Credentials for Account {
     async fn authorise(&self, request: &mut Request) -> Result<()> {
-        let what = format!("Google gave no token for {}", self.source);
+        let what = format!(
+            "Google gave no token for {}; renew its key, or run `gcloud auth application-default login`",
+            self.source
+        );
         let credential = self.tokens.signer().credential_for(None).await.map_err(|error| failure(&what, &error))?;
         let token = credential.token.ok_or(Error::Unauthorized(what))?.access_token;
         request.headers_mut().insert(AUTHORIZATION, secret("Google's token", &format!("Bearer {token}"))?);

@@ -12,11 +12,23 @@ use crate::process::Environment;
 use crate::text::sha256;
 use crate::{Error, Result};
 
-const NO_CREDENTIALS: &str = "Bedrock has no usable credentials. It takes AWS_BEARER_TOKEN_BEDROCK, AWS_ACCESS_KEY_ID with its secret, \
-    or AWS_PROFILE, and never asks a metadata address";
-
 #[derive(Debug)]
-pub(super) struct SigV4(Renewable<Credential>);
+pub(super) struct SigV4 {
+    credentials: Renewable<Credential>,
+    /// What to say if there are none. The library's search does not tell why it failed.
+    lack: String,
+}
+
+fn likely_lack(env: &Environment) -> String {
+    let cause = match (env.get("AWS_ACCESS_KEY_ID"), env.get("AWS_SECRET_ACCESS_KEY"), env.get("AWS_PROFILE")) {
+        (Some(_), None, _) | (None, Some(_), _) => "set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY".to_owned(),
+        (.., Some(profile)) => format!(
+            "the profile {profile:?} is not in ~/.aws, or its sign-in fails; `aws configure export-credentials` tells why"
+        ),
+        _ => "set AWS_BEARER_TOKEN_BEDROCK, AWS_ACCESS_KEY_ID with its secret, or AWS_PROFILE. No metadata address is asked".to_owned(),
+    };
+    format!("Bedrock has no usable credentials: {cause}")
+}
 
 pub(super) async fn region_of_profile(env: &Environment) -> Option<String> {
     SharedConfig::new().load(&context(env)).await.ok()?.region().map(str::to_owned)
@@ -25,7 +37,8 @@ pub(super) async fn region_of_profile(env: &Environment) -> Option<String> {
 impl SigV4 {
     pub(super) fn new(service: &str, region: &str, env: &Environment) -> Self {
         let sources = DefaultCredentialProvider::builder().no_imds().no_ecs().build();
-        Self(Renewable::new(Signer::new(context(env), sources, RequestSigner::new(service, region)), env))
+        let signer = Signer::new(context(env), sources, RequestSigner::new(service, region));
+        Self { credentials: Renewable::new(signer, env), lack: likely_lack(env) }
     }
 }
 
@@ -42,12 +55,12 @@ impl Credentials for SigV4 {
         parts.headers.extend(
             HeaderValue::try_from(hash).map(|hash| (http::HeaderName::from_static("x-amz-content-sha256"), hash)),
         );
-        self.0.signer().sign(&mut parts, None).await.map_err(|error| failure(NO_CREDENTIALS, &error))?;
+        self.credentials.signer().sign(&mut parts, None).await.map_err(|error| failure(&self.lack, &error))?;
         *request.headers_mut() = parts.headers;
         Ok(())
     }
 
     async fn forget(&self) {
-        self.0.forget();
+        self.credentials.forget();
     }
 }

@@ -23,12 +23,16 @@ pub(crate) fn serve(respond: impl Fn(&str, u16) -> (String, Vec<u8>) + Send + 's
 
 /// Answers each request with the JSON that `answer` makes of its body, and returns the address.
 pub(crate) fn json(answer: impl Fn(&str) -> serde_json::Value + Send + 'static) -> String {
+    json_with(200, answer)
+}
+
+pub(crate) fn json_with(status: u16, answer: impl Fn(&str) -> serde_json::Value + Send + 'static) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
             let request = super::mock::read_request(&stream).unwrap();
-            super::mock::send_json(&mut stream, 200, &[], &answer(&request.raw_body)).unwrap();
+            super::mock::send_json(&mut stream, status, &[], &answer(&request.raw_body)).unwrap();
         }
     });
     url
