@@ -30,6 +30,6 @@ impl TestSession {
 
     /// The session as another process would read it.
     pub(super) fn on_disk(&self) -> Session {
-        self.open.setup.store.read(&self.open.writer.id(), Scope::Whole).unwrap().0
+        self.open.setup.store.read(self.open.writer.id(), Scope::Whole).unwrap().0
     }
 }

@@ -7,7 +7,8 @@ mod address;
 #[cfg(feature = "buckets")]
 mod bucket;
 mod exchange;
-#[cfg(all(test, feature = "buckets"))]
+#[cfg(test)]
+#[cfg(feature = "buckets")]
 mod fault_tests;
 mod git;
 mod handle;

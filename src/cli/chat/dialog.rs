@@ -22,7 +22,7 @@ enum Approval {
 
 enum Subject {
     Permission { request: Box<PermissionRequest>, approvals: Vec<Approval> },
-    Questions { request: QuestionRequest, answers: Vec<Vec<String>>, ticked: BTreeSet<usize> },
+    Questions { request: Box<QuestionRequest>, answers: Vec<Vec<String>>, ticked: BTreeSet<usize> },
 }
 
 pub(super) struct Dialog {
@@ -79,7 +79,11 @@ impl Dialog {
             return None;
         };
         let (menu, ticked) = (Menu::numbered(question_rows(question, &BTreeSet::new())), BTreeSet::new());
-        Some(Self { subject: Subject::Questions { request, answers, ticked }, menu, own_words: None })
+        Some(Self {
+            subject: Subject::Questions { request: Box::new(request), answers, ticked },
+            menu,
+            own_words: None,
+        })
     }
 
     pub(super) fn select_first(&mut self) {
@@ -144,7 +148,7 @@ impl Dialog {
                 let asked = style(inert_line(&question.text)).bold();
                 console.print_line(format_args!("\n{asked} {}", inert_line(&answer.join(", "))));
                 answers.push(answer);
-                return Self::next_question(request, answers);
+                return Self::next_question(*request, answers);
             }
         }
         None

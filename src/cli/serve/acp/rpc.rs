@@ -23,6 +23,7 @@ pub(super) enum Message {
 
 impl Message {
     /// The error comes with the ID to send it under.
+    #[expect(clippy::result_large_err, reason = "the protocol's own error is large, and is sent at once")]
     pub(super) fn of(line: Result<Value, String>) -> Result<Self, (Value, Error)> {
         let line = line.map_err(|cause| (Value::Null, error(ErrorCode::ParseError, cause)))?;
         let mut fields = if let Value::Object(fields) = line { fields } else { serde_json::Map::new() };

@@ -119,7 +119,9 @@ impl Server {
                 self.unfinished.retain(|(_, stop)| !stop.is_cancelled());
                 self.unfinished.push_back((line["uuid"].clone(), stop.clone()));
                 // The runner lives until this sender is dropped.
-                let _ = self.opened.as_ref().map(|opened| opened.jobs.send(Job { prompt, line, stop }));
+                if let Some(opened) = &self.opened {
+                    let _ = opened.jobs.send(Job { prompt, line, stop });
+                }
             }
             Ok(Input::Answer { id, answer }) => self.peer.answer(&id, answer),
             Ok(Input::Nothing) => {}
