@@ -3,7 +3,7 @@
 /// Runs `work` on a thread for blocking work, and waits for its result.
 ///
 /// Dropping the future does not stop the work, so work that can take long should watch a cancellation token.
-pub(crate) async fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+pub async fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
         Ok(output) => output,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),

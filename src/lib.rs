@@ -88,12 +88,15 @@ pub use workspace::{Drift, DriftChange, SettingSource};
 /// What only the `qport` binary needs. It is no part of the API, and any release may change it.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::blocking::unblock;
     pub use crate::claude_code::{PipeOptions, PipeResult, ScreenRole, ScreenTurn, random_uuid, wire};
     pub use crate::config::{Flag, Form, SETTINGS, Setting, SettingField};
     pub use crate::disk::read_regular;
     pub use crate::doctor::{Check, Finding, diagnose, probe_claude};
     pub use crate::hooks::{HOOK_ARGUMENTS, is_own_hook};
+    pub use crate::route::is_command_name;
     pub use crate::standalone::{edit_file, pipe, push_briefly, start_command, trimmer};
+    pub use crate::store::DEFAULT_DIRECTORY;
     pub use crate::text::{decode, decode_checked, mend_surrogates};
     pub use crate::tools::{Trimmer, prefix_runners};
     pub use crate::workspace::replace_file;

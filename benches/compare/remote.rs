@@ -28,7 +28,11 @@ impl Tap {
             for mut client in listener.incoming().flatten() {
                 let (mut server, sent) = (TcpStream::connect(&server).unwrap(), Arc::clone(&sent));
                 let (mut answers, mut asker) = (server.try_clone().unwrap(), client.try_clone().unwrap());
-                std::thread::spawn(move || std::io::copy(&mut answers, &mut asker));
+                std::thread::spawn(move || {
+                    let _ = std::io::copy(&mut answers, &mut asker);
+                    // Otherwise the client would send its next request into a connection that the server has closed.
+                    asker.shutdown(Shutdown::Both)
+                });
                 std::thread::spawn(move || {
                     let mut buffer = vec![0; 1 << 16];
                     while let Ok(count @ 1..) = client.read(&mut buffer) {

@@ -1,4 +1,4 @@
-//! The one place where errors become hints and exit codes.
+//! Gives each error its hint and its exit code.
 
 use std::io;
 use std::process::ExitCode;

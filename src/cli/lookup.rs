@@ -13,20 +13,19 @@ pub(super) fn resolve(
 ) -> Result<SessionId, Failure> {
     match store.resolve(query) {
         Err(missing @ Error::NoSuchSession { .. }) => match config().filter(|config| config.remote.is_some()) {
-            Some(_) if let Ok(id) = store.resolve_in_trash(query) => Err(Failure::new(
-                Kind::NoSuchSession,
-                format!("{id} is in the trash"),
-                format!("`qport restore-session {id}` brings it back"),
-            )),
-            Some(config) => runtime::block_on(fetch(&config, query, missing))?.map(announce),
+            Some(config) => runtime::block_on(fetch(store, &config, query, missing))?.map(announce),
             None => Err(missing.into()),
         },
         found => Ok(found?),
     }
 }
 
-/// Pulls the session that `query` means. If the remote lacks it too, the error is `missing`.
-pub(super) async fn fetch(config: &Config, query: &str, missing: Error) -> Result<Transfer, Failure> {
+/// Pulls the session that `query` means, unless it is in the trash. If the remote lacks it too, the error is `missing`.
+pub(super) async fn fetch(store: &Store, config: &Config, query: &str, missing: Error) -> Result<Transfer, Failure> {
+    if let Ok(id) = store.resolve_in_trash(query) {
+        let hint = format!("`qport restore-session {id}` brings it back");
+        return Err(Failure::new(Kind::NoSuchSession, format!("{id} is in the trash"), hint));
+    }
     let Some(remote) = config.connect_remote()? else { return Err(missing.into()) };
     match remote.resolve(query).await {
         Err(Error::NoSuchSession { .. }) => Err(missing.into()),

@@ -1,9 +1,11 @@
 //! The command line: a thin client of the library.
 
+mod answers;
 mod chat;
 mod commands;
 mod export;
 mod failure;
+mod input;
 mod lookup;
 mod projects;
 mod remote;
@@ -17,6 +19,7 @@ mod setup_flags;
 mod signals;
 mod terminal;
 mod turn;
+mod wording;
 
 #[cfg(test)]
 mod reference_tests;

@@ -5,9 +5,12 @@
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
+use qport::internal::DEFAULT_DIRECTORY;
 use qport::{Config, SessionId, Store};
 
-/// Above the longest path.
+use super::terminal;
+
+/// Longer than any path.
 const MAX_RECORD_BYTES: u64 = 1 << 16;
 
 fn records() -> Option<PathBuf> {
@@ -40,7 +43,7 @@ fn directories() -> Vec<PathBuf> {
 
 /// Where a store is, as people name it: by its project, unless they chose the folder.
 fn name_of(directory: &Path) -> &Path {
-    directory.parent().filter(|_| directory.ends_with(".port_sessions")).unwrap_or(directory)
+    directory.parent().filter(|_| directory.ends_with(DEFAULT_DIRECTORY)).unwrap_or(directory)
 }
 
 pub(super) struct Project {
@@ -58,10 +61,16 @@ impl Project {
     pub(super) fn others(own: &Store) -> impl Iterator<Item = Self> {
         directories().into_iter().filter(|directory| directory != own.directory()).filter_map(|directory| {
             let mut config = Config::new(directory.parent().unwrap_or(&directory)).with_env(std::env::vars_os());
-            config.sessions_dir = Some(directory);
-            config.store().ok().map(|store| Self::of(config, store))
+            config.sessions_dir = Some(directory.clone());
+            let store =
+                config.store().inspect_err(|error| warn_of_left_out(&name_of(&directory).display().to_string(), error));
+            store.ok().map(|store| Self::of(config, store))
         })
     }
+}
+
+pub(super) fn warn_of_left_out(project: &str, error: &qport::Error) {
+    terminal::warn(&format!("{project} is left out: {error}"));
 }
 
 /// How to reach the session with this ID, if a known store other than `searched` has it.

@@ -2,11 +2,12 @@
 
 use futures_util::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
-use qport::{Remote, SessionId, Transfer};
+use qport::{Config, Remote, SessionId, Transfer};
 use serde::Serialize;
 
 use super::failure::{Exit, Failure, Outcome};
 use super::settings::Global;
+use super::wording;
 use super::{runtime, terminal};
 
 const SESSIONS_AT_ONCE: usize = 8;
@@ -25,10 +26,8 @@ pub(super) fn connect(global: &Global) -> Result<Remote, Failure> {
 }
 
 /// Pushes a change that no turn has made, as a turn would: a failure is a warning.
-pub(super) fn push_if_set(global: &Global, id: &SessionId) {
-    let Some(config) =
-        global.loaded_config().filter(|config| config.remote.is_some() && config.push != qport::Push::Never)
-    else {
+pub(super) fn push_if_set(config: Option<Config>, id: &SessionId) {
+    let Some(config) = config.filter(|config| config.remote.is_some() && config.push != qport::Push::Never) else {
         return;
     };
     match runtime::block_on(qport::internal::push_briefly(&config, id)) {
@@ -103,7 +102,7 @@ impl Report {
         let moved: Vec<_> = self.sessions.iter().filter(|transfer| transfer.bytes > 0).collect();
         if !global.json {
             for Transfer { session_id, pulled_messages, pushed_messages, bytes, .. } in &moved {
-                let (pulled, size) = (terminal::counted(*pulled_messages, "message"), bytesize::ByteSize(*bytes));
+                let (pulled, size) = (wording::counted(*pulled_messages, "message"), bytesize::ByteSize(*bytes));
                 terminal::print(&format!("{session_id}: {pulled} pulled, {pushed_messages} pushed ({size})"))?;
             }
             if moved.is_empty() && self.failures.is_empty() {

@@ -3,7 +3,6 @@
 use std::cell::OnceCell;
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use qport::{Config, SessionId, Store};
 use serde::Serialize;
@@ -45,6 +44,10 @@ impl Drop for Global {
     }
 }
 
+fn warn_of_unknown_remote(cause: &impl std::fmt::Display) {
+    terminal::warn(&format!("no remote is used, because the settings cannot be loaded: {cause}"));
+}
+
 fn report_mending(store: &Store) {
     store.mend().iter().for_each(|notice| terminal::warn(notice));
 }
@@ -60,7 +63,7 @@ impl Global {
     /// With the settings, if they can be loaded. It is for commands that need only the remote's.
     pub(super) fn loaded_config(&self) -> Option<Config> {
         let mut config = self.config();
-        config.load_settings().is_ok().then_some(config)
+        config.load_settings().inspect_err(warn_of_unknown_remote).is_ok().then_some(config)
     }
 
     /// Ends a command with its result: `value` under `--json`, else `text`.
@@ -120,7 +123,7 @@ impl ProjectFlags {
         };
         add(&Project::of(global.config(), store.clone()))?;
         for project in self.all_projects.then(|| Project::others(&store)).into_iter().flatten() {
-            add(&project).unwrap_or_else(|error| terminal::warn(&format!("{} is left out: {error}", project.name)));
+            add(&project).unwrap_or_else(|error| projects::warn_of_left_out(&project.name, &error));
         }
         Ok(all)
     }
@@ -205,18 +208,15 @@ impl TurnFlags {
 
     /// The session that a user means, here or on the remote.
     pub(super) fn resolve(&self, query: &str, global: &Global) -> Result<SessionId, Failure> {
-        lookup::resolve(&global.store()?, query, || self.config(global).ok())
+        lookup::resolve(&global.store()?, query, || self.loaded_config(global))
+    }
+
+    /// Like [`Global::loaded_config`], with the flags.
+    pub(super) fn loaded_config(&self, global: &Global) -> Option<Config> {
+        self.config(global).inspect_err(warn_of_unknown_remote).ok()
     }
 
     pub(super) fn format(&self, global: &Global) -> OutputFormat {
         if global.json { OutputFormat::Json } else { self.output_format }
     }
-}
-
-/// Parses one of the library's enums, which know nothing of clap.
-pub(super) fn one_of<T: Copy + Send + Sync>(choices: &'static [(&'static str, T)]) -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new(choices.iter().map(|(name, _)| name)).try_map(|typed| {
-        let choice = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(&typed));
-        choice.map(|(_, value)| *value).ok_or("it is not one of the possible values")
-    })
 }

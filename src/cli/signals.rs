@@ -28,8 +28,11 @@ impl Signals {
         }
     }
 
+    /// Waits for a signal that ends a chat. A Ctrl-C meanwhile is used up, or it would stop the next turn.
     pub(super) async fn termination(&mut self) {
-        any(&mut self.terminations).await;
+        while !self.is_terminated {
+            self.next().await;
+        }
     }
 
     pub(super) fn is_terminated(&self) -> bool {

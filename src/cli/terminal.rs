@@ -1,16 +1,10 @@
-//! All output passes through here, so that no stored text can act on the terminal.
+//! Prints text so that nothing in it can act on the terminal.
 
 use std::io::{self, IsTerminal, Write};
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use comfy_table::{ContentArrangement, Table, presets};
 use console::{StyledObject, style};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
-
-/// Counts the turns that have ended, each of which takes its open question with it.
-static ENDED_TURNS: AtomicUsize = AtomicUsize::new(0);
-const POLL_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 
 /// Makes control characters visible, and those that reorder a line too.
 pub(super) fn inert(text: &str) -> String {
@@ -145,59 +139,4 @@ pub(super) fn is_interactive() -> bool {
 
 pub(super) fn can_ask() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
-}
-
-pub(super) fn withdraw_question() {
-    ENDED_TURNS.fetch_add(1, Ordering::SeqCst);
-}
-
-/// Reads a line, unless the question is withdrawn first: a read that was left waiting would take a chat's next prompt.
-pub(super) fn read_answer(prompt: &str) -> String {
-    let asked_in = ENDED_TURNS.load(Ordering::SeqCst);
-    // What was typed before the question was shown cannot be meant as its answer.
-    let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
-    let _ = write!(io::stderr(), "{}", inert_line(prompt));
-    loop {
-        let is_ready = has_line_soon();
-        if ENDED_TURNS.load(Ordering::SeqCst) != asked_in {
-            return String::new();
-        } else if is_ready {
-            break;
-        }
-    }
-    io::stdin().lines().next().and_then(Result::ok).unwrap_or_default().trim().to_owned()
-}
-
-fn has_line_soon() -> bool {
-    let stdin = io::stdin();
-    let mut watched = [PollFd::new(&stdin, PollFlags::IN)];
-    let is_ready = poll(&mut watched, Some(&POLL_INTERVAL)).is_ok_and(|ready| ready > 0);
-    // macOS cannot poll `/dev/tty`, but it can count what has been typed.
-    if watched[0].revents().contains(PollFlags::NVAL) {
-        std::thread::sleep(POLL_INTERVAL.try_into().unwrap_or_default());
-        return rustix::io::ioctl_fionread(&stdin) != Ok(0);
-    }
-    is_ready
-}
-
-/// Asks a question whose default is no. Without a terminal that is the answer.
-pub(super) fn confirm(question: &str) -> bool {
-    can_ask() && ["y", "yes"].contains(&read_answer(&format!("{question} [y/N] ")).to_lowercase().as_str())
-}
-
-/// A time in the user's zone.
-pub(super) fn local_time(time: jiff::Timestamp) -> String {
-    jiff::tz::TimeZone::system().to_datetime(time).strftime("%Y-%m-%d %H:%M").to_string()
-}
-
-/// `just now`, `3 hours ago`.
-pub(super) fn age(time: jiff::Timestamp) -> String {
-    let seconds = usize::try_from(jiff::Timestamp::now().duration_since(time).as_secs()).unwrap_or(0);
-    let unit = [(86_400, "day"), (3_600, "hour"), (60, "minute")].into_iter().find(|(len, _)| seconds >= *len);
-    unit.map_or_else(|| "just now".to_owned(), |(len, name)| format!("{} ago", counted(seconds / len, name)))
-}
-
-/// `1 message`, `2 messages`.
-pub(super) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -1,12 +1,11 @@
 //! Runs one turn for the commands that take a prompt.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
+use std::io;
 
-use qport::{Config, Event, Image, Prompt, QueryEnginePort, SessionId, Store, TurnResult, TurnStatus};
+use qport::{Config, Event, Prompt, QueryEnginePort, SessionId, Store, TurnResult, TurnStatus};
 
 use super::failure::{Exit, Failure, Kind, Outcome};
+use super::input::{read_stdin, with_images};
 use super::render::{Renderer, Style};
 use super::runtime::block_on;
 use super::settings::{Global, TurnFlags};
@@ -113,18 +112,26 @@ pub(super) async fn drive(
     output.map(|()| turn)
 }
 
+/// Opens a stored session, or starts a new one.
+pub(super) fn engine_for(config: Config, session: Option<&SessionId>) -> qport::Result<QueryEnginePort> {
+    match session {
+        Some(id) => QueryEnginePort::from_saved_session(config, id),
+        None => QueryEnginePort::from_workspace(config),
+    }
+}
+
+/// Like [`engine_for`], but a signal ends the wait for another writer.
 async fn open(config: Config, session: Option<SessionId>, signals: &mut Signals) -> Result<QueryEnginePort, Failure> {
-    let Some(id) = session else { return Ok(QueryEnginePort::from_workspace(config)?) };
-    if !config.wait {
-        return Ok(QueryEnginePort::from_saved_session(config, &id)?);
+    if !config.wait || session.is_none() {
+        return Ok(engine_for(config, session.as_ref())?);
     }
     tokio::select! {
-        opened = tokio::task::spawn_blocking(move || QueryEnginePort::from_saved_session(config, &id)) => Ok(opened.map_err(io::Error::from)??),
+        opened = qport::internal::unblock(move || engine_for(config, session.as_ref())) => Ok(opened?),
         () = signals.next() => Err(Failure::new(Kind::Interrupted, format!("{} while waiting", TurnStatus::Interrupted), "the prompt was not stored")),
     }
 }
 
-/// Any turn uses up a hand-over.
+/// Updates the current session. Every role also cancels what `load-session` has offered to the next `bootstrap`.
 fn move_pointer(store: &Store, id: &SessionId, role: Role) -> qport::Result<()> {
     match role {
         Role::Chosen => store.set_current(id),
@@ -132,37 +139,4 @@ fn move_pointer(store: &Store, id: &SessionId, role: Role) -> qport::Result<()> 
         Role::Unchanged if store.current().as_ref() == Some(id) => store.set_current(id),
         Role::Unchanged => store.handed_over().map_or(Ok(()), |id| store.set_current(&id)),
     }
-}
-
-pub(super) fn with_images(text: String, flags: &TurnFlags, config: &Config) -> Result<Prompt, Failure> {
-    let mut prompt = Prompt::from(text);
-    for path in &flags.image {
-        let bytes = read_image(&config.working_dir.join(path));
-        let bytes =
-            bytes.map_err(|error| Failure::usage(format!("cannot read the image {}: {error}", path.display())))?;
-        prompt.images.push(Image::from_bytes(&path.display().to_string(), &bytes)?);
-    }
-    Ok(prompt)
-}
-
-/// Reads one byte more than the library takes, so that it can refuse the rest by name.
-fn read_bounded(reader: impl Read, limit: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    reader.take(limit + 1).read_to_end(&mut bytes).map(|_| bytes)
-}
-
-fn read_image(path: &Path) -> io::Result<Vec<u8>> {
-    read_bounded(File::open(path)?, Image::MAX_BYTES)
-}
-
-pub(super) fn read_stdin() -> Result<String, Failure> {
-    let bytes = read_bounded(io::stdin(), Prompt::MAX_BYTES as u64)?;
-    if bytes.len() > Prompt::MAX_BYTES {
-        return Err(Failure::usage("standard input is longer than 32 MiB; put it in a file and name that"));
-    }
-    let (text, has_errors) = qport::internal::decode_checked(&bytes);
-    if has_errors {
-        terminal::warn("standard input is not all UTF-8; the other bytes became U+FFFD");
-    }
-    Ok(text.replace("\r\n", "\n").trim_end().to_owned())
 }

@@ -52,9 +52,7 @@ impl Catalogue {
         if let Some(entry) = by_name.or_else(|| in_folders.first().copied().filter(|_| in_folders.len() == 1)) {
             return Ok(Some((entry, arguments.trim())));
         }
-        let is_name =
-            name.ends_with(char::is_alphanumeric) && name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c));
-        if !is_name || Path::new(word).exists() {
+        if !is_command_name(name) || Path::new(word).exists() {
             return Ok(None);
         }
         let likeness = |entry: &&Entry| strsim::jaro_winkler(&entry.name, &lower);
@@ -82,4 +80,9 @@ impl Catalogue {
         ranked.truncate(limit);
         Ok(ranked)
     }
+}
+
+/// Whether the word after a prompt's leading slash is meant as a command, even if there is no such one.
+pub fn is_command_name(name: &str) -> bool {
+    name.ends_with(char::is_alphanumeric) && name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c))
 }

@@ -13,6 +13,7 @@ mod template;
 
 pub(crate) use agents::{AgentDefinition, AgentLimits, agents};
 pub(crate) use catalogue::Catalogue;
+pub use catalogue::is_command_name;
 pub(crate) use custom::{command_requests, skill, skill_list};
 pub(crate) use entry::{Action, Control, Entry, Report};
 pub use entry::{MatchKind, RouteMatch};

@@ -13,7 +13,8 @@ use crate::session::{Digest, SessionId};
 use crate::workspace::Workspace;
 use crate::{Error, Result, disk};
 
-pub(crate) const DEFAULT_DIRECTORY: &str = ".port_sessions";
+/// The folder of session files, at the workspace's root.
+pub const DEFAULT_DIRECTORY: &str = ".port_sessions";
 const HIDDEN: &str = ".qport";
 
 /// The paths of one store.

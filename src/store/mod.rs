@@ -36,7 +36,7 @@ mod fault_tests;
 
 pub(crate) use continuation::{Continuation, StoredMessage};
 pub(crate) use document::Scope;
-pub(crate) use folders::DEFAULT_DIRECTORY;
+pub use folders::DEFAULT_DIRECTORY;
 pub use handle::Store;
 pub(crate) use journal::Change;
 pub use listing::{SessionStatus, SessionSummary};

@@ -167,7 +167,7 @@ impl Conversation {
     }
 
     fn save(&mut self) {
-        // The answer is not to wait for the disk.
+        // Draw first, so that the answer shows before the slow write.
         self.ui.draw();
         if let Err(error) = self.engine.flush_transcript(None) {
             self.explain(&error.into());

@@ -7,7 +7,7 @@ use crossterm::event::KeyCode::{Enter, Esc};
 use qport::{Config, Controls, PermissionMode, PermissionRequest, Question, QuestionRequest};
 
 use crate::cli::render::wrap::wrapped;
-use crate::cli::render::{Markdown, diff_lines, joined, previews_diff};
+use crate::cli::render::{Markdown, diff_lines, joined, permission_heading, previews_diff};
 use crate::cli::screen::{Choice, Console, Editor, Frame, Input, Menu};
 use crate::cli::terminal::{Label, inert, inert_line};
 
@@ -40,12 +40,9 @@ enum Reply {
 impl Dialog {
     /// Prints all that is to be approved, however long.
     pub(super) fn permission(request: PermissionRequest, mode: PermissionMode, console: &mut Console) -> Self {
-        let because = request.reason.as_ref().map(|reason| format!(", because {reason}")).unwrap_or_default();
         let is_diff = previews_diff(&request);
         let subject = if is_diff { &request.call.summary } else { &request.call.tool_name };
-        let whose = if request.call.subagent.is_some() { "A subagent's " } else { "" };
-        let heading = inert_line(&format!("{whose}{subject} needs your permission{because}:"));
-        console.print_line(format_args!("\n{}", style(heading).bold()));
+        console.print_line(format_args!("\n{}", style(permission_heading(&request, subject)).bold()));
         console.print(&match request.call.tool_name.as_str() {
             "ExitPlanMode" => Markdown::of(&request.preview),
             _ if is_diff => diff_lines(&request.preview, usize::MAX),

@@ -7,7 +7,8 @@ use super::completion::{Completion, last_word};
 use super::history::Sent;
 use crate::cli::screen::Input::{self, Ctrl, Key, Paste};
 use crate::cli::screen::{Choice, Editor, Frame, Menu};
-use crate::cli::terminal::{counted, inert_line};
+use crate::cli::terminal::inert_line;
+use crate::cli::wording::counted;
 
 /// A paste beyond either limit shows as one short label.
 const MAX_SHOWN_LINES: usize = 12;

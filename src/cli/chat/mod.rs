@@ -14,10 +14,11 @@ mod ui;
 mod watch;
 mod welcome;
 
-use qport::{QueryEnginePort, SessionId};
+use qport::SessionId;
 
 use self::conversation::Conversation;
 use super::failure::{Failure, Outcome};
+use super::input;
 use super::settings::{Global, OutputFormat, TurnFlags};
 use super::{runtime, terminal, turn};
 
@@ -33,11 +34,8 @@ pub(super) fn run(
     }
     let mut config = flags.config(global)?;
     config.reports_details = terminal::is_interactive();
-    let images = turn::with_images(String::new(), flags, &config)?.images;
-    let engine = match flags.setup.session_for(session, &config)? {
-        Some(id) => QueryEnginePort::from_saved_session(config.clone(), &id)?,
-        None => QueryEnginePort::from_workspace(config.clone())?,
-    };
+    let images = input::with_images(String::new(), flags, &config)?.images;
+    let engine = turn::engine_for(config.clone(), flags.setup.session_for(session, &config)?.as_ref())?;
     if terminal::is_interactive() {
         runtime::block_on(async { Conversation::open(engine, config, images)?.run(first_prompt).await })?
     } else {

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, IsTerminal, Write};
 use console::style;
 use qport::{Config, Image, Prompt, QueryEnginePort, TurnResult};
 
+use crate::cli::answers;
 use crate::cli::failure::{Exit, Failure, Outcome};
 use crate::cli::render::{Renderer, Style};
 use crate::cli::settings::{Global, TurnFlags};
@@ -24,7 +25,7 @@ pub(super) async fn converse(
     let (mut signals, store) = (Signals::listen()?, global.store()?);
     loop {
         let line = tokio::select! {
-            line = tokio::task::spawn_blocking(read_line) => line.map_err(io::Error::from)??,
+            line = qport::internal::unblock(read_line) => line?,
             () = signals.termination() => return Ok(Exit::Interrupted),
         };
         let mut prompt = match line {
@@ -37,7 +38,7 @@ pub(super) async fn converse(
         let mut renderer = Renderer::new(flags, global, config, Style::Chat);
         let outcome =
             turn::drive(&mut engine, prompt, &mut renderer, &mut signals, (&store, turn::Role::Chosen)).await?;
-        terminal::withdraw_question();
+        answers::withdraw_question();
         if renderer.has_started()
             && let Err(error) = turn::flush(&mut engine)
         {

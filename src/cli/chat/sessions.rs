@@ -10,7 +10,8 @@ use crate::cli::failure::Failure;
 use crate::cli::lookup;
 use crate::cli::render::{hit_lines, rewind_preview};
 use crate::cli::screen::{Candidate, Menu, candidates, pick_session};
-use crate::cli::terminal::{Label, counted, inert, inert_line};
+use crate::cli::terminal::{Label, inert, inert_line};
+use crate::cli::wording::counted;
 
 const SHOWN_HITS: usize = 20;
 const PROMPT_LETTERS: usize = 30;
@@ -48,7 +49,7 @@ impl Conversation {
         } else {
             Some(match self.store.resolve(query) {
                 Err(missing @ qport::Error::NoSuchSession { .. }) => {
-                    lookup::fetch(&self.ui.config, query, missing).await?.session_id
+                    lookup::fetch(&self.store, &self.ui.config, query, missing).await?.session_id
                 }
                 found => found?,
             })
@@ -93,7 +94,7 @@ impl Conversation {
         };
         let in_home = name.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
         let path = in_home.unwrap_or_else(|| self.ui.config.working_dir.join(&name));
-        if path.exists() {
+        if path.symlink_metadata().is_ok() {
             return Err(Failure::usage(format!("{name} exists; name another file")));
         }
         export::save(&path, &self.history.export(&id, format)?, false)

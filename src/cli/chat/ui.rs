@@ -15,7 +15,8 @@ use crate::cli::render::wrap::wrapped;
 use crate::cli::render::{View, notice};
 use crate::cli::screen::Input::{self, Ctrl, Key};
 use crate::cli::screen::{Console, Frame};
-use crate::cli::terminal::{Label, counted, inert, inert_line};
+use crate::cli::terminal::{Label, inert, inert_line};
+use crate::cli::wording::counted;
 
 pub(super) const TICK: Duration = Duration::from_millis(100);
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];

@@ -68,5 +68,5 @@ impl Watch<'_> {
 /// A mistyped command is for the engine to refuse, not for the model to read.
 fn is_command_like(text: &str) -> bool {
     let name = text.split_whitespace().next().and_then(|word| word.strip_prefix('/'));
-    name.is_some_and(|name| name.chars().all(char::is_alphabetic))
+    name.is_some_and(qport::internal::is_command_name)
 }

@@ -5,7 +5,8 @@ use qport::{Drift, Overview, SessionId, TodoStatus};
 
 use super::ui::Ui;
 use crate::cli::render::{Markdown, todo_lines};
-use crate::cli::terminal::{age, inert, inert_line};
+use crate::cli::terminal::{inert, inert_line};
+use crate::cli::wording::age;
 
 const ANSWER_LINES: usize = 15;
 

@@ -1,10 +1,10 @@
 //! `qport flush-transcript`
 
-use qport::{Push, QueryEnginePort};
+use qport::Push;
 
 use crate::cli::failure::{Exit, Outcome};
 use crate::cli::settings::{Global, SessionFlags};
-use crate::cli::{remote, terminal};
+use crate::cli::{remote, terminal, turn};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -16,22 +16,20 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let (mut config, store) = (global.config(), global.store()?);
+        let (mut config, store, loaded) = (global.config(), global.store()?, global.loaded_config());
         config.wait = self.target.wait;
         // With a remote, an open turn may still be running elsewhere, and the engine must leave it open.
-        config.remote = global.loaded_config().and_then(|loaded| loaded.remote);
+        config.remote = loaded.as_ref().and_then(|loaded| loaded.remote.clone());
         config.push = Push::Never;
-        let (mut engine, is_new) = match self.target.choose(&store, || global.loaded_config())? {
-            None => (QueryEnginePort::from_workspace(config)?, true),
-            Some(id) => (QueryEnginePort::from_saved_session(config, &id)?, false),
-        };
+        let session = self.target.choose(&store, || loaded.clone())?;
+        let mut engine = turn::engine_for(config, session.as_ref())?;
         engine.take_warnings().iter().for_each(|warning| terminal::warn(warning));
         let saved = engine.flush_transcript(self.title.as_deref())?;
-        if is_new {
+        if session.is_none() {
             store.set_current(&saved.session_id)?;
         }
         drop(engine);
-        remote::push_if_set(global, &saved.session_id);
+        remote::push_if_set(loaded, &saved.session_id);
 
         if global.json {
             terminal::print_json(&saved)?;

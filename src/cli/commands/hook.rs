@@ -6,8 +6,9 @@ use qport::internal::{HOOK_ARGUMENTS, decode, is_own_hook, prefix_runners, repla
 use serde_json::{Value, json};
 
 use crate::cli::failure::{Exit, Failure, Outcome};
+use crate::cli::input;
 use crate::cli::settings::Global;
-use crate::cli::{terminal, turn};
+use crate::cli::terminal;
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -38,7 +39,7 @@ impl Args {
         let program = shlex::try_quote(&program).unwrap_or_default();
         match self.action {
             Action::PreToolUse => {
-                terminal::print_json(&answer(&turn::read_stdin().unwrap_or_default(), &program))?;
+                terminal::print_json(&answer(&input::read_stdin().unwrap_or_default(), &program))?;
                 Ok(Exit::Done)
             }
             Action::Install(place) => place.edit(Some(format!("{program}{HOOK_ARGUMENTS}")), global),

@@ -7,6 +7,7 @@ use qport::{AgentKind, History, ImportableSession};
 use crate::cli::failure::{Exit, Failure, Kind, Outcome};
 use crate::cli::settings::Global;
 use crate::cli::terminal;
+use crate::cli::wording;
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -23,6 +24,7 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
+        global.store()?;
         let mut config = global.config();
         config.redact = !self.no_redact;
         let history = config.history()?;
@@ -53,7 +55,7 @@ impl Args {
         }
         for import in imports {
             let added =
-                format!("{} from {}", terminal::counted(import.added_messages, "message"), import.source.display());
+                format!("{} from {}", wording::counted(import.added_messages, "message"), import.source.display());
             terminal::print_fields(&[("Session-ID", import.session_id.to_string()), ("Added", added)])?;
             import.warnings.iter().for_each(|warning| terminal::warn(warning));
         }
@@ -97,7 +99,7 @@ fn list(sessions: Vec<ImportableSession>, global: &Global) -> Outcome {
                 format!("{:.width$}", session.source_id),
                 session.agent.to_string(),
                 session.title,
-                terminal::local_time(session.updated_at),
+                wording::local_time(session.updated_at),
                 copy,
             ]
         });

@@ -9,6 +9,7 @@ use qport::{RemoteSession, SessionSummary};
 use crate::cli::failure::{Exit, Outcome};
 use crate::cli::projects::InProject;
 use crate::cli::settings::{Global, ProjectFlags};
+use crate::cli::wording;
 use crate::cli::{remote, runtime, terminal};
 
 #[derive(Debug, clap::Args)]
@@ -68,7 +69,7 @@ impl Args {
             let current = store.current();
             let rows = sessions.into_iter().map(|InProject { row: session, project }| {
                 let mark = if current.as_ref() == Some(&session.session_id) { " *" } else { "" };
-                let (updated, count) = (terminal::local_time(session.updated_at), session.message_count.to_string());
+                let (updated, count) = (wording::local_time(session.updated_at), session.message_count.to_string());
                 let place = [project, session.branch].into_iter().flatten().collect::<Vec<_>>().join(" · ");
                 [
                     format!("{}{mark}", session.session_id),
@@ -104,13 +105,13 @@ impl Args {
         } else {
             let rows = sessions.into_iter().map(|RemoteSession { summary, written_by, project, .. }| {
                 let title = if all_projects { format!("{project} · {}", summary.title) } else { summary.title };
-                let (updated, count) = (terminal::local_time(summary.updated_at), summary.message_count.to_string());
+                let (updated, count) = (wording::local_time(summary.updated_at), summary.message_count.to_string());
                 [summary.session_id.to_string(), title, written_by, updated, count, summary.status.to_string()]
             });
             terminal::print_table(["ID", "Title", "Written by", "Updated", "Msgs", "Status"], &[1, 2], rows)?;
         }
         if others > 0 {
-            terminal::hint(&format!("--all-projects shows {} of other projects", terminal::counted(others, "session")));
+            terminal::hint(&format!("--all-projects shows {} of other projects", wording::counted(others, "session")));
         }
         Ok(Exit::Done)
     }

@@ -6,6 +6,7 @@ use serde::Serialize;
 use crate::cli::failure::{Exit, Failure, Kind, Outcome};
 use crate::cli::screen::{Console, candidates, pick_session};
 use crate::cli::settings::{Global, ProjectFlags};
+use crate::cli::wording;
 use crate::cli::{lookup, projects, runtime, terminal};
 
 #[derive(Debug, clap::Args)]
@@ -73,8 +74,8 @@ fn describe(Loaded { inspection: Inspection { summary, drift, .. }, next_request
         ("Session-ID", summary.session_id.to_string()),
         ("Title", summary.title),
         ("Messages", summary.message_count.to_string()),
-        ("Created", terminal::local_time(summary.created_at)),
-        ("Updated", terminal::local_time(summary.updated_at)),
+        ("Created", wording::local_time(summary.created_at)),
+        ("Updated", wording::local_time(summary.updated_at)),
         ("Next request", price(next_request)),
     ])?;
     terminal::print(&match drift {

@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::cli::failure::{Exit, Failure, Kind, Outcome};
+use crate::cli::input;
 use crate::cli::settings::Global;
 use crate::cli::signals::Signals;
-use crate::cli::{runtime, terminal, turn};
+use crate::cli::{runtime, terminal};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -92,7 +93,7 @@ impl Args {
                 })
                 .transpose()?;
         config.working_dir.push(self.cwd.unwrap_or_default());
-        let prompt = self.text.or(self.prompt).filter(|prompt| prompt != "-").map_or_else(turn::read_stdin, Ok)?;
+        let prompt = self.text.or(self.prompt).filter(|prompt| prompt != "-").map_or_else(input::read_stdin, Ok)?;
 
         let (cancel, mut is_interrupted) = (CancellationToken::new(), false);
         let mut print_delta = |text: &str| {

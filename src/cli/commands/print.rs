@@ -9,6 +9,7 @@ use qport::{BackendKind, Config, ExportFormat, PermissionMode, SessionId};
 use tempfile::TempDir;
 
 use crate::cli::failure::{Failure, Outcome};
+use crate::cli::input;
 use crate::cli::render::{Renderer, Style};
 use crate::cli::serve::sdk::{self, Launch, SdkFlags};
 use crate::cli::settings::{Global, OutputFormat, TurnFlags};
@@ -60,9 +61,9 @@ impl Args {
         }
         let (config, session) = self.choose(self.global.config())?;
         let typed = self.prompt.clone().filter(|prompt| prompt != "-");
-        let piped = if typed.is_none() || has_piped_input() { turn::read_stdin()? } else { String::new() };
+        let piped = if typed.is_none() || has_piped_input() { input::read_stdin()? } else { String::new() };
         let text = typed.into_iter().chain(Some(piped).filter(|text| !text.is_empty())).collect::<Vec<_>>().join("\n");
-        let prompt = turn::with_images(text, &self.turn, &config)?;
+        let prompt = input::with_images(text, &self.turn, &config)?;
         let renderer = Renderer::new(&self.turn, &self.global, &config, Style::Print { is_verbose: self.verbose });
         let Prepared { config, session, scratch: _scratch } = self.prepare(config, session)?;
         turn::run_with(prompt, config, Target { session, role: Role::OneOff }, renderer)
@@ -99,7 +100,10 @@ impl Args {
         let store = self.global.store()?;
         let session = match self.resume.as_ref().or(self.turn.target.session.as_ref()) {
             Some(query) => Some(self.turn.resolve(query, &self.global)?),
-            None if self.continues => store.last_used().or_else(|| store.resolve("latest").ok()),
+            None if self.continues => match store.last_used().map_or_else(|| store.resolve("latest"), Ok) {
+                Err(qport::Error::NoSuchSession { .. }) => None,
+                found => Some(found?),
+            },
             None => None,
         };
         Ok((config, session))

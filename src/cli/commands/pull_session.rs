@@ -5,10 +5,12 @@ use std::collections::HashSet;
 use qport::{Bring, Error, FilePlan, Remote, SessionId, Store};
 use serde::Serialize;
 
+use crate::cli::answers;
 use crate::cli::failure::{Failure, Kind, Outcome};
 use crate::cli::remote::{self, Report};
 use crate::cli::render::files_preview;
 use crate::cli::settings::Global;
+use crate::cli::wording;
 use crate::cli::{runtime, terminal};
 
 #[derive(Debug, clap::Args)]
@@ -85,7 +87,7 @@ impl Args {
     fn bring(&self, plan: FilePlan, global: &Global) -> Result<serde_json::Value, Failure> {
         let say = |text: &str| if global.json { Ok(()) } else { terminal::print(text) };
         if let Some(first) = plan.missing_turns.first() {
-            let turns = terminal::counted(plan.missing_turns.len(), "turn");
+            let turns = wording::counted(plan.missing_turns.len(), "turn");
             terminal::warn(&format!(
                 "the files of {turns}, from turn {first} on, are not on the remote; set remote_files where they ran, and push again"
             ));
@@ -93,7 +95,7 @@ impl Args {
         let is_empty = is_empty(&plan);
         say(&files_preview(&plan))?;
         let is_applied = self.yes
-            || (!is_empty && !global.json && plan.conflicts.is_empty() && terminal::confirm("Change these files?"));
+            || (!is_empty && !global.json && plan.conflicts.is_empty() && answers::confirm("Change these files?"));
         let has_conflicts = !plan.conflicts.is_empty();
         let mut json = serde_json::json!(plan);
         json["applied"] = is_applied.into();

@@ -3,6 +3,7 @@
 use qport::Rewind;
 use serde_json::json;
 
+use crate::cli::answers;
 use crate::cli::failure::Outcome;
 use crate::cli::render::rewind_preview;
 use crate::cli::settings::{Global, SessionArg};
@@ -44,7 +45,7 @@ impl Args {
         if !global.json {
             terminal::print(&rewind_preview(&plan))?;
         }
-        let is_applied = self.yes || (!global.json && plan.conflicts.is_empty() && terminal::confirm("Rewind?"));
+        let is_applied = self.yes || (!global.json && plan.conflicts.is_empty() && answers::confirm("Rewind?"));
         let mut report = json!(plan);
         report["applied"] = json!(is_applied);
         let text = if is_applied {

@@ -3,8 +3,9 @@
 use qport::{MatchKind, QueryEnginePort};
 
 use crate::cli::failure::{Exit, Outcome};
+use crate::cli::input;
 use crate::cli::settings::Global;
-use crate::cli::{terminal, turn};
+use crate::cli::terminal;
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -20,7 +21,7 @@ impl Args {
         let mut config = global.config();
         config.load_settings()?;
         config.route_limit = self.limit.unwrap_or(config.route_limit);
-        let prompt = if self.prompt == "-" { turn::read_stdin()? } else { self.prompt };
+        let prompt = if self.prompt == "-" { input::read_stdin()? } else { self.prompt };
         let matches = QueryEnginePort::from_workspace(config)?.route_prompt(&prompt)?;
 
         if global.json {

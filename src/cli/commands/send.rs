@@ -15,7 +15,7 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let session @ Some(_) = self.turn.target.choose(&global.store()?, || self.turn.config(global).ok())? else {
+        let session @ Some(_) = self.turn.target.choose(&global.store()?, || self.turn.loaded_config(global))? else {
             const HINT: &str = "start one with `qport bootstrap PROMPT`, or pick one with `qport load-session ID`";
             return Err(Failure::new(Kind::NoSuchSession, "this work tree has no current session", HINT));
         };

@@ -7,6 +7,7 @@ use crate::cli::failure::{Exit, Outcome};
 use crate::cli::render::{FinishedCall, Markdown};
 use crate::cli::settings::{Global, SessionArg};
 use crate::cli::terminal::{self, inert, inert_line};
+use crate::cli::wording;
 
 const FOLDED_LINES: usize = 3;
 const FOLDED_WIDTH: usize = 160;
@@ -41,7 +42,7 @@ impl Args {
         match item {
             TranscriptItem::Prompt { turn, text, at, is_rewound, .. } => {
                 let heading = format!("Turn {turn}{}", if *is_rewound { " (rewound)" } else { "" });
-                let time = at.map(terminal::local_time).unwrap_or_default();
+                let time = at.map(wording::local_time).unwrap_or_default();
                 format!(
                     "\n{}  {}\n> {}\n\n",
                     style(heading).cyan().bold(),
@@ -85,7 +86,7 @@ impl Args {
             .collect();
         match output.lines().count().saturating_sub(lines) {
             0 => shown,
-            more => format!("{shown}    … {}\n", terminal::counted(more, "more line")),
+            more => format!("{shown}    … {}\n", wording::counted(more, "more line")),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::cli::answers;
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::settings::Global;
 use crate::cli::terminal;
@@ -33,7 +34,7 @@ impl Args {
             "They are trusted already."
         } else if self.yes
             || (!global.json
-                && terminal::confirm("Hooks and servers run as you, with whatever scripts they name. Trust them?"))
+                && answers::confirm("Hooks and servers run as you, with whatever scripts they name. Trust them?"))
         {
             config.trust(&found.requests).map(|()| "They are trusted, each until it changes.")?
         } else {

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use qport::{UsageBy, UsageReport, UsageRow};
 
 use crate::cli::failure::{Exit, Outcome};
-use crate::cli::settings::{Global, ProjectFlags, one_of};
+use crate::cli::settings::{Global, ProjectFlags};
 use crate::cli::terminal;
 
 const BAR_WIDTH: u64 = 12;
@@ -64,4 +65,12 @@ fn added_up(rows: impl Iterator<Item = UsageRow>) -> Vec<UsageRow> {
         sums.entry(row.key.clone()).and_modify(add).or_insert_with(|| row.clone());
     }
     sums.into_values().collect()
+}
+
+/// Parses one of the library's enums, which know nothing of clap.
+fn one_of<T: Copy + Send + Sync>(choices: &'static [(&'static str, T)]) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(choices.iter().map(|(name, _)| name)).try_map(|typed| {
+        let choice = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(&typed));
+        choice.map(|(_, value)| *value).ok_or("it is not one of the possible values")
+    })
 }

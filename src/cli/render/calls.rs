@@ -7,7 +7,8 @@ use serde_json::Value;
 use similar::TextDiff;
 
 use super::wrap::cut;
-use crate::cli::terminal::{self, counted, inert, inert_line};
+use crate::cli::terminal::{self, inert, inert_line};
+use crate::cli::wording::counted;
 
 const OUTPUT_LINES: usize = 5;
 const DIFF_LINES: usize = 60;
@@ -121,7 +122,7 @@ pub(in crate::cli) fn diff_lines(diff: &str, limit: usize) -> String {
     shown.concat()
 }
 
-/// Makes visible the carriage returns that end no line. To Python, one starts a new line.
+/// Makes visible the carriage returns that end no line. Python reads one as a line break, so it could hide code in a diff.
 pub(super) fn with_lone_returns(diff: &str) -> String {
     diff.replace("\r\n", "\n").replace('\r', "␍")
 }

@@ -25,7 +25,7 @@ use self::json::Stream;
 pub(super) use self::markdown::Markdown;
 pub(super) use self::notices::notice;
 use self::progress::Progress;
-pub(super) use self::questions::{joined, previews_diff};
+pub(super) use self::questions::{joined, permission_heading, previews_diff};
 pub(super) use self::rewind::{files_preview, rewind_preview};
 pub(super) use self::view::View;
 use super::failure::Failure;
@@ -86,10 +86,10 @@ impl Renderer {
     }
 
     pub(super) fn event(&mut self, event: Event) -> io::Result<()> {
-        // Of what a subagent says and does in its own session, only a compaction is worth a line.
-        if let Event::Subagent { event, .. } = event {
-            if matches!(*event, Event::Compacted(_)) {
-                self.progress.event(*event);
+        let is_stream = matches!(self.output, Output::Stream(_) | Output::Collected(..));
+        if matches!(event, Event::Subagent { .. }) && !is_stream {
+            if notice(&event).is_some() {
+                self.progress.event(event);
             }
             return Ok(());
         }

@@ -2,7 +2,8 @@
 
 use qport::{CompactionMethod, CompactionReport, Event};
 
-use crate::cli::terminal::{Label, counted};
+use crate::cli::terminal::Label;
+use crate::cli::wording::counted;
 
 pub(in crate::cli) fn notice(event: &Event) -> Option<String> {
     Some(match event {

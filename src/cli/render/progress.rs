@@ -12,7 +12,8 @@ use super::notices::notice;
 use super::questions::{self, joined};
 use super::view::View;
 use super::wrap::cut;
-use crate::cli::terminal::{self, counted, inert_line};
+use crate::cli::terminal::{self, inert_line};
+use crate::cli::wording::counted;
 
 const TICK: Duration = Duration::from_millis(100);
 const MAX_LIVE_LINES: usize = 12;

@@ -5,7 +5,8 @@ use console::style;
 use qport::{PermissionRequest, Question, QuestionRequest, Rule, Suggestion};
 
 use super::calls::with_lone_returns;
-use crate::cli::terminal::{self, can_ask, inert, inert_line, read_answer};
+use crate::cli::answers::read_answer;
+use crate::cli::terminal::{self, can_ask, inert, inert_line};
 
 pub(in crate::cli) fn joined(rules: &[Rule]) -> String {
     rules.iter().map(Rule::to_string).collect::<Vec<_>>().join(",")
@@ -16,13 +17,18 @@ pub(in crate::cli) fn previews_diff(request: &PermissionRequest) -> bool {
     request.call.tool_name != "Bash" && request.preview.starts_with("--- ")
 }
 
+/// Says who asks and why. `subject` names the call.
+pub(in crate::cli) fn permission_heading(request: &PermissionRequest, subject: &str) -> String {
+    let whose = if request.call.subagent.is_some() { "A subagent's " } else { "" };
+    let because = request.reason.as_ref().map(|reason| format!(", because {reason}")).unwrap_or_default();
+    inert_line(&format!("{whose}{subject} needs your permission{because}:"))
+}
+
 pub(super) fn ask_permission(request: PermissionRequest) {
     if !can_ask() {
         return;
     }
-    let because = request.reason.as_ref().map(|reason| format!(", because {reason}")).unwrap_or_default();
-    let heading = inert_line(&format!("{} needs your permission{because}:", request.call.tool_name));
-    terminal::tell(style(heading).bold().for_stderr());
+    terminal::tell(style(permission_heading(&request, &request.call.tool_name)).bold().for_stderr());
     let is_diff = previews_diff(&request);
     // A carriage return is part of a command, though it would not show.
     for line in
@@ -36,23 +42,27 @@ pub(super) fn ask_permission(request: PermissionRequest) {
     } else {
         format!(", [a]lways {} in this run", joined(&request.rules))
     };
-    std::thread::spawn(move || match read_answer(&format!("Allow? [y]es, [N]o{always}: ")).to_lowercase().as_str() {
-        "y" | "yes" => request.allow(),
-        "a" | "always" => request.allow_always(),
-        _ => request.deny(),
+    std::thread::spawn(move || {
+        match read_answer(&format!("Allow? [y]es, [N]o{always}: ")).unwrap_or_default().to_lowercase().as_str() {
+            "y" | "yes" => request.allow(),
+            "a" | "always" => request.allow_always(),
+            _ => request.deny(),
+        }
     });
 }
 
 pub(super) fn ask_questions(request: QuestionRequest) {
     if can_ask() {
         std::thread::spawn(move || {
-            let answers = request.questions.iter().map(ask_question).collect();
-            request.answer(answers);
+            if let Some(answers) = request.questions.iter().map(ask_question).collect() {
+                request.answer(answers);
+            }
         });
     }
 }
 
-fn ask_question(question: &Question) -> Vec<String> {
+/// `None` if the question was withdrawn.
+fn ask_question(question: &Question) -> Option<Vec<String>> {
     terminal::tell(style(inert(&question.text)).bold().for_stderr());
     for (number, Suggestion { label, description, .. }) in (1..).zip(&question.options) {
         terminal::tell(format_args!(
@@ -65,12 +75,8 @@ fn ask_question(question: &Question) -> Vec<String> {
         "Numbers, or your own words: "
     } else {
         "A number, or your own words: "
-    });
+    })?;
     let label = |number: &str| Some(question.options.get(number.parse::<usize>().ok()?.checked_sub(1)?)?.label.clone());
-    answer
-        .split([',', ' '])
-        .filter(|word| !word.is_empty())
-        .map(label)
-        .collect::<Option<_>>()
-        .unwrap_or_else(|| vec![answer.clone()])
+    let chosen: Option<_> = answer.split([',', ' ']).filter(|word| !word.is_empty()).map(label).collect();
+    Some(chosen.unwrap_or_else(|| vec![answer]))
 }

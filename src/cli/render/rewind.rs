@@ -10,9 +10,7 @@ use crate::cli::terminal;
 const LISTED_FOR_EACH_REASON: usize = 20;
 
 pub(in crate::cli) fn rewind_preview(plan: &RewindPlan) -> String {
-    let files = [("restore", &plan.restored), ("remove", &plan.removed), ("conflict", &plan.conflicts)]
-        .into_iter()
-        .flat_map(|(verb, names)| names.iter().map(move |name| format!("{verb:<9}{name}")));
+    let files = file_lines([("restore", &plan.restored), ("remove", &plan.removed), ("conflict", &plan.conflicts)]);
     let turns = plan.dropped_turns.iter().map(|turn| format!("drop     turn {turn} from the conversation"));
     let has_uncertain = plan.left.iter().any(|left| left.is_uncertain);
     let flag =
@@ -22,15 +20,19 @@ pub(in crate::cli) fn rewind_preview(plan: &RewindPlan) -> String {
 }
 
 pub(in crate::cli) fn files_preview(plan: &FilePlan) -> String {
-    let files = [("write", &plan.written), ("remove", &plan.removed), ("conflict", &plan.conflicts)]
-        .into_iter()
-        .flat_map(|(verb, names)| names.iter().map(move |name| format!("{verb:<9}{}", terminal::inert_line(name))));
+    let files = file_lines([("write", &plan.written), ("remove", &plan.removed), ("conflict", &plan.conflicts)]);
     let lines: Vec<_> = files.chain(left_lines(&plan.left)).collect();
     if lines.is_empty() {
         "There are no files to bring; --again includes those that were brought before.".to_owned()
     } else {
         lines.join("\n")
     }
+}
+
+fn file_lines<'a>(by_verb: [(&'a str, &'a [String]); 3]) -> impl Iterator<Item = String> {
+    by_verb
+        .into_iter()
+        .flat_map(|(verb, names)| names.iter().map(move |name| format!("{verb:<9}{}", terminal::inert_line(name))))
 }
 
 fn left_lines(left: &[LeftFile]) -> Vec<String> {

@@ -136,7 +136,7 @@ impl Input {
     }
 }
 
-/// A terminal that has gone ends the input too, which is where it is noticed.
+/// Errors are ignored: a closed terminal shows up as `Input::Closed`.
 fn write(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
 }

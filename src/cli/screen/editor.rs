@@ -28,10 +28,9 @@ impl Editor {
         &self.text[..self.cursor]
     }
 
-    /// Replaces the text, and returns the old one.
-    pub(in crate::cli) fn set(&mut self, text: String) -> String {
+    pub(in crate::cli) fn set(&mut self, text: String) {
         self.cursor = text.len();
-        std::mem::replace(&mut self.text, text)
+        self.text = text;
     }
 
     /// Replaces the last `len` bytes before the cursor.

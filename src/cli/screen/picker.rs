@@ -11,7 +11,8 @@ use super::editor::Editor;
 use super::menu::{Choice, Menu};
 use crate::cli::projects::InProject;
 use crate::cli::render::Markdown;
-use crate::cli::terminal::{age, inert_line};
+use crate::cli::terminal::inert_line;
+use crate::cli::wording::age;
 
 const PREVIEW_LETTERS: usize = 500;
 const AGE_COLUMNS: usize = 14;

@@ -1,4 +1,4 @@
-//! Serves editors and programs over standard input and output. Both servers are clients of the public API.
+//! Serves editors and programs over standard input and output.
 
 #[cfg(feature = "acp")]
 pub(super) mod acp;

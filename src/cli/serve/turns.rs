@@ -1,14 +1,10 @@
 //! Runs turns for a server, without ever blocking its other sessions.
 
+use qport::internal::unblock;
 use qport::{Event, Prompt, QueryEnginePort, Store, TurnResult};
 use tokio_util::sync::CancellationToken;
 
 use crate::cli::{projects, terminal};
-
-/// Runs blocking work beside the runtime.
-pub(super) async fn beside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
-}
 
 /// Runs a turn until it ends, or `stop` ends it. A turn that is stopped before it starts still stores its prompt.
 pub(super) async fn run(
@@ -32,13 +28,21 @@ pub(super) async fn run(
 
 /// Writes the session's file after a turn, and makes it the one that `qport -c` continues.
 /// The turn is safe in the journal either way, so a failure is a warning.
-pub(super) async fn save(mut engine: QueryEnginePort, store: Store, title: Option<String>) -> QueryEnginePort {
-    beside(move || {
+/// A store that `is_lasting` is listed among the user's projects.
+pub(super) async fn save(
+    mut engine: QueryEnginePort,
+    store: Store,
+    title: Option<String>,
+    is_lasting: bool,
+) -> QueryEnginePort {
+    unblock(move || {
         // A prompt that was refused has left no session.
         if store.path(engine.session_id()).exists() {
             let saved =
                 engine.flush_transcript(title.as_deref()).and_then(|saved| store.set_one_off(&saved.session_id));
-            projects::remember(&store);
+            if is_lasting {
+                projects::remember(&store);
+            }
             engine
                 .take_warnings()
                 .into_iter()

@@ -4,7 +4,7 @@ use agent_client_protocol_schema::v1::{ListSessionsRequest, ListSessionsResponse
 use qport::{Config, SessionStatus, SessionSummary};
 
 use crate::cli::failure::Failure;
-use crate::cli::projects::Project;
+use crate::cli::projects::{Project, warn_of_left_out};
 
 const PAGE: usize = 200;
 
@@ -16,9 +16,10 @@ pub(super) fn list(mut config: Config, request: ListSessionsRequest) -> Result<L
     config.working_dir = request.cwd.clone().map_or_else(|| config.working_dir.canonicalize(), Ok)?;
     let store = config.store()?;
     let mut sessions: Vec<_> = store.list()?.into_iter().map(|session| (session, config.working_dir.clone())).collect();
-    for Project { config, store, .. } in request.cwd.is_none().then(|| Project::others(&store)).into_iter().flatten() {
-        sessions
-            .extend(store.list().unwrap_or_default().into_iter().map(|session| (session, config.working_dir.clone())));
+    for Project { name, config, store } in request.cwd.is_none().then(|| Project::others(&store)).into_iter().flatten()
+    {
+        let listed = store.list().inspect_err(|error| warn_of_left_out(&name, error));
+        sessions.extend(listed.into_iter().flatten().map(|session| (session, config.working_dir.clone())));
     }
     sessions.retain(|(session, _)| {
         !session.is_subagent && !matches!(session.status, SessionStatus::Damaged | SessionStatus::NewerFormat)

@@ -2,7 +2,7 @@
 
 use agent_client_protocol_schema::v1::{
     PermissionOption, PermissionOptionKind, RequestPermissionOutcome, RequestPermissionRequest,
-    RequestPermissionResponse, ToolCall, ToolCallUpdate, ToolCallUpdateFields,
+    RequestPermissionResponse, ToolCall, ToolCallContent, ToolCallUpdate, ToolCallUpdateFields,
 };
 use qport::{PermissionRequest, QuestionRequest};
 
@@ -24,8 +24,10 @@ async fn choice(editor: &Editor, call: ToolCallUpdate, options: Vec<PermissionOp
 }
 
 pub(super) async fn permit(editor: Editor, mut shown: ToolCall, request: PermissionRequest) {
-    // The title may be cut, and the user must see all that they approve.
-    if shown.content.is_empty() {
+    // The user must see all that they approve. A title may be cut, a diff shows one of many replacements,
+    // and a large file that is replaced looks new.
+    let hides_old_text = |content: &ToolCallContent| matches!(content, ToolCallContent::Diff(diff) if diff.old_text.is_none() && diff.path.exists());
+    if request.call.tool_input["replace_all"] == true || shown.content.iter().all(hides_old_text) {
         shown.content.push(fenced(&request.preview).into());
     }
     shown.content.extend(request.reason.as_ref().map(|reason| format!("This is asked because {reason}.").into()));

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use agent_client_protocol_schema::ProtocolVersion;
 use agent_client_protocol_schema::v1::{self as acp, Error, ErrorCode, McpServer};
+use qport::internal::unblock;
 use qport::{Config, QueryEnginePort, Store};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -22,7 +23,6 @@ use crate::cli::failure::{Exit, Failure, Outcome};
 use crate::cli::lookup;
 use crate::cli::serve::peer::Peer;
 use crate::cli::serve::stdio::{self, Output};
-use crate::cli::serve::turns::beside;
 use crate::cli::settings::TurnFlags;
 use crate::cli::signals::Signals;
 
@@ -40,7 +40,7 @@ struct Opening {
 }
 
 /// An engine that has been opened for the request with this ID, or why it could not be.
-struct Opened(Job, Result<(QueryEnginePort, Config, Store), Failure>);
+struct Opened(Job, Result<(acp::SessionId, QueryEnginePort, Config, Store), Failure>);
 
 /// The way to a session's task.
 struct Handle {
@@ -138,7 +138,7 @@ impl Server {
             "session/list" => {
                 let (request, base, peer, id) = (parse(params)?, self.base.clone(), self.peer.clone(), id.clone());
                 self.tasks.spawn(async move {
-                    respond(&peer, &id, beside(|| listing::list(base, request)).await.map_err(error_of))
+                    respond(&peer, &id, unblock(|| listing::list(base, request)).await.map_err(error_of))
                 });
             }
             "session/prompt" => {
@@ -198,22 +198,23 @@ impl Server {
             let mut config = flags.configure(config)?;
             config.additional_directories.extend(additional_directories);
             let store = config.store()?;
-            let engine = match session_id {
+            let engine = match &session_id {
                 Some(id) => open_when_free(config.clone(), &lookup::resolve(&store, &id.0, || Some(config.clone()))?),
                 None => QueryEnginePort::from_workspace(config.clone()),
-            };
-            Ok((engine?, config, store))
+            }?;
+            // The editor goes on with the name that it has used, which may be a title or a prefix.
+            let name = session_id.unwrap_or_else(|| acp::SessionId::new(engine.session_id().as_str()));
+            Ok((name, engine, config, store))
         };
         self.openings.spawn_blocking(move || Opened(job, open()));
         Ok(())
     }
 
     fn adopt(&mut self, Opened(job, opened): Opened) {
-        let (engine, config, store) = match opened {
+        let (session, engine, config, store) = match opened {
             Ok(opened) => opened,
             Err(failure) => return respond(&self.peer, &job.0, Err::<(), _>(error_of(failure))),
         };
-        let session = acp::SessionId::new(engine.session_id().as_str());
         let editor = Editor { peer: self.peer.clone(), session: session.clone(), shows_notices: self.shows_notices };
         let (options, (jobs, queue)) =
             (Options::new(engine.controls(), engine.overview().model), mpsc::unbounded_channel());

@@ -3,6 +3,7 @@
 use agent_client_protocol_schema::v1::{
     AvailableCommand, AvailableCommandsUpdate, Error, NewSessionResponse, PromptResponse, SessionUpdate, StopReason,
 };
+use qport::internal::unblock;
 use qport::{Config, Prompt, QueryEnginePort, Store, TurnStatus};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -11,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::options::Options;
 use super::rpc::{Editor, error_of, respond};
 use super::updates::{self, Reporter};
-use crate::cli::serve::turns::{self, beside};
+use crate::cli::serve::turns;
 
 /// A request, with the ID to answer it under.
 pub(super) struct Job(pub Value, pub Work);
@@ -44,7 +45,7 @@ impl Session {
                     let mut reporter = Reporter::new(&self.editor, &self.options, &self.config.working_dir);
                     let turn = turns::run(&mut engine, prompt, &stop, |event| reporter.event(event)).await;
                     reporter.finish().await;
-                    engine = turns::save(engine, self.store.clone(), None).await;
+                    engine = turns::save(engine, self.store.clone(), None, true).await;
                     updates::send_standing(&self.editor, &engine.overview());
                     let reason = if stop.is_cancelled() {
                         Ok(StopReason::Cancelled)
@@ -57,13 +58,13 @@ impl Session {
             }
         }
         // The editor hears of it only when the session's lock is free.
-        beside(move || drop(engine)).await;
+        unblock(move || drop(engine)).await;
         closing.iter().for_each(|id| respond(&self.editor.peer, id, Ok(json!({}))));
     }
 
     async fn introduce(&self, engine: QueryEnginePort, id: &Value, is_new: bool, replays: bool) -> QueryEnginePort {
         let (config, store) = (self.config.clone(), self.store.clone());
-        let (engine, commands, transcript) = beside(move || {
+        let (engine, commands, transcript) = unblock(move || {
             let is_stored = store.path(engine.session_id()).exists();
             let transcript = (replays && is_stored).then(|| config.history()?.transcript(engine.session_id()));
             let commands = engine.command_descriptions();

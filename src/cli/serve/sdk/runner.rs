@@ -1,5 +1,6 @@
 //! Runs a client's messages as turns, one after another, and prints what happens.
 
+use qport::internal::unblock;
 use qport::{Event, Prompt, QueryEnginePort, Store, TurnResult};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -27,6 +28,7 @@ pub(super) struct Runner {
     pub steering: Steering,
     pub stream: Stream,
     pub store: Store,
+    pub is_store_lasting: bool,
     /// It is given to the session after its first turn.
     pub title: Option<String>,
     pub asks_client: bool,
@@ -43,7 +45,8 @@ impl Runner {
                 Err(cause) => (None, Some(Failure::usage(cause))),
             };
             stop.cancel();
-            engine = turns::save(engine, self.store.clone(), self.title.take()).await;
+            let title = self.title.take_if(|_| result.is_some());
+            engine = turns::save(engine, self.store.clone(), title, self.is_store_lasting).await;
             match (&result, &failure) {
                 (Some(result), _) => self.peer.output.send(&self.stream.result(result, failure.as_ref())),
                 (None, failure) => failure.iter().for_each(|failure| {
@@ -55,7 +58,7 @@ impl Runner {
                 failure.exit()
             });
         }
-        turns::beside(move || drop(engine)).await;
+        unblock(move || drop(engine)).await;
         exit
     }
 

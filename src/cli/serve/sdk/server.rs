@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 
+use qport::internal::unblock;
 use qport::internal::wire::{Control, Initialize, ToCli};
-use qport::{Config, PermissionMode, QueryEnginePort};
+use qport::{Config, PermissionMode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -19,11 +20,10 @@ use crate::cli::failure::{Exit, Failure, Outcome};
 use crate::cli::render::json::{self, Stream};
 use crate::cli::serve::peer::Peer;
 use crate::cli::serve::stdio::{self, Output};
-use crate::cli::serve::turns;
 use crate::cli::settings::MODELS;
 use crate::cli::signals::Signals;
 use crate::cli::terminal;
-use crate::cli::turn::Prepared;
+use crate::cli::turn::{self, Prepared};
 
 type Prepare = dyn FnOnce(Config) -> Result<Prepared, Failure> + Send;
 
@@ -165,17 +165,14 @@ impl Server {
         let prepare = self.launch.prepare.take().ok_or_else(|| Failure::usage("the session is open already"))?;
         let Launch { base, own_servers, has_partial_messages, flags, .. } = &self.launch;
         let (mut base, title) = (base.clone(), request.title.clone());
-        setup::choose_sources(&request, &mut base);
-        let Prepared { mut config, session, scratch } = turns::beside(|| prepare(base)).await?;
-        setup::apply(request, own_servers.clone(), &mut config, &self.peer).map_err(Failure::usage)?;
+        // A refusal must come before `prepare`, which may store a fork.
+        setup::before_loading(&request, own_servers, &mut base, &self.peer).map_err(Failure::usage)?;
+        let Prepared { mut config, session, scratch } = unblock(|| prepare(base)).await?;
+        setup::after_loading(request, &mut config);
         let (stream, store) = (Stream::new(*has_partial_messages, &config), config.store()?);
         let may_bypass =
             flags.allow_dangerously_skip_permissions || config.permission_mode == PermissionMode::BypassPermissions;
-        let opening = turns::beside(move || match session {
-            Some(id) => QueryEnginePort::from_saved_session(config, &id),
-            None => QueryEnginePort::from_workspace(config),
-        });
-        let engine = opening.await?;
+        let engine = unblock(move || turn::engine_for(config, session.as_ref())).await?;
         let describe = |(name, description)| json!({"name": name, "description": description, "argumentHint": ""});
         let commands: Vec<_> = engine.command_descriptions().into_iter().map(describe).collect();
         let (steering, (jobs, queue)) =
@@ -185,6 +182,7 @@ impl Server {
             steering: steering.clone(),
             stream,
             store,
+            is_store_lasting: scratch.is_none(),
             title,
             asks_client: flags.permission_prompt_tool.is_some(),
             replays: flags.replay_user_messages,

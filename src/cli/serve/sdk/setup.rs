@@ -23,41 +23,25 @@ pub(super) async fn ask(peer: &Peer, request: FromCli<Value>) -> Result<Value, S
     peer.ask(|request_id| Control::Request { request_id, request }).await
 }
 
-/// Adds what decides which settings are loaded.
-pub(super) fn choose_sources(request: &Initialize, config: &mut Config) {
-    config.extra_settings.extend(request.settings.iter().map(Value::to_string));
-    config.mcp_configs.extend(request.mcp_servers.iter().map(|servers| json!({"mcpServers": servers}).to_string()));
-}
-
-/// Applies the rest, once they are loaded.
-/// `servers` are the client's own, as its flags have named them. The error names the option that qport lacks.
-pub(super) fn apply(
-    request: Initialize,
-    mut servers: Vec<String>,
+/// Adds the client's settings, hooks and servers. `servers` are its own, as its flags have named them.
+/// The error names the option that qport lacks.
+pub(super) fn before_loading(
+    request: &Initialize,
+    servers: &[String],
     config: &mut Config,
     peer: &Peer,
 ) -> Result<(), String> {
-    let Initialize {
-        hooks,
-        system_prompt,
-        append_system_prompt,
-        sdk_mcp_servers,
-        json_schema,
-        other,
-        title: _,
-        settings: _,
-        mcp_servers: _,
-    } = request;
     let is_set = |value: &Value| {
         !value.is_null() && *value != false && value.as_object().is_none_or(|fields| !fields.is_empty())
     };
-    if let Some((name, _)) = other.iter().find(|(name, value)| is_set(value) && !INFORMATIVE.contains(&name.as_str())) {
+    if let Some((name, _)) =
+        request.other.iter().find(|(name, value)| is_set(value) && !INFORMATIVE.contains(&name.as_str()))
+    {
         return Err(format!("qport does not support the option {name}"));
     }
-    config.system_prompt = system_prompt.map(|parts| parts.join("\n\n")).or(config.system_prompt.take());
-    config.append_system_prompt = append_system_prompt.or(config.append_system_prompt.take());
-    config.json_schema = json_schema.or(config.json_schema.take());
-    for (name, matchers) in hooks.into_iter().flatten().filter(|(_, matchers)| !matchers.is_empty()) {
+    config.extra_settings.extend(request.settings.iter().map(Value::to_string));
+    config.mcp_configs.extend(request.mcp_servers.iter().map(|servers| json!({"mcpServers": servers}).to_string()));
+    for (name, matchers) in request.hooks.iter().flatten().filter(|(_, matchers)| !matchers.is_empty()) {
         let event = name.parse().map_err(|_| format!("qport does not run {name} hooks"))?;
         config.host_hooks.extend(
             matchers
@@ -65,9 +49,16 @@ pub(super) fn apply(
                 .flat_map(|matcher| matcher.hook_callback_ids.iter().map(|id| hook(event, matcher, id, peer))),
         );
     }
-    servers.extend(sdk_mcp_servers.into_iter().flatten());
-    config.host_servers.extend(servers.iter().map(|name| server(name, peer)));
+    let servers = servers.iter().chain(request.sdk_mcp_servers.iter().flatten());
+    config.host_servers.extend(servers.map(|name| server(name, peer)));
     Ok(())
+}
+
+/// Applies what wins over the flags.
+pub(super) fn after_loading(request: Initialize, config: &mut Config) {
+    config.system_prompt = request.system_prompt.map(|parts| parts.join("\n\n")).or(config.system_prompt.take());
+    config.append_system_prompt = request.append_system_prompt.or(config.append_system_prompt.take());
+    config.json_schema = request.json_schema.or(config.json_schema.take());
 }
 
 fn hook(event: HookEvent, matcher: &HookMatcher, callback_id: &str, peer: &Peer) -> HostHook {
