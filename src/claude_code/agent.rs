@@ -24,6 +24,8 @@ pub(crate) struct AgentTask {
     pub models: Models,
     pub effort: Option<Effort>,
     pub is_planning: bool,
+    /// See [`Handover`](crate::claude_code::Handover).
+    pub guard_args: Vec<String>,
     pub max_turns: u32,
     pub redaction: Redaction,
     pub cancel: CancellationToken,
@@ -69,7 +71,7 @@ pub(crate) trait AgentHost: ProgressSink {
     /// Says that a call of one of the agent's subagents has ended. Its result is not reported.
     async fn subagent_call_ended(&mut self, id: &str);
 
-    /// Why no further request may be sent, if so.
+    /// Why the agent must send no further request: a budget or a hook. It counts its requests itself.
     fn reason_to_stop(&self) -> Option<TurnStatus>;
 
     fn warn(&mut self, warning: String);

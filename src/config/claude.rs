@@ -106,8 +106,7 @@ fn hooks(keys: &mut Keys<'_>, layer: &mut Layer) -> Result<(), SourceError> {
     let File { name, is_from_project, .. } = keys.file;
     let Some(hooks) = keys.take("hooks")? else { return Ok(()) };
     let defined = parse_hooks(hooks, name, *is_from_project).map_err(|error| keys.invalid("hooks", error))?;
-    let unknown = defined.unknown_events.iter().map(|event| format!("the api backend runs no {event} hooks"));
-    layer.warnings.extend(unknown.chain(defined.warnings).map(|warning| format!("{name}: {warning}")));
+    layer.warnings.extend(defined.all_warnings(name));
     layer.ignored_keys.extend(defined.unknown_events.iter().map(|event| format!("hooks.{event}")));
     layer.hooks = defined.hooks;
     layer.hooks.iter_mut().for_each(|hook| hook.is_given = keys.file.is_given);

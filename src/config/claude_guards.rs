@@ -46,7 +46,7 @@ fn models(keys: &mut Keys<'_>, guards: &mut Guards) -> Result<(), SourceError> {
     let is_exact = keys.take::<String>("availableModelsMatch")?.is_some_and(|how| !how.eq_ignore_ascii_case("prefix"));
     for (key, forbids) in [("availableModels", false), ("deniedModels", true)] {
         let Some(mut names) = keys.take::<Vec<String>>(key)? else { continue };
-        // An empty list leaves the default model alone.
+        // An empty list allows only the default model.
         names.extend((names.is_empty() && !forbids).then(|| Models::default().resolve(table::DEFAULT)));
         guards.models.push(ModelList { source: keys.describe(key), names, forbids, is_exact: is_exact && !forbids });
     }

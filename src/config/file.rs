@@ -42,7 +42,7 @@ impl File {
         workspace: &Workspace,
         source: SettingSource,
     ) -> Result<Option<Self>, SourceError> {
-        let Some(path) = path.filter(|path| workspace.reads(source) && path.exists()) else { return Ok(None) };
+        let Some(path) = path.filter(|path| workspace.reads(source) && may_exist(path)) else { return Ok(None) };
         let is_from_project = source != SettingSource::User;
         Self { is_from_project, ..Self::named(&path, workspace) }
             .filled(&path, is_from_project.then(|| workspace.root()))
@@ -76,14 +76,10 @@ impl File {
     /// The managed settings, in the order in which they count. Nothing turns them off.
     pub(super) fn managed(workspace: &Workspace) -> Result<Vec<Self>, SourceError> {
         let folder = managed_folder(workspace);
-        let mut added: Vec<_> = folder
-            .join("managed-settings.d")
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path())
-            .collect();
+        let drop_ins = folder.join("managed-settings.d");
+        let list = || drop_ins.read_dir()?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>();
+        let listed = may_exist(&drop_ins).then(list).transpose();
+        let mut added = listed.map_err(|error| Self::named(&drop_ins, workspace).invalid(error))?.unwrap_or_default();
         added.retain(|path| path.extension().is_some_and(|extension| extension == "json"));
         added.sort();
         let paths = [folder.join("managed-settings.json")]
@@ -98,6 +94,11 @@ impl File {
     pub(super) fn invalid(&self, cause: impl Into<Cause>) -> SourceError {
         SourceError::File { name: self.name.clone(), source: cause.into() }
     }
+}
+
+/// A folder that cannot be entered may hold a restriction, so reading from it has to be tried, and fail.
+fn may_exist(path: &Path) -> bool {
+    path.try_exists().unwrap_or_else(|_| path.parent().is_some_and(Path::is_dir))
 }
 
 /// The folder of Claude Code's managed settings. The variable counts only where the machine has none, so it lifts nothing.

@@ -6,6 +6,7 @@ use super::file::File;
 use super::values::Values;
 use crate::hooks::Hook;
 use crate::mcp::ServerConfig;
+use crate::session::Digest;
 use crate::text::Redaction;
 
 /// What one file or variable says.
@@ -40,7 +41,13 @@ impl Layer {
     }
 
     fn hook_request(&self, hook: &Hook) -> String {
-        format!("{}: {} hook for {:?}: {:?}", self.source, hook.event, hook.matcher.text, hook.command())
+        let condition = hook.condition.as_ref().map(|rule| format!(" if {:?}", rule.to_string()));
+        self.unconditional_request(hook) + &condition.unwrap_or_default()
+    }
+
+    fn unconditional_request(&self, hook: &Hook) -> String {
+        let source = if hook.agent.is_some() { &hook.source } else { &self.source };
+        format!("{source}: {} hook for {:?}: {:?}", hook.event, hook.matcher.text, hook.command())
     }
 
     fn server_request(&self, (name, server): &(String, ServerConfig)) -> String {
@@ -77,9 +84,19 @@ impl Layer {
             .collect()
     }
 
+    /// Secrets are not shown, so a digest stands for them.
     fn variables_request(&self) -> Option<String> {
-        let request = format!("{}: variables for qport and all that it starts: {:?}", self.source, self.variables);
-        (!self.variables.is_empty()).then(|| Redaction::new(true).apply(&request))
+        // What looks like a URL's password is its real host if a `#` follows.
+        let shown = |(name, value): &(String, String)| match format!("{:?}", (name, value)) {
+            whole if value.contains("://") && value.contains('#') => whole,
+            whole => Redaction::new(true).apply(&whole),
+        };
+        let list = format!("[{}]", self.variables.iter().map(shown).collect::<Vec<_>>().join(", "));
+        let whole = format!("{:?}", self.variables);
+        let digest =
+            if list == whole { String::new() } else { format!(" (digest {})", Digest::of(whole.as_bytes()).as_str()) };
+        (!self.variables.is_empty())
+            .then(|| format!("{}: variables for qport and all that it starts: {list}{digest}", self.source))
     }
 
     fn model_request(&self) -> Option<String> {
@@ -99,7 +116,11 @@ impl Layer {
 
     /// Drops what the user has not trusted. Each thing is trusted by itself, so a guard stays on when something else changes.
     pub(super) fn keep_trusted(&mut self, trusted: &[String], own: &Values) {
-        self.hooks = self.hooks.iter().filter(|hook| trusted.contains(&self.hook_request(hook))).cloned().collect();
+        // Trust in a hook for every call covers the same hook with a condition.
+        let is_covered = |hook: &&Hook| {
+            trusted.contains(&self.hook_request(hook)) || trusted.contains(&self.unconditional_request(hook))
+        };
+        self.hooks = self.hooks.iter().filter(is_covered).cloned().collect();
         self.servers =
             self.servers.iter().filter(|server| trusted.contains(&self.server_request(server))).cloned().collect();
         let is_trusted = |request: Option<String>| request.is_some_and(|request| trusted.contains(&request));

@@ -11,7 +11,7 @@ use super::sources::read_layers;
 use super::trust;
 use super::values::Values;
 use crate::remote::without_user;
-use crate::route::{agents, command_requests};
+use crate::route::{AgentDefinition, agents, command_requests};
 use crate::text::Redaction;
 use crate::workspace::{Instructions, Workspace};
 use crate::{Error, Result};
@@ -78,9 +78,9 @@ impl Config {
         let mut layers = read_layers(self, &workspace, &mut guards)?;
         guards.customisation.managed_folder = Some(managed_folder(&workspace));
         workspace.customisation = guards.customisation.clone();
-        for hooks in agents(&workspace)?.into_iter().map(|agent| agent.hooks) {
+        for AgentDefinition { hooks, warnings, .. } in agents(&workspace)? {
             let is_from_project = hooks.iter().any(|hook| hook.is_from_project);
-            layers.push(Layer { is_from_project, hooks, ..Layer::default() });
+            layers.push(Layer { is_from_project, hooks, warnings, ..Layer::default() });
         }
         let customisations = [command_requests(&workspace), Instructions::requests(&workspace)].concat();
         layers.push(Layer { is_from_project: true, customisations, ..Layer::default() });

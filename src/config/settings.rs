@@ -64,7 +64,8 @@ settings! {
     pub wait: bool = false;
     /// Whether to leave out instructions, commands, skills and settings files, and to start Claude Code with `--bare`.
     pub bare: bool = false;
-    /// Whose files are read. `None` is everyone's. Set it before the settings are loaded, like the next three.
+    /// Whose files are read. `None` is everyone's.
+    /// Like `extra_settings`, `mcp_configs` and `strict_mcp_config`, it must be set before the settings are loaded.
     pub setting_sources: Option<Vec<SettingSource>> = None;
     /// Further settings in Claude Code's format, each as JSON or as the path of a file. They need no trust.
     pub extra_settings: Vec<String> = Vec::new();
@@ -78,7 +79,7 @@ settings! {
     pub tools: Option<Vec<String>> = None;
     /// A JSON Schema for an object. The model then ends each turn with [one](crate::TurnResult::structured_output).
     pub json_schema: Option<Value> = None;
-    /// The host's own tools. These three need the api backend.
+    /// The host's own tools. Like its hooks and servers, they need the api backend.
     pub host_tools: Vec<HostTool> = Vec::new();
     /// Hooks that the host answers in code.
     pub host_hooks: Vec<HostHook> = Vec::new();

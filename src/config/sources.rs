@@ -64,8 +64,8 @@ fn server_layers(config: &Config, workspace: &Workspace, guards: &mut Guards) ->
     for text in &config.mcp_configs {
         given.extend(File::given(text, "MCP servers", workspace)?.as_ref().map(claude::servers).transpose()?);
     }
-    let ClaudeState { user, local, turned_down } = match ClaudeState::read(workspace) {
-        _ if config.strict_mcp_config => ClaudeState::default(),
+    let state = if config.strict_mcp_config { Ok(ClaudeState::default()) } else { ClaudeState::read(workspace) };
+    let ClaudeState { user, local, turned_down } = match state {
         // With no server to start, the file holds no restriction that could be missed.
         Err(error) if of_project.is_empty() => ClaudeState {
             user: Layer { warnings: vec![error.to_string()], ..Layer::default() },

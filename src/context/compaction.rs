@@ -10,6 +10,7 @@ use super::plan::WindowPlan;
 use super::prompts;
 use super::retell::{self, Detail};
 use super::tokens::{TokenEstimate, estimate, fit};
+use super::visuals::Visuals;
 use crate::session::{Block, Compaction, CompactionMethod, Kind, Message, Preamble, Session, Step};
 use crate::tools::handle;
 use crate::{Error, Result};
@@ -27,11 +28,7 @@ const STORED_PROMPTS_PERCENT: u64 = 15;
 /// Beyond this, no tool result would fit beside the prompt.
 const MAX_VERBATIM_PERCENT: u64 = 80;
 const MAX_SUMMARY_TOKENS: u64 = 6000;
-
-/// The API takes 32 MB, and asks for smaller images once there are more than 20.
-const MAX_IMAGES: usize = 20;
-const MAX_PAGES: u64 = 100;
-const MAX_IMAGE_BYTES: usize = 24 << 20;
+const MAX_FRESH_BLOCKS: usize = 100;
 
 /// A compaction in the making. As it stands it is stage one: stubs in place of old output.
 #[derive(Debug)]
@@ -206,28 +203,6 @@ pub(crate) fn ensure_pins_fit(pins: &[String], plan: WindowPlan) -> Result<()> {
     }
 }
 
-/// Whether the context holds more images, or pages of PDFs, than a request may.
-pub(crate) fn has_too_many_images(session: &Session) -> bool {
-    let blocks = session.live().flat_map(|(_, message)| {
-        message.content.iter().chain(message.results().flat_map(|result| result.content.blocks()))
-    });
-    let (mut images, mut pages, mut bytes) = (0, 0_u64, 0);
-    for block in blocks {
-        match block {
-            Block::Image(image) => {
-                images += 1;
-                bytes += image.encoded_len();
-            }
-            Block::Document(document) => {
-                pages = pages.saturating_add(document.pages);
-                bytes += document.encoded_len();
-            }
-            _ => {}
-        }
-    }
-    images > MAX_IMAGES || pages > MAX_PAGES || bytes > MAX_IMAGE_BYTES
-}
-
 /// What the model has not seen yet, cut to fit if need be, after as much recent output as fits whole.
 fn fresh(session: &Session, limit: u64, recent_limit: u64) -> Vec<Block> {
     let last_reply =
@@ -246,7 +221,12 @@ fn fresh(session: &Session, limit: u64, recent_limit: u64) -> Vec<Block> {
         Block::Text { text } if is_crowded => Some(Block::text(fit(&text, each))),
         image => Some(image).filter(|image| !is_crowded || size(image) <= each),
     };
-    let mut kept: Vec<_> = unseen.into_iter().take(MAX_IMAGES * 5).filter_map(cut).collect();
+    let mut visuals = Visuals::default();
+    let within_limits = |block: Block| match visuals.admit(&block) {
+        true => block,
+        false => note_block("output", "An image or a PDF is left out here, since a request cannot hold so many."),
+    };
+    let mut kept: Vec<_> = unseen.into_iter().take(MAX_FRESH_BLOCKS).filter_map(cut).map(within_limits).collect();
     let left = limit.saturating_sub(kept.iter().map(size).sum()).min(recent_limit);
     let recent = || items(false).filter(|block| block.as_text().is_some());
     kept.extend(recent().take(count_fitting(recent().map(|block| size(&block)), left)));

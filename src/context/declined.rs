@@ -22,6 +22,7 @@ pub(super) fn without_declined(session: &Session) -> Vec<(usize, Cow<'_, Message
             Kind::Compaction(compaction) => {
                 let mut compaction = Compaction { task: notice(), fresh: Vec::new(), ..(**compaction).clone() };
                 compaction.history.retain(|step| step.message < compaction.task_message);
+                compaction.prompts.retain(|step| step.message < compaction.task_message);
                 Cow::Owned(Message { kind: Kind::Compaction(Box::new(compaction)), ..message.clone() })
             }
             _ => Cow::Borrowed(message),

@@ -12,6 +12,7 @@ pub(crate) mod retell;
 pub(crate) mod returning;
 pub(crate) mod summary;
 pub(crate) mod tokens;
+pub(crate) mod visuals;
 
 pub(crate) use blocks::{compaction_blocks, note_block, pins_block};
 pub(crate) use plan::WindowPlan;

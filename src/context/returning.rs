@@ -43,6 +43,11 @@ impl Cache {
     }
 }
 
+/// Whether the cache is cold, and the context may be large. It counts no tokens.
+pub(crate) fn may_be_worthwhile(session: &Session) -> bool {
+    Cache::of(session) == Cache::Cold && TokenEstimate::of_context(session).may_exceed(MIN_TOKENS)
+}
+
 /// About how many tokens stage one would leave of a context whose cache is cold, if it is worth running.
 pub(crate) fn worthwhile_size(session: &Session, plan: WindowPlan) -> Option<u64> {
     let before = TokenEstimate::of_context(session).tokens_over(MIN_TOKENS)?;

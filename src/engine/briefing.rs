@@ -110,7 +110,7 @@ impl Briefing {
 
     /// Whether the API takes the tools of a stored preamble. An earlier release passed on whatever a server offered.
     fn has_sound_tools(&self, preamble: &Preamble) -> bool {
-        let checked: Vec<_> = self.setup.tools.servers().tools().map(|(_, tool)| tool.definition).collect();
+        let checked: Vec<_> = self.setup.tools.servers().tools().map(|(_, tool)| tool.definition.clone()).collect();
         let mut names = HashSet::new();
         preamble.tools.iter().filter(|tool| tool.name.starts_with("mcp__")).all(|tool| {
             names.insert(&tool.name)

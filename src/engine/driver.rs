@@ -100,20 +100,21 @@ pub(crate) fn claude_program(config: &Config, workspace: &Workspace) -> Result<P
 async fn cli(setup: &Setup) -> Result<ClaudeCli> {
     let extra_args = checked_args(&setup.config.claude_args, &setup.workspace)?;
     let session_args = session_args(&setup.config, &setup.workspace)?;
-    let (program, setup) = (claude_program(&setup.config, &setup.workspace)?, setup.clone());
-    let (guard_args, agents) = unblock(move || {
-        let (policy, config) = (&setup.permissions.policy(), &setup.config);
-        let handover =
-            Handover { policy, sandbox: setup.sandbox.as_deref(), hooks: &config.hooks, servers: &config.servers };
-        (handover.args(), project_agents(&setup.workspace))
-    })
-    .await;
-    let has_settings = |args: &[String]| args.iter().any(|arg| arg.split('=').next() == Some("--settings"));
-    if has_settings(&extra_args) && has_settings(&guard_args) {
-        let cause = "further settings for Claude Code would replace the guards that qport hands it; put them into its settings file";
-        return Err(Error::Invalid(cause.to_owned()));
+    let (program, workspace) = (claude_program(&setup.config, &setup.workspace)?, setup.workspace.clone());
+    Ok(ClaudeCli::new(program, extra_args, session_args, unblock(move || project_agents(&workspace)).await?))
+}
+
+/// The guards that Claude Code has to enforce itself. The host or a command may add a rule before any turn.
+pub(super) async fn guard_args(setup: &Setup, backend: BackendKind) -> Vec<String> {
+    let (policy, setup) = (setup.permissions.policy(), setup.clone());
+    if backend == BackendKind::Tui {
+        return policy.disallowed.iter().map(|rule| format!("--disallowedTools={rule}")).collect();
     }
-    Ok(ClaudeCli::new(program, extra_args, [guard_args, session_args].concat(), agents?))
+    unblock(move || {
+        let (sandbox, config) = (setup.sandbox.as_deref(), &setup.config);
+        Handover { policy: &policy, sandbox, hooks: &config.hooks, servers: &config.servers }.args()
+    })
+    .await
 }
 
 /// The settings that Claude Code has a flag of its own for.

@@ -38,6 +38,14 @@ pub(super) struct HookRunner {
     in_background: Arc<Mutex<Vec<JoinHandle<()>>>>,
 }
 
+/// How a call fits a hook's condition. The hook runs if any part may fit, but its approval counts only for the whole.
+#[derive(Clone, Copy, PartialEq)]
+enum Fit {
+    No,
+    Partly,
+    Whole,
+}
+
 /// All that a hook reads.
 #[derive(Serialize)]
 struct Payload<'a> {
@@ -71,8 +79,14 @@ impl HookRunner {
         }
     }
 
+    /// The hooks for calls that qport runs itself, whatever the backend. One of them can end this turn too.
+    pub(super) fn for_own_calls(&self) -> Self {
+        let hooks = Self::new(&self.setup, BackendKind::Api, &self.redaction, &self.cancel).hooks;
+        Self { hooks, ..self.clone() }
+    }
+
     pub(super) fn watch_calls(&self) -> bool {
-        self.hooks.iter().any(|hook| hook.event.concerns_subagents())
+        self.hooks.iter().any(|hook| hook.event.is_about_calls())
     }
 
     pub(super) fn has_ended_turn(&self) -> bool {
@@ -87,10 +101,6 @@ impl HookRunner {
         if hooks.is_empty() {
             return outcome;
         }
-        // A hook may read the session at `transcript_path`.
-        if let Err(error) = recorder.fold().await {
-            recorder.warn(format!("the {event} hooks see an older state of the session: {error}"));
-        }
         let session_id = recorder.session().id().clone();
         let mut payload = json!(Payload {
             input: &input,
@@ -101,12 +111,25 @@ impl HookRunner {
             cwd: working_folder(&recorder.settings, &self.setup.permissions.policy()).display().to_string(),
             permission_mode: self.setup.permissions.mode(),
         });
-        let mut call = input.call().cloned();
+        let (mut call, mut is_file_current) = (input.call().cloned(), false);
         for hook in hooks {
-            let Some(Some(said)) = self.cancel.run_until_cancelled(self.run_one(hook, &payload, call.as_ref())).await
-            else {
+            let fit = self.cancel.run_until_cancelled(self.fit(hook, call.as_ref())).await;
+            if fit == Some(Fit::No) {
+                continue;
+            }
+            // A hook may read the session at `transcript_path`.
+            if !std::mem::replace(&mut is_file_current, true)
+                && let Err(error) = recorder.fold().await
+            {
+                recorder.warn(format!("the {event} hooks see an older state of the session: {error}"));
+            }
+            let Some(mut said) = self.cancel.run_until_cancelled(self.run_one(hook, &payload)).await else {
+                outcome.was_interrupted |= !hook.is_async;
                 continue;
             };
+            if fit != Some(Fit::Whole) {
+                said.withdraw_approval();
+            }
             // The next hook judges the call that would really run.
             if let (Some(call), Some(updated), HookEvent::PreToolUse) = (&mut call, &said.updated_input, event) {
                 payload["tool_input"] = json!(updated);
@@ -128,67 +151,75 @@ impl HookRunner {
         outcome
     }
 
-    /// `None` if the hook's condition does not hold, or it runs in the background.
-    async fn run_one(&self, hook: &Hook, payload: &Value, call: Option<&ToolUse>) -> Option<HookOutcome> {
+    async fn fit(&self, hook: &Hook, call: Option<&ToolUse>) -> Fit {
+        let Some(condition) = hook.condition.clone() else { return Fit::Whole };
+        let Some(call) = call.cloned() else { return Fit::No };
         let workspace = self.setup.workspace.clone();
-        let mut may_approve = true;
-        if let Some(condition) = hook.condition.clone() {
-            let (call, workspace) = (call?.clone(), workspace.clone());
-            // A guard runs if any part of the call may fit. Its approval counts only if the whole call does.
-            may_approve = unblock(move || {
-                let access = access_of(&call, &workspace);
-                let subject = Subject::of(&call, &access, &workspace);
-                subject.may_fit(&condition).then(|| subject.is_allowed_by(&condition))
-            })
-            .await?;
+        unblock(move || {
+            let access = access_of(&call, &workspace);
+            match Subject::of(&call, &access, &workspace) {
+                subject if !subject.may_fit(&condition) => Fit::No,
+                subject if subject.is_allowed_by(&condition) => Fit::Whole,
+                _ => Fit::Partly,
+            }
+        })
+        .await
+    }
+
+    /// A hook that runs in the background says nothing.
+    async fn run_one(&self, hook: &Hook, payload: &Value) -> HookOutcome {
+        if !hook.is_async {
+            return hook.run(payload, &self.setup.workspace).await;
         }
-        if hook.is_async {
-            let (hook, payload) = (hook.clone(), payload.clone());
-            let running = tokio::spawn(async move { drop(hook.run(&payload, &workspace).await) });
-            self.in_background.lock().unwrap_or_else(PoisonError::into_inner).push(running);
-            return None;
-        }
-        let mut outcome = hook.run(payload, &workspace).await;
-        if !may_approve {
-            outcome.withdraw_approval();
-        }
-        Some(outcome)
+        let (hook, payload, workspace) = (hook.clone(), payload.clone(), self.setup.workspace.clone());
+        let running = tokio::spawn(async move { drop(hook.run(&payload, &workspace).await) });
+        self.in_background.lock().unwrap_or_else(PoisonError::into_inner).push(running);
+        HookOutcome::default()
     }
 
     /// Runs the hooks for a prompt, and first those for the start of the session if `start` says that this is one.
-    /// It is an error if they refuse the prompt.
+    /// It is an error if they refuse the prompt, and `None` if an interrupt has kept them from judging it.
     pub(super) async fn before_prompt(
         &self,
         recorder: &mut Recorder<'_>,
         prompt: &str,
         start: Option<StartSource>,
-    ) -> Result<Vec<Note>> {
-        let mut texts = Vec::new();
+    ) -> Result<Option<Vec<Note>>> {
+        let mut notes = Vec::new();
         if let Some(source) = start {
             let outcome = self.run(recorder, HookInput::SessionStart { source }).await;
-            texts = texts_for_model(recorder, outcome).await?;
+            notes = notes_of(recorder, outcome).await?;
         }
-        let outcome = self.run(recorder, HookInput::UserPromptSubmit { prompt }).await;
-        ensure_accepted(HookEvent::UserPromptSubmit, &outcome)?;
-        texts.extend(texts_for_model(recorder, outcome).await?);
-        Ok(texts.into_iter().map(|text| Note { topic: Topic::Hook, text }).collect())
+        let later = self.judge_prompt(recorder, HookInput::UserPromptSubmit { prompt }).await?;
+        Ok(later.map(|later| [notes, later].concat()))
     }
 
-    /// It is an error if a hook refuses that the command `name` is filled in and sent.
+    /// The same, before the command `name` is filled in.
     pub(super) async fn before_expansion(
         &self,
         recorder: &mut Recorder<'_>,
         name: &str,
         arguments: &str,
         prompt: &str,
-    ) -> Result<()> {
+    ) -> Result<Option<Vec<Note>>> {
         let input = HookInput::UserPromptExpansion {
             expansion_type: "slash_command",
             command_name: name,
             command_args: arguments,
             prompt,
         };
-        ensure_accepted(HookEvent::UserPromptExpansion, &self.run(recorder, input).await)
+        self.judge_prompt(recorder, input).await
+    }
+
+    async fn judge_prompt(&self, recorder: &mut Recorder<'_>, input: HookInput<'_>) -> Result<Option<Vec<Note>>> {
+        let (event, outcome) = (input.event_and_subjects().0, self.run(recorder, input).await);
+        match outcome.block_reason().or_else(|| outcome.stop_reason.clone()) {
+            Some(reason) => {
+                Err(Error::Invalid(format!("a {event} hook refused the prompt: {}", one_line(&reason, 1000))))
+            }
+            None if outcome.was_interrupted => Ok(None),
+            None => notes_of(recorder, outcome).await.map(Some),
+        }
     }
 
     /// Runs the hooks that follow all the calls of a reply. A refusal ends the turn.
@@ -233,13 +264,6 @@ impl HookRunner {
     }
 }
 
-fn ensure_accepted(event: HookEvent, outcome: &HookOutcome) -> Result<()> {
-    match outcome.block_reason().or_else(|| outcome.stop_reason.clone()) {
-        Some(reason) => Err(Error::Invalid(format!("a {event} hook refused the prompt: {}", one_line(&reason, 1000)))),
-        None => Ok(()),
-    }
-}
-
 /// What hooks have to tell the model. A long text goes to a log, and the model gets its start.
 pub(super) async fn texts_for_model(recorder: &mut Recorder<'_>, outcome: HookOutcome) -> Result<Vec<String>> {
     let mut texts = [outcome.context, outcome.reasons].concat();
@@ -251,6 +275,10 @@ pub(super) async fn texts_for_model(recorder: &mut Recorder<'_>, outcome: HookOu
         unblock(move || log.write(&whole, "")).await?;
     }
     Ok(texts)
+}
+
+async fn notes_of(recorder: &mut Recorder<'_>, outcome: HookOutcome) -> Result<Vec<Note>> {
+    Ok(texts_for_model(recorder, outcome).await?.into_iter().map(|text| Note { topic: Topic::Hook, text }).collect())
 }
 
 async fn store_notes(recorder: &mut Recorder<'_>, outcome: HookOutcome) -> Result<()> {

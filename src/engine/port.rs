@@ -177,12 +177,25 @@ impl QueryEnginePort {
     ///
     /// Turns do this by themselves before every request; calling it only moves the work earlier.
     pub async fn compact_messages_if_needed(&mut self) -> Result<Option<CompactionReport>> {
-        let (inbox, mut ignore) = (Inbox::open(&self.interrupter), drop);
-        let Turn { mut compactor, mut recorder, .. } =
-            start_turn(&mut self.session, &mut self.driver, &inbox, &mut ignore).await?;
-        compactor.learn_window(&mut recorder).await;
-        let report = compactor.compact_if_needed(&mut recorder, 0).await?;
-        recorder.sync().await.map(|()| report)
+        let (inbox, mut warnings) = (Inbox::open(&self.interrupter), Vec::new());
+        let mut keep_warning = |event| {
+            if let Event::Warning(warning) = event {
+                warnings.push(warning);
+            }
+        };
+        let compacting = async {
+            let mut turn = start_turn(&mut self.session, &mut self.driver, &inbox, &mut keep_warning).await?;
+            if !*turn.has_prompted {
+                turn.prepare_servers().await;
+            }
+            turn.compactor.learn_window(&mut turn.recorder).await;
+            let report = turn.compactor.compact_if_needed(&mut turn.recorder, 0).await?;
+            turn.recorder.sync().await.map(|()| report)
+        };
+        let report = compacting.await;
+        // Nobody listens here, so the next turn reports them.
+        self.session.warnings.extend(warnings);
+        report
     }
 
     /// Writes the whole session to its file, under a new title if one is given.

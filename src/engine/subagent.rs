@@ -33,6 +33,8 @@ struct Runner {
     model: String,
     plan: WindowPlan,
     pins: Vec<String>,
+    /// The task may quote a placeholder that the parent has seen.
+    has_redacted: bool,
     budget: Budget,
     cancel: CancellationToken,
 }
@@ -46,6 +48,7 @@ pub(super) fn runner(turn: &Turn<'_>, call: TaskCall) -> Arc<dyn Subagents> {
         model: turn.model.clone(),
         plan: turn.compactor.plan(),
         pins: session.pins(),
+        has_redacted: turn.recorder.settings.has_redacted,
         budget: turn.budget.clone(),
         cancel: turn.cancel.clone(),
     })
@@ -135,7 +138,8 @@ impl Subagents for Runner {
         };
         let mut driver = Driver::Model(Arc::clone(&self.call.model));
         let turn = Turn::start(&mut child, &driver, budget, self.cancel.clone(), &mut emit).await;
-        let turn = turn.map_err(|error| error.to_string())?;
+        let mut turn = turn.map_err(|error| error.to_string())?;
+        turn.recorder.settings.has_redacted |= self.has_redacted;
         let failure = turn::run(turn, &mut driver, task.prompt.into()).await.err();
         let Some(result) = finished else {
             return Err(failure.map(|error| error.to_string()).unwrap_or_default().into());

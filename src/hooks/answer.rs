@@ -37,6 +37,8 @@ pub(crate) struct HookOutcome {
     /// What a `SessionStart` hook wants to have run before each command.
     pub shell_setup: Vec<String>,
     pub warnings: Vec<String>,
+    /// Whether an interrupt has kept a hook from answering.
+    pub was_interrupted: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -190,7 +192,7 @@ impl HookOutcome {
                 _ => Ok(answer),
             }
         });
-        let answer = answer.inspect_err(|_| self.take_refusal_in(&json))?;
+        let answer = answer.inspect_err(|_| self.take_restrictions_in(&json))?;
         let specific = answer.hook_specific_output.unwrap_or_default();
         self.decide(answer.decision, answer.reason);
         self.decide(specific.permission_decision, specific.permission_decision_reason);
@@ -224,12 +226,14 @@ impl HookOutcome {
         Ok(())
     }
 
-    /// Finds a refusal in an answer that is otherwise of no use.
-    fn take_refusal_in(&mut self, json: &Value) {
+    /// Finds what restricts in an answer that is otherwise of no use.
+    fn take_restrictions_in(&mut self, json: &Value) {
         let places = ["/decision", "/hookSpecificOutput/permissionDecision", "/hookSpecificOutput/decision/behavior"];
-        let is_refusal = |word: &str| ["deny", "block"].contains(&word.to_lowercase().as_str());
-        if places.iter().filter_map(|place| json.pointer(place)?.as_str()).any(is_refusal) {
-            self.refuse(String::new());
+        let decision_at =
+            |place: &&str| Decision::deserialize(Value::from(json.pointer(place)?.as_str()?.to_lowercase())).ok();
+        self.decide(places.iter().filter_map(decision_at).max().filter(|decision| *decision > Decision::Allow), None);
+        if json["continue"] == false {
+            self.stop_reason = Some(json["stopReason"].as_str().unwrap_or_default().to_owned());
         }
     }
 }

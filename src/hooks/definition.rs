@@ -51,6 +51,14 @@ pub(crate) struct Defined {
     pub warnings: Vec<String>,
 }
 
+impl Defined {
+    /// All that the user is to be told of the file `source`.
+    pub(crate) fn all_warnings(&self, source: &str) -> Vec<String> {
+        let unknown = self.unknown_events.iter().map(|event| format!("the api backend runs no {event} hooks"));
+        unknown.chain(self.warnings.clone()).map(|warning| format!("{source}: {warning}")).collect()
+    }
+}
+
 /// It is an error if a hook for a known event cannot be understood, since it may be a guard.
 pub(crate) fn parse_hooks(hooks: Value, source: &str, is_from_project: bool) -> serde_json::Result<Defined> {
     let mut defined = Defined::default();

@@ -158,6 +158,11 @@ impl HookEvent {
         !matches!(self, UserPromptSubmit | UserPromptExpansion | SessionStart | PreCompact | Stop)
     }
 
+    pub(crate) fn is_about_calls(self) -> bool {
+        use HookEvent::{PermissionRequest, PostToolBatch, PostToolUse, PostToolUseFailure, PreToolUse};
+        matches!(self, PreToolUse | PermissionRequest | PostToolUse | PostToolUseFailure | PostToolBatch)
+    }
+
     /// Whether a refusal keeps something from happening.
     pub(super) fn guards_an_action(self) -> bool {
         use HookEvent::{PermissionRequest, PostToolBatch, PreToolUse, UserPromptExpansion, UserPromptSubmit};

@@ -1,6 +1,5 @@
 //! How a server from `.mcp.json` is reached.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use reqwest::Url;
@@ -10,46 +9,14 @@ use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::{RoleClient, ServiceError};
-use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
+use super::config::{ServerConfig, expand};
 use super::error::ServerError;
-use super::host::HostServer;
 use super::listing::SharedListing;
 use crate::http;
-use crate::process::{Child, Environment, Launch};
+use crate::process::{Child, Launch};
 use crate::workspace::Workspace;
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(untagged, expecting = "a server needs a command or a url")]
-pub(crate) enum ServerConfig {
-    Stdio {
-        command: String,
-        #[serde(default)]
-        args: Vec<String>,
-        #[serde(default)]
-        env: BTreeMap<String, String>,
-    },
-    Http {
-        #[serde(rename = "type")]
-        transport: Option<String>,
-        url: String,
-        #[serde(default)]
-        headers: BTreeMap<String, String>,
-    },
-    #[serde(skip)]
-    Host(HostServer),
-}
-
-impl ServerConfig {
-    pub(crate) fn has_variable_in_address(&self) -> bool {
-        match self {
-            Self::Stdio { command, args, .. } => args.iter().chain([command]).any(|word| word.contains("${")),
-            Self::Http { url, .. } => url.contains("${"),
-            Self::Host(_) => false,
-        }
-    }
-}
 
 #[derive(Debug)]
 pub(super) struct Connection {
@@ -152,16 +119,4 @@ async fn with_last_words(error: ServerError, process: &mut Child) -> ServerError
         Ok(_) => ServerError::Ended { said: "nothing".to_owned(), source: Box::new(error) },
         Err(_) => error,
     }
-}
-
-/// Fills `${NAME}` and `${NAME:-default}` from the environment. A bare `$NAME` stays, as in Claude Code.
-fn expand(text: &str, env: &Environment) -> Result<String, ServerError> {
-    let Some((before, (variable, after))) =
-        text.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
-    else {
-        return Ok(text.to_owned());
-    };
-    let (name, default) = variable.split_once(":-").map_or((variable, None), |(name, default)| (name, Some(default)));
-    let value = env.get(name).or(default).ok_or_else(|| ServerError::UnsetVariable(name.to_owned()))?;
-    Ok(format!("{before}{value}{}", expand(after, env)?))
 }

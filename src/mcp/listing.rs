@@ -18,7 +18,7 @@ const MAX_INSTRUCTIONS_BYTES: usize = 2000;
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Listing {
     pub at: Timestamp,
-    pub tools: Vec<RemoteTool>,
+    pub tools: Vec<Arc<RemoteTool>>,
     pub instructions: Option<String>,
     /// Each tool that the API would refuse, with the reason.
     pub left_out: Vec<String>,
@@ -75,7 +75,7 @@ impl SharedListing {
             for tool in offered {
                 let is_doubled = listing.tools.iter().any(|earlier| earlier.name_on_server == tool.name);
                 match if is_doubled { Err("it is listed twice".to_owned()) } else { RemoteTool::of(&server, &tool) } {
-                    Ok(tool) => listing.tools.push(tool),
+                    Ok(tool) => listing.tools.push(Arc::new(tool)),
                     Err(cause) => listing.left_out.push(format!("{:.80} ({cause})", tool.name)),
                 }
             }

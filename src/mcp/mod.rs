@@ -2,6 +2,7 @@
 //!
 //! Once a server's tools are known they come from a cache, and it starts only when one of them is called.
 
+mod config;
 mod connection;
 mod definition;
 mod error;
@@ -10,7 +11,7 @@ mod listing;
 mod server;
 mod servers;
 
-pub(crate) use connection::ServerConfig;
+pub(crate) use config::ServerConfig;
 pub(crate) use definition::RemoteTool;
 pub use host::HostServer;
 pub(crate) use server::Server;

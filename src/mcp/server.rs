@@ -1,5 +1,6 @@
 //! One server: its cached list of tools, and its connection once it is needed.
 
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -7,7 +8,8 @@ use jiff::{SignedDuration, Timestamp};
 use rmcp::model::{CallToolRequestParams, CallToolResult};
 use tokio::time::timeout;
 
-use super::connection::{Connection, ServerConfig};
+use super::config::ServerConfig;
+use super::connection::Connection;
 use super::error::ServerError;
 use super::listing::{Listing, SharedListing};
 use crate::session::{Digest, Extra};
@@ -43,7 +45,9 @@ pub(super) enum Need {
 impl Server {
     pub(super) fn new(name: &str, config: &ServerConfig, workspace: &Workspace, store: &Store) -> Self {
         // A server inside the host has no settings that would tell one version of it from another.
-        let settings = serde_json::to_vec(&(name, config)).ok();
+        // Outside git the cache lies in the folder itself. A folder that was unpacked here cannot have foreseen its own birth.
+        let birth = workspace.main_root().metadata().ok().map(|folder| (folder.ino(), folder.created().ok()));
+        let settings = serde_json::to_vec(&(name, config, birth)).ok();
         let cache_name = settings.map(|json| format!("mcp-tools-{}.json", Digest::of(&json).as_str()));
         Self {
             listing: SharedListing::load(name, store, cache_name),
@@ -78,18 +82,12 @@ impl Server {
 
     pub(super) async fn refresh(self: Arc<Self>) {
         let started = Instant::now();
-        // The tools that it once had stay known while it is down.
-        if let Err(error) = self.connect().await
-            && self.listing().tools.is_empty()
-        {
+        if let Err(error) = self.connect().await {
             let failure = Some(one_line(&Redaction::new(true).apply(&error.to_string()), 1200));
+            // The tools that it once had stay known while it is down.
+            let known = Listing::clone(&self.listing());
             self.listing
-                .set(Listing {
-                    at: Timestamp::now(),
-                    failure,
-                    was_slow: started.elapsed() > SLOW_FAILURE,
-                    ..Listing::default()
-                })
+                .set(Listing { at: Timestamp::now(), failure, was_slow: started.elapsed() > SLOW_FAILURE, ..known })
                 .await;
         }
     }

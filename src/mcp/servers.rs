@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
-use super::connection::ServerConfig;
+use super::config::ServerConfig;
 use super::definition::RemoteTool;
 use super::server::{Need, Server};
 use crate::store::Store;
@@ -20,7 +20,7 @@ impl Servers {
     }
 
     /// The tools as far as they are known, each with its server. Nothing is started.
-    pub(crate) fn tools(&self) -> impl Iterator<Item = (Arc<Server>, RemoteTool)> {
+    pub(crate) fn tools(&self) -> impl Iterator<Item = (Arc<Server>, Arc<RemoteTool>)> {
         let all = self
             .0
             .iter()

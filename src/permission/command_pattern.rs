@@ -5,7 +5,7 @@ use super::shell::{Script, program};
 use super::wildcard::{Fit, fits_parts};
 use super::word::{Word, WordKind};
 
-const FIND_WRITERS: [&str; 6] = ["-delete", "-fls", "-fprint", "-fprint0", "-fprintf", "-files0-from"];
+pub(super) const FIND_WRITERS: [&str; 6] = ["-delete", "-fls", "-fprint", "-fprint0", "-fprintf", "-files0-from"];
 
 #[derive(Debug, Clone)]
 pub(super) struct CommandPattern {

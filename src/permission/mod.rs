@@ -5,6 +5,7 @@
 mod access;
 mod command_pattern;
 mod domain;
+mod mode;
 mod named_files;
 mod path_pattern;
 mod policy;
@@ -23,8 +24,8 @@ mod wildcard;
 mod word;
 
 pub(crate) use access::Access;
+pub use mode::PermissionMode;
 pub(crate) use path_pattern::{PathSet, path_glob};
-pub use policy::PermissionMode;
 pub(crate) use policy::{Confinement, Judgement, Policy, Restrictions, Verdict, leaves_sandbox};
 pub(crate) use possible_commands::possible_commands;
 pub(crate) use protected::PROTECTED_NAMES;

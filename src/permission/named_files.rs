@@ -14,7 +14,7 @@ use crate::workspace::Workspace;
 const MAX_FOLDERS: usize = 16;
 const MAX_MARKS: usize = 8;
 pub(super) const MAX_MATCHES: usize = 10_000;
-/// No longer word is a path.
+/// A longer word cannot be a path.
 const MAX_PATH_BYTES: usize = 4096;
 
 /// These write, move or remove every file that they are given.

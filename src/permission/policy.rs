@@ -2,9 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use super::access::Access;
+use super::mode::PermissionMode;
 use super::path_pattern::PathSet;
 use super::protected::protected_part;
 use super::reads::Readable;
@@ -13,29 +12,6 @@ use super::subject::Subject;
 use super::wildcard::Fit;
 use crate::session::ToolUse;
 use crate::workspace::Workspace;
-
-/// What may run without a rule. The names are Claude Code's.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-#[serde(rename_all = "camelCase")]
-#[strum(serialize_all = "camelCase")]
-#[non_exhaustive]
-pub enum PermissionMode {
-    /// Reads inside the workspace, with tools and with commands.
-    #[default]
-    #[serde(alias = "manual")]
-    Default,
-    /// Reads and edits inside the workspace, except to files that later run code, such as those in `.git`.
-    #[serde(alias = "acceptedits")]
-    AcceptEdits,
-    /// Reads inside the workspace. Edits and other commands are refused, whatever the rules allow.
-    Plan,
-    /// Everything that no rule forbids.
-    #[serde(alias = "bypasspermissions")]
-    BypassPermissions,
-    /// Like the default, but what would need the user's approval is refused.
-    #[serde(alias = "dontask")]
-    DontAsk,
-}
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Verdict {
@@ -224,9 +200,13 @@ impl Policy {
         rules.flat_map(|rule| rule.places(&self.workspace)).collect()
     }
 
-    /// The files that searches and diffs must leave out.
-    pub(crate) fn hidden_files(&self) -> PathSet {
-        PathSet::of(self.places_against_reading(self.disallowed.iter()))
+    /// The files that searches and diffs must leave out. A rule that asks about `start` itself has had its answer.
+    pub(crate) fn hidden_files(&self, start: Option<&Path>) -> PathSet {
+        let is_answered = |rule: &Rule| {
+            start.is_some_and(|start| PathSet::of(self.places_against_reading([rule].into_iter())).contains(start))
+        };
+        let unanswered = self.asked.iter().filter(|rule| !is_answered(rule));
+        PathSet::of(self.places_against_reading(self.disallowed.iter().chain(unanswered)))
     }
 
     fn places_against_reading<'r>(&self, rules: impl Iterator<Item = &'r Rule>) -> Vec<(PathBuf, String)> {

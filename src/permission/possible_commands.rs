@@ -44,11 +44,6 @@ pub(super) struct Possibilities {
     words: usize,
 }
 
-/// Whether a rule for this program alone would allow any other.
-pub(super) fn runs_its_arguments(program: &str) -> bool {
-    [&WRAPPERS[..], &SHELLS, &EVALUATORS, &EVALUATORS_AFTER_C, &["source", "."]].concat().contains(&program)
-}
-
 /// The words of each command that `line` may run, as far as they are written out.
 pub(crate) fn possible_commands(line: &str) -> Vec<Vec<String>> {
     let texts = |words: Vec<Word>| words.into_iter().map(|word| word.text).collect();

@@ -68,12 +68,12 @@ impl Rule {
     pub(crate) fn is_for(&self, tool: &str) -> bool {
         let server = self.tool.strip_prefix("mcp__").and_then(|rest| rest.split_once("__")).map(|(server, _)| server);
         let may_be_wild = server.is_some_and(|server| !server.contains('*'));
-        (may_be_wild || !self.tool.contains('*')) && names_fit(&self.tool, tool)
+        (may_be_wild || !self.tool.contains('*')) && names_fit(&self.tool, tool, server.is_none())
     }
 
     /// For a rule that forbids: whether it may be for this tool.
     pub(crate) fn may_be_for(&self, tool: &str) -> bool {
-        names_fit(&self.tool.to_lowercase(), &tool.to_lowercase())
+        names_fit(&self.tool.to_lowercase(), &tool.to_lowercase(), true)
     }
 
     pub(crate) fn is_whole_tool(&self) -> bool {
@@ -87,10 +87,11 @@ impl Rule {
 }
 
 /// `mcp__server` stands for all of that server's tools. A name can be written as its server gives it.
-fn names_fit(pattern: &str, tool: &str) -> bool {
+fn names_fit(pattern: &str, tool: &str, may_be_server: bool) -> bool {
     let plain = |name: &str| name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-*".contains(c), "_");
     let (pattern, tool) = (plain(pattern), plain(tool));
-    fits_wildcard(&pattern, &tool) || (pattern.starts_with("mcp__") && fits_wildcard(&format!("{pattern}__*"), &tool))
+    fits_wildcard(&pattern, &tool)
+        || (may_be_server && pattern.starts_with("mcp__") && fits_wildcard(&format!("{pattern}__*"), &tool))
 }
 
 impl FromStr for Rule {

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use super::command_pattern::CommandPattern;
-use super::possible_commands::runs_its_arguments;
 use super::rule::Rule;
 use super::word::Word;
 use crate::workspace::Workspace;
@@ -30,7 +29,6 @@ pub(super) fn for_command(command: &[Word]) -> Option<Rule> {
     };
     let words: Vec<_> = command.iter().map(|word| word.text.as_str()).collect();
     let prefix = match words[..] {
-        [program, ..] if runs_its_arguments(program) => 0,
         [program, ..] if UNIFORM_PROGRAMS.contains(&program) => 1,
         [program, second, ..] if PROGRAMS_WITH_SUBCOMMANDS.contains(&program) && is_bare(second) => {
             if OPEN_SUBCOMMANDS.contains(&second) { 0 } else { 2 }

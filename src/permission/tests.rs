@@ -188,7 +188,7 @@ fn a_rule_that_forbids_never_silently_does_nothing() {
     for (tool, access) in [("Edit", Access::Write("w.txt".into())), ("Read", Access::Read("/etc/hosts".into()))] {
         assert!(matches!(judge(&policy, tool, &access), Verdict::Deny(_)), "{access:?}");
     }
-    assert!(policy.hidden_files().contains(&policy.workspace.root().join("private/a")));
+    assert!(policy.hidden_files(None).contains(&policy.workspace.root().join("private/a")));
     assert!("Bahs".parse::<Rule>().is_err() && "Task".parse::<Rule>().is_ok());
 }
 

@@ -1,4 +1,4 @@
-//! The one place that starts programs. Each gets the caller's environment alone, and none outlives qport.
+//! The one place that starts programs. Each gets the caller's environment alone, and a watchdog ends those that run in the background.
 
 mod bubblewrap;
 mod child;

@@ -64,8 +64,8 @@ impl Pty {
 
 impl Drop for Pty {
     fn drop(&mut self) {
-        if self.watchdog.take().is_some() {
-            let _ = self.child.wait();
-        }
+        // This kills the program, so the wait is short.
+        self.watchdog = None;
+        let _ = self.child.wait();
     }
 }

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::custom::{claude_folders, commands_in};
-use crate::hooks::{Defined, Hook, HookEvent, parse_hooks};
+use crate::hooks::{Hook, HookEvent, parse_hooks};
 use crate::permission::{PermissionMode, Rule};
 use crate::text::{FrontMatter, one_line};
 use crate::workspace::{Workspace, read_text};
@@ -23,6 +23,8 @@ pub(crate) struct AgentDefinition {
     pub max_turns: Option<u32>,
     /// They are in effect only once the settings have taken them in, which for a project's needs trust.
     pub hooks: Vec<Hook>,
+    /// About the hooks that will not run.
+    pub warnings: Vec<String>,
     pub instructions: String,
 }
 
@@ -64,7 +66,8 @@ fn definition(
     let keys = Keys { source: workspace.name_of(path), front };
     let name = keys.parsed("name").ok().flatten().or_else(|| keys.front.text("name")).unwrap_or(file_name);
     let defined = keys.parsed("hooks")?.map(|hooks| parse_hooks(hooks, &keys.source, is_from_project)).transpose();
-    let Defined { mut hooks, .. } = defined.map_err(|error| keys.invalid("hooks", error))?.unwrap_or_default();
+    let defined = defined.map_err(|error| keys.invalid("hooks", error))?.unwrap_or_default();
+    let (warnings, mut hooks) = (defined.all_warnings(&keys.source), defined.hooks);
     for hook in &mut hooks {
         hook.agent = Some(name.clone());
         hook.event = if hook.event == HookEvent::Stop { HookEvent::SubagentStop } else { hook.event };
@@ -89,6 +92,7 @@ fn definition(
         is_from_project,
         limits,
         hooks,
+        warnings,
     })
 }
 

@@ -69,7 +69,7 @@ pub(crate) fn status(workspace: &Workspace, changes: &Result<Vec<String>, GitErr
 }
 
 pub(crate) fn diff(workspace: &Workspace, policy: &Policy) -> String {
-    let (hidden, has_hidden) = (policy.hidden_files(), Cell::new(false));
+    let (hidden, has_hidden) = (policy.hidden_files(None), Cell::new(false));
     let patch = workspace.diff(&|name| {
         let is_hidden = hidden.contains(&workspace.root().join(name));
         has_hidden.set(has_hidden.get() || is_hidden);

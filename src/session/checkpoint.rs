@@ -53,7 +53,7 @@ pub(crate) enum CheckpointState {
 pub(crate) struct SnapshotId(pub String);
 
 impl Checkpoint {
-    /// Whether it belongs to the first `messages` entries. Each is followed by an entry of its own.
+    /// Whether it belongs to the first `messages` entries. A checkpoint comes before its call's result, so the last entry has none.
     pub(crate) fn is_within(&self, messages: usize) -> bool {
         self.message < messages
     }

@@ -9,7 +9,7 @@ use super::Digest;
 pub(crate) struct Preamble {
     pub system: String,
     pub tools: Vec<ToolDefinition>,
-    /// Stands for the host's own system prompt, list of tools and schema, if it has any. With others, the preamble is void.
+    /// A digest of the host's own system prompt, tools and schema, if it has any. When it changes, a new preamble is made.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub frame: Option<Digest>,
 }

@@ -272,6 +272,10 @@ impl Store {
         Ok(Site::new(workspace.clone(), folder, self.directory().to_owned(), self.folders.is_default()))
     }
 
+    pub(crate) fn merge_snapshots(&self, cancel: &CancellationToken) -> Result<()> {
+        snapshots::merge(&self.folders, cancel)
+    }
+
     pub(crate) fn tidy_snapshots(&self, cancel: &CancellationToken) -> Result<()> {
         snapshots::tidy(&self.folders, cancel)
     }

@@ -20,6 +20,11 @@ pub(super) fn tidy(folders: &Folders, cancel: &CancellationToken) -> Result<()> 
     if upkeep.is_pruning_due()? { upkeep.prune(needed(folders)?, cancel) } else { upkeep.merge(cancel) }
 }
 
+/// Like [`tidy`], but it removes nothing, since a running turn's last scan is only in memory.
+pub(super) fn merge(folders: &Folders, cancel: &CancellationToken) -> Result<()> {
+    Upkeep::if_due(&folders.area(Area::Checkpoints))?.map_or(Ok(()), |upkeep| upkeep.merge(cancel))
+}
+
 /// Removes all that no session needs, now.
 pub(super) fn erase_unneeded(folders: &Folders) -> Result<()> {
     let Some(upkeep) = Upkeep::wait_for(&folders.area(Area::Checkpoints))? else { return Ok(()) };

@@ -1,4 +1,4 @@
-//! Makes text fit to send and store: decoded, without secrets, and of bounded size.
+//! Makes text fit to send and store (decoded, without secrets, of bounded size), and reads front matter, mentions and schemas.
 
 mod cap;
 mod decode;

@@ -39,7 +39,7 @@ pub(super) fn real_name_hint(path: &Path, context: &Context) -> String {
     let real = path
         .iter()
         .try_fold(PathBuf::new(), step)
-        .filter(|real| real != path && !context.policy.hidden_files().contains(real));
+        .filter(|real| real != path && !context.policy.hidden_files(None).contains(real));
     let hint = |real: PathBuf| {
         let name = context.redaction.apply(&real.display().to_string());
         format!(" Did you mean {name}? With escapes, that is \"{}\".", name.escape_default())

@@ -20,33 +20,25 @@ const NOTICE_TIME: Duration = Duration::from_millis(20);
 
 #[derive(Debug, Clone)]
 pub(super) struct McpTool {
-    server: Arc<Server>,
-    name_on_server: String,
-    definition: ToolDefinition,
-    needs_user: bool,
-}
-
-impl McpTool {
-    pub(super) fn new(server: Arc<Server>, RemoteTool { name_on_server, definition, needs_user }: RemoteTool) -> Self {
-        Self { server, name_on_server, definition, needs_user }
-    }
+    pub server: Arc<Server>,
+    pub remote: Arc<RemoteTool>,
 }
 
 impl Tool for McpTool {
     fn name(&self) -> &str {
-        &self.definition.name
+        &self.remote.definition.name
     }
 
     fn definition(&self) -> ToolDefinition {
-        self.definition.clone()
+        self.remote.definition.clone()
     }
 
     fn summary(&self) -> String {
-        one_line(&self.definition.description, 200)
+        one_line(&self.remote.definition.description, 200)
     }
 
     fn keywords(&self) -> String {
-        Some(self.summary()).filter(|summary| !summary.is_empty()).unwrap_or_else(|| self.name_on_server.clone())
+        Some(self.summary()).filter(|summary| !summary.is_empty()).unwrap_or_else(|| self.remote.name_on_server.clone())
     }
 
     fn is_hosts(&self) -> bool {
@@ -68,15 +60,15 @@ struct McpCall {
 impl Call for McpCall {
     fn access(&self) -> Access {
         Access::Remote {
-            name: format!("mcp__{}__{}", self.tool.server.name(), self.tool.name_on_server),
-            needs_user: self.tool.needs_user,
+            name: format!("mcp__{}__{}", self.tool.server.name(), self.tool.remote.name_on_server),
+            needs_user: self.tool.remote.needs_user,
         }
     }
 
     async fn run(self: Box<Self>, context: Context) -> CallResult {
-        let McpTool { server, name_on_server, definition, .. } = self.tool;
-        match context.cancel.run_until_cancelled(server.call(name_on_server, self.input)).await {
-            Some(Ok(result)) => Ok(unblock(move || outcome_of(result, &definition.name, &context)).await),
+        let McpTool { server, remote } = self.tool;
+        match context.cancel.run_until_cancelled(server.call(remote.name_on_server.clone(), self.input)).await {
+            Some(Ok(result)) => Ok(unblock(move || outcome_of(result, &remote.definition.name, &context)).await),
             Some(Err(error)) => {
                 let cause = one_line(&context.redaction.apply(&error.to_string()), context.output_bytes);
                 Err(format!("The MCP server {} failed: {cause}", server.name()).into())

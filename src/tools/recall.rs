@@ -114,12 +114,12 @@ fn search_project(query: &str, context: &Context) -> CallResult {
             .map(|hit| format!("{}/{} at {}: {}", hit.session_id, handle(hit.message.max(1)), hit.offset, hit.snippet));
         [format!("# {}", hits[0].title)].into_iter().chain(places)
     });
-    Ok(listing(lines, MAX_HITS, context))
+    Ok(listing(lines.map(|line| context.redaction.apply(&line)), MAX_HITS, context))
 }
 
 /// Another session may have read what this one's rules forbid.
 fn guards_files(Context { policy, .. }: &Context) -> bool {
-    policy.disallowed.iter().chain(&policy.asked).any(|rule| rule.to_string().starts_with("Read"))
+    policy.guarded_files().is_some()
 }
 
 fn search<'a>(
@@ -184,8 +184,13 @@ impl Source<'_> {
         self.id != self.context.session && guards_files(self.context)
     }
 
-    /// All that a message says to the model.
+    /// All that a message says to the model. Another session may have been stored without redaction.
     fn text_of(&self, message: &Message) -> String {
+        let text = self.stored_text_of(message);
+        if self.id == self.context.session { text } else { self.context.redaction.apply(&text) }
+    }
+
+    fn stored_text_of(&self, message: &Message) -> String {
         let notes = match &message.kind {
             Kind::Prompt(_) | Kind::Reply(_) if self.hides_output() => return message.text(),
             _ if self.hides_output() => {

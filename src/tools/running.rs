@@ -21,7 +21,7 @@ const READ_BYTES: usize = 64 * 1024;
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Is given the last lines of a command, a few times a second.
+/// Is given the last lines of a command, up to 20 times a second.
 pub(crate) type OutputWatcher = dyn Fn(String) + Send + Sync;
 
 pub(super) struct Running {

@@ -37,7 +37,7 @@ pub(super) fn walk<'a>(
                 .map_err(|error| error.to_string())?,
         );
     }
-    let hidden = context.policy.hidden_files();
+    let hidden = context.policy.hidden_files(Some(&base));
     let is_wanted = move |path: &PathBuf| {
         let names = [Ok(path.as_path()), path.strip_prefix(&base), path.strip_prefix(&context.folder)];
         let matches = |matcher: &GlobMatcher| names.iter().flatten().any(|name| matcher.is_match(name));

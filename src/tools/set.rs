@@ -119,7 +119,7 @@ impl ToolSet {
     }
 
     /// Adds a tool, in place of any other of its name. The model hears of it when its next context opens.
-    pub(crate) fn add(&mut self, tool: Arc<dyn Tool>) {
+    fn add(&mut self, tool: Arc<dyn Tool>) {
         self.tools.retain(|other| other.name() != tool.name());
         self.tools.push(tool);
     }
@@ -147,7 +147,8 @@ impl ToolSet {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = Arc<dyn Tool>> {
-        let remote = self.servers.tools().map(|(server, tool)| Arc::new(McpTool::new(server, tool)) as Arc<dyn Tool>);
+        let remote =
+            self.servers.tools().map(|(server, tool)| Arc::new(McpTool { server, remote: tool }) as Arc<dyn Tool>);
         self.tools.iter().cloned().chain(remote).filter(|tool| self.is_in_scope(tool.name()))
     }
 

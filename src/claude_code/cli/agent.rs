@@ -9,7 +9,6 @@ use super::follower::TurnFollower;
 use super::one_shot::OneShot;
 use super::process::Process;
 use super::protocol;
-use crate::Result;
 use crate::claude_code::agent::{Agent, AgentHost, AgentOutcome, AgentTask};
 use crate::claude_code::ids::own_uuid;
 use crate::claude_code::program::{Program, SeedFolder};
@@ -17,28 +16,36 @@ use crate::claude_code::project_agents::ProjectAgents;
 use crate::context::note_block;
 use crate::model::{Effort, Model};
 use crate::session::{BackendKind, Block};
+use crate::{Error, Result};
 
 #[derive(Debug)]
 pub(crate) struct ClaudeCli {
     program: Program,
     extra_args: Vec<String>,
-    /// See [`Handover`](crate::claude_code::Handover).
-    guard_args: Vec<String>,
+    session_args: Vec<String>,
     agents: ProjectAgents,
     /// The running process, and the copy that it has open.
     live: Option<(Process, Uuid)>,
-    /// The model, the effort and the mode with which that was started.
-    started_with: Option<(String, Option<Effort>, bool)>,
+    started_with: Option<StartOptions>,
+}
+
+/// What can change only by starting Claude Code anew.
+#[derive(Debug, Clone, PartialEq)]
+struct StartOptions {
+    model: String,
+    effort: Option<Effort>,
+    is_planning: bool,
+    guard_args: Vec<String>,
 }
 
 impl ClaudeCli {
     pub(crate) fn new(
         program: Program,
         extra_args: Vec<String>,
-        guard_args: Vec<String>,
+        session_args: Vec<String>,
         agents: ProjectAgents,
     ) -> Self {
-        Self { program, extra_args, guard_args, agents, live: None, started_with: None }
+        Self { program, extra_args, session_args, agents, live: None, started_with: None }
     }
 
     /// Asking Claude Code takes nearly as long as a short turn, so it is the last resort.
@@ -71,7 +78,7 @@ impl ClaudeCli {
             command.args(["--session-id", &own_uuid().to_string()]);
             seed_folder.seed(&mut command, task.history.clone(), self.program.cwd()).await?;
         }
-        command.args(&self.guard_args).args(&self.extra_args);
+        command.args(&task.guard_args).args(&self.session_args).args(&self.extra_args);
         let mut process = Process::start(command)?;
         process.request(&protocol::initialize(&task.instructions, &self.agents)).await;
         Ok(process)
@@ -93,6 +100,11 @@ impl Agent for ClaudeCli {
     }
 
     async fn run_turn(&mut self, mut task: AgentTask, host: &mut dyn AgentHost) -> Result<AgentOutcome> {
+        let has_settings = |args: &[String]| args.iter().any(|arg| arg.split('=').next() == Some("--settings"));
+        if has_settings(&self.extra_args) && has_settings(&task.guard_args) {
+            let cause = "further settings for Claude Code would replace the guards that qport hands it; put them into its settings file";
+            return Err(Error::Invalid(cause.to_owned()));
+        }
         // Claude Code runs a last block that starts with `/`, and inlines any `@path` in it unasked.
         if !task
             .input
@@ -103,8 +115,13 @@ impl Agent for ClaudeCli {
             task.input.push(note_block("prompt", "The user's prompt is above."));
         }
         let seed_folder = SeedFolder::create()?;
-        let wanted = (task.model.clone(), task.effort, task.is_planning);
-        let is_set_up_alike = self.started_with.replace(wanted.clone()) == Some(wanted);
+        let wanted = StartOptions {
+            model: task.model.clone(),
+            effort: task.effort,
+            is_planning: task.is_planning,
+            guard_args: task.guard_args.clone(),
+        };
+        let is_set_up_alike = self.started_with.replace(wanted.clone()).as_ref() == Some(&wanted);
         loop {
             let mut process = match self.live.take() {
                 Some((process, id))
@@ -120,7 +137,7 @@ impl Agent for ClaudeCli {
             };
             let (outcome, has_begun) = TurnFollower::new(&mut process, &task, host).run().await?;
             if std::mem::take(&mut process.has_left_plan_mode) {
-                self.started_with = Some((task.model.clone(), task.effort, false));
+                self.started_with = Some(StartOptions { is_planning: false, ..wanted.clone() });
             }
             match &outcome.native {
                 Some(native) => self.live = Some((process, native.id)),

@@ -116,9 +116,8 @@ impl Controller {
         json!({"continue": self.may_continue(host), "hookSpecificOutput": output})
     }
 
-    /// Claude Code counts requests itself; a budget can only be kept from here.
     fn may_continue(&mut self, host: &dyn AgentHost) -> bool {
-        self.stopped_for = host.reason_to_stop().filter(|status| *status == TurnStatus::MaxBudget);
+        self.stopped_for = host.reason_to_stop();
         self.stopped_for.is_none()
     }
 }

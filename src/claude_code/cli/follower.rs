@@ -181,7 +181,7 @@ impl<'a> TurnFollower<'a> {
                 self.reply_to_extend(&message)?;
                 self.is_streaming = true;
                 // Without hooks, as under `--bare`, this is the first chance to keep a budget.
-                if let Some(status) = self.host.reason_to_stop().filter(|status| *status == TurnStatus::MaxBudget) {
+                if let Some(status) = self.host.reason_to_stop() {
                     self.stop(status).await;
                 }
             }

@@ -33,10 +33,11 @@ impl Agent for ClaudeTui {
         let (mut command, seed_folder) = (self.program.command(), SeedFolder::create()?);
         command.args([
             "--setting-sources",
-            "user",
+            self.program.setting_sources(),
             "--permission-mode",
             if task.is_planning { "plan" } else { "default" },
         ]);
+        command.args(&task.guard_args);
         let instructions = seed_folder.write("instructions.md", || task.instructions).await?;
         command.arg("--append-system-prompt-file").arg(instructions).arg(format!("--model={}", task.model));
         seed_folder.seed(&mut command, task.history, self.program.cwd()).await?;

@@ -8,10 +8,10 @@ use super::summariser::{Material, Summariser};
 use super::window::Window;
 use crate::Result;
 use crate::blocking::unblock;
-use crate::context::compaction::{self, Draft};
-use crate::context::returning::{self, Cache};
+use crate::context::compaction::Draft;
+use crate::context::returning;
 use crate::context::tokens::TokenEstimate;
-use crate::context::{WindowPlan, compaction_blocks};
+use crate::context::{WindowPlan, compaction_blocks, visuals};
 use crate::engine::briefing::{Brief, Briefing};
 use crate::engine::budget::Budget;
 use crate::engine::event::{CompactionReport, Event};
@@ -101,7 +101,7 @@ impl Compactor {
         overflows: u32,
     ) -> Result<Option<CompactionReport>> {
         let (size, limit) = (TokenEstimate::of_context(&recorder.session()), self.plan().prompt_tokens);
-        let mut is_needed = overflows > 0 || compaction::has_too_many_images(&recorder.session());
+        let mut is_needed = overflows > 0 || visuals::has_too_many_images(&recorder.session());
         if !is_needed && size.may_exceed(limit) {
             let counting = unblock(move || size.tokens_over(limit).is_some());
             is_needed = self.cancel.run_until_cancelled(counting).await.unwrap_or(false);
@@ -111,7 +111,7 @@ impl Compactor {
 
     /// Compacts without a model if the cache is cold, and that saves enough.
     pub(in crate::engine) async fn compact_if_cold(&mut self, recorder: &mut Recorder<'_>) -> Result<()> {
-        if Cache::of(&recorder.session()) != Cache::Cold {
+        if !returning::may_be_worthwhile(&recorder.session()) {
             return Ok(());
         }
         let (session, plan) = (recorder.session().clone(), self.plan());

@@ -10,8 +10,10 @@ pub(in crate::engine) struct Window {
     /// Its name among the session's learned limits.
     key: String,
     known: Option<Limits>,
-    /// The size that holds for this turn, if a setting or a refusal has named one.
+    /// The size that a setting has named.
     forced: Option<u64>,
+    /// The size that holds for the rest of this turn, after a refusal.
+    shrunk: Option<u64>,
 }
 
 impl Window {
@@ -25,12 +27,12 @@ impl Window {
         // The address is hashed, since it may hold a password.
         let key = format!("{model}@{:.8}", Digest::of(endpoint.as_bytes()).as_str());
         let known = settings.learned_limits.get(&key).copied().or_else(|| models.limits(model));
-        Self { model: model.to_owned(), key, known, forced }
+        Self { model: model.to_owned(), key, known, forced, shrunk: None }
     }
 
     pub(in crate::engine) fn plan(&self) -> WindowPlan {
         let limits = self.known.unwrap_or(table::ASSUMED_LIMITS);
-        WindowPlan::new(Limits { window: self.forced.unwrap_or(limits.window), ..limits })
+        WindowPlan::new(Limits { window: self.shrunk.or(self.forced).unwrap_or(limits.window), ..limits })
     }
 
     /// Remembers a window that a setting gave, or else asks the server about a model that is not known.
@@ -54,8 +56,9 @@ impl Window {
     pub(super) fn shrink(&mut self, window: u64, is_named: bool, settings: &mut Settings) -> bool {
         let is_smaller = window < self.plan().window;
         if is_smaller {
-            self.forced = Some(window);
+            self.shrunk = Some(window);
             if is_named {
+                self.forced = None;
                 self.remember(Limits { window, ..self.known.unwrap_or(table::ASSUMED_LIMITS) }, settings);
             }
         }

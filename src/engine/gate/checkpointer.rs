@@ -19,6 +19,8 @@ use crate::workspace::Workspace;
 
 /// A sync of less than this is awaited even after an interrupt, like that of the journal.
 const QUICK_SYNC_BYTES: u64 = 1 << 20;
+/// A call adds up to two packs, and each is held open while the next call is recorded.
+const CALLS_BETWEEN_MERGES: usize = 16;
 
 /// Opens a checkpoint before a call, and closes it after. One that fails is reported, and the turn goes on.
 pub(in crate::engine) struct Checkpointer {
@@ -30,6 +32,7 @@ pub(in crate::engine) struct Checkpointer {
     open: Vec<(Checkpoint, Watch)>,
     last_scan: Option<Arc<Scan>>,
     has_recorded: bool,
+    closed_count: usize,
     /// Whether the calls belong to a turn whose prompt is not stored yet.
     pub(super) is_before_prompt: bool,
     /// A work tree that could not be scanned is not tried again in this turn.
@@ -50,6 +53,7 @@ impl Checkpointer {
             open: Vec::new(),
             last_scan: None,
             has_recorded: false,
+            closed_count: 0,
             is_before_prompt: false,
             has_scan_failed: false,
         }
@@ -68,7 +72,8 @@ impl Checkpointer {
         let beginning =
             unblock(move || Watch::begin(store.snapshot_site(&workspace)?, &session, reach, last_scan, &cancel));
         let begun = self.cancel.run_until_cancelled(beginning).await?.transpose()?;
-        let recorded = begun.and_then(|(watch, opening, _objects)| {
+        // A command of a template may come before anything else of a new session is stored.
+        let recorded = recorder.open_journal().await.and(begun).and_then(|(watch, opening, _objects)| {
             Ok((record_new(recorder, CheckpointState::Open { opening }, self.is_before_prompt)?, watch))
         });
         let (checkpoint, watch) = match recorded {
@@ -113,6 +118,12 @@ impl Checkpointer {
         };
         if let Err(error) = recorded {
             recorder.warn(format!("a rewind will list this call's changes to files as uncertain: {error}"));
+        }
+        self.closed_count += 1;
+        if self.closed_count.is_multiple_of(CALLS_BETWEEN_MERGES) {
+            let (store, cancel) = (self.store.clone(), self.cancel.clone());
+            // The end of the turn tries again, and reports a failure.
+            self.cancel.run_until_cancelled(unblock(move || store.merge_snapshots(&cancel))).await;
         }
     }
 

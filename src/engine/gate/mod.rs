@@ -3,6 +3,7 @@
 mod admission;
 mod approval;
 mod checkpointer;
+mod completion;
 mod failure_tracker;
 mod file_tracker;
 mod placeholders;

@@ -16,7 +16,7 @@ pub(in crate::engine) struct Recorder<'a> {
     emit: EventSink<'a>,
     redaction: Redaction,
     budget: Budget,
-    /// The session's settings as this turn has changed them. They are stored with the next message.
+    /// The session's settings as this turn has changed them. They are stored with the next reply or result, or by `store_settings`.
     pub settings: Settings,
     attempt: Attempt,
     /// The text of the last reply that had any.

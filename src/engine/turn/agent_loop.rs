@@ -12,6 +12,7 @@ use crate::claude_code::tools::{access_of, touched_by};
 use crate::claude_code::{Agent, AgentHost, AgentOutcome, AgentTask, Permit};
 use crate::context::{Request, RequestMessage, pins_block};
 use crate::engine::compact::Occasion;
+use crate::engine::driver::guard_args;
 use crate::engine::gate::{Admission, Admitted};
 use crate::model::{Progress, ProgressSink, Reply};
 use crate::session::{Block, Kind, Message, NativeSession, Role, StopReason, ToolResult, ToolUse, TurnStatus};
@@ -44,7 +45,8 @@ async fn run_once(turn: &mut Turn<'_>, agent: &mut dyn Agent) -> Result<TurnStat
         turn.gate.checkpointer.open(&mut turn.recorder, Reach::Anything).await;
     }
     let messages = turn.recorder.with_writer(|writer| Request::portable_messages(writer.session())).await;
-    let (task, before) = (task_for(turn, messages), turn.budget.spent());
+    let guard_args = guard_args(&turn.setup, turn.backend).await;
+    let (task, before) = (task_for(turn, messages, guard_args), turn.budget.spent());
     let budget = turn.budget.clone();
     let mut host = Host { turn, running: HashMap::new(), cut_text: String::new() };
     let AgentOutcome { status, native, spent } = budget.timed(agent.run_turn(task, &mut host)).await?;
@@ -65,7 +67,7 @@ async fn run_once(turn: &mut Turn<'_>, agent: &mut dyn Agent) -> Result<TurnStat
 }
 
 /// Splits the context into the history, which the agent resumes, and the input that it is to answer.
-fn task_for(turn: &Turn<'_>, mut history: Vec<RequestMessage>) -> AgentTask {
+fn task_for(turn: &Turn<'_>, mut history: Vec<RequestMessage>, guard_args: Vec<String>) -> AgentTask {
     let is_input = |message: &&RequestMessage| {
         message.role == Role::User && !matches!(message.content.first(), Some(Block::ToolResult(_)))
     };
@@ -90,6 +92,7 @@ fn task_for(turn: &Turn<'_>, mut history: Vec<RequestMessage>) -> AgentTask {
         models: turn.setup.models.clone(),
         effort: turn.effort(),
         is_planning: turn.setup.permissions.is_planning(),
+        guard_args,
         max_turns: turn.setup.config.max_turns,
         redaction: turn.redaction.clone(),
         cancel: turn.cancel.clone(),
@@ -178,7 +181,7 @@ impl AgentHost for Host<'_, '_> {
     }
 
     fn reason_to_stop(&self) -> Option<TurnStatus> {
-        self.turn.reason_to_stop()
+        self.turn.reason_to_stop().filter(|status| matches!(status, TurnStatus::MaxBudget | TurnStatus::StoppedByHook))
     }
 
     fn warn(&mut self, warning: String) {

@@ -21,7 +21,7 @@ pub(super) async fn run(turn: &mut Turn<'_>, tool: &str, input: Value) -> Result
     let (id, input) =
         (format!("toolu_prompt_{:08x}", rand::random::<u32>()), input.as_object().cloned().unwrap_or_default());
     let call = ToolUse { id, name: tool.to_owned(), input, extra: Extra::new() };
-    let mut gate = Gate::aside(&turn.setup, &turn.redaction, &turn.cancel, !turn.has_prompt);
+    let mut gate = Gate::aside(&turn.setup, &turn.hooks, &turn.redaction, &turn.cancel, !turn.has_prompt);
     let inspect = |call: &ToolUse| ToolSet::built_in().prepare(call).map(|prepared| (prepared.access(), prepared));
     let (admitted, prepared) = match gate.admit(&mut turn.recorder, &call, inspect).await? {
         Admission::Granted(admitted, prepared) => (admitted, prepared),

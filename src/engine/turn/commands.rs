@@ -123,6 +123,9 @@ pub(super) async fn check_control(turn: &mut Turn<'_>, control: Control, argumen
 }
 
 pub(super) async fn run_control(turn: &mut Turn<'_>, control: CheckedControl) -> Result<TurnStatus> {
+    if matches!(control, CheckedControl::Compact { .. }) && !*turn.has_prompted {
+        turn.prepare_servers().await;
+    }
     let answer = match control {
         CheckedControl::Append { message, answer } => {
             turn.recorder.settings.scoped_instructions.retain(|_, _| !message.opens_context());

@@ -4,6 +4,7 @@ mod agent_loop;
 mod aside;
 mod calls;
 mod commands;
+mod model_choice;
 mod model_loop;
 mod news;
 mod own_command;

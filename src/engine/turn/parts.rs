@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use crate::Result;
 use crate::context::tokens::TokenEstimate;
 use crate::engine::briefing::Briefing;
-use crate::engine::budget::{Budget, unknown_price};
+use crate::engine::budget::Budget;
 use crate::engine::compact::{Compactor, Window};
 use crate::engine::driver::{Driver, provider};
 use crate::engine::event::{Event, EventSink, TurnResult};
@@ -19,7 +19,7 @@ use crate::engine::question::ToolCall;
 use crate::engine::record::Recorder;
 use crate::engine::shell::working_folder;
 use crate::engine::state::{OpenSession, Setup};
-use crate::model::{Effort, Model};
+use crate::model::Model;
 use crate::permission::leaves_sandbox;
 use crate::route::RouteMatch;
 use crate::session::{BackendKind, Provider, SessionId, ToolUse, TurnStatus};
@@ -49,7 +49,7 @@ pub(in crate::engine) struct Turn<'a> {
     /// The model that the session remembers. A command or a fallback changes the model for one turn only.
     pub session_model: String,
     /// Tells this server from others that use the same model names.
-    endpoint: String,
+    pub(super) endpoint: String,
     pub cancel: CancellationToken,
     pub redaction: Redaction,
     pub recorder: Recorder<'a>,
@@ -160,54 +160,12 @@ impl<'a> Turn<'a> {
         }
     }
 
-    pub(super) fn effort(&self) -> Option<Effort> {
-        self.setup.steering.get().effort.or(self.setup.config.effort)
-    }
-
-    /// Takes up a model that the host has chosen since the last request.
-    pub(super) fn follow_chosen_model(&mut self) -> Result<()> {
-        let chosen = self.setup.steering.get().model.clone();
-        let Some(model) = chosen.filter(|model| *model != self.session_model) else { return Ok(()) };
-        self.switch_model(&model)?;
-        self.recorder.settings.model = Some(model.clone());
-        self.session_model = model;
-        Ok(())
-    }
-
-    /// Has another model carry on for the rest of this turn.
-    pub(super) fn switch_model(&mut self, name: &str) -> Result<()> {
-        let Setup { config, models, .. } = &self.setup;
-        let model = models.resolve(name);
-        config.guards.ensure_enforceable(self.backend, &model)?;
-        self.compactor.set_window(Window::new(
-            &model,
-            models,
-            &self.endpoint,
-            config.context_window,
-            &self.recorder.settings,
-        ));
-        self.model = model;
-        self.check_model()
-    }
-
-    /// It is an error if the budget could not be kept with this model. An effort that it does not take is reported.
-    pub(super) fn check_model(&mut self) -> Result<()> {
-        let (Setup { config, models, .. }, model) = (&self.setup, &self.model);
-        if self.backend != BackendKind::Api {
-            return Ok(());
-        } else if config.max_budget_usd.is_some() && !models.is_priced(model) {
-            return Err(unknown_price(model));
+    /// Learns the tools of the MCP servers. A new preamble needs them, or its context would lack them to the end.
+    pub(in crate::engine) async fn prepare_servers(&mut self) {
+        if self.backend == BackendKind::Api && self.setup.parent.is_none() {
+            let warnings = self.cancel.run_until_cancelled(self.setup.tools.servers().prepare()).await;
+            warnings.into_iter().flatten().for_each(|warning| self.recorder.warn(warning));
         }
-        if let Some(wanted) = self.effort().filter(|_| self.setup.parent.is_none()) {
-            match models.effort(model, wanted) {
-                Some(taken) if taken == wanted => {}
-                Some(taken) => {
-                    self.recorder.warn(format!("{model} does not take the effort {wanted}, so it gets {taken}"))
-                }
-                None => self.recorder.warn(format!("{model} takes no effort, so none is sent")),
-            }
-        }
-        Ok(())
     }
 
     /// Why no further request may be sent, if so.

@@ -30,7 +30,7 @@ struct Routing {
     matches: Vec<RouteMatch>,
 }
 
-/// Runs a turn to its end. An error before the prompt is stored leaves the session as it was.
+/// Runs a turn to its end.
 pub(in crate::engine) async fn run(mut turn: Turn<'_>, driver: &mut Driver, prompt: Prompt) -> Result<TurnResult> {
     // These were queued before this prompt was given, so they go first.
     let earlier = turn.recorder.session().head.metadata.queued.len();
@@ -71,11 +71,17 @@ pub(in crate::engine) async fn run(mut turn: Turn<'_>, driver: &mut Driver, prom
             commands::run_control(&mut turn, checked).await
         }
         Some((Action::Template(template), name, arguments)) => {
-            turn.hooks.before_expansion(&mut turn.recorder, name, arguments, &text).await?;
+            let Some(hook_notes) = turn.hooks.before_expansion(&mut turn.recorder, name, arguments, &text).await?
+            else {
+                return turn.finish(Ok(TurnStatus::Interrupted)).await;
+            };
             let Expansion { text: expanded, own_words } =
                 templates::expand(&mut turn, name, template, arguments).await?;
             let others = ranked.get(1..).unwrap_or_default();
-            let prompt = (Prompt { text: expanded, images, is_verbatim }, Origin::Template { typed: text, own_words });
+            let prompt = (
+                Prompt { text: expanded, images, is_verbatim },
+                Origin::Template { typed: text, own_words, hook_notes },
+            );
             open_turn(&mut turn, earlier, Some(prompt), others, &catalogue).await?;
             answer(&mut turn, driver).await
         }

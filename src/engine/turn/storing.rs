@@ -8,7 +8,7 @@ use crate::engine::briefing::Brief;
 use crate::engine::event::Event;
 use crate::hooks::StartSource;
 use crate::route::{Catalogue, Entry};
-use crate::session::{BackendKind, Block, Image, Kind, Message, PromptInfo, Session, Topic, TurnStatus};
+use crate::session::{BackendKind, Block, Image, Kind, Message, Note, PromptInfo, Session, Topic, TurnStatus};
 use crate::store::Change;
 use crate::{Error, Result};
 
@@ -42,6 +42,7 @@ pub(super) enum Origin {
     Template {
         typed: String,
         own_words: String,
+        hook_notes: Vec<Note>,
     },
     Queue,
 }
@@ -81,19 +82,22 @@ pub(super) async fn store_prompt(
     routing: Option<(&[Entry], &Catalogue)>,
 ) -> Result<Option<Event>> {
     let was_queued = matches!(origin, Origin::Queue);
-    let (typed, own_words) = match origin {
-        Origin::Template { typed, own_words } => (Some(typed), Some(own_words)),
-        Origin::Typed | Origin::Queue => (None, None),
+    let (typed, own_words, earlier_notes) = match origin {
+        Origin::Template { typed, own_words, hook_notes } => (Some(typed), Some(own_words), hook_notes),
+        Origin::Typed | Origin::Queue => (None, None, Vec::new()),
     };
     turn.compactor.learn_window(&mut turn.recorder).await;
     let is_first = !std::mem::replace(turn.has_prompted, true);
-    if is_first && turn.backend == BackendKind::Api && turn.setup.parent.is_none() {
-        let warnings = turn.cancel.run_until_cancelled(turn.setup.tools.servers().prepare()).await;
-        warnings.into_iter().flatten().for_each(|warning| turn.recorder.warn(warning));
+    if is_first {
+        turn.prepare_servers().await;
     }
     let start = start_source(&turn.recorder.session(), is_first);
-    let hook_notes =
-        turn.hooks.before_prompt(&mut turn.recorder, typed.as_ref().unwrap_or(&prompt.text), start).await?;
+    let judged = turn.hooks.before_prompt(&mut turn.recorder, typed.as_ref().unwrap_or(&prompt.text), start).await?;
+    // If it were stored, the next turn would send it past the hooks.
+    let Some(hook_notes) = judged else {
+        *turn.has_prompted = !is_first;
+        return Ok(None);
+    };
     // A subagent's prompt comes from a model, which has tools to read files with.
     let own_words = own_words.as_ref().unwrap_or(&prompt.text);
     let attachments = if turn.setup.parent.is_none() && !prompt.is_verbatim {
@@ -114,7 +118,7 @@ pub(super) async fn store_prompt(
     let Brief { preamble, mut notes, receipt, .. } = brief.transpose()?.unwrap_or_default();
     // A running turn counts as interrupted until it ends.
     notes.retain(|note| note.topic != Topic::Interruption || !turn.has_prompt);
-    notes.extend(hook_notes);
+    notes.extend(earlier_notes.into_iter().chain(hook_notes));
 
     let recorder = &mut turn.recorder;
     let last_status = recorder.session().head.metadata.last_status;

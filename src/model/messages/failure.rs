@@ -166,9 +166,10 @@ impl ApiError {
 fn without_credentials(body: String, sent: &HeaderMap) -> String {
     // A shorter one is a dummy, and may be part of an ordinary word.
     const MIN_BYTES: usize = 12;
-    ["authorization", "x-api-key", "api-key", "x-amz-security-token"]
-        .into_iter()
-        .filter_map(|name| sent.get(name)?.to_str().ok()?.rsplit(' ').next())
+    const NAMES: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-amz-security-token"];
+    sent.iter()
+        .filter(|(name, value)| value.is_sensitive() || NAMES.contains(&name.as_str()))
+        .filter_map(|(_, value)| value.to_str().ok()?.rsplit(' ').next())
         .filter(|credential| credential.len() >= MIN_BYTES)
         .fold(body, |body, credential| body.replace(credential, "[REDACTED:credential]"))
 }

@@ -99,6 +99,7 @@ impl Readable<'_> {
 /// For a search whose options are all known: the places of its pattern, and then of its paths.
 fn search_operands(program: &Program, arguments: &[Word]) -> Option<Vec<usize>> {
     let (without_value, with_value) = match ["grep", "rg"].map(|name| program.is_called(name)) {
+        // `git grep` is not called `egrep`, and has other options.
         [true, _] if program.is_called("egrep") => ("EFHIPachilnoqrsvwx", "ABCm"),
         [_, true] => ("FHNPSacilnoqsuvwx", "ABCgmt"),
         _ => return None,

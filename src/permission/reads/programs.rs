@@ -4,6 +4,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::permission::command_pattern::FIND_WRITERS;
+use crate::permission::possible_commands::FIND_RUNNERS;
+
 /// What a program does with the files that it is given.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Use {
@@ -79,10 +82,8 @@ const PROGRAMS: [Program; 17] = [
     Program::new("rg", Use::Trees, "fLz", "follow hostname-bin pre search-zip").with_patterns(),
 ];
 
-#[rustfmt::skip]
-const FIND_FORBIDDEN: [&str; 13] = [
-    "-L", "-delete", "-exec", "-execdir", "-files0-from", "-fls", "-follow", "-fprint", "-fprint0", "-fprintf", "-ok", "-okdir", "-f",
-];
+/// With the last, `find` follows links or takes a path that looks like an option.
+const FIND_FORBIDDEN: [&[&str]; 3] = [&FIND_RUNNERS, &FIND_WRITERS, &["-L", "-follow", "-f"]];
 
 /// Scripts that only print lines, or substitute in them. Others can write files and run commands.
 static PRINTING_SED_SCRIPT: LazyLock<Regex> = LazyLock::new(|| {
@@ -110,7 +111,7 @@ pub(super) fn reading_program(name: &str, arguments: &[&str]) -> Option<Program>
             arguments.first().is_some_and(|format| !format.starts_with('-') && !format.replace("%s", "").contains('%'))
         }
         "test" => matches!(arguments, ["-d" | "-e" | "-f" | "-s" | "-x", _]),
-        "find" => !arguments.iter().any(|word| FIND_FORBIDDEN.contains(word)),
+        "find" => !arguments.iter().any(|word| FIND_FORBIDDEN.iter().any(|options| options.contains(word))),
         // A filter can read the environment, and load files.
         "jq" => !arguments
             .iter()

@@ -69,12 +69,10 @@ impl Layout {
         let mut hidden = self.existing([policy.places_against(&["Read"]), self.hidden.clone()].concat());
         hidden.extend(self.credentials());
         hidden.extend(policy.restrictions.blocks_reads_outside.then(|| workspace.resolve(Path::new("~"))));
-        let configured =
-            self.settings.writable.iter().map(|path| workspace.resolve_from_root(path.trim_end_matches("/**")));
         let writable = [workspace.root().to_owned()]
             .into_iter()
             .chain(workspace.common_dir().map(Path::to_owned))
-            .chain(configured);
+            .chain(self.added_folders());
         let writable = writable.filter(|path| !read_only.iter().any(|denied| path.starts_with(denied))).collect();
         // Skills bring scripts that commands run.
         let skills = workspace.env.claude_dir().map(|folder| folder.join("skills"));
@@ -97,23 +95,27 @@ impl Layout {
                     .map(|path| (path, exposure)),
             );
         }
-        // What is hidden stays so when it is also named as read-only, or lies in a hidden folder already.
+        // Below a hidden folder only three things are mounted: what is writable, the skills and the workspace.
         let all = mounts.clone();
         let above = |path: &Path| path.ancestors().skip(1).find_map(|folder| all.get(folder).copied());
-        let is_skills = |path: &Path| path.ends_with("skills") || path == workspace.root();
+        let is_needed = |path: &Path| path.ends_with("skills") || path == workspace.root();
         mounts.retain(|path, exposure| {
             above(path) != Some(Exposure::Hidden)
                 || *exposure == Exposure::Writable
-                || (*exposure == Exposure::ReadOnly && is_skills(path))
+                || (*exposure == Exposure::ReadOnly && is_needed(path))
         });
         mounts
+    }
+
+    /// What the settings make writable besides the workspace.
+    fn added_folders(&self) -> impl Iterator<Item = PathBuf> {
+        self.settings.writable.iter().map(|path| self.workspace.resolve_from_root(path.trim_end_matches("/**")))
     }
 
     /// The names that decide what runs later, whether or not they exist.
     pub(super) fn protected(&self) -> Vec<PathBuf> {
         let workspace = &self.workspace;
-        let configured = self.settings.writable.iter().map(|path| workspace.resolve_from_root(path));
-        let folders: Vec<_> = workspace.settings_folders().map(Path::to_owned).chain(configured).collect();
+        let folders: Vec<_> = workspace.settings_folders().map(Path::to_owned).chain(self.added_folders()).collect();
         let mut names: Vec<_> =
             folders.iter().flat_map(|folder| PROTECTED_NAMES.iter().map(|name| folder.join(name))).collect();
         // Git's own folder takes commits, so only parts of it are protected.

@@ -6,7 +6,6 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, LOCATION};
 use reqwest::{Response, StatusCode, Url};
 
 use super::address::is_permitted;
-use crate::blocking::unblock;
 use crate::permission::{Access, Policy, Verdict};
 use crate::session::{Extra, ToolUse};
 use crate::{Error, http};
@@ -73,8 +72,7 @@ async fn get(url: &Url, policy: &Policy) -> Result<Response, String> {
     let failed = |error: reqwest::Error| {
         Error::backend_because(&format!("Cannot reach {name}"), error.without_url()).to_string()
     };
-    // Building a client reads the system's certificates.
-    let client = unblock(|| builder.build()).await.map_err(failed)?;
+    let client = builder.build().map_err(failed)?;
     client.get(url.clone()).header(ACCEPT, "text/markdown, text/html;q=0.9, */*;q=0.8").send().await.map_err(failed)
 }
 

@@ -1,0 +1,26 @@
+//! The permission modes.
+
+use serde::{Deserialize, Serialize};
+
+/// What may run without a rule. The names are Claude Code's.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "camelCase")]
+#[strum(serialize_all = "camelCase")]
+#[non_exhaustive]
+pub enum PermissionMode {
+    /// Reads inside the workspace, with tools and with commands.
+    #[default]
+    #[serde(alias = "manual")]
+    Default,
+    /// Reads and edits inside the workspace, except to files that later run code, such as those in `.git`.
+    #[serde(alias = "acceptedits")]
+    AcceptEdits,
+    /// Reads inside the workspace. Edits and other commands are refused, whatever the rules allow.
+    Plan,
+    /// Everything that no rule forbids.
+    #[serde(alias = "bypasspermissions")]
+    BypassPermissions,
+    /// Like the default, but what would need the user's approval is refused.
+    #[serde(alias = "dontask")]
+    DontAsk,
+}
