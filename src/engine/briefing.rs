@@ -138,7 +138,7 @@ impl Briefing {
     fn note_drift(&self, head: &Head, brief: &mut Brief) {
         let (workspace, known) = (&self.setup.workspace, &head.workspace_context);
         let checkout = workspace.new_checkout(&known.checkout);
-        let drift = workspace.drift(known, checkout.as_ref());
+        let drift = Drift::find(workspace, known, checkout.as_ref());
         brief.receipt.changes.extend(checkout.map(Change::Checkout));
         let Some(drift) = drift else { return };
         let advice = "Read a changed file again before you rely on it.";

@@ -127,7 +127,8 @@ impl FilePlan {
         let activity = Activity::begin(&recorded.site, &self.session_id)?;
         activity.announce(Claim::Paths(names.clone()))?;
         carry_out(&recorded.site, &recorded.objects, &changes)?;
-        activity.end(names)?;
+        // The files are here. If this fails, other sessions take it for a call that crashed, and learn the same.
+        let _ = activity.end(names);
         Unapplied::remove(&self.store, &self.session_id, &applied)
     }
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::left::LeftFile;
+use super::overlap::join_overlapping;
 use super::recorded::{Recorded, checkpoints};
 use super::turns::{prompt_of, start_of_turn};
 use crate::session::{Checkpoint, Session, SessionId};
@@ -85,10 +86,10 @@ pub(super) fn diff(
 
 fn diff_of_turn(recorded: &Recorded, session: &Session, turn: usize, calls: &[Checkpoint]) -> Result<TurnDiff> {
     let (mut own, mut uncertain) = (Vec::new(), Vec::new());
-    for checkpoint in calls {
-        for change in
-            recorded.changes(&session.head, checkpoint)?.changes.into_iter().filter(|change| change.has_contents())
-        {
+    for calls in calls.chunk_by(|a, b| a.message == b.message) {
+        let mut sets = calls.iter().map(|call| recorded.changes(&session.head, call)).collect::<Result<Vec<_>>>()?;
+        join_overlapping(calls, &mut sets);
+        for change in sets.into_iter().flat_map(|set| set.changes).filter(|change| change.has_contents()) {
             match change.doubt.clone() {
                 Some(doubt) => uncertain.push(LeftFile::of(change.path(), Spared::InDoubt(doubt))),
                 None => own.push(change),

@@ -202,7 +202,7 @@ impl RewindPlan {
 
     /// Carries the plan out, unless there is a conflict. [`Rewind::undo`] takes it back.
     ///
-    /// After any error but [`Error::RewindStopped`], nothing has changed.
+    /// After any error but [`Error::RewindStopped`], no file and no message has changed.
     pub fn apply(mut self) -> Result<()> {
         // The files may have changed while the user was reading the plan.
         let mut work = self.file_work()?;

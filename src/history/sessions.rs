@@ -64,7 +64,7 @@ impl History {
     /// Checks a stored session against the workspace. It changes nothing, and works during a turn.
     pub fn inspect(&self, id: &SessionId) -> Result<Inspection> {
         let (session, warnings) = self.store.read(id, Scope::Live)?;
-        let drift = self.workspace.drift(&session.head.workspace_context, self.workspace.checkout().as_ref());
+        let drift = Drift::find(&self.workspace, &session.head.workspace_context, self.workspace.checkout().as_ref());
         Ok(Inspection { summary: SessionSummary::of(&session.head, self.store.is_running(id)), drift, warnings })
     }
 
@@ -91,7 +91,7 @@ impl History {
         fork::fork(&self.store, id, new_id, at_turn, title.map(|title| self.config.redaction().apply(title)))
     }
 
-    /// Works out a rewind, and changes nothing yet.
+    /// Works out a rewind, and changes no file yet. A turn that a crash has left open is closed.
     pub fn plan_rewind(&self, id: &SessionId, request: Rewind) -> Result<RewindPlan> {
         if request.files {
             bring::ensure_brought(&self.workspace, &self.store, id)?;
@@ -172,7 +172,7 @@ impl History {
                 Some(id) => Some(format!("{id} has gone on here too, so the export has become a fork of it")),
                 None => None,
             };
-            let warnings = warning.into_iter().collect();
+            let warnings = arrival.warnings.into_iter().chain(warning).collect();
             return Ok(Imported { session_id: arrival.id, source, added_messages: arrival.added, warnings });
         }
         interop::import_transcript(&source, &self.workspace, &self.store, &self.config.redaction())

@@ -48,7 +48,7 @@ pub(crate) fn find_sessions(
         agents.iter().flat_map(|agent| files_of(*agent, workspace).into_iter().map(|file| (*agent, file)))
     {
         let Ok(transcript) = agents::read(&source, redaction) else { continue };
-        // `/srv/app/old` and `/srv/app-old` have the same slug.
+        // A folder whose name only starts like ours may be `/srv/app/old` or `/srv/app-old`, so the recorded path decides.
         let is_in_own_folder = source.parent().is_some_and(|folder| folder.ends_with(slug(workspace.root())));
         if is_in_own_folder || Path::new(&transcript.checkout.root).starts_with(workspace.root()) {
             let session_id = Some(SessionId::derived_from(&transcript.id)).filter(|id| store.path(id).exists());

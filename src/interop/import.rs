@@ -69,7 +69,10 @@ pub(crate) fn import_transcript(
             let mut writer = opened?;
             let metadata = &writer.session().head.metadata;
             let (mut settings, stored) = (metadata.settings.clone(), metadata.message_count);
-            let known = settings.import.as_ref().map_or(0, |import| import.messages);
+            let noted = settings.import.as_ref().map_or(0, |import| import.messages);
+            // An import that stopped half-way has stored more than it has noted.
+            let pairs = writer.entries_from(noted.min(stored)).zip(messages.iter().skip(noted));
+            let known = noted + pairs.take_while(|((old, _), new)| new.at.is_some() && is_same(old, new)).count();
             let mut new = messages.split_off(known.min(messages.len()));
             if new.is_empty() {
                 warnings = vec!["it was imported before, and has not grown since".to_owned()];
@@ -81,7 +84,7 @@ pub(crate) fn import_transcript(
                 new.clear();
             }
             let count = new.len();
-            if count > 0 {
+            if count > 0 || (known > noted && known == stored) {
                 settings.import = import;
                 settings.has_redacted |= has_redacted;
                 new.into_iter().try_for_each(|message| writer.append(message))?;
@@ -100,8 +103,12 @@ pub(crate) fn import_transcript(
 fn departure(store: &Store, id: &str, messages: &[Message]) -> Option<String> {
     let (stored, _) = store.read(&SessionId::derived_from(id), Scope::Whole).ok()?;
     let known = stored.head.metadata.settings.import.as_ref()?.messages;
-    // The texts are not compared, since only one of the two may be redacted.
     let mut pairs = stored.messages.iter().take(known).zip(messages).enumerate();
-    let (index, (_, new)) = pairs.find(|(_, (old, new))| (old.at, old.role) != (new.at, new.role))?;
+    let (index, (_, new)) = pairs.find(|(_, (old, new))| !is_same(old, new))?;
     Some(format!("{id} {index} {:?}", new.at))
+}
+
+/// The texts are not compared, since only one of the two may be redacted.
+fn is_same(old: &Message, new: &Message) -> bool {
+    (old.at, old.role) == (new.at, new.role)
 }

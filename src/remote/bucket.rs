@@ -151,7 +151,7 @@ impl Storage for Bucket {
     async fn remove(&self, id: &SessionId) -> io::Result<()> {
         const AT_ONCE: usize = 16;
         let mut files = self.files(id, 1).await?;
-        // From the end, so that a removal that stops half-way leaves a shorter session rather than a damaged one.
+        // Roughly from the end, and the summary last. A removal that stops half-way stays listed, and can be repeated.
         files.sort_by(|a, b| (b.name().split('.').next(), a.key.len()).cmp(&(a.name().split('.').next(), b.key.len())));
         let paths: Vec<_> = files.iter().filter_map(|file| Path::parse(&file.key).ok()).collect();
         let deletions: Vec<_> = paths.iter().map(|path| self.delete(path)).collect();

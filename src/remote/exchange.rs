@@ -98,8 +98,11 @@ impl Exchange {
             (Found::Same { .. }, _) => Ok(true),
             (Found::New(incoming), link) => {
                 let (this, mut next) = (self.clone(), report.clone());
-                *report =
-                    writer.run(move |writer| this.take_in(writer, *incoming, link, &mut next).map(|()| next)).await?;
+                let (taken, next) =
+                    writer.run(move |writer| (this.take_in(writer, *incoming, link, &mut next), next)).await;
+                // A fork must be reported even if a later step has failed.
+                *report = next;
+                taken?;
                 Box::pin(self.pull_running_subagents(writer, report)).await.map(|()| true)
             }
         }
@@ -107,8 +110,7 @@ impl Exchange {
 
     /// A subagent that was cut off has its changes to files in its own session.
     async fn pull_running_subagents(&self, parent: &SharedWriter, report: &mut Transfer) -> Result<()> {
-        let is_subagent =
-            parent.session().head.metadata.settings.parent.as_ref().is_some_and(|parent| parent.is_of_subagent());
+        let is_subagent = parent.session().head.is_subagent();
         let open = parent.session().open_checkpoints();
         for id in open.iter().filter_map(|checkpoint| checkpoint.subagent()).filter(|_| !is_subagent) {
             let mut own_report = Transfer::of(id.clone());
@@ -179,12 +181,11 @@ impl Exchange {
         report.pulled_messages += their_len - shared;
         report.bytes += bytes;
         report.has_new_files |= !parcels.is_empty() && !is_own && !has_diverged;
-        saved?;
         if let Some(fork) = fork {
             report.fork = Some(fork.session().id().clone());
             *writer = fork;
         }
-        Ok(())
+        saved
     }
 
     async fn save(&self, id: SessionId, link: Link) -> Result<()> {

@@ -111,7 +111,7 @@ impl Remote {
         self.0.push(&mut writer, false, &mut report).await.map(|()| report)
     }
 
-    /// Takes in what this store lacks of a session. After an error, the session here is as it was.
+    /// Takes in what this store lacks of a session. After an error nothing here is lost, though a part may have arrived.
     pub async fn pull(&self, id: &SessionId) -> Result<Transfer> {
         let mut report = Transfer::of(id.clone());
         match self.0.pull(&mut self.0.open(id).await?, &mut report).await? {

@@ -28,6 +28,10 @@ pub(crate) struct Head {
 }
 
 impl Head {
+    pub(crate) fn is_subagent(&self) -> bool {
+        self.metadata.settings.parent.as_ref().is_some_and(Parent::is_of_subagent)
+    }
+
     pub(crate) fn new(session_id: SessionId, created_at: Timestamp) -> Self {
         Self {
             format_version: FORMAT_VERSION,

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::disk::{self, Stamp};
 use crate::text::decode;
-use crate::workspace::Workspace;
+use crate::workspace::{Workspace, own_excludes_file};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
@@ -27,7 +27,8 @@ impl<'a> Rules<'a> {
     /// The user's and the repository's rules. `index` is its stamp, since a file that git tracks is never ignored.
     pub(super) fn of_workspace(workspace: &Workspace, index: Option<Stamp>) -> Self {
         let exclude = workspace.common_dir().map(|folder| folder.join("info/exclude"));
-        let files = gitconfig_excludes_path().into_iter().chain(exclude).collect();
+        let named = workspace.common_dir().and_then(own_excludes_file).map(|file| workspace.root().join(file));
+        let files = named.or_else(gitconfig_excludes_path).into_iter().chain(exclude).collect();
         Self::new(None, workspace.root(), files, xxh3_64_with_seed(format!("{index:?}").as_bytes(), 0))
     }
 

@@ -6,6 +6,7 @@
 mod activity;
 mod attribution;
 mod changes;
+mod checkpoint;
 mod format_1;
 mod git_state;
 mod ignore_rules;
@@ -24,6 +25,7 @@ mod watch;
 mod write_back;
 
 pub(crate) use activity::{Activity, Claim};
+pub(crate) use checkpoint::changes_of;
 pub(crate) use objects::Objects;
 pub(crate) use patch::Patch;
 pub(crate) use record::{Change, ChangeSet, Doubt, Entry, Record, Skip};
@@ -31,5 +33,5 @@ pub(crate) use restore::{Restoration, Spared};
 pub(crate) use scan::Scan;
 pub(crate) use site::Site;
 pub(crate) use upkeep::Upkeep;
-pub(crate) use watch::{Findings, Reach, Watch, changes_of};
+pub(crate) use watch::{Findings, Reach, Watch};
 pub(crate) use write_back::carry_out;

@@ -5,8 +5,10 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -44,28 +46,55 @@ pub(super) struct Pack {
     /// The size of its objects.
     pub len: u64,
     is_draft: bool,
+    /// The code with which the system has refused a read. Unlike damage, that may pass.
+    read_error: OnceLock<i32>,
 }
 
 impl Pack {
     /// `None` if it is damaged.
     pub(super) fn open(path: PathBuf) -> Result<Option<Self>> {
         let file = disk::open(&path)?;
+        let size = file.metadata().map_err(Error::io("read", &path))?.len();
+        let mut pack = Self::empty(file, path, false);
         let read_index = || {
-            let end = file.metadata().ok()?.len().checked_sub(TRAILER_BYTES)?;
-            let trailer = read_at(&file, end, TRAILER_BYTES)?;
+            let end = size.checked_sub(TRAILER_BYTES)?;
+            let trailer = pack.read_at(end, TRAILER_BYTES)?;
             let [index_len, checksum] =
                 [trailer.first_chunk()?, trailer.last_chunk()?].map(|part| u64::from_le_bytes(*part));
             let len = end.checked_sub(index_len)?;
-            let index = read_at(&file, len, index_len).filter(|index| xxh3_64(index) == checksum)?;
+            let index = pack.read_at(len, index_len).filter(|index| xxh3_64(index) == checksum)?;
             Some((postcard::from_bytes::<Vec<(ObjectId, Slot)>>(&index).ok()?.into_iter().collect(), len))
         };
-        Ok(read_index().map(|(index, len)| Self { file, path, index, len, is_draft: false }))
+        let Some((index, len)) = read_index() else { return pack.ensure_readable().map(|()| None) };
+        pack.index = index;
+        pack.len = len;
+        Ok(Some(pack))
+    }
+
+    fn empty(file: File, path: PathBuf, is_draft: bool) -> Self {
+        Self { file, path, index: BTreeMap::new(), len: 0, is_draft, read_error: OnceLock::new() }
+    }
+
+    fn read_at(&self, offset: u64, len: u64) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; usize::try_from(len).ok().filter(|len| *len <= MAX_PART_BYTES)?];
+        let read = self.file.read_exact_at(&mut bytes, offset);
+        if let Some(code) = read.as_ref().err().and_then(io::Error::raw_os_error) {
+            self.read_error.get_or_init(|| code);
+        }
+        read.ok().map(|()| bytes)
+    }
+
+    /// It is an error if a read has failed. What seemed to be missing may then be here, and nothing must be removed.
+    pub(super) fn ensure_readable(&self) -> Result<()> {
+        self.read_error
+            .get()
+            .map_or(Ok(()), |code| Err(Error::io("read", &self.path)(io::Error::from_raw_os_error(*code))))
     }
 
     /// Starts a pack. It is removed again unless it is [finished](Self::finish).
     pub(super) fn draft(folder: &Path) -> Result<Self> {
         let path = folder.join(format!("{:016x}.draft", rand::random::<u64>()));
-        Ok(Self { file: disk::create(&path)?, path, index: BTreeMap::new(), len: 0, is_draft: true })
+        Ok(Self::empty(disk::create(&path)?, path, true))
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -84,7 +113,7 @@ impl Pack {
     /// An object as it is stored, if it is here and intact.
     pub(super) fn read(&self, id: ObjectId) -> Option<(Form, Vec<u8>)> {
         let slot = self.index.get(&id)?;
-        let stored = read_at(&self.file, slot.offset, slot.len.into())?;
+        let stored = self.read_at(slot.offset, slot.len.into())?;
         (xxh3_64(&stored) == slot.checksum).then_some((slot.form, stored))
     }
 
@@ -122,9 +151,4 @@ impl Drop for Pack {
 
 pub(super) fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
     postcard::to_stdvec(value).map_err(|error| Error::Checkpoint(error.to_string()))
-}
-
-fn read_at(file: &File, offset: u64, len: u64) -> Option<Vec<u8>> {
-    let mut bytes = vec![0; usize::try_from(len).ok().filter(|len| *len <= MAX_PART_BYTES)?];
-    file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
 }

@@ -38,8 +38,7 @@ impl Upkeep {
 
     /// `None` unless there is enough to do, and nobody else uses the objects.
     pub(crate) fn if_due(folder: &Path) -> Result<Option<Self>> {
-        let sizes: Vec<_> =
-            disk::entries(&pack_folder(folder))?.filter_map(|pack| Some(pack.metadata().ok()?.len())).collect();
+        let sizes = pack_sizes(folder)?;
         if sizes.len() <= MAX_PACKS && !has_outgrown(folder, sizes.iter().sum()) {
             return Ok(None);
         }
@@ -62,7 +61,7 @@ impl Upkeep {
     }
 
     fn size(&self) -> Result<u64> {
-        Ok(disk::entries(&pack_folder(&self.folder))?.filter_map(|pack| Some(pack.metadata().ok()?.len())).sum())
+        Ok(pack_sizes(&self.folder)?.iter().sum())
     }
 
     pub(crate) fn is_pruning_due(&self) -> Result<bool> {
@@ -98,6 +97,7 @@ impl Upkeep {
             }
         }
 
+        self.objects.packs.iter().try_for_each(Pack::ensure_readable)?;
         // What needs no free space comes first, and makes room for the rest.
         format_1::prune(&self.folder, &needed)?;
         let outdated = self.objects.packs.iter().filter(|pack| !pack.index.keys().all(|id| needed.contains(id)));
@@ -126,9 +126,14 @@ impl Upkeep {
                 merged.add(id, form, &stored)?;
             }
         }
+        packs.iter().try_for_each(|pack| pack.ensure_readable())?;
         merged.finish()?;
         packs.iter().try_for_each(|pack| pack.remove())
     }
+}
+
+fn pack_sizes(folder: &Path) -> Result<Vec<u64>> {
+    Ok(disk::entries(&pack_folder(folder))?.filter_map(|pack| Some(pack.metadata().ok()?.len())).collect())
 }
 
 /// The file that holds the size of the packs after the last pruning.

@@ -15,8 +15,6 @@ use crate::{Result, disk};
 
 /// The changes list a folder before what is in it.
 pub(crate) fn carry_out(site: &Site, objects: &Objects, changes: &[Change]) -> Result<()> {
-    let full = |change: &Change| site.root().join(change.path());
-    let is_folder = |side: Option<Entry>| side.is_some_and(Entry::is_folder);
     // A read-only folder has to let its files change.
     let parents: BTreeSet<_> =
         changes.iter().filter_map(|change| change.path().parent()).map(|parent| site.root().join(parent)).collect();
@@ -27,6 +25,28 @@ pub(crate) fn carry_out(site: &Site, objects: &Objects, changes: &[Change]) -> R
         .filter_map(|folder| Some((folder, permissions_of(folder).filter(|mode| mode & 0o200 == 0)?)))
         .collect();
     read_only.iter().try_for_each(|(folder, permissions)| set_permissions(folder, permissions | 0o200))?;
+    let sync = || {
+        parents
+            .iter()
+            .filter(|folder| permissions_of(folder).is_some())
+            .try_for_each(|folder| disk::sync_folder(folder))
+    };
+    let changed = change_entries(site, objects, changes).and_then(|()| sync());
+    for (folder, permissions) in read_only.into_iter().filter(|(folder, _)| permissions_of(folder).is_some()) {
+        set_permissions(folder, permissions)?;
+    }
+    changed?;
+    for change in changes.iter().rev() {
+        if let Some(folder) = change.after.filter(|entry| entry.is_folder()) {
+            set_permissions(&site.root().join(change.path()), folder.permissions)?;
+        }
+    }
+    Ok(())
+}
+
+fn change_entries(site: &Site, objects: &Objects, changes: &[Change]) -> Result<()> {
+    let full = |change: &Change| site.root().join(change.path());
+    let is_folder = |side: Option<Entry>| side.is_some_and(Entry::is_folder);
     // Removals come first, since a file may be in the way of a folder or the reverse.
     for change in changes.iter().rev().filter(|change| change.before.is_some()) {
         let path = full(change);
@@ -43,18 +63,6 @@ pub(crate) fn carry_out(site: &Site, objects: &Objects, changes: &[Change]) -> R
             disk::change("restore", &path, || write(&path, entry, &content))?;
         } else if !is_folder(change.before) {
             disk::change("restore", &path, || DirBuilder::new().mode(0o700).create(&path))?;
-        }
-    }
-    parents
-        .iter()
-        .filter(|folder| permissions_of(folder).is_some())
-        .try_for_each(|folder| disk::sync_folder(folder))?;
-    for (folder, permissions) in read_only.into_iter().filter(|(folder, _)| permissions_of(folder).is_some()) {
-        set_permissions(folder, permissions)?;
-    }
-    for change in changes.iter().rev() {
-        if let Some(folder) = change.after.filter(|entry| entry.is_folder()) {
-            set_permissions(&full(change), folder.permissions)?;
         }
     }
     Ok(())

@@ -188,7 +188,7 @@ impl Store {
         }
     }
 
-    /// The same for a subagent. Its file names the parent from the start, so no crash can leave it as a session of the user's.
+    /// The writer of a new subagent. Its file names the parent from the start, so no crash can leave it as a session of the user's.
     pub(crate) fn create_subagent_writer(&self, id: SessionId, parent: SessionId) -> Writer {
         let mut head = Head::new(id, jiff::Timestamp::now());
         head.metadata.settings.parent = Some(Parent { session_id: parent, turn: None, messages: 0 });

@@ -81,7 +81,7 @@ impl SessionSummary {
             message_count: head.metadata.message_count,
             branch: head.workspace_context.checkout.branch.clone(),
             status,
-            is_subagent: head.metadata.settings.parent.as_ref().is_some_and(|parent| parent.is_of_subagent()),
+            is_subagent: head.is_subagent(),
         }
     }
 

@@ -10,7 +10,8 @@ use super::lock;
 use crate::session::SessionId;
 use crate::{Error, Result, disk};
 
-const MOVED: [Area; 6] = [Area::Journals, Area::Logs, Area::Checkpoints, Area::Originals, Area::Trash, Area::Sessions];
+const MOVED: [Area; 7] =
+    [Area::Remotes, Area::Journals, Area::Logs, Area::Checkpoints, Area::Originals, Area::Trash, Area::Sessions];
 const DROPPED: [Area; 2] = [Area::Cache, Area::Locks];
 
 /// Each step is a rename, so the next call finishes what a crash has left.

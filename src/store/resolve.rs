@@ -59,7 +59,7 @@ fn latest<'a>(folders: &Folders, folder: &Path, newest_first: &'a [SessionSummar
         let head = head.or_else(|| Some(reader::read(folders, id, Scope::Live).ok()?.0.head)).or(stored);
         let Some(head) = head else { return Some(summary) };
         let root = Path::new(&head.workspace_context.checkout.root);
-        if head.metadata.settings.parent.is_some_and(|parent| parent.is_of_subagent()) {
+        if head.is_subagent() {
             continue;
         } else if root == folders.root() || root == "" {
             return Some(summary);

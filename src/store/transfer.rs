@@ -47,6 +47,8 @@ pub(crate) struct Arrival {
     pub added: usize,
     /// The session here that it departs from, if it has become a fork of that.
     pub fork_of: Option<SessionId>,
+    /// What was wrong with the file.
+    pub warnings: Vec<String>,
 }
 
 /// Stores an export, or what it has gained. `None` if the file is no session's.
@@ -72,8 +74,11 @@ pub(super) fn import(folders: &Folders, path: &Path) -> Result<Option<Arrival>> 
         }
         other => other?,
     };
-    let logs = document.session.head.extra.shift_remove(LOGS).and_then(|logs| serde_json::from_value(logs).ok());
-    join(folders, Continuation::of(document, logs.unwrap_or_default())).map(Some)
+    let mut warnings = std::mem::take(&mut document.warnings);
+    let logs = document.session.head.extra.shift_remove(LOGS).map(serde_json::from_value).transpose();
+    let logs = logs.inspect_err(|error| warnings.push(format!("the full output of its calls is left out: {error}")));
+    let arrival = join(folders, Continuation::of(document, logs.ok().flatten().unwrap_or_default()))?;
+    Ok(Some(Arrival { warnings, ..arrival }))
 }
 
 /// Adds a whole copy to the session of its ID. If both have gone on, it is added to a fork.
@@ -94,7 +99,7 @@ fn join(folders: &Folders, mut copy: Continuation) -> Result<Arrival> {
             if added > 0 || !writer.is_stored() {
                 writer.take_over(copy, shared)?;
             }
-            return Ok(Arrival { id, added, fork_of });
+            return Ok(Arrival { id, added, fork_of, warnings: Vec::new() });
         };
         // Named for the place where it departs, so that the next export of that copy finds the same fork.
         let fork_id = SessionId::derived_from(&format!("{id} {shared} {}", serde_json::json!(first_new.message)));

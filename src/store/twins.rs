@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::document::{Document, Scope};
 use super::folders::{Area, Folders};
-use super::journal;
+use super::{journal, log};
 use crate::session::{Parent, SessionId, Usage};
 use crate::{Error, Result, disk};
 
@@ -146,6 +146,7 @@ pub(super) fn keep_if_diverged(folders: &Folders, mut loser: Document, winner: &
     let (id, turn) = (winner.session.id(), loser.session.turns().filter(|(_, prompt)| *prompt <= shared).count());
     // Named for what it holds, so that a copy that keeps coming back is forked once.
     let fork_id = SessionId::derived_from(&format!("{id} {:?}", loser.version()));
+    let logs = log::of_session(folders, id, &loser.session);
     let head = &mut loser.session.head;
     head.session_id = fork_id.clone();
     head.title += " (other copy)";
@@ -153,7 +154,9 @@ pub(super) fn keep_if_diverged(folders: &Folders, mut loser: Document, winner: &
     head.metadata.total_cost_usd = Default::default();
     head.metadata.settings.parent = Some(Parent { session_id: id.clone(), turn: Some(turn), messages: shared });
     head.metadata.settings.native_session = None;
+    head.metadata.settings.import = None;
     if !disk::exists(&folders.path(&fork_id)) {
+        log::store_all(folders, &fork_id, &logs)?;
         save(folders, &mut loser)?;
     }
     folders.notify(format!("two copies of {id} had both gone on; the other one is now the session {fork_id}"));

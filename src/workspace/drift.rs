@@ -45,32 +45,25 @@ impl DriftChange {
     }
 }
 
-impl Workspace {
-    /// What is checked out now, if that differs from what is `known`. If git cannot tell, only the root can differ.
-    pub(crate) fn new_checkout(&self, known: &Checkout) -> Option<Checkout> {
-        let now =
-            self.checkout().unwrap_or_else(|| Checkout { root: self.root.display().to_string(), ..known.clone() });
-        (now != *known).then_some(now)
-    }
-
+impl Drift {
     /// Compares `now`, and the files on disk, with what a session last saw.
-    pub(crate) fn drift(&self, then: &WorkspaceContext, now: Option<&Checkout>) -> Option<Drift> {
-        let mut drift = Drift::default();
+    pub(crate) fn find(workspace: &Workspace, then: &WorkspaceContext, now: Option<&Checkout>) -> Option<Self> {
+        let mut drift = Self::default();
         if !then.checkout.root.is_empty() {
-            drift.folder = DriftChange::between(Some(&then.checkout.root), Some(&self.root.display().to_string()));
+            drift.folder = DriftChange::between(Some(&then.checkout.root), Some(&workspace.root.display().to_string()));
             if let Some(now) = now.filter(|_| then.checkout.is_known()) {
                 drift.branch = DriftChange::between(then.checkout.branch.as_ref(), now.branch.as_ref());
                 drift.head = DriftChange::between(then.checkout.head.as_ref(), now.head.as_ref());
             }
         }
         for (name, mark) in &then.files {
-            match digest_of_file(&self.root.join(name)) {
+            match digest_of_file(&workspace.root.join(name)) {
                 digest if digest == mark.left => {}
                 Some(_) => drift.changed_files.push(name.clone()),
                 None => drift.deleted_files.push(name.clone()),
             }
         }
-        (drift != Drift::default()).then_some(drift)
+        (drift != Self::default()).then_some(drift)
     }
 }
 

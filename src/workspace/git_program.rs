@@ -7,6 +7,10 @@ use super::libgit;
 use crate::process::{Environment, Launch};
 use crate::text::decode_piece;
 
+/// Reading must run no program of the repository's, and leave its index alone. `git diff` would refresh that, and then run a hook.
+const SETTINGS: [&str; 4] =
+    ["core.fsmonitor=false", "core.hooksPath=/dev/null", "diff.autoRefreshIndex=false", "core.quotePath=false"];
+
 pub(super) struct GitProgram {
     root: PathBuf,
     env: Environment,
@@ -21,7 +25,7 @@ impl GitProgram {
         let mut git = Launch::new("git", &self.env, &self.root);
         // Inside a git hook these point at the hook's repository, which need not be this one.
         git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
-        git.args(["--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false"]).args(args);
+        git.arg("--no-optional-locks").args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(args);
         let output = git.output_blocking()?;
         // Queries exit with 1, and say nothing, to mean "none".
         if output.status.success() || (output.status.code() == Some(1) && output.stderr.is_empty()) {

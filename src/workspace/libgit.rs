@@ -35,10 +35,16 @@ fn open_for_comparing(root: &Path) -> Option<Repository> {
 pub(super) fn git_dirs(root: &Path) -> Option<(PathBuf, PathBuf)> {
     let plain = root.join(".git");
     if plain.is_dir() {
-        return Some((plain.clone(), plain));
+        return plain.canonicalize().ok().map(|folder| (folder.clone(), folder));
     }
     let repository = open(root)?;
     Some((repository.path().canonicalize().ok()?, repository.commondir().canonicalize().ok()?))
+}
+
+/// The file of ignore rules that the repository's own configuration names. It takes the place of the user's.
+pub(crate) fn own_excludes_file(common_dir: &Path) -> Option<PathBuf> {
+    let path = Some(common_dir.join("config")).filter(|path| path.is_file())?;
+    git2::Config::open(&path).ok()?.get_path("core.excludesFile").ok()
 }
 
 pub(super) fn work_tree_of(git_dir: &Path) -> Option<PathBuf> {

@@ -1,0 +1,30 @@
+//! Which of the files that customise a session count.
+
+use std::path::PathBuf;
+
+/// What the settings say of the commands, skills, agents and instructions in `.claude` folders.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Customisation {
+    pub skips_commands: bool,
+    pub skips_agents: bool,
+    pub disabled_skills: Vec<String>,
+    /// These run only when the user names them.
+    pub manual_skills: Vec<String>,
+    pub skips_embedded_commands: bool,
+    /// The requests of the project's commands and instructions that the user has trusted.
+    pub trusted: Vec<String>,
+    /// Where an administrator's instructions are.
+    pub managed_folder: Option<PathBuf>,
+}
+
+/// Whose settings, instructions, commands and servers are meant. The names are Claude Code's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SettingSource {
+    /// Those in the user's home folder.
+    User,
+    /// Those that the project shares.
+    Project,
+    /// The user's own for this project.
+    Local,
+}
