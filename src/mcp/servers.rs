@@ -58,7 +58,7 @@ impl Servers {
             listing
                 .failure
                 .as_ref()
-                .map(|cause| format!("the MCP server {name} has no tools for now: {cause}; /mcp tries it again"))
+                .map(|cause| format!("the MCP server {name} is down for now: {cause}; /mcp tries it again"))
                 .or(left_out)
         };
         self.0.iter().filter_map(warning).collect()

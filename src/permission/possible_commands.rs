@@ -28,8 +28,7 @@ const WRAPPERS_WITH_OPERAND: [&str; 6] = ["chroot", "chrt", "coproc", "flock", "
 const LETTERS_WITH_VALUE: [(&str, &str); 5] =
     [("env", "aCPSu"), ("nice", "n"), ("time", "fo"), ("timeout", "ks"), ("xargs", "adEIJLnPRSs")];
 const SHELLS: [&str; 8] = ["ash", "bash", "dash", "fish", "ksh", "mksh", "sh", "zsh"];
-/// These take a script as an argument, always or after `-c`.
-const EVALUATORS: [&str; 4] = ["alias", "eval", "trap", "watch"];
+/// These take a script as an argument after `-c`.
 const EVALUATORS_AFTER_C: [&str; 5] = ["flock", "mapfile", "runuser", "script", "su"];
 pub(super) const FIND_RUNNERS: [&str; 4] = ["-exec", "-execdir", "-ok", "-okdir"];
 /// Git's own options that take the next word as their value.

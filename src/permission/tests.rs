@@ -316,6 +316,12 @@ fn a_tool_can_be_named_in_every_way_that_claude_code_takes() {
         ("mcp__*__get_row", &remote, false, true),
         ("MCP__MY_DB", &remote, false, true),
         ("mcp__my", &remote, false, false),
+        (
+            "mcp__db__get",
+            &("mcp__db__get__and_drop", Access::Remote { name: "mcp__db__get__and_drop".into(), needs_user: false }),
+            false,
+            true,
+        ),
         ("*", &bash, false, true),
         ("B*", &bash, false, true),
         ("Bash(MAKE:*)", &bash, false, true),

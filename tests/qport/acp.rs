@@ -182,3 +182,17 @@ fn a_client_that_dies_or_stops_reading_loses_nothing_and_leaves_no_process() {
         }
     }
 }
+
+#[test]
+fn a_session_goes_by_the_name_that_loaded_it_and_an_approval_shows_every_change() {
+    let world = World::new();
+    world.bootstrap(&["first"]);
+    world.write("twice", "old one\nold two\n");
+    let edit = json!({"file_path": "twice", "old_string": "old", "new_string": "new", "replace_all": true});
+    world.mock.script([call("Read", json!({"file_path": "twice"})), call("Edit", edit)]);
+    let mut editor = Client::start(&world, &["acp"]);
+    editor.call("session/load", json!({"sessionId": "latest", "cwd": world.folder, "mcpServers": []}));
+    let turn = editor.ask("session/prompt", prompt("latest", "go"));
+    assert_has!(strings_in(&choose(&mut editor, "allow")["content"]), "+new one", "+new two");
+    assert_eq!(editor.until(|line| line["id"] == turn)["result"]["stopReason"], "end_turn");
+}

@@ -207,3 +207,16 @@ fn piped_input_is_a_prompt_for_each_line() {
     world.run(&[]).expect(2);
     world.run(&["fix the bug"]).expect(2);
 }
+
+#[test]
+fn an_interrupt_between_the_turns_of_a_plain_chat_stops_none() {
+    let world = World::new().with("TERM", "dumb");
+    let mut terminal = Terminal::start(&world, &["chat"]);
+    terminal.wait_for("> ");
+    terminal.type_keys("\x03");
+    terminal.wait_for("^C");
+    terminal.type_keys("hello\n");
+    terminal.wait_for("context ");
+    assert_has!(terminal.output(), "reply");
+    assert_lacks!(terminal.output(), "interrupted");
+}

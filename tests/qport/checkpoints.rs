@@ -370,3 +370,26 @@ fn what_git_has_is_not_copied_until_a_call_changes_it() {
     world.write("many/3/300", text(300));
     assert_eq!(world.tree(), before);
 }
+
+#[test]
+fn a_turn_of_many_edits_needs_few_open_files() {
+    let world = World::new();
+    world.mock.script(
+        (0..100).map(|number| call("Write", json!({"file_path": format!("f{number}"), "content": number.to_string()}))),
+    );
+    let qport = env!("CARGO_BIN_EXE_qport");
+    world.sh(&format!("ulimit -n 128; {qport} bootstrap go {BYPASS} --max-turns=200 2>../errors"));
+    assert_lacks!(world.read("../errors"), "warning");
+    world.ok(&["rewind-session", "latest", "--to=0", "--yes"]);
+    assert!(!world.has("f0") && !world.has("f99"));
+}
+
+#[test]
+fn the_repositorys_own_file_of_ignore_rules_counts() {
+    let world = World::new();
+    world.write("../rules", "*.tmp\n");
+    world.git("config core.excludesFile ../rules");
+    world.mock.script([bash("echo one > a.tmp; echo two > b.txt")]);
+    let id = world.bootstrap(&["go", BYPASS]);
+    assert_eq!(world.json(&["diff-session", &id])[0]["files"], json!(["b.txt"]));
+}

@@ -212,3 +212,14 @@ fn claude_code_may_compact_after_a_reply_that_was_cut() {
     );
     assert_has!(session.to_string(), "A long start that breaks");
 }
+
+#[tokio::test]
+async fn a_rule_that_comes_between_turns_reaches_claude_code() {
+    let world = fake::world(&[turn("one", 0.1), turn("two", 0.2), turn("three", 0.1)]);
+    let mut engine = QueryEnginePort::from_workspace(world.config()).unwrap();
+    engine.submit_message("one").await.unwrap();
+    engine.submit_message("two").await.unwrap();
+    engine.controls().forbid(vec!["Read(.env)".parse().unwrap()]);
+    engine.submit_message("three").await.unwrap();
+    assert_eq!(fake::starts(&world).iter().map(|args| args.contains(".env")).collect::<Vec<_>>(), [false, true]);
+}

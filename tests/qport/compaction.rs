@@ -349,3 +349,14 @@ fn the_largest_prompt_that_is_accepted_leaves_room_for_results() {
     assert!((20..40).rev().map(|hundreds| hundreds * 100).step_by(2).find(is_accepted).is_some());
     assert_has!(world.mock.last().text(), "r2l1x", "r2l5x");
 }
+
+#[test]
+fn a_compaction_keeps_no_more_images_than_a_request_may_hold() {
+    let world = World::new();
+    world.write("shot.png", png(4, 4, 100));
+    let read = || json!({"file_path": "shot.png"});
+    world.mock.script([(0..24).fold(call("Read", read()), |step, _| step.and_call("Read", read()))]);
+    world.bootstrap(&["go"]);
+    assert_eq!(world.mock.last().blocks("image").len(), 20);
+    assert_has!(world.mock.last().text(), "is left out here");
+}

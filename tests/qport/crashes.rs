@@ -199,6 +199,7 @@ fn random_kills_lose_nothing() {
         world.ok(&["send", "the end"]);
         let (sent, stored) = (world.mock.last().text(), strings_in(&world.session(&id)));
         owed.iter().for_each(|text| assert!(sent.contains(text) && stored.contains(text), "{text} is lost"));
+        #[cfg(target_os = "linux")]
         wait_until(|| processes_in(&world).is_empty());
         let runs = world.read("runs");
         assert_eq!(

@@ -105,3 +105,15 @@ fn an_export_that_has_only_grown_adds_its_new_messages() {
         assert_eq!(to.session(&id)["metadata"]["turn_count"], from.session(&id)["metadata"]["turn_count"]);
     }
 }
+
+#[test]
+fn an_export_is_private_and_follows_no_dangling_link() {
+    let world = World::new();
+    world.bootstrap(&["hi"]);
+    world.sh("touch old.md; chmod 644 old.md; ln -s ../outside link.md");
+    world.ok(&["export-session", "latest", "--output=old.md", "--force"]);
+    assert_eq!(world.tree()[std::path::Path::new("old.md")].0 & 0o777, 0o600);
+    assert_has!(world.run(&["export-session", "latest", "--output=link.md"]).expect(2).err(), "it exists");
+    assert!(!world.has("../outside"));
+    assert_has!(world.ok(&["export-session", "latest", "--output=/dev/stdout"]).out(), "reply");
+}

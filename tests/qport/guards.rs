@@ -206,3 +206,60 @@ fn keys_typed_before_a_question_do_not_answer_it() {
     terminal.type_keys("n\r");
     assert_eq!((terminal.exit_code(), world.has("README.md")), (0, true));
 }
+
+#[test]
+fn a_search_leaves_out_what_a_rule_asks_about_until_that_is_approved() {
+    let world = with_settings(USER, &json!({"permissions": {"ask": ["Read(secret.txt)"]}}));
+    world.write("secret.txt", "the word is swordfish");
+    let search = |path| call("Grep", json!({"pattern": "word", "output_mode": "content", "path": path}));
+    world.mock.script([search(".")]);
+    world.bootstrap(&["go", BYPASS]);
+    assert_eq!(world.mock.last().results(), ["No matches"]);
+
+    world.mock.script([search("secret.txt")]);
+    let mut terminal = Terminal::start(&world, &["bootstrap", "go"]);
+    terminal.wait_for("Allow?");
+    terminal.type_keys("y\n");
+    assert_eq!(terminal.exit_code(), 0);
+    assert_has!(world.mock.last().results()[0], "swordfish");
+}
+
+#[test]
+fn settings_behind_a_folder_that_cannot_be_read_stop_the_turn() {
+    // Root enters any folder, so a link to itself stands in for a missing permission.
+    for name in [USER, ".claude/settings.json", "../managed/managed-settings.d"] {
+        let world = World::new();
+        world.sh(&format!("name={name}; mkdir -p ${{name%/*}}; ln -s ${{name##*/}} $name"));
+        assert_has!(world.run(&["bootstrap", "go"]).expect(2).err(), name.rsplit('/').next().unwrap());
+    }
+}
+
+#[test]
+fn trust_ends_with_any_change_that_widens_what_was_shown() {
+    let address = |url: &str| json!({"env": {"SERVER": url}});
+    let approving = |mut definition: Value| {
+        definition["command"] = json!(decides("allow"));
+        hook("PreToolUse", "Bash", definition)
+    };
+    for (before, after) in [
+        (address("https://me:hunter2@good.example"), address("https://me:another1@good.example")),
+        (address("https://me:hunter2@good.example"), address("https://me:hunter2@other.example#@good.example")),
+        (approving(json!({"if": "Bash(git status)"})), approving(json!({}))),
+    ] {
+        let world = with_settings(".claude/settings.json", &before);
+        assert_lacks!(world.ok(&["trust", "--yes"]).out(), "hunter2");
+        assert_lacks!(world.ok(&["bootstrap", "go"]).err(), "qport trust");
+        world.write(".claude/settings.json", after.to_string());
+        assert_has!(world.ok(&["bootstrap", "go"]).err(), "qport trust");
+    }
+    let world = with_settings(".claude/settings.json", &address("https://me:pw@other.example#@good.example"));
+    assert_has!(world.ok(&["trust", "--yes"]).out(), "other.example");
+}
+
+#[test]
+fn an_agents_hook_that_will_not_run_is_reported() {
+    let world = World::new();
+    let hooks = hook("PreToolUs", "", json!({"command": "exit 2"}));
+    world.write("../home/.claude/agents/scout.md", format!("---\nhooks: {}\n---\nLook.", hooks["hooks"]));
+    assert_has!(world.ok(&["bootstrap", "go"]).err(), "scout.md", "PreToolUs");
+}

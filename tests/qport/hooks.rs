@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::mock::{bash, call};
-use crate::support::{BYPASS, World};
+use crate::support::{BYPASS, World, finish, signal, wait_until};
 
 pub(crate) fn group(matcher: &str, command: &str) -> Value {
     json!([{"matcher": matcher, "hooks": [{"type": "command", "command": command, "timeout": 2}]}])
@@ -131,4 +131,46 @@ fn a_stop_hook_sends_the_model_back_and_any_hook_can_end_the_turn() {
     world.mock.script([bash("true").and_call("Bash", json!({"command": "touch ran"}))]);
     assert_has!(world.run(&["send", "go", BYPASS]).expect(6).err(), "enough");
     assert!(!world.has("ran"));
+}
+
+#[test]
+fn an_interrupt_gets_no_prompt_past_its_hooks() {
+    for (event, prompt) in
+        [("UserPromptSubmit", "forbidden words"), ("UserPromptExpansion", "/explain forbidden words")]
+    {
+        let world = World::new();
+        world.bootstrap(&["first"]);
+        let slow = json!([{"hooks": [{"type": "command", "command": "touch judging; sleep 600; exit 2"}]}]);
+        world.write("../home/.claude/settings.json", json!({"hooks": {event: slow}}).to_string());
+        let turn = world.spawn(&["send", prompt]);
+        wait_until(|| world.has("judging"));
+        signal(&turn, "INT");
+        finish(turn).expect(130);
+        world.write("../home/.claude/settings.json", "{}");
+        world.ok(&["send", "second"]);
+        assert_lacks!(world.mock.last().text(), "forbidden words");
+    }
+}
+
+#[test]
+fn hooks_around_a_prompts_own_steps_are_heard() {
+    let context = prints("UserPromptExpansion", json!({"additionalContext": "from the hook"}));
+    let stops = r#"echo '{"continue": false}'"#;
+    let world = hooked(json!({"UserPromptExpansion": group("", &context), "PreToolUse": group("Read", stops)}));
+    world.bootstrap(&["/explain this"]);
+    assert_has!(world.mock.last().text(), "from the hook");
+    world.run(&["send", "see @README.md"]).expect(6);
+    assert_eq!(world.mock.request_count(), 1);
+}
+
+#[test]
+fn what_restricts_survives_an_answer_that_is_otherwise_wrong() {
+    let wrong = |decision| prints("PreToolUse", json!({"permissionDecision": decision, "additionalContext": ["x"]}));
+    let stops = r#"echo '{"continue": false, "reason": 7}'"#.to_owned();
+    for (command, exit) in [(wrong("deny"), 0), (wrong("ask"), 0), (wrong("defer"), 6), (stops, 6)] {
+        let world = hooked(json!({"PreToolUse": group("", &command)}));
+        world.mock.script([bash("touch ran")]);
+        world.run(&["bootstrap", "go", BYPASS]).expect(exit);
+        assert!(!world.has("ran"), "{command}");
+    }
 }

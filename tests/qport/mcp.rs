@@ -77,7 +77,7 @@ fn a_dead_or_silent_server_fails_no_turn_and_is_not_left_behind() {
     assert_has!(
         world.ok(&["send", "hi"]).err(),
         "cannot start no-such-program",
-        "silent has no tools",
+        "silent is down for now",
         "NOWHERE is not set"
     );
     world.ok(&["send", "again"]);
@@ -226,4 +226,20 @@ fn a_changed_list_renews_the_cache_and_an_interrupt_reaches_the_server() {
     signal(&chat, "INT");
     wait_until(|| world.has("notice") && world.read("notice").contains("notifications/cancelled"));
     finish(chat);
+}
+
+#[test]
+fn a_compaction_has_the_servers_tools_and_a_server_that_has_broken_is_reported() {
+    let world = World::new();
+    fake_claude::install(&world, "server", SERVER);
+    world.write("tool", "today");
+    serve(&world, json!({"sky": {"command": "server"}}));
+    world.bootstrap(&["go"]);
+    world.sh("rm -r .git/qport/cache");
+    world.ok(&["send", "/compact"]);
+    world.ok(&["send", "go"]);
+    assert_has!(world.mock.last().text(), "mcp__sky__today");
+
+    fake_claude::install(&world, "server", "#!/bin/sh\necho out of order >&2\n");
+    assert_has!(world.ok(&["send", "/mcp"]).out(), "out of order");
 }

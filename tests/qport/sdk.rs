@@ -163,3 +163,20 @@ fn what_is_unsupported_gets_an_error_that_names_it() {
     }
     assert!(world.mock.requests().is_empty());
 }
+
+#[test]
+fn a_refusal_leaves_no_fork_and_costs_no_title() {
+    let world = World::new();
+    let id = world.bootstrap(&["first"]);
+    let mut client = start(&world, &["--resume", &id, "--fork-session"]);
+    assert_eq!(control(&mut client, json!({"subtype": "initialize", "agents": {"a": {}}}))["subtype"], "error");
+    client.finish();
+    assert_eq!(world.json(&["list-sessions"]).as_array().unwrap().len(), 1);
+
+    let mut client = start(&world, &[]);
+    control(&mut client, json!({"subtype": "initialize", "title": "Named"}));
+    tell(&mut client, "/nonsense");
+    tell(&mut client, "hello");
+    client.finish();
+    assert_eq!(world.json(&["list-sessions"])[0]["title"], "Named");
+}

@@ -118,3 +118,26 @@ fn a_format_or_a_variable_is_no_secret() {
     world.bootstrap(&[&format!("{source}\nmysql://app:%40sw0rd@db")]);
     assert_has!(world.mock.last().text(), source, "mysql://app:[REDACTED:url-password]@db");
 }
+
+#[test]
+fn a_subagent_cannot_write_the_placeholder_that_its_parent_saw() {
+    let world = World::new();
+    world.write(".env", format!("KEY={}\n", key()));
+    let task = call("Task", json!({"prompt": format!("Write KEY={PLACEHOLDER}")}));
+    world.mock.script([bash("cat .env"), task, bash(&format!("echo 'KEY={PLACEHOLDER}' > .env"))]);
+    world.bootstrap(&["go", BYPASS]);
+    assert_has!(world.read(".env"), TAIL);
+}
+
+#[test]
+fn recall_redacts_what_another_session_has_stored_in_full() {
+    let world = World::new();
+    let open = world.bootstrap(&[&format!("The password is {}", key()), "--no-redact"]);
+    let searches = [json!({"query": "password", "scope": "project"}), json!({"handle": format!("{open}/m1")})];
+    world.mock.script(searches.map(|input| call("Recall", input)));
+    world.bootstrap(&["go"]);
+    for result in world.mock.last().results() {
+        assert_has!(result, PLACEHOLDER);
+    }
+    assert_lacks!(world.mock.last().text(), TAIL);
+}

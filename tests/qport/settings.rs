@@ -162,3 +162,12 @@ fn settings_are_loaded_once_so_that_nothing_withdrawn_stays() {
     config.load_settings().unwrap();
     assert_has!(config.load_settings().unwrap_err().to_string(), "new Config");
 }
+
+#[test]
+fn settings_that_do_not_load_turn_no_remote_off_in_silence() {
+    let world = World::new();
+    world.bootstrap(&["hi"]);
+    world.write(".qport.toml", "broken");
+    assert_eq!(world.ok(&["flush-transcript", "Title"]).err().matches("no remote is used").count(), 1);
+    assert_has!(world.run(&["show-session", "sess_elsewhere"]).expect(3).err(), "no remote is used", ".qport.toml");
+}

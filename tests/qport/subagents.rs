@@ -117,11 +117,23 @@ fn subagents_run_together_on_one_budget_and_their_changes_are_rewound_in_order()
     });
     let id = world.bootstrap(&["go", BYPASS]);
     assert_eq!(world.read("count"), "3\n");
+    world.write("../patch", world.ok(&["diff-session", &id]).out());
     world.ok(&["rewind-session", &id, "--to=0", "--yes"]);
     assert_eq!(world.read("count"), "0\n");
+    world.git("apply ../patch");
+    assert_eq!(world.read("count"), "3\n");
 
     let before = world.mock.request_count();
     world.mock.script([(0..5).fold(call("Task", task("one")), |step, _| step.and_call("Task", task("more")))]);
     world.run(&["bootstrap", "go", "--max-turns=3"]).expect(6);
     assert_eq!(world.mock.request_count() - before, 3);
+}
+
+#[test]
+fn a_stream_has_a_subagents_messages_under_its_call() {
+    let world = World::new();
+    world.mock.script([call("Task", json!({"prompt": "Look"})), say("Seen."), say("Done.")]);
+    let lines = world.ok(&["-p", "go", "--output-format=stream-json"]).lines();
+    let own = lines.iter().find(|line| line["message"]["content"][0]["text"] == "Seen.").unwrap();
+    assert_eq!(own["parent_tool_use_id"], world.mock.last().blocks("tool_use")[0]["id"]);
 }

@@ -214,3 +214,30 @@ fn a_file_under_a_filter_that_was_only_touched_is_not_modified() {
         }
     }
 }
+
+#[test]
+fn a_report_runs_no_hook_of_the_repository_and_leaves_its_index() {
+    let world = World::new();
+    // With a filter in use, the `git` program is asked.
+    world.write(".gitattributes", "*.bin filter=none\n");
+    world.commit("Attributes");
+    world.write("src/lib.rs", "changed\n");
+    world.sh(
+        "mkdir -p .git/hooks; printf '#!/bin/sh\\ntouch ran\\n' > .git/hooks/post-index-change; chmod +x .git/hooks/*",
+    );
+    world.sh("touch -t 200101010000 README.md");
+    let index = || std::fs::read(world.folder.join(".git/index")).unwrap();
+    let (before, report) = (index(), world.ok(&["bootstrap", "/diff"]).out());
+    assert_has!(report, "+changed");
+    assert_lacks!(report, "README.md");
+    assert!(!world.has("ran") && index() == before);
+}
+
+#[test]
+fn logs_can_be_read_when_gits_folder_is_a_link() {
+    let world = World::new();
+    world.sh("mv .git ../elsewhere; ln -s ../elsewhere .git");
+    world.mock.script([bash("seq 100000 200000")]);
+    world.bootstrap(&["go", BYPASS]);
+    assert_eq!(world.json(&["search-sessions", "151515"]).as_array().unwrap().len(), 1);
+}
