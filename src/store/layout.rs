@@ -56,8 +56,11 @@ pub(super) fn split(mut bytes: &[u8]) -> Option<(Head, Vec<&str>)> {
 /// The head of a file in which every message parses.
 pub(super) fn checked_head(path: &Path) -> Option<Head> {
     let bytes = disk::read(path).ok()?;
-    let (head, lines) = split(&bytes)?;
-    lines.iter().all(|line| serde_json::from_str::<Message>(line).is_ok()).then_some(head)
+    let (head, head_len) = read_head(&mut bytes.as_slice())?;
+    // As one array, the messages share the parser's buffer. Threads that each grow one for every line wait for the allocator.
+    let array = bytes.get(head_len as usize - "[\n".len()..)?.strip_suffix(b"}\n")?;
+    let messages: Vec<Message> = serde_json::from_str(str::from_utf8(array).ok()?).ok()?;
+    (messages.len() == head.metadata.message_count).then_some(head)
 }
 
 /// The head of a file that is not cut short. Its messages are not read.
