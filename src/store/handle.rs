@@ -13,8 +13,9 @@ use super::listing::{self, SessionSummary};
 use super::log::{self, Log};
 use super::repair::{self, Repair};
 use super::search::{self, SearchResults, Wanted};
+use super::transfer::{self, Arrival};
 use super::writer::Writer;
-use super::{cache, lock, mend, migrate, reader, remote_notes, resolve, snapshots, transfer, trash};
+use super::{cache, lock, mend, migrate, reader, remote_notes, resolve, snapshots, trash};
 use crate::session::{Head, Message, Parent, Session, SessionId};
 use crate::snapshot::Site;
 use crate::workspace::Workspace;
@@ -120,7 +121,12 @@ impl Store {
 
     /// Moves a session to the trash, from where [`Self::restore`] brings it back.
     pub fn delete(&self, id: &SessionId) -> Result<()> {
-        trash::delete(self.mended_for(id)?, id)
+        let folders = self.mended_for(id)?;
+        // If the two cannot be joined, as when one is damaged, the earlier one is kept among the originals.
+        if let Ok(Some(Arrival { id: fork, fork_of: Some(_), .. })) = transfer::join_trashed(folders, id) {
+            trash::delete(folders, &fork)?;
+        }
+        trash::delete(folders, id)
     }
 
     /// The sessions in the trash, newest first.
@@ -133,9 +139,10 @@ impl Store {
         resolve::resolve_in(self.mended(), &self.folders.area(Area::Trash), query)
     }
 
-    /// Brings a session back from the trash.
+    /// Brings a session back from the trash. If its ID is in use again, the longer history wins, or the other becomes a fork.
     pub fn restore(&self, id: &SessionId) -> Result<()> {
-        trash::restore(self.mended_for(id)?, id)
+        let folders = self.mended_for(id)?;
+        transfer::join_trashed(folders, id)?.map_or_else(|| trash::restore(folders, id), |_| Ok(()))
     }
 
     /// Removes a session for good, from the store and the trash, with its logs, kept originals and the snapshots that only it needs.

@@ -70,7 +70,7 @@ pub(super) fn repair(folders: &Folders, id: &SessionId) -> Result<Repair> {
 /// Builds a document from the pieces that still parse. Its warnings are the losses.
 fn salvage(id: &SessionId, bytes: &[u8], modified: jiff::Timestamp) -> Document {
     let mut losses = Vec::new();
-    let bytes = foreign::without_lone_surrogates(bytes.to_vec(), &mut losses);
+    let bytes = foreign::without_lone_surrogates(crate::text::as_utf8(bytes), &mut losses);
     let list = value_of(&bytes, "messages").filter(|at| bytes.get(*at) == Some(&b'[')).map(|at| at + 1);
     let found = intact_messages(&bytes, list.unwrap_or(0));
 

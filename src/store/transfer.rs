@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::continuation::{Continuation, fork_head};
 use super::document::{Document, Scope};
-use super::folders::Folders;
+use super::folders::{Area, Folders, file_in};
 use super::writer::Writer;
 use super::{log, mend, reader};
 use crate::disk;
@@ -79,6 +79,22 @@ pub(super) fn import(folders: &Folders, path: &Path) -> Result<Option<Arrival>> 
     let logs = logs.inspect_err(|error| warnings.push(format!("the full output of its calls is left out: {error}")));
     let arrival = join(folders, Continuation::of(document, logs.ok().flatten().unwrap_or_default()))?;
     Ok(Some(Arrival { warnings, ..arrival }))
+}
+
+/// A pull or an import can bring back an ID that is in the trash. This moves the trash's copy into that session,
+/// or into a fork if both have gone on. `None` unless there are two copies.
+pub(super) fn join_trashed(folders: &Folders, id: &SessionId) -> Result<Option<Arrival>> {
+    let trashed = file_in(&folders.area(Area::Trash), id);
+    if !disk::exists(&trashed) || !disk::exists(&folders.path(id)) {
+        return Ok(None);
+    }
+    let document = Document::read(id, &trashed, Scope::Whole)?;
+    let logs = log::of_session(folders, id, &document.session);
+    let arrival = join(folders, Continuation::of(document, logs))?;
+    if arrival.fork_of.is_some() {
+        folders.notify(format!("the trash had another course of {id}, which is now the session {}", arrival.id));
+    }
+    disk::remove(&trashed).map(|()| Some(arrival))
 }
 
 /// Adds a whole copy to the session of its ID. If both have gone on, it is added to a fork.

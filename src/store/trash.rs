@@ -20,7 +20,8 @@ pub(super) fn delete(folders: &Folders, id: &SessionId) -> Result<()> {
     let (path, twin) = (folders.path(id), folders.twin_path(id));
     let trashed = file_in(&folders.prepare(Area::Trash)?, id);
     if disk::exists(&trashed) {
-        folders.keep_original(id, &trashed)?;
+        let kept = folders.keep_original(id, &trashed)?;
+        folders.notify(format!("the trash had an earlier {id}, which is now {}", kept.display()));
     }
     if twins::have_parted(folders, id) {
         folders.keep_original(id, &twin)?;
@@ -40,7 +41,7 @@ pub(super) fn restore(folders: &Folders, id: &SessionId) -> Result<()> {
     let _lock = lock::lock(folders, id, false)?;
     let (path, twin) = (folders.path(id), folders.twin_path(id));
     if disk::exists(&path) {
-        return Err(Error::Invalid(format!("{} exists already; move it away first", path.display())));
+        return Err(Error::Invalid(format!("{id} is not in the trash, but at {}", path.display())));
     }
     directory::ensure(folders)?;
     disk::rename(&file_in(&folders.prepare(Area::Trash)?, id), &twin)?;

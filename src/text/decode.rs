@@ -15,6 +15,14 @@ pub fn decode_checked(bytes: &[u8]) -> (Cow<'_, str>, bool) {
     (text, has_errors)
 }
 
+/// The bytes of a damaged file in UTF-8. Unless it is in UTF-16 they stay as they are, so that invalid ones still show.
+pub(crate) fn as_utf8(bytes: &[u8]) -> Vec<u8> {
+    match encoding_rs::Encoding::for_bom(bytes) {
+        Some((encoding, _)) if encoding != UTF_8 => decode(bytes).into_owned().into_bytes(),
+        _ => bytes.to_vec(),
+    }
+}
+
 /// Decodes a name, or a piece of a program's output. Its first bytes are never taken for a byte order mark.
 pub(crate) fn decode_piece(bytes: &[u8]) -> Cow<'_, str> {
     UTF_8.decode_without_bom_handling(bytes).0

@@ -11,8 +11,8 @@ mod surrogates;
 mod trim;
 
 pub(crate) use cap::{HeadAndTail, cap, one_line};
+pub(crate) use decode::{as_utf8, decode_as, decode_piece};
 pub use decode::{decode, decode_checked};
-pub(crate) use decode::{decode_as, decode_piece};
 pub(crate) use front_matter::FrontMatter;
 pub(crate) use hash::sha256;
 pub(crate) use mentions::{mentions, without_comments};

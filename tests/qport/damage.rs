@@ -24,7 +24,9 @@ fn a_damaged_file_is_never_overwritten_and_repair_salvages_the_rest() {
     fn pretty(text: &str) -> String {
         format!("{:#}", serde_json::from_str::<serde_json::Value>(text).unwrap())
     }
-    let cases: [(Damage, usize); 9] = [
+    let cases: [(Damage, usize); 11] = [
+        (|text| format!("\u{feff}{}", &text[..text.len() - 30]).into(), 5),
+        (|text| format!("\u{feff}{}", &text[..text.len() - 30]).encode_utf16().flat_map(u16::to_le_bytes).collect(), 5),
         (|text| text[..text.len() - 30].into(), 5),
         (|text| text.replace("second answer", &"\0".repeat(300)).into(), 5),
         (|text| text.replace("second answer\"}]", "second").into(), 5),
@@ -158,6 +160,29 @@ fn a_deleted_session_comes_back_and_only_a_purge_removes_it() {
     world.ok(&["delete-session", "--purge", &id]);
     assert_lacks!(world.stored_text(), "Doomed", "\n54321\n");
     world.run(&["restore-session", &id]).expect(3);
+}
+
+#[test]
+fn an_id_that_comes_back_costs_the_trash_no_turn() {
+    for (has_gone_on, is_deleted_again) in [(false, false), (false, true), (true, false), (true, true)] {
+        let world = World::new();
+        let id = world.bootstrap(&["start"]);
+        world.ok(&["export-session", &id, "--format=json", "-o", "../early.json"]);
+        world.ok(&["send", "precious"]);
+        world.ok(&["delete-session", &id]);
+        world.ok(&["import-session", "../early.json"]);
+        if has_gone_on {
+            world.ok(&["send", "--session", &id, "otherwise"]);
+        }
+        let joined = world.ok(&[if is_deleted_again { "delete-session" } else { "restore-session" }, &id]);
+        assert_eq!(joined.err().contains("another course"), has_gone_on);
+        assert_eq!(world.json(&["list-sessions"]) == json!([]), is_deleted_again);
+        for trashed in world.json(&["list-sessions", "--trash"]).as_array().unwrap() {
+            world.ok(&["restore-session", trashed["session_id"].as_str().unwrap()]);
+        }
+        let hits = |text| world.json(&["search-sessions", text]).as_array().unwrap().len();
+        assert_eq!([hits("precious"), hits("otherwise")], [1, usize::from(has_gone_on)]);
+    }
 }
 
 #[test]
