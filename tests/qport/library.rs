@@ -135,10 +135,10 @@ async fn a_turn_can_be_dropped_at_any_await() {
 #[tokio::test]
 async fn two_engines_share_a_thread_and_an_interrupt_does_not_wait_for_git() {
     let (stuck, free) = (World::new(), World::new());
-    // A filter makes qport ask the `git` program, and this one does not answer until its folder is gone.
+    // A filter makes qport ask the `git` program, and this one does not answer until it is removed.
     stuck.write(".gitattributes", "*.bin filter=large");
     let _ = std::fs::remove_file(stuck.root.join("bin/git"));
-    fake_claude::install(&stuck, "git", "#!/bin/sh\n: > ../asked\nwhile [ -e ../asked ]; do sleep 0.05; done\n");
+    fake_claude::install(&stuck, "git", "#!/bin/sh\n: > ../asked\nwhile [ -e \"$0\" ]; do sleep 0.05; done\n");
     let mut slow = QueryEnginePort::from_workspace(stuck.config()).unwrap();
     let mut quick = QueryEnginePort::from_workspace(free.config()).unwrap();
     let interrupter = slow.interrupter();

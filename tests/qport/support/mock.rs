@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -158,6 +158,7 @@ struct State {
     window: Option<u64>,
     lists_models: bool,
     is_listing_down: bool,
+    is_closed: bool,
     requests: Vec<Request>,
     faults: Vec<String>,
     cached: Vec<String>,
@@ -175,7 +176,8 @@ impl Mock {
         let state = Arc::downgrade(&mock.state);
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let Some(state) = state.upgrade() else { break };
+                let is_open = |state: &Arc<Mutex<State>>| state.lock().is_ok_and(|state| !state.is_closed);
+                let Some(state) = state.upgrade().filter(is_open) else { break };
                 // A client that hangs up is part of the tests.
                 std::thread::spawn(move || serve(stream, &state).ok());
             }
@@ -221,6 +223,9 @@ impl Mock {
 
 impl Drop for Mock {
     fn drop(&mut self) {
+        // The listener closes at its next connection. Left open, those of all tests would pass the usual limit of 1,024 files.
+        self.state.lock().unwrap_or_else(PoisonError::into_inner).is_closed = true;
+        let _ = TcpStream::connect(self.url.trim_start_matches("http://"));
         if !std::thread::panicking() {
             assert_eq!(self.state().faults, Vec::<String>::new(), "the mock refused requests");
         }
