@@ -6,6 +6,7 @@ use crate::Result;
 use crate::claude_code::probe;
 use crate::config::{Config, sandbox_of};
 use crate::engine::{NO_API_CREDENTIALS, claude_program, messages_api, provider};
+use crate::remote::Occasion;
 use crate::route::reports;
 use crate::session::Provider;
 use crate::store::{SessionStatus, Store};
@@ -51,16 +52,20 @@ impl Check {
     }
 }
 
-/// Checks the store, git, the credentials and the backends. No model is called.
+/// Checks the store, git, the credentials, the backends and the remote. No model is called.
 pub async fn diagnose(config: &Config) -> Result<Vec<Check>> {
     let (workspace, store) = config.locate()?;
     let (api, cli) = (check_api(config, &workspace).await, check_cli(config, &workspace).await);
     let choice = match (provider(config, &workspace).is_some(), cli.status) {
+        (true, _) if api.status == Finding::Failure => {
+            Check::pass("auto backend", "api").with(Finding::Warning, "mend the api backend above")
+        }
         (true, _) => Check::pass("auto backend", "api"),
         (_, Finding::Pass) => Check::pass("auto backend", "cli"),
         _ => Check::pass("auto backend", "offline").with(Finding::Warning, "set up one of the two backends above"),
     };
     let mut checks = vec![check_store(&store), check_git(&workspace), api, cli, choice];
+    checks.extend(check_remote(config).await);
     if !config.ignored_keys.is_empty() {
         let found = Check::pass("settings", format!("not honoured: {}", config.ignored_keys.join(", ")));
         checks.push(found.with(Finding::Warning, "none is needed if these are for Claude Code alone"));
@@ -119,6 +124,18 @@ async fn check_cli(config: &Config, workspace: &Workspace) -> Check {
         Err(error) => Check::pass(NAME, error)
             .with(Finding::Warning, "install @anthropic-ai/claude-code with npm, or set CLAUDE_PATH"),
     }
+}
+
+/// `None` if there is none. Only one that cannot be set up stops a turn.
+async fn check_remote(config: &Config) -> Option<Check> {
+    const NAME: &str = "remote";
+    Some(match config.remote_for(Occasion::Turn).transpose()? {
+        Err(error) => Check::pass(NAME, error).with(Finding::Failure, "do that, or set no remote"),
+        Ok(remote) => match remote.ping().await {
+            Ok(()) => Check::pass(NAME, format!("{} can be read", remote.address())),
+            Err(error) => Check::pass(NAME, error).with(Finding::Warning, "check its address and your access to it"),
+        },
+    })
 }
 
 fn check_store(store: &Store) -> Check {

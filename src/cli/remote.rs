@@ -106,7 +106,7 @@ impl Report {
                 terminal::print(&format!("{session_id}: {pulled} pulled, {pushed_messages} pushed ({size})"))?;
             }
             if moved.is_empty() && self.failures.is_empty() {
-                terminal::print("Nothing was new.")?;
+                terminal::print("No message was new.")?;
             }
         }
         Ok(self.failures.first().map_or(Exit::Done, |failed| failed.error.exit()))

@@ -112,10 +112,9 @@ impl Courier {
             .as_ref()
             .map(|fork| format!("{id} has gone on elsewhere too, so this machine continues as its fork {fork}"));
         let files = has_new_files
-            .then(|| format!("files were changed elsewhere; `qport pull-session {id}` says how to bring them here"));
-        let failure = is_in_step.err().map(|error| {
-            format!("the session is safe here, but not in step with the remote; each turn tries again. {error}")
-        });
+            .then(|| format!("files were changed elsewhere; `qport pull-session {id} --files` brings them here"));
+        let failure =
+            is_in_step.err().map(|error| format!("the session is safe here, but not in step with the remote. {error}"));
         [forked, files, failure].into_iter().flatten().collect()
     }
 }

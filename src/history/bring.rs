@@ -30,6 +30,8 @@ pub struct Bring {
 pub struct FilePlan {
     /// The files that are created or changed.
     pub written: Vec<String>,
+    /// Those of them that get markers, and have to be resolved by hand.
+    pub marked: Vec<String>,
     /// The files that are removed.
     pub removed: Vec<String>,
     /// The files in which this work tree has changed the same lines. Any stops it.
@@ -98,7 +100,9 @@ fn plan_work(workspace: &Workspace, store: &Store, id: &SessionId, request: Brin
     let names = |is_meant: fn(&Change) -> bool| {
         changes.iter().filter(|change| is_meant(change)).map(|change| name(change.path())).collect()
     };
+    let changed = changes.iter().map(Change::path);
     let plan = FilePlan {
+        marked: changed.filter(|path| restoration.marked.contains(*path)).map(name).collect(),
         written: names(|change| change.after.is_some_and(Entry::has_content)),
         removed: names(|change| {
             change.before.is_some_and(Entry::has_content) && !change.after.is_some_and(Entry::has_content)

@@ -84,6 +84,11 @@ impl Remote {
         &self.0.name
     }
 
+    /// Makes one small request, to see whether it answers.
+    pub(crate) async fn ping(&self) -> Result<()> {
+        self.0.storage.files(&SessionId::random(), 1).await.map(drop).map_err(|error| self.0.failure(error))
+    }
+
     /// Every session there, of any project, newest first.
     pub async fn list(&self) -> Result<Vec<RemoteSession>> {
         let Exchange { storage, workspace, store, key, .. } = self.0.clone();

@@ -34,6 +34,8 @@ pub(crate) struct Restoration<'a> {
     pub conflicts: BTreeSet<PathBuf>,
     /// Whether a text whose lines are in conflict gets both versions between markers, as in git.
     pub writes_markers: bool,
+    /// The texts that get them.
+    pub marked: BTreeSet<PathBuf>,
 }
 
 /// An entry without its permissions.
@@ -56,6 +58,7 @@ impl<'a> Restoration<'a> {
             spared: BTreeMap::new(),
             conflicts: BTreeSet::new(),
             writes_markers: false,
+            marked: BTreeSet::new(),
         }
     }
 
@@ -163,7 +166,7 @@ impl<'a> Restoration<'a> {
         } else if change.entries().all(Entry::is_folder) {
             Some(planned)
         } else {
-            let merged = self.merge([after, planned, before])?;
+            let merged = self.merge(change.path(), [after, planned, before])?;
             if merged.is_none()
                 && change.entries().any(|entry| entry.has_content() && self.objects.content(entry.id).is_none())
             {
@@ -174,7 +177,7 @@ impl<'a> Restoration<'a> {
     }
 
     /// The file `now` without the change from `before` to `after`, if the two do not overlap.
-    fn merge(&self, [after, now, before]: [Option<Entry>; 3]) -> Result<Option<Entry>> {
+    fn merge(&mut self, path: &Path, [after, now, before]: [Option<Entry>; 3]) -> Result<Option<Entry>> {
         let text = |entry: Option<Entry>| {
             self.objects
                 .content(entry.filter(|entry| entry.kind == EntryKind::File)?.id)
@@ -199,6 +202,7 @@ impl<'a> Restoration<'a> {
         let merged = merged.filter(|merged| {
             (self.writes_markers || merged.is_automergeable()) && merged.content().len() as u64 <= MAX_FILE_BYTES
         });
+        self.marked.extend(merged.iter().filter(|merged| !merged.is_automergeable()).map(|_| path.to_owned()));
         let id =
             merged.map(|merged| self.objects.put_content(ObjectId::of_content(merged.content()), merged.content()));
         Ok(id.transpose()?.map(|id| Entry { id, ..now }))

@@ -36,6 +36,21 @@ fn each_problem_comes_with_a_fix_and_no_credential_is_shown() {
 }
 
 #[test]
+fn a_remote_is_tried() {
+    let root = World::new();
+    let folder = |name: &str| format!("file://{}/{name}", root.root.display());
+    for (remote, status, code) in [
+        (folder("shared"), "pass", 0),
+        (folder("unmounted/shared"), "warning", 0),
+        ("s3://team".to_owned(), "failure", 1),
+    ] {
+        let checks = World::new().with("QPORT_REMOTE", &remote).run(&["doctor", "--json"]).expect(code).json();
+        let check = checks.as_array().unwrap().iter().find(|check| check["name"] == "remote").unwrap();
+        assert_eq!(check["status"], status, "{check}");
+    }
+}
+
+#[test]
 fn the_probes_pass_against_qport_and_each_fails_against_a_fake_that_breaks_it() {
     let world = World::new();
     assert_eq!(statuses(&probe(&world, env!("CARGO_BIN_EXE_qport"), 0)), ["pass"; 4]);

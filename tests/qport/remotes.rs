@@ -253,7 +253,8 @@ fn files_are_merged_with_this_checkouts_own_changes_or_not_touched() {
     let before = b.tree();
     assert_has!(b.run(&["pull-session", &id, "--files", "--yes"]).expect(1).err(), "src/lib.rs", "--markers");
     assert_eq!(b.tree(), before);
-    b.ok(&["pull-session", &id, "--files", "--markers", "--yes"]);
+    assert_eq!(b.json(&["pull-session", &id, "--files", "--markers"])["files"]["marked"], json!(["src/lib.rs"]));
+    assert_has!(b.ok(&["pull-session", &id, "--files", "--markers", "--yes"]).out(), "resolve  src/lib.rs");
     assert_has!(b.read("src/lib.rs"), "<<<<<<< here\n// mine\n=======\n// end\n>>>>>>> session");
 
     b.write("src/lib.rs", format!("// mine\n{lib}"));

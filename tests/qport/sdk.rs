@@ -39,6 +39,7 @@ fn the_end_of_the_input_stops_no_turn_and_a_bad_line_no_session() {
     let mut client = start(&world, &["-p", "--replay-user-messages"]);
     tell(&mut client, "first");
     client.send("{broken");
+    client.send(json!({"type": "control_request", "request_id": "empty"}));
     tell(&mut client, json!([{"type": "document"}]));
     tell(&mut client, "/nonsense");
     client.send(r#"{"type":"user","message":{"content":"half \ud83d"}}"#);
@@ -48,6 +49,7 @@ fn the_end_of_the_input_stops_no_turn_and_a_bad_line_no_session() {
     assert_has!(strings_in(&results[1]["errors"]), "document");
     assert_eq!(results[0]["session_id"], results[3]["session_id"]);
     assert_eq!(client.seen.iter().filter(|line| line["subtype"] == "input_error").count(), 1);
+    assert!(client.seen.iter().any(|line| line["response"]["request_id"] == "empty"));
     assert_eq!(client.seen.iter().filter(|line| line["isReplay"] == true).count(), 2);
     assert_eq!(client.finish(), Some(0));
 }

@@ -41,7 +41,7 @@ pub(crate) struct Draft {
 fn unusable(path: &Path, cause: &dyn std::fmt::Display) -> Error {
     let remedy = match path.extension() {
         Some(extension) if extension == "zst" => "unpack it with `unzstd` first",
-        _ => "name a .jsonl transcript of Claude Code, Codex or pi, or the output of `opencode export`",
+        _ => "name a whole JSON export of qport or opencode, or a .jsonl transcript of Claude Code, Codex or pi",
     };
     Error::Invalid(format!("cannot import {}: {cause}; {remedy}", path.display()))
 }

@@ -21,7 +21,8 @@ pub(in crate::cli) fn rewind_preview(plan: &RewindPlan) -> String {
 
 pub(in crate::cli) fn files_preview(plan: &FilePlan) -> String {
     let files = file_lines([("write", &plan.written), ("remove", &plan.removed), ("conflict", &plan.conflicts)]);
-    let lines: Vec<_> = files.chain(left_lines(&plan.left)).collect();
+    let marked = plan.marked.iter().map(|name| format!("resolve  {} (between markers)", terminal::inert_line(name)));
+    let lines: Vec<_> = files.chain(marked).chain(left_lines(&plan.left)).collect();
     if lines.is_empty() {
         "There are no files to bring; --again includes those that were brought before.".to_owned()
     } else {

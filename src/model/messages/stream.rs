@@ -27,7 +27,7 @@ pub(super) async fn read(
     let content_type = response.headers().get("content-type").and_then(|value| value.to_str().ok()).unwrap_or_default();
     if ["text/html", "application/json"].iter().any(|wrong| content_type.starts_with(wrong)) {
         return Err(Error::backend(format!(
-            "the server answered with {content_type}, not an event stream; check ANTHROPIC_BASE_URL"
+            "the server answered with {content_type}, not an event stream; check the base URL, which `qport doctor` shows"
         ))
         .into());
     }

@@ -83,7 +83,7 @@ impl Transport {
         const TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
         match env.get(TOKEN) {
             Some(token) => self.with_key(AUTHORIZATION, TOKEN, token),
-            None => Ok(self),
+            None => Ok(Self { credential_source: "the gateway".to_owned(), ..self }),
         }
     }
 

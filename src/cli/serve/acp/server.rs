@@ -177,8 +177,10 @@ impl Server {
         job: Job,
     ) -> Result<(), Failure> {
         let is_new = matches!(job.1, Work::Introduce { is_new: true, .. });
-        if !cwd.is_absolute() || session_id.is_some() == is_new {
-            return Err(Failure::usage("cwd must be an absolute path, and only a stored session has a sessionId"));
+        if !cwd.is_absolute() {
+            return Err(Failure::usage("cwd must be an absolute path"));
+        } else if session_id.is_some() == is_new {
+            return Err(Failure::usage("a stored session needs a sessionId, and a new one takes none"));
         }
         if let Some(handle) = session_id.as_ref().and_then(|id| self.sessions.get(id)) {
             if handle.folder != cwd {

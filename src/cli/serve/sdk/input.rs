@@ -56,6 +56,9 @@ impl Input {
                 prompt: prompt_in(&line).map_err(|error| format!("the message cannot be used: {error}")),
                 line,
             },
+            Some("control_request") if let Some(id) = line["request_id"].as_str() => {
+                Self::Request { id: id.to_owned(), request: line["request"].clone() }
+            }
             Some("keep_alive") => Self::Nothing,
             _ => match serde_json::from_value(line).map_err(|error| format!("a line is not understood: {error}"))? {
                 Control::Request { request_id: id, request } => Self::Request { id, request },
