@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use crate::Result;
 use crate::context::RequestMessage;
 use crate::model::{Effort, Model, Models, ProgressSink, Reply};
-use crate::session::{BackendKind, Block, Cost, Extra, NativeSession, ToolResult, ToolUse, TurnStatus, Usage};
+use crate::session::{Block, Cost, Extra, NativeSession, ToolResult, ToolUse, TurnStatus, Usage};
 use crate::text::Redaction;
 
 /// A turn to run.
@@ -79,13 +79,8 @@ pub(crate) trait AgentHost: ProgressSink {
 
 #[async_trait]
 pub(crate) trait Agent: Send + Sync + std::fmt::Debug {
-    fn kind(&self) -> BackendKind;
-
-    /// Whether each call comes to [`AgentHost::permit`] before it runs.
-    fn asks_before_calls(&self) -> bool;
-
-    /// A model that can write the summary for a compaction, if the agent offers one.
-    fn summariser(&self) -> Option<Arc<dyn Model>>;
+    /// A model that can write the summary for a compaction.
+    fn summariser(&self) -> Arc<dyn Model>;
 
     /// Dropping the future ends the agent's process. An error is the host's; the agent's own is in the outcome.
     async fn run_turn(&mut self, task: AgentTask, host: &mut dyn AgentHost) -> Result<AgentOutcome>;

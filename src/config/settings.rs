@@ -92,8 +92,8 @@ settings! {
 
     /// `None` takes the first backend that is available. A named one never falls back.
     pub backend: Option<BackendKind> = None
-        => Declaration::of(Form::Choice(&[AUTO, "api", "cli", "tui", "offline"])).key("backend")
-            .flag("backend", "BACKEND", "Choose what carries out the turn; auto takes the first that is available, and tui is experimental");
+        => Declaration::of(Form::Choice(&[AUTO, "api", "cli", "offline"])).key("backend")
+            .flag("backend", "BACKEND", "Choose what carries out the turn; auto takes the first that is available");
     /// A model's ID or alias. `None` keeps the session's, or takes the default.
     pub model: Option<String> = None
         => Declaration::of(Form::Name)

@@ -40,7 +40,7 @@ impl Driver {
             }
             (Some(BackendKind::Api), None) => Err(Error::NoCredentials(NO_API_CREDENTIALS.to_owned())),
             (Some(BackendKind::Cli), _) => Ok(Self::Agent(Box::new(cli(setup).await?))),
-            (Some(BackendKind::Tui), _) => Ok(Self::Agent(Box::new(tui(config, workspace, PipeOptions::default())?))),
+            (Some(BackendKind::Tui), _) => Err(Error::Invalid("there is no tui backend; choose cli".to_owned())),
             (Some(BackendKind::Offline), _) => Ok(Self::Offline),
             (None, None) => match signed_in_cli(setup, has_run_in_claude_code, cancel).await {
                 Ok(claude) => Ok(claude.map_or(Self::Offline, |claude| Self::Agent(Box::new(claude)))),
@@ -56,7 +56,7 @@ impl Driver {
     pub(super) fn kind(&self) -> BackendKind {
         match self {
             Self::Model(_) => BackendKind::Api,
-            Self::Agent(agent) => agent.kind(),
+            Self::Agent(_) => BackendKind::Cli,
             Self::Offline => BackendKind::Offline,
         }
     }
@@ -74,7 +74,7 @@ impl Driver {
     pub(super) fn model(&self) -> Option<Arc<dyn Model>> {
         match self {
             Self::Model(model) => Some(Arc::clone(model)),
-            Self::Agent(agent) => agent.summariser(),
+            Self::Agent(agent) => Some(agent.summariser()),
             Self::Offline => None,
         }
     }
@@ -105,11 +105,8 @@ async fn cli(setup: &Setup) -> Result<ClaudeCli> {
 }
 
 /// The guards that Claude Code has to enforce itself. The host or a command may add a rule before any turn.
-pub(super) async fn guard_args(setup: &Setup, backend: BackendKind) -> Vec<String> {
+pub(super) async fn guard_args(setup: &Setup) -> Vec<String> {
     let (policy, setup) = (setup.permissions.policy(), setup.clone());
-    if backend == BackendKind::Tui {
-        return policy.disallowed.iter().map(|rule| format!("--disallowedTools={rule}")).collect();
-    }
     unblock(move || {
         let (sandbox, config) = (setup.sandbox.as_deref(), &setup.config);
         Handover { policy: &policy, sandbox, hooks: &config.hooks, servers: &config.servers }.args()
@@ -152,18 +149,16 @@ async fn signed_in_cli(setup: &Setup, is_assumed: bool, cancel: &CancellationTok
     Ok(Some(claude))
 }
 
+/// Claude Code's screen, for `qport pipe`.
 pub(crate) fn tui(config: &Config, workspace: &Workspace, options: PipeOptions) -> Result<ClaudeTui> {
     if config.sandbox {
-        return Err(Error::Invalid(
-            "the tui backend cannot confine commands; use another, or turn the sandbox off".to_owned(),
-        ));
+        let cause = "a pipe cannot confine commands; use the cli backend, or turn the sandbox off";
+        return Err(Error::Invalid(cause.to_owned()));
     }
     let mut extra_args = checked_args(&config.claude_args, workspace)?;
-    extra_args.extend(session_args(config, workspace)?);
-    // Its calls never reach qport's gate, so Claude Code must apply the rules itself.
-    for (flag, rules) in [("--allowedTools", &config.allowed_tools), ("--disallowedTools", &config.disallowed_tools)] {
-        extra_args.extend(rules.iter().map(|rule| format!("{flag}={rule}")));
-    }
+    // Its calls never reach qport's gate, and nobody answers its questions. So Claude Code gets these rules as denials.
+    let restricting = config.disallowed_tools.iter().chain(&config.asked_tools);
+    extra_args.extend(restricting.map(|rule| format!("--disallowedTools={rule}")));
     let projects = workspace.env.claude_dir().map(|folder| folder.join("projects"));
     Ok(ClaudeTui { program: claude_program(config, workspace)?, options, extra_args, projects })
 }

@@ -246,7 +246,7 @@ pub enum BackendKind {
     Api,
     /// The Claude Code program, with its tools and qport's permissions.
     Cli,
-    /// Claude Code's interactive screen. It is experimental, and never chosen automatically.
+    /// Claude Code's interactive screen. Stored sessions may name it, but it runs no turn.
     Tui,
     /// No model: routed local commands only.
     Offline,
@@ -255,7 +255,7 @@ pub enum BackendKind {
 impl BackendKind {
     /// Whether Claude Code runs the turn, with a system prompt and tools of its own.
     pub(crate) fn is_claude_code(self) -> bool {
-        matches!(self, Self::Cli | Self::Tui)
+        self == Self::Cli
     }
 }
 

@@ -1,9 +1,9 @@
-//! `qport pipe` and the `tui` backend, against a fake that redraws, spins, wraps and scrolls.
+//! `qport pipe`, against a fake that redraws, spins, wraps and scrolls.
 
 use serde_json::json;
 
 use crate::crashes::is_alive;
-use crate::support::{World, fake_claude, kinds, wait_until};
+use crate::support::{World, fake_claude, wait_until};
 
 /// `MODE` chooses what happens. It records its arguments and every key that it gets.
 const FAKE: &str = r#"#!/usr/bin/env bash
@@ -124,19 +124,29 @@ fn a_dialog_a_timeout_and_an_early_exit_are_errors_that_show_the_screen() {
 }
 
 #[test]
-fn the_tui_backend_stores_its_turn_and_is_given_the_history() {
+fn claude_code_is_given_the_rules_that_restrict_and_none_that_allows() {
     let world = world("");
+    let rules = "disallowed_tools = ['Bash(rm:*)']\nasked_tools = ['Edit']\nallowed_tools = ['Read']";
+    world.write("../home/.config/qport/config.toml", rules);
+    world.ok(&["pipe", "a prompt"]);
+    assert_has!(world.read("../home/args"), "--disallowedTools=Bash(rm:*)", "--disallowedTools=Edit");
+    assert_lacks!(world.read("../home/args"), "Read");
+}
+
+#[test]
+fn the_screen_runs_no_turn_but_its_stored_sessions_go_on() {
+    let world = World::new();
     let id = world.bootstrap(&["an earlier prompt"]);
-    let result = world.json(&["send", "a tui prompt", "--backend=tui", "--disallowed-tools=Bash(rm:*)"]);
-    assert_eq!((&result["result"], &result["turn_cost_usd"]), (&json!(whole_answer()), &json!(null)));
-    assert_has!(
-        world.read("../home/seed") + &world.read("../home/args"),
-        "an earlier prompt",
-        "--disallowedTools=Bash(rm:*)"
-    );
-    assert_eq!(kinds(&world.session(&id)), ["prompt", "reply"].repeat(2));
-    world.ok(&["send", "back on the api"]);
-    assert_has!(world.mock.last().text(), "a tui prompt", "line 199");
+    let stored = std::fs::read_to_string(world.session_path(&id)).unwrap();
+    let of_tui = stored.replace(r#""backend":"api""#, r#""backend":"tui""#);
+    assert_ne!(of_tui, stored);
+    world.write(".port_sessions/screen.json", of_tui);
+    world.ok(&["send", "--session=screen", "go on"]);
+    assert_has!(world.mock.last().text(), "an earlier prompt", "reply 1", "go on");
+    assert_eq!(world.session("screen")["messages"][1]["backend"], "tui");
+
+    world.run(&["send", "again", "--backend=tui"]).expect(2);
+    assert_has!(world.with("QPORT_BACKEND", "tui").run(&["send", "again"]).expect(2).err(), "choose cli");
 }
 
 #[test]

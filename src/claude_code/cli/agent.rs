@@ -15,7 +15,7 @@ use crate::claude_code::program::{Program, SeedFolder};
 use crate::claude_code::project_agents::ProjectAgents;
 use crate::context::note_block;
 use crate::model::{Effort, Model};
-use crate::session::{BackendKind, Block};
+use crate::session::Block;
 use crate::{Error, Result};
 
 #[derive(Debug)]
@@ -87,16 +87,8 @@ impl ClaudeCli {
 
 #[async_trait]
 impl Agent for ClaudeCli {
-    fn kind(&self) -> BackendKind {
-        BackendKind::Cli
-    }
-
-    fn asks_before_calls(&self) -> bool {
-        true
-    }
-
-    fn summariser(&self) -> Option<Arc<dyn Model>> {
-        Some(Arc::new(OneShot { program: self.program.clone(), extra_args: self.extra_args.clone() }))
+    fn summariser(&self) -> Arc<dyn Model> {
+        Arc::new(OneShot { program: self.program.clone(), extra_args: self.extra_args.clone() })
     }
 
     async fn run_turn(&mut self, mut task: AgentTask, host: &mut dyn AgentHost) -> Result<AgentOutcome> {

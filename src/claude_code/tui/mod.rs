@@ -1,6 +1,5 @@
 //! Gets an answer through Claude Code's interactive screen, for those who can run nothing else.
 
-mod agent;
 mod result;
 mod run;
 mod screen;

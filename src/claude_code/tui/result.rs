@@ -23,8 +23,6 @@ pub struct PipeResult {
     pub screen: String,
     /// Why the run stopped before the answer was finished, with the end of the screen.
     pub failure: Option<String>,
-    /// What the transcript has after the prompt.
-    pub(super) messages: Vec<Message>,
 }
 
 impl PipeResult {
@@ -33,13 +31,13 @@ impl PipeResult {
         id: Uuid,
         view: View,
         lines: &[String],
-        messages: Vec<Message>,
+        messages: &[Message],
         shown: &str,
         failure: Option<String>,
     ) -> Self {
         const SHOWN_LINES: usize = 40;
         let (mut usage, mut texts) = (None, Vec::new());
-        for message in &messages {
+        for message in messages {
             if let Kind::Reply(reply) = &message.kind {
                 let (tokens, cost) = usage.get_or_insert((Usage::default(), Cost::default()));
                 *tokens += reply.usage;
@@ -66,7 +64,6 @@ impl PipeResult {
             turns: view.turns,
             screen: lines.join("\n"),
             failure,
-            messages,
         }
     }
 }

@@ -164,7 +164,7 @@ impl ClaudeTui {
         // Dropping it waits for the program to die.
         unblock(|| drop(terminal)).await;
         let turns = if stage == Stage::Sent { view } else { View::default() };
-        let result = PipeResult::new(id, turns, &lines, messages, &shown, failure);
+        let result = PipeResult::new(id, turns, &lines, &messages, &shown, failure);
         if let Some(on_text) = on_text.filter(|_| result.answer.len() > shown.len()) {
             on_text(&result.answer[shown.len()..]);
         }

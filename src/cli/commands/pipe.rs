@@ -82,7 +82,7 @@ impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
         let (options, started, mut config) = (self.options(), Instant::now(), global.config());
         // A relative program is meant from here, not from where it will run.
-        config.claude_bin =
+        let bin =
             self.bin
                 .map(|bin| {
                     if bin.components().count() > 1 {
@@ -93,6 +93,8 @@ impl Args {
                 })
                 .transpose()?;
         config.working_dir.push(self.cwd.unwrap_or_default());
+        config.load_settings()?;
+        config.claude_bin = bin.or(config.claude_bin);
         let prompt = self.text.or(self.prompt).filter(|prompt| prompt != "-").map_or_else(input::read_stdin, Ok)?;
 
         let (cancel, mut is_interrupted) = (CancellationToken::new(), false);

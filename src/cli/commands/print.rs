@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use qport::{BackendKind, Config, ExportFormat, PermissionMode, SessionId};
+use qport::{Config, ExportFormat, PermissionMode, SessionId};
 use tempfile::TempDir;
 
 use crate::cli::failure::{Failure, Outcome};
@@ -128,9 +128,7 @@ fn move_to_scratch_store(config: &mut Config, session: Option<&SessionId>) -> Re
         std::fs::write(&copy, json)?;
         config.history()?.import(&copy)?;
     }
-    config
-        .claude_args
-        .extend((config.backend != Some(BackendKind::Tui)).then(|| "--no-session-persistence".to_owned()));
+    config.claude_args.push("--no-session-persistence".to_owned());
     Ok(scratch)
 }
 

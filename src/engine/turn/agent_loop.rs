@@ -16,7 +16,6 @@ use crate::engine::driver::guard_args;
 use crate::engine::gate::{Admission, Admitted};
 use crate::model::{Progress, ProgressSink, Reply};
 use crate::session::{Block, Kind, Message, NativeSession, Role, StopReason, ToolResult, ToolUse, TurnStatus};
-use crate::snapshot::Reach;
 use crate::store::Writer;
 use crate::tools::Outcome;
 
@@ -40,12 +39,8 @@ async fn run_once(turn: &mut Turn<'_>, agent: &mut dyn Agent) -> Result<TurnStat
     if turn.setup.config.guards.sandbox.excludes_commands {
         turn.setup.permissions.require_rules_in_sandbox();
     }
-    // Calls that never reach the gate get no checkpoints of their own, so the whole turn counts as one call.
-    if !agent.asks_before_calls() {
-        turn.gate.checkpointer.open(&mut turn.recorder, Reach::Anything).await;
-    }
     let messages = turn.recorder.with_writer(|writer| Request::portable_messages(writer.session())).await;
-    let guard_args = guard_args(&turn.setup, turn.backend).await;
+    let guard_args = guard_args(&turn.setup).await;
     let (task, before) = (task_for(turn, messages, guard_args), turn.budget.spent());
     let budget = turn.budget.clone();
     let mut host = Host { turn, running: HashMap::new(), cut_text: String::new() };
