@@ -5,15 +5,20 @@
 mod access;
 mod command_pattern;
 mod domain;
+mod expansion;
+mod file_programs;
 mod mode;
 mod named_files;
 mod path_pattern;
+#[cfg(test)]
+mod paths_tests;
 mod policy;
 mod possible_commands;
 mod protected;
 mod reads;
 #[cfg(test)]
 mod reads_tests;
+mod removal;
 mod rule;
 pub(crate) mod shell;
 mod subject;

@@ -19,12 +19,12 @@ const MAX_PATH_BYTES: usize = 4096;
 
 /// These write, move or remove every file that they are given.
 #[rustfmt::skip]
-const WRITERS: [&str; 20] = [
+pub(super) const WRITERS: [&str; 20] = [
     "chgrp", "chmod", "chown", "ed", "ex", "gunzip", "gzip", "mkdir", "mv", "nano", "patch", "rm", "rmdir", "shred", "sponge",
     "tee", "touch", "truncate", "unlink", "vim",
 ];
 /// These write the last one.
-const COPIERS: [&str; 5] = ["cp", "install", "ln", "rsync", "scp"];
+pub(super) const COPIERS: [&str; 5] = ["cp", "install", "ln", "rsync", "scp"];
 /// These write the ones that they are given if they have the option `-i`.
 const IN_PLACE_EDITORS: [&str; 4] = ["awk", "perl", "ruby", "sed"];
 /// These open none of their operands.
@@ -44,7 +44,8 @@ pub(super) fn named_files(
     let passes_text_on = possible.commands.iter().flatten().any(|word| word.kind == WordKind::Expanded);
     let mut words = Vec::new();
     for script in &possible.scripts {
-        words.extend(script.redirects.iter().cloned().chain(script.values.iter().map(|value| (value.clone(), false))));
+        words.extend(script.redirects.iter().cloned());
+        words.extend(script.variables.values().flatten().map(|value| (value.clone(), false)));
     }
     for (name, arguments) in possible.commands.iter().filter_map(|command| command.split_first()) {
         let files = without_texts(&name.text, arguments);
@@ -58,7 +59,10 @@ pub(super) fn named_files(
     let only_copies = possible.commands.iter().all(|command| command.first().is_some_and(|name| name.text == "cp"));
     let can_be_made = |path: &Path| !only_copies || path.parent().is_some_and(Path::is_dir);
     let mut files = BTreeMap::new();
-    for folder in folders(possible, workspace, shell_folder) {
+    let mut starts = vec![workspace.cwd().to_owned()];
+    starts.extend(shell_folder.filter(|folder| *folder != workspace.cwd()).map(Path::to_owned));
+    let targets = possible.commands.iter().filter_map(|command| cd_target(command).or_else(|| option_target(command)));
+    for folder in folders(starts, targets, workspace) {
         for (word, is_written) in words.iter().filter(|(word, _)| (1..MAX_PATH_BYTES).contains(&word.text.len())) {
             for path in expand(word, &folder, workspace)
                 .into_iter()
@@ -74,7 +78,7 @@ pub(super) fn named_files(
 }
 
 /// The arguments of a program, without those that it surely takes as text.
-fn without_texts(program: &str, arguments: &[Word]) -> Vec<Word> {
+pub(super) fn without_texts(program: &str, arguments: &[Word]) -> Vec<Word> {
     let is_option = |word: &Word| word.text.starts_with('-');
     let gives_pattern = |word: &Word| match word.text.strip_prefix("--") {
         Some("") => true,
@@ -112,7 +116,7 @@ fn paths_in(word: &Word) -> Vec<Word> {
         .collect()
 }
 
-fn written_by(program: &str, arguments: &[Word]) -> Vec<Word> {
+pub(super) fn written_by(program: &str, arguments: &[Word]) -> Vec<Word> {
     let operands = || arguments.iter().filter(|word| !word.text.starts_with('-')).cloned();
     let is_in_place = |word: &Word| {
         word.text.starts_with("--in-place")
@@ -151,19 +155,26 @@ fn written_by(program: &str, arguments: &[Word]) -> Vec<Word> {
     written
 }
 
-/// The folders that relative names may start from: the working folder, and those that the line changes to.
-fn folders(possible: &Possibilities, workspace: &Workspace, shell_folder: Option<&Path>) -> Vec<PathBuf> {
-    let mut folders = vec![workspace.cwd().to_owned()];
-    folders.extend(shell_folder.filter(|folder| *folder != workspace.cwd()).map(Path::to_owned));
-    for command in &possible.commands {
-        let target = match command.first().map(|name| name.text.as_str()) {
-            Some("cd" | "pushd") => Some(
-                command[1..].iter().find(|word| !word.text.starts_with('-')).cloned().unwrap_or(Word::literal("~")),
-            ),
-            _ => command.iter().skip_while(|word| word.text != "-C").nth(1).cloned(),
-        };
-        let reached: Vec<_> =
-            target.iter().flat_map(|target| folders.iter().flat_map(|from| expand(target, from, workspace))).collect();
+/// The folder that a command moves the shell to, if it does.
+pub(super) fn cd_target(command: &[Word]) -> Option<Word> {
+    let (_, arguments) = command.split_first().filter(|(name, _)| ["cd", "pushd"].contains(&name.text.as_str()))?;
+    Some(arguments.iter().find(|word| !word.text.starts_with('-')).cloned().unwrap_or(Word::literal("~")))
+}
+
+/// The folder in `git -C folder` and its like.
+fn option_target(command: &[Word]) -> Option<Word> {
+    command.iter().skip_while(|word| word.text != "-C").nth(1).cloned()
+}
+
+/// The folders that relative names may start from: the `starts`, and those that changing to the `targets` may lead to.
+pub(super) fn folders(
+    starts: Vec<PathBuf>,
+    targets: impl Iterator<Item = Word>,
+    workspace: &Workspace,
+) -> Vec<PathBuf> {
+    let mut folders = starts;
+    for target in targets {
+        let reached: Vec<_> = folders.iter().flat_map(|from| expand(&target, from, workspace)).collect();
         for folder in reached.into_iter().rev() {
             if folders.len() < MAX_FOLDERS && !folders.contains(&folder) {
                 folders.push(folder);

@@ -44,7 +44,7 @@ impl PathPattern {
         let base = match self.anchor {
             Anchor::Filesystem => "/".into(),
             Anchor::Home => workspace.resolve(Path::new("~")),
-            Anchor::Slash | Anchor::Dot | Anchor::None => workspace.root().to_owned(),
+            Anchor::Slash | Anchor::Dot | Anchor::None => workspace.boundary().to_owned(),
         };
         let matcher =
             path_glob(&if self.anchor == Anchor::None { self.glob.clone() } else { format!("./{}", self.glob) });

@@ -82,13 +82,29 @@ impl Policy {
         let verdict = match self.objection(&subject, only_reads) {
             Some(objection) => objection,
             None if self.is_allowed_by_mode(access) => Verdict::Allow,
-            None => subject.missing_rules(&self.allowed, &reads).map_or(Verdict::Allow, Verdict::Ask),
+            None => self.verdict_of_rules(&subject, &reads, only_reads),
         };
         Judgement { verdict, only_reads, files: subject.files().keys().cloned().collect() }
     }
 
+    fn verdict_of_rules(&self, subject: &Subject<'_>, reads: &[bool], only_reads: bool) -> Verdict {
+        let for_paths = if only_reads {
+            Vec::new()
+        } else {
+            subject.missing_path_rules(&self.allowed, |path| self.is_inside(path))
+        };
+        match subject.missing_rules(&self.allowed, reads) {
+            None if for_paths.is_empty() => Verdict::Allow,
+            for_call => Verdict::Ask([for_call.unwrap_or_default(), for_paths].concat()),
+        }
+    }
+
     /// Why no rule can allow the call, if so.
     fn objection(&self, subject: &Subject<'_>, only_reads: bool) -> Option<Verdict> {
+        if subject.is_beyond_limits() {
+            let reason = "the command is longer than 128 KiB, or nested too deeply to be judged; put it in a script";
+            return Some(Verdict::Deny(reason.to_owned()));
+        }
         let forbidding = best_fit(&self.disallowed, subject);
         if let Some((Fit::Yes, rule)) = forbidding {
             return Some(Verdict::Deny(format!("the rule {rule} forbids it")));
@@ -102,7 +118,7 @@ impl Policy {
     }
 
     fn roots(&self) -> impl Iterator<Item = &Path> {
-        self.added_folders.iter().map(PathBuf::as_path).chain([self.workspace.root()])
+        self.added_folders.iter().map(PathBuf::as_path).chain([self.workspace.boundary()])
     }
 
     /// Whether a path leads into the workspace, or into a folder that the user has added.
@@ -158,12 +174,20 @@ impl Policy {
             return Some("only the user can let a command out of the sandbox".to_owned());
         } else if self.is_blocked_outside(subject) {
             return Some("it names a file outside the working folder".to_owned());
+        } else if let Some(what) = subject.critical_removal(&self.kept_folders()) {
+            return Some(format!("it may remove {what}"));
         } else if self.mode == PermissionMode::BypassPermissions && !self.restrictions.blocks_writes_outside {
             return None;
         }
         let mut written = subject.files().iter().filter(|(_, is_written)| **is_written);
         let name = written.find_map(|(file, _)| protected_part(file, &self.workspace, &self.store))?;
         Some(format!("{name} decides what runs later"))
+    }
+
+    /// The folders that only the user can have removed.
+    fn kept_folders(&self) -> Vec<PathBuf> {
+        let home = self.workspace.env.get("HOME").map(|home| self.workspace.resolve(Path::new(home)));
+        self.added_folders.iter().cloned().chain(home).chain([self.workspace.cwd().to_owned()]).collect()
     }
 
     fn is_leaving_sandbox(&self, subject: &Subject<'_>) -> bool {

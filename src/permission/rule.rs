@@ -1,7 +1,7 @@
 //! Permission rules, in Claude Code's notation.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -78,6 +78,11 @@ impl Rule {
 
     pub(crate) fn is_whole_tool(&self) -> bool {
         matches!(self.pattern, Pattern::Everything)
+    }
+
+    /// For a rule that allows: whether its pattern names this resolved path.
+    pub(super) fn allows_path(&self, path: &Path, workspace: &Workspace) -> bool {
+        matches!(&self.pattern, Pattern::Path(pattern) if pattern.allows(path, workspace))
     }
 
     /// Every place that a rule against files may mean, as a folder and a glob below it.

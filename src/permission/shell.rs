@@ -1,11 +1,16 @@
 //! Parses a command line into its simple commands and redirects.
 
+use std::collections::BTreeMap;
+
 use tree_sitter::{Node, Parser, Tree};
 
 pub(crate) use super::word::program;
 use super::word::{Word, quoted_heredoc, unquoted};
 
+/// Linux takes no longer argument.
 const MAX_SCRIPT_BYTES: usize = 128 * 1024;
+/// Levels of the syntax tree. Each `&&` of a list is one, and each substitution three.
+const MAX_DEPTH: usize = 300;
 
 /// Syntax that only strings simple commands together, or spells their words.
 const PLAIN_SYNTAX: [&str; 17] = [
@@ -40,18 +45,20 @@ pub(super) struct Script {
     /// The target of each redirect, and whether it is written.
     pub redirects: Vec<(Word, bool)>,
     /// What variables are set to, in assignments and loops.
-    pub values: Vec<Word>,
+    pub variables: BTreeMap<String, Vec<Word>>,
     /// Whether running those commands is all that the line does.
     pub is_plain: bool,
     pub is_understood: bool,
     /// Whether the shell may find commands in it that the grammar takes for text.
     pub is_murky: bool,
+    /// Whether it is too long, or nested too deeply, to be looked at.
+    pub is_beyond_limits: bool,
 }
 
 impl Script {
     pub(super) fn parse(text: &str) -> Self {
         let mut script = Self { text: text.to_owned(), ..Self::default() };
-        let Some(tree) = syntax_tree(text) else { return script };
+        let Some(tree) = syntax_tree(text) else { return Self { is_beyond_limits: true, ..script } };
         script.is_understood = !tree.root_node().has_error();
         // Arithmetic runs a substitution in an index, even one that was quoted.
         script.is_murky = has_doubtful_spacing(text) || text.contains("[$(") || text.contains("[`");
@@ -91,7 +98,9 @@ impl Script {
                 self.redirects.extend(node.child_by_field_name("destination").map(|target| (word(target), is_written)));
             }
             "variable_assignment" | "for_statement" => {
-                self.values.extend(node.children_by_field_name("value", &mut node.walk()).map(word));
+                let name = node.child_by_field_name("name").or_else(|| node.child_by_field_name("variable"));
+                let values = self.variables.entry(name.map_or("", |name| source(name, text)).to_owned()).or_default();
+                values.extend(node.children_by_field_name("value", &mut node.walk()).map(word));
             }
             "herestring_redirect" => self.inputs.extend(children.last().copied().map(word)),
             "heredoc_body" => {
@@ -110,10 +119,19 @@ pub(crate) fn simple_commands(text: &str) -> Vec<Vec<String>> {
     Script::parse(text).commands.into_iter().map(texts).collect()
 }
 
+/// `None` beyond the limits.
 fn syntax_tree(text: &str) -> Option<Tree> {
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok().filter(|()| text.len() <= MAX_SCRIPT_BYTES)?;
-    parser.parse(text, None)
+    parser.parse(text, None).filter(|tree| !is_too_deep(tree))
+}
+
+fn is_too_deep(tree: &Tree) -> bool {
+    let mut level = vec![tree.root_node()];
+    for _ in 0..MAX_DEPTH {
+        level = level.iter().flat_map(|node| node.named_children(&mut node.walk()).collect::<Vec<_>>()).collect();
+    }
+    !level.is_empty()
 }
 
 /// The simple commands whose output is the line's own, each with the offset of its program's name.

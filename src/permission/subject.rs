@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::access::Access;
-use super::named_files::named_files;
+use super::expansion::Expander;
+use super::file_programs::{FileUse, file_uses, has_unknown_operand};
+use super::named_files::{cd_target, folders, named_files};
 use super::path_pattern::PathSet;
 use super::possible_commands::Possibilities;
 use super::reads::{Readable, reading_commands};
+use super::removal::critical_removal;
 use super::rule::{Pattern, Rule};
 use super::shell::Script;
 use super::suggestion;
@@ -40,8 +43,54 @@ impl<'a> Subject<'a> {
 
     /// For each of its commands, whether that only reads. It is empty unless the call is a plain line.
     pub(super) fn reading_commands(&self, readable: &Readable<'_>) -> Vec<bool> {
-        let start = self.shell_folder.unwrap_or(self.workspace.cwd());
-        self.plain_script().map(|script| reading_commands(&script.commands, start, readable)).unwrap_or_default()
+        let reads = |script: &Script| reading_commands(&script.commands, self.start(), readable);
+        self.plain_script().map(reads).unwrap_or_default()
+    }
+
+    fn start(&self) -> &Path {
+        self.shell_folder.unwrap_or(self.workspace.cwd())
+    }
+
+    /// The folders in which the line's commands may run.
+    fn folders(&self) -> Vec<PathBuf> {
+        let targets = self.possible.commands.iter().filter_map(|command| cd_target(command));
+        folders(vec![self.start().to_owned()], targets, self.workspace)
+    }
+
+    fn expander(&self) -> Expander<'_> {
+        Expander { possible: &self.possible, workspace: self.workspace }
+    }
+
+    pub(super) fn is_beyond_limits(&self) -> bool {
+        self.possible.scripts.iter().any(|script| script.is_beyond_limits)
+    }
+
+    /// What it may remove, if that is a folder in the root, one of those `kept`, or a folder above one.
+    pub(super) fn critical_removal(&self, kept: &[PathBuf]) -> Option<String> {
+        critical_removal(&self.expander(), &self.folders(), kept)
+    }
+
+    /// The rules to add, so that a command may use the files that it names outside the workspace.
+    /// The rule `Bash` allows those too, but a rule for a program does not.
+    pub(super) fn missing_path_rules(&self, allowed: &[Rule], is_inside: impl Fn(&Path) -> bool) -> Vec<Rule> {
+        /// One answer cannot be meant for more paths than this.
+        const MAX_SUGGESTIONS: usize = 20;
+        let mut missing = Vec::new();
+        if self.rules_for_it(allowed).iter().any(|rule| rule.is_whole_tool()) {
+            return missing;
+        }
+        for FileUse { path, is_written } in file_uses(&self.expander(), &self.folders()) {
+            let family = if is_written { "Edit" } else { "Read" };
+            let allows = |rule: &Rule| rule.is_for(family) && rule.allows_path(&path, self.workspace);
+            if missing.len() < MAX_SUGGESTIONS && !is_inside(&path) && !allowed.iter().chain(&missing).any(allows) {
+                missing.push(suggestion::for_path(family, &path, self.workspace).unwrap_or(Rule::for_tool("Bash")));
+            }
+        }
+        missing
+    }
+
+    fn rules_for_it<'r>(&self, allowed: &'r [Rule]) -> Vec<&'r Rule> {
+        allowed.iter().filter(|rule| self.names().any(|name| rule.is_for(name))).collect()
     }
 
     fn plain_script(&self) -> Option<&Script> {
@@ -126,7 +175,7 @@ impl<'a> Subject<'a> {
 
     /// `None` if the rules allow the call. Otherwise, those to add. The commands that `reads` marks need none.
     pub(super) fn missing_rules(&self, allowed: &[Rule], reads: &[bool]) -> Option<Vec<Rule>> {
-        let rules: Vec<_> = allowed.iter().filter(|rule| self.names().any(|name| rule.is_for(name))).collect();
+        let rules = self.rules_for_it(allowed);
         match self.access {
             _ if rules.iter().any(|rule| rule.is_whole_tool()) => None,
             Access::Run(line) => self.missing_for_line(line, &rules, reads),
@@ -154,7 +203,11 @@ impl<'a> Subject<'a> {
         if patterns().any(|pattern| pattern.is_line(line)) || rules.iter().any(is_spelled_out) {
             return None;
         }
-        let Some(script) = self.plain_script() else {
+        let hides_a_file = |script: &&Script| {
+            let mut commands = script.commands.iter().enumerate().filter(|(place, _)| reads.get(*place) != Some(&true));
+            commands.any(|(_, command)| has_unknown_operand(command, &self.expander(), self.start()))
+        };
+        let Some(script) = self.plain_script().filter(|script| !hides_a_file(script)) else {
             return Some(suggestion::for_line(line).into_iter().collect());
         };
         let others = script.commands.iter().enumerate().filter(|(place, _)| reads.get(*place) != Some(&true));
@@ -166,8 +219,7 @@ impl<'a> Subject<'a> {
     }
 
     fn missing_for_path(&self, real: &Path, rules: &[&Rule]) -> Option<Vec<Rule>> {
-        let allows =
-            |rule: &&Rule| matches!(&rule.pattern, Pattern::Path(pattern) if pattern.allows(real, self.workspace));
+        let allows = |rule: &&Rule| rule.allows_path(real, self.workspace);
         let family = if self.access.is_read_only() { "Read" } else { "Edit" };
         (!rules.iter().any(allows)).then(|| suggestion::for_path(family, real, self.workspace).into_iter().collect())
     }

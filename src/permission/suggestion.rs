@@ -43,6 +43,6 @@ pub(super) fn for_command(command: &[Word]) -> Option<Rule> {
 }
 
 pub(super) fn for_path(tool: &str, path: &Path, workspace: &Workspace) -> Option<Rule> {
-    let anchor = if path.starts_with(workspace.root()) { "./" } else { "/" };
-    format!("{tool}({anchor}{})", globset::escape(&workspace.name_of(path)).replace('\\', r"\\")).parse().ok()
+    let (anchor, name) = path.strip_prefix(workspace.boundary()).map_or(("/", path), |relative| ("./", relative));
+    format!("{tool}({anchor}{})", globset::escape(&name.display().to_string()).replace('\\', r"\\")).parse().ok()
 }

@@ -36,7 +36,7 @@ fn judge_with(policy: &Policy, tool: &str, input: Value, access: &Access) -> Ver
     policy.judge(&serde_json::from_value(json!({"id": "1", "name": tool, "input": input})).unwrap(), access).verdict
 }
 
-fn judge(policy: &Policy, tool: &str, access: &Access) -> Verdict {
+pub(super) fn judge(policy: &Policy, tool: &str, access: &Access) -> Verdict {
     judge_with(policy, tool, json!({}), access)
 }
 

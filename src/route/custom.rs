@@ -76,7 +76,7 @@ fn trust_request(template: &Template, workspace: &Workspace) -> Option<String> {
 pub(super) fn claude_folders(workspace: &Workspace) -> impl Iterator<Item = (PathBuf, Option<&Path>)> {
     let of_user =
         workspace.env.claude_dir().map(|folder| (folder, None)).filter(|_| workspace.reads(SettingSource::User));
-    let of_project = workspace.settings_folders().map(|folder| (folder.join(".claude"), Some(workspace.root())));
+    let of_project = workspace.settings_folders().map(|folder| (folder.join(".claude"), Some(workspace.boundary())));
     // In the home folder, the project's files are the user's.
     let is_projects =
         |(folder, _): &(PathBuf, _)| workspace.env.claude_dir().is_none_or(|own| workspace.resolve(&own) != *folder);

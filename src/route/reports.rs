@@ -71,12 +71,13 @@ pub(crate) fn status(workspace: &Workspace, changes: &Result<Vec<String>, GitErr
 pub(crate) fn diff(workspace: &Workspace, policy: &Policy) -> String {
     let (hidden, has_hidden) = (policy.hidden_files(None), Cell::new(false));
     let patch = workspace.diff(&|name| {
-        let is_hidden = hidden.contains(&workspace.root().join(name));
+        let path = workspace.root().join(name);
+        let is_hidden = hidden.contains(&path) || !path.starts_with(workspace.boundary());
         has_hidden.set(has_hidden.get() || is_hidden);
         is_hidden
     });
     match patch {
-        Ok(patch) if has_hidden.get() => format!("{patch}[Files that a rule forbids reading are left out.]"),
+        Ok(patch) if has_hidden.get() => format!("{patch}[Files that you may not read unasked are left out.]"),
         Ok(patch) if patch.is_empty() => "No uncommitted changes in tracked files".to_owned(),
         Ok(patch) => patch.trim_end_matches('\n').to_owned(),
         Err(error) => format!("No diff: {error}"),

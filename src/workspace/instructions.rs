@@ -198,7 +198,9 @@ fn places_down_to(lowest: &Path, workspace: &Workspace) -> Vec<Place> {
                 .collect(),
             rules: (is_shared && has_own_claude).then(|| folder.join(".claude/rules")),
             base: folder.to_owned(),
-            boundary: Some(if folder.starts_with(root) { root } else { folder }.to_owned()),
+            boundary: Some(
+                if folder.starts_with(workspace.boundary()) { workspace.boundary() } else { folder }.to_owned(),
+            ),
         }
     };
     let mut places: Vec<_> =

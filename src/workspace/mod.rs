@@ -38,6 +38,8 @@ pub(crate) struct Workspace {
     root: PathBuf,
     /// Where the user started, and so where tools run.
     cwd: PathBuf,
+    /// Whether the root is the user's home folder, or lies above it.
+    holds_home: bool,
     repository: Option<Repository>,
     pub env: Environment,
     /// Whether the files that customise a session are to be ignored.
@@ -80,7 +82,9 @@ impl Workspace {
         }
         let is_top = |dir: &&Path| dir.join(".git").is_file() || dir.join(".git/HEAD").exists();
         let top = cwd.ancestors().find(is_top);
+        let home = env.get("HOME").and_then(|home| Path::new(home).canonicalize().ok());
         Ok(Self {
+            holds_home: top.zip(home).is_some_and(|(top, home)| home.starts_with(top)),
             repository: top.map(|root| Repository::at(root, &env)),
             root: top.unwrap_or(&cwd).to_owned(),
             cwd,
@@ -94,6 +98,12 @@ impl Workspace {
 
     pub(crate) fn root(&self) -> &Path {
         &self.root
+    }
+
+    /// The folder that a session may use without asking. That is the root, unless the repository is one of
+    /// dotfiles, which holds all that the user has. Then it is the starting folder.
+    pub(crate) fn boundary(&self) -> &Path {
+        if self.holds_home { &self.cwd } else { &self.root }
     }
 
     pub(crate) fn cwd(&self) -> &Path {

@@ -19,7 +19,7 @@ impl Workspace {
 
     /// Like [`Self::resolve`], for a path in the settings. If it is relative, it starts at the root.
     pub(crate) fn resolve_from_root(&self, path: &str) -> PathBuf {
-        self.resolve(&if path.starts_with('~') { path.into() } else { self.root.join(path) })
+        self.resolve(&if path.starts_with('~') { path.into() } else { self.boundary().join(path) })
     }
 
     /// `path` from the root of the file system, without `~`, `.` and `..`. No link is followed.

@@ -65,7 +65,7 @@ fn adopt_settings(turn: &mut Turn<'_>, name: &str, template: &Template) -> Resul
     if template.is_trusted && turn.setup.config.guards.only_allow_rules.is_none() {
         rules.allowed.extend(template.allowed.iter().cloned());
         // The user's own skills lie outside the workspace. A project's must not open up what a link leads to.
-        let own_folder = template.skill_folder().filter(|folder| !folder.starts_with(turn.setup.workspace.root()));
+        let own_folder = template.skill_folder().filter(|folder| !folder.starts_with(turn.setup.workspace.boundary()));
         let real = own_folder.map(|folder| turn.setup.workspace.resolve(folder).display().to_string());
         rules.allowed.extend(real.and_then(|folder| format!("Read(/{}/**)", globset::escape(&folder)).parse().ok()));
     }

@@ -69,7 +69,7 @@ impl Layout {
         let mut hidden = self.existing([policy.places_against(&["Read"]), self.hidden.clone()].concat());
         hidden.extend(self.credentials());
         hidden.extend(policy.restrictions.blocks_reads_outside.then(|| workspace.resolve(Path::new("~"))));
-        let writable = [workspace.root().to_owned()]
+        let writable = [workspace.boundary().to_owned()]
             .into_iter()
             .chain(workspace.common_dir().map(Path::to_owned))
             .chain(self.added_folders());
@@ -78,7 +78,7 @@ impl Layout {
         let skills = workspace.env.claude_dir().map(|folder| folder.join("skills"));
         let protected = self.protected().into_iter().chain(skills).map(|path| workspace.resolve(&path));
         let is_denied = |path: &PathBuf| {
-            hidden.iter().any(|denied| path.starts_with(denied) && denied.starts_with(workspace.root()))
+            hidden.iter().any(|denied| path.starts_with(denied) && denied.starts_with(workspace.boundary()))
         };
         let read_only = read_only.iter().cloned().chain(protected).filter(|path| !is_denied(path)).collect();
 
@@ -98,7 +98,7 @@ impl Layout {
         // Below a hidden folder only three things are mounted: what is writable, the skills and the workspace.
         let all = mounts.clone();
         let above = |path: &Path| path.ancestors().skip(1).find_map(|folder| all.get(folder).copied());
-        let is_needed = |path: &Path| path.ends_with("skills") || path == workspace.root();
+        let is_needed = |path: &Path| path.ends_with("skills") || path == workspace.boundary();
         mounts.retain(|path, exposure| {
             above(path) != Some(Exposure::Hidden)
                 || *exposure == Exposure::Writable
