@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, Metadata, Permissions};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use super::objects::{Objects, missing};
 use super::record::{Change, Entry, EntryKind};
 use super::site::Site;
+use crate::workspace::restore_file;
 use crate::{Result, disk};
 
 /// The changes list a folder before what is in it.
@@ -73,19 +74,10 @@ fn set_permissions(folder: &Path, permissions: u16) -> Result<()> {
 }
 
 fn write(path: &Path, entry: Entry, content: &[u8]) -> io::Result<()> {
-    let (folder, mut drafts) = (path.parent().unwrap_or(path), tempfile::Builder::new());
-    drafts.prefix(".qport");
-    if entry.kind == EntryKind::Link {
-        let link = |name: &Path| std::os::unix::fs::symlink(OsStr::from_bytes(content), name);
-        return Ok(drafts.make_in(folder, link)?.persist(path)?);
+    if entry.kind != EntryKind::Link {
+        return restore_file(path, content, u32::from(entry.permissions) & 0o777);
     }
-    let mut draft = drafts.tempfile_in(folder)?;
-    if let Some(old) = path.symlink_metadata().ok().filter(Metadata::is_file) {
-        // Only root can give a file away, and only root needs to.
-        let _ = std::os::unix::fs::fchown(draft.as_file(), Some(old.uid()), Some(old.gid()));
-    }
-    draft.write_all(content)?;
-    draft.as_file().set_permissions(Permissions::from_mode(u32::from(entry.permissions) & 0o777))?;
-    draft.as_file().sync_all()?;
-    Ok(draft.persist(path).map(drop)?)
+    let link = |name: &Path| std::os::unix::fs::symlink(OsStr::from_bytes(content), name);
+    let draft = tempfile::Builder::new().prefix(".qport").make_in(path.parent().unwrap_or(path), link)?;
+    Ok(draft.persist(path)?)
 }

@@ -26,6 +26,7 @@ pub(crate) use instructions::{Instruction, Instructions};
 pub(crate) use libgit::{own_excludes_file, patch_bytes};
 pub(crate) use paths::depends_on_process;
 pub use replace::replace_file;
+pub(crate) use replace::restore_file;
 pub(crate) use text_file::{GuardedFiles, read_text};
 
 use crate::process::Environment;
