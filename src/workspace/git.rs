@@ -15,7 +15,7 @@ const MAX_WALKED_FILES: usize = 20_000;
 pub(crate) enum GitError {
     #[error("this folder is not in a git repository")]
     NoRepository,
-    #[error("libgit2 cannot read this repository, and the `git` program failed: {0}")]
+    #[error("this repository needs the `git` program, which failed: {0}")]
     Unreadable(String),
     #[error("{0} is not a plain file")]
     Special(&'static str),
@@ -53,26 +53,34 @@ impl Workspace {
         (now != *known).then_some(now)
     }
 
-    /// Both libgit2 and git would wait for ever on a pipe with one of these names.
-    fn ensure_comparable(&self) -> Result<(), GitError> {
-        let is_special =
-            |name: &&str| self.root.join(name).metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
-        [".gitattributes", ".gitignore"]
-            .into_iter()
-            .find(is_special)
-            .map_or(Ok(()), |name| Err(GitError::Special(name)))
+    /// Compares the work tree. In a large one the `git` program is quicker, so it is asked first.
+    fn compare<T>(
+        &self,
+        library: impl FnOnce(&Path) -> Option<T>,
+        program: impl Fn(&GitProgram) -> io::Result<T>,
+    ) -> Result<T, GitError> {
+        // Both would wait for ever on a pipe with one of these names.
+        for name in [".gitattributes", ".gitignore"] {
+            if self.root.join(name).metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+                return Err(GitError::Special(name));
+            }
+        }
+        if libgit::is_slow_to_compare(&self.root)
+            && let Ok(answer) = program(&GitProgram::new(&self.root, &self.env))
+        {
+            return Ok(answer);
+        }
+        self.ask(library, program)
     }
 
     /// The changed files, as `git status --short` lists them.
     pub(crate) fn status(&self) -> Result<Vec<String>, GitError> {
-        self.ensure_comparable()?;
-        self.ask(libgit::status, GitProgram::status)
+        self.compare(libgit::status, GitProgram::status)
     }
 
     /// The staged and unstaged changes, as a patch, less the files for which `is_left_out` holds.
     pub(crate) fn diff(&self, is_left_out: &dyn Fn(&str) -> bool) -> Result<String, GitError> {
-        self.ensure_comparable()?;
-        self.ask(|root| libgit::diff(root, is_left_out), |git| git.diff(is_left_out))
+        self.compare(|root| libgit::diff(root, is_left_out), |git| git.diff(is_left_out))
     }
 
     /// The latest commits, one to a line.
@@ -88,6 +96,12 @@ impl Workspace {
                 entries.take(MAX_WALKED_FILES).filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
             files.map(|entry| self.name_of(entry.path())).collect()
         })
+    }
+
+    /// Whether git is known to track the file at this absolute path.
+    pub(crate) fn is_tracked(&self, path: &Path) -> bool {
+        self.repository.is_some()
+            && path.strip_prefix(&self.root).is_ok_and(|name| libgit::is_tracked(&self.root, name))
     }
 
     /// The tracked files, each with the ID of its content if libgit2 can read that.

@@ -19,7 +19,7 @@ fn open(root: &Path) -> Option<Repository> {
     Repository::open(root).ok()
 }
 
-/// The repository, if libgit2 would compare its work tree correctly and quickly.
+/// The repository, if libgit2 would compare its work tree correctly.
 fn open_for_comparing(root: &Path) -> Option<Repository> {
     let repository = open(root)?;
     // libgit2 takes files left out of a sparse checkout for deleted, and filtered ones for changed.
@@ -27,8 +27,11 @@ fn open_for_comparing(root: &Path) -> Option<Repository> {
         Ok(bytes) => decode_piece(&bytes).contains("filter="),
         Err(error) => error.kind() != std::io::ErrorKind::NotFound,
     };
-    let is_large = plain_index_len(&repository)? >= LARGE_INDEX;
-    (!has_filters && !is_large).then_some(repository)
+    (!has_filters && plain_index_len(&repository).is_some()).then_some(repository)
+}
+
+pub(super) fn is_slow_to_compare(root: &Path) -> bool {
+    index_len(root).is_some_and(|len| len >= LARGE_INDEX)
 }
 
 /// The folder with this work tree's own data, and the one that all its siblings share.
@@ -89,6 +92,13 @@ fn plain_index_len(repository: &Repository) -> Option<usize> {
 pub(super) fn tracked_files(root: &Path) -> Option<Vec<String>> {
     let index = open(root)?.index().ok()?;
     Some(index.iter().map(|entry| decode_piece(&entry.path).into_owned()).collect())
+}
+
+pub(super) fn is_tracked(root: &Path, name: &Path) -> bool {
+    let index = open(root).and_then(|repository| repository.index().ok());
+    // The crate panics on any other path.
+    let is_plain = name.components().all(|part| matches!(part, std::path::Component::Normal(_)));
+    index.is_some_and(|index| is_plain && name.file_name().is_some() && index.get_path(name, 0).is_some())
 }
 
 pub(super) fn indexed_files(root: &Path) -> Option<Vec<(Vec<u8>, Option<git2::Oid>)>> {

@@ -241,3 +241,15 @@ fn logs_can_be_read_when_gits_folder_is_a_link() {
     world.bootstrap(&["go", BYPASS]);
     assert_eq!(world.json(&["search-sessions", "151515"]).as_array().unwrap().len(), 1);
 }
+
+#[test]
+fn a_large_repository_has_a_status_without_the_git_program() {
+    let world = World::new();
+    (0..1600).for_each(|number| world.write(&format!("many/{number}"), ""));
+    world.commit("Many files");
+    world.write("many/7", "changed");
+    let _ = std::fs::remove_file(world.root.join("bin/git"));
+    assert_eq!(world.ok(&["bootstrap", "go"]).err(), "");
+    assert_has!(world.mock.last().text(), " M many/7");
+    assert_has!(world.ok(&["send", "/diff"]).out(), "+changed");
+}
