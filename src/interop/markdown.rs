@@ -1,6 +1,8 @@
 //! A transcript as Markdown, in which no text of the session's can break out of its place.
 
-use pulldown_cmark::{Event, Parser};
+use std::collections::BTreeSet;
+
+use pulldown_cmark::{Event, LinkType, Parser, Tag};
 
 use super::{Transcript, TranscriptItem};
 
@@ -17,21 +19,45 @@ fn escaped(text: &str) -> String {
     text.chars().flat_map(escape).collect()
 }
 
-/// The model's own Markdown, in a quote, which ends any fence that it left open. Its HTML becomes text.
+/// The places of the characters that make something live: a tag, an image, a link off the web, or a link's definition.
+fn live_marks(markdown: &str) -> BTreeSet<usize> {
+    let is_web = |url: &str| ["http://", "https://"].iter().any(|scheme| url.to_ascii_lowercase().starts_with(scheme));
+    let events = Parser::new(markdown).into_offset_iter();
+    // A definition would also hold for the other answers.
+    let mut marks: BTreeSet<_> = events.reference_definitions().iter().map(|(_, found)| found.span.start).collect();
+    for (event, range) in events {
+        match event {
+            Event::Html(_) | Event::InlineHtml(_) => {
+                marks.extend(markdown[range.clone()].match_indices('<').map(|(at, _)| range.start + at));
+            }
+            Event::Start(Tag::Link { link_type: LinkType::Inline | LinkType::Autolink, dest_url, .. })
+                if is_web(&dest_url) => {}
+            Event::Start(Tag::Image { .. } | Tag::Link { .. }) => drop(marks.insert(range.start)),
+            _ => {}
+        }
+    }
+    marks
+}
+
+/// The model's own Markdown, in a quote, which ends any fence that it left open. Of what is live, only links to the web stay.
 fn quoted(text: &str) -> String {
-    let mut inert = text.replace("\r\n", "\n").replace('\r', "\n");
-    // Each round may uncover tags that a block of HTML hid. Any that are left, a fence takes care of.
-    for _ in 0..4 {
-        let quote: String = inert.trim_end().lines().map(|line| format!("> {line}\n")).collect();
-        if !Parser::new(&quote).any(|event| matches!(event, Event::Html(_) | Event::InlineHtml(_))) {
+    let lines = text.replace("\r\n", "\n").replace('\r', "\n");
+    let mut quote: String = lines.trim_end().lines().map(|line| format!("> {line}\n")).collect();
+    // Each round may uncover more, such as a tag that a block of HTML hid. Any that are left, a fence takes care of.
+    for _ in 0..5 {
+        let marks = live_marks(&quote);
+        if marks.is_empty() {
             return quote.trim_end().to_owned();
         }
-        let tags = Parser::new(&inert)
-            .into_offset_iter()
-            .filter(|(event, _)| matches!(event, Event::Html(_) | Event::InlineHtml(_)));
-        for range in tags.map(|(_, range)| range).collect::<Vec<_>>().into_iter().rev() {
-            inert.replace_range(range.clone(), &inert[range].replace('<', "&lt;"));
+        let mut inert = String::new();
+        for (at, character) in quote.char_indices() {
+            match character {
+                '<' if marks.contains(&at) => inert += "&lt;",
+                '!' | '[' if marks.contains(&at) => inert.extend(['\\', character]),
+                _ => inert.push(character),
+            }
         }
+        quote = inert;
     }
     fenced(text, "text")
 }

@@ -117,3 +117,27 @@ fn an_export_is_private_and_follows_no_dangling_link() {
     assert!(!world.has("../outside"));
     assert_has!(world.ok(&["export-session", "latest", "--output=/dev/stdout"]).out(), "reply");
 }
+
+#[test]
+fn of_what_is_live_in_an_answer_only_links_to_the_web_stay() {
+    let world = World::new();
+    let answers = [
+        "[docs](https://example.org/docs) <https://example.org/bare> `![code](x)`\n\n[late]: https://example.org/late.png",
+        "![late] ![a](//example.org/a.png) [![b](http://example.org/b.png)](JavaScript:x) <javascript:alert(1)> [c][d]\n\n[d]: data:,x",
+    ];
+    world.mock.script(answers.map(say));
+    world.bootstrap(&["first"]);
+    world.ok(&["send", "second"]);
+    let markdown = world.ok(&["export-session", "latest"]).out();
+    let live = Parser::new(&markdown).filter_map(|event| match event {
+        Event::Start(Tag::Image { dest_url, .. }) => Some(format!("image {dest_url}")),
+        Event::Start(Tag::Link { dest_url, .. }) if !dest_url.starts_with("http") => Some(format!("link {dest_url}")),
+        _ => None,
+    });
+    assert_eq!(live.collect::<Vec<_>>(), [""; 0], "{markdown}");
+    assert_has!(
+        markdown,
+        "> [docs](https://example.org/docs) <https://example.org/bare> `![code](x)`",
+        "javascript:alert(1)"
+    );
+}
