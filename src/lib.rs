@@ -97,7 +97,7 @@ pub mod internal {
     pub use crate::route::is_command_name;
     pub use crate::standalone::{edit_file, pipe, push_briefly, start_command, trimmer};
     pub use crate::store::DEFAULT_DIRECTORY;
-    pub use crate::text::{decode, decode_checked, mend_surrogates};
+    pub use crate::text::{decode, decode_checked, mend_surrogates, parse_json};
     pub use crate::tools::{Trimmer, prefix_runners};
     pub use crate::workspace::replace_file;
 }

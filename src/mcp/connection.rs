@@ -13,6 +13,7 @@ use tokio::sync::Mutex;
 
 use super::config::{ServerConfig, expand};
 use super::error::ServerError;
+use super::inbound::{MendingClient, mended_lines};
 use super::listing::SharedListing;
 use crate::http;
 use crate::process::{Child, Launch};
@@ -77,7 +78,7 @@ impl Connection {
                 }
                 let (mut child, stdin, stdout) =
                     server.spawn().map_err(|source| ServerError::Start { command: command.clone(), source })?;
-                match listing.serve_with_lifecycle((stdout, stdin), mode).await {
+                match listing.serve_with_lifecycle((mended_lines(stdout), stdin), mode).await {
                     Ok(service) => Ok(Self { service, process: Some(Mutex::new(child)) }),
                     Err(error @ ClientInitializeError::JsonRpcError(_)) => Err(Box::new(error).into()),
                     Err(error) => Err(with_last_words(Box::new(error).into(), &mut child).await),
@@ -98,7 +99,7 @@ impl Connection {
                     own_headers.extend([parsed.ok_or_else(|| ServerError::Header(name.clone()))?]);
                 }
                 let builder = http::client_for(&url, env)?.default_headers(own_headers);
-                let client = builder.build()?;
+                let client = MendingClient(builder.build()?);
                 let mut settings = StreamableHttpClientTransportConfig::with_uri(url.as_str());
                 settings.allow_stateless = true;
                 let transport = StreamableHttpClientTransport::with_client(client, settings);

@@ -7,6 +7,7 @@ mod connection;
 mod definition;
 mod error;
 mod host;
+mod inbound;
 mod listing;
 mod server;
 mod servers;

@@ -1,7 +1,9 @@
 //! What stands in the parentheses of a rule about files.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use globset::{Glob, GlobBuilder, GlobMatcher, GlobSet};
 
 use crate::workspace::Workspace;
@@ -87,25 +89,65 @@ impl PathPattern {
 }
 
 /// The paths that some rules forbid, in any letter case.
+///
+/// Compiling a glob is slow, and there may be thousands. So each waits until a path holds its cue.
 #[derive(Debug, Clone)]
 pub(crate) struct PathSet {
-    /// `None` if the globs could not be compiled. Then it holds every path.
-    globs: Option<GlobSet>,
+    places: Vec<Place>,
+    /// It has one pattern for each place. `None` if it could not be built; then the set holds every path.
+    cues: Option<AhoCorasick>,
+}
+
+/// What a glob matches below a folder, with all that is inside that.
+#[derive(Debug, Clone)]
+struct Place {
+    folder: String,
+    glob: String,
+    /// `None` if it could not be compiled. Then it matches every path that holds the cue.
+    compiled: OnceLock<Option<GlobSet>>,
+}
+
+impl Place {
+    /// A text that each of its paths holds.
+    fn cue(&self) -> &str {
+        let plain = self.glob.split(['[', '{', '\\']).next().unwrap_or_default();
+        let longest = plain.split(['*', '?', '/']).max_by_key(|part| part.len()).filter(|part| !part.is_empty());
+        longest.unwrap_or(self.folder.trim_end_matches('/'))
+    }
+
+    fn contains(&self, path: &Path) -> bool {
+        let compile = || {
+            let named = Path::new(&globset::escape(&self.folder).replace('\\', r"\\")).join(&self.glob);
+            let named = named.display().to_string();
+            let named = named.trim_end_matches('/');
+            let globs = [named, &format!("{named}/**")].map(|glob| builder(glob).case_insensitive(true).build());
+            globs.into_iter().collect::<Result<Vec<Glob>, _>>().and_then(GlobSet::new).ok()
+        };
+        self.compiled.get_or_init(compile).as_ref().is_none_or(|globs| globs.is_match(path))
+    }
 }
 
 impl PathSet {
     pub(crate) fn of(meanings: impl IntoIterator<Item = (PathBuf, String)>) -> Self {
-        let globs = meanings.into_iter().flat_map(|(folder, glob)| {
-            let named = Path::new(&globset::escape(&folder.display().to_string()).replace('\\', r"\\")).join(glob);
-            let named = named.display().to_string();
-            [named.trim_end_matches('/').to_owned(), format!("{}/**", named.trim_end_matches('/'))]
-        });
-        let globs: Result<Vec<Glob>, _> = globs.map(|glob| builder(&glob).case_insensitive(true).build()).collect();
-        Self { globs: globs.and_then(GlobSet::new).ok() }
+        let place = |(folder, glob): (PathBuf, String)| Place {
+            folder: folder.display().to_string(),
+            glob,
+            compiled: OnceLock::new(),
+        };
+        let places: Vec<_> = meanings.into_iter().map(place).collect();
+        let cues = AhoCorasick::builder()
+            .ascii_case_insensitive(true)
+            .kind(Some(AhoCorasickKind::NoncontiguousNFA))
+            .prefilter(false)
+            .build(places.iter().map(Place::cue));
+        Self { cues: cues.ok(), places }
     }
 
     pub(crate) fn contains(&self, path: &Path) -> bool {
-        self.globs.as_ref().is_none_or(|globs| globs.is_match(path))
+        self.cues.as_ref().is_none_or(|cues| {
+            let mut cued = cues.find_overlapping_iter(path.as_os_str().as_encoded_bytes());
+            cued.any(|found| self.places[found.pattern()].contains(path))
+        })
     }
 }
 

@@ -136,5 +136,6 @@ pub(super) fn unpack<T: DeserializeOwned>(bytes: &[u8], limit: u64) -> Result<(H
         return Err("it does not match its hash".to_owned());
     }
     let json = decompress_to_vec_zlib_with_limit(body, limit as usize).map_err(|_| "it is too large, or not zlib")?;
-    Ok((hash, serde_json::from_slice(&json).map_err(|error| error.to_string())?))
+    let parsed = crate::text::check_json_file(&json).and_then(|()| serde_json::from_slice(&json));
+    Ok((hash, parsed.map_err(|error| error.to_string())?))
 }

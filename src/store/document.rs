@@ -160,6 +160,7 @@ impl Document {
         let is_in_layout = has_opening(&bytes) && bytes.ends_with(CLOSING.as_bytes());
         let mut warnings = Vec::new();
         let text = foreign::text_of(bytes, &mut warnings).map_err(|error| damaged(error.to_string()))?;
+        crate::text::check_json_file(text.as_bytes()).map_err(|error| damaged(error.to_string()))?;
         let outline = serde_json::from_str::<Outline>(&text);
         let version = match &outline {
             Ok(outline) => {

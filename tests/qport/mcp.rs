@@ -7,7 +7,7 @@ use crate::support::mock::call;
 use crate::support::{World, fake_claude, find_program, finish, signal, wait_until};
 
 /// Offers the tool that the file `tool` names, and answers with its variable `WORD`.
-const SERVER: &str = r#"#!/bin/sh
+pub(crate) const SERVER: &str = r#"#!/bin/sh
 echo $$ >> starts
 while read -r line; do
   id=$(echo "$line" | sed -n 's/.*"id":\([0-9]*\).*/\1/p')
@@ -242,4 +242,23 @@ fn a_compaction_has_the_servers_tools_and_a_server_that_has_broken_is_reported()
 
     fake_claude::install(&world, "server", "#!/bin/sh\necho out of order >&2\n");
     assert_has!(world.ok(&["send", "/mcp"]).out(), "out of order");
+}
+
+#[test]
+fn a_result_that_is_no_valid_json_is_mended_or_an_error_at_once() {
+    let world = World::new();
+    let deep = format!(r#"x"}}],"structuredContent":{{"a":{}{}}},"more":[{{"a":""#, "[".repeat(200), "]".repeat(200));
+    fake_claude::install(
+        &world,
+        "server",
+        &SERVER.replace("echo '{", "printf '%s\\n' '{").replace("'$result'", "'\"$result\"'"),
+    );
+    world.write("tool", "today");
+    for (word, expected) in [(r"half\ud83d", "half\u{fffd}"), (&deep, "cannot be read: recursion limit")] {
+        serve(&world, json!({"sky": {"command": "server", "env": {"WORD": word}}}));
+        world.bootstrap(&["/mcp"]);
+        world.mock.script([call("mcp__sky__today", json!({}))]);
+        world.bootstrap(&["go", "--allowed-tools=mcp__sky"]);
+        assert_has!(world.mock.last().results()[0], expected);
+    }
 }

@@ -11,7 +11,7 @@ use super::protocol::Line;
 use crate::claude_code::wire::{Control, ToCli};
 use crate::process::{Child, Launch};
 use crate::session::Block;
-use crate::text::mend_surrogates;
+use crate::text::{decode_piece, mend_surrogates, parse_json};
 use crate::{Error, Result};
 
 const MAX_LINE_BYTES: u64 = 256 << 20;
@@ -20,6 +20,7 @@ const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub(super) struct Process {
+    /// It comes first, so that a dropped process is killed before it can take its closed input for an answer.
     child: Child,
     stdin: Option<ChildStdin>,
     stdout: BufReader<ChildStdout>,
@@ -79,7 +80,8 @@ impl Process {
         (&mut self.stdout).take(MAX_LINE_BYTES).read_until(b'\n', &mut self.line).await.ok()?;
         let mut line = Some(std::mem::take(&mut self.line)).filter(|line| !line.is_empty())?;
         mend_surrogates(&mut line);
-        let line = if line.trim_ascii().is_empty() { Some(Line::Ignored) } else { serde_json::from_slice(&line).ok() };
+        let line =
+            if line.trim_ascii().is_empty() { Some(Line::Ignored) } else { parse_json(&decode_piece(&line)).ok() };
         self.is_busy &= !matches!(line, Some(Line::Result(_)));
         Some(line)
     }

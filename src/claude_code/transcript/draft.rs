@@ -48,7 +48,9 @@ fn unusable(path: &Path, cause: &dyn std::fmt::Display) -> Error {
 
 pub(crate) fn read_text(path: &Path) -> Result<String> {
     let bytes = crate::disk::read_regular(path, MAX_FILE_BYTES).map_err(|error| unusable(path, &error))?;
-    Ok(decode(&bytes).into_owned())
+    let text = decode(&bytes).into_owned();
+    crate::text::check_json_file(text.as_bytes()).map_err(|error| unusable(path, &error))?;
+    Ok(text)
 }
 
 impl Draft {

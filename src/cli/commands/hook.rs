@@ -50,7 +50,7 @@ impl Args {
 
 /// The call with its runners wrapped, or `{}` to leave it alone. A failure here must never block a call.
 fn answer(event: &str, program: &str) -> Value {
-    let event: Value = serde_json::from_str(event).unwrap_or_else(|error| {
+    let event: Value = qport::internal::parse_json(event).unwrap_or_else(|error| {
         terminal::warn(&format!("the hook's input is not JSON: {error}"));
         Value::Null
     });

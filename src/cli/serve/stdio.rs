@@ -35,8 +35,8 @@ pub(super) fn read_lines() -> tokio::sync::mpsc::Receiver<Result<Value, String>>
                 Ok(_) if line.trim_ascii().is_empty() => continue,
                 Ok(_) => {
                     qport::internal::mend_surrogates(&mut line);
-                    serde_json::from_str(&qport::internal::decode(&line))
-                        .map_err(|error| format!("a line is not JSON: {error}"))
+                    qport::internal::parse_json(&qport::internal::decode(&line))
+                        .map_err(|error| format!("a line cannot be read as JSON: {error}"))
                 }
             };
             if sender.blocking_send(parsed).is_err() {

@@ -11,6 +11,7 @@ use super::assembly::{Assembly, Event};
 use super::failure::Attempt;
 use crate::Error;
 use crate::model::interface::{ProgressSink, Reply};
+use crate::text::parse_json;
 
 /// Far beyond any `max_tokens`, framing included.
 const MAX_STREAM_BYTES: usize = 256 << 20;
@@ -40,9 +41,7 @@ pub(super) async fn read(
     let mut deadline = Instant::now() + patience;
     while let Some(event) = timeout_at(deadline, events.next()).await.map_err(|_| Attempt::stalled(patience))? {
         let Some(data) = event.map_err(|error| Attempt::broken("the stream broke", error))?.data else { continue };
-        match serde_json::from_str(&data)
-            .map_err(|error| Attempt::broken("the stream holds a malformed event", error))?
-        {
+        match parse_json(&data).map_err(|error| Attempt::broken("the stream holds a malformed event", error))? {
             Event::MessageStop => {
                 let _ = tokio::time::timeout(END_TIMEOUT, events.next()).await;
                 return Ok(assembly.finish());
