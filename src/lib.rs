@@ -94,6 +94,7 @@ pub mod internal {
     pub use crate::disk::read_regular;
     pub use crate::doctor::{Check, Finding, diagnose, probe_claude};
     pub use crate::hooks::{HOOK_ARGUMENTS, is_own_hook};
+    pub use crate::process::run_as_init;
     pub use crate::route::is_command_name;
     pub use crate::standalone::{edit_file, pipe, push_briefly, start_command, trimmer};
     pub use crate::store::DEFAULT_DIRECTORY;

@@ -1,7 +1,8 @@
 //! Gives each error its hint and its exit code.
 
 use std::io;
-use std::process::ExitCode;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitCode, ExitStatus};
 
 use qport::{Error, TurnStatus};
 use serde::Serialize;
@@ -41,6 +42,11 @@ impl From<Exit> for ExitCode {
             Exit::Passed(code) => code,
         })
     }
+}
+
+/// A program's exit code as a shell reports it: a signal becomes 128 plus its number.
+pub(super) fn code_of(status: ExitStatus) -> u8 {
+    status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()) as u8
 }
 
 impl From<TurnStatus> for Exit {

@@ -30,10 +30,15 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use self::commands::{Cli, WithoutCommand};
-use self::failure::Failure;
+use self::failure::{Exit, Failure, Outcome};
 
 pub(crate) fn main() -> ExitCode {
     let args: Vec<_> = std::env::args_os().collect();
+    if std::process::id() == 1 {
+        return run_under_init(args.get(1..).unwrap_or_default())
+            .unwrap_or_else(|failure| failure.report(false))
+            .into();
+    }
     // The arguments of `trim` are another command's.
     let own_args: Vec<_> = args.iter().take_while(|arg| *arg != "--" && *arg != "trim").collect();
     if serve::sdk::is_asked_for(&own_args) {
@@ -56,6 +61,12 @@ pub(crate) fn main() -> ExitCode {
         Err(error) => error.exit(),
     };
     outcome.unwrap_or_else(|failure| failure.report(wants_json(&args))).into()
+}
+
+/// As a container's first process, qport would keep a zombie for each orphan. So it runs as its own child.
+fn run_under_init(args: &[OsString]) -> Outcome {
+    let status = runtime::block_on(qport::internal::run_as_init(&std::env::current_exe()?, args))??;
+    Ok(Exit::Passed(failure::code_of(status)))
 }
 
 /// Looks at the raw arguments, because those that do not parse must fail in JSON too.

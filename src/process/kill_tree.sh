@@ -12,3 +12,12 @@ kill_tree() {
   done
   [ -z "$2" ] || kill -KILL "$1"
 }
+
+# kill_session PID kills what is left in the session of PID. That finds a process that has both
+# left the group and lost its parent, as in `timeout 9 server &`.
+kill_session() {
+  for stat in $(command -p grep -ls ") [^Z] [0-9]* [0-9]* $1 [^)]*\$" /proc/[0-9]*/stat); do
+    member=${stat#/proc/}
+    kill_tree "${member%/stat}" doomed
+  done
+}

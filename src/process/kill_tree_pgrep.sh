@@ -8,3 +8,8 @@ kill_tree() {
   for child in $(/usr/bin/pgrep -P "$1"); do kill_tree "$child" doomed; done
   [ -z "$2" ] || kill -KILL "$1"
 }
+
+# kill_session PID kills what is left in the session of PID, where `pgrep` can tell.
+kill_session() {
+  for member in $(/usr/bin/pgrep -s "$1"); do kill_tree "$member" doomed; done
+}

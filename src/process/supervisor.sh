@@ -7,6 +7,7 @@ exec 3<&0 8>&2 </dev/null 2>/dev/null
   trap '' HUP INT TERM
   read -r _ <&3
   kill_tree $$
+  kill_session $$
   kill -KILL 0
 ) >/dev/null 8>&- & )
 

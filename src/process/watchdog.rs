@@ -2,18 +2,18 @@
 //!
 //! Nothing in a process runs after `kill -9`, so the cleaning up is done from outside. A small shell
 //! script reads a pipe, the lifeline, that only qport holds open. When the pipe closes, for whatever
-//! reason, the script kills the program's descendants and its process group.
+//! reason, the script kills the program's descendants, its process group and its session.
 
 use std::io::{self, Write};
 use std::process::Stdio;
 
-/// Defines the shell function `kill_tree`.
+/// Defines the shell functions `kill_tree` and `kill_session`.
 #[cfg(target_os = "linux")]
 pub(super) const KILL_TREE: &str = include_str!("kill_tree.sh");
 #[cfg(not(target_os = "linux"))]
 pub(super) const KILL_TREE: &str = include_str!("kill_tree_pgrep.sh");
 const SCRIPT: &str = r#"trap '' HUP INT TERM
-if read -r program; then read -r _; kill_tree "$program"; kill -KILL "-$program" "$program"; fi
+if read -r program; then read -r _; kill_tree "$program"; kill -KILL "-$program" "$program"; kill_session "$program"; fi
 kill -KILL 0"#;
 
 /// Watches over one program. Dropping it kills the program.

@@ -2,14 +2,13 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, IsTerminal, Read};
-use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
 use qport::Config;
 use qport::internal::{self, Trimmer};
 use tokio::io::AsyncReadExt;
 
-use crate::cli::failure::{Exit, Failure, Outcome};
+use crate::cli::failure::{Exit, Failure, Outcome, code_of};
 use crate::cli::settings::Global;
 use crate::cli::signals::Signals;
 use crate::cli::{runtime, terminal};
@@ -51,14 +50,14 @@ impl Args {
                 }
             },
         };
-        let text = trimmer.finish(code);
+        let text = trimmer.finish(code.map(i32::from));
         // Whatever becomes of the output, the exit code is the command's.
         let _ = match global.json {
             true => terminal::print_json(&serde_json::json!({"exit_code": code, "output": text})),
             false if io::stdout().is_terminal() => terminal::write(&terminal::inert(&console::strip_ansi_codes(&text))),
             false => terminal::write(&text),
         };
-        Ok(code.map_or(Exit::Done, |code| Exit::Passed(code as u8)))
+        Ok(code.map_or(Exit::Done, Exit::Passed))
     }
 }
 
@@ -70,7 +69,7 @@ fn filter(trimmer: &mut Trimmer) -> io::Result<()> {
     Ok(())
 }
 
-async fn run(config: &Config, program: &OsStr, args: &[OsString], trimmer: &mut Trimmer) -> io::Result<i32> {
+async fn run(config: &Config, program: &OsStr, args: &[OsString], trimmer: &mut Trimmer) -> io::Result<u8> {
     let mut signals = Signals::listen()?;
     let (mut child, mut output) = internal::start_command(config, program, args)?;
     let (mut buffer, mut is_open) = (vec![0; READ_BYTES], true);
@@ -93,5 +92,5 @@ async fn run(config: &Config, program: &OsStr, args: &[OsString], trimmer: &mut 
     while let Ok(Ok(len @ 1..)) = tokio::time::timeout_at(deadline, output.read(&mut buffer)).await {
         trimmer.push(&buffer[..len]);
     }
-    Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))
+    Ok(code_of(status))
 }
