@@ -80,8 +80,6 @@ pub(super) enum Kind {
     Remote,
     Interrupted,
     StoppedEarly,
-    /// The reader of the output has gone, which is no error.
-    ClosedPipe,
 }
 
 #[derive(Debug, Serialize)]
@@ -127,7 +125,6 @@ impl Failure {
 
     pub(super) fn exit(&self) -> Exit {
         match self.kind {
-            Kind::ClosedPipe => Exit::Done,
             Kind::Io | Kind::Conflict | Kind::Authentication | Kind::Backend | Kind::Remote => Exit::Failed,
             Kind::Usage | Kind::UnknownCommand | Kind::NoCredentials | Kind::TooLarge => Exit::Usage,
             Kind::NoSuchSession | Kind::AmbiguousSession => Exit::NoSession,
@@ -139,7 +136,7 @@ impl Failure {
     }
 
     pub(super) fn report(&self, as_json: bool) -> Exit {
-        if as_json && self.kind != Kind::ClosedPipe {
+        if as_json {
             // There is nowhere left to report a failure to print.
             let _ = terminal::print_json(&json!({"is_error": true, "error": self}));
         }
@@ -162,7 +159,6 @@ impl Failure {
 
     pub(super) fn brief_lines(&self) -> Vec<String> {
         let label = match self.kind {
-            Kind::ClosedPipe => return Vec::new(),
             Kind::Interrupted | Kind::StoppedEarly => Label::Warning,
             _ => Label::Error,
         };
@@ -264,8 +260,7 @@ impl Failure {
 
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
-        let kind = if error.kind() == io::ErrorKind::BrokenPipe { Kind::ClosedPipe } else { Kind::Io };
-        Self::new(kind, format!("input or output failed: {error}"), "the session is not affected")
+        Self::new(Kind::Io, format!("input or output failed: {error}"), "the session is not affected")
     }
 }
 

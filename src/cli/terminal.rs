@@ -1,10 +1,13 @@
 //! Prints text so that nothing in it can act on the terminal.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use comfy_table::{ContentArrangement, Table, presets};
 use console::{StyledObject, style};
 use serde::Serialize;
+
+static HAS_LOST_READER: AtomicBool = AtomicBool::new(false);
 
 /// Makes control characters visible, and those that reorder a line too.
 pub(super) fn inert(text: &str) -> String {
@@ -24,9 +27,30 @@ pub(super) fn inert_line(text: &str) -> String {
 
 /// Writes text that is already inert to standard output.
 pub(super) fn write(text: &str) -> io::Result<()> {
+    write_bytes(text.as_bytes())
+}
+
+/// A reader that has seen enough, such as `head`, is no error. The command finishes its work, and its exit code is about that.
+pub(super) fn write_bytes(bytes: &[u8]) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
-    stdout.write_all(text.as_bytes())?;
-    stdout.flush()
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+            HAS_LOST_READER.store(true, Ordering::Relaxed);
+            Ok(())
+        }
+        written => written,
+    }
+}
+
+/// Whether a write has shown that nobody reads standard output any more.
+pub(super) fn has_lost_reader() -> bool {
+    HAS_LOST_READER.load(Ordering::Relaxed)
+}
+
+/// Prints an answer that stands alone. A file or a program gets its exact bytes, with a line end if it has none.
+pub(super) fn print_answer(text: &str) -> io::Result<()> {
+    let text = if io::stdout().is_terminal() { &inert(text) } else { text };
+    write(&[text, if text.ends_with('\n') { "" } else { "\n" }].concat())
 }
 
 pub(super) fn print(text: &str) -> io::Result<()> {

@@ -5,7 +5,7 @@ use std::io;
 use qport::{Config, Event, Prompt, QueryEnginePort, SessionId, Store, TurnResult, TurnStatus};
 
 use super::failure::{Exit, Failure, Kind, Outcome};
-use super::input::{read_stdin, with_images};
+use super::input::{with_images, with_piped_input};
 use super::render::{Renderer, Style};
 use super::runtime::block_on;
 use super::settings::{Global, TurnFlags};
@@ -41,7 +41,7 @@ pub(super) enum Role {
 
 pub(super) fn run(text: Option<&str>, flags: &TurnFlags, global: &Global, target: Target) -> Outcome {
     let config = flags.config(global)?;
-    let text = if text == Some("-") { read_stdin()? } else { text.unwrap_or_default().to_owned() };
+    let text = with_piped_input(Some(text.unwrap_or_default()))?;
     let (prompt, renderer) = (with_images(text, flags, &config)?, Renderer::new(flags, global, &config, Style::Report));
     let session = flags.setup.session_for(target.session, &config)?;
     run_with(prompt, config, Target { session, ..target }, renderer)

@@ -5,6 +5,7 @@ use std::path::Path;
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use serde_json::json;
 
+use crate::support::mock::call;
 use crate::support::{World, files_below};
 
 /// What an example needs beside the binary, by a text that only such an example has.
@@ -48,6 +49,9 @@ pub(crate) fn run_examples(need: Option<&str>, world: fn() -> World) {
         let id = prepare(&world);
         for (info, text) in blocks {
             count += 1;
+            if text.contains("--json-schema") {
+                world.mock.script([call("StructuredOutput", serde_json::json!({}))]);
+            }
             match info.split_once(' ').unwrap_or((&info, "")) {
                 ("", _) => world.sh(&format!("set -o pipefail\n{}", text.replace(" ID", &format!(" {id}")))),
                 ("toml", _) => {

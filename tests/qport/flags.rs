@@ -149,7 +149,7 @@ fn an_answer_is_held_to_its_schema() {
     );
     assert_has!(world.mock.last().results()[0], "ERROR", "/count");
 
-    let ran = world.ok(&["-p", "count", "-c", "--json-schema", &schema, "--json"]);
+    let ran = world.run(&["-p", "count", "-c", "--json-schema", &schema, "--json"]).expect(1);
     assert_eq!((ran.json().get("structured_output"), &ran.json()["num_turns"]), (None, &json!(2)));
     assert_has!(ran.err(), "no answer in the shape");
     for bad in [

@@ -44,6 +44,7 @@ mod other_agents;
 mod output;
 mod permissions;
 mod pipe;
+mod pipelines;
 mod power_cuts;
 mod print;
 mod remote_faults;

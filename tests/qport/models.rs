@@ -75,10 +75,10 @@ fn a_declined_prompt_is_not_sent_again_not_even_after_a_compaction() {
 }
 
 #[test]
-fn a_call_that_is_announced_and_never_comes_ends_the_turn() {
+fn a_call_that_is_announced_and_never_comes_fails_the_turn() {
     let world = World::new();
     world.mock.respond_with(|_| say("Calling.").stop("tool_use"));
-    assert_has!(world.ok(&["bootstrap", "hi"]).err(), "sent none");
+    assert_has!(world.run(&["bootstrap", "hi"]).expect(1).err(), "sent none");
     assert_eq!(world.mock.request_count(), 2);
 }
 

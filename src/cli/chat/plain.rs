@@ -1,16 +1,16 @@
 //! A chat without a screen: each line of the input is a prompt.
 
-use std::io::{self, BufRead, IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 
 use console::style;
 use qport::{Config, Image, Prompt, QueryEnginePort, TurnResult};
 
 use crate::cli::answers;
-use crate::cli::failure::{Exit, Failure, Outcome};
+use crate::cli::failure::{Exit, Failure, Kind, Outcome};
 use crate::cli::render::{Renderer, Style};
 use crate::cli::settings::{Global, TurnFlags};
 use crate::cli::signals::Signals;
-use crate::cli::{terminal, turn};
+use crate::cli::{input, terminal, turn};
 
 const EXIT_COMMANDS: [&str; 2] = ["/exit", "/quit"];
 
@@ -23,6 +23,8 @@ pub(super) async fn converse(
     let greeting = format!("{} · /help lists the commands · Ctrl-D leaves", engine.session_id());
     terminal::tell(style(greeting).dim().for_stderr());
     let (mut signals, store) = (Signals::listen()?, global.store()?);
+    // A person has seen each failure. A script has only the exit code, which is that of the last turn to fail.
+    let mut exit = Exit::Done;
     loop {
         let line = tokio::select! {
             line = qport::internal::unblock(read_line) => line?,
@@ -31,8 +33,15 @@ pub(super) async fn converse(
         let mut prompt = match line {
             Some(line) if line.trim().is_empty() => continue,
             Some(line) if !EXIT_COMMANDS.contains(&line.trim()) => Prompt::from(line),
-            _ => return Ok(Exit::Done),
+            _ => return Ok(if io::stdin().is_terminal() { Exit::Done } else { exit }),
         };
+        if terminal::has_lost_reader() {
+            return Err(Failure::new(
+                Kind::Io,
+                "nobody reads the answers any more",
+                "the remaining prompts were not sent",
+            ));
+        }
         prompt.images = std::mem::take(&mut images);
 
         let mut renderer = Renderer::new(flags, global, config, Style::Chat);
@@ -44,10 +53,12 @@ pub(super) async fn converse(
         {
             Failure::of(&error).explain_briefly();
         }
-        outcome
-            .as_ref()
-            .map_or_else(|error| Some(Failure::of(error)), |turn| Failure::of_status(turn.status))
-            .inspect(Failure::explain_briefly);
+        let failure =
+            outcome.as_ref().map_or_else(|error| Some(Failure::of(error)), |turn| Failure::of_status(turn.status));
+        if let Some(failure) = failure {
+            failure.explain_briefly();
+            exit = failure.exit();
+        }
         if signals.is_terminated() {
             return Ok(Exit::Interrupted);
         }
@@ -55,12 +66,11 @@ pub(super) async fn converse(
     }
 }
 
-fn read_line() -> io::Result<Option<String>> {
+fn read_line() -> Result<Option<String>, Failure> {
     if io::stdin().is_terminal() {
         io::stderr().write_all(b"> ")?;
     }
-    let line = io::stdin().lock().split(b'\n').next().transpose()?;
-    Ok(line.map(|bytes| qport::internal::decode(&bytes).trim_end_matches('\r').to_owned()))
+    input::read_line()
 }
 
 fn status_line(turn: &TurnResult) -> String {

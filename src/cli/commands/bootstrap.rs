@@ -7,7 +7,7 @@ use crate::cli::turn::{self, Role, Target};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
-    /// What to do; `-` reads it from standard input
+    /// What to do; piped input is added, and `-` stands for that alone
     #[arg(required_unless_present = "image")]
     prompt: Option<String>,
     /// Start a new session even though one was just loaded

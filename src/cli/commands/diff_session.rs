@@ -1,6 +1,6 @@
 //! `qport diff-session`
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 
 use console::style;
 
@@ -40,7 +40,7 @@ impl Args {
                 terminal::write(&terminal::inert(&diff.readable_patch()).lines().map(coloured).collect::<String>())?;
             } else {
                 // Off a terminal it must stay a patch that applies.
-                io::stdout().write_all(&diff.patch_bytes)?;
+                terminal::write_bytes(&diff.patch_bytes)?;
             }
             for left in &diff.uncertain {
                 terminal::note(&format!("turn {} may also have changed {}, but {left}", diff.turn, left.file));

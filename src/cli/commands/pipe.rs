@@ -15,7 +15,7 @@ use crate::cli::{runtime, terminal};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
-    /// What to type; without one, standard input
+    /// What to type; piped input is added to it
     #[arg(value_name = "PROMPT", conflicts_with = "prompt")]
     text: Option<String>,
     /// The same, as an option
@@ -95,7 +95,7 @@ impl Args {
         config.working_dir.push(self.cwd.unwrap_or_default());
         config.load_settings()?;
         config.claude_bin = bin.or(config.claude_bin);
-        let prompt = self.text.or(self.prompt).filter(|prompt| prompt != "-").map_or_else(input::read_stdin, Ok)?;
+        let prompt = input::with_piped_input(self.text.or(self.prompt).as_deref())?;
 
         let (cancel, mut is_interrupted) = (CancellationToken::new(), false);
         let mut print_delta = |text: &str| {
@@ -122,7 +122,7 @@ impl Args {
             .map(|cause| Failure::new(kind, cause, "if `claude -p` works for you, `qport -p` is the surer way"));
         match if global.json { Format::Json } else { self.format } {
             Format::Json => terminal::print_json(&as_json(&result, failure.as_ref(), started.elapsed())),
-            Format::Text => terminal::print(&result.answer),
+            Format::Text => terminal::print_answer(&result.answer),
             Format::Turns => terminal::print_json(&result.turns),
             Format::Screen => terminal::print(&result.screen),
         }?;

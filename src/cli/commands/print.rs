@@ -1,9 +1,6 @@
 //! `qport -p`: a stand-in for `claude -p`.
 
-use std::io::{self, BufRead, IsTerminal};
 use std::os::unix::fs::PermissionsExt;
-use std::sync::mpsc;
-use std::time::Duration;
 
 use qport::{Config, ExportFormat, PermissionMode, SessionId};
 use tempfile::TempDir;
@@ -11,13 +8,10 @@ use tempfile::TempDir;
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::input;
 use crate::cli::render::{Renderer, Style};
+use crate::cli::runtime;
 use crate::cli::serve::sdk::{self, Launch, SdkFlags};
 use crate::cli::settings::{Global, OutputFormat, TurnFlags};
 use crate::cli::turn::{self, Prepared, Role, Target};
-use crate::cli::{runtime, terminal};
-
-/// How long an open but silent standard input is waited for when there is a prompt already.
-const STDIN_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Run one turn as `claude -p` does; typed as `qport -p`
 #[derive(Debug, clap::Parser)]
@@ -60,9 +54,7 @@ impl Args {
             return self.serve();
         }
         let (config, session) = self.choose(self.global.config())?;
-        let typed = self.prompt.clone().filter(|prompt| prompt != "-");
-        let piped = if typed.is_none() || has_piped_input() { input::read_stdin()? } else { String::new() };
-        let text = typed.into_iter().chain(Some(piped).filter(|text| !text.is_empty())).collect::<Vec<_>>().join("\n");
+        let text = input::with_piped_input(self.prompt.as_deref())?;
         let prompt = input::with_images(text, &self.turn, &config)?;
         let renderer = Renderer::new(&self.turn, &self.global, &config, Style::Print { is_verbose: self.verbose });
         let Prepared { config, session, scratch: _scratch } = self.prepare(config, session)?;
@@ -130,16 +122,4 @@ fn move_to_scratch_store(config: &mut Config, session: Option<&SessionId>) -> Re
     }
     config.claude_args.push("--no-session-persistence".to_owned());
     Ok(scratch)
-}
-
-fn has_piped_input() -> bool {
-    if io::stdin().is_terminal() {
-        return false;
-    }
-    let (sender, receiver) = mpsc::channel();
-    std::thread::spawn(move || sender.send(io::stdin().lock().fill_buf().is_ok_and(|bytes| !bytes.is_empty())));
-    receiver.recv_timeout(STDIN_PATIENCE).unwrap_or_else(|_| {
-        terminal::warn("nothing came from standard input, so the turn runs without it; redirect it from /dev/null to skip the wait");
-        false
-    })
 }

@@ -6,7 +6,7 @@ use crate::cli::turn::{self, Role, Target};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
-    /// What to do, or a /command such as /help; `-` reads it from standard input
+    /// What to do, or a /command such as /help; piped input is added, and `-` stands for that alone
     #[arg(required_unless_present = "image")]
     prompt: Option<String>,
     #[command(flatten)]

@@ -139,7 +139,7 @@ impl Renderer {
             Output::Watched(_) => terminal::write("\n").and_then(|()| terminal::print_fields(&report(&result))),
             Output::Styled(_) => Ok(()),
             Output::FinalAnswer if result.text.is_empty() => Ok(()),
-            Output::FinalAnswer => terminal::print(&result.text),
+            Output::FinalAnswer => terminal::print_answer(&result.text),
             Output::Json => terminal::print_json(&json::Result::new(&result, failure)),
             Output::Stream(stream) => terminal::print_json(&stream.result(&result, failure)),
             Output::Collected(stream, mut lines) => {

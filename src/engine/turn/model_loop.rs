@@ -7,12 +7,12 @@ use std::sync::Arc;
 use super::calls::run_calls;
 use super::news::{follow_host, has_queued, report_jobs};
 use super::parts::Turn;
-use crate::Result;
 use crate::context::{Request, note_block};
 use crate::engine::budget::unknown_price;
 use crate::model::{CacheLife, Failure, Model, Query, Reply};
 use crate::session::{Block, Kind, Message, ReplyInfo, StopReason, ToolResult, Topic, TurnStatus, Withheld};
 use crate::tools::STRUCTURED_OUTPUT;
+use crate::{Error, Result};
 
 /// How often one request is compacted further because the server still finds it too long.
 const MAX_OVERFLOWS: u32 = 4;
@@ -51,8 +51,7 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn Model>) -> Result<T
             Some(StopReason::PauseTurn | StopReason::Compaction) => continue,
             Some(StopReason::ToolUse) if !std::mem::replace(&mut has_lacked_call, true) => continue,
             Some(StopReason::ToolUse) => {
-                turn.recorder.warn("the server twice announced a call and sent none, so the turn ends here");
-                TurnStatus::Success
+                return Err(Error::backend("the server twice announced a call and sent none".to_owned()));
             }
             Some(StopReason::Other(reason)) => {
                 turn.recorder.warn(format!("the reply stopped for a reason that qport does not know: {reason}"));

@@ -184,8 +184,9 @@ fn announce(turn: &mut Turn<'_>, catalogue: &Catalogue) {
 async fn answer(turn: &mut Turn<'_>, driver: &mut Driver) -> Result<TurnStatus> {
     let status = match driver {
         _ if !turn.has_prompt => Ok(TurnStatus::Interrupted),
-        Driver::Model(model) => model_loop::run(turn, model).await,
-        Driver::Agent(agent) => agent_loop::run(turn, agent.as_mut()).await,
+        // Their futures are large, and a subagent's loop is polled on the stack of its parent's.
+        Driver::Model(model) => Box::pin(model_loop::run(turn, model)).await,
+        Driver::Agent(agent) => Box::pin(agent_loop::run(turn, agent.as_mut())).await,
         Driver::Offline if turn.cancel.is_cancelled() => Ok(TurnStatus::Interrupted),
         Driver::Offline => {
             let text = offline_answer(&turn.recorder.session());
@@ -195,7 +196,7 @@ async fn answer(turn: &mut Turn<'_>, driver: &mut Driver) -> Result<TurnStatus> 
     match turn.gate.structured_output.as_ref() {
         Some(answer) => turn.recorder.answer_locally(answer.to_string())?,
         None if status == TurnStatus::Success && turn.setup.config.json_schema.is_some() => {
-            turn.recorder.warn("the model gave no answer in the shape of the schema")
+            return Err(crate::Error::backend("the model gave no answer in the shape of the schema".to_owned()));
         }
         None => {}
     }
