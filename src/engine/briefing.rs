@@ -18,8 +18,8 @@ use super::state::Setup;
 use crate::config::Config;
 use crate::route::{agents, reports, skill_list};
 use crate::session::{
-    BackendKind, Digest, FileMark, Head, JobMark, ModelKnowledge, Note, Preamble, Settings, ToolDefinition, Topic,
-    TurnStatus,
+    BackendKind, Digest, FileMark, Head, JobMark, ModelKnowledge, Note, Preamble, Session, Settings, ToolDefinition,
+    Topic, TurnStatus,
 };
 use crate::store::Change;
 use crate::text::{Redaction, is_valid_schema};
@@ -40,6 +40,13 @@ pub(super) struct Briefing {
     pub setup: Setup,
     pub backend: BackendKind,
     pub redaction: Redaction,
+}
+
+/// The preamble that the next turn would give a session which has none, as after `/clear`.
+pub(crate) fn coming_preamble(session: &Session, config: &Config, window: u64) -> Result<Preamble> {
+    let backend = config.backend.unwrap_or(BackendKind::Api);
+    let briefing = Briefing { setup: Setup::new(config.clone())?, backend, redaction: config.redaction() };
+    Ok(briefing.new_preamble(&session.head.metadata.settings, window, &mut Brief::default()))
 }
 
 /// What to tell the model with the next message.

@@ -24,6 +24,7 @@ mod test_session;
 mod turn;
 pub(crate) mod unfinished;
 
+pub(crate) use briefing::coming_preamble;
 pub use controls::Controls;
 pub(crate) use driver::{NO_API_CREDENTIALS, claude_program, messages_api, provider, tui};
 pub use event::{CompactionReport, Denial, Event, ModelMessage, TurnResult, TurnStart};

@@ -2,11 +2,12 @@
 
 use serde::Serialize;
 
+use crate::Result;
 use crate::config::Config;
 use crate::context::WindowPlan;
 use crate::context::returning::{self, Cache};
 use crate::context::tokens::TokenEstimate;
-use crate::engine::Overview;
+use crate::engine::{Overview, coming_preamble};
 use crate::model::{Models, table};
 use crate::session::{BackendKind, Cost, Limits, Session, Usage};
 
@@ -25,14 +26,17 @@ pub struct NextRequest {
 }
 
 impl NextRequest {
-    pub(super) fn of(session: &Session, config: &Config) -> Self {
+    pub(super) fn of(session: &Session, config: &Config) -> Result<Self> {
         let (Overview { model, context_window: window, .. }, cache) =
             (Overview::of(session, config, None), Cache::of(session));
         let may_compact = config.compact_when_cold && !config.backend.is_some_and(BackendKind::is_claude_code);
         let plan = WindowPlan::new(Limits { window, ..table::ASSUMED_LIMITS });
         let compacted =
             (may_compact && cache == Cache::Cold).then(|| returning::worthwhile_size(session, plan)).flatten();
-        let size = TokenEstimate::of_context(session);
+        let mut size = TokenEstimate::of_context(session);
+        if session.preamble().is_none() {
+            size = size.with_preamble(&coming_preamble(session, config, window)?);
+        }
         let tokens = compacted.unwrap_or_else(|| size.rough_tokens());
         let usage = match cache {
             Cache::Warm => Usage { cache_read_input_tokens: tokens, ..Usage::default() },
@@ -43,6 +47,6 @@ impl NextRequest {
             },
         };
         let cost_usd = Models::new(&config.models, &config.env).cost(&model, usage);
-        Self { tokens, cost_usd, is_cached: cache == Cache::Warm, compacted_from: compacted.map(|_| size.tokens()) }
+        Ok(Self { tokens, cost_usd, is_cached: cache == Cache::Warm, compacted_from: compacted.map(|_| size.tokens()) })
     }
 }

@@ -70,7 +70,7 @@ impl History {
 
     /// What it would cost to go on with a session now.
     pub fn next_request(&self, id: &SessionId) -> Result<NextRequest> {
-        Ok(NextRequest::of(&self.store.read(id, Scope::Live)?.0, &self.config))
+        NextRequest::of(&self.store.read(id, Scope::Live)?.0, &self.config)
     }
 
     /// Where a session stands. Unlike [`Self::transcript`], it does not parse the messages before the last compaction.

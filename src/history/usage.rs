@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
+use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use crate::session::{Cost, Kind, SessionId, Usage};
+use crate::session::{BackendKind, CompactionMethod, Cost, Kind, Message, ReplyInfo, SessionId, Usage};
 use crate::store::{Scope, Store};
 use crate::{Error, Result};
 
@@ -26,7 +27,7 @@ pub enum UsageBy {
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct UsageRow {
-    /// The day, the model or the session.
+    /// The day, the model or the session. It is `unknown` for requests whose day or model was not recorded.
     pub key: String,
     /// Its tokens.
     #[serde(flatten)]
@@ -47,21 +48,23 @@ pub struct UsageReport {
     pub errors: Vec<Error>,
 }
 
+/// What some requests used. Their day or their model may not be known.
 struct Spending {
-    at: Timestamp,
+    day: Option<Date>,
     model: Option<String>,
     usage: Usage,
     cost: Cost,
 }
 
 pub(super) fn usage(store: &Store, by: UsageBy) -> Result<UsageReport> {
-    let (mut rows, zone) = (BTreeMap::<String, UsageRow>::new(), TimeZone::system());
-    let mut add = |id: &SessionId, Spending { at, model, usage, cost }| {
+    let mut rows = BTreeMap::<String, UsageRow>::new();
+    let mut add = |id: &SessionId, Spending { day, model, usage, cost }| {
         let key = match by {
-            UsageBy::Day => zone.to_datetime(at).date().to_string(),
-            UsageBy::Model => model.unwrap_or_else(|| "unknown".to_owned()),
-            UsageBy::Session => id.to_string(),
+            UsageBy::Day => day.map(|day| day.to_string()),
+            UsageBy::Model => model,
+            UsageBy::Session => Some(id.to_string()),
         };
+        let key = key.unwrap_or_else(|| "unknown".to_owned());
         if usage != Usage::default() {
             let row = rows.entry(key.clone()).or_insert(UsageRow { key, ..UsageRow::default() });
             row.usage += usage;
@@ -70,49 +73,66 @@ pub(super) fn usage(store: &Store, by: UsageBy) -> Result<UsageReport> {
         }
     };
 
-    // A session's total also holds its summaries and subagents, which are no replies of its own.
-    let (mut totals, mut counted) = (Vec::new(), HashMap::<SessionId, (Usage, Cost)>::new());
+    // A session's total also holds its subagents and its broken attempts, which no message of its own accounts for.
+    let mut totals = Vec::new();
+    let mut counted = HashMap::<SessionId, (Usage, Cost)>::new();
     let mut count = |id: &SessionId, usage, cost| {
         let (all_usage, all_cost) = counted.entry(id.clone()).or_default();
         *all_usage += usage;
         *all_cost += cost;
     };
+    let zone = TimeZone::system();
+    let day_of = |at: Timestamp| zone.to_datetime(at).date();
     let mut errors = Vec::new();
     for summary in store.list()? {
         let read = store.read(&summary.session_id, Scope::Whole);
         let Ok((session, _)) = read.map_err(|error| errors.push(error)) else { continue };
-        let (id, metadata) = (summary.session_id, session.head.metadata);
+        let (id, metadata) = (summary.session_id, &session.head.metadata);
         let parent = metadata.settings.parent.as_ref();
-        for message in session.messages.into_iter().skip(parent.map_or(0, |parent| parent.messages)) {
-            if let Kind::Reply(reply) = message.kind {
-                count(&id, reply.usage, reply.cost_usd);
-                add(
-                    &id,
-                    Spending {
-                        at: message.at.unwrap_or(summary.updated_at),
-                        model: reply.model,
-                        usage: reply.usage,
-                        cost: reply.cost_usd,
-                    },
-                );
+        let own_messages = session.messages.get(parent.map_or(0, |parent| parent.messages)..).unwrap_or_default();
+        for message in own_messages {
+            if let Some(&ReplyInfo { ref model, usage, cost_usd: cost, .. }) = requests_of(message) {
+                count(&id, usage, cost);
+                let day = Some(day_of(message.at.unwrap_or(summary.updated_at)));
+                add(&id, Spending { day, model: model.clone(), usage, cost });
             }
         }
-        parent
-            .filter(|parent| parent.turn.is_none())
-            .inspect(|parent| count(&parent.session_id, metadata.usage, metadata.total_cost_usd));
-        totals.push((
-            id,
-            Spending {
-                at: summary.updated_at,
-                model: metadata.settings.model,
-                usage: metadata.usage,
-                cost: metadata.total_cost_usd,
-            },
-        ));
+        if let Some(parent) = parent.filter(|parent| parent.turn.is_none()) {
+            count(&parent.session_id, metadata.usage, metadata.total_cost_usd);
+        }
+        let day = only(own_messages.iter().filter_map(|message| message.at).map(day_of));
+        let total =
+            Spending { day, model: only_model(own_messages), usage: metadata.usage, cost: metadata.total_cost_usd };
+        totals.push((id, total));
     }
     for (id, total) in totals {
         let (usage, cost) = counted.remove(&id).unwrap_or_default();
         add(&id, Spending { usage: total.usage.less(usage), cost: total.cost.less(cost), ..total });
     }
     Ok(UsageReport { rows: rows.into_values().collect(), errors })
+}
+
+/// What the requests behind a message used.
+fn requests_of(message: &Message) -> Option<&ReplyInfo> {
+    match &message.kind {
+        Kind::Reply(reply) => Some(reply),
+        Kind::Compaction(compaction) => compaction.summary_requests.as_ref(),
+        _ => None,
+    }
+}
+
+/// The model that got all the requests behind these messages, if that is certain.
+fn only_model(messages: &[Message]) -> Option<String> {
+    let models = messages.iter().filter_map(|message| match (&message.kind, requests_of(message)) {
+        // Claude Code also asks other models, for titles and in its subagents.
+        (_, Some(requests)) => Some(requests.model.clone().filter(|_| requests.backend != Some(BackendKind::Cli))),
+        (Kind::Compaction(compaction), None) if compaction.method == CompactionMethod::Summary => Some(None),
+        _ => None,
+    });
+    only(models).flatten()
+}
+
+/// The value that all of them have.
+fn only<T: PartialEq>(mut values: impl Iterator<Item = T>) -> Option<T> {
+    values.next().filter(|first| values.all(|other| other == *first))
 }

@@ -168,6 +168,9 @@ pub(crate) struct Compaction {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub earlier_prompts: String,
     pub summary: String,
+    /// The model that was asked for the summary, and what that cost.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary_requests: Option<ReplyInfo>,
     /// What happened since the summary, one step each, with tool output as stubs.
     pub history: Vec<Step>,
     /// The latest results in full, and notes that the model had not seen yet.

@@ -87,6 +87,10 @@ impl Cost {
         Self(self.0.zip(part.0).map(|(whole, part)| whole - part))
     }
 
+    pub(crate) fn times(self, factor: f64) -> Self {
+        Self(self.0.map(|usd| usd * factor))
+    }
+
     /// The amount, if the price of every model involved is known.
     pub fn usd(self) -> Option<f64> {
         self.0
@@ -122,6 +126,16 @@ pub(crate) struct UsageUpdate {
     cache_creation_input_tokens: Option<u64>,
     cache_read_input_tokens: Option<u64>,
     cache_creation: Option<CacheCreation>,
+    inference_geo: Option<Region>,
+}
+
+/// Where the model ran.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Region {
+    Us,
+    #[serde(other)]
+    Anywhere,
 }
 
 #[derive(Debug, Clone, Copy, Deserialize)]
@@ -130,6 +144,14 @@ struct CacheCreation {
 }
 
 impl UsageUpdate {
+    /// What the list price is multiplied by, if this update tells.
+    pub(crate) fn price_factor(self) -> Option<f64> {
+        self.inference_geo.map(|region| match region {
+            Region::Us => 1.1,
+            Region::Anywhere => 1.0,
+        })
+    }
+
     pub(crate) fn over(self, earlier: Usage) -> Usage {
         Usage {
             input_tokens: self.input_tokens.unwrap_or(earlier.input_tokens),

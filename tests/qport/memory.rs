@@ -201,3 +201,24 @@ fn the_table_shows_the_branch_and_hides_subagents() {
     let all = world.json(&["list-sessions"]);
     assert_eq!(all.as_array().unwrap().iter().filter(|session| session["is_subagent"] == true).count(), 1);
 }
+
+#[test]
+fn after_a_clear_the_estimate_counts_the_preamble_to_come() {
+    let world = World::new();
+    let id = world.bootstrap(&["go"]);
+    let estimate = || world.json(&["load-session", &id])["next_request"]["tokens"].as_u64().unwrap();
+    let before = estimate();
+    world.ok(&["send", "/clear"]);
+    assert!((before / 2..before * 2).contains(&estimate()), "{before}");
+}
+
+#[test]
+fn a_summary_counts_for_the_model_that_wrote_it() {
+    let world = World::new();
+    world.bootstrap(&["go", "--model=claude-haiku-4-5"]);
+    world.ok(&["send", "/compact keep the goal", "--model=claude-opus-4-6"]);
+    world.ok(&["send", "more", "--model=claude-haiku-4-5"]);
+    let rows = world.json(&["usage", "--by=model"]);
+    let rows: Vec<_> = rows.as_array().unwrap().iter().map(|row| json!([row["key"], row["output_tokens"]])).collect();
+    assert_eq!(rows, [json!(["claude-haiku-4-5", 14]), json!(["claude-opus-4-6", 7])]);
+}

@@ -173,9 +173,11 @@ impl Reader {
         }
         messages[index].content.extend(content);
         if let Kind::Reply(info) = &mut messages[index].kind {
-            let usage = native.usage.unwrap_or_default().over(Usage::default());
+            let update = native.usage.unwrap_or_default();
+            let usage = update.over(Usage::default());
             info.usage = std::cmp::max_by_key(info.usage, usage, |usage| usage.output_tokens);
-            info.cost_usd = Models::default().cost(info.model.as_deref().unwrap_or_default(), info.usage);
+            let at_list_price = Models::default().cost(info.model.as_deref().unwrap_or_default(), info.usage);
+            info.cost_usd = at_list_price.times(update.price_factor().unwrap_or(1.0));
             info.stop_reason = native.stop_reason.or(info.stop_reason.take());
         }
         index

@@ -19,7 +19,7 @@ use crate::engine::hook_runner::HookRunner;
 use crate::engine::record::Recorder;
 use crate::hooks::{CompactTrigger, HookInput};
 use crate::model::Model;
-use crate::session::{Compaction, CompactionMethod, Kind, Message};
+use crate::session::{Compaction, CompactionMethod, Kind, Message, ReplyInfo};
 
 /// No window is guessed to be smaller than this.
 const SMALLEST_GUESS: u64 = 8000;
@@ -198,13 +198,15 @@ impl Compactor {
         })
         .await?;
 
+        let mut requests = ReplyInfo::default();
         if let Some((material, fitting_stubs)) = stage_two {
-            compaction = match (self.summariser.summarise(recorder, material).await?, fitting_stubs) {
+            compaction = match (self.summariser.summarise(recorder, material, &mut requests).await?, fitting_stubs) {
                 // A digest loses text, so it is no substitute for stubs that fit.
                 ((CompactionMethod::Digest, _), Some(stubs)) => stubs,
                 ((method, summary), _) => Compaction { method, summary, ..compaction },
             };
         }
+        compaction.summary_requests = (requests.usage.total_tokens() > 0).then_some(requests);
         let size = TokenEstimate::default().with_preamble(&preamble).with_blocks(&compaction_blocks(&compaction));
         compaction.tokens_after = unblock(move || size.tokens()).await;
         brief.preamble = Some(preamble);

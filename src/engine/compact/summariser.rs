@@ -8,7 +8,7 @@ use crate::context::{WindowPlan, summary};
 use crate::engine::budget::Budget;
 use crate::engine::record::Recorder;
 use crate::model::{Failure, Model, Models, Progress, ProgressSink, Query};
-use crate::session::{CompactionMethod, Cost, Session, Step, StopReason, TurnStatus, Usage};
+use crate::session::{CompactionMethod, Cost, ReplyInfo, Session, Step, StopReason, TurnStatus, Usage};
 use crate::{Error, Result};
 
 /// In a history many times the window, such as an imported one, only this many parts at its end go to the model.
@@ -55,15 +55,17 @@ enum NoSummary {
 }
 
 impl Summariser {
-    /// The new summary, and how it was made.
+    /// The new summary, and how it was made. What its requests use is added to `requests`.
     pub(super) async fn summarise(
         &self,
         recorder: &mut Recorder<'_>,
         material: Material,
+        requests: &mut ReplyInfo,
     ) -> Result<(CompactionMethod, String)> {
         let material = Arc::new(material);
         let (limit, all) = (material.limit, material.steps.len());
-        Ok(match self.ask_model(recorder, &material).await {
+        requests.model = Some(self.model_id.clone());
+        Ok(match self.ask_model(recorder, &material, requests).await {
             Ok(text) if summary::has_sections(&text) => {
                 (CompactionMethod::Summary, unblock(move || fit(&text, limit)).await)
             }
@@ -82,7 +84,12 @@ impl Summariser {
         })
     }
 
-    async fn ask_model(&self, recorder: &mut Recorder<'_>, material: &Arc<Material>) -> Result<String, NoSummary> {
+    async fn ask_model(
+        &self,
+        recorder: &mut Recorder<'_>,
+        material: &Arc<Material>,
+        requests: &mut ReplyInfo,
+    ) -> Result<String, NoSummary> {
         let model = self.model.as_ref().ok_or(NoSummary::NoModel)?;
         let shared = Arc::clone(material);
         let (abridged, mut text, chunks) = unblock(move || {
@@ -112,7 +119,7 @@ impl Summariser {
                 effort: None,
                 cache: None,
             };
-            let mut bill = Bill { recorder, attempt: Default::default() };
+            let mut bill = Bill { recorder, requests, attempt: Default::default() };
             let answered = model.respond(&query, &mut bill).await;
             if answered.is_err() {
                 bill.charge_attempt()?;
@@ -122,7 +129,8 @@ impl Summariser {
                 Failure::Fatal(error @ Error::Unauthorized(_)) => NoSummary::Fatal(error),
                 other => NoSummary::Request(other.into()),
             })?;
-            recorder.spend(reply.info.usage, reply.info.cost_usd)?;
+            bill.charge(reply.info.usage, reply.info.cost_usd)?;
+            requests.model = reply.info.model.clone().or(requests.model.take());
             text = reply.text();
             if text.trim().is_empty() || reply.info.stop_reason == Some(StopReason::Refusal) {
                 return Err(NoSummary::Empty);
@@ -132,15 +140,22 @@ impl Summariser {
     }
 }
 
-/// Charges for the attempts at a summary that break. Their text is shown to nobody.
+/// Charges for a request for a summary, and for its attempts that break. Their text is shown to nobody.
 struct Bill<'r, 'a> {
     recorder: &'r mut Recorder<'a>,
+    requests: &'r mut ReplyInfo,
     attempt: (Usage, Cost),
 }
 
 impl Bill<'_, '_> {
     fn charge_attempt(&mut self) -> Result<()> {
         let (usage, cost) = std::mem::take(&mut self.attempt);
+        self.charge(usage, cost)
+    }
+
+    fn charge(&mut self, usage: Usage, cost: Cost) -> Result<()> {
+        self.requests.usage += usage;
+        self.requests.cost_usd += cost;
         self.recorder.spend(usage, cost)
     }
 }

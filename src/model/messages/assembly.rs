@@ -7,6 +7,7 @@ use super::failure::{ApiError, Attempt};
 use crate::model::interface::{Progress, ProgressSink, Reply};
 use crate::model::table::Models;
 use crate::session::{BackendKind, Block, Cost, Extra, ReplyInfo, StopReason, UsageUpdate};
+use crate::text::parse_json;
 
 /// A block is stored a few levels down in a file that must parse again, at 128 levels at most.
 const MAX_BLOCK_DEPTH: usize = 100;
@@ -93,12 +94,12 @@ impl Part {
             self.fields.insert("input".to_owned(), Extra::new().into());
         }
         if !self.input_json.trim().is_empty() {
-            match serde_json::from_str::<Value>(&self.input_json) {
+            match parse_json::<Value>(&self.input_json) {
                 Ok(input) if input.is_object() && depth(&input) < MAX_BLOCK_DEPTH => {
                     drop(self.fields.insert("input".to_owned(), input))
                 }
                 // The call goes on with no input, so that the model is told and can try again.
-                _ if stop_reason == Some(&StopReason::ToolUse) => {
+                _ if matches!(stop_reason, Some(StopReason::ToolUse | StopReason::EndTurn)) => {
                     remark = Some("the input of a tool call was not a usable JSON object")
                 }
                 _ => return (None, Some("a tool call was cut off, and is not run".to_owned())),
@@ -121,17 +122,26 @@ pub(super) struct Assembly {
     models: Models,
     reply: Reply,
     parts: Vec<Part>,
+    price_factor: f64,
 }
 
 impl Assembly {
     pub(super) fn new(asked_model: &str, models: &Models) -> Self {
         let info =
             ReplyInfo { model: Some(asked_model.to_owned()), backend: Some(BackendKind::Api), ..ReplyInfo::default() };
-        Self { models: models.clone(), reply: Reply { info, ..Reply::default() }, parts: Vec::new() }
+        Self { models: models.clone(), reply: Reply { info, ..Reply::default() }, parts: Vec::new(), price_factor: 1.0 }
     }
 
     fn cost(&self) -> Cost {
-        self.models.cost(self.reply.info.model.as_deref().unwrap_or_default(), self.reply.info.usage)
+        self.models
+            .cost(self.reply.info.model.as_deref().unwrap_or_default(), self.reply.info.usage)
+            .times(self.price_factor)
+    }
+
+    fn take_usage(&mut self, update: Option<UsageUpdate>) {
+        let update = update.unwrap_or_default();
+        self.reply.info.usage = update.over(self.reply.info.usage);
+        self.price_factor = update.price_factor().unwrap_or(self.price_factor);
     }
 
     pub(super) fn take(&mut self, event: Event, sink: &mut dyn ProgressSink) -> Result<(), Attempt> {
@@ -140,12 +150,22 @@ impl Assembly {
             Event::MessageStart { message } => {
                 info.id = message.id;
                 info.model = message.model.or(info.model.take());
-                info.usage = message.usage.map_or(info.usage, |update| update.over(info.usage));
-                sink.progress(Progress::Started(info.usage, self.cost()))?;
+                // A gateway that tries again within one stream starts the reply anew.
+                info.stop_reason = None;
+                if !std::mem::take(&mut self.parts).is_empty() {
+                    self.reply.remarks.clear();
+                    sink.progress(Progress::Restarted)?;
+                }
+                self.take_usage(message.usage);
+                sink.progress(Progress::Started(self.reply.info.usage, self.cost()))?;
             }
             Event::ContentBlockStart { index, content_block: fields } => {
                 if let Some(text) = fields.get("text").and_then(Value::as_str) {
                     sink.progress(Progress::Text(text))?;
+                }
+                // A call that is started again must run only once.
+                if let Some(id) = fields.get("id") {
+                    self.parts.pop_if(|last| last.index == index && last.fields.get("id") == Some(id));
                 }
                 self.parts.push(Part { index, fields, input_json: String::new() });
             }
@@ -173,7 +193,7 @@ impl Assembly {
             }
             Event::MessageDelta { delta, usage } => {
                 info.stop_reason = delta.stop_reason.or(info.stop_reason.take());
-                info.usage = usage.map_or(info.usage, |update| update.over(info.usage));
+                self.take_usage(usage);
                 self.reply.remarks.extend(delta.stop_details.and_then(|details| details.explanation));
             }
             Event::Error { error } => return Err(Attempt::of_event(error)),
@@ -267,6 +287,37 @@ mod tests {
             let (kept, cut) = (call_with(input, "tool_use"), call_with(input, "max_tokens"));
             assert_eq!((&json!(kept.content)[0]["input"], kept.remarks.len()), (&json!({}), 1));
             assert_eq!((cut.content.len(), cut.remarks.len()), (0, 1));
+        }
+    }
+
+    #[test]
+    fn what_is_started_again_replaces_what_came_before() {
+        let opening = json!({"type": "message_start", "message": {"id": "m"}});
+        let call = |id: &str| start(0, json!({"type": "tool_use", "id": id, "name": "Bash", "input": {}}));
+        let ending = json!({"type": "message_delta", "delta": {"stop_reason": "max_tokens"}});
+        for events in [
+            vec![opening.clone(), call("a"), opening.clone(), call("b")],
+            vec![opening.clone(), call("b"), ending, opening.clone(), call("b")],
+            vec![opening.clone(), call("b"), call("b")],
+        ] {
+            let (reply, _) = assemble(&events).unwrap();
+            assert_eq!(json!(reply.content), json!([{"type": "tool_use", "id": "b", "name": "Bash", "input": {}}]));
+            assert_eq!(reply.info.stop_reason, Some(StopReason::EndTurn));
+        }
+    }
+
+    #[test]
+    fn inference_in_the_us_costs_a_tenth_more() {
+        for (region, usd) in
+            [(json!("us"), 1.1), (json!("global"), 1.0), (json!("not_available"), 1.0), (json!(null), 1.0)]
+        {
+            let usage = json!({"input_tokens": 1_000_000, "inference_geo": region});
+            let (reply, _) = assemble(&[
+                json!({"type": "message_start", "message": {"usage": usage}}),
+                json!({"type": "message_delta", "delta": {}, "usage": {"output_tokens": 0}}),
+            ])
+            .unwrap();
+            assert_eq!(reply.info.cost_usd.usd(), Some(usd));
         }
     }
 
