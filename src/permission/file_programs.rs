@@ -53,10 +53,15 @@ pub(super) fn file_uses(shell: &Expander<'_>, folders: &[PathBuf]) -> Vec<FileUs
     {
         // After a `cd` it is not known which folder a name starts from. A file cannot be read where there is none.
         let must_exist = !is_written && (must_exist || (folders.len() > 1 && !word.text.starts_with(['/', '~'])));
-        for path in folders.iter().filter_map(|folder| shell.paths(&word, folder)).flatten() {
-            if !STREAMS.iter().any(|stream| path == Path::new(stream)) && (!must_exist || path.exists()) {
-                let path = if word.is_literal() || path.exists() { &path } else { above_wildcards(&path) };
-                uses.push(FileUse { path: shell.workspace.resolve(path), is_written });
+        let paths: Vec<_> = folders.iter().filter_map(|folder| shell.paths(&word, folder)).flatten().collect();
+        for path in paths.iter().filter(|path| !STREAMS.iter().any(|stream| *path == Path::new(stream))) {
+            if must_exist && !path.exists() {
+                continue;
+            }
+            // A pattern stands for its matches. One that has none yet stands for the folder that it searches.
+            let fixed = if word.is_literal() || path.exists() { path } else { above_wildcards(path) };
+            if fixed == path || !paths.iter().any(|found| found.starts_with(fixed) && found.exists()) {
+                uses.push(FileUse { path: shell.workspace.resolve(fixed), is_written });
             }
         }
     }

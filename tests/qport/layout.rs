@@ -165,7 +165,8 @@ fn the_library_never_prints_exits_or_reads_the_environment() {
 #[test]
 fn the_librarys_messages_name_no_flag() {
     // These are about the flags of other programs.
-    for source in library().filter(|source| !["claude_code::probe", "process::bubblewrap"].contains(&&*source.name())) {
+    let about_others = ["claude_code::probe", "permission::expansion", "process::bubblewrap"];
+    for source in library().filter(|source| !about_others.contains(&&*source.name())) {
         assert_eq!(source.matches(r#""[^"\n]*[a-z,;] `?--[a-z][^"\n]*""#), Vec::<String>::new(), "{}", source.name());
     }
 }

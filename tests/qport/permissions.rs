@@ -74,7 +74,7 @@ fn a_file_that_a_rule_forbids_is_in_no_search_and_no_diff() {
         call("Read", json!({"file_path": "alias"})),
     ]);
     world.ok(&["bootstrap", "Show the diff", "--disallowed-tools", "Read(private.*)"]);
-    assert_has!(world.mock.last().text(), "a rule forbids reading", "No matches", "Permission denied");
+    assert_has!(world.mock.last().text(), "may not read unasked", "No matches", "Permission denied");
     assert_lacks!(world.mock.last().text(), "classified");
 }
 
