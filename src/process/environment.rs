@@ -5,6 +5,21 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::text::{is_secret_name, password_in_url};
+
+/// What qport signs in to a model's provider with.
+pub(crate) const CREDENTIALS: [&str; 7] = [
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "ANTHROPIC_CUSTOM_HEADERS",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "ANTHROPIC_FOUNDRY_API_KEY",
+    "ANTHROPIC_FOUNDRY_AUTH_TOKEN",
+];
+/// Claude Code's switch that keeps every secret from commands, hooks and servers.
+pub(crate) const SCRUB: &str = "CLAUDE_CODE_SUBPROCESS_ENV_SCRUB";
+
 /// Environment variables, as the caller handed them over.
 #[derive(Clone, Default)]
 pub(crate) struct Environment(Arc<[(OsString, OsString)]>);
@@ -24,6 +39,31 @@ impl Environment {
         Self(self.0.iter().filter(|(name, _)| !name.to_str().is_some_and(&is_left_out)).cloned().collect())
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Each name with its value, where both are text.
+    pub(crate) fn texts(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().filter_map(|(name, value)| name.to_str().zip(value.to_str()))
+    }
+
+    /// The variables for a command, a hook or a server. Under [`SCRUB`], GitHub's token is the only secret among them.
+    pub(crate) fn for_tools(&self) -> Self {
+        if !self.is_on(SCRUB) {
+            return self.clone();
+        }
+        self.without(|name| {
+            let gives_access = ["AWS_ACCESS_KEY_ID", "SSH_AUTH_SOCK"].contains(&name)
+                || name.starts_with("ACTIONS_")
+                || name.starts_with("AWS_CONTAINER_")
+                || name.ends_with("_HEADERS")
+                || name.strip_suffix("_FILE").is_some_and(is_secret_name);
+            let is_secret = is_secret_name(name) || self.get(name).and_then(password_in_url).is_some();
+            (gives_access || is_secret) && !["GH_TOKEN", "GITHUB_TOKEN"].contains(&name)
+        })
+    }
+
     #[cfg(feature = "clouds")]
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|(name, _)| name.to_str())
@@ -31,7 +71,11 @@ impl Environment {
 
     /// Whether a variable that is a switch is on, in any of the spellings that Claude Code takes.
     pub(crate) fn is_on(&self, name: &str) -> bool {
-        self.get(name).is_some_and(|value| ["1", "true", "yes", "on"].iter().any(|on| value.eq_ignore_ascii_case(on)))
+        self.get(name).is_some_and(Self::is_on_value)
+    }
+
+    pub(crate) fn is_on_value(value: &str) -> bool {
+        ["1", "true", "yes", "on"].iter().any(|on| value.trim().eq_ignore_ascii_case(on))
     }
 
     /// The value of a variable. Empty means unset.
@@ -42,15 +86,6 @@ impl Environment {
 
     /// The variables for a child process, which has no use for qport's own credentials.
     pub(super) fn without_credentials(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
-        const CREDENTIALS: [&str; 7] = [
-            "ANTHROPIC_API_KEY",
-            "ANTHROPIC_AUTH_TOKEN",
-            "ANTHROPIC_CUSTOM_HEADERS",
-            "CLAUDE_CODE_OAUTH_TOKEN",
-            "AWS_BEARER_TOKEN_BEDROCK",
-            "ANTHROPIC_FOUNDRY_API_KEY",
-            "ANTHROPIC_FOUNDRY_AUTH_TOKEN",
-        ];
         self.vars().filter(|(key, _)| !CREDENTIALS.iter().any(|name| key == name))
     }
 
