@@ -6,7 +6,7 @@ use std::io;
 use tokio_util::sync::CancellationToken;
 
 use crate::claude_code::{PipeOptions, PipeResult, random_uuid};
-use crate::config::Config;
+use crate::config::{Config, Search, redaction_at_hand};
 use crate::process::Launch;
 use crate::remote::{Occasion, Transfer};
 use crate::session::SessionId;
@@ -33,7 +33,7 @@ pub async fn pipe(
 
 /// A trimmer for the output of `command_line`, or of an unknown command. Its log goes to the store.
 pub fn trimmer(config: &Config, command_line: Option<&str>) -> Result<Trimmer> {
-    Ok(Trimmer::new(command_line, config.redaction(), config.store()?.standalone_log()?))
+    Ok(Trimmer::new(command_line, redaction_at_hand(config, Search::Near), config.store()?.standalone_log()?))
 }
 
 /// Starts a command of the user's in the foreground. Its standard output and error arrive as one stream.

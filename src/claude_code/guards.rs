@@ -23,11 +23,12 @@ impl Handover<'_> {
     pub(crate) fn args(&self) -> Vec<String> {
         let mut settings = serde_json::Map::new();
         let mut events = BTreeMap::<_, Vec<_>>::new();
-        for hook in self.hooks.iter().filter(|hook| (hook.is_from_project || hook.is_given) && hook.agent.is_none()) {
+        let is_unknown_to_it = |hook: &&Hook| (hook.is_from_project || hook.is_given) && hook.agent.is_none();
+        for hook in self.hooks.iter().filter(|hook| hook.is_trusted).filter(is_unknown_to_it) {
             events
                 .entry(hook.event.to_string())
                 .or_default()
-                .push(json!({"matcher": hook.matcher.text, "hooks": [hook.definition]}));
+                .push(json!({"matcher": hook.matcher.text, "hooks": [hook.definition_for_settings()]}));
         }
         settings.extend((!events.is_empty()).then(|| ("hooks".to_owned(), json!(events))));
         settings.extend(self.deny_rules().map(|deny| ("permissions".to_owned(), json!({"deny": deny}))));

@@ -9,9 +9,11 @@ use super::file::{File, SourceError};
 use super::guards::Guards;
 use super::keys::Keys;
 use super::layer::Layer;
+use super::settings::MAX_TURNS;
 use super::{claude_guards, claude_sandbox};
 use crate::hooks::parse_hooks;
 use crate::mcp::ServerConfig;
+use crate::permission::Rule;
 use crate::session::Extra;
 
 /// What only restricts goes straight into `guards`.
@@ -25,22 +27,37 @@ pub(super) fn settings(file: &File, guards: &mut Guards) -> Result<Layer, Source
     let helper = json!(keys.take::<String>("apiKeyHelper")?.filter(|command| !command.trim().is_empty()));
     layer.values.set("api_key_helper", helper).map_err(|error| keys.invalid("apiKeyHelper", error))?;
     claude_guards::read(&mut keys, &layer, guards)?;
-    let has_plugins =
-        keys.peek("enabledPlugins").and_then(Value::as_object).is_some_and(|all| all.values().any(|on| on == true));
-    if has_plugins {
-        layer.warnings.push(format!("{}: the api backend loads no plugins, so their hooks do not run", file.name));
-    }
+    plugins(&mut keys, &mut layer)?;
     layer.ignored_keys.extend(keys.rest());
     Ok(layer)
 }
 
+fn plugins(keys: &mut Keys<'_>, layer: &mut Layer) -> Result<(), SourceError> {
+    #[derive(Deserialize)]
+    struct PluginConfig {
+        #[serde(default)]
+        options: Extra,
+    }
+    let enabled = keys.take::<Extra>("enabledPlugins")?.unwrap_or_default();
+    layer.plugins = enabled.into_iter().map(|(id, state)| (id, state == true)).collect();
+    let configs = keys.take::<BTreeMap<String, PluginConfig>>("pluginConfigs")?.unwrap_or_default();
+    layer.plugin_options = configs.into_iter().map(|(id, config)| (id, config.options)).collect();
+    for key in ["additionalMarketplaces", "extraKnownMarketplaces"] {
+        layer.marketplaces.extend(keys.take::<BTreeMap<_, _>>(key)?.unwrap_or_default());
+    }
+    Ok(())
+}
+
 fn permissions(mut keys: Keys<'_>, layer: &mut Layer, guards: &mut Guards) -> Result<(), SourceError> {
     let name = &keys.file.name;
+    let mut allowed = Vec::new();
     for text in keys.list::<Value>("allow")? {
-        if let Err(error) = layer.values.set("allowed_tools", json!([text])) {
-            layer.warnings.push(format!("{name}: skipped: {error}"));
+        match Rule::deserialize(text) {
+            Ok(rule) => allowed.push(rule),
+            Err(error) => layer.warnings.push(format!("{name}: skipped: {error}")),
         }
     }
+    layer.values.set("allowed_tools", json!(allowed)).map_err(|error| keys.invalid("allow", error))?;
     for (key, setting) in [("ask", "asked_tools"), ("deny", "disallowed_tools")] {
         let rules = keys.list::<String>(key)?;
         layer.values.set(setting, json!(rules)).map_err(|error| keys.invalid(key, error))?;
@@ -94,6 +111,10 @@ fn variables(keys: &mut Keys<'_>, layer: &mut Layer) -> Result<(), SourceError> 
         if ["HOME", "XDG_CONFIG_HOME", "CLAUDE_CONFIG_DIR"].contains(&name.as_str()) || name.starts_with("QPORT_") {
             layer.ignored_keys.push(format!("env.{name}"));
         } else if !value.is_null() {
+            if name == MAX_TURNS {
+                let limit = text.trim().parse::<u32>().map_err(|error| keys.invalid(&format!("env.{name}"), error))?;
+                layer.values.set("max_turns", json!(limit)).map_err(|error| keys.invalid("env", error))?;
+            }
             layer.model = (name == "ANTHROPIC_MODEL").then(|| text.clone()).or(layer.model.take());
             layer.variables.push((name, text));
         }
@@ -107,7 +128,7 @@ fn hooks(keys: &mut Keys<'_>, layer: &mut Layer) -> Result<(), SourceError> {
     let Some(hooks) = keys.take("hooks")? else { return Ok(()) };
     let defined = parse_hooks(hooks, name, *is_from_project).map_err(|error| keys.invalid("hooks", error))?;
     layer.warnings.extend(defined.all_warnings(name));
-    layer.ignored_keys.extend(defined.unknown_events.iter().map(|event| format!("hooks.{event}")));
+    layer.unknown_events = defined.unknown_events;
     layer.hooks = defined.hooks;
     layer.hooks.iter_mut().for_each(|hook| hook.is_given = keys.file.is_given);
     Ok(())

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use globset::GlobBuilder;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::file::SourceError;
 use super::guards::{Guards, ModelList, ServerPattern};
@@ -11,8 +13,16 @@ use super::layer::Layer;
 use crate::model::{Effort, Models, table};
 
 /// These tie a machine to an account, a provider or a policy that only Claude Code can check.
-const LEFT_TO_CLAUDE_CODE: [&str; 5] =
-    ["allowedProviders", "forceLoginMethod", "forceLoginOrgUUID", "forceRemoteSettingsRefresh", "policyHelper"];
+const LEFT_TO_CLAUDE_CODE: [&str; 8] = [
+    "allowedProviders",
+    "forceLoginGatewayUrl",
+    "forceLoginMethod",
+    "forceLoginOrgUUID",
+    "forceRemoteSettingsRefresh",
+    "inferenceIdpOidc",
+    "modelOverrides",
+    "policyHelper",
+];
 
 /// `layer` has the file's rules already.
 pub(super) fn read(keys: &mut Keys<'_>, layer: &Layer, guards: &mut Guards) -> Result<(), SourceError> {
@@ -31,7 +41,23 @@ pub(super) fn read(keys: &mut Keys<'_>, layer: &Layer, guards: &mut Guards) -> R
         }
     }
     guards.customisation.skips_embedded_commands |= keys.is_on("disableSkillShellExecution")?;
+    privacy(keys, guards)?;
     if keys.file.is_managed { managed(keys, layer, guards) } else { Ok(()) }
+}
+
+/// The keys that keep something from being sent or stored.
+fn privacy(keys: &mut Keys<'_>, guards: &mut Guards) -> Result<(), SourceError> {
+    for pattern in keys.list::<String>("claudeMdExcludes")? {
+        let glob = GlobBuilder::new(&pattern).literal_separator(true).build();
+        let glob = glob.map_err(|error| keys.invalid("claudeMdExcludes", error))?;
+        guards.customisation.excluded_instructions.push(glob.compile_matcher());
+    }
+    guards.skips_git_status |= keys.take("includeGitInstructions")? == Some(false);
+    // The user's own period is about Claude Code's files. An administrator's is a policy, and 0 asks to keep nothing.
+    if keys.peek("cleanupPeriodDays").is_some_and(|days| keys.file.is_managed || days == 0) {
+        guards.limits_history = Some(keys.describe("cleanupPeriodDays"));
+    }
+    Ok(())
 }
 
 fn servers(keys: &mut Keys<'_>, guards: &mut Guards) -> Result<(), SourceError> {
@@ -54,6 +80,12 @@ fn models(keys: &mut Keys<'_>, guards: &mut Guards) -> Result<(), SourceError> {
     for key in ["maxEffortLevel", "lockedEffortLevel"] {
         guards.max_effort = keys.take::<Effort>(key)?.into_iter().chain(guards.max_effort).min();
     }
+    // qport has one limit for all models, so the lowest holds.
+    let by_model = keys.peek("modelSettings").and_then(Value::as_object).into_iter().flat_map(|models| models.values());
+    for limit in by_model.filter_map(|settings| settings.get("maxEffortLevel")) {
+        let limit = Effort::deserialize(limit).map_err(|error| keys.invalid("modelSettings", error))?;
+        guards.max_effort = guards.max_effort.into_iter().chain([limit]).min();
+    }
     Ok(())
 }
 
@@ -73,7 +105,16 @@ fn managed(keys: &mut Keys<'_>, layer: &Layer, guards: &mut Guards) -> Result<()
         Surfaces::All(is_locked) => *is_locked,
         Surfaces::Some(names) => names.iter().any(|name| name.eq_ignore_ascii_case(surface)),
     };
-    guards.ignores_own_hooks |= keys.is_on("allowManagedHooksOnly")? || is_locked("hooks");
+    guards.ignores_plugin_hooks |= keys.is_on("allowManagedHooksOnly")?;
+    guards.ignores_own_hooks |= guards.ignores_plugin_hooks || is_locked("hooks");
+    for key in ["allowedMarketplaces", "strictKnownMarketplaces"] {
+        guards.marketplaces.allowed.extend(keys.take(key)?);
+    }
+    guards.marketplaces.blocked.extend(keys.list("blockedMarketplaces")?);
+    if keys.is_on("disableSideloadFlags")? {
+        guards.forbids_given_servers = Some(keys.describe("disableSideloadFlags"));
+    }
+    guards.customisation.managed_instructions.extend(keys.take("claudeMd")?);
     guards.customisation.skips_commands |= is_locked("skills");
     guards.customisation.skips_agents |= is_locked("agents");
     guards.servers.allowed.extend(is_locked("mcp").then(Vec::new));

@@ -1,10 +1,13 @@
 //! Applies the guards to the settings as they finally stand, flags and fields included.
 
+use super::claude_variables;
 use super::settings::Config;
 use crate::hooks::Hook;
 use crate::mcp::ServerConfig;
 use crate::model::Effort;
 use crate::permission::PermissionMode;
+use crate::process::SCRUB;
+use crate::session::BackendKind;
 use crate::store::Store;
 use crate::tools::{Sandbox, SandboxSettings};
 use crate::workspace::Workspace;
@@ -12,6 +15,16 @@ use crate::{Error, Result};
 
 /// The settings without what a guard forbids. Each change adds a warning.
 pub(crate) fn within_guards(mut config: Config) -> Config {
+    claude_variables::apply(&mut config);
+    let guards = &mut config.guards;
+    if config.backend != Some(BackendKind::Offline) {
+        guards.refusals.append(&mut guards.refusals_to_send);
+    }
+    if let Some(key) = guards.limits_history.as_ref().filter(|_| !config.is_store_temporary) {
+        guards.refusals.push(format!(
+            "{key} limits what is kept of sessions, and qport keeps them until you delete them; run the turn without session persistence"
+        ));
+    }
     let (guards, mut warnings) = (&config.guards, Vec::new());
     if let Some(file) =
         guards.bypass_disabled_in.as_ref().filter(|_| config.permission_mode == PermissionMode::BypassPermissions)
@@ -60,5 +73,10 @@ pub(crate) fn sandbox_of(config: &Config, workspace: &Workspace, store: &Store) 
         hidden: config.sandbox_hide.clone(),
         unset_variables: config.guards.sandbox.unset_variables.clone(),
     };
-    Sandbox::new(settings, workspace, store).map(Some)
+    match Sandbox::new(settings, workspace, store) {
+        Err(error) if config.guards.sandbox.is_for_scrubbing => {
+            Err(Error::Invalid(format!("{SCRUB} is set, so {error}")))
+        }
+        sandbox => sandbox.map(Some),
+    }
 }

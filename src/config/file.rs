@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
+
 use crate::Error;
 use crate::workspace::{SettingSource, Workspace, read_text};
 
@@ -44,8 +46,14 @@ impl File {
     ) -> Result<Option<Self>, SourceError> {
         let Some(path) = path.filter(|path| workspace.reads(source) && may_exist(path)) else { return Ok(None) };
         let is_from_project = source != SettingSource::User;
-        Self { is_from_project, ..Self::named(&path, workspace) }
-            .filled(&path, is_from_project.then(|| workspace.root()))
+        let checkout = if path.starts_with(workspace.root()) { workspace.root() } else { workspace.main_root() };
+        Self { is_from_project, ..Self::named(&path, workspace) }.filled(&path, is_from_project.then_some(checkout))
+    }
+
+    /// The content of a JSON file of Claude Code's. `None` if there is no such file, or it is empty.
+    pub(super) fn json_at<T: DeserializeOwned>(path: &Path, workspace: &Workspace) -> Result<Option<T>, SourceError> {
+        let file = if may_exist(path) { Self::named(path, workspace).filled(path, None)? } else { None };
+        file.map(|file| serde_json::from_str(&file.text).map_err(|error| file.invalid(error))).transpose()
     }
 
     /// What the user has given for this run: JSON itself, or the path of a file. `what` names it in messages.

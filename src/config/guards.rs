@@ -4,6 +4,7 @@
 
 use serde::Deserialize;
 
+use super::plugins::MarketplaceGuards;
 use crate::mcp::ServerConfig;
 use crate::model::Effort;
 use crate::permission::{PermissionMode, Restrictions, Rule, fits_wildcard};
@@ -20,6 +21,19 @@ pub(crate) struct Guards {
     pub only_allow_rules: Option<Vec<Rule>>,
     /// Whether only the hooks of managed settings run, if any.
     pub ignores_own_hooks: bool,
+    /// The same for the plugins that managed settings do not enable.
+    pub(super) ignores_plugin_hooks: bool,
+    pub(super) marketplaces: MarketplaceGuards,
+    /// The key that forbids MCP servers that are given for one run, and its file.
+    pub(super) forbids_given_servers: Option<String>,
+    /// The key or the variable that forbids keeping a session for good.
+    pub(super) limits_history: Option<String>,
+    pub skips_attachments: bool,
+    pub skips_git_status: bool,
+    /// Why no turn may run, each with what to do about it.
+    pub(super) refusals: Vec<String>,
+    /// The same, unless the backend is named to be the offline one.
+    pub(super) refusals_to_send: Vec<String>,
     pub(super) models: Vec<ModelList>,
     pub max_effort: Option<Effort>,
     pub(super) servers: ServerGuards,
@@ -63,11 +77,16 @@ pub(crate) struct SandboxGuards {
     pub(super) limits_hosts: Option<String>,
     /// Whether Claude Code runs some commands outside its sandbox. qport's runs all inside.
     pub excludes_commands: bool,
+    /// Whether there is a sandbox only to keep other processes' secrets from commands.
+    pub(super) is_for_scrubbing: bool,
 }
 
 impl Guards {
     /// It is an error if a turn with this backend and model would get around a restriction.
     pub(crate) fn ensure_enforceable(&self, backend: BackendKind, model: &str) -> Result<()> {
+        if let Some(refusal) = self.refusals.first() {
+            return Err(Error::Invalid(refusal.clone()));
+        }
         if let Some(key) = self.left_to_claude_code.first().filter(|_| backend == BackendKind::Api) {
             return Err(Error::Invalid(format!("only Claude Code can enforce {key}; use the cli backend")));
         }

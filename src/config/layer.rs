@@ -1,12 +1,16 @@
 //! What one source says, and which part of that needs the user's trust.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
+use super::claude_variables::{chooses_destination, only_restricts};
 use super::file::File;
+use super::plugins::Marketplace;
 use super::values::Values;
 use crate::hooks::Hook;
 use crate::mcp::ServerConfig;
-use crate::session::Digest;
+use crate::session::{Digest, Extra};
 use crate::text::Redaction;
 
 /// What one file or variable says.
@@ -27,6 +31,16 @@ pub(super) struct Layer {
     pub is_managed: bool,
     /// The keys that qport does not honour.
     pub ignored_keys: Vec<String>,
+    /// The events of its hooks that qport does not have.
+    pub unknown_events: Vec<String>,
+    /// Whether each plugin is enabled, by its ID.
+    pub plugins: BTreeMap<String, bool>,
+    pub plugin_options: BTreeMap<String, Extra>,
+    pub marketplaces: BTreeMap<String, Marketplace>,
+    /// Whether it is what a plugin brings.
+    pub is_plugin: bool,
+    /// The variables that would choose where prompts go, and that were dropped for lack of trust.
+    pub untrusted_destinations: Vec<(String, String)>,
 }
 
 // Trust records hold the texts of the requests, so rewording one would withdraw the user's trust.
@@ -95,7 +109,7 @@ impl Layer {
         let whole = format!("{:?}", self.variables);
         let digest =
             if list == whole { String::new() } else { format!(" (digest {})", Digest::of(whole.as_bytes()).as_str()) };
-        (!self.variables.is_empty())
+        (!self.variables.iter().all(|(name, value)| only_restricts(name, value)))
             .then(|| format!("{}: variables for qport and all that it starts: {list}{digest}", self.source))
     }
 
@@ -117,10 +131,11 @@ impl Layer {
     /// Drops what the user has not trusted. Each thing is trusted by itself, so a guard stays on when something else changes.
     pub(super) fn keep_trusted(&mut self, trusted: &[String], own: &Values) {
         // Trust in a hook for every call covers the same hook with a condition.
-        let is_covered = |hook: &&Hook| {
+        let is_covered = |hook: &Hook| {
             trusted.contains(&self.hook_request(hook)) || trusted.contains(&self.unconditional_request(hook))
         };
-        self.hooks = self.hooks.iter().filter(is_covered).cloned().collect();
+        let as_trusted = |hook: &Hook| if is_covered(hook) { Some(hook.clone()) } else { hook.clone().untrusted() };
+        self.hooks = self.hooks.iter().filter_map(as_trusted).collect();
         self.servers =
             self.servers.iter().filter(|server| trusted.contains(&self.server_request(server))).cloned().collect();
         let is_trusted = |request: Option<String>| request.is_some_and(|request| trusted.contains(&request));
@@ -133,7 +148,8 @@ impl Layer {
         self.model = self.model.clone().filter(|_| is_trusted(self.model_request()));
         self.customisations.retain(|request| trusted.contains(request));
         if self.variables_request().is_some_and(|request| !trusted.contains(&request)) {
-            self.variables.clear();
+            let dropped = self.variables.extract_if(.., |(name, value)| !only_restricts(name, value));
+            self.untrusted_destinations = dropped.filter(|(name, _)| chooses_destination(name)).collect();
         }
         if self.sandbox_request(own).is_some_and(|request| !trusted.contains(&request)) {
             // The key exists and takes a switch.

@@ -10,6 +10,7 @@ use super::settings::Config;
 use super::sources::read_layers;
 use super::trust;
 use super::values::Values;
+use crate::process::Environment;
 use crate::remote::without_user;
 use crate::route::{AgentDefinition, agents, command_requests};
 use crate::text::Redaction;
@@ -67,7 +68,8 @@ impl Config {
 
     /// Applies the user's and the project's settings files, then `QPORT_*` variables, then the managed settings.
     ///
-    /// Call it once, before setting the fields that should win. A checkout's hooks, servers and wider
+    /// An engine [does this by itself](Self::loads_settings). Call it to see what was found, once, and
+    /// before setting the fields that should win. A checkout's hooks, servers and wider
     /// permissions take effect only once [`Self::trust`] has recorded them.
     pub fn load_settings(&mut self) -> Result<LoadedSettings> {
         if self.load_warnings.is_some() {
@@ -98,13 +100,24 @@ impl Config {
         merged.store_in(self).map_err(|error| Error::Invalid(error.to_string()))?;
 
         // Only managed settings can turn off their own hooks.
-        guards.ignores_own_hooks |= layers.iter().any(|layer| layer.disables_hooks);
+        let disables_hooks = layers.iter().any(|layer| layer.disables_hooks);
+        guards.ignores_own_hooks |= disables_hooks;
+        guards.ignores_plugin_hooks |= disables_hooks;
         let ignores_managed_hooks = layers.iter().any(|layer| layer.disables_hooks && layer.is_managed);
         let (mut warnings, mut ignored_keys) = (Vec::new(), Vec::new());
-        for layer in layers {
-            self.env = self.env.with(layer.variables);
+        self.env = self.env.with(layers.iter().flat_map(|layer| layer.variables.clone()));
+        for mut layer in layers {
+            guards.refusals_to_send.extend(refusal_to_send(&layer, &self.env));
             guards.customisation.trusted.extend(layer.customisations);
-            let ignores_hooks = if layer.is_managed { ignores_managed_hooks } else { guards.ignores_own_hooks };
+            let ignores_hooks = match (layer.is_managed, layer.is_plugin) {
+                (true, _) => ignores_managed_hooks,
+                (false, true) => guards.ignores_plugin_hooks,
+                (false, false) => guards.ignores_own_hooks,
+            };
+            // qport does not have this event, so what its hooks could refuse does not run.
+            let guards_embedded_commands = layer.unknown_events.iter().any(|event| event == "PreSkillShellCommand");
+            guards.customisation.skips_embedded_commands |= guards_embedded_commands && !ignores_hooks;
+            layer.ignored_keys.extend(layer.unknown_events.iter().map(|event| format!("hooks.{event}")));
             self.hooks.extend(layer.hooks.into_iter().filter(|_| !ignores_hooks));
             for (name, server) in layer.servers {
                 self.servers.retain(|(earlier, _)| *earlier != name);
@@ -127,6 +140,16 @@ impl Config {
     pub fn trust(&self, requests: &[String]) -> Result<()> {
         trust::record(&self.locate()?.0, requests)
     }
+}
+
+/// A prompt must not go to one place when a checkout, perhaps by the user's own hand, asks for another.
+fn refusal_to_send(layer: &Layer, env: &Environment) -> Option<String> {
+    let (name, _) =
+        layer.untrusted_destinations.iter().find(|(name, value)| env.get(name).unwrap_or_default() != value.trim())?;
+    Some(format!(
+        "{} sets {name}, which decides where prompts go; see it with `qport trust`, or leave out that source of settings",
+        layer.source
+    ))
 }
 
 /// Takes out of the project's layers what the user has not trusted.

@@ -3,10 +3,12 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::declaration::{AUTO, Declaration, Flag, Form};
 use super::guards::Guards;
+use super::secrets::{Search, Secrets};
 use crate::Result;
 use crate::hooks::{Hook, HostHook};
 use crate::mcp::{HostServer, ServerConfig};
@@ -20,6 +22,9 @@ use crate::store::Store;
 use crate::text::Redaction;
 use crate::tools::HostTool;
 use crate::workspace::{SettingSource, Workspace};
+
+pub(super) const MAX_TURNS: &str = "CLAUDE_CODE_MAX_TURNS";
+pub(super) const SKIP_HISTORY: &str = "CLAUDE_CODE_SKIP_PROMPT_HISTORY";
 
 const ANY_U32: Form = Form::Number(0, u32::MAX as u64);
 
@@ -60,10 +65,15 @@ settings! {
     pub working_dir: PathBuf = PathBuf::new();
     /// Where sessions are kept, in place of the workspace's `.port_sessions`.
     pub sessions_dir: Option<PathBuf> = None;
+    /// Whether the host removes that folder when it is done. Settings that forbid keeping sessions stop a turn otherwise.
+    pub is_store_temporary: bool = false;
     /// Whether opening a session blocks until another writer is done, rather than failing.
     pub wait: bool = false;
     /// Whether to leave out instructions, commands, skills and settings files, and to start Claude Code with `--bare`.
     pub bare: bool = false;
+    /// Whether an engine [loads the settings](Self::load_settings) by itself, if it has an environment and the host has
+    /// not loaded them. A field that the host has changed from its default wins, and lists of rules add up.
+    pub loads_settings: bool = true;
     /// Whose files are read. `None` is everyone's.
     /// Like `extra_settings`, `mcp_configs` and `strict_mcp_config`, it must be set before the settings are loaded.
     pub setting_sources: Option<Vec<SettingSource>> = None;
@@ -93,6 +103,7 @@ settings! {
     /// `None` takes the first backend that is available. A named one never falls back.
     pub backend: Option<BackendKind> = None
         => Declaration::of(Form::Choice(&[AUTO, "api", "cli", "offline"])).key("backend")
+            .harmless_if(|project, _| project == "offline")
             .flag("backend", "BACKEND", "Choose what carries out the turn; auto takes the first that is available");
     /// A model's ID or alias. `None` keeps the session's, or takes the default.
     pub model: Option<String> = None
@@ -129,7 +140,7 @@ settings! {
             .flag("limit", "N", "Route the prompt to at most N commands and tools");
     /// The most requests in one turn.
     pub max_turns: u32 = 100
-        => Declaration::of(Form::Number(1, u32::MAX as u64)).key("max_turns").harmless_if_lower()
+        => Declaration::of(Form::Number(1, u32::MAX as u64)).key("max_turns").variable(MAX_TURNS).harmless_if_lower()
             .flag("max-turns", "N", "Stop after N requests");
     /// A turn sends no further request once it has used this many tokens, cached ones included.
     pub max_budget_tokens: Option<u64> = None
@@ -149,7 +160,7 @@ settings! {
     /// What may run without a rule.
     pub permission_mode: PermissionMode = PermissionMode::Default
         => Declaration::of(Form::Choice(&["default", "acceptEdits", "plan", "dontAsk", "bypassPermissions"])).key("permission_mode")
-            .harmless_if(|project, own| project == "plan" || project == own || (own != "plan" && project == "dontAsk"))
+            .harmless_if(is_mode_as_strict)
             .flag("permission-mode", "MODE", "Choose what runs without asking");
     /// Calls that run unasked.
     pub allowed_tools: Vec<Rule> = Vec::new()
@@ -198,7 +209,7 @@ settings! {
         => Declaration::of(Form::Switch).key("remote_files").harmless_if(|project, _| project == false);
     /// When a turn exchanges its session with the remote.
     pub push: Push = Push::Turn
-        => Declaration::of(Form::Choice(&["turn", "call", "never"])).key("push").harmless_if(|project, own| project == own)
+        => Declaration::of(Form::Choice(&["turn", "call", "never"])).key("push").harmless_if(|project, own| project == own || project == "never")
             .flag("push", "WHEN", "With a remote, push at the end of the turn, around each call too, or never");
     /// Takes the place of qport's own words to the model. The workspace and the instructions still follow it.
     pub system_prompt: Option<String> = None
@@ -231,6 +242,12 @@ settings! {
     /// What was skipped in the settings files. It is `None` until they are loaded.
     pub(crate) load_warnings: Option<Vec<String>> = None;
     pub(crate) env: Environment = Environment::default();
+    pub(crate) secrets: Secrets = Secrets::default();
+}
+
+fn is_mode_as_strict(project: &Value, own: &Value) -> bool {
+    let rank = |mode| PermissionMode::deserialize(mode).ok().map(PermissionMode::strictness);
+    rank(project) >= rank(own)
 }
 
 impl Config {
@@ -245,11 +262,16 @@ impl Config {
     /// Sets the environment, usually to [`std::env::vars_os`].
     ///
     /// Credentials, the endpoint, proxies and the home folder are taken from it, and commands run
-    /// in it, less the credentials.
+    /// in it, less the credentials. The user's and the managed settings then [hold too](Self::loads_settings).
     #[must_use]
     pub fn with_env(mut self, vars: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>) -> Self {
         self.env = Environment::new(vars.into_iter().map(|(name, value)| (name.into(), value.into())).collect());
         self
+    }
+
+    /// Whether the environment asks that nothing be kept of a session. The [store must then be temporary](Self::is_store_temporary).
+    pub fn skips_history(&self) -> bool {
+        self.env.is_on(SKIP_HISTORY)
     }
 
     /// The store that these settings lead to.
@@ -268,8 +290,17 @@ impl Config {
         self.remote.as_ref().map(connect).transpose()
     }
 
+    /// It finds the secrets that have been learned, by then or later.
     pub(crate) fn redaction(&self) -> Redaction {
-        Redaction::new(self.redact)
+        if self.redact { Redaction::knowing(&self.secrets.known) } else { Redaction::new(false) }
+    }
+
+    /// It reads folders and files.
+    pub(crate) fn learn_secrets(&self, workspace: &Workspace, search: Search) {
+        if self.redact {
+            self.secrets.learn_settings(&self.env, &self.servers);
+            self.secrets.learn_files(workspace, search, &[]);
+        }
     }
 
     pub(crate) fn locate(&self) -> Result<(Workspace, Store)> {

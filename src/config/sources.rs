@@ -5,6 +5,7 @@ use super::claude_state::ClaudeState;
 use super::file::{File, SourceError, managed_folder, user_folder};
 use super::guards::Guards;
 use super::layer::Layer;
+use super::plugin_layers::plugin_layers;
 use super::settings::Config;
 use super::values::Values;
 use crate::workspace::{SettingSource, Workspace};
@@ -31,6 +32,7 @@ pub(super) fn read_layers(
     for file in File::managed(workspace)? {
         layers.push(claude::settings(&file, guards)?);
     }
+    layers.extend(plugin_layers(&layers, workspace, guards)?);
     layers.extend(server_layers(config, workspace, guards)?);
     Ok(layers)
 }
@@ -43,6 +45,12 @@ fn settings_files(workspace: &Workspace) -> Result<Vec<(Option<File>, Parser)>, 
         read(claude_dir.as_ref().map(|folder| folder.join("settings.json")), SettingSource::User)?,
         claude::settings,
     )];
+    // Git does not copy the local settings into a linked work tree, so those of the main checkout hold there too.
+    let of_main = Some(workspace.main_root()).filter(|main| *main != workspace.root());
+    files.push((
+        read(of_main.map(|main| main.join(".claude/settings.local.json")), SettingSource::Local)?,
+        claude::settings,
+    ));
     for folder in workspace.settings_folders().map(|folder| folder.join(".claude")) {
         // In the home folder, the project's file is the user's, and counts only once.
         let shared = Some(folder.join("settings.json")).filter(|_| claude_dir.as_ref() != Some(&folder));
@@ -60,6 +68,9 @@ fn server_layers(config: &Config, workspace: &Workspace, guards: &mut Guards) ->
     for folder in workspace.settings_folders().filter(|_| !config.strict_mcp_config) {
         let file = File::read(Some(folder.join(".mcp.json")), workspace, SettingSource::Project)?;
         of_project.extend(file.as_ref().map(claude::servers).transpose()?);
+    }
+    if let Some(key) = guards.forbids_given_servers.as_ref().filter(|_| !config.mcp_configs.is_empty()) {
+        guards.refusals.push(format!("{key} allows no MCP servers that are given for one run; leave them out"));
     }
     for text in &config.mcp_configs {
         given.extend(File::given(text, "MCP servers", workspace)?.as_ref().map(claude::servers).transpose()?);

@@ -109,6 +109,12 @@ impl Values {
         Self(self.0.clone().into_iter().filter(needs_trust).collect())
     }
 
+    /// Those that differ from the `defaults`, and that a later source would replace and not add to.
+    pub(super) fn replacing(mut self, defaults: &Self) -> Self {
+        self.0.retain(|place, value| !value.is_array() && !value.is_object() && defaults.0.get(place) != Some(value));
+        self
+    }
+
     /// Overwrites these settings in `config`.
     pub(super) fn store_in(self, config: &mut Config) -> Result<(), ValueError> {
         self.0.into_iter().try_for_each(|(place, value)| SETTINGS[place].store(value, config))

@@ -222,10 +222,11 @@ impl Briefing {
         }
         let folder = self.folder(settings);
         let (root, cwd) = (workspace.root().display(), folder.display());
-        format!(
-            "Root: {root} ({files} files)\nWorking folder: {cwd}\n{}",
-            reports::status(workspace, &status, STATUS_LINES)
-        )
+        let mut survey = format!("Root: {root} ({files} files)\nWorking folder: {cwd}");
+        if !self.setup.config.guards.skips_git_status {
+            survey += &format!("\n{}", reports::status(workspace, &status, STATUS_LINES));
+        }
+        survey
     }
 
     /// The preamble for a context that opens now. Its warnings and its receipt go into `brief`.

@@ -88,7 +88,10 @@ pub(crate) fn provider(config: &Config, workspace: &Workspace) -> Option<Provide
 }
 
 pub(crate) async fn messages_api(provider: Provider, config: &Config, workspace: &Workspace) -> Result<MessagesApi> {
-    let helper = config.api_key_helper.as_ref().map(|command| KeyHelper::new(command, &workspace.env, workspace.cwd()));
+    let helper = config
+        .api_key_helper
+        .as_ref()
+        .map(|command| KeyHelper::new(command, &workspace.env, workspace.cwd(), &config.secrets.known));
     let transport = transport::connect(provider, &workspace.env, helper).await?;
     MessagesApi::new(transport, &config.env, config.max_retries, Duration::from_secs(config.reply_timeout.into()))
 }

@@ -65,7 +65,8 @@ impl HookRunner {
     pub(super) fn new(setup: &Setup, backend: BackendKind, redaction: &Redaction, cancel: &CancellationToken) -> Self {
         let applies = |hook: &&Hook| {
             // Claude Code runs the hooks itself, but it is qport that asks for permission.
-            (backend == BackendKind::Api || hook.event == HookEvent::PermissionRequest)
+            let is_qports_to_run = hook.event == HookEvent::PermissionRequest || !hook.is_trusted;
+            (backend == BackendKind::Api || (backend.is_claude_code() && is_qports_to_run))
                 && (setup.parent.is_none() || hook.event.concerns_subagents())
                 && (hook.agent.is_none() || hook.agent == setup.agent)
         };
@@ -118,7 +119,8 @@ impl HookRunner {
                 continue;
             }
             // A hook may read the session at `transcript_path`.
-            if !std::mem::replace(&mut is_file_current, true)
+            if hook.is_trusted
+                && !std::mem::replace(&mut is_file_current, true)
                 && let Err(error) = recorder.fold().await
             {
                 recorder.warn(format!("the {event} hooks see an older state of the session: {error}"));

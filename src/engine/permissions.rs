@@ -87,10 +87,8 @@ impl Permissions {
 
     /// A subagent's own mode counts only if it is the stricter.
     pub(super) fn mode(&self) -> PermissionMode {
-        use PermissionMode::{AcceptEdits, BypassPermissions, Default, DontAsk, Plan};
-        let modes = [Some(self.get().mode), self.limits.mode];
-        let strictest_first = [Plan, DontAsk, Default, AcceptEdits, BypassPermissions];
-        strictest_first.into_iter().find(|mode| modes.contains(&Some(*mode))).unwrap_or(Plan)
+        let shared = self.get().mode;
+        self.limits.mode.filter(|own| own.strictness() > shared.strictness()).unwrap_or(shared)
     }
 
     pub(super) fn is_planning(&self) -> bool {

@@ -6,13 +6,16 @@ use super::courier::Courier;
 use super::inbox::SharedSteering;
 use super::permissions::Permissions;
 use super::shell::Shell;
-use crate::config::{Config, sandbox_of, within_guards};
+use crate::config::{Config, Search, sandbox_of, with_settings, within_guards};
 use crate::mcp::Servers;
 use crate::model::Models;
 use crate::session::{BackendKind, SessionId};
 use crate::store::{SharedWriter, Store, Writer};
 use crate::tools::{Sandbox, ToolSet};
 use crate::workspace::{GuardedFiles, Workspace};
+
+/// Each call is held against every rule.
+const MAX_RULES: usize = 10_000;
 
 /// What a session works with. Clones share the servers and the permissions.
 #[derive(Debug, Clone)]
@@ -35,8 +38,15 @@ pub(super) struct Setup {
 
 impl Setup {
     pub(super) fn new(config: Config) -> crate::Result<Self> {
-        let mut config = within_guards(config);
+        let mut config = within_guards(with_settings(config)?);
+        let rule_count = config.allowed_tools.len() + config.asked_tools.len() + config.disallowed_tools.len();
+        if rule_count > MAX_RULES {
+            return Err(crate::Error::Invalid(format!(
+                "the settings hold {rule_count} permission rules, and the limit is {MAX_RULES}; let a wildcard stand for several"
+            )));
+        }
         let (mut workspace, store) = config.locate()?;
+        config.learn_secrets(&workspace, Search::Top);
         let permissions = Permissions::new(&config, &workspace, &store);
         let rules = permissions.clone();
         workspace.guarded =

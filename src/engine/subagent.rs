@@ -140,7 +140,7 @@ impl Subagents for Runner {
         let turn = Turn::start(&mut child, &driver, budget, self.cancel.clone(), &mut emit).await;
         let mut turn = turn.map_err(|error| error.to_string())?;
         turn.recorder.settings.has_redacted |= self.has_redacted;
-        let failure = turn::run(turn, &mut driver, task.prompt.into()).await.err();
+        let failure = Box::pin(turn::run(turn, &mut driver, task.prompt.into())).await.err();
         let Some(result) = finished else {
             return Err(failure.map(|error| error.to_string()).unwrap_or_default().into());
         };

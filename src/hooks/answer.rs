@@ -29,6 +29,8 @@ pub(crate) struct HookOutcome {
     pub decision: Option<Decision>,
     /// Why hooks blocked.
     pub reasons: Vec<String>,
+    /// Why the user has to be asked, if it is not that a hook said so.
+    pub reason_to_ask: Option<String>,
     pub context: Vec<String>,
     pub updated_input: Option<Extra>,
     pub updated_output: Option<String>,
@@ -123,6 +125,7 @@ impl HookOutcome {
     pub(crate) fn add(&mut self, later: Self) {
         self.decision = self.decision.max(later.decision);
         self.reasons.extend(later.reasons);
+        self.reason_to_ask = later.reason_to_ask.or(self.reason_to_ask.take());
         self.context.extend(later.context);
         self.warnings.extend(later.warnings);
         self.shell_setup.extend(later.shell_setup);
@@ -185,7 +188,7 @@ impl HookOutcome {
     }
 
     fn take_json(&mut self, event: HookEvent, text: &str) -> Result<(), BadAnswer> {
-        let json: Value = serde_json::from_str(text)?;
+        let json: Value = crate::text::parse_json(text)?;
         let answer = Answer::deserialize(&json).map_err(BadAnswer::from).and_then(|answer| {
             match answer.hook_specific_output.as_ref().and_then(|specific| specific.hook_event_name) {
                 Some(named) if named != event => Err(BadAnswer::OtherEvent(named)),

@@ -98,6 +98,8 @@ pub(crate) fn parse_hooks(hooks: Value, source: &str, is_from_project: bool) -> 
                         is_from_project,
                         agent: None,
                         is_given: false,
+                        is_trusted: true,
+                        variables: BTreeMap::new(),
                     });
                 }
             }

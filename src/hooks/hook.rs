@@ -1,12 +1,13 @@
 //! One hook: when it applies, and how it is run.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::process::{ExitStatus, Output};
 use std::time::Duration;
 
 use serde_json::Value;
 
-use super::answer::HookOutcome;
+use super::answer::{Decision, HookOutcome};
 use super::event::HookEvent;
 use super::host::{HookAnswer, HookRequest, HostHook};
 use super::matcher::Matcher;
@@ -44,6 +45,10 @@ pub(crate) struct Hook {
     pub agent: Option<String>,
     /// Whether it is from settings that were given for this run. Claude Code would not find it by itself.
     pub is_given: bool,
+    /// A guard that the user has not trusted does not run. What it would see counts as doubtful instead.
+    pub is_trusted: bool,
+    /// What a plugin's hook gets beside the usual variables.
+    pub(super) variables: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone)]
@@ -71,7 +76,52 @@ impl Hook {
             is_from_project: false,
             agent: None,
             is_given: false,
+            is_trusted: true,
+            variables: BTreeMap::new(),
         }
+    }
+
+    /// The hook as a plugin has it. The plugin's folders are filled in, and without a shell its options too.
+    pub(crate) fn with_variables(mut self, variables: &BTreeMap<String, String>) -> Self {
+        let fill = |text: &mut String, fills_options: bool| {
+            for (name, value) in variables {
+                match name.strip_prefix("CLAUDE_PLUGIN_OPTION_") {
+                    None => *text = text.replace(&format!("${{{name}}}"), value),
+                    Some(key) if fills_options => {
+                        *text = text.replace(&format!("${{user_config.{}}}", key.to_lowercase()), value)
+                    }
+                    Some(_) => {}
+                }
+            }
+        };
+        match &mut self.action {
+            Action::Shell(command) => fill(command, false),
+            Action::Program(program, args) => args.iter_mut().chain([program]).for_each(|word| fill(word, true)),
+            Action::Host(_) | Action::Unsupported(_) => {}
+        }
+        Self { variables: variables.clone(), ..self }
+    }
+
+    /// What is left of a hook that the user has not trusted. `None` unless it could keep something from happening.
+    /// A subagent with such a hook does not run at all.
+    pub(crate) fn untrusted(self) -> Option<Self> {
+        let is_guard = self.event.guards_an_action() && self.event != HookEvent::PostToolBatch;
+        (is_guard && !self.is_async && self.agent.is_none()).then_some(Self { is_trusted: false, ..self })
+    }
+
+    /// Its definition for Claude Code's settings, where a plugin's hook has to set its variables itself.
+    pub(crate) fn definition_for_settings(&self) -> Value {
+        let words = match &self.action {
+            _ if self.variables.is_empty() => return self.definition.clone(),
+            Action::Shell(command) => ["bash", "-c", command].map(str::to_owned).to_vec(),
+            Action::Program(program, args) => [program].into_iter().chain(args).cloned().collect(),
+            Action::Host(_) | Action::Unsupported(_) => return self.definition.clone(),
+        };
+        let mut definition = self.definition.clone();
+        definition["command"] = "env".into();
+        definition["args"] =
+            self.variables.iter().map(|(name, value)| format!("{name}={value}")).chain(words).collect();
+        definition
     }
 
     /// What it runs, for the user to judge.
@@ -93,6 +143,9 @@ impl Hook {
 
     /// Runs the hook, and returns what it says.
     pub(crate) async fn run(&self, input: &Value, workspace: &Workspace) -> HookOutcome {
+        if !self.is_trusted {
+            return self.strictest_outcome();
+        }
         let mut outcome = HookOutcome::default();
         let default_limit = if self.event == HookEvent::UserPromptSubmit { PROMPT_TIMEOUT } else { DEFAULT_TIMEOUT };
         let limit = self.timeout.unwrap_or(default_limit);
@@ -115,6 +168,10 @@ impl Hook {
                     )));
                 }
             };
+            for (name, value) in &self.variables {
+                launch.env(name, value);
+            }
+            self.variables.get("CLAUDE_PLUGIN_DATA").map_or(Ok(()), std::fs::create_dir_all)?;
             let setup_file = (self.event == HookEvent::SessionStart).then(tempfile::NamedTempFile::new).transpose()?;
             if let Some(file) = &setup_file {
                 launch.env("CLAUDE_ENV_FILE", file.path());
@@ -153,10 +210,23 @@ impl Hook {
         }
         outcome
     }
+
+    /// The user can answer for a guard of calls. A prompt has no such question, so it is refused.
+    fn strictest_outcome(&self) -> HookOutcome {
+        let reason = format!("{} has a {} hook that runs only after `qport trust`", self.source, self.event);
+        let mut outcome = HookOutcome::default();
+        if self.event.is_about_calls() {
+            outcome.decision = Some(Decision::Ask);
+            outcome.reason_to_ask = Some(reason);
+        } else {
+            outcome.refuse(reason);
+        }
+        outcome
+    }
 }
 
 fn launch(program: &str, args: &[String], workspace: &Workspace) -> Launch {
-    let mut launch = Launch::new(program, &workspace.env, workspace.cwd());
+    let mut launch = Launch::new(program, &workspace.env.for_tools(), workspace.cwd());
     launch.args(args).env("CLAUDE_PROJECT_DIR", workspace.root());
     launch
 }

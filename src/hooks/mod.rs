@@ -8,7 +8,7 @@ mod host;
 mod matcher;
 
 pub(crate) use answer::{Decision, HookOutcome};
-pub(crate) use definition::parse_hooks;
+pub(crate) use definition::{Defined, parse_hooks};
 pub use definition::{HOOK_ARGUMENTS, is_own_hook};
 pub use event::HookEvent;
 pub(crate) use event::{CompactTrigger, HookInput, StartSource, ToolResponse};

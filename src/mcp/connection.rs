@@ -19,6 +19,10 @@ use crate::http;
 use crate::process::{Child, Launch};
 use crate::workspace::Workspace;
 
+/// Claude Code's switch that gives a server only the variables in its own settings, beside these basic ones.
+pub(crate) const ALLOWLIST_ENV: &str = "CLAUDE_CODE_MCP_ALLOWLIST_ENV";
+const BASIC_VARIABLES: [&str; 6] = ["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER"];
+
 #[derive(Debug)]
 pub(super) struct Connection {
     pub service: RunningService<RoleClient, SharedListing>,
@@ -69,7 +73,9 @@ impl Connection {
         let env = &workspace.env;
         match config {
             ServerConfig::Stdio { command, args, env: variables } => {
-                let mut server = Launch::new(expand(command, env)?, env, workspace.root());
+                let is_limited = env.is_on(ALLOWLIST_ENV);
+                let inherited = env.for_tools().without(|name| is_limited && !BASIC_VARIABLES.contains(&name));
+                let mut server = Launch::new(expand(command, env)?, &inherited, workspace.root());
                 for arg in args {
                     server.arg(expand(arg, env)?);
                 }

@@ -13,6 +13,7 @@ mod server;
 mod servers;
 
 pub(crate) use config::ServerConfig;
+pub(crate) use connection::ALLOWLIST_ENV;
 pub(crate) use definition::RemoteTool;
 pub use host::HostServer;
 pub(crate) use server::Server;

@@ -24,3 +24,16 @@ pub enum PermissionMode {
     #[serde(alias = "dontask")]
     DontAsk,
 }
+
+impl PermissionMode {
+    /// A mode with a higher number lets less run.
+    pub(crate) fn strictness(self) -> u8 {
+        match self {
+            Self::BypassPermissions => 0,
+            Self::AcceptEdits => 1,
+            Self::Default => 2,
+            Self::DontAsk => 3,
+            Self::Plan => 4,
+        }
+    }
+}

@@ -40,6 +40,7 @@ pub(crate) struct Restrictions {
     pub blocks_reads_outside: bool,
     pub blocks_writes_outside: bool,
     pub blocks_leaving_sandbox: bool,
+    pub blocks_background_jobs: bool,
 }
 
 /// Whether commands run in a sandbox.
@@ -157,6 +158,12 @@ impl Policy {
                 if self.only.as_ref().is_some_and(|only| subject.missing_rules(only, &[]).is_some()) =>
             {
                 Some("the subagent's list of tools does not cover it")
+            }
+            Access::Run(_)
+                if self.restrictions.blocks_background_jobs
+                    && subject.call.input.get("run_in_background").is_some_and(|value| value == true) =>
+            {
+                Some("the settings allow no background jobs")
             }
             _ if self.restrictions.blocks_leaving_sandbox && self.is_leaving_sandbox(subject) => {
                 Some("the settings let no command out of the sandbox")

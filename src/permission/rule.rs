@@ -60,7 +60,7 @@ impl Rule {
         text.split(is_separator).filter(|rule| !rule.is_empty()).map(str::parse).collect()
     }
 
-    pub(super) fn for_tool(tool: &str) -> Self {
+    pub(crate) fn for_tool(tool: &str) -> Self {
         Self { tool: tool.to_owned(), specifier: None, pattern: Pattern::Everything }
     }
 

@@ -59,7 +59,7 @@ pub(crate) struct Job {
 impl Job {
     /// Starts a script in bash, and returns its standard output and error as one stream.
     pub(crate) fn start(script: &Script<'_>, env: &Environment, folder: &Path) -> io::Result<(Self, ChildStdout)> {
-        let mut supervisor = Launch::new("/bin/sh", env, folder);
+        let mut supervisor = Launch::new("/bin/sh", &env.for_tools(), folder);
         for (name, value) in UNATTENDED {
             supervisor.env(name, value);
         }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::entry::{Action, Entry};
 use super::template::Template;
-use crate::permission::Rule;
+use crate::permission::{Access, Rule};
 use crate::text::{FrontMatter, one_line};
 use crate::workspace::{SettingSource, Workspace, read_text};
 
@@ -133,6 +133,18 @@ fn entry(name: &str, text: &str, path: PathBuf, is_from_project: bool, workspace
     }
 }
 
+/// What restricts a command or skill in a way that qport cannot, if anything does.
+fn unenforceable_limit(front: &FrontMatter<'_>) -> Option<String> {
+    let hooks = front.text("hooks").unwrap_or_default().to_lowercase();
+    if let Some(event) = ["PreToolUse", "PermissionRequest"].iter().find(|event| hooks.contains(&event.to_lowercase()))
+    {
+        return Some(format!("it has a {event} hook, and qport runs no hook of a command or skill"));
+    }
+    let is_forked = front.word("context").is_some_and(|context| context.eq_ignore_ascii_case("fork"));
+    let agent = front.word("agent").filter(|agent| is_forked && agent != Access::GENERAL_AGENT)?;
+    Some(format!("it is to run within the limits of the agent {agent}, and qport cannot run a skill as an agent"))
+}
+
 fn template(
     front: &FrontMatter<'_>,
     body: &str,
@@ -141,9 +153,6 @@ fn template(
     workspace: &Workspace,
 ) -> Template {
     let disallowed = Rule::parse_list(&front.list("disallowed-tools").join(","));
-    let has_guard = front.text("hooks").is_some_and(|hooks| hooks.to_lowercase().contains("pretooluse"));
-    let unenforceable =
-        has_guard.then(|| "it has a PreToolUse hook, and qport runs no hook of a command or skill".to_owned());
     let mut template = Template {
         body: body.to_owned(),
         path: Some(path),
@@ -156,7 +165,7 @@ fn template(
             .collect(),
         // A rule that cannot be parsed allows nothing, and the call that it was meant for is then asked about.
         allowed: front.list("allowed-tools").iter().flat_map(|rules| Rule::parse_list(rules)).flatten().collect(),
-        fault: disallowed.as_ref().err().map(ToString::to_string).or(unenforceable),
+        fault: disallowed.as_ref().err().map(ToString::to_string).or_else(|| unenforceable_limit(front)),
         disallowed: disallowed.unwrap_or_default(),
         is_trusted: true,
     };

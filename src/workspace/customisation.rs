@@ -2,9 +2,16 @@
 
 use std::path::PathBuf;
 
+use globset::GlobMatcher;
+
 /// What the settings say of the commands, skills, agents and instructions in `.claude` folders.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Customisation {
+    pub skips_instructions: bool,
+    /// The absolute paths of instructions that are left out, unless they are an administrator's.
+    pub excluded_instructions: Vec<GlobMatcher>,
+    /// The instructions that stand in the managed settings themselves.
+    pub managed_instructions: Vec<String>,
     pub skips_commands: bool,
     pub skips_agents: bool,
     pub disabled_skills: Vec<String>,

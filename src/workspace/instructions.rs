@@ -55,6 +55,8 @@ impl<'a> Instructions<'a> {
     /// Those that hold from the start: the administrator's, the user's, and those from `/` down to the starting folder.
     pub(crate) fn standing(workspace: &'a Workspace) -> Self {
         let mut all = Self::new(workspace);
+        let of_settings = |text: &String| Instruction { name: "Managed settings".to_owned(), text: text.clone() };
+        all.found.extend(workspace.customisation.managed_instructions.iter().map(of_settings));
         for place in places_down_to(workspace.cwd(), workspace) {
             all.add_place(&place, true, None);
         }
@@ -122,6 +124,9 @@ impl<'a> Instructions<'a> {
     /// `None` if there is no such file, it has been read already, or a warning says why not.
     fn read(&mut self, path: &Path, boundary: Option<&Path>) -> Option<String> {
         let real = path.canonicalize().ok().filter(|real| !self.visited.contains(real))?;
+        if self.is_excluded(path) || self.is_excluded(&real) {
+            return None;
+        }
         self.visited.push(real.clone());
         let is_outside = boundary.is_some_and(|boundary| !real.starts_with(boundary));
         let request = is_outside.then(|| format!("instructions from outside the checkout: {}", real.display()));
@@ -138,6 +143,13 @@ impl<'a> Instructions<'a> {
                 .map_err(|error| error.to_string())
         };
         text.inspect_err(|cause| self.warnings.push(format!("{} was not read: {cause}", path.display()))).ok()
+    }
+
+    fn is_excluded(&self, path: &Path) -> bool {
+        let settings = &self.workspace.customisation;
+        let is_managed = settings.managed_folder.as_ref().is_some_and(|folder| path.starts_with(folder));
+        !is_managed
+            && (settings.skips_instructions || settings.excluded_instructions.iter().any(|glob| glob.is_match(path)))
     }
 
     fn add_file(&mut self, path: &Path, boundary: Option<&Path>, depth: usize) {

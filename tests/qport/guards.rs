@@ -6,27 +6,27 @@ use crate::support::mock::{bash, call, say};
 use crate::support::pty::Terminal;
 use crate::support::{BYPASS, World};
 
-const USER: &str = "../home/.claude/settings.json";
-const MANAGED: &str = "../managed/managed-settings.json";
-const ALLOW_BASH: &str = "--allowed-tools=Bash";
+pub(crate) const USER: &str = "../home/.claude/settings.json";
+pub(crate) const MANAGED: &str = "../managed/managed-settings.json";
+pub(crate) const ALLOW_BASH: &str = "--allowed-tools=Bash";
 
-fn with_settings(name: &str, settings: &Value) -> World {
+pub(crate) fn with_settings(name: &str, settings: &Value) -> World {
     let world = World::new();
     world.write(name, settings.to_string());
     world
 }
 
-fn hook(event: &str, matcher: &str, mut definition: Value) -> Value {
+pub(crate) fn hook(event: &str, matcher: &str, mut definition: Value) -> Value {
     definition.as_object_mut().unwrap().entry("type").or_insert(json!("command"));
     json!({"hooks": {event: [{"matcher": matcher, "hooks": [definition]}]}})
 }
 
-fn decides(decision: &str) -> String {
+pub(crate) fn decides(decision: &str) -> String {
     format!("echo '{}'", json!({"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": decision}}))
 }
 
 /// Whether the model gets to run a command.
-fn runs(world: &World, flag: &str) -> bool {
+pub(crate) fn runs(world: &World, flag: &str) -> bool {
     world.mock.script([bash("touch made")]);
     world.run(&["bootstrap", "go", flag]);
     assert!(!world.mock.requests().is_empty(), "the turn did not start");

@@ -221,3 +221,37 @@ fn the_example_in_the_docs_runs() {
         world
     });
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn scrubbed_secrets_reach_no_command_or_hook() {
+    let world = World::new().with("CLAUDE_CODE_SUBPROCESS_ENV_SCRUB", "1").with("NPM_TOKEN", "x").with("PLAIN", "x");
+    world.offer("bwrap");
+    world.write(
+        crate::guards::USER,
+        crate::guards::hook("PreToolUse", "", json!({"command": "env > seen"})).to_string(),
+    );
+    world.mock.script([bash("env; cat /proc/*/environ")]);
+    world.bootstrap(&["go", "--allowed-tools=Bash"]);
+    for seen in [world.read("seen"), world.mock.last().results().remove(0)] {
+        assert_has!(seen, "PLAIN");
+        assert_lacks!(seen, "NPM_TOKEN");
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn as_a_containers_first_process_qport_leaves_no_zombies() {
+    let world = World::new();
+    world.offer("bwrap");
+    let contained = |args: &[&str]| {
+        let mut command = world.program("bwrap");
+        command.args(["--dev-bind", "/", "/", "--unshare-pid", "--as-pid-1", "--proc", "/proc"]);
+        finish(command.arg(env!("CARGO_BIN_EXE_qport")).args(args).spawn().unwrap())
+    };
+    let count = "for try in $(seq 500); do grep -qs ') Z ' /proc/*/stat || exec echo none; sleep 0.01; done";
+    world.mock.script([bash("sleep 0.01 &"), bash("true"), bash(count), bash("kill -TERM 1; sleep 600")]);
+    contained(&["bootstrap", "go", BYPASS]).expect(130);
+    assert_eq!(world.mock.last().results()[2].trim(), "none");
+    contained(&["load-session", "missing"]).expect(3);
+}

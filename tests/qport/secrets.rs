@@ -93,7 +93,7 @@ fn commands_do_not_inherit_the_credentials() {
         .with("OTHER", "kept");
     let environment = results(&world, &[("Bash", json!({"command": "env"}))]).remove(0);
     assert_has!(environment, "OTHER=kept");
-    assert_lacks!(environment, "test-key", "test-token", "test-header");
+    assert_lacks!(environment, "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS");
 }
 
 #[test]

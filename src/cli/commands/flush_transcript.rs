@@ -18,6 +18,8 @@ impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
         let (mut config, store, loaded) = (global.config(), global.store()?, global.loaded_config());
         config.wait = self.target.wait;
+        // No turn runs, so neither a broken settings file nor a missing sandbox may keep a session from being saved.
+        config.loads_settings = false;
         // With a remote, an open turn may still be running elsewhere, and the engine must leave it open.
         config.remote = loaded.as_ref().and_then(|loaded| loaded.remote.clone());
         config.push = Push::Never;

@@ -103,8 +103,8 @@ impl Args {
 
     /// Makes the fork and the scratch store, if they are asked for.
     fn prepare(&self, mut config: Config, session: Option<SessionId>) -> Result<Prepared, Failure> {
-        let scratch =
-            self.no_session_persistence.then(|| move_to_scratch_store(&mut config, session.as_ref())).transpose()?;
+        let keeps_nothing = self.no_session_persistence || config.skips_history();
+        let scratch = keeps_nothing.then(|| move_to_scratch_store(&mut config, session.as_ref())).transpose()?;
         Ok(Prepared { session: self.turn.setup.session_for(session, &config)?, config, scratch })
     }
 }
@@ -112,7 +112,10 @@ impl Args {
 /// Makes the turn run in a store that is removed with the result, on a copy of `session`.
 fn move_to_scratch_store(config: &mut Config, session: Option<&SessionId>) -> Result<TempDir, Failure> {
     let scratch = tempfile::Builder::new().prefix("qport-").permissions(PermissionsExt::from_mode(0o700)).tempdir()?;
-    let exported = session.map(|id| config.history()?.export(id, ExportFormat::Json)).transpose()?;
+    let mut as_stored = config.clone();
+    as_stored.redact = false;
+    let exported = session.map(|id| as_stored.history()?.export(id, ExportFormat::Json)).transpose()?;
+    config.is_store_temporary = true;
     config.push = qport::Push::Never;
     config.sessions_dir = Some(scratch.path().join("store"));
     if let Some(json) = exported {

@@ -12,6 +12,7 @@ use super::file_tracker::{FileTracker, Stamps};
 use super::ruling::{Approval, Case, Ruling};
 use crate::Result;
 use crate::blocking::unblock;
+use crate::config::Search;
 use crate::engine::event::Event;
 use crate::engine::hook_runner::HookRunner;
 use crate::engine::question::ToolCall;
@@ -45,6 +46,7 @@ pub(in crate::engine) struct Gate {
     pub structured_output: Option<Value>,
     /// `None` for an agent, whose model would never see the advice.
     pub(super) failures: Option<FailureTracker>,
+    has_searched_for_secrets: bool,
 }
 
 pub(in crate::engine) enum Admission<C> {
@@ -106,6 +108,7 @@ impl Gate {
             is_aside: false,
             agent_folder: None,
             structured_output: None,
+            has_searched_for_secrets: false,
             failures: Some(failures).filter(|_| backend == BackendKind::Api),
         }
     }
@@ -158,6 +161,7 @@ impl Gate {
                 }
             };
 
+        self.has_searched_for_secrets = true;
         let subagent =
             (matches!(access, Access::Subagent(_)) && self.backend == BackendKind::Api).then(SessionId::random);
         let checkpoint = match (&access, &subagent) {
@@ -290,9 +294,11 @@ impl Gate {
             call: call.clone(),
             access: access.clone(),
             hook_decision: hooks.decision,
+            reason_to_ask: hooks.reason_to_ask.clone(),
             backend: self.backend,
             has_redacted: recorder.settings.has_redacted,
             folder: folder.to_owned(),
+            search: if self.has_searched_for_secrets { Search::Top } else { Search::Whole },
         };
         let (ruling, only_reads, files) =
             self.cancel.run_until_cancelled(unblock(move || case.judge())).await.ok_or(Refusal::Interrupted)?;

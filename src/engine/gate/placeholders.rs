@@ -2,7 +2,7 @@
 
 use crate::permission::Access;
 use crate::session::ToolUse;
-use crate::text::{contains_secret, decode, placeholder_count};
+use crate::text::{Redaction, decode, placeholder_count};
 use crate::tools::read_file;
 use crate::workspace::Workspace;
 
@@ -10,7 +10,13 @@ use crate::workspace::Workspace;
 /// It may read the file that the call would change.
 ///
 /// A file may hold the text of a placeholder already, as a test of redaction does. Keeping that is allowed.
-pub(super) fn adds_placeholder(call: &ToolUse, access: &Access, has_redacted: bool, workspace: &Workspace) -> bool {
+pub(super) fn adds_placeholder(
+    call: &ToolUse,
+    access: &Access,
+    has_redacted: bool,
+    redaction: &Redaction,
+    workspace: &Workspace,
+) -> bool {
     const REPLACED_TEXT: &str = "old_string";
     let count = |value: &serde_json::Value| placeholder_count(&value.to_string());
     let written: usize =
@@ -23,5 +29,5 @@ pub(super) fn adds_placeholder(call: &ToolUse, access: &Access, has_redacted: bo
     let most_replaced = call.input.get(REPLACED_TEXT).map_or(usize::MAX, count);
     let bytes = read_file(&path).unwrap_or_default();
     let old = decode(&bytes);
-    written > placeholder_count(&old).min(most_replaced) && (has_redacted || contains_secret(&old))
+    written > placeholder_count(&old).min(most_replaced) && (has_redacted || redaction.finds_secret_in(&old))
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::placeholders::adds_placeholder;
+use crate::config::Search;
 use crate::engine::state::Setup;
 use crate::hooks::Decision;
 use crate::permission::{Access, Judgement, Policy, Rule, Verdict};
@@ -36,10 +37,13 @@ pub(super) struct Case {
     pub call: ToolUse,
     pub access: Access,
     pub hook_decision: Option<Decision>,
+    pub reason_to_ask: Option<String>,
     pub backend: BackendKind,
     pub has_redacted: bool,
     /// Where a command would start.
     pub folder: PathBuf,
+    /// How far to look for new `.env` files, whose secrets the call might show.
+    pub search: Search,
 }
 
 impl Case {
@@ -47,6 +51,9 @@ impl Case {
     pub(super) fn judge(&self) -> (Ruling, bool, Vec<PathBuf>) {
         let policy = Policy { shell_folder: Some(self.folder.clone()), ..self.setup.permissions.policy() };
         let Judgement { verdict, only_reads, files } = policy.judge(&self.call, &self.access);
+        if self.setup.config.redact {
+            self.setup.config.secrets.learn_files(&self.setup.workspace, self.search, &files);
+        }
         (self.ruling(verdict, only_reads), only_reads, files)
     }
 
@@ -55,7 +62,13 @@ impl Case {
             // No hook overrides a deny rule.
             (Verdict::Deny(reason), _) => return Ruling::Deny(reason),
             _ if !only_reads
-                && adds_placeholder(&self.call, &self.access, self.has_redacted, &self.setup.workspace) =>
+                && adds_placeholder(
+                    &self.call,
+                    &self.access,
+                    self.has_redacted,
+                    &self.redaction,
+                    &self.setup.workspace,
+                ) =>
             {
                 return Ruling::Placeholder;
             }
@@ -66,7 +79,9 @@ impl Case {
                 return Ruling::Deny("plan mode only reads".to_owned());
             }
             (Verdict::Confirm(reason), _) => (Vec::new(), Some(reason)),
-            (_, Some(Decision::Ask)) => (Vec::new(), Some("a hook says to ask".to_owned())),
+            (_, Some(Decision::Ask)) => {
+                (Vec::new(), self.reason_to_ask.clone().or_else(|| Some("a hook says to ask".to_owned())))
+            }
             _ if matches!(self.access, Access::ProposePlan(_)) => (Vec::new(), None),
             _ if matches!(&self.access, Access::Skill(name) if !self.skill_acts(name)) => return Ruling::Allow,
             // A hook can stand in for a missing allow rule.

@@ -4,7 +4,7 @@ use crate::Result;
 use crate::engine::budget::Budget;
 use crate::engine::event::{Denial, Event, EventSink, ModelMessage};
 use crate::model::{Progress, ProgressSink, Reply};
-use crate::session::{Cost, Kind, Message, Settings, ToolResult, ToolUse, Usage};
+use crate::session::{Block, Cost, Kind, Message, Settings, ToolResult, ToolUse, Usage};
 use crate::store::{Change, Log, SessionView, SharedWriter, Writer};
 use crate::text::Redaction;
 
@@ -139,16 +139,20 @@ impl<'a> Recorder<'a> {
     }
 
     /// Stores a reply, charges the budget for it, and returns its calls.
-    pub(in crate::engine) fn store_reply(&mut self, reply: Reply) -> Result<Vec<ToolUse>> {
+    pub(in crate::engine) fn store_reply(&mut self, mut reply: Reply) -> Result<Vec<ToolUse>> {
         self.budget.charge(reply.info.usage, reply.info.cost_usd);
+        // A call runs as the model made it. Only the record of it loses a secret that the model has come to know.
+        let as_call = |block: &Block| if let Block::ToolUse(call) = block { Some(call.clone()) } else { None };
+        let calls = reply.content.iter().filter_map(as_call).collect();
+        for block in reply.content.iter_mut().filter(|block| matches!(block, Block::Text { .. } | Block::ToolUse(_))) {
+            self.redaction.of_known_only().apply_to_blocks(std::slice::from_mut(block));
+        }
         let text = reply.text();
         self.complete_text(&text)?;
         if !text.trim().is_empty() {
             self.answer = text;
         }
-        let message = Message::new(Kind::Reply(reply.info), reply.content);
-        let calls = message.calls().cloned().collect();
-        self.announce(message)?;
+        self.announce(Message::new(Kind::Reply(reply.info), reply.content))?;
         reply.remarks.into_iter().for_each(|remark| self.warn(remark));
         Ok(calls)
     }
@@ -209,8 +213,8 @@ impl<'a> Recorder<'a> {
         let shown = self.shown_text();
         match text.strip_prefix(&shown) {
             Some(rest) => self.show(rest.to_owned()),
-            // An agent's reply is redacted only once it is whole, so it may differ from its stream in just that.
-            None if self.redaction.stream().preview(&shown) == text => Ok(()),
+            // A reply is redacted only once it is whole, so it may differ from its stream in just that.
+            None if self.redaction.stream().preview(&shown) == self.redaction.stream().preview(text) => Ok(()),
             None => self.withdraw_text().and_then(|()| self.show(text.to_owned())),
         }
     }
@@ -219,7 +223,8 @@ impl<'a> Recorder<'a> {
     fn withdraw_text(&mut self) -> Result<()> {
         let shown = self.shown_text();
         if !shown.is_empty() {
-            self.record(Change::Message(Message::of_text(Kind::Abandoned, shown)))?;
+            let kept = self.redaction.of_known_only().apply(&shown);
+            self.record(Change::Message(Message::of_text(Kind::Abandoned, kept)))?;
             self.emit(Event::TextWithdrawn);
         }
         Ok(())

@@ -72,7 +72,7 @@ impl Mention {
 /// What the model is given of the files that `text` names with `@`. It is told of those that could not be read.
 pub(super) async fn attachments(turn: &mut Turn<'_>, text: &str) -> Result<Vec<Block>> {
     let mut blocks = Vec::new();
-    if !text.contains('@') {
+    if !text.contains('@') || turn.setup.config.guards.skips_attachments {
         return Ok(blocks);
     }
     let (text, workspace) = (text.to_owned(), turn.setup.workspace.clone());

@@ -175,7 +175,8 @@ fn hook_list(hooks: &[Hook]) -> String {
     let line = |hook @ Hook { event, matcher, source, .. }: &Hook| {
         let condition = hook.condition.as_ref().map(|rule| format!(" if {rule}")).unwrap_or_default();
         let matcher = if matcher.text.is_empty() { "*" } else { &matcher.text };
-        format!("{event} {matcher}{condition}: {} ({source})", hook.command())
+        let state = if hook.is_trusted { "" } else { "; not trusted, so it does not run" };
+        format!("{event} {matcher}{condition}: {} ({source}{state})", hook.command())
     };
     if hooks.is_empty() {
         "No hooks are in effect.".to_owned()

@@ -4,10 +4,13 @@ use tokio::sync::mpsc;
 
 use super::calls::forwarding;
 use super::parts::Turn;
+use crate::blocking::unblock;
+use crate::config::Search;
 use crate::context::note_block;
 use crate::engine::event::Event;
 use crate::engine::question::ToolCall;
 use crate::engine::shell::move_to;
+use crate::engine::state::Setup;
 use crate::session::{Extra, Kind, Message, ToolUse, Topic};
 use crate::tools::{CallError, Context, Effect, Outcome, ToolSet};
 use crate::{Error, Result};
@@ -16,6 +19,8 @@ pub(in crate::engine) async fn run_own_command(mut turn: Turn<'_>, line: &str) -
     let input = Extra::from_iter([("command".to_owned(), line.into())]);
     let call = ToolUse { id: "user".to_owned(), name: "Bash".to_owned(), input, extra: Extra::new() };
     let prepared = ToolSet::built_in().prepare(&call).map_err(|error| Error::Invalid(error.to_string()))?;
+    let Setup { config, workspace, .. } = turn.setup.clone();
+    unblock(move || config.learn_secrets(&workspace, Search::Whole)).await;
     turn.recorder.open_journal().await?;
     turn.recorder.emit(Event::ToolStarted(ToolCall::of(&call)));
 

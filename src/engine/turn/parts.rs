@@ -7,6 +7,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::sync::CancellationToken;
 
 use crate::Result;
+use crate::config::Search;
 use crate::context::tokens::TokenEstimate;
 use crate::engine::briefing::Briefing;
 use crate::engine::budget::Budget;
@@ -79,8 +80,9 @@ impl<'a> Turn<'a> {
     ) -> Result<Self> {
         let started = Instant::now();
         let OpenSession { setup, writer, has_prompted, warnings, .. } = session;
-        let store = setup.store.clone();
+        let Setup { config, workspace, store, .. } = setup.clone();
         let catch_up = move |writer: &mut Writer| {
+            config.learn_secrets(&workspace, Search::Near);
             let notices = store.mend();
             writer.check_file().map(|()| notices)
         };

@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 
 use super::endpoint::{Credentials, KEY_HEADER, secret};
 use crate::process::{Environment, Launch};
-use crate::text::{Redaction, decode, one_line};
+use crate::text::{KnownSecrets, Redaction, decode, one_line};
 use crate::{Error, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -21,6 +21,7 @@ pub(crate) struct KeyHelper {
     env: Environment,
     folder: PathBuf,
     prints_token: bool,
+    secrets: KnownSecrets,
     /// The last key, and when it was printed.
     last: Mutex<Option<(String, Instant)>>,
 }
@@ -28,8 +29,9 @@ pub(crate) struct KeyHelper {
 impl KeyHelper {
     pub(super) const NAME: &str = "the output of the key helper";
 
-    pub(crate) fn new(command: &str, env: &Environment, folder: &Path) -> Self {
+    pub(crate) fn new(command: &str, env: &Environment, folder: &Path, secrets: &KnownSecrets) -> Self {
         Self {
+            secrets: secrets.clone(),
             command: command.to_owned(),
             env: env.clone(),
             folder: folder.to_owned(),
@@ -60,9 +62,10 @@ impl KeyHelper {
             .map_err(|error| failed(format!("gave none within {} s: {error}", TIMEOUT.as_secs())))?;
         let key = decode(&output.stdout).trim().to_owned();
         if !output.status.success() || key.is_empty() {
-            let said = one_line(&Redaction::new(true).apply(&decode(&output.stderr)), 300);
+            let said = one_line(&Redaction::knowing(&self.secrets).apply(&decode(&output.stderr)), 300);
             return Err(failed(format!("gave none ({}): {said}", output.status)));
         }
+        self.secrets.learn_credential(&key);
         Ok(last.insert((key, Instant::now())).0.clone())
     }
 }

@@ -1,0 +1,146 @@
+//! Decides which plugins count, and whose word that is.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::file::SourceError;
+use super::guards::Guards;
+use super::layer::Layer;
+use super::plugins::{Catalogue, Plugin, SKILLS_DIR, among_skills};
+use super::trust;
+use crate::session::Extra;
+use crate::workspace::{SettingSource, Workspace};
+
+/// A layer for each plugin that is enabled. `layers` are those of the settings files, before any is checked for trust.
+///
+/// A plugin that only the checkout enables, or that lies in it, needs trust. So does turning off one of the user's.
+pub(super) fn plugin_layers(
+    layers: &[Layer],
+    workspace: &Workspace,
+    guards: &mut Guards,
+) -> Result<Vec<Layer>, SourceError> {
+    let named: BTreeSet<_> =
+        layers.iter().flat_map(|layer| &layer.plugins).filter(|(_, is_on)| **is_on).map(|(id, _)| id).collect();
+    let mut found = in_skills_folders(workspace)?;
+    if named.is_empty() && found.is_empty() {
+        return Ok(Vec::new());
+    }
+    // The user's marketplaces come last, so that a checkout cannot put its own in the place of one.
+    let (of_project, of_user): (Vec<_>, Vec<_>) = layers.iter().partition(|layer| layer.is_from_project);
+    let declared =
+        |layers: &[&Layer]| layers.iter().flat_map(|layer| layer.marketplaces.clone()).collect::<BTreeMap<_, _>>();
+    let own_catalogue = Catalogue::read(declared(&of_user), workspace)?;
+    let catalogue = Catalogue::read(declared(&[&of_project[..], &of_user].concat()), workspace)?;
+
+    let mut result = Vec::new();
+    for id in named.into_iter().filter(|id| !id.ends_with("@builtin") && !id.ends_with(&format!("@{SKILLS_DIR}"))) {
+        match own_catalogue.find(id)? {
+            Some(plugin) => found.push((plugin, false)),
+            None => match catalogue.find(id)? {
+                Some(plugin) => found.push((plugin, true)),
+                None => result.push(not_installed(id)),
+            },
+        }
+    }
+    for (plugin, is_checkouts) in found {
+        let Some(choice) = Choice::of(&plugin, layers, workspace) else { continue };
+        let is_admitted =
+            if choice.is_managed { Some(true) } else { catalogue.admits(&plugin.id, &guards.marketplaces) };
+        match is_admitted {
+            Some(true) => result.extend(choice.layers(&plugin, is_checkouts, layers, workspace)?),
+            Some(false) => {}
+            None => guards
+                .left_to_claude_code
+                .push(format!("the managed limits on marketplaces, for the plugin {}", plugin.id)),
+        }
+    }
+    Ok(result)
+}
+
+/// Each with whether it lies in the checkout.
+fn in_skills_folders(workspace: &Workspace) -> Result<Vec<(Plugin, bool)>, SourceError> {
+    let of_user = workspace.env.claude_dir().map(|folder| workspace.resolve(&folder));
+    let of_project = workspace.settings_folders().map(|folder| folder.join(".claude"));
+    let of_project =
+        of_project.filter(|folder| workspace.reads(SettingSource::Project) && Some(folder) != of_user.as_ref());
+    let of_user = of_user.iter().filter(|_| workspace.reads(SettingSource::User));
+    let mut found = Vec::new();
+    for (folder, is_checkouts) in
+        of_user.map(|folder| (folder.clone(), false)).chain(of_project.map(|folder| (folder, true)))
+    {
+        found.extend(among_skills(&folder.join("skills"), workspace)?.into_iter().map(|plugin| (plugin, is_checkouts)));
+    }
+    Ok(found)
+}
+
+/// Claude Code runs no hook of such a plugin either.
+fn not_installed(id: &str) -> Layer {
+    let ignored_keys = vec![format!("enabledPlugins.{id}")];
+    Layer { source: "a plugin that is not installed".to_owned(), ignored_keys, ..Layer::default() }
+}
+
+/// What the settings say of one plugin that some of them enable.
+struct Choice {
+    /// Whether it is enabled without the checkout's word.
+    is_own: bool,
+    is_managed: bool,
+    /// If the checkout turns off a plugin of the user's: its request for that.
+    request_to_turn_off: Option<String>,
+    is_on: bool,
+}
+
+impl Choice {
+    /// `None` if it is off, and that needs no trust.
+    fn of(plugin: &Plugin, layers: &[Layer], workspace: &Workspace) -> Option<Self> {
+        let id = &plugin.id;
+        let by_default = id.ends_with(SKILLS_DIR) && plugin.manifest.default_enabled != Some(false);
+        let mentions = || layers.iter().filter_map(|layer| Some((layer, *layer.plugins.get(id)?)));
+        let is_own = mentions().rfind(|(layer, _)| !layer.is_from_project).map_or(by_default, |(_, is_on)| is_on);
+        let last = mentions().next_back();
+        let is_managed = last.is_some_and(|(layer, _)| layer.is_managed);
+        match last {
+            Some((layer, false)) if is_own => {
+                let request = format!("{}: turns off the plugin {id}", layer.source);
+                let is_on = !trust::recorded(workspace).contains(&request);
+                Some(Self { is_own, is_managed, request_to_turn_off: Some(request), is_on })
+            }
+            _ => last.map_or(by_default, |(_, is_on)| is_on).then_some(Self {
+                is_own,
+                is_managed,
+                request_to_turn_off: None,
+                is_on: true,
+            }),
+        }
+    }
+
+    fn layers(
+        self,
+        plugin: &Plugin,
+        is_checkouts: bool,
+        settings: &[Layer],
+        workspace: &Workspace,
+    ) -> Result<Vec<Layer>, SourceError> {
+        let own_settings = settings.iter().filter(|layer| !layer.is_from_project);
+        let options: Extra =
+            own_settings.flat_map(|layer| layer.plugin_options.get(&plugin.id).cloned()).flatten().collect();
+        let is_from_project = is_checkouts || !self.is_own;
+        let defined = plugin.hooks(&options, is_from_project, workspace)?;
+        let mut layers = Vec::new();
+        if let Some(request) = self.request_to_turn_off.filter(|_| !defined.hooks.is_empty()) {
+            layers.push(Layer { is_from_project: true, customisations: vec![request], ..Layer::default() });
+        }
+        if self.is_on {
+            let source = format!("the plugin {}", plugin.id);
+            layers.push(Layer {
+                is_from_project,
+                is_managed: self.is_managed,
+                is_plugin: true,
+                warnings: defined.warnings.iter().map(|warning| format!("{source}: {warning}")).collect(),
+                unknown_events: defined.unknown_events,
+                hooks: defined.hooks,
+                source,
+                ..Layer::default()
+            });
+        }
+        Ok(layers)
+    }
+}
