@@ -1,5 +1,6 @@
 //! What a session did to the files, turn by turn.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde::Serialize;
@@ -52,11 +53,13 @@ impl TurnDiff {
 }
 
 /// What each turn changed, or only the turn `only`, and the turns whose snapshots are gone.
+/// A file for which `is_private` holds is named, and not in the patch.
 pub(super) fn diff(
     workspace: &Workspace,
     store: &Store,
     id: &SessionId,
     only: Option<usize>,
+    is_private: &dyn Fn(&Path) -> bool,
 ) -> Result<(Vec<TurnDiff>, Vec<usize>)> {
     let (session, _) = store.read(id, Scope::Whole)?;
     only.map(|turn| start_of_turn(&session, turn)).transpose()?;
@@ -69,7 +72,7 @@ pub(super) fn diff(
     let (mut diffs, mut missing, mut cause) = (Vec::new(), Vec::new(), None);
     for calls in checkpoints.chunk_by(|a, b| a.turn == b.turn) {
         let turn = calls[0].turn.unwrap_or_default();
-        match diff_of_turn(&recorded, &session, turn, calls) {
+        match diff_of_turn(&recorded, &session, turn, calls, is_private) {
             Ok(diff) => diffs.extend(Some(diff).filter(|diff| !diff.files.is_empty() || !diff.uncertain.is_empty())),
             Err(error @ Error::Checkpoint(_)) => {
                 missing.push(turn);
@@ -84,7 +87,13 @@ pub(super) fn diff(
     }
 }
 
-fn diff_of_turn(recorded: &Recorded, session: &Session, turn: usize, calls: &[Checkpoint]) -> Result<TurnDiff> {
+fn diff_of_turn(
+    recorded: &Recorded,
+    session: &Session,
+    turn: usize,
+    calls: &[Checkpoint],
+    is_private: &dyn Fn(&Path) -> bool,
+) -> Result<TurnDiff> {
     let (mut own, mut uncertain) = (Vec::new(), Vec::new());
     for calls in calls.chunk_by(|a, b| a.message == b.message) {
         let mut sets = calls.iter().map(|call| recorded.changes(&session.head, call)).collect::<Result<Vec<_>>>()?;
@@ -96,7 +105,10 @@ fn diff_of_turn(recorded: &Recorded, session: &Session, turn: usize, calls: &[Ch
             }
         }
     }
-    let Patch { bytes, text, files } = Patch::of(&recorded.objects, own)?;
+    let private = own.extract_if(.., |change| is_private(change.path()));
+    let private: BTreeSet<_> = private.map(|change| change.path().display().to_string()).collect();
+    let Patch { bytes, text, mut files } = Patch::of(&recorded.objects, own)?;
+    files.extend(private);
     Ok(TurnDiff { turn, prompt: prompt_of(session, turn), files, patch: text, patch_bytes: bytes, uncertain })
 }
 

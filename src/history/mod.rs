@@ -3,6 +3,7 @@
 mod blame;
 mod bring;
 mod changes;
+mod export;
 #[cfg(test)]
 mod fault_tests;
 mod fork;

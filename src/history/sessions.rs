@@ -7,16 +7,18 @@ use serde::Serialize;
 use super::blame::{self, BlameLine};
 use super::bring::{self, Bring, FilePlan};
 use super::changes::{self, TurnDiff};
+use super::export::Censor;
 use super::fork;
 use super::next_request::NextRequest;
 use super::rewind::{self, Rewind, RewindPlan};
 use super::usage::{self, UsageBy, UsageReport};
 use crate::Result;
-use crate::config::Config;
+use crate::config::{Config, Search, redaction_at_hand};
 use crate::engine::Overview;
 use crate::interop::{self, AgentKind, ImportableSession, Imported, Transcript};
 use crate::session::SessionId;
 use crate::store::{Scope, SessionSummary, Store};
+use crate::text::Redaction;
 use crate::workspace::{Drift, Workspace};
 
 /// The history of a workspace: its sessions, and the ways in and out.
@@ -88,7 +90,7 @@ impl History {
     /// The parent is only read, and the files stay as they are.
     pub fn fork(&self, id: &SessionId, at_turn: Option<usize>, title: Option<&str>) -> Result<SessionSummary> {
         let new_id = self.store.unused_id(self.config.session_id.as_ref())?;
-        fork::fork(&self.store, id, new_id, at_turn, title.map(|title| self.config.redaction().apply(title)))
+        fork::fork(&self.store, id, new_id, at_turn, title.map(|title| self.redaction().apply(title)))
     }
 
     /// Works out a rewind, and changes no file yet. A turn that a crash has left open is closed.
@@ -115,7 +117,7 @@ impl History {
     /// Like [`Self::diff`], with the numbers of the turns that are left out.
     #[doc(hidden)]
     pub fn diff_with_gaps(&self, id: &SessionId, turn: Option<usize>) -> Result<(Vec<TurnDiff>, Vec<usize>)> {
-        changes::diff(&self.workspace, &self.store, id, turn)
+        changes::diff(&self.workspace, &self.store, id, turn, &|_| false)
     }
 
     /// Whether a session read or changed a file, or one below a folder.
@@ -133,34 +135,31 @@ impl History {
         usage::usage(&self.store, by)
     }
 
-    /// A session as text.
+    /// A session as text. With [`Config::redact`], the secrets that are known now are replaced too, and the two
+    /// formats for reading leave out the contents of ignored files.
     pub fn export(&self, id: &SessionId, format: ExportFormat) -> Result<String> {
+        let censor =
+            Censor { workspace: &self.workspace, redaction: self.redaction(), hides_files: self.config.redact };
         match format {
-            ExportFormat::Json => self.store.export(id),
-            ExportFormat::Markdown => Ok(interop::to_markdown(&self.transcript(id)?)),
-            ExportFormat::Html => {
-                // The page is for others, and snapshots hold files as they were. An imported session has none.
-                let redaction = self.config.redaction();
-                let diffs = self
-                    .diff(id, None)
-                    .unwrap_or_default()
-                    .into_iter()
-                    .filter(|diff| !diff.files.is_empty())
-                    .map(|diff| (diff.turn, diff.files.clone(), redaction.apply(&diff.readable_patch())));
-                Ok(interop::to_html(&self.transcript(id)?, &diffs.collect::<Vec<_>>()))
-            }
+            ExportFormat::Json => self.store.export(id).map(|text| censor.json(text)),
+            ExportFormat::Markdown => Ok(censor.markdown(self.transcript(id)?)),
+            ExportFormat::Html => censor.html(self.transcript(id)?, &self.store, id),
         }
+    }
+
+    fn redaction(&self) -> Redaction {
+        redaction_at_hand(&self.config, Search::Whole)
     }
 
     /// The sessions that Claude Code has kept for this workspace, newest first.
     pub fn claude_sessions(&self) -> Vec<ImportableSession> {
-        interop::find_sessions(&[AgentKind::ClaudeCode], &self.workspace, &self.store, &self.config.redaction())
+        interop::find_sessions(&[AgentKind::ClaudeCode], &self.workspace, &self.store, &self.redaction())
     }
 
     /// The same with those of Codex and pi.
     pub fn importable_sessions(&self) -> Vec<ImportableSession> {
         let agents = [AgentKind::ClaudeCode, AgentKind::Codex, AgentKind::Pi];
-        interop::find_sessions(&agents, &self.workspace, &self.store, &self.config.redaction())
+        interop::find_sessions(&agents, &self.workspace, &self.store, &self.redaction())
     }
 
     /// Imports a JSON export, or a session of Claude Code, Codex, pi or opencode. Importing again adds only what is new.
@@ -175,12 +174,13 @@ impl History {
             let warnings = arrival.warnings.into_iter().chain(warning).collect();
             return Ok(Imported { session_id: arrival.id, source, added_messages: arrival.added, warnings });
         }
-        interop::import_transcript(&source, &self.workspace, &self.store, &self.config.redaction())
+        interop::import_transcript(&source, &self.workspace, &self.store, &self.redaction())
     }
 
     /// Writes a session's context as a new file that `claude --resume` continues, and returns its path.
     /// `output` is a folder, or a name that ends in `.jsonl`.
     pub fn export_to_claude(&self, id: &SessionId, output: &Path) -> Result<PathBuf> {
-        interop::export_to_claude(&self.store.read(id, Scope::Live)?.0, &self.workspace, output)
+        let (session, _) = self.store.read(id, Scope::Live)?;
+        interop::export_to_claude(&session, &self.workspace, output, &self.redaction().of_known_only())
     }
 }

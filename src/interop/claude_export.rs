@@ -8,12 +8,21 @@ use std::path::{Path, PathBuf};
 use crate::claude_code::{random_uuid, transcript};
 use crate::context::Request;
 use crate::session::Session;
+use crate::text::Redaction;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
 /// Writes the session's live context, and returns the file's path.
-pub(crate) fn export_to_claude(session: &Session, workspace: &Workspace, output: &Path) -> Result<PathBuf> {
-    let messages = Request::portable_messages(session);
+pub(crate) fn export_to_claude(
+    session: &Session,
+    workspace: &Workspace,
+    output: &Path,
+    redaction: &Redaction,
+) -> Result<PathBuf> {
+    let mut messages = Request::portable_messages(session);
+    for message in &mut messages {
+        redaction.apply_to_blocks(&mut message.content);
+    }
     if messages.is_empty() {
         return Err(Error::Invalid(format!(
             "{} has nothing in its context to export; send a prompt first",

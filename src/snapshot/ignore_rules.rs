@@ -12,6 +12,12 @@ use crate::workspace::{Workspace, own_excludes_file};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
+/// Whether the rules ignore a file of the work tree, or a folder above it.
+pub(crate) fn is_ignored(workspace: &Workspace, file: &Path) -> bool {
+    let Ok(name) = file.strip_prefix(workspace.root()) else { return false };
+    Rules::of_workspace(workspace, None).ignore_below(workspace.root(), name)
+}
+
 /// The rules that hold in one folder: those of its own files, and then those of the folders above.
 pub(super) struct Rules<'a> {
     above: Option<&'a Self>,
@@ -33,8 +39,8 @@ impl<'a> Rules<'a> {
     }
 
     /// These rules, and those of the `.gitignore` in `folder`.
-    pub(super) fn with_file_in(&'a self, folder: &Path) -> Self {
-        Self::new(Some(self), folder, vec![folder.join(".gitignore")], self.digest)
+    pub(super) fn with_file_in(&self, folder: &Path) -> Rules<'_> {
+        Rules::new(Some(self), folder, vec![folder.join(".gitignore")], self.digest)
     }
 
     fn new(above: Option<&'a Self>, folder: &Path, files: Vec<PathBuf>, seed: u64) -> Self {
@@ -49,6 +55,14 @@ impl<'a> Rules<'a> {
             Some(verdict) => verdict.is_ignore(),
             None => self.above.is_some_and(|above| above.ignore(full, is_folder)),
         }
+    }
+
+    fn ignore_below(&self, folder: &Path, name: &Path) -> bool {
+        let mut parts = name.components();
+        let Some(first) = parts.next() else { return false };
+        let rules = self.with_file_in(folder);
+        let (next, rest) = (folder.join(first), parts.as_path());
+        rules.ignore(&next, rest != Path::new("") || next.is_dir()) || rules.ignore_below(&next, rest)
     }
 
     fn read(&self) -> Option<Gitignore> {

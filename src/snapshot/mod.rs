@@ -26,6 +26,7 @@ mod write_back;
 
 pub(crate) use activity::{Activity, Claim};
 pub(crate) use checkpoint::changes_of;
+pub(crate) use ignore_rules::is_ignored;
 pub(crate) use objects::Objects;
 pub(crate) use patch::Patch;
 pub(crate) use record::{Change, ChangeSet, Doubt, Entry, Record, Skip};

@@ -33,6 +33,7 @@ mod history;
 mod hooks;
 mod host;
 mod instructions;
+mod known_secrets;
 mod layout;
 mod library;
 mod manuals;

@@ -24,6 +24,9 @@ pub(in crate::cli) struct Args {
     /// Replace the file if it exists
     #[arg(long, requires = "output")]
     force: bool,
+    /// Keep secrets and the contents of ignored files
+    #[arg(long)]
+    no_redact: bool,
 }
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
@@ -41,7 +44,9 @@ enum Format {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let (config, id) = (global.config(), self.session.resolve(global)?);
+        let id = self.session.resolve(global)?;
+        let mut config = global.config();
+        config.redact = !self.no_redact;
         let history = config.history()?;
         let format = match self.format {
             Format::Md => ExportFormat::Markdown,
