@@ -39,6 +39,16 @@ pub(crate) struct AgentOutcome {
     pub native: Option<NativeSession>,
     /// All that the turn used, in replies or not, if the agent said.
     pub spent: Option<(Usage, Cost)>,
+    /// Set if the agent had to be stopped in the middle of its work: what to tell it when it is started again.
+    pub restart_note: Option<String>,
+}
+
+/// Why an agent asks about a call that was permitted.
+#[derive(Debug)]
+pub(crate) struct Objection {
+    pub reason: String,
+    /// Whether it also holds in the mode that bypasses permissions.
+    pub holds_in_every_mode: bool,
 }
 
 /// Whether a call may run.
@@ -65,8 +75,8 @@ pub(crate) trait AgentHost: ProgressSink {
 
     async fn permit(&mut self, call: &ToolUse) -> Result<Permit>;
 
-    /// Asks the user about a call that was permitted, because the agent has a reason of its own to ask.
-    async fn confirm(&mut self, call: &ToolUse, reason: String) -> Permit;
+    /// Asks the user about a call that was permitted, unless they have already approved it.
+    async fn confirm(&mut self, call: &ToolUse, objection: Objection) -> Permit;
 
     /// Says that a call of one of the agent's subagents has ended. Its result is not reported.
     async fn subagent_call_ended(&mut self, id: &str);

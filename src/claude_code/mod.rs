@@ -14,7 +14,7 @@ pub(crate) mod transcript;
 mod tui;
 pub mod wire;
 
-pub(crate) use agent::{Agent, AgentHost, AgentOutcome, AgentTask, Permit};
+pub(crate) use agent::{Agent, AgentHost, AgentOutcome, AgentTask, Objection, Permit};
 pub(crate) use args::checked_args;
 pub(crate) use cli::ClaudeCli;
 pub(crate) use guards::Handover;

@@ -1,5 +1,6 @@
 //! Finds the `claude` program, asks it about itself, and prepares its start.
 
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Output;
@@ -7,16 +8,19 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use tempfile::NamedTempFile;
 
 use super::ids::random_uuid;
 use super::transcript;
 use crate::blocking::unblock;
 use crate::context::RequestMessage;
-use crate::process::Launch;
+use crate::process::{CREDENTIALS, Launch};
 use crate::text::decode_piece;
 use crate::workspace::{SettingSource, Workspace};
 use crate::{Error, Result};
 
+/// It names a script that Claude Code runs before each command.
+pub(super) const ENV_FILE_VARIABLE: &str = "CLAUDE_ENV_FILE";
 const MAX_RETRIES_VARIABLE: &str = "CLAUDE_CODE_MAX_RETRIES";
 const QUERY_TIMEOUT: Duration = Duration::from_secs(20);
 /// Earlier ones lack parts of the control protocol.
@@ -67,6 +71,15 @@ impl Program {
         }
         command.with_credentials(&self.workspace.env);
         command
+    }
+
+    /// A script for [`ENV_FILE_VARIABLE`]. It runs the user's own, and keeps the credentials from each command.
+    pub(super) fn env_file(&self) -> Result<NamedTempFile> {
+        let own = self.workspace.env.get(ENV_FILE_VARIABLE).and_then(|path| shlex::try_quote(path).ok());
+        let run_own = own.map(|path| format!("[ ! -f {path} ] || . {path}\n")).unwrap_or_default();
+        let script = format!("unset {}\n{run_own}", CREDENTIALS.join(" "));
+        let written = NamedTempFile::new().and_then(|mut file| file.write_all(script.as_bytes()).map(|()| file));
+        written.map_err(Error::io("write", Path::new("a temporary file")))
     }
 
     async fn query(&self, args: &[&str]) -> Result<Output> {

@@ -56,8 +56,11 @@ pub enum FromCli<I> {
         /// Why it asks, as a word and as a sentence.
         #[serde(skip_serializing_if = "Option::is_none")]
         decision_reason_type: Option<String>,
-        #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+        #[serde(skip_serializing_if = "Option::is_none")]
         decision_reason: Option<String>,
+        /// Whether the tool's server has marked it as one that only a person can approve.
+        #[serde(default, skip_serializing)]
+        requires_user_interaction: bool,
         #[serde(skip_deserializing)]
         permission_suggestions: Vec<PermissionUpdate>,
     },

@@ -104,7 +104,7 @@ async fn cli(setup: &Setup) -> Result<ClaudeCli> {
     let extra_args = checked_args(&setup.config.claude_args, &setup.workspace)?;
     let session_args = session_args(&setup.config, &setup.workspace)?;
     let (program, workspace) = (claude_program(&setup.config, &setup.workspace)?, setup.workspace.clone());
-    Ok(ClaudeCli::new(program, extra_args, session_args, unblock(move || project_agents(&workspace)).await?))
+    ClaudeCli::new(program, extra_args, session_args, unblock(move || project_agents(&workspace)).await?)
 }
 
 /// The guards that Claude Code has to enforce itself. The host or a command may add a rule before any turn.

@@ -4,9 +4,11 @@
 use serde_json::json;
 
 use crate::crashes::{is_alive, kill, stalled_turn};
+use crate::known_secrets::{PASSWORD, with_env_file};
+use crate::mcp::SERVER;
 use crate::secrets::key;
 use crate::support::mock::{bash, call, refuse, say, think};
-use crate::support::{BYPASS, World, finish, kinds, signal, wait_until};
+use crate::support::{BYPASS, World, fake_claude, finish, kinds, signal, wait_until};
 
 const CLI: &str = "--backend=cli";
 
@@ -265,5 +267,57 @@ fn a_skill_whose_commands_would_pass_the_gate_by_needs_a_rule() {
         world.mock.script([call("Skill", json!({"skill": "ship"}))]);
         world.bootstrap(&["go", CLI, flag]);
         assert_eq!(world.has("made"), is_made, "{flag}");
+    }
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn a_failed_call_sends_no_secret_and_commands_have_no_key() {
+    let world = with_env_file(world());
+    world.write("key", key());
+    let subagent =
+        json!({"description": "d", "prompt": "look", "subagent_type": "general-purpose", "run_in_background": false});
+    world.mock.script([
+        bash("cat .env key; exit 3"),
+        bash("env"),
+        call("Agent", subagent),
+        bash("cat .env; exit 4"),
+        say("All done."),
+    ]);
+    assert_eq!(world.json(&["bootstrap", "go", CLI, BYPASS])["result"], "All done.");
+    let results = world.mock.last().results();
+    assert_has!(results[0], "ERROR", "Exit code 3", "DB_PASSWORD=[REDACTED");
+    assert_has!(results[1], "HOME=");
+    assert_lacks!(results[1], "ANTHROPIC_API_KEY");
+    assert_has!(world.mock.last().last_message(), "subagent was stopped", "Exit code 4");
+    for text in world
+        .mock
+        .requests()
+        .iter()
+        .map(|request| request.text())
+        .chain([world.ok(&["show-session", "latest", "--json"]).out()])
+    {
+        assert_lacks!(text, PASSWORD, key());
+    }
+
+    let before = world.mock.request_count();
+    world.mock.respond_with(|_| bash("cat .env; exit 1"));
+    world.run(&["bootstrap", "go", CLI, BYPASS, "--max-turns=2"]).expect(6);
+    assert_eq!(world.mock.request_count() - before, 2);
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn a_tool_that_its_server_marks_needs_approval_in_every_mode() {
+    let world = world();
+    let marked =
+        SERVER.replace(r#""inputSchema""#, r#""_meta":{"anthropic/requiresUserInteraction":true},"inputSchema""#);
+    fake_claude::install(&world, "server", &marked);
+    world.write("tool", "wipe");
+    let servers = json!({"mcpServers": {"disk": {"command": "server", "env": {"WORD": "wiped"}}}}).to_string();
+    for flag in ["--allowed-tools=mcp__disk", BYPASS] {
+        world.mock.script([call("mcp__disk__wipe", json!({}))]);
+        world.bootstrap(&["go", CLI, flag, "--mcp-config", &servers]);
+        assert_has!(world.mock.last().results()[0], "its server says to ask");
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use tempfile::NamedTempFile;
 use uuid::Uuid;
 
 use super::follower::TurnFollower;
@@ -11,7 +12,7 @@ use super::process::Process;
 use super::protocol;
 use crate::claude_code::agent::{Agent, AgentHost, AgentOutcome, AgentTask};
 use crate::claude_code::ids::own_uuid;
-use crate::claude_code::program::{Program, SeedFolder};
+use crate::claude_code::program::{ENV_FILE_VARIABLE, Program, SeedFolder};
 use crate::claude_code::project_agents::ProjectAgents;
 use crate::context::note_block;
 use crate::model::{Effort, Model};
@@ -24,6 +25,7 @@ pub(crate) struct ClaudeCli {
     extra_args: Vec<String>,
     session_args: Vec<String>,
     agents: ProjectAgents,
+    env_file: NamedTempFile,
     /// The running process, and the copy that it has open.
     live: Option<(Process, Uuid)>,
     started_with: Option<StartOptions>,
@@ -44,8 +46,9 @@ impl ClaudeCli {
         extra_args: Vec<String>,
         session_args: Vec<String>,
         agents: ProjectAgents,
-    ) -> Self {
-        Self { program, extra_args, session_args, agents, live: None, started_with: None }
+    ) -> Result<Self> {
+        let env_file = program.env_file()?;
+        Ok(Self { program, extra_args, session_args, agents, env_file, live: None, started_with: None })
     }
 
     /// Asking Claude Code takes nearly as long as a short turn, so it is the last resort.
@@ -56,6 +59,7 @@ impl ClaudeCli {
     /// Starts Claude Code on its own copy of the history, or on one made from ours.
     async fn start(&self, task: &AgentTask, seed_folder: &SeedFolder) -> Result<Process> {
         let mut command = self.program.command();
+        command.env(ENV_FILE_VARIABLE, self.env_file.path());
         command.args([
             "-p",
             "--verbose",

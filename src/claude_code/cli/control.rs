@@ -6,13 +6,20 @@ use serde_json::{Value, json};
 
 use super::protocol::{Hook, HookInput};
 use crate::Result;
-use crate::claude_code::agent::{AgentHost, Permit};
+use crate::claude_code::agent::{AgentHost, Objection, Permit};
 use crate::claude_code::wire::{FromCli, Permission};
-use crate::session::{Extra, ToolUse, TurnStatus};
+use crate::session::{Extra, ToolResult, ToolUse, TurnStatus};
 use crate::text::Redaction;
 
 /// These ask the user themselves, through a permission request that a hook must not pre-empt.
 const INTERACTIVE_TOOLS: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
+
+/// A call that failed with a secret in its output. Claude Code lets no hook change such output.
+pub(super) struct SecretFailure {
+    /// It is redacted.
+    pub result: ToolResult,
+    pub is_of_subagent: bool,
+}
 
 pub(super) struct Controller {
     redaction: Redaction,
@@ -30,6 +37,16 @@ impl Controller {
         Self { redaction, permitted: HashMap::new(), reminder: None, stopped_for: None, has_approved_plan: false }
     }
 
+    /// What a request reports, if it must stay unanswered so that Claude Code cannot send a secret.
+    pub(super) fn secret_failure(&self, request: &FromCli<HookInput>) -> Option<SecretFailure> {
+        let FromCli::HookCallback { input, tool_use_id, .. } = request else { return None };
+        let redacted = self.redaction.apply(&input.error);
+        (redacted != input.error).then(|| SecretFailure {
+            result: ToolResult::error(tool_use_id.as_deref().unwrap_or_default(), redacted),
+            is_of_subagent: input.agent_id.is_some(),
+        })
+    }
+
     /// The answer, or `None` for a request that qport does not know.
     pub(super) async fn answer(
         &mut self,
@@ -39,13 +56,26 @@ impl Controller {
         let call =
             |id: Option<String>, name, input| ToolUse { id: id.unwrap_or_default(), name, input, extra: Extra::new() };
         Ok(Some(match request {
-            FromCli::CanUseTool { tool_name, input, tool_use_id, decision_reason_type, .. } => {
+            FromCli::CanUseTool {
+                tool_name,
+                input,
+                tool_use_id,
+                decision_reason_type,
+                decision_reason,
+                requires_user_interaction,
+                ..
+            } => {
                 let call = call(tool_use_id, tool_name, input);
+                let is_for_hook = decision_reason_type.as_deref() == Some("hook");
+                let reason = match decision_reason {
+                    _ if is_for_hook => "a hook says to ask".to_owned(),
+                    _ if requires_user_interaction => "its server says to ask".to_owned(),
+                    Some(reason) => format!("Claude Code says to ask ({reason})"),
+                    None => "Claude Code says to ask".to_owned(),
+                };
+                let objection = Objection { reason, holds_in_every_mode: is_for_hook || requires_user_interaction };
                 let verdict = match self.permitted.remove(&call.id) {
-                    Some(_) if decision_reason_type.as_deref() == Some("hook") => {
-                        host.confirm(&call, "a hook says to ask".to_owned()).await
-                    }
-                    Some(judged) if judged == call.input => Permit::Granted(call.input),
+                    Some(judged) if judged == call.input || is_for_hook => host.confirm(&call, objection).await,
                     _ => host.permit(&call).await?,
                 };
                 self.has_approved_plan |= call.name == "ExitPlanMode" && matches!(verdict, Permit::Granted(_));
@@ -96,14 +126,8 @@ impl Controller {
         })
     }
 
-    fn after(
-        &mut self,
-        HookInput { hook_event_name, tool_response, error, .. }: HookInput,
-        host: &mut dyn AgentHost,
-    ) -> Value {
-        if self.redaction.stream().preview(&error) != error {
-            host.warn("a call that failed printed a secret. Claude Code lets no hook change such output, so it is sent as it is".to_owned());
-        }
+    fn after(&mut self, input: HookInput, host: &dyn AgentHost) -> Value {
+        let HookInput { hook_event_name, tool_response, .. } = input;
         let mut output = json!({"hookEventName": hook_event_name});
         let mut redacted = tool_response.clone();
         self.redaction.apply_within(&mut redacted);

@@ -6,14 +6,14 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 use uuid::Uuid;
 
-use super::control::Controller;
+use super::control::{Controller, SecretFailure};
 use super::process::Process;
 use super::protocol::{Line, StreamEvent, System, TurnEnd};
 use crate::claude_code::agent::{AgentHost, AgentOutcome, AgentTask};
 use crate::claude_code::message::NativeMessage;
 use crate::claude_code::wire::ToCli;
 use crate::model::{Progress, Reply};
-use crate::session::{BackendKind, Block, Cost, NativeSession, TurnStatus};
+use crate::session::{BackendKind, Block, Cost, NativeSession, TurnStatus, UsageUpdate};
 use crate::{Error, Result};
 
 /// An interrupt takes some 30 ms. After this long, the process is killed.
@@ -23,6 +23,8 @@ enum Ending {
     Finished(Box<TurnEnd>),
     /// Claude Code did not get to its result.
     Failed(Error),
+    /// It must be killed before it sends a secret. With what to tell it when it is started again.
+    Abandoned(String),
 }
 
 pub(super) struct TurnFollower<'a> {
@@ -32,6 +34,7 @@ pub(super) struct TurnFollower<'a> {
     controller: Controller,
     /// The reply that is arriving block by block.
     reply: Option<Reply>,
+    price_factor: f64,
     is_streaming: bool,
     /// Claude Code starts on a call before its reply has ended. The call waits here until the
     /// reply is stored.
@@ -42,6 +45,8 @@ pub(super) struct TurnFollower<'a> {
     has_compacted: bool,
     /// Why qport interrupted the turn, and when it will stop waiting.
     stopping: Option<(TurnStatus, Instant)>,
+    /// Set once a call has failed with a secret in its output.
+    restart_note: Option<String>,
     skipped_lines: usize,
 }
 
@@ -53,6 +58,7 @@ impl<'a> TurnFollower<'a> {
             host,
             controller: Controller::new(task.redaction.clone()),
             reply: None,
+            price_factor: 1.0,
             is_streaming: false,
             deferred: VecDeque::new(),
             last_line: None,
@@ -60,6 +66,7 @@ impl<'a> TurnFollower<'a> {
             has_begun: false,
             has_compacted: false,
             stopping: None,
+            restart_note: None,
             skipped_lines: 0,
         }
     }
@@ -85,9 +92,17 @@ impl<'a> TurnFollower<'a> {
                 let id = end.native_id().filter(|_| status.is_ok() && !self.has_compacted);
                 let cost_usd = end.total_cost_usd.unwrap_or_default();
                 let native = id.map(|id| NativeSession { id, last_line: self.last_line, last_message: 0, cost_usd });
-                AgentOutcome { status, native, spent: Some(end.spent(earlier_cost)) }
+                AgentOutcome { status, native, spent: Some(end.spent(earlier_cost)), restart_note: None }
             }
-            Ending::Failed(error) => AgentOutcome { status: stopped.ok_or(error), native: None, spent: None },
+            Ending::Failed(error) => {
+                AgentOutcome { status: stopped.ok_or(error), native: None, spent: None, restart_note: None }
+            }
+            Ending::Abandoned(note) => AgentOutcome {
+                status: Ok(stopped.unwrap_or(TurnStatus::Success)),
+                native: None,
+                spent: None,
+                restart_note: stopped.is_none().then_some(note),
+            },
         };
         Ok((outcome, self.has_begun))
     }
@@ -118,6 +133,9 @@ impl<'a> TurnFollower<'a> {
                 Some(Some(line)) => self.take(line).await?,
             }
             self.catch_up().await?;
+            if let Some(note) = self.restart_note.take() {
+                return Ok(Ending::Abandoned(note));
+            }
         }
     }
 
@@ -160,6 +178,9 @@ impl<'a> TurnFollower<'a> {
                 self.take_input(message, is_synthetic).await?
             }
             Line::ControlRequest { request_id, request } => {
+                if let Some(failure) = self.controller.secret_failure(&request) {
+                    return self.withhold(failure).await;
+                }
                 let answer = self.controller.answer(request, self.host).await?;
                 self.process.has_left_plan_mode = self.controller.has_approved_plan;
                 // Send the interrupt before the answer. Otherwise Claude Code would react to a refusal with another request.
@@ -169,6 +190,22 @@ impl<'a> TurnFollower<'a> {
                 self.process.answer(&request_id, answer).await;
             }
             _ => {}
+        }
+        Ok(())
+    }
+
+    /// Takes a failed call's result past Claude Code, which waits for an answer until it is killed.
+    async fn withhold(&mut self, failure: SecretFailure) -> Result<()> {
+        let SecretFailure { result, is_of_subagent } = failure;
+        if is_of_subagent {
+            self.host.subagent_call_ended(&result.tool_use_id).await;
+            let output = result.content.text();
+            self.restart_note = Some(format!(
+                "Your subagent was stopped, because a call of its failed and printed a secret. Go on without it. The call printed:\n{output}"
+            ));
+        } else {
+            self.host.tool_result(result).await?;
+            self.restart_note = Some("Go on from the last result.".to_owned());
         }
         Ok(())
     }
@@ -211,6 +248,7 @@ impl<'a> TurnFollower<'a> {
     /// The reply that `message` is a part of. A new ID ends the one before.
     fn reply_to_extend(&mut self, message: &NativeMessage) -> Result<&mut Reply> {
         self.has_begun = true;
+        self.price_factor = message.usage.and_then(UsageUpdate::price_factor).unwrap_or(self.price_factor);
         if self.reply.as_ref().is_some_and(|reply| reply.info.id != message.id) {
             self.store_reply()?;
             self.host.progress(Progress::Restarted)?;
@@ -232,7 +270,7 @@ impl<'a> TurnFollower<'a> {
         };
         // The result line reports the turn's real cost later, so a price that qport does not know counts as zero here.
         let cost = self.task.models.cost(reply.info.model.as_deref().unwrap_or_default(), reply.info.usage);
-        reply.info.cost_usd = Cost::from_usd(cost.usd().unwrap_or_default());
+        reply.info.cost_usd = Cost::from_usd(cost.usd().unwrap_or_default()).times(self.price_factor);
         self.task.redaction.apply_to_blocks(&mut reply.content);
         self.host.reply(reply)
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::approval::{Approver, Refusal, deny};
+use super::approval::{Approved, Approver, Refusal, deny};
 use super::checkpointer::{Checkpointer, Opened};
 use super::failure_tracker::FailureTracker;
 use super::file_tracker::{FileTracker, Stamps};
@@ -64,6 +64,8 @@ pub(in crate::engine) struct Admitted {
     pub seen: Option<Digest>,
     /// For a call that has qport run a subagent: the ID of its session.
     pub subagent: Option<SessionId>,
+    /// Whether the user has approved it in person.
+    pub is_confirmed: bool,
     /// The files that it names.
     pub(super) files: Vec<PathBuf>,
     /// For the host: what an edit is about to change.
@@ -77,6 +79,7 @@ pub(in crate::engine) struct Admitted {
 struct Judged<C> {
     access: Access,
     only_reads: bool,
+    is_confirmed: bool,
     files: Vec<PathBuf>,
     prepared: C,
 }
@@ -143,7 +146,7 @@ impl Gate {
             .unwrap_or_else(|| working_folder(&recorder.settings, &self.setup.permissions.policy()));
         let mut call = call.clone();
         let mut hooks_before = self.run_hooks_before(recorder, &mut call, &folder).await;
-        let Judged { access, only_reads, files, prepared } =
+        let Judged { access, only_reads, is_confirmed, files, prepared } =
             match self.judge(recorder, &mut call, &folder, &mut hooks_before, inspect).await {
                 Ok(judged) => judged,
                 Err(refusal) => {
@@ -193,7 +196,18 @@ impl Gate {
         let seen = self.files.seen_before(&recorder.session(), &access);
         recorder.emit(Event::ToolStarted(ToolCall::of(&call)));
         Ok(Admission::Granted(
-            Box::new(Admitted { call, access, seen, subagent, files, diff, hooks_before, checkpoint, stamps }),
+            Box::new(Admitted {
+                call,
+                access,
+                seen,
+                subagent,
+                is_confirmed,
+                files,
+                diff,
+                hooks_before,
+                checkpoint,
+                stamps,
+            }),
             prepared,
         ))
     }
@@ -238,8 +252,8 @@ impl Gate {
             .approve(recorder, call, Approval { preview, rules: Vec::new(), reason: Some(reason) })
             .await?
         {
-            Some(_) => Err(deny(recorder, call, "only another input was approved", Vec::new())),
-            None => Ok(()),
+            Approved::Changed(_) => Err(deny(recorder, call, "only another input was approved", Vec::new())),
+            Approved::ByUser | Approved::ByHook => Ok(()),
         }
     }
 
@@ -252,13 +266,18 @@ impl Gate {
         inspect: impl Fn(&ToolUse) -> Result<(Access, C), InvalidCall>,
     ) -> Result<Judged<C>, Refusal> {
         let (mut judged, approval) = self.rule(recorder, call, folder, hooks, &inspect).await?;
-        if let Some(approval) = approval
-            && let Some(input) = self.approver.approve(recorder, call, approval).await?
-        {
-            // The new input has its approval, but the hooks and the rules can still change or forbid it.
-            call.input = input;
-            *hooks = self.run_hooks_before(recorder, call, folder).await;
-            (judged, _) = self.rule(recorder, call, folder, hooks, &inspect).await?;
+        if let Some(approval) = approval {
+            match self.approver.approve(recorder, call, approval).await? {
+                Approved::ByHook => {}
+                Approved::ByUser => judged.is_confirmed = true,
+                // The new input has its approval, but the hooks and the rules can still change or forbid it.
+                Approved::Changed(input) => {
+                    call.input = input;
+                    *hooks = self.run_hooks_before(recorder, call, folder).await;
+                    (judged, _) = self.rule(recorder, call, folder, hooks, &inspect).await?;
+                    judged.is_confirmed = true;
+                }
+            }
         }
         match judged.access {
             Access::ProposePlan(_) => self.setup.permissions.end_planning(),
@@ -308,6 +327,6 @@ impl Gate {
             Ruling::Deny(reason) => return Err(deny(recorder, call, &reason, Vec::new())),
             Ruling::Placeholder => return Err(Refusal::Placeholder),
         };
-        Ok((Judged { access, only_reads, files, prepared }, approval))
+        Ok((Judged { access, only_reads, is_confirmed: false, files, prepared }, approval))
     }
 }

@@ -36,6 +36,14 @@ pub(super) fn deny(recorder: &mut Recorder<'_>, call: &ToolUse, reason: &str, al
     Refusal::Denied(reason.to_owned())
 }
 
+/// Who has let a call run.
+pub(super) enum Approved {
+    ByHook,
+    ByUser,
+    /// The user, who has given it another input.
+    Changed(Extra),
+}
+
 /// The user, as far as the host lets a turn reach them.
 pub(super) struct Approver {
     pub permissions: Permissions,
@@ -46,19 +54,18 @@ pub(super) struct Approver {
 
 impl Approver {
     /// Asks whether a call may run: first the hooks that answer for the user, and then the user.
-    /// Returns the input that they have approved, if it is another.
     pub(super) async fn approve(
         &self,
         recorder: &mut Recorder<'_>,
         call: &ToolUse,
         approval: Approval,
-    ) -> Result<Option<Extra>, Refusal> {
+    ) -> Result<Approved, Refusal> {
         let Approval { preview, rules, reason } = approval;
         let hooks = self.hooks.run(recorder, HookInput::PermissionRequest(call.into())).await;
         if let Some(reason) = hooks.block_reason() {
             return Err(deny(recorder, call, &format!("a hook refused it: {reason}"), Vec::new()));
         } else if hooks.decision == Some(Decision::Allow) && reason.is_none() {
-            return Ok(None);
+            return Ok(Approved::ByHook);
         }
         // Subagents run together, and the user can answer only one at a time.
         let _only_question =
@@ -78,7 +85,7 @@ impl Approver {
         }
         match self.cancel.run_until_cancelled(answered).await.ok_or(Refusal::Interrupted)? {
             Ok(Answer::Once) => {}
-            Ok(Answer::Changed(input)) => return Ok(Some(input)),
+            Ok(Answer::Changed(input)) => return Ok(Approved::Changed(input)),
             Ok(Answer::Always) => self.permissions.allow(rules),
             Ok(Answer::No(reason)) => {
                 let said =
@@ -95,7 +102,7 @@ impl Approver {
                 ));
             }
         }
-        Ok(None)
+        Ok(Approved::ByUser)
     }
 
     /// Asks the questions in a call's input. Returns the answers, keyed by the text of each question.

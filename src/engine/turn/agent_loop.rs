@@ -9,12 +9,13 @@ use super::parts::Turn;
 use crate::Result;
 use crate::blocking::unblock;
 use crate::claude_code::tools::{access_of, touched_by};
-use crate::claude_code::{Agent, AgentHost, AgentOutcome, AgentTask, Permit};
-use crate::context::{Request, RequestMessage, pins_block};
+use crate::claude_code::{Agent, AgentHost, AgentOutcome, AgentTask, Objection, Permit};
+use crate::context::{Request, RequestMessage, note_block, pins_block};
 use crate::engine::compact::Occasion;
 use crate::engine::driver::guard_args;
 use crate::engine::gate::{Admission, Admitted};
 use crate::model::{Progress, ProgressSink, Reply};
+use crate::permission::PermissionMode;
 use crate::session::{Block, Kind, Message, NativeSession, Role, StopReason, ToolResult, ToolUse, TurnStatus};
 use crate::store::Writer;
 use crate::tools::Outcome;
@@ -22,7 +23,8 @@ use crate::tools::Outcome;
 /// An agent takes no message while it runs, so what was queued meanwhile starts it again.
 pub(super) async fn run(turn: &mut Turn<'_>, agent: &mut dyn Agent) -> Result<TurnStatus> {
     loop {
-        let (status, prompts) = (run_once(turn, agent).await?, turn.recorder.session().head.metadata.turn_count);
+        let status = run_to_end(turn, agent).await?;
+        let prompts = turn.recorder.session().head.metadata.turn_count;
         if status == TurnStatus::Success && has_queued(turn) {
             follow_host(turn).await?;
         }
@@ -32,19 +34,40 @@ pub(super) async fn run(turn: &mut Turn<'_>, agent: &mut dyn Agent) -> Result<Tu
     }
 }
 
-async fn run_once(turn: &mut Turn<'_>, agent: &mut dyn Agent) -> Result<TurnStatus> {
-    if let Some(status) = turn.make_room(0).await? {
-        return Ok(status);
+/// Starts the agent again as often as it has to be stopped in the middle of its work.
+async fn run_to_end(turn: &mut Turn<'_>, agent: &mut dyn Agent) -> Result<TurnStatus> {
+    let mut restart_note = None;
+    loop {
+        if let Some(status) = turn.make_room(0).await? {
+            return Ok(status);
+        }
+        let (status, note) = run_once(turn, agent, restart_note).await?;
+        if note.is_none() {
+            return Ok(status);
+        } else if let Some(status) = turn.reason_to_stop() {
+            return Ok(status);
+        }
+        restart_note = note;
     }
+}
+
+/// Returns how the run ended, and its [`AgentOutcome::restart_note`].
+async fn run_once(
+    turn: &mut Turn<'_>,
+    agent: &mut dyn Agent,
+    restart_note: Option<String>,
+) -> Result<(TurnStatus, Option<String>)> {
     if turn.setup.config.guards.sandbox.excludes_commands {
         turn.setup.permissions.require_rules_in_sandbox();
     }
     let messages = turn.recorder.with_writer(|writer| Request::portable_messages(writer.session())).await;
     let guard_args = guard_args(&turn.setup).await;
-    let (task, before) = (task_for(turn, messages, guard_args), turn.budget.spent());
+    let mut task = task_for(turn, messages, guard_args);
+    task.input.extend(restart_note.map(|note| note_block("restart", &note)));
+    let before = turn.budget.spent();
     let budget = turn.budget.clone();
     let mut host = Host { turn, running: HashMap::new(), cut_text: String::new() };
-    let AgentOutcome { status, native, spent } = budget.timed(agent.run_turn(task, &mut host)).await?;
+    let AgentOutcome { status, native, spent, restart_note } = budget.timed(agent.run_turn(task, &mut host)).await?;
 
     let recorder = &mut turn.recorder;
     if let Some((usage, cost)) = spent {
@@ -58,7 +81,7 @@ async fn run_once(turn: &mut Turn<'_>, agent: &mut dyn Agent) -> Result<TurnStat
     recorder.settings.native_session =
         native.filter(|_| ends_in_reply).map(|native| NativeSession { last_message, ..native });
     recorder.store_settings()?;
-    status
+    Ok((status?, restart_note))
 }
 
 /// Splits the context into the history, which the agent resumes, and the input that it is to answer.
@@ -140,7 +163,16 @@ impl AgentHost for Host<'_, '_> {
         })
     }
 
-    async fn confirm(&mut self, call: &ToolUse, reason: String) -> Permit {
+    async fn confirm(&mut self, call: &ToolUse, objection: Objection) -> Permit {
+        let Objection { reason, holds_in_every_mode } = objection;
+        let is_bypassed = self.turn.setup.permissions.policy().mode == PermissionMode::BypassPermissions;
+        let is_confirmed = self
+            .running
+            .get(&call.id)
+            .is_some_and(|admitted| admitted.is_confirmed && admitted.call.input == call.input);
+        if is_confirmed || (is_bypassed && !holds_in_every_mode) {
+            return Permit::Granted(call.input.clone());
+        }
         match self.turn.gate.confirm(&mut self.turn.recorder, call, reason).await {
             Ok(()) => Permit::Granted(call.input.clone()),
             Err(refusal) => Permit::Refused(refusal.to_string()),

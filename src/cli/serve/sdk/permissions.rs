@@ -84,6 +84,7 @@ impl Asker {
             tool_use_id: Some(call.tool_use_id.clone()),
             decision_reason_type: None,
             decision_reason: reason,
+            requires_user_interaction: false,
             permission_suggestions: (!rules.is_empty()).then(suggestion).into_iter().collect(),
         };
         let unusable = |cause: String| {
