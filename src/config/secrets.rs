@@ -1,10 +1,10 @@
 //! Gathers the secrets that qport can know, so that redaction finds them whatever their shape.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::SystemTime;
 
+use crate::disk::Stamp;
 use crate::mcp::ServerConfig;
 use crate::process::{CREDENTIALS, Environment};
 use crate::text::KnownSecrets;
@@ -27,8 +27,8 @@ pub(crate) enum Search {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Secrets {
     pub known: KnownSecrets,
-    /// Each `.env` file, with its size and time when it was last read.
-    files: Arc<Mutex<HashMap<PathBuf, Option<(u64, SystemTime)>>>>,
+    /// Each `.env` file, as it was when it was last read.
+    files: Arc<Mutex<HashMap<PathBuf, Option<Stamp>>>>,
 }
 
 impl Secrets {
@@ -65,7 +65,7 @@ impl Secrets {
             files.entry(path).or_default();
         }
         for (path, last_read) in files.iter_mut() {
-            let now = stamp(path);
+            let now = path.metadata().ok().as_ref().map(Stamp::of);
             if std::mem::replace(last_read, now) != now {
                 for (name, value) in private_variables(path, workspace) {
                     self.known.learn_variable(&name, &value);
@@ -73,9 +73,4 @@ impl Secrets {
             }
         }
     }
-}
-
-fn stamp(path: &Path) -> Option<(u64, SystemTime)> {
-    let metadata = path.metadata().ok()?;
-    Some((metadata.len(), metadata.modified().ok()?))
 }

@@ -72,7 +72,8 @@ fn copy_attributes(path: &Path, old: &Metadata, draft: &File) -> io::Result<()> 
     Ok(())
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
+#[cfg(target_os = "linux")]
 mod tests {
     use super::*;
 

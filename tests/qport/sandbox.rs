@@ -249,7 +249,7 @@ fn as_a_containers_first_process_qport_leaves_no_zombies() {
         command.args(["--dev-bind", "/", "/", "--unshare-pid", "--as-pid-1", "--proc", "/proc"]);
         finish(command.arg(env!("CARGO_BIN_EXE_qport")).args(args).spawn().unwrap())
     };
-    let count = "for try in $(seq 500); do grep -qs ') Z ' /proc/*/stat || exec echo none; sleep 0.01; done";
+    let count = "for try in $(seq 500); do grep -qs ') Z ' /proc/*/stat || { echo none; break; }; sleep 0.01; done";
     world.mock.script([bash("sleep 0.01 &"), bash("true"), bash(count), bash("kill -TERM 1; sleep 600")]);
     contained(&["bootstrap", "go", BYPASS]).expect(130);
     assert_eq!(world.mock.last().results()[2].trim(), "none");
