@@ -24,6 +24,8 @@ static KNOWN_EXPANSION: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) struct Expander<'a> {
     pub possible: &'a Possibilities,
     pub workspace: &'a Workspace,
+    /// Whether a variable that nothing is known to set counts as empty, and not as unknown.
+    pub takes_unset_as_empty: bool,
 }
 
 impl Expander<'_> {
@@ -57,9 +59,12 @@ impl Expander<'_> {
     }
 
     /// Fills in the variables, and then those in their values.
+    pub(super) fn with_variables(&self, text: &str, folder: &Path) -> Option<String> {
+        self.substitute_once(&self.substitute_once(text, folder)?, folder)
+    }
+
     fn substitute(&self, text: &str, folder: &Path) -> Option<String> {
-        let filled = self.substitute_once(&self.substitute_once(text, folder)?, folder)?;
-        (!filled.contains(['$', '`', '('])).then_some(filled)
+        self.with_variables(text, folder).filter(|filled| !filled.contains(['$', '`', '(']))
     }
 
     fn substitute_once(&self, text: &str, folder: &Path) -> Option<String> {
@@ -68,7 +73,8 @@ impl Expander<'_> {
         for found in KNOWN_EXPANSION.captures_iter(text) {
             let value = match found.name("braced").or(found.name("bare")).map(|name| name.as_str()) {
                 Some("PWD") => folder.to_str()?,
-                Some(name) => self.value_of(name)?,
+                // With `${NAME:?}`, the shell stops if it is empty.
+                Some(name) => self.value_of(name).filter(|value| !value.is_empty() || !found[0].contains('?'))?,
                 None if found.name("folder").is_some() => folder.to_str()?,
                 None => self.workspace.root().to_str()?,
             };
@@ -85,7 +91,7 @@ impl Expander<'_> {
     fn value_of(&self, name: &str) -> Option<&str> {
         let mut assigned = self.possible.scripts.iter().flat_map(|script| script.variables.get(name)).flatten();
         match (assigned.next(), assigned.next()) {
-            (None, _) => self.workspace.env.get(name),
+            (None, _) => self.workspace.env.get(name).or(self.takes_unset_as_empty.then_some("")),
             (Some(value), None) => Some(&value.text),
             _ => None,
         }

@@ -56,13 +56,18 @@ impl PathPattern {
 
     /// For a rule that forbids: every place that its author may have meant, as a folder and a glob below it.
     pub(super) fn meanings(&self, workspace: &Workspace) -> Vec<(PathBuf, String)> {
-        let own = [workspace.root().to_owned(), workspace.cwd().to_owned()];
+        let mut own = vec![workspace.root().to_owned(), workspace.cwd().to_owned()];
+        own.dedup();
         let bases = match self.anchor {
             Anchor::Filesystem => vec!["/".into()],
             Anchor::Home => vec![workspace.resolve(Path::new("~"))],
             // Claude Code starts at the folder of the settings, and the author may have meant the file system's root.
-            Anchor::Slash => own.into_iter().chain(["/".into()]).chain(workspace.env.claude_dir()).collect(),
-            Anchor::Dot | Anchor::None => own.to_vec(),
+            Anchor::Slash => own
+                .into_iter()
+                .chain(["/".into()])
+                .chain(workspace.env.claude_dir().map(|folder| workspace.resolve(&folder)))
+                .collect(),
+            Anchor::Dot | Anchor::None => own,
         };
         // To forbid all that is in a folder is to forbid the folder, which a command can name as a whole.
         let glob = self.glob.strip_suffix("/**").unwrap_or(&self.glob);
@@ -73,7 +78,7 @@ impl PathPattern {
         for base in bases {
             // The rule holds for what a link on the way leads to, and for the name as it is written.
             meanings.extend(
-                [workspace.resolve(&base.join(fixed)), workspace.normalise(&base.join(fixed))]
+                [workspace.resolve_below(&base, Path::new(fixed)), workspace.normalise(&base.join(fixed))]
                     .map(|folder| (folder, rest.to_owned())),
             );
             // Brackets and braces may be part of a name, as in `app/[id]`.

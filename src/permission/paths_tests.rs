@@ -31,6 +31,8 @@ fn only_the_user_can_have_a_root_the_home_folder_or_the_workspace_removed() {
         "rm -rf /", "rm -rf /*", "rm -r /usr", "rm -r /us?", "rmdir /etc/", "/bin/rm -- /usr",
         "rm -rf .", "rm -rf ..", "rm -rf *", "rm -rf ./*/", "rm -rf ../work", "rm -rf ../w*", "rm -rf {lock,../work}", "rm -rf $PWD",
         "rm -rf \"$(pwd)\"", "rm -rf \"$(git rev-parse --show-toplevel)\"", "rm -rf to-home/", "cd pkg; rm -rf ..", "cd && rm -rf *",
+        "rm -rf \"$HOME/$UNSET\"", "rm -rf ~/$UNSET", "rm -rf \"./$UNSET\"/*", "rm -rf \"$PWD/${UNSET}\"", "rm -rf \"$(realpath .)\"",
+        "rm -rf $(ls -A)", "rm -r `dirname $PWD`/", "D=$(realpath .); rm -rf \"$D\"",
         "rm -rf \"$UNSET\"/*", "rm -rf $UNSET/", "D=~; rm -rf $D", "D=$HOME; rm -rf $D/*",
         "echo \"$(rm -rf ~)\"", "sh -c 'rm -rf ~'", "sudo timeout 5 rm -rf ~", "find ~ -type f -delete", "find . -exec rm -rf {} +",
     ];
@@ -38,6 +40,7 @@ fn only_the_user_can_have_a_root_the_home_folder_or_the_workspace_removed() {
     let ordinary = [
         "rm -rf pkg", "rm -rf pkg/*", "rm *.pem", "rm -rf ~/dot", "rm to-home", "rm -f \"$UNSET\"", "rm -f $UNSET/build", "rm -f ''",
         "D=pkg; rm -rf \"$D\"/*", "D=$(mktemp -d); rm -rf \"$D\"", "rm -f /no-such-folder", "find . -name '*.pyc' -delete",
+        "rm $(ls *.pem)", "rm -rf \"$(dirname pkg/k)/secrets\"", "for d in a b; do rm -rf \"./$d\"; done", "rm -rf ./\"${UNSET:?}\"",
         "ls | xargs rm", "echo rm -rf ~", "git rm -r --cached pkg", "rm '*'",
     ];
     for policy in allowing.iter().chain([&sandboxed]) {

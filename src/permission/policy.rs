@@ -252,9 +252,12 @@ impl Policy {
 
 /// The rule that fits best, if any may.
 fn best_fit<'r>(rules: &'r [Rule], subject: &Subject<'_>) -> Option<(Fit, &'r Rule)> {
+    // With thousands of rules about files, one look at all of them is far quicker than one at each.
+    let names_no_file = !subject.names_a_file_of(rules);
     rules
         .iter()
         .rev()
+        .filter(|rule| !(names_no_file && subject.fits_only_by_file(rule)))
         .map(|rule| (subject.fit(rule), rule))
         .filter(|(fit, _)| *fit != Fit::No)
         .max_by_key(|(fit, _)| *fit)

@@ -20,15 +20,22 @@ pub(super) fn critical_removal(shell: &Expander<'_>, folders: &[PathBuf], kept: 
         let is_top_folder = path.components().count() <= 2 && path.is_dir();
         is_top_folder || kept.iter().any(|folder| folder.starts_with(path))
     };
-    for word in shell.possible.commands.iter().flat_map(|command| removed_by(command)) {
+    let removals = shell
+        .possible
+        .commands
+        .iter()
+        .flat_map(|command| removed_by(command).into_iter().map(move |word| (command, word)));
+    for (command, word) in removals {
         for folder in folders {
             let Some(spellings) = shell.spellings(word, folder) else {
-                if may_be_a_root(word) {
+                let filled = shell.with_variables(&word.text, folder).unwrap_or_default();
+                if may_be_a_root(word) || (is_recursive(command) && is_all_from_a_program(&filled)) {
                     return Some(format!("anything, depending on what the shell makes of {}", word.text));
                 }
                 continue;
             };
-            let mut removed = spellings.iter().flat_map(|spelling| emptied_by(spelling, folder, shell));
+            let names = spellings.iter().filter(|spelling| !spelling.text.is_empty());
+            let mut removed = names.flat_map(|spelling| emptied_by(spelling, folder, shell));
             if let Some(path) = removed.find(|path| is_critical(path)) {
                 return Some(format!("all of {}", path.display()));
             }
@@ -63,6 +70,21 @@ fn emptied_by(word: &Word, folder: &Path, shell: &Expander<'_>) -> Vec<PathBuf> 
     let follows_link = is_all_of_a_folder || word.text.ends_with('/') || word.text.ends_with("/.");
     let paths = expand(&word, folder, shell.workspace).into_iter();
     paths.filter(|path| follows_link || !path.is_symlink()).map(|path| shell.workspace.resolve(&path)).collect()
+}
+
+fn is_recursive(command: &[Word]) -> bool {
+    let is_flag = |word: &Word| {
+        word.text == "--recursive"
+            || (word.text.starts_with('-') && !word.text.starts_with("--") && word.text.contains(['r', 'R']))
+    };
+    command.first().is_some_and(|name| name.text == "find") || command.iter().any(is_flag)
+}
+
+/// Whether an operand is nothing but what some program prints, which may be any folder. `mktemp` prints a new one.
+fn is_all_from_a_program(operand: &str) -> bool {
+    let operand = operand.trim_end_matches(['/', '*', '.']);
+    let program = operand.strip_prefix("$(").or(operand.strip_prefix('`'));
+    program.is_some_and(|program| !program.starts_with("mktemp")) && operand.ends_with([')', '`'])
 }
 
 /// `"$DIR"/` and `"$DIR"/*` are the root if the variable is empty, and `~name` is someone's home folder.

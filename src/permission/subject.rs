@@ -58,7 +58,7 @@ impl<'a> Subject<'a> {
     }
 
     fn expander(&self) -> Expander<'_> {
-        Expander { possible: &self.possible, workspace: self.workspace }
+        Expander { possible: &self.possible, workspace: self.workspace, takes_unset_as_empty: false }
     }
 
     pub(super) fn is_beyond_limits(&self) -> bool {
@@ -67,7 +67,7 @@ impl<'a> Subject<'a> {
 
     /// What it may remove, if that is a folder in the root, one of those `kept`, or a folder above one.
     pub(super) fn critical_removal(&self, kept: &[PathBuf]) -> Option<String> {
-        critical_removal(&self.expander(), &self.folders(), kept)
+        critical_removal(&Expander { takes_unset_as_empty: true, ..self.expander() }, &self.folders(), kept)
     }
 
     /// The rules to add, so that a command may use the files that it names outside the workspace.
@@ -154,6 +154,21 @@ impl<'a> Subject<'a> {
             // qport cannot interpret the specifier, so it takes the rule as one for the whole tool.
             _ => Fit::Yes,
         }
+    }
+
+    /// Whether any of these rules is about a file that it names.
+    pub(super) fn names_a_file_of(&self, rules: &[Rule]) -> bool {
+        let all = || PathSet::of(rules.iter().flat_map(|rule| rule.places(self.workspace)));
+        let places = (!self.files().is_empty()).then(all);
+        places.is_some_and(|places| self.files().keys().any(|file| places.contains(file)))
+    }
+
+    /// Whether a rule cannot fit unless it is about a file that the call names.
+    pub(super) fn fits_only_by_file(&self, rule: &Rule) -> bool {
+        let may_name_field = rule.specifier.as_ref().is_some_and(|specifier| specifier.contains(':'));
+        let is_file_call = matches!(self.access, Access::Read(_) | Access::Write(_));
+        let is_other_tools = !self.names().any(|name| rule.may_be_for(name));
+        matches!(rule.pattern, Pattern::Path(_)) && !may_name_field && (is_file_call || is_other_tools)
     }
 
     fn names_file(&self, rule: &Rule, counts: impl Fn(bool) -> bool) -> bool {

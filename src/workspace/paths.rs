@@ -17,6 +17,12 @@ impl Workspace {
         self.absolute(path, MAX_LINKS)
     }
 
+    /// Like [`Self::resolve`], from a folder that is resolved already. That saves a look at each folder above it.
+    pub(crate) fn resolve_below(&self, folder: &Path, path: &Path) -> PathBuf {
+        let mut links_left = MAX_LINKS;
+        follow(folder.to_owned(), path, &mut links_left, &mut |_| ())
+    }
+
     /// Like [`Self::resolve`], for a path in the settings. If it is relative, it starts at the root.
     pub(crate) fn resolve_from_root(&self, path: &str) -> PathBuf {
         self.resolve(&if path.starts_with('~') { path.into() } else { self.boundary().join(path) })
