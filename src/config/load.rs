@@ -144,8 +144,11 @@ impl Config {
 
 /// A prompt must not go to one place when a checkout, perhaps by the user's own hand, asks for another.
 fn refusal_to_send(layer: &Layer, env: &Environment) -> Option<String> {
-    let (name, _) =
-        layer.untrusted_destinations.iter().find(|(name, value)| env.get(name).unwrap_or_default() != value.trim())?;
+    let would_change = |(name, value): &&(String, String)| match name.starts_with("CLAUDE_CODE_USE_") {
+        true => env.is_on(name) != Environment::is_on_value(value),
+        false => env.get(name).unwrap_or_default() != value.trim(),
+    };
+    let (name, _) = layer.untrusted_destinations.iter().find(would_change)?;
     Some(format!(
         "{} sets {name}, which decides where prompts go; see it with `qport trust`, or leave out that source of settings",
         layer.source

@@ -10,7 +10,7 @@ use crate::session::SessionId;
 use crate::snapshot::is_ignored;
 use crate::store::Store;
 use crate::text::Redaction;
-use crate::workspace::{Workspace, is_env_file};
+use crate::workspace::{Workspace, is_env_file, variables_in};
 use crate::{Error, Result};
 
 const LEFT_OUT: &str = "(The file is not in the repository, so its contents are left out.)";
@@ -35,7 +35,15 @@ impl Censor<'_> {
             Err(Error::Checkpoint(_)) => Vec::new(),
             Err(error) => return Err(error),
         };
-        let diffs = diffs.into_iter().filter(|diff| !diff.files.is_empty());
+        let diffs: Vec<_> = diffs.into_iter().filter(|diff| !diff.files.is_empty()).collect();
+        // A diff is made from the files as they were, so it may hold a secret that no `.env` has any more.
+        for (name, value) in diffs.iter().flat_map(|diff| variables_in(&diff.readable_patch())) {
+            let is_constant = name == name.to_uppercase() && !value.contains(['(', '[']);
+            if is_constant && self.hides_files {
+                self.redaction.learn_variable(&name, &value);
+            }
+        }
+        let diffs = diffs.into_iter();
         let patches = diffs.map(|diff| (diff.turn, diff.files.clone(), self.redaction.apply(&diff.readable_patch())));
         Ok(interop::to_html(&self.censored(transcript), &patches.collect::<Vec<_>>()))
     }

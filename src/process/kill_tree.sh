@@ -21,3 +21,11 @@ kill_session() {
     kill_tree "${member%/stat}" doomed
   done
 }
+
+# kill_marked NAME=VALUE kills every process that was started with this variable.
+kill_marked() {
+  for variables in $(command -p grep -lsF -- "$1" /proc/[0-9]*/environ); do
+    marked=${variables#/proc/}
+    kill_tree "${marked%/environ}" doomed
+  done
+}

@@ -13,3 +13,6 @@ kill_tree() {
 kill_session() {
   for member in $(/usr/bin/pgrep -s "$1"); do kill_tree "$member" doomed; done
 }
+
+# Without /proc, the variables of other processes cannot be searched.
+kill_marked() { :; }

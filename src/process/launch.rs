@@ -23,6 +23,8 @@ const MAX_OUTPUT_BYTES: u64 = 16 << 20;
 pub(crate) struct Launch {
     command: Command,
     is_detached: bool,
+    /// A variable, as `NAME=value`, by which its descendants can be found. It is empty if there is none.
+    mark: String,
 }
 
 /// A program that was just started, with its three streams.
@@ -38,7 +40,7 @@ impl Launch {
     pub(crate) fn new(program: impl AsRef<OsStr>, env: &Environment, folder: &Path) -> Self {
         let mut command = Command::new(program);
         command.env_clear().envs(env.without_credentials()).current_dir(folder);
-        Self { command, is_detached: false }
+        Self { command, is_detached: false, mark: String::new() }
     }
 
     /// Passes the credentials on too, for a program that calls the API itself.
@@ -51,6 +53,14 @@ impl Launch {
     pub(crate) fn detach(&mut self) -> &mut Self {
         self.is_detached = true;
         self
+    }
+
+    /// For a program that starts commands in sessions of their own. On Linux, what those leave behind then dies with it too.
+    pub(crate) fn mark_descendants(&mut self) -> &mut Self {
+        const NAME: &str = "QPORT_PROCESS_MARK";
+        let value = format!("{:016x}", rand::random::<u64>());
+        self.mark = format!("{NAME}={value}");
+        self.env(NAME, value)
     }
 
     pub(crate) fn arg(&mut self, arg: impl AsRef<OsStr>) -> &mut Self {
@@ -91,8 +101,9 @@ impl Launch {
         if !self.is_detached {
             self.command.process_group(watchdog.group());
         }
+        let mark = std::mem::take(&mut self.mark);
         let started = self.start()?;
-        watchdog.watch(started.process.id()).map(|watchdog| (started, watchdog))
+        watchdog.watch(started.process.id(), &mark).map(|watchdog| (started, watchdog))
     }
 
     pub(super) fn start(mut self) -> io::Result<Started> {

@@ -37,7 +37,7 @@ impl Pty {
         let mut writer = pair.master.take_writer().map_err(io::Error::other)?;
         let watchdog = Watchdog::start()?;
         let child = pair.slave.spawn_command(builder).map_err(io::Error::other)?;
-        let watchdog = Some(watchdog.watch(child.process_id())?);
+        let watchdog = Some(watchdog.watch(child.process_id(), "")?);
         let (sender, output) = mpsc::channel(16);
         let (keys, typed) = std::sync::mpsc::channel::<String>();
         // Both ends of a terminal block, so each has a thread. They end with the terminal.

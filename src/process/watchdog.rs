@@ -7,13 +7,19 @@
 use std::io::{self, Write};
 use std::process::Stdio;
 
-/// Defines the shell functions `kill_tree` and `kill_session`.
+/// Defines the shell functions `kill_tree`, `kill_session` and `kill_marked`.
 #[cfg(target_os = "linux")]
 pub(super) const KILL_TREE: &str = include_str!("kill_tree.sh");
 #[cfg(not(target_os = "linux"))]
 pub(super) const KILL_TREE: &str = include_str!("kill_tree_pgrep.sh");
 const SCRIPT: &str = r#"trap '' HUP INT TERM
-if read -r program; then read -r _; kill_tree "$program"; kill -KILL "-$program" "$program"; kill_session "$program"; fi
+if read -r program mark; then
+  read -r _
+  kill_tree "$program"
+  kill -KILL "-$program" "$program"
+  kill_session "$program"
+  [ -z "$mark" ] || kill_marked "$mark"
+fi
 kill -KILL 0"#;
 
 /// Watches over one program. Dropping it kills the program.
@@ -37,8 +43,12 @@ impl Watchdog {
         self.shell.id().map_or(0, u32::cast_signed)
     }
 
-    pub(super) fn watch(mut self, program: Option<u32>) -> io::Result<Self> {
-        program.map_or(Ok(()), |program| self.lifeline.write_all(format!("{program}\n").as_bytes())).map(|()| self)
+    /// Every process that has the variable `mark`, written as `NAME=value`, dies with the program too.
+    pub(super) fn watch(mut self, program: Option<u32>, mark: &str) -> io::Result<Self> {
+        if let Some(program) = program {
+            self.lifeline.write_all(format!("{program} {mark}\n").as_bytes())?;
+        }
+        Ok(self)
     }
 }
 

@@ -5,7 +5,7 @@ use super::template::Template;
 
 #[rustfmt::skip]
 pub(super) fn entries() -> Vec<Entry> {
-    let template = |body: &str| Action::Template(Template { body: body.to_owned(), ..Template::default() });
+    let template = |body: &str| Action::Template(Template { body: body.to_owned(), is_trusted: true, ..Template::default() });
     let table = [
         ("overview", Action::Report(Report::Overview), "Show the workspace: branch, folders and kinds of file", ""),
         ("status", Action::Report(Report::Status), "Show the branch and the changed files", ""),

@@ -16,8 +16,11 @@ const SKIPPED_FOLDERS: [&str; 10] =
 
 pub(crate) fn is_env_file(path: &Path) -> bool {
     let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-    let is_named_so = name.starts_with(".env.") || name.ends_with(".env") || OTHER_NAMES.contains(&name);
-    is_named_so && !name.split('.').any(|part| TEMPLATE_MARKS.contains(&part))
+    let is_named_so = name.strip_prefix(".env").is_some_and(|rest| rest.starts_with(['.', '-', '_']))
+        || name.ends_with(".env")
+        || OTHER_NAMES.contains(&name)
+        || path.ancestors().skip(1).any(|folder| folder.ends_with(".envs"));
+    is_named_so && !name.split(['.', '-', '_']).any(|part| TEMPLATE_MARKS.contains(&part))
 }
 
 /// Those in and below these folders, the nearest first. No further folder is listed after `max_entries` names.
@@ -33,7 +36,7 @@ pub(crate) fn env_files_below(folders: &[&Path], max_entries: usize) -> Vec<Path
             entry_count += 1;
             let name = entry.file_name();
             if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                found.extend(is_env_file(name.as_ref()).then(|| entry.path()));
+                found.extend(Some(entry.path()).filter(|path| is_env_file(path)));
             } else if !SKIPPED_FOLDERS.iter().any(|skipped| name == *skipped) {
                 pending.push_back(entry.path());
             }
@@ -42,19 +45,17 @@ pub(crate) fn env_files_below(folders: &[&Path], max_entries: usize) -> Vec<Path
     found
 }
 
-/// The variables in such a file. One that git tracks keeps no secret, and nor does a value from its template.
+/// The variables in such a file, less those that the last commit has in it or in its template. They are no secret any more.
 pub(crate) fn private_variables(path: &Path, workspace: &Workspace) -> Vec<(String, String)> {
-    if workspace.is_tracked(path) {
-        return Vec::new();
-    }
-    let read = |path: &Path| read_text(path, None).map(|text| variables_in(&text)).unwrap_or_default();
-    let templates = TEMPLATE_MARKS.map(|mark| path.with_file_name(format!(".env.{mark}")));
-    let public: HashSet<_> = templates.iter().flat_map(|template| read(template)).collect();
-    read(path).into_iter().filter(|variable| !public.contains(variable)).collect()
+    let mut relatives = TEMPLATE_MARKS.map(|mark| path.with_file_name(format!(".env.{mark}"))).to_vec();
+    relatives.push(path.to_owned());
+    let public: HashSet<_> = workspace.committed_texts(&relatives).iter().flat_map(|text| variables_in(text)).collect();
+    let variables = read_text(path, None).map(|text| variables_in(&text)).unwrap_or_default();
+    variables.into_iter().filter(|variable| !public.contains(variable)).collect()
 }
 
 /// Each `NAME=value`, also in a comment. The programs that read such files disagree, so a value is given in each of its readings.
-fn variables_in(text: &str) -> Vec<(String, String)> {
+pub(crate) fn variables_in(text: &str) -> Vec<(String, String)> {
     let mut variables = Vec::new();
     let mut start = 0;
     for line in text.split_inclusive('\n') {

@@ -104,6 +104,12 @@ impl Workspace {
             && path.strip_prefix(&self.root).is_ok_and(|name| libgit::is_tracked(&self.root, name))
     }
 
+    /// What the last commit holds at these absolute paths, as far as libgit2 can read it.
+    pub(crate) fn committed_texts(&self, paths: &[std::path::PathBuf]) -> Vec<String> {
+        let names = paths.iter().filter_map(|path| path.strip_prefix(&self.root).ok());
+        self.repository.as_ref().and_then(|_| libgit::committed_texts(&self.root, names)).unwrap_or_default()
+    }
+
     /// The tracked files, each with the ID of its content if libgit2 can read that.
     pub(crate) fn indexed_files(&self) -> Vec<(Vec<u8>, Option<git2::Oid>)> {
         let names_only =

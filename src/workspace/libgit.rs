@@ -101,6 +101,13 @@ pub(super) fn is_tracked(root: &Path, name: &Path) -> bool {
     index.is_some_and(|index| is_plain && name.file_name().is_some() && index.get_path(name, 0).is_some())
 }
 
+pub(super) fn committed_texts<'n>(root: &Path, names: impl Iterator<Item = &'n Path>) -> Option<Vec<String>> {
+    let repository = open(root)?;
+    let tree = repository.head().ok()?.peel_to_tree().ok()?;
+    let blobs = names.filter_map(|name| repository.find_blob(tree.get_path(name).ok()?.id()).ok());
+    Some(blobs.map(|blob| crate::text::decode(blob.content()).into_owned()).collect())
+}
+
 pub(super) fn indexed_files(root: &Path) -> Option<Vec<(Vec<u8>, Option<git2::Oid>)>> {
     let index = open(root)?.index().ok()?;
     // For a file that is only meant to be added, the index names a content that git need not have.

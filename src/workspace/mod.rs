@@ -20,7 +20,7 @@ pub(crate) use customisation::Customisation;
 pub use customisation::SettingSource;
 pub(crate) use drift::digest_of_file;
 pub use drift::{Drift, DriftChange};
-pub(crate) use env_files::{env_files_below, is_env_file, private_variables};
+pub(crate) use env_files::{env_files_below, is_env_file, private_variables, variables_in};
 pub(crate) use git::GitError;
 use git_program::GitProgram;
 pub(crate) use inert::{Inert, inert_repository};

@@ -10,6 +10,8 @@ use crate::support::mock::{bash, call};
 use crate::support::{BYPASS, Ran, World, finish, wait_until};
 
 const TOO_MANY: &str = "JSON values";
+pub(crate) const ORPHAN: &str =
+    "(timeout 600 sh -c 'echo $$ > pid; exec sleep 600' >/dev/null 2>&1 &); until [ -s pid ]; do sleep 0.01; done";
 
 /// It takes 40 MB as text, and more than the cap as a tree.
 fn zeros() -> String {
@@ -76,7 +78,6 @@ fn rules_hold_up_to_their_limit_and_are_refused_beyond_it() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_process_that_left_its_group_and_lost_its_parent_is_killed() {
-    const ORPHAN: &str = "(timeout 600 sh -c 'echo $$ > pid; exec sleep 600' &); until [ -s pid ]; do sleep 0.01; done";
     let world = World::new();
     world.mock.script([bash(ORPHAN)]);
     world.bootstrap(&["go", BYPASS]);

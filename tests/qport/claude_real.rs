@@ -308,6 +308,15 @@ fn a_failed_call_sends_no_secret_and_commands_have_no_key() {
 
 #[test]
 #[ignore = "needs Claude Code"]
+fn what_a_command_leaves_behind_ends_with_qport() {
+    let world = world();
+    world.mock.script([bash(crate::bounds::ORPHAN)]);
+    world.bootstrap(&["go", CLI, BYPASS]);
+    wait_until(|| !is_alive(&world.read("pid")));
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
 fn a_tool_that_its_server_marks_needs_approval_in_every_mode() {
     let world = world();
     let marked =

@@ -60,6 +60,28 @@ fn the_examples_in_a_tracked_env_file_are_no_secrets() {
 }
 
 #[test]
+fn a_secret_stays_one_until_it_is_committed() {
+    let world = World::new();
+    for name in [".env-prod", ".envs/.production/.django"] {
+        world.write(name, format!("DB_PASSWORD={PASSWORD}{}\n", name.len()));
+    }
+    world.sh("cp .env-prod .env.example");
+    let repository = world.repository();
+    let mut index = repository.index().unwrap();
+    index.add_all(["*"], git2::IndexAddOption::DEFAULT, None).and_then(|()| index.write()).unwrap();
+    let seen = results(&world, &[read(".env-prod"), read(".env.example"), read(".envs/.production/.django")]);
+    assert_lacks!(seen.concat(), PASSWORD, "ERROR");
+}
+
+#[test]
+fn an_export_shows_no_secret_that_has_been_changed_since() {
+    let world = with_env_file(World::new());
+    results(&world, &[("Bash", json!({"command": "cp .env copy.txt"}))]);
+    world.write(".env", "DB_PASSWORD=an0ther-value\n");
+    assert_lacks!(world.ok(&["export-session", "latest", "--format=html"]).out(), PASSWORD);
+}
+
+#[test]
 fn an_export_shows_no_ignored_file_and_no_secret_in_a_diff() {
     let world = with_env_file(World::new());
     world.write("local.txt", "private line\nsetting=1\n");

@@ -92,3 +92,8 @@ fn a_readme_among_the_agents_is_no_agent() {
     world.bootstrap(&["hi"]);
     assert_lacks!(world.mock.last().text(), "Agent for Task");
 }
+
+#[test]
+fn a_built_in_template_needs_no_trust() {
+    assert_eq!(World::new().ok(&["bootstrap", "/review"]).err(), "");
+}

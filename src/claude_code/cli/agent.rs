@@ -59,7 +59,7 @@ impl ClaudeCli {
     /// Starts Claude Code on its own copy of the history, or on one made from ours.
     async fn start(&self, task: &AgentTask, seed_folder: &SeedFolder) -> Result<Process> {
         let mut command = self.program.command();
-        command.env(ENV_FILE_VARIABLE, self.env_file.path());
+        command.env(ENV_FILE_VARIABLE, self.env_file.path()).mark_descendants();
         command.args([
             "-p",
             "--verbose",

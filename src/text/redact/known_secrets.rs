@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use aho_corasick::{AhoCorasick, MatchKind};
 
-use super::secret_names::{Rarity, is_secret_name, password_in_url};
+use super::secret_names::{Rarity, is_key_of_a_lookup, is_secret_name, password_in_url};
 
 /// A shorter credential is a stand-in, such as a local server takes.
 const MIN_CREDENTIAL_BYTES: usize = 8;
@@ -37,13 +37,22 @@ impl KnownSecrets {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Learns a variable's value if its name says that it is a secret, and the password if it is a URL.
+    /// Learns a variable's value if its name says that it is a secret, and the secrets within a URL or a connection string.
     pub(crate) fn learn_variable(&self, name: &str, value: &str) {
+        let default = value.strip_prefix("${").and_then(|inner| inner.strip_suffix('}')?.split_once(":-"));
+        let value = default.map_or(value, |(_, default)| default);
+        for (field, inner) in value.split([';', '&', '?', ' ']).filter_map(|part| part.split_once('=')) {
+            self.learn_named(field, inner);
+        }
         if let Some(password) = password_in_url(value).filter(|password| Rarity::of(password) == Rarity::Distinctive) {
             self.add_anywhere(password);
         }
+        self.learn_named(name, value);
+    }
+
+    fn learn_named(&self, name: &str, value: &str) {
         // A private key is found by its frame, which must stay for that.
-        if !is_secret_name(name) || value.contains("PRIVATE KEY") {
+        if !is_secret_name(name) || value.contains("PRIVATE KEY") || is_key_of_a_lookup(name, value) {
             return;
         }
         for line in value.lines().map(|line| without_scheme(line.trim())) {
@@ -65,7 +74,15 @@ impl KnownSecrets {
 
     fn add_anywhere(&self, value: &str) {
         let quoted = serde_json::Value::from(value).to_string();
-        self.add(quoted[1..quoted.len() - 1].to_owned(), 0);
+        let in_json = &quoted[1..quoted.len() - 1];
+        let as_ascii = |unit: u16| {
+            u8::try_from(unit)
+                .ok()
+                .filter(u8::is_ascii)
+                .map_or_else(|| format!("\\u{unit:04x}"), |byte| char::from(byte).into())
+        };
+        self.add(in_json.encode_utf16().map(as_ascii).collect(), 0);
+        self.add(in_json.to_owned(), 0);
         self.add(value.to_owned(), 0);
     }
 

@@ -55,6 +55,11 @@ impl Redaction {
         Self { finds_shapes: false, ..self.clone() }
     }
 
+    /// See [`KnownSecrets::learn_variable`].
+    pub(crate) fn learn_variable(&self, name: &str, value: &str) {
+        self.known.learn_variable(name, value);
+    }
+
     /// Whether a text holds a secret, also if redaction is off.
     pub(crate) fn finds_secret_in(&self, text: &str) -> bool {
         Self::knowing(&self.known).apply(text) != text

@@ -129,6 +129,30 @@ fn a_key_is_followed_across_pieces_and_keeps_its_lines() {
 }
 
 #[test]
+fn a_secret_within_a_value_is_known_and_the_rest_of_the_value_is_not() {
+    for (name, value) in [
+        ("SQL", "Server=db;User Id=sa;Password=#;"),
+        ("JDBC_URL", "jdbc:postgresql://db/app?user=app&password=#"),
+        ("STORAGE", "AccountName=files;AccountKey=#;Suffix=core"),
+        ("LIBPQ", "host=db password=# port=5432"),
+        ("DATABASE_URL", "postgres://app:#@db/app"),
+        ("DB_PASSWORD", "${OTHER:-#}"),
+    ] {
+        let known = KnownSecrets::default();
+        let text = value.replace('#', "Zq81k/Lmw0é==");
+        known.learn_variable(name, &text);
+        for (name, value) in
+            [("REDIS_KEY", "jobs:queue"), ("S3_KEY", "reports/2024.csv"), ("URL", "http://db:80/app@app")]
+        {
+            known.learn_variable(name, value);
+        }
+        let redacted =
+            Redaction::knowing(&known).apply(&format!(r"{text} Zq81k/Lmw0\u00e9== jobs:queue reports/2024.csv"));
+        assert_eq!(redacted.replace("[REDACTED:known-secret]", "#"), format!("{value} # jobs:queue reports/2024.csv"));
+    }
+}
+
+#[test]
 fn nothing_in_this_project_is_redacted_but_its_examples_of_secrets() {
     // A developer's variables. Their values are all over any project.
     let known = KnownSecrets::default();
