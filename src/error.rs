@@ -33,6 +33,11 @@ pub enum Error {
     #[non_exhaustive]
     Damaged { id: SessionId, path: PathBuf, cause: String },
 
+    /// A file to import has changed or left out messages of the session that is stored under its ID.
+    #[error("{} is a rewritten copy of {id}, so nothing was imported", path.display())]
+    #[non_exhaustive]
+    Rewritten { id: SessionId, path: PathBuf },
+
     /// A session file was written by a later release. It is left as it is.
     #[error("{} has format version {version}, and this qport reads up to {FORMAT_VERSION}", path.display())]
     #[non_exhaustive]

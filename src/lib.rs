@@ -68,7 +68,7 @@ pub use engine::{
 };
 pub use error::{Error, Result};
 pub use history::{
-    BlameLine, Bring, ExportFormat, FilePlan, History, Inspection, LeftFile, LeftReason, NextRequest, Rewind,
+    BlameLine, Bring, ExportFormat, FilePlan, History, Inspection, LeftFile, LeftReason, NextRequest, Redacted, Rewind,
     RewindPlan, TurnDiff, UsageBy, UsageReport, UsageRow,
 };
 pub use hooks::{HookAnswer, HookEvent, HookRequest, HostHook};

@@ -8,12 +8,15 @@ use tokio_util::sync::CancellationToken;
 use crate::Result;
 use crate::context::RequestMessage;
 use crate::model::{Effort, Model, Models, ProgressSink, Reply};
-use crate::session::{Block, Cost, Extra, NativeSession, ToolResult, ToolUse, TurnStatus, Usage};
+use crate::session::{Block, Cost, Extra, NativeSession, SessionId, ToolResult, ToolUse, TurnStatus, Usage};
 use crate::text::Redaction;
 
 /// A turn to run.
 #[derive(Debug)]
 pub(crate) struct AgentTask {
+    pub session_id: SessionId,
+    /// Where it may put temporary copies of the session.
+    pub scratch_folder: std::path::PathBuf,
     /// An addition to the agent's system prompt.
     pub instructions: String,
     pub history: Vec<RequestMessage>,

@@ -18,7 +18,6 @@ pub(crate) use agent::{Agent, AgentHost, AgentOutcome, AgentTask, Objection, Per
 pub(crate) use args::checked_args;
 pub(crate) use cli::ClaudeCli;
 pub(crate) use guards::Handover;
-pub(crate) use ids::is_own_copy;
 pub use ids::random_uuid;
 pub(crate) use program::Program;
 pub(crate) use project_agents::project_agents;

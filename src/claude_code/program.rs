@@ -141,9 +141,9 @@ pub(super) fn not_signed_in() -> Error {
 pub(super) struct SeedFolder(tempfile::TempDir);
 
 impl SeedFolder {
-    pub(super) fn create() -> Result<Self> {
-        let folder = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempdir();
-        folder.map(Self).map_err(Error::io("create", Path::new("a temporary folder")))
+    pub(super) fn create(parent: &Path) -> Result<Self> {
+        let folder = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempdir_in(parent);
+        folder.map(Self).map_err(Error::io("create a folder in", parent))
     }
 
     /// Writes a file into the folder, and returns its path.

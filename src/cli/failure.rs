@@ -223,6 +223,7 @@ impl Failure {
                     "nothing was changed; `qport repair-session {id}` salvages what is intact and keeps the original"
                 ),
             ),
+            Error::Rewritten { .. } => (Kind::Conflict, "to put it in the session's place, pass --replace".to_owned()),
             Error::NewerFormat { .. } => {
                 (Kind::NewerFormat, "nothing was changed; upgrade qport to open it".to_owned())
             }

@@ -112,3 +112,9 @@ impl Report {
         Ok(self.failures.first().map_or(Exit::Done, |failed| failed.error.exit()))
     }
 }
+
+/// Some remotes' addresses in a sentence. `None` if there are none.
+pub(super) fn listed(addresses: &[String]) -> Option<String> {
+    let names: Vec<_> = addresses.iter().map(|address| if address.is_empty() { "a remote" } else { address }).collect();
+    (!names.is_empty()).then(|| names.join(" and "))
+}

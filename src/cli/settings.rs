@@ -72,6 +72,11 @@ impl Global {
         Ok(Exit::Done)
     }
 
+    /// Catches up with every session's files here, so that the user hears of what is set aside.
+    pub(super) fn catch_up(&self) -> Result<(), Failure> {
+        Ok(self.store()?.list().map(drop)?)
+    }
+
     pub(super) fn history(&self) -> Result<qport::History, Failure> {
         self.store()?;
         Ok(self.config().history()?)

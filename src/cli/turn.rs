@@ -63,7 +63,7 @@ async fn converse(prompt: Prompt, config: Config, target: Target, mut renderer: 
             _ => Ok(Exit::Done),
         };
     }
-    // The turn is safe in the journal either way, but the user should hear of a full disk.
+    // The turn is stored either way, but the user should hear of a full disk.
     let folded = flush(&mut engine);
     let failure = match turn.and_then(|turn| folded.map(|()| turn.status)) {
         Ok(status) => Failure::of_status(status),

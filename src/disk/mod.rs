@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
-/// The largest session file or journal that is read. The unit tests fill a smaller one.
+/// The largest session file that is read. The unit tests fill a smaller one.
 pub(crate) const MAX_FILE_BYTES: u64 = if cfg!(test) { 4 << 20 } else { 2 << 30 };
 
 /// Tells whether a file is still the one that was read.
@@ -112,12 +112,25 @@ pub(crate) fn open(path: &Path) -> Result<File> {
 pub(crate) fn create(path: &Path) -> Result<File> {
     step().map_err(Error::io("create", path))?;
     open_with(options().read(true).write(true).create(true).truncate(true), "create", path)
+        .inspect(|_| give_to_folders_owner(path))
 }
 
 /// Opens a file as it is, or a new one.
 pub(crate) fn open_or_create(path: &Path) -> Result<File> {
     step().map_err(Error::io("create", path))?;
-    open_with(options().read(true).write(true).create(true), "create", path)
+    let file = open_with(options().read(true).write(true).create(true), "create", path)?;
+    // One that was there may be a hard link to any file.
+    if file.metadata().is_ok_and(|metadata| metadata.len() == 0) {
+        give_to_folders_owner(path);
+    }
+    Ok(file)
+}
+
+pub(crate) fn open_if_present(path: &Path) -> Result<Option<File>> {
+    match open(path) {
+        Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
 }
 
 pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
@@ -145,10 +158,7 @@ fn checked_len(file: &File) -> io::Result<usize> {
 }
 
 pub(crate) fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
-    match read(path) {
-        Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
-    }
+    open_if_present(path)?.map(|file| read_rest(&file, path)).transpose()
 }
 
 pub(crate) fn write(file: &mut File, bytes: &[u8], path: &Path) -> Result<()> {
@@ -190,7 +200,7 @@ pub(crate) fn replace(path: &Path, draft: &Path, fill: impl FnOnce(&mut File) ->
     let filled = step().and_then(|()| fill(&mut file)).map_err(Error::io("write", path));
     let outcome = filled.and_then(|()| sync(&file, path)).and_then(|()| rename(draft, path));
     if outcome.is_err() {
-        // On a full disk, the draft holds the space that the journal needs.
+        // On a full disk, the draft holds the space that the masters need.
         let _ = fs::remove_file(draft);
     }
     outcome.map(|()| file)
@@ -206,38 +216,35 @@ pub(crate) fn unique_draft(path: &Path) -> std::path::PathBuf {
     path.with_extension(format!("{:x}.draft", rand::random::<u32>()))
 }
 
-/// Gives a file the further name `to`, which must be free. The caller syncs the folder.
-///
-/// Where hard links cannot be made, `to` is a copy with the same time, so that [`is_same`] holds.
-pub(crate) fn link(from: &Path, to: &Path) -> Result<()> {
-    use io::ErrorKind::{CrossesDevices, PermissionDenied, Unsupported};
-    match change("write", to, || fs::hard_link(from, to)) {
-        Err(Error::Io { cause, .. }) if matches!(cause.kind(), CrossesDevices | PermissionDenied | Unsupported) => {
-            let mut source = open(from)?;
-            let mut copy =
-                tempfile::NamedTempFile::new_in(to.parent().unwrap_or(to)).map_err(Error::io("write", to))?;
-            change("write", to, || {
-                io::copy(&mut source, &mut copy)?;
-                copy.as_file().set_modified(source.metadata()?.modified()?)?;
-                copy.as_file().sync_all()?;
-                Ok(copy.persist_noclobber(to).map(drop)?)
-            })
+/// Like [`replace`], for a file that can be written again. After a power cut it may be the old one, or empty.
+pub(crate) fn replace_unsynced(
+    path: &Path,
+    draft: &Path,
+    fill: impl FnOnce(&mut File) -> io::Result<()>,
+) -> Result<File> {
+    let mut file = create(draft)?;
+    let written = change("write", path, || fill(&mut file).and_then(|()| fs::rename(draft, path)));
+    written.inspect_err(|_| drop(fs::remove_file(draft))).map(|()| file)
+}
+
+/// Copies a file, durably and whole or not at all.
+pub(crate) fn copy(from: &Path, to: &Path) -> Result<()> {
+    let mut source = open(from)?;
+    replace(to, &unique_draft(to), |file| io::copy(&mut source, file).map(drop)).map(drop)
+}
+
+/// Like [`rename`], also to another file system.
+pub(crate) fn move_file(from: &Path, to: &Path) -> Result<()> {
+    match rename(from, to) {
+        Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::CrossesDevices => {
+            copy(from, to).and_then(|()| remove(from))
         }
-        linked => linked,
+        moved => moved,
     }
 }
 
-/// Like [`link`], in place of whatever `to` names. `draft` is a free name beside it.
-pub(crate) fn link_over(from: &Path, to: &Path, draft: &Path) -> Result<()> {
-    remove(draft)?;
-    link(from, draft)?;
-    change("write", to, || fs::rename(draft, to)).inspect_err(|_| drop(fs::remove_file(draft)))
-}
-
-/// Whether two names lead to one file, or to a file and the copy that [`link`] made of it.
-pub(crate) fn is_same(a: &Path, b: &Path) -> bool {
-    let (Ok(a), Ok(b)) = (a.symlink_metadata(), b.symlink_metadata()) else { return false };
-    (a.len(), a.modified().ok()) == (b.len(), b.modified().ok())
+pub(crate) fn have_same_content(a: &Path, b: &Path) -> bool {
+    matches!((read(a), read(b)), (Ok(a), Ok(b)) if a == b)
 }
 
 /// Removes a file or a folder, if it is there.
@@ -260,13 +267,43 @@ pub(crate) fn has_folder(path: &Path) -> Result<bool> {
 
 /// Creates a folder unless it exists.
 pub(crate) fn ensure_folder(path: &Path) -> Result<()> {
+    if has_folder(path)? { Ok(()) } else { ensure_folder_unsynced(path).and_then(|()| sync_folder_of(path)) }
+}
+
+/// The same for a folder that a power cut may take.
+pub(crate) fn ensure_folder_unsynced(path: &Path) -> Result<()> {
     if has_folder(path)? {
         return Ok(());
     }
     match change("create", path, || DirBuilder::new().mode(0o700).create(path)) {
         Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-        created => created.and_then(|()| sync_folder_of(path)),
+        created => created.map(|()| give_to_folders_owner(path)),
     }
+}
+
+/// What root creates in a user's folder becomes that user's, or one run under `sudo` would lock them out.
+pub(crate) fn give_to_folders_owner(path: &Path) {
+    if rustix::process::geteuid().is_root()
+        && let Some(folder) = path.parent().and_then(|folder| folder.metadata().ok()).filter(|folder| folder.uid() != 0)
+    {
+        // Some file systems have no owners.
+        let _ = std::os::unix::fs::lchown(path, Some(folder.uid()), Some(folder.gid()));
+    }
+}
+
+/// Whether something is mounted at this folder, also another folder of the same file system.
+pub(crate) fn is_mount_point(folder: &Path) -> bool {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
+        let found = statx(CWD, folder, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty());
+        if let Some(found) = found.ok().filter(|found| found.stx_attributes_mask.contains(StatxAttributes::MOUNT_ROOT))
+        {
+            return found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT);
+        }
+    }
+    let device = |path: &Path| path.symlink_metadata().ok().map(|metadata| metadata.dev());
+    device(folder).is_some_and(|own| folder.parent().and_then(device) != Some(own))
 }
 
 /// Precedes each change to the disk. The tests make it fail.

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::record::Recorder;
 use crate::Result;
 use crate::config::Config;
-use crate::remote::{Exchange, Occasion, Push, Remote, Transfer};
+use crate::remote::{Exchange, Occasion, Pace, Push, Remote, Transfer};
 use crate::store::SharedWriter;
 
 /// After a failure the remote is left alone for this long, so that a dead one does not hold up every step.
@@ -71,7 +71,7 @@ impl Courier {
     pub(super) async fn push_call(&self, recorder: &mut Recorder<'_>, cancel: &CancellationToken) {
         // Without a new message there would be nothing to fork, and a rival's messages would land in this turn.
         if self.pushes_calls && recorder.session().head.metadata.message_count > self.state().pushed_messages {
-            cancel.run_until_cancelled(self.push(recorder)).await;
+            cancel.run_until_cancelled(self.push(recorder, Pace::MoreToCome)).await;
         }
     }
 
@@ -84,16 +84,16 @@ impl Courier {
         };
         tokio::select! {
             biased;
-            () = self.push(recorder) => {}
+            () = self.push(recorder, Pace::Last) => {}
             () = interrupted => recorder.warn("the turn is not on the remote yet; the next turn or `qport push-session` sends it"),
         }
     }
 
-    async fn push(&self, recorder: &mut Recorder<'_>) {
+    async fn push(&self, recorder: &mut Recorder<'_>, pace: Pace) {
         let Some(exchange) = self.if_awake().filter(|_| recorder.writer().get().is_stored()) else { return };
         let (mut report, is_in_step) =
             (Transfer::of(recorder.writer().id().clone()), std::mem::take(&mut self.state().is_in_step));
-        let pushed = Box::pin(exchange.push(recorder.writer(), is_in_step, &mut report)).await;
+        let pushed = Box::pin(exchange.push(recorder.writer(), is_in_step, pace, &mut report)).await;
         let metadata = recorder.session().head.metadata.clone();
         self.state().pushed_messages = metadata.message_count;
         recorder.settings.parent = metadata.settings.parent;

@@ -121,7 +121,7 @@ impl HookRunner {
             // A hook may read the session at `transcript_path`.
             if hook.is_trusted
                 && !std::mem::replace(&mut is_file_current, true)
-                && let Err(error) = recorder.fold().await
+                && let Err(error) = recorder.save_copy().await
             {
                 recorder.warn(format!("the {event} hooks see an older state of the session: {error}"));
             }

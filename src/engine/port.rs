@@ -27,7 +27,7 @@ const MAX_TITLE_BYTES: usize = 500;
 /// One open session.
 ///
 /// The engine is the session's only writer until it is dropped. Every turn is on disk when it
-/// returns; dropping the engine, or [`Self::flush_transcript`], folds the turns into the session's
+/// returns; it is then also in the session's
 /// file.
 ///
 /// A turn never blocks the runtime, so one thread can serve many engines. Opening, flushing and
@@ -69,11 +69,11 @@ impl QueryEnginePort {
     /// [`Store::resolve`](crate::Store::resolve) finds the ID for a prefix or a title.
     pub fn from_saved_session(config: Config, id: &SessionId) -> Result<Self> {
         let setup = Setup::new(config)?;
-        let writer = match setup.config.remote {
-            // An open turn may have ended on another machine, which the next turn's pull will show.
-            Some(_) => setup.store.open_writer_as_it_is(id, setup.config.wait)?,
-            None => setup.store.open_writer(id, setup.config.wait, Scope::Live)?,
-        };
+        let mut writer = setup.store.open_writer(id, setup.config.wait, Scope::Live)?;
+        // With a remote, an open turn may have ended on another machine, which the next turn's pull will show.
+        if setup.config.remote.is_none() {
+            writer.close_open_turn()?;
+        }
         Ok(Self::new(setup, writer))
     }
 
@@ -218,7 +218,7 @@ impl QueryEnginePort {
         {
             writer.record(Change::Checkout(checkout))?;
         }
-        let path = writer.fold()?;
+        let path = writer.save_copy()?;
         let size_bytes = path.metadata().map_err(Error::io("read", &path))?.len();
         let head = &writer.session().head;
         Ok(SavedSession {

@@ -144,7 +144,7 @@ impl Subagents for Runner {
         let Some(result) = finished else {
             return Err(failure.map(|error| error.to_string()).unwrap_or_default().into());
         };
-        child.writer.run(|writer| writer.record(Change::Title(title)).and_then(|()| writer.fold())).await?;
+        child.writer.run(|writer| writer.record(Change::Title(title)).and_then(|()| writer.save_copy())).await?;
 
         let ending = match failure {
             None if result.status == TurnStatus::Success => String::new(),

@@ -56,7 +56,6 @@ impl Censor<'_> {
             return text;
         }
         if let Some(metadata) = session["metadata"].as_object_mut() {
-            metadata.shift_remove("archive");
             metadata.extend(["has_redacted", "needs_preamble"].map(|key| (key.to_owned(), true.into())));
         }
         format!("{session:#}\n")

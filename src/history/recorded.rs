@@ -35,7 +35,7 @@ pub(super) fn checkpoints(store: &Store, head: &Head) -> Vec<Checkpoint> {
 
 /// The closed checkpoints that a session made itself. A fork's first ones, and all of a subagent's, are the parent's.
 pub(super) fn own_checkpoints(store: &Store, head: &Head) -> Vec<Checkpoint> {
-    let parent = head.metadata.settings.parent.as_ref().filter(|parent| store.path(&parent.session_id).exists());
+    let parent = head.metadata.settings.parent.as_ref().filter(|parent| store.has(&parent.session_id));
     let inherited = parent.map_or(0, |parent| if parent.is_of_subagent() { usize::MAX } else { parent.messages });
     let mut own = checkpoints(store, head);
     own.retain(|checkpoint| !checkpoint.is_open() && !checkpoint.is_within(inherited));

@@ -80,15 +80,7 @@ struct FileWork {
     conflicts: Vec<String>,
 }
 
-pub(super) fn plan(workspace: &Workspace, store: &Store, mut writer: Writer, request: Rewind) -> Result<RewindPlan> {
-    let checkout = writer.session().head.workspace_context.checkout.clone();
-    for open in writer.session().open_checkpoints().iter().filter(|_| request.files) {
-        if let Some((closing, _objects)) =
-            unfinished::close(workspace, store, open, &checkout, &CancellationToken::new())?
-        {
-            writer.record(closing)?;
-        }
-    }
+pub(super) fn plan(workspace: &Workspace, store: &Store, writer: Writer, request: Rewind) -> Result<RewindPlan> {
     let (session, id) = (writer.session(), writer.session().id().clone());
     let last_rewind = || session.messages.iter().rposition(|message| matches!(message.kind, Kind::Rewind { .. }));
     let to_message = match request.to_turn {
@@ -114,6 +106,11 @@ pub(super) fn plan(workspace: &Workspace, store: &Store, mut writer: Writer, req
         request,
         to_message,
     };
+    // The checkpoint of a call that was cut off comes after the last message, and is part of its turn.
+    let session = plan.writer.session();
+    if to_message == session.messages.len() && !session.unanswered_calls().is_empty() {
+        return Ok(plan);
+    }
     if let Some(work) = plan.file_work()? {
         plan.describe(work);
     }
@@ -204,6 +201,7 @@ impl RewindPlan {
     ///
     /// After any error but [`Error::RewindStopped`], no file and no message has changed.
     pub fn apply(mut self) -> Result<()> {
+        self.close_open_turn()?;
         // The files may have changed while the user was reading the plan.
         let mut work = self.file_work()?;
         if let Some(work) = work.take_if(|work| !work.conflicts.is_empty()) {
@@ -218,6 +216,24 @@ impl RewindPlan {
         finished.map_err(|source| Error::RewindStopped { id: self.session_id.clone(), source: Box::new(source) })?;
         // The rewind is done and on disk. Without these marks, the next turn only reports it as drift.
         let _ = stored.map(|(work, _)| self.update_marks(&work.changes));
+        Ok(())
+    }
+
+    /// A plan leaves a turn that was cut off as it is, since that may be running on another machine.
+    fn close_open_turn(&mut self) -> Result<()> {
+        let checkout = self.writer.session().head.workspace_context.checkout.clone();
+        for open in self.writer.session().open_checkpoints().iter().filter(|_| self.request.files) {
+            if let Some((closing, _objects)) =
+                unfinished::close(&self.workspace, &self.store, open, &checkout, &CancellationToken::new())?
+            {
+                self.writer.record(closing)?;
+            }
+        }
+        self.writer.close_open_turn()?;
+        // The turn to go back to may be the one that has only now ended.
+        if let Some(turn) = self.request.to_turn {
+            self.to_message = end_of_turn(self.writer.session(), turn)?;
+        }
         Ok(())
     }
 

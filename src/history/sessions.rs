@@ -10,6 +10,7 @@ use super::changes::{self, TurnDiff};
 use super::export::Censor;
 use super::fork;
 use super::next_request::NextRequest;
+use super::redact::{self, Redacted};
 use super::rewind::{self, Rewind, RewindPlan};
 use super::usage::{self, UsageBy, UsageReport};
 use crate::Result;
@@ -93,7 +94,7 @@ impl History {
         fork::fork(&self.store, id, new_id, at_turn, title.map(|title| self.redaction().apply(title)))
     }
 
-    /// Works out a rewind, and changes no file yet. A turn that a crash has left open is closed.
+    /// Works out a rewind, and changes nothing yet.
     pub fn plan_rewind(&self, id: &SessionId, request: Rewind) -> Result<RewindPlan> {
         if request.files {
             bring::ensure_brought(&self.workspace, &self.store, id)?;
@@ -132,7 +133,12 @@ impl History {
 
     /// Adds up all sessions. Each request counts once: not again in a fork, nor in the parent of a subagent.
     pub fn usage(&self, by: UsageBy) -> Result<UsageReport> {
-        usage::usage(&self.store, by)
+        usage::usage(&[&self.store], by)
+    }
+
+    /// The same for several workspaces. A session that more than one of them has counts once.
+    pub fn usage_of_all(histories: &[Self], by: UsageBy) -> Result<UsageReport> {
+        usage::usage(&histories.iter().map(|history| &history.store).collect::<Vec<_>>(), by)
     }
 
     /// A session as text. With [`Config::redact`], the secrets that are known now are replaced too, and the two
@@ -160,6 +166,20 @@ impl History {
     pub fn importable_sessions(&self) -> Vec<ImportableSession> {
         let agents = [AgentKind::ClaudeCode, AgentKind::Codex, AgentKind::Pi];
         interop::find_sessions(&agents, &self.workspace, &self.store, &self.redaction())
+    }
+
+    /// Makes a session's JSON file the session of its ID, also if it has changed or left out messages.
+    /// The session as it was is set aside.
+    pub fn import_replacing(&self, source: &Path) -> Result<Imported> {
+        let source = self.workspace.cwd().join(source);
+        let arrival = self.store.import_in_place_of(&source)?;
+        Ok(Imported { session_id: arrival.id, source, added_messages: arrival.added, warnings: arrival.warnings })
+    }
+
+    /// Replaces a secret by a placeholder in a session and its subagents, and in all that the store keeps of them
+    /// but snapshots. A remote keeps its copy until the session is purged there and pushed again.
+    pub fn redact(&self, id: &SessionId, secret: &str) -> Result<Redacted> {
+        redact::redact(&self.workspace, &self.store, id, secret)
     }
 
     /// Imports a JSON export, or a session of Claude Code, Codex, pi or opencode. Importing again adds only what is new.

@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use crate::session::{BackendKind, CompactionMethod, Cost, Kind, Message, ReplyInfo, SessionId, Usage};
-use crate::store::{Scope, Store};
+use crate::store::{Scope, SessionSummary, Store};
 use crate::{Error, Result};
 
 /// How to group usage.
@@ -56,7 +56,8 @@ struct Spending {
     cost: Cost,
 }
 
-pub(super) fn usage(store: &Store, by: UsageBy) -> Result<UsageReport> {
+/// A session that several of the stores have counts once, as the one with the longest transcript has it.
+pub(super) fn usage(stores: &[&Store], by: UsageBy) -> Result<UsageReport> {
     let mut rows = BTreeMap::<String, UsageRow>::new();
     let mut add = |id: &SessionId, Spending { day, model, usage, cost }| {
         let key = match by {
@@ -84,14 +85,22 @@ pub(super) fn usage(store: &Store, by: UsageBy) -> Result<UsageReport> {
     let zone = TimeZone::system();
     let day_of = |at: Timestamp| zone.to_datetime(at).date();
     let mut errors = Vec::new();
-    for summary in store.list()? {
+    let mut longest = BTreeMap::<SessionId, (&Store, SessionSummary)>::new();
+    for store in stores {
+        for summary in store.list()? {
+            if longest.get(&summary.session_id).is_none_or(|(_, known)| known.message_count < summary.message_count) {
+                longest.insert(summary.session_id.clone(), (store, summary));
+            }
+        }
+    }
+    for (store, summary) in longest.into_values() {
         let read = store.read(&summary.session_id, Scope::Whole);
         let Ok((session, _)) = read.map_err(|error| errors.push(error)) else { continue };
         let (id, metadata) = (summary.session_id, &session.head.metadata);
         let parent = metadata.settings.parent.as_ref();
         let own_messages = session.messages.get(parent.map_or(0, |parent| parent.messages)..).unwrap_or_default();
         for message in own_messages {
-            if let Some(&ReplyInfo { ref model, usage, cost_usd: cost, .. }) = requests_of(message) {
+            if let Some(&ReplyInfo { ref model, usage, cost_usd: cost, .. }) = message.requests() {
                 count(&id, usage, cost);
                 let day = Some(day_of(message.at.unwrap_or(summary.updated_at)));
                 add(&id, Spending { day, model: model.clone(), usage, cost });
@@ -112,18 +121,9 @@ pub(super) fn usage(store: &Store, by: UsageBy) -> Result<UsageReport> {
     Ok(UsageReport { rows: rows.into_values().collect(), errors })
 }
 
-/// What the requests behind a message used.
-fn requests_of(message: &Message) -> Option<&ReplyInfo> {
-    match &message.kind {
-        Kind::Reply(reply) => Some(reply),
-        Kind::Compaction(compaction) => compaction.summary_requests.as_ref(),
-        _ => None,
-    }
-}
-
 /// The model that got all the requests behind these messages, if that is certain.
 fn only_model(messages: &[Message]) -> Option<String> {
-    let models = messages.iter().filter_map(|message| match (&message.kind, requests_of(message)) {
+    let models = messages.iter().filter_map(|message| match (&message.kind, message.requests()) {
         // Claude Code also asks other models, for titles and in its subagents.
         (_, Some(requests)) => Some(requests.model.clone().filter(|_| requests.backend != Some(BackendKind::Cli))),
         (Kind::Compaction(compaction), None) if compaction.method == CompactionMethod::Summary => Some(None),

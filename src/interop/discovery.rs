@@ -7,7 +7,6 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::agents::{self, AgentKind};
-use crate::claude_code::is_own_copy;
 use crate::session::SessionId;
 use crate::store::Store;
 use crate::text::Redaction;
@@ -51,7 +50,7 @@ pub(crate) fn find_sessions(
         // A folder whose name only starts like ours may be `/srv/app/old` or `/srv/app-old`, so the recorded path decides.
         let is_in_own_folder = source.parent().is_some_and(|folder| folder.ends_with(slug(workspace.root())));
         if is_in_own_folder || Path::new(&transcript.checkout.root).starts_with(workspace.root()) {
-            let session_id = Some(SessionId::derived_from(&transcript.id)).filter(|id| store.path(id).exists());
+            let session_id = Some(SessionId::derived_from(&transcript.id)).filter(|id| store.has(id));
             let source_id = if agent == AgentKind::ClaudeCode { stem_of(&source) } else { transcript.id };
             let (title, updated_at) = (transcript.title, transcript.updated_at);
             sessions.push(ImportableSession { source_id, source, title, updated_at, session_id, agent });
@@ -97,7 +96,7 @@ fn files_of_claude_code(workspace: &Workspace) -> Vec<PathBuf> {
     let projects = projects.into_iter().flat_map(fs::read_dir).flatten().flatten();
     let own = projects.filter(|project| project.file_name().as_encoded_bytes().starts_with(root.as_bytes()));
     // Subagents' files are parts of other sessions, and qport's own copies are in the store already.
-    let is_users = |stem: String| !stem.starts_with("agent-") && !stem.parse().is_ok_and(is_own_copy);
+    let is_users = |stem: String| !stem.starts_with("agent-") && !stem.parse().is_ok_and(SessionId::is_native_copy);
     own.flat_map(|project| transcripts_in(&project.path(), 1)).filter(|file| is_users(stem_of(file))).collect()
 }
 

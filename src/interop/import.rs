@@ -53,7 +53,7 @@ pub(crate) fn import_transcript(
     }
     let session_id = SessionId::derived_from(&id);
     let import = Some(Import { source_id: id, messages: messages.len() });
-    let added_messages = match store.open_writer_as_it_is(&session_id, false) {
+    let added_messages = match store.open_writer(&session_id, false, Scope::Live) {
         Err(Error::NoSuchSession { .. }) => {
             if Path::new(&checkout.root).starts_with(workspace.root()) {
                 checkout.root = workspace.root().display().to_string();
@@ -71,8 +71,8 @@ pub(crate) fn import_transcript(
             let (mut settings, stored) = (metadata.settings.clone(), metadata.message_count);
             let noted = settings.import.as_ref().map_or(0, |import| import.messages);
             // An import that stopped half-way has stored more than it has noted.
-            let pairs = writer.entries_from(noted.min(stored)).zip(messages.iter().skip(noted));
-            let known = noted + pairs.take_while(|((old, _), new)| new.at.is_some() && is_same(old, new)).count();
+            let pairs = writer.stored_messages(noted.min(stored)..stored)?.into_iter().zip(messages.iter().skip(noted));
+            let known = noted + pairs.take_while(|(old, new)| new.at.is_some() && is_same(&old.message, new)).count();
             let mut new = messages.split_off(known.min(messages.len()));
             if new.is_empty() {
                 warnings = vec!["it was imported before, and has not grown since".to_owned()];
@@ -90,7 +90,7 @@ pub(crate) fn import_transcript(
                 new.into_iter().try_for_each(|message| writer.append(message))?;
                 writer.record(Change::Settings(settings))?;
                 writer.record(Change::Status(TurnStatus::Success))?;
-                writer.fold()?;
+                writer.save_copy()?;
             }
             count
         }

@@ -1,7 +1,9 @@
 //! Brings one session and its copy on a remote into step.
 
+use std::collections::HashMap;
 use std::io;
-use std::sync::Arc;
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::Serialize;
 
@@ -13,7 +15,7 @@ use super::storage::Storage;
 use crate::blocking::unblock;
 use crate::session::SessionId;
 use crate::snapshot::parcel;
-use crate::store::{SharedWriter, Store, Writer};
+use crate::store::{Joined, Origin, Scope, SharedWriter, Store, Writer};
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
@@ -52,6 +54,14 @@ pub(crate) enum Occasion {
     Command,
 }
 
+/// Whether a push will soon be followed by another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pace {
+    Last,
+    /// Its link stays in memory, since that grows with the session. After a crash, the next pull finds the segments.
+    MoreToCome,
+}
+
 /// The way between a store and a remote.
 #[derive(Clone)]
 pub(crate) struct Exchange {
@@ -64,6 +74,8 @@ pub(crate) struct Exchange {
     pub(super) key: String,
     pub(super) sends_files: bool,
     pub(super) occasion: Occasion,
+    /// The links that the store does not have yet. Clones share them.
+    pub(super) unsaved_links: Arc<Mutex<HashMap<SessionId, Link>>>,
 }
 
 impl std::fmt::Debug for Exchange {
@@ -81,6 +93,9 @@ impl Exchange {
     /// If both have gone on, the writer goes on in a fork.
     pub(crate) async fn pull(&self, writer: &mut SharedWriter, report: &mut Transfer) -> Result<bool> {
         let (this, id) = (self.clone(), writer.id().clone());
+        if let Some(link) = self.take_unsaved_link(&id) {
+            self.save(id.clone(), link).await?;
+        }
         let read = move |writer: &mut Writer| {
             (Link::read(&this.store, &this.key, writer), store_name(&this.workspace, &this.store))
         };
@@ -125,7 +140,7 @@ impl Exchange {
     /// The writer of a session, which need not be here yet.
     pub(super) async fn open(&self, id: &SessionId) -> Result<SharedWriter> {
         let (store, id) = (self.store.clone(), id.clone());
-        let open = move || match store.open_writer_as_it_is(&id, false) {
+        let open = move || match store.open_writer(&id, false, Scope::Live) {
             Err(Error::NoSuchSession { .. }) => Ok(store.create_writer(id)),
             opened => opened,
         };
@@ -141,8 +156,7 @@ impl Exchange {
     ) -> Result<()> {
         let Incoming { mut copy, parcels, made_elsewhere, number, hash, tag, is_own, bytes } = incoming;
         let (id, own) = (writer.session().id().clone(), portable(&writer.session().head));
-        let (shared, own_len, their_len, their_head) =
-            (writer.shared_with(&copy), own.metadata.message_count, copy.len(), copy.head.clone());
+        let (own_len, their_len, their_head) = (own.metadata.message_count, copy.len(), copy.head.clone());
         // The objects keep what has arrived from being pruned until the session names it.
         let mut objects =
             (!parcels.is_empty()).then(|| self.store.snapshot_site(&self.workspace)?.objects()).transpose()?;
@@ -158,34 +172,51 @@ impl Exchange {
             objects.commit()?;
         }
 
-        let has_diverged = shared < own_len && shared < their_len;
-        let fork = has_diverged.then(|| writer.branch_off(shared)).transpose()?;
-        if let Some(fork) = &fork {
-            Unapplied::add(&self.store, fork.session().id(), Unapplied::read(&self.store, &id).0)?;
-        }
+        let unapplied_before = Unapplied::read(&self.store, &id).0;
         Unapplied::add(&self.store, &id, made_elsewhere)?;
         // A title that was given here since the last exchange stays, and goes with the next push.
         if link.as_ref().is_some_and(|link| link.head.title != own.title) {
             copy.head.title.clone_from(&own.title);
         }
-        let is_untouched = link.as_ref().map_or(!writer.is_stored(), |link| link.head == own);
-        if shared < their_len || is_untouched {
-            writer.take_over(copy, shared)?;
-        }
+        let is_ahead = link.as_ref().is_some_and(|link| link.head == own);
+        let Joined { added, fork, .. } = writer.join(copy, Origin::Remote { is_ahead })?;
         let owes_files = link.map_or(own_len > 0, |link| link.owes_files);
         let last_message = digest_of_message(writer, their_len);
-        let owes_summary = is_own && shared == their_len;
-        let link = Link { number, hash, tag, head: their_head, last_message, owes_files, owes_summary };
-        let saved = self.store.write_remote_note(&id, &self.key, &link);
+        let owes_summary = is_own && added == 0;
+        let link = Link {
+            remote: self.name.clone(),
+            number,
+            hash,
+            tag,
+            head: their_head,
+            last_message,
+            owes_files,
+            owes_summary,
+        };
+        let saved = writer.sync().and_then(|()| self.store.write_remote_note(&id, &self.key, &link));
 
-        report.pulled_messages += their_len - shared;
+        report.pulled_messages += added;
         report.bytes += bytes;
-        report.has_new_files |= !parcels.is_empty() && !is_own && !has_diverged;
+        report.has_new_files |= !parcels.is_empty() && !is_own && fork.is_none();
         if let Some(fork) = fork {
             report.fork = Some(fork.session().id().clone());
             *writer = fork;
+            Unapplied::add(&self.store, writer.session().id(), unapplied_before)?;
         }
         saved
+    }
+
+    fn take_unsaved_link(&self, id: &SessionId) -> Option<Link> {
+        self.unsaved_links.lock().unwrap_or_else(PoisonError::into_inner).remove(id)
+    }
+
+    async fn keep(&self, id: SessionId, link: Link, pace: Pace) -> Result<()> {
+        // The first link is saved at once, so that a purge knows of the remote.
+        if pace == Pace::Last || link.number == 1 {
+            return self.save(id, link).await;
+        }
+        self.unsaved_links.lock().unwrap_or_else(PoisonError::into_inner).insert(id, link);
+        Ok(())
     }
 
     async fn save(&self, id: SessionId, link: Link) -> Result<()> {
@@ -194,25 +225,41 @@ impl Exchange {
     }
 
     /// Sends what the remote lacks. Unless a pull has just `found` the session there, it pulls first.
-    pub(crate) async fn push(&self, writer: &mut SharedWriter, mut found: bool, report: &mut Transfer) -> Result<()> {
+    pub(crate) async fn push(
+        &self,
+        writer: &mut SharedWriter,
+        mut found: bool,
+        pace: Pace,
+        report: &mut Transfer,
+    ) -> Result<()> {
         let mut last_error = None;
         for _ in 0..MAX_ATTEMPTS {
             let id = writer.id().clone();
             // After a failure, this finds the segment that arrived after all, or a rival's.
             found = found || self.pull(writer, report).await?;
             let (this, is_there) = (self.clone(), std::mem::take(&mut found) && *writer.id() == id);
+            let unsaved = self.take_unsaved_link(&id).filter(|_| is_there);
+            let is_saved = unsaved.is_none();
             let prepare = move |writer: &mut Writer| {
-                let link = is_there.then(|| Link::read(&this.store, &this.key, writer)).flatten();
-                outgoing::prepare(&this.workspace, &this.store, writer, link.as_ref(), this.sends_files)
+                let link = unsaved.or_else(|| is_there.then(|| Link::read(&this.store, &this.key, writer)).flatten());
+                match link {
+                    Some(link) if outgoing::is_pushed(writer, &link, this.sends_files) => Ok(ControlFlow::Break(link)),
+                    link => outgoing::prepare(&this.workspace, &this.store, writer, link, this.sends_files)
+                        .map(ControlFlow::Continue),
+                }
             };
-            let Some(Outgoing { upload, messages, link }) = writer.run(prepare).await? else { return Ok(()) };
+            let Outgoing { upload, messages, link } = match writer.run(prepare).await? {
+                ControlFlow::Continue(outgoing) => outgoing,
+                ControlFlow::Break(_) if is_saved => return Ok(()),
+                ControlFlow::Break(link) => return self.keep(id, link, pace).await,
+            };
             self.ensure_checked().await?;
             let bytes = upload.size();
             match self.storage.publish(writer.id(), upload).await {
                 Ok(tag) => {
                     report.pushed_messages += messages;
                     report.bytes += bytes;
-                    return self.save(writer.id().clone(), Link { tag, ..link }).await;
+                    return self.keep(writer.id().clone(), Link { tag, remote: self.name.clone(), ..link }, pace).await;
                 }
                 Err(error) if error.kind() == io::ErrorKind::TimedOut => return Err(self.failure(error)),
                 Err(error) => last_error = Some(error),

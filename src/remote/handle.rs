@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::address::Address;
-use super::exchange::{Exchange, Occasion, Transfer};
+use super::exchange::{Exchange, Occasion, Pace, Transfer};
 use super::git::Git;
 use super::listing::{self, RemoteSession};
 use super::segment::number_in;
@@ -14,7 +14,7 @@ use super::storage::{Patience, Storage};
 use crate::blocking::unblock;
 use crate::process::Environment;
 use crate::session::{Digest, SessionId};
-use crate::store::{SharedWriter, Store, choose};
+use crate::store::{Scope, SharedWriter, Store, choose};
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
@@ -76,7 +76,16 @@ impl Remote {
             _ => return Err(unusable(&name, &"qport was built without its feature `buckets`")),
         };
         let key = Digest::of(format!("{name} {place}").as_bytes()).as_str().to_owned();
-        Ok(Self(Exchange { storage, workspace, store, name, key, sends_files, occasion }))
+        Ok(Self(Exchange {
+            storage,
+            workspace,
+            store,
+            name,
+            key,
+            sends_files,
+            occasion,
+            unsaved_links: std::sync::Arc::default(),
+        }))
     }
 
     /// Its address, without a password.
@@ -112,8 +121,8 @@ impl Remote {
     /// Sends what the remote lacks of a session, after taking in what this store lacks.
     pub async fn push(&self, id: &SessionId) -> Result<Transfer> {
         let (store, stored, mut report) = (self.0.store.clone(), id.clone(), Transfer::of(id.clone()));
-        let mut writer = SharedWriter::new(unblock(move || store.open_writer_as_it_is(&stored, false)).await?);
-        self.0.push(&mut writer, false, &mut report).await.map(|()| report)
+        let mut writer = SharedWriter::new(unblock(move || store.open_writer(&stored, false, Scope::Live)).await?);
+        self.0.push(&mut writer, false, Pace::Last, &mut report).await.map(|()| report)
     }
 
     /// Takes in what this store lacks of a session. After an error nothing here is lost, though a part may have arrived.
@@ -123,6 +132,18 @@ impl Remote {
             true => Ok(report),
             false => Err(Error::NoSuchSession { query: id.to_string(), directory: self.address().into() }),
         }
+    }
+
+    /// Puts this store's session in place of the one there, as after a redaction. So it does for its subagents that are there.
+    pub async fn replace(&self, id: &SessionId) -> Result<()> {
+        let (store, parent) = (self.0.store.clone(), id.clone());
+        let mut ids = unblock(move || store.subagents_of(&parent)).await?;
+        ids.retain(|subagent| !self.0.store.remotes_of(subagent).is_empty());
+        for id in ids.iter().chain([id]) {
+            self.purge(id).await?;
+            self.push(id).await?;
+        }
+        Ok(())
     }
 
     /// Removes a session there for good. A store that has it keeps it, and its turns do not push it again.

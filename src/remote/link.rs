@@ -12,6 +12,9 @@ use crate::store::{Store, Writer};
 /// The last segment that a session here is known to hold all of. Without it, the two are compared from their start.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Link {
+    /// The remote's address, for messages.
+    #[serde(default)]
+    pub remote: String,
     pub number: u64,
     pub hash: Hash,
     pub tag: String,
@@ -31,15 +34,16 @@ impl Link {
     }
 
     /// `None` if there is none, or the session is no longer the one that it was made for.
-    pub(super) fn read(store: &Store, remote_key: &str, writer: &mut Writer) -> Option<Self> {
+    pub(super) fn read(store: &Store, remote_key: &str, writer: &Writer) -> Option<Self> {
         let link: Self = store.read_remote_note(writer.session().id(), remote_key)?;
         (digest_of_message(writer, link.messages()) == link.last_message).then_some(link)
     }
 }
 
 /// For the message with this number, from 1.
-pub(super) fn digest_of_message(writer: &mut Writer, number: usize) -> Option<Digest> {
-    writer.entries_from(number.checked_sub(1)?).next().map(|(_, line)| Digest::of(line.as_bytes()))
+pub(super) fn digest_of_message(writer: &Writer, number: usize) -> Option<Digest> {
+    let stored = writer.stored_messages(number.checked_sub(1)?..number).ok()?;
+    stored.first().map(|stored| Digest::of(stored.line.as_bytes()))
 }
 
 /// The changes to files that other machines have made in a session, and that have not been brought here.

@@ -24,7 +24,7 @@ mod storage;
 
 pub(crate) use address::{without_credentials, without_user};
 pub use exchange::Transfer;
-pub(crate) use exchange::{Exchange, Occasion};
+pub(crate) use exchange::{Exchange, Occasion, Pace};
 pub use handle::{Push, Remote};
 pub(crate) use link::Unapplied;
 pub use listing::RemoteSession;

@@ -7,22 +7,24 @@ use serde::Serialize;
 use super::link::{Link, digest_of_message};
 use super::listing::Summary;
 use super::project::{Project, author};
-use super::segment::{self, Hash, HeadChange, Item, Segment, name_of, part_name, portable};
+use super::segment::{self, Hash, HeadChange, Item, Segment, name_of, part_name};
 use super::storage::{NewFile, Upload};
 use crate::session::{Checkpoint, Digest};
 use crate::snapshot::parcel::{self, Parcel};
-use crate::store::{SessionSummary, Store, Writer};
+use crate::store::{SessionSummary, Store, StoredMessage, Writer};
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
 /// Items move to a file of their own once they weigh this much. Git hosts refuse files from 100 MB on.
 const PART_BYTES: usize = 8 << 20;
+/// A content that only an older checkpoint has sent is sent again, so that a push costs the same in a long session.
+const REMEMBERED_CHECKPOINTS: usize = 64;
 
 /// A push that is ready to be sent.
 pub(super) struct Outgoing {
     pub upload: Upload,
     pub messages: usize,
-    /// The link once it has arrived, less the tag.
+    /// The link once it has arrived, less the tag and the remote's address.
     pub link: Link,
 }
 
@@ -33,29 +35,38 @@ pub(super) fn store_name(workspace: &Workspace, store: &Store) -> String {
     Digest::of(format!("{} {:?}", author(workspace), (store.directory(), inode, born)).as_bytes()).as_str().to_owned()
 }
 
-/// `None` if the remote has all of it.
+/// Whether the remote has all of the session.
+pub(super) fn is_pushed(writer: &Writer, link: &Link, sends_files: bool) -> bool {
+    let head = &writer.session().head;
+    head.metadata.message_count == link.messages()
+        && !link.owes_summary
+        && !(link.owes_files && sends_files)
+        && HeadChange::between(Some(&link.head), head).changes_nothing_of(&link.head)
+}
+
 pub(super) fn prepare(
     workspace: &Workspace,
     store: &Store,
-    writer: &mut Writer,
-    link: Option<&Link>,
+    writer: &Writer,
+    link: Option<Link>,
     sends_files: bool,
-) -> Result<Option<Outgoing>> {
-    let head = portable(&writer.session().head);
-    let owes_files = link.is_some_and(|link| link.owes_files);
-    if link.is_some_and(|link| link.head == head && !link.owes_summary && !(owes_files && sends_files)) {
-        return Ok(None);
+) -> Result<Outgoing> {
+    let own = &writer.session().head;
+    let (id, known, count) = (&own.session_id, link.as_ref().map_or(0, Link::messages), own.metadata.message_count);
+    let number = link.as_ref().map_or(1, |link| link.number + 1);
+    let mut packer = Packer { number, ..Packer::default() };
+    for StoredMessage { message, line } in writer.stored_messages(known..count)? {
+        packer.add(Item::Message(line))?;
+        store.log_of(id, &message).map_or(Ok(()), |(name, text)| packer.add(Item::Log { name, text }))?;
     }
-    let (id, known) = (head.session_id.clone(), link.map_or(0, Link::messages));
-    let mut packer = Packer { number: link.map_or(1, |link| link.number + 1), ..Packer::default() };
-    for (message, line) in writer.entries_from(known) {
-        packer.add(Item::Message(line.clone()))?;
-        store.log_of(&id, message).map_or(Ok(()), |(name, text)| packer.add(Item::Log { name, text }))?;
-    }
-    let change = HeadChange::between(link.map(|link| &link.head), head.clone());
+    let change = HeadChange::between(link.as_ref().map(|link| &link.head), own);
+    let owes_files = link.as_ref().is_some_and(|link| link.owes_files);
+    let (previous, before) = link.map(|link| (link.hash, link.head)).unzip();
+    let head = change.clone().apply(before);
     let (sent, wanted) =
         head.workspace_context.checkpoints.split_at(if owes_files { 0 } else { change.kept_checkpoints });
     if sends_files && !wanted.is_empty() {
+        let sent = &sent[sent.len().saturating_sub(REMEMBERED_CHECKPOINTS)..];
         let [wanted, sent] = [wanted, sent].map(|some| some.iter().flat_map(Checkpoint::records).collect::<Vec<_>>());
         parcel::load(&store.snapshot_site(workspace)?.objects()?, &wanted, &sent, |parcel| {
             packer.add(match parcel {
@@ -65,18 +76,17 @@ pub(super) fn prepare(
         })?;
     }
 
-    let Packer { number, items, hashes, parts, .. } = packer;
-    let previous = link.map(|link| link.hash.clone());
+    let Packer { items, hashes, parts, .. } = packer;
     let (hash, bytes) =
         pack(&Segment { number, previous, store: store_name(workspace, store), head: change, parts: hashes, items })?;
     let session = SessionSummary::of(&head, false);
     let (_, summary) =
         pack(&Summary { session, written_by: author(workspace), project: Project::of(workspace, store) })?;
-    let count = head.metadata.message_count;
-    Ok(Some(Outgoing {
+    Ok(Outgoing {
         upload: Upload { parts, segment: NewFile { name: name_of(number), bytes }, summary },
         messages: count - known,
         link: Link {
+            remote: String::new(),
             number,
             hash,
             tag: String::new(),
@@ -85,7 +95,7 @@ pub(super) fn prepare(
             owes_summary: false,
             head,
         },
-    }))
+    })
 }
 
 fn pack(value: &impl Serialize) -> Result<(Hash, Vec<u8>)> {

@@ -7,7 +7,7 @@ use miniz_oxide::inflate::decompress_to_vec_zlib_with_limit;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::session::{Checkpoint, CheckpointState, FileMark, Head};
+use crate::session::{Checkpoint, CheckpointState, FileMark, Head, Metadata, WorkspaceContext};
 
 /// No file is larger, packed or not. The largest item is a log of 64 MiB, which JSON's escapes can make six times that.
 pub(super) const MAX_FILE_BYTES: u64 = 512 << 20;
@@ -51,7 +51,7 @@ impl Item {
 }
 
 /// A head, less what it shares with the one before. Its two lists grow with the session.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct HeadChange {
     /// With only the files whose marks have changed, and the checkpoints after the kept ones.
     pub head: Head,
@@ -59,15 +59,22 @@ pub(super) struct HeadChange {
 }
 
 impl HeadChange {
-    pub(super) fn between(before: Option<&Head>, mut head: Head) -> Self {
-        let context = &mut head.workspace_context;
-        let Some(before) = before.map(|head| &head.workspace_context) else {
-            return Self { head, kept_checkpoints: 0 };
-        };
-        context.files.retain(|name, mark| before.files.get(name) != Some(mark));
-        let kept_checkpoints = before.checkpoints.iter().zip(&context.checkpoints).take_while(|(a, b)| a == b).count();
-        context.checkpoints.drain(..kept_checkpoints);
+    /// What travels of `head`, less what `before` has. Only that is copied, since a push may follow every call.
+    pub(super) fn between(before: Option<&Head>, head: &Head) -> Self {
+        let nothing = WorkspaceContext::default();
+        let (before, now) = (before.map_or(&nothing, |head| &head.workspace_context), &head.workspace_context);
+        let checkpoints = || now.checkpoints.iter().filter(|checkpoint| is_portable(checkpoint));
+        let kept_checkpoints = before.checkpoints.iter().zip(checkpoints()).take_while(|(a, b)| a == b).count();
+        let files = now.files.iter().filter(|(name, mark)| before.files.get(*name) != Some(mark));
+
+        let mut head = without_lists(head);
+        head.workspace_context.files = files.map(|(name, mark)| (name.clone(), mark.clone())).collect();
+        head.workspace_context.checkpoints = checkpoints().skip(kept_checkpoints).cloned().collect();
         Self { head, kept_checkpoints }
+    }
+
+    pub(super) fn changes_nothing_of(&self, before: &Head) -> bool {
+        self.kept_checkpoints == before.workspace_context.checkpoints.len() && self.head == without_lists(before)
     }
 
     pub(super) fn new_checkpoints(&self) -> &[Checkpoint] {
@@ -90,13 +97,34 @@ impl HeadChange {
 
 /// A head without what has a meaning only in the store that holds it.
 pub(super) fn portable(head: &Head) -> Head {
-    let mut head = head.clone();
-    head.metadata.journal_seq = 0;
-    head.metadata.archive = None;
-    head.metadata.settings.native_session = None;
-    // What a running call changes can be found only in the work tree where it runs.
-    head.workspace_context.checkpoints.retain(|checkpoint| !matches!(checkpoint.state, CheckpointState::Open { .. }));
-    head
+    HeadChange::between(None, head).head
+}
+
+/// What a running call changes can be found only in the work tree where it runs.
+fn is_portable(checkpoint: &Checkpoint) -> bool {
+    !matches!(checkpoint.state, CheckpointState::Open { .. })
+}
+
+/// The portable fields of a head that do not grow with the session.
+fn without_lists(head: &Head) -> Head {
+    let context = &head.workspace_context;
+    let mut metadata = Metadata { journal_seq: 0, ..head.metadata.clone() };
+    metadata.settings.native_session = None;
+    let workspace_context = WorkspaceContext {
+        checkout: context.checkout.clone(),
+        files: BTreeMap::new(),
+        checkpoints: Vec::new(),
+        extra: context.extra.clone(),
+        ..*context
+    };
+    Head {
+        session_id: head.session_id.clone(),
+        title: head.title.clone(),
+        metadata,
+        workspace_context,
+        extra: head.extra.clone(),
+        ..*head
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

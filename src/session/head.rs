@@ -59,21 +59,10 @@ pub(crate) struct Metadata {
     /// What the user has said during a turn, and the model has not been sent yet.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub queued: Vec<String>,
-    /// The last journal record that this head includes.
+    /// The number of the last record that this head includes.
     pub journal_seq: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub archive: Option<ArchiveMark>,
     #[serde(flatten)]
     pub extra: Extra,
-}
-
-/// Describes the messages before the live context, so that a writer can check them without
-/// parsing them. If it does not match the file, the whole file is parsed.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct ArchiveMark {
-    pub messages: usize,
-    pub bytes: u64,
-    pub digest: Digest,
 }
 
 /// What a session remembers from turn to turn. None of it can choose an endpoint or a permission.

@@ -4,10 +4,14 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use crate::Error;
 
 const MAX_LEN: usize = 128;
+/// The first bytes of the ID of every copy that qport has Claude Code keep, and where the bytes for its session start.
+const NATIVE_COPY_MARK: [u8; 4] = *b"qpor";
+const NATIVE_OWNER_START: usize = 10;
 
 /// The name of a session.
 ///
@@ -28,6 +32,28 @@ impl SessionId {
         let hash = xxhash_rust::xxh3::xxh3_128(origin.as_bytes());
         let tail = (0..12).filter_map(|place| char::from_digit((hash / 36_u128.pow(place) % 36) as u32, 36));
         Self("sess_".chars().chain(tail).collect())
+    }
+
+    /// A new ID for a copy that Claude Code keeps of this session. It tells whose copy that is.
+    pub(crate) fn new_native_copy(&self) -> Uuid {
+        let mut bytes = uuid::Builder::from_random_bytes(rand::random()).into_uuid().into_bytes();
+        bytes[..NATIVE_COPY_MARK.len()].copy_from_slice(&NATIVE_COPY_MARK);
+        bytes[NATIVE_OWNER_START..].copy_from_slice(&self.native_owner());
+        Uuid::from_bytes(bytes)
+    }
+
+    fn native_owner(&self) -> [u8; 6] {
+        let [owner @ .., _, _] = xxhash_rust::xxh3::xxh3_64(self.0.as_bytes()).to_le_bytes();
+        owner
+    }
+
+    /// Whether a session of Claude Code's is a copy of one of qport's.
+    pub(crate) fn is_native_copy(native: Uuid) -> bool {
+        native.as_bytes().starts_with(&NATIVE_COPY_MARK)
+    }
+
+    pub(crate) fn has_native_copy(&self, native: Uuid) -> bool {
+        Self::is_native_copy(native) && native.as_bytes().ends_with(&self.native_owner())
     }
 
     /// The ID as text.

@@ -256,4 +256,13 @@ impl Message {
     pub(crate) fn opens_context(&self) -> bool {
         matches!(self.kind, Kind::Compaction(_) | Kind::Clear { .. })
     }
+
+    /// What the requests behind it used.
+    pub(crate) fn requests(&self) -> Option<&ReplyInfo> {
+        match &self.kind {
+            Kind::Reply(reply) => Some(reply),
+            Kind::Compaction(compaction) => compaction.summary_requests.as_ref(),
+            _ => None,
+        }
+    }
 }

@@ -14,11 +14,11 @@ mod usage;
 pub(crate) use block::{Block, Content, Extra, ToolResult, ToolUse};
 pub(crate) use checkpoint::{Checkpoint, CheckpointState, SnapshotId};
 pub(crate) use document::Document;
-pub(crate) use head::{
-    ArchiveMark, Checkout, Digest, FORMAT_VERSION, FileMark, Head, Import, JobMark, Limits, Metadata, ModelKnowledge,
-    NativeSession, Parent, Provider, Settings, ShellFolder, WorkspaceContext,
-};
 pub use head::{BackendKind, TurnStatus};
+pub(crate) use head::{
+    Checkout, Digest, FORMAT_VERSION, FileMark, Head, Import, JobMark, Limits, Metadata, ModelKnowledge, NativeSession,
+    Parent, Provider, Settings, ShellFolder, WorkspaceContext,
+};
 pub use id::SessionId;
 pub use image::Image;
 pub use message::CompactionMethod;

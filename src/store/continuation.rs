@@ -1,28 +1,32 @@
-//! Joins a session with another copy of it, from a remote or an export. Two histories are never interleaved.
+//! Another copy of a session, in memory: from a file, an export, a remote or a damaged master.
 
 use std::collections::BTreeMap;
 
-use super::document::{Document, Scope, as_stored};
-use super::folders::Folders;
-use super::writer::Writer;
-use super::{current, lock, log, reader};
-use crate::Result;
-use crate::session::{Cost, Head, Kind, Message, Parent, SessionId, Usage};
+use serde_json::json;
 
-/// A message with the line that it is stored as.
-#[derive(Debug)]
+use super::change::{Change, Record, State};
+use crate::session::{Head, Kind, Message, Session, title_from};
+
+/// A message with the line that it is stored as. The line keeps the fields that this release does not know.
+#[derive(Debug, Clone)]
 pub(crate) struct StoredMessage {
     pub message: Message,
     pub line: String,
 }
 
 impl StoredMessage {
+    pub(super) fn of(message: Message) -> Self {
+        Self { line: json!(message).to_string(), message }
+    }
+
+    /// `None` unless the line needs no conversion.
     pub(crate) fn parse(line: &str) -> Option<Self> {
-        as_stored(line).map(|(message, line)| Self { message, line })
+        let message = serde_json::from_str(line).ok().filter(|_| !line.contains('\n'))?;
+        Some(Self { message, line: line.to_owned() })
     }
 }
 
-/// The end of another copy of a session.
+/// The end of a copy of a session, or all of it.
 #[derive(Debug)]
 pub(crate) struct Continuation {
     pub head: Head,
@@ -34,101 +38,57 @@ pub(crate) struct Continuation {
 }
 
 impl Continuation {
-    pub(super) fn of(mut document: Document, logs: BTreeMap<String, String>) -> Self {
-        let stored =
-            |(message, line): (&Message, &String)| StoredMessage { message: message.clone(), line: line.clone() };
-        Self { messages: document.entries_from(0).map(stored).collect(), head: document.session.head, after: 0, logs }
+    /// A copy with `head`'s totals and these messages, whatever the head's counts say.
+    pub(super) fn whole(mut head: Head, messages: Vec<StoredMessage>) -> Self {
+        let mut prompts = messages.iter().filter(|stored| matches!(stored.message.kind, Kind::Prompt(_))).peekable();
+        if let Some(first) = prompts.peek().filter(|_| head.title.is_empty()) {
+            head.title = title_from(&first.message.typed());
+        }
+        head.metadata.turn_count = prompts.count();
+        head.metadata.message_count = messages.len();
+        Self { head, after: 0, messages, logs: BTreeMap::new() }
     }
 
     /// The length of that copy's transcript.
     pub(crate) fn len(&self) -> usize {
         self.after + self.messages.len()
     }
-}
 
-impl Writer {
-    /// The messages from index `start` on, each with its line.
-    pub(crate) fn entries_from(&mut self, start: usize) -> impl Iterator<Item = (&Message, &String)> {
-        self.document.entries_from(start)
-    }
-
-    /// How many messages this session and the other copy start with alike.
-    pub(crate) fn shared_with(&mut self, other: &Continuation) -> usize {
-        let pairs = self.entries_from(other.after).zip(&other.messages);
-        other.after + pairs.take_while(|((own, _), theirs)| **own == theirs.message).count()
-    }
-
-    /// Makes this session the other copy. Its own messages after the `shared` ones must be safe in a fork.
-    pub(crate) fn take_over(&mut self, other: Continuation, shared: usize) -> Result<()> {
-        let Continuation { mut head, after, messages, logs } = other;
-        self.fold_changes()?;
-        let own = &self.session().head;
-        let mut next = match self.document.stamp {
-            Some(_) => reader::read_document(&self.folders, &own.session_id, Scope::Live)?,
-            None => Document::new(own.clone()),
-        };
-        log::store_all(&self.folders, &own.session_id, &logs)?;
-        head.session_id = own.session_id.clone();
-        // Claude Code's copy of the session stays on the machine that made it.
-        head.metadata.settings.native_session = None;
-        head.metadata.settings.has_redacted |= own.metadata.settings.has_redacted;
-        let new = messages.into_iter().skip(shared - after).map(|stored| (stored.message, stored.line));
-        next.splice(head, shared, new.collect());
-        // If the file cannot be written, memory must not be ahead of it.
-        let before = std::mem::replace(&mut self.document, next);
-        self.fold().map(drop).inspect_err(|_| self.document = before)
-    }
-
-    /// Copies the session into a new one that departs from it after `shared` messages, and returns that one's writer.
-    /// The work tree follows the fork.
-    pub(crate) fn branch_off(&mut self, shared: usize) -> Result<Self> {
-        self.fold_changes()?;
-        let (folders, id, fork_id) = (&self.folders, self.session().id(), SessionId::random());
-        let mut copy = reader::read_document(folders, id, Scope::Whole)?;
-        let logs = log::of_session(folders, id, &copy.session);
-        copy.session.head = fork_head(&copy.session.head, fork_id.clone(), copy.session.messages.iter(), shared);
-        let fork = Self::store_copy(folders, copy, &logs)?;
-        current::replace(folders, id, &fork_id).map(|()| fork)
-    }
-
-    /// Stores a document under the ID in its head, which no session has yet.
-    pub(super) fn store_copy(
-        folders: &Folders,
-        mut document: Document,
-        logs: &BTreeMap<String, String>,
-    ) -> Result<Self> {
-        let lock = lock::lock(folders, document.session.id(), false)?;
-        log::store_all(folders, document.session.id(), logs)?;
-        document.stamp = None;
-        document.is_foreign = false;
-        let mut writer = Self::adopt(folders.clone(), document, lock)?;
-        writer.fold().map(|_| writer)
+    pub(super) fn into_session(self) -> Session {
+        Session { head: self.head, messages: self.messages.into_iter().map(|stored| stored.message).collect() }
     }
 }
 
-/// The head for a whole transcript that has left its session after `shared` messages. What those cost is the parent's.
-pub(super) fn fork_head<'a>(
-    original: &Head,
-    fork_id: SessionId,
-    messages: impl Iterator<Item = &'a Message>,
-    shared: usize,
-) -> Head {
-    let mut head = Head { session_id: fork_id, title: format!("{} (fork)", original.title), ..original.clone() };
-    let (mut turn, mut usage, mut cost) = (0, Usage::default(), Cost::default());
-    for (index, message) in messages.enumerate() {
-        match &message.kind {
-            Kind::Prompt(_) if index < shared => turn += 1,
-            Kind::Reply(reply) if index >= shared => {
-                usage += reply.usage;
-                cost += reply.cost_usd;
-            }
-            _ => {}
+/// A whole copy to which further records are added.
+pub(super) struct Rebuilt {
+    pub state: State,
+    messages: Vec<StoredMessage>,
+}
+
+impl Rebuilt {
+    pub(super) fn on(base: Continuation) -> Self {
+        Self { state: State::new(base.head), messages: base.messages }
+    }
+
+    /// `line` is how the record's message is stored, if that is known.
+    pub(super) fn apply(&mut self, record: Record, line: Option<&str>) {
+        self.state.apply(record);
+        if let Some(message) = self.state.session.messages.pop() {
+            let line = line.map_or_else(|| json!(message).to_string(), str::to_owned);
+            self.messages.push(StoredMessage { message, line });
         }
     }
-    head.metadata.usage = usage;
-    head.metadata.total_cost_usd = cost;
-    head.metadata.settings.import = None;
-    head.metadata.settings.parent =
-        Some(Parent { session_id: original.session_id.clone(), turn: Some(turn), messages: shared });
-    head
+
+    pub(super) fn push(&mut self, message: Message) {
+        let head = &self.state.session.head;
+        let (seq, at) = (head.metadata.journal_seq, head.updated_at);
+        self.apply(Record { seq, at, change: Change::Message(message) }, None);
+    }
+
+    pub(super) fn finish(mut self) -> Continuation {
+        if let Some(reply) = self.state.partial_reply() {
+            self.push(reply);
+        }
+        Continuation::whole(self.state.session.head, self.messages)
+    }
 }

@@ -1,14 +1,15 @@
 //! Which session a work tree is on.
 //!
-//! The pointer has a name in the directory too, so that it travels with a copy of that, as in a CI cache.
+//! The pointer is in the directory too, so that it travels with a copy of that, as in a CI cache.
 
+use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::directory;
 use super::folders::{Area, Folders};
-use super::{directory, twins};
 use crate::session::SessionId;
 use crate::{Result, disk};
 
@@ -35,7 +36,7 @@ pub(super) fn pointer(folders: &Folders) -> Pointer {
     let read = |path: &PathBuf| serde_json::from_slice::<Pointer>(&disk::read(path).ok()?).ok();
     let mut pointer = paths(folders).iter().find_map(read).unwrap_or_default();
     for named in [&mut pointer.session_id, &mut pointer.one_off] {
-        named.take_if(|id| !folders.path(id).exists());
+        named.take_if(|id| !folders.has(id));
     }
     pointer
 }
@@ -44,15 +45,34 @@ pub(super) fn point_to(folders: &Folders, new: &Pointer) -> Result<()> {
     if pointer(folders) == *new {
         return Ok(());
     }
-    directory::ensure(folders)?;
-    folders.prepare(Area::Current)?;
-    let ([twin, path], json) = (paths(folders), serde_json::json!(new).to_string());
-    if twin == path {
-        return disk::replace_shared(&path, json.as_bytes());
+    if folders.vault() == folders.hidden() {
+        directory::ensure(folders)?;
     }
-    disk::ensure_folder(&folders.hidden().join(Area::Current.as_ref()))?;
-    let drafts = [disk::unique_draft(&twin), disk::unique_draft(&path)];
-    twins::replace_both([&twin, &path], &drafts, |file| file.write_all(json.as_bytes())).map(drop)
+    folders.prepare(Area::Current)?;
+    let ([in_vault, in_directory], json) = (paths(folders), serde_json::json!(new).to_string());
+    // The turn that follows syncs, and takes the new name along.
+    let fill = |file: &mut File| file.write_all(json.as_bytes());
+    disk::replace_unsynced(&in_vault, &disk::unique_draft(&in_vault), |file| {
+        fill(file).and_then(|()| file.sync_data())
+    })?;
+    if in_directory != in_vault {
+        // `git clean` may be removing the directory. The pointer in the vault is the one that counts.
+        let _ = disk::ensure_folder_unsynced(&folders.hidden().join(Area::Current.as_ref()))
+            .and_then(|()| disk::replace_unsynced(&in_directory, &disk::unique_draft(&in_directory), fill));
+    }
+    Ok(())
+}
+
+/// Puts into the vault the pointers that only the directory has, as after a copy or a move.
+pub(super) fn take_in_pointers(folders: &Folders) -> Result<()> {
+    for pointer in disk::entries(&folders.hidden().join(Area::Current.as_ref()))? {
+        let in_vault = folders.area(Area::Current).join(pointer.file_name());
+        if !disk::exists(&in_vault) && pointer.path().extension().is_none() {
+            folders.prepare(Area::Current)?;
+            disk::copy(&pointer.path(), &in_vault)?;
+        }
+    }
+    Ok(())
 }
 
 /// Moves the pointer from one session to another, wherever it names the first.

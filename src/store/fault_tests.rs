@@ -34,7 +34,7 @@ impl Promised {
         writer.sync()
     }
 
-    /// Creation, folding, the archive, the pointer, a log, the trash, and a reply that never ends.
+    /// Creation, the copy, an opening, the pointer, a log, the trash, and a reply that never ends.
     fn life(&mut self, store: &Store) -> Result<()> {
         let mut writer = match &self.id {
             Some(id) => store.open_writer(id, false, Scope::Live)?,
@@ -44,7 +44,7 @@ impl Promised {
         let id = writer.session().id().clone();
         store.set_current(&id)?;
         self.append(&mut writer, Kind::Clear { pins: Vec::new() }, "clear")?;
-        writer.fold()?;
+        writer.save_copy()?;
         self.turn(&mut writer, "second")?;
         drop(writer);
 
@@ -98,8 +98,9 @@ fn survives(is_foreign: bool, is_in_git: bool, steps: Range<usize>) -> bool {
         session.messages.iter().map(Message::text).collect::<Vec<_>>()
     };
     assert_eq!(stored(), promised.texts, "a reader after step {first}");
-    promised.turn(&mut store.open_writer(&id, false, Scope::Live).unwrap(), "later").unwrap();
-    assert!(!store.folders().journal_path(&id).exists());
+    let mut writer = store.open_writer(&id, false, Scope::Live).unwrap();
+    writer.close_open_turn().and_then(|()| promised.turn(&mut writer, "later")).unwrap();
+    drop(writer);
     assert_eq!(stored(), promised.texts, "a writer after step {first}");
     if is_foreign {
         let originals =
@@ -134,7 +135,7 @@ fn a_session_never_grows_past_what_can_be_read() {
     let prompts = fill(Kind::Prompt(PromptInfo::default()));
     let all = fill(Kind::Reply(ReplyInfo::default()));
     assert!(all > prompts, "a turn that has begun has room to go on");
-    writer.fold().unwrap();
+    writer.save_copy().unwrap();
     drop(writer);
     assert_eq!(store.read(&id, Scope::Whole).unwrap().0.messages.len(), all);
     store.delete(&id).unwrap();

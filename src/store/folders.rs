@@ -1,14 +1,16 @@
 //! Where each of the store's files lies.
 //!
-//! A store has two folders. The *directory* holds the session files, where users look for them. The *vault*
-//! holds everything else, and a second name for each session file. `git clean` and `git stash --all` remove a
-//! directory that lies in a work tree, so its vault is inside git's own folder, which they leave alone.
+//! A store has two folders. The *directory* holds a copy of each session, where users look for it. The *vault*
+//! holds the masters and everything else. `git clean` and `git stash --all` remove a directory that lies in a work
+//! tree, so its vault is inside git's own folder. Where that cannot serve, the vault is inside the directory.
 
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use super::notices::Notices;
 use crate::session::{Digest, SessionId};
 use crate::workspace::Workspace;
 use crate::{Error, Result, disk};
@@ -16,36 +18,53 @@ use crate::{Error, Result, disk};
 /// The folder of session files, at the workspace's root.
 pub const DEFAULT_DIRECTORY: &str = ".port_sessions";
 const HIDDEN: &str = ".qport";
+pub(super) const COPY_SUFFIX: &str = ".json";
+pub(super) const MASTER_SUFFIX: &str = ".master";
 
 /// The paths of one store.
 #[derive(Debug, Clone)]
 pub(super) struct Folders {
+    paths: Arc<Paths>,
+    /// Whether it stands for the trash, which holds sessions as the store does.
+    is_trash: bool,
+    /// Clones share them.
+    pub notices: Notices,
+}
+
+#[derive(Debug)]
+struct Paths {
     directory: PathBuf,
-    /// Git's folder and the vault in it, for a directory in a work tree.
+    /// For a directory in a work tree: git's folder, and the vault's place in it.
     in_git: Option<(PathBuf, PathBuf)>,
-    /// The top of the work tree from which the store is used.
+    uses_git_folder: bool,
+    /// The top of the work tree from which the store is used, and its inode.
     root: PathBuf,
+    root_inode: Option<u64>,
     /// Names this work tree among those that share the store.
     tree_key: String,
     is_default: bool,
-    /// What was done to the store that the user has yet to hear of. Clones share them.
-    notices: Arc<Mutex<Vec<String>>>,
+    claude_dir: Option<PathBuf>,
 }
 
 /// The folders in the vault.
-#[derive(Debug, Clone, Copy, strum::AsRefStr)]
+#[derive(Debug, Clone, Copy, PartialEq, strum::AsRefStr)]
 #[strum(serialize_all = "snake_case")]
 pub(super) enum Area {
     Cache,
     Checkpoints,
     Current,
-    Journals,
     Locks,
     Logs,
+    Masters,
     Originals,
+    Receipts,
     Remotes,
-    Sessions,
+    Scratch,
+    Spares,
     Trash,
+    /// These two are those of earlier releases.
+    Journals,
+    Sessions,
 }
 
 impl Folders {
@@ -63,72 +82,108 @@ impl Folders {
         let around =
             || Workspace::discover(directory.ancestors().find(|path| path.is_dir())?, workspace.env.clone()).ok();
         let owner = if is_default { Some(workspace.clone()) } else { around() };
-        let in_git = owner.and_then(|owner| Some((owner.common_dir()?.to_owned(), vault_in_git(&directory, &owner)?)));
-        Self { directory, in_git, root: workspace.root().to_owned(), tree_key, is_default, notices: Arc::default() }
+        let in_git =
+            owner.as_ref().and_then(|owner| Some((owner.common_dir()?.to_owned(), vault_in_git(&directory, owner)?)));
+        let uses_git_folder = owner.zip(in_git.as_ref()).is_some_and(|(owner, (git_folder, vault))| {
+            let top = if is_default { owner.main_root() } else { owner.root() };
+            let mut below_top = directory.ancestors().take_while(|folder| *folder != top && folder.starts_with(top));
+            is_writable(if vault.exists() { vault } else { git_folder }) && !below_top.any(disk::is_mount_point)
+        });
+        let paths = Paths {
+            directory,
+            in_git,
+            uses_git_folder,
+            root: workspace.root().to_owned(),
+            root_inode: inode_of(workspace.root()),
+            tree_key,
+            is_default,
+            claude_dir: workspace.env.claude_dir(),
+        };
+        Self { paths: Arc::new(paths), is_trash: false, notices: Notices::default() }
     }
 
-    /// The folder that holds the session files. It is created on the first write.
+    pub(super) fn trash(&self) -> Self {
+        Self { is_trash: true, ..self.clone() }
+    }
+
+    pub(super) fn is_trash(&self) -> bool {
+        self.is_trash
+    }
+
+    /// The folder that holds the copies. It is created on the first write.
     pub(super) fn directory(&self) -> &Path {
-        &self.directory
+        &self.paths.directory
     }
 
     pub(super) fn vault(&self) -> PathBuf {
-        match &self.in_git {
+        match &self.paths.in_git {
             // A command may remove the repository while a session is open.
-            Some((git_folder, vault)) if git_folder.exists() => vault.clone(),
+            Some((git_folder, vault)) if self.paths.uses_git_folder && git_folder.exists() => vault.clone(),
             _ => self.hidden(),
         }
     }
 
-    /// qport's own folder in the directory. Outside git, and in format 1, it is the vault.
+    /// The place that the vault would have if git's folder could serve, or if it could not.
+    pub(super) fn other_vault(&self) -> Option<PathBuf> {
+        let (_, in_git) = self.paths.in_git.as_ref()?;
+        Some(if *in_git == self.vault() { self.hidden() } else { in_git.clone() })
+    }
+
+    /// qport's own folder in the directory.
     pub(super) fn hidden(&self) -> PathBuf {
-        self.directory.join(HIDDEN)
+        self.directory().join(HIDDEN)
     }
 
     pub(super) fn root(&self) -> &Path {
-        &self.root
+        &self.paths.root
     }
 
     pub(super) fn is_default(&self) -> bool {
-        self.is_default
+        self.paths.is_default
     }
 
-    /// Where a session's file is.
-    pub(super) fn path(&self, id: &SessionId) -> PathBuf {
-        file_in(&self.directory, id)
+    /// Where Claude Code keeps its own copies of sessions.
+    pub(super) fn claude_dir(&self) -> Option<&Path> {
+        self.paths.claude_dir.as_deref()
     }
 
-    /// The second name of a session's file.
-    pub(super) fn twin_path(&self, id: &SessionId) -> PathBuf {
-        file_in(&self.area(Area::Sessions), id)
+    /// The name of the file that says which session this work tree is on.
+    pub(super) fn tree_key(&self) -> &str {
+        &self.paths.tree_key
     }
 
     pub(super) fn area(&self, area: Area) -> PathBuf {
         self.vault().join(area.as_ref())
     }
 
-    pub(super) fn journal_path(&self, id: &SessionId) -> PathBuf {
+    pub(super) fn copy_folder(&self) -> PathBuf {
+        if self.is_trash { self.area(Area::Trash) } else { self.directory().to_owned() }
+    }
+
+    pub(super) fn master_folder(&self) -> PathBuf {
+        self.area(if self.is_trash { Area::Trash } else { Area::Masters })
+    }
+
+    pub(super) fn copy_path(&self, id: &SessionId) -> PathBuf {
+        self.copy_folder().join(format!("{id}{COPY_SUFFIX}"))
+    }
+
+    pub(super) fn master_path(&self, id: &SessionId) -> PathBuf {
+        self.master_folder().join(format!("{id}{MASTER_SUFFIX}"))
+    }
+
+    /// A session's own file or folder in an area.
+    pub(super) fn part(&self, area: Area, id: &SessionId) -> PathBuf {
+        self.area(area).join(id.as_str())
+    }
+
+    pub(super) fn old_journal_path(&self, id: &SessionId) -> PathBuf {
         self.area(Area::Journals).join(format!("{id}.jsonl"))
     }
 
-    /// A second name of the journal, so that a copy of the directory has a turn that crashed.
-    pub(super) fn travelling_journal_path(&self, id: &SessionId) -> PathBuf {
-        self.hidden().join(format!("{id}.jsonl"))
-    }
-
-    pub(super) fn log_folder(&self, id: &SessionId) -> PathBuf {
-        self.area(Area::Logs).join(id.as_str())
-    }
-
-    /// The name of the file that says which session this work tree is on.
-    pub(super) fn tree_key(&self) -> &str {
-        &self.tree_key
-    }
-
-    /// Where the next version of a session's file is written: in the vault, and then in the directory.
-    /// The lock makes the fixed names safe.
-    pub(super) fn draft_paths(&self, id: &SessionId) -> [PathBuf; 2] {
-        [self.area(Area::Journals).join(format!("{id}.draft")), self.hidden().join(format!("{id}.draft"))]
+    /// Whether the session has a master, or a file to make one from.
+    pub(super) fn has(&self, id: &SessionId) -> bool {
+        disk::exists(&self.master_path(id)) || disk::exists(&self.copy_path(id))
     }
 
     /// Creates a folder in the vault, and the vault around it.
@@ -137,8 +192,9 @@ impl Folders {
         if !disk::has_folder(&vault)? {
             if vault == self.hidden() {
                 self.prepare_directory()?;
-            } else if let Some(parent) = vault.parent().filter(|_| !self.is_default) {
-                create_parents(parent)?;
+            } else if let Some(stores) = vault.parent().filter(|_| !self.is_default()) {
+                stores.parent().map_or(Ok(()), disk::ensure_folder)?;
+                disk::ensure_folder(stores)?;
             }
             disk::ensure_folder(&vault)?;
         }
@@ -148,8 +204,20 @@ impl Folders {
 
     /// Creates the directory itself, and nothing in it.
     pub(super) fn prepare_directory(&self) -> Result<()> {
-        self.directory.parent().map_or(Ok(()), create_parents)?;
-        disk::ensure_folder(&self.directory)
+        self.ensure_unmoved()?;
+        if let Some(parent) = self.directory().parent() {
+            std::fs::create_dir_all(parent).map_err(Error::io("create", parent))?;
+        }
+        disk::ensure_folder(self.directory())
+    }
+
+    /// It is an error if the workspace has been moved since it was found. Its store has gone with it.
+    pub(super) fn ensure_unmoved(&self) -> Result<()> {
+        if self.directory().starts_with(self.root()) && inode_of(self.root()) != self.paths.root_inode {
+            let cause = "it has been moved or removed; start qport again where it is now";
+            return Err(Error::io("go on in", self.root())(io::Error::other(cause)));
+        }
+        Ok(())
     }
 
     /// Creates a session's own folder in an area.
@@ -167,35 +235,25 @@ impl Folders {
         disk::replace(&copy, &copy.with_extension("draft"), |file| io::Write::write_all(file, &bytes))?;
         Ok(copy)
     }
-
-    pub(super) fn notify(&self, notice: String) {
-        self.notices.lock().unwrap_or_else(PoisonError::into_inner).push(notice);
-    }
-
-    pub(super) fn take_notices(&self) -> Vec<String> {
-        std::mem::take(&mut self.notices.lock().unwrap_or_else(PoisonError::into_inner))
-    }
 }
 
-/// The vault for a directory in the work tree `owner`, unless that is no repository or git's folder is read-only.
+fn inode_of(path: &Path) -> Option<u64> {
+    path.metadata().ok().map(|metadata| metadata.ino())
+}
+
+fn is_writable(folder: &Path) -> bool {
+    rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).is_ok()
+}
+
+/// The vault's place in git's folder, for a directory in the work tree `owner`.
 fn vault_in_git(directory: &Path, owner: &Workspace) -> Option<PathBuf> {
-    let git_folder = owner.common_dir().filter(|folder| !directory.starts_with(folder))?;
-    let vault = git_folder.join("qport");
-    (vault.exists() || rustix::fs::access(git_folder, rustix::fs::Access::WRITE_OK).is_ok()).then_some(())?;
+    let vault = owner.common_dir().filter(|folder| !directory.starts_with(folder))?.join("qport");
     if directory == owner.main_root().join(DEFAULT_DIRECTORY) {
         return Some(vault);
     }
     let tree = owner.worktree_name().map_or(&[][..], |name| name.as_bytes());
     let place = [tree, b"/", directory.strip_prefix(owner.root()).ok()?.as_os_str().as_bytes()].concat();
     Some(vault.join("stores").join(Digest::of(&place).as_str()))
-}
-
-fn create_parents(folder: &Path) -> Result<()> {
-    std::fs::create_dir_all(folder).map_err(Error::io("create", folder))
-}
-
-pub(super) fn file_in(folder: &Path, id: &SessionId) -> PathBuf {
-    folder.join(format!("{id}.json"))
 }
 
 /// The entries of a folder whose name is an ID and `suffix`. A missing folder is an empty one.

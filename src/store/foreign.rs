@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, Error as _};
 use serde_json::{Value, json};
 
+use super::continuation::StoredMessage;
 use crate::session::{Extra, Head, Kind, Message, SessionId};
 
 #[derive(Debug, thiserror::Error)]
@@ -56,6 +57,8 @@ pub(super) fn head(id: &SessionId, mut fields: Extra, modified: Timestamp, warni
     head.updated_at = updated_at.unwrap_or(modified);
     head.title = reader.typed("title");
     head.metadata = reader.typed("metadata");
+    // It only helped earlier releases to skip lines of that very file.
+    head.metadata.extra.shift_remove("archive");
     head.workspace_context = reader.typed("workspace_context");
     // The Python port keeps its counts at the top.
     let usage = &mut head.metadata.usage;
@@ -125,7 +128,7 @@ fn timestamp(value: &Value) -> Option<Timestamp> {
 }
 
 /// A message, and its line, from a bare prompt or an object with a role and content.
-pub(super) fn message(value: Value, is_ours: bool) -> serde_json::Result<(Message, String)> {
+pub(super) fn message(value: Value, is_ours: bool) -> serde_json::Result<StoredMessage> {
     let mut fields = match value {
         Value::String(_) => Extra::from_iter([("role".to_owned(), json!("user")), ("content".to_owned(), value)]),
         Value::Object(fields) => fields,
@@ -160,7 +163,7 @@ pub(super) fn message(value: Value, is_ours: bool) -> serde_json::Result<(Messag
             }
         }
     }
-    Ok((Message::deserialize(&fields)?, Value::Object(fields).to_string()))
+    Ok(StoredMessage { message: Message::deserialize(&fields)?, line: Value::Object(fields).to_string() })
 }
 
 fn set(fields: &mut Extra, key: &str, value: &str) {

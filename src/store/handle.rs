@@ -6,16 +6,18 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
+use super::continuation::{Continuation, StoredMessage};
 use super::current::{self, Pointer};
-use super::document::Scope;
-use super::folders::{Area, Folders, file_in};
-use super::listing::{self, SessionSummary};
+use super::folders::{Area, Folders};
+use super::lock::{self, Waiting};
 use super::log::{self, Log};
+use super::master::Scope;
 use super::repair::{self, Repair};
 use super::search::{self, SearchResults, Wanted};
+use super::summary::SessionSummary;
 use super::transfer::{self, Arrival};
 use super::writer::Writer;
-use super::{cache, lock, mend, migrate, reader, remote_notes, resolve, snapshots, trash};
+use super::{cache, catch_up, listing, purge, reader, redact, relocate, remote_notes, resolve, snapshots, trash};
 use crate::session::{Head, Message, Parent, Session, SessionId};
 use crate::snapshot::Site;
 use crate::workspace::Workspace;
@@ -38,24 +40,31 @@ impl Store {
 
     /// Where a session's file is.
     pub fn path(&self, id: &SessionId) -> PathBuf {
-        self.folders.path(id)
+        self.folders.copy_path(id)
     }
 
-    /// Puts the folder of session files back if it has vanished, as after `git clean -fdx`.
+    /// Whether the store has a session with this ID. Its file may not be written before its first turn has ended.
+    pub fn has(&self, id: &SessionId) -> bool {
+        self.folders.has(id)
+    }
+
+    /// Writes the folder of session files again if it has vanished, as after `git clean -fdx`.
     ///
     /// The other methods do that too. This one also returns what has been mended since its last call, for the user to read.
     pub fn mend(&self) -> Vec<String> {
-        self.mended().take_notices()
+        self.caught_up().notices.take()
     }
 
     /// Every session, newest first. A file that cannot be read is listed with that status.
     pub fn list(&self) -> Result<Vec<SessionSummary>> {
-        listing::list_in(self.mended(), self.directory())
+        listing::list(self.caught_up())
     }
 
     /// Finds the session that a user means by an ID, a unique prefix of one, an exact title or `latest`.
     pub fn resolve(&self, query: &str) -> Result<SessionId> {
-        resolve::resolve_in(self.mended(), self.directory(), query)
+        let id = resolve::resolve(self.caught_up(), query)?;
+        catch_up::session(&self.folders, &id);
+        Ok(id)
     }
 
     /// Searches titles, prompts, answers, calls and their full output for a text, in any letter case.
@@ -70,12 +79,12 @@ impl Store {
     }
 
     pub(crate) fn search_for(&self, query: &str, wanted: Wanted) -> Result<SearchResults> {
-        search::search(self.mended(), query, wanted)
+        search::search(self.caught_up(), query, wanted)
     }
 
     /// This work tree's current session, if it has one that still exists.
     pub fn current(&self) -> Option<SessionId> {
-        let pointer = current::pointer(self.mended());
+        let pointer = current::pointer(self.caught_up());
         pointer.session_id.or(pointer.one_off)
     }
 
@@ -97,7 +106,7 @@ impl Store {
     /// The session of the last turn: a one-off, or else the current one.
     #[doc(hidden)]
     pub fn last_used(&self) -> Option<SessionId> {
-        let pointer = current::pointer(self.mended());
+        let pointer = current::pointer(self.caught_up());
         pointer.one_off.or(pointer.session_id)
     }
 
@@ -110,18 +119,18 @@ impl Store {
     /// The session that [`Self::hand_over`] left for the next turn, until one has used it up.
     #[doc(hidden)]
     pub fn handed_over(&self) -> Option<SessionId> {
-        let pointer = current::pointer(self.mended());
+        let pointer = current::pointer(self.caught_up());
         pointer.session_id.filter(|_| pointer.is_handed_over)
     }
 
     /// Rewrites a damaged session from its intact parts, and keeps the original.
     pub fn repair(&self, id: &SessionId) -> Result<Repair> {
-        repair::repair(self.mended_for(id)?, id)
+        repair::repair(self.for_change()?, id)
     }
 
     /// Moves a session to the trash, from where [`Self::restore`] brings it back.
     pub fn delete(&self, id: &SessionId) -> Result<()> {
-        let folders = self.mended_for(id)?;
+        let folders = self.for_change()?;
         // If the two cannot be joined, as when one is damaged, the earlier one is kept among the originals.
         if let Ok(Some(Arrival { id: fork, fork_of: Some(_), .. })) = transfer::join_trashed(folders, id) {
             trash::delete(folders, &fork)?;
@@ -131,23 +140,37 @@ impl Store {
 
     /// The sessions in the trash, newest first.
     pub fn list_trash(&self) -> Result<Vec<SessionSummary>> {
-        listing::list_in(self.mended(), &self.folders.area(Area::Trash))
+        listing::list(&self.caught_up().trash())
     }
 
     /// Like [`Self::resolve`], among the sessions in the trash.
     pub fn resolve_in_trash(&self, query: &str) -> Result<SessionId> {
-        resolve::resolve_in(self.mended(), &self.folders.area(Area::Trash), query)
+        resolve::resolve(&self.caught_up().trash(), query)
     }
 
     /// Brings a session back from the trash. If its ID is in use again, the longer history wins, or the other becomes a fork.
     pub fn restore(&self, id: &SessionId) -> Result<()> {
-        let folders = self.mended_for(id)?;
+        let folders = self.for_change()?;
         transfer::join_trashed(folders, id)?.map_or_else(|| trash::restore(folders, id), |_| Ok(()))
     }
 
-    /// Removes a session for good, from the store and the trash, with its logs, kept originals and the snapshots that only it needs.
+    /// Removes a session for good, from the store and the trash, with its subagents, logs, kept originals,
+    /// the copies that Claude Code kept of it, and the snapshots that only it needs. If it fails, a repeat finishes the job.
     pub fn purge(&self, id: &SessionId) -> Result<()> {
-        trash::purge(self.mended(), id)
+        purge::purge(self.caught_up(), id)
+    }
+
+    /// The addresses of the remotes that are known to have a copy of a session. One may be empty if it is not known.
+    #[doc(hidden)]
+    pub fn remotes_of(&self, id: &SessionId) -> Vec<String> {
+        remote_notes::holders(&self.folders, id)
+    }
+
+    /// A private folder for temporary copies of a session. A purge removes what a crash leaves in it.
+    #[doc(hidden)]
+    pub fn scratch_folder(&self, id: &SessionId) -> Result<PathBuf> {
+        let folder = self.folders.prepare(Area::Scratch)?.join(id.as_str());
+        crate::disk::ensure_folder_unsynced(&folder).map(|()| folder)
     }
 }
 
@@ -157,69 +180,74 @@ impl Store {
         Self { folders: Folders::of(workspace, directory) }
     }
 
-    /// The folders, mended as far as possible: reading must work in a store that cannot be written.
-    fn mended(&self) -> &Folders {
-        let _ = mend::store(&self.folders);
+    /// The folders, brought up to date as far as possible: reading must work in a store that cannot be written.
+    fn caught_up(&self) -> &Folders {
+        let _ = catch_up::store(&self.folders);
         &self.folders
     }
 
-    /// The folders for a change to one session, which must not overlook any part of it.
-    fn mended_for(&self, id: &SessionId) -> Result<&Folders> {
-        mend::store(&self.folders)?;
-        mend::session(&self.folders, id).map(|()| &self.folders)
+    /// The folders for a change, which must not overlook a vault in the other place.
+    fn for_change(&self) -> Result<&Folders> {
+        relocate::take_in_other_vault(&self.folders)?;
+        Ok(self.caught_up())
     }
 
-    /// The folder with the journals, logs and snapshots.
+    /// The folder with the masters, logs and snapshots.
     pub(crate) fn vault(&self) -> PathBuf {
         self.folders.vault()
     }
 
     /// The writer of a new session. Nothing is stored until that changes.
     pub(crate) fn create_writer(&self, id: SessionId) -> Writer {
-        Writer::create(self.folders.clone(), Head::new(id, jiff::Timestamp::now()))
+        Writer::create(&self.folders, Head::new(id, jiff::Timestamp::now()))
     }
 
     /// The ID for a new session: the `wanted` one if no session has it, or else a random one.
     pub(crate) fn unused_id(&self, wanted: Option<&SessionId>) -> Result<SessionId> {
         let Some(id) = wanted else { return Ok(SessionId::random()) };
-        let folders = self.mended_for(id)?;
-        match [folders.path(id), file_in(&folders.area(Area::Trash), id)]
-            .iter()
-            .find(|path| path.symlink_metadata().is_ok())
-        {
-            Some(path) => Err(Error::Invalid(format!(
-                "the ID {id} is in use by {}; resume that session, or choose another ID",
-                path.display()
-            ))),
-            None => Ok(id.clone()),
+        let folders = self.for_change()?;
+        if folders.has(id) || folders.trash().has(id) {
+            let place = if folders.has(id) {
+                folders.copy_path(id).display().to_string()
+            } else {
+                "a session in the trash".to_owned()
+            };
+            return Err(Error::Invalid(format!(
+                "the ID {id} is in use by {place}; resume that session, or choose another ID"
+            )));
         }
+        Ok(id.clone())
     }
 
     /// The writer of a new subagent. Its file names the parent from the start, so no crash can leave it as a session of the user's.
     pub(crate) fn create_subagent_writer(&self, id: SessionId, parent: SessionId) -> Writer {
         let mut head = Head::new(id, jiff::Timestamp::now());
         head.metadata.settings.parent = Some(Parent { session_id: parent, turn: None, messages: 0 });
-        Writer::create(self.folders.clone(), head)
+        Writer::create(&self.folders, head)
     }
 
-    /// Takes a stored session's lock, and finishes what a crash left undone.
+    /// Takes a stored session's lock. A turn that is open stays open, since it may still be running on another machine.
     pub(crate) fn open_writer(&self, id: &SessionId, wait: bool, scope: Scope) -> Result<Writer> {
-        Writer::open(self.mended_for(id)?.clone(), id, wait, scope)
-    }
-
-    /// Like [`Self::open_writer`], but an open turn stays open. It may still be running on another machine.
-    pub(crate) fn open_writer_as_it_is(&self, id: &SessionId, wait: bool) -> Result<Writer> {
-        Writer::open_as_it_is(self.mended_for(id)?.clone(), id, wait, Scope::Live)
+        Writer::open(self.for_change()?, id, if wait { Waiting::Yes } else { Waiting::No }, scope)
     }
 
     /// Stores a whole new session at once, with the times in its head.
     pub(crate) fn store_new(&self, head: Head, messages: Vec<Message>) -> Result<()> {
-        Writer::store_new(self.mended_for(&head.session_id)?.clone(), head, messages)
+        let mut writer = Writer::claim(self.for_change()?, &head.session_id)?;
+        let mut session = Session { head, messages: Vec::new() };
+        messages.into_iter().for_each(|message| session.push(message));
+        session.head.metadata.last_status = None;
+        writer.replace(Continuation::whole(
+            session.head,
+            session.messages.into_iter().map(StoredMessage::of).collect(),
+        ))?;
+        writer.save_copy().map(drop)
     }
 
     /// A session as it stands, and what was wrong with its files.
     pub(crate) fn read(&self, id: &SessionId, scope: Scope) -> Result<(Session, Vec<String>)> {
-        reader::read(self.mended(), id, scope)
+        catch_up::session(self.caught_up(), id);
+        reader::read(&self.folders, id, scope)
     }
 
     pub(crate) fn is_running(&self, id: &SessionId) -> bool {
@@ -253,15 +281,30 @@ impl Store {
     }
 
     pub(crate) fn fork(&self, id: &SessionId, branch: impl FnOnce(&Session) -> Result<(Head, usize)>) -> Result<Head> {
-        transfer::fork(self.mended_for(id)?, id, branch)
+        catch_up::session(self.for_change()?, id);
+        transfer::fork(&self.folders, id, branch)
     }
 
     pub(crate) fn export(&self, id: &SessionId) -> Result<String> {
-        transfer::export(self.mended(), id)
+        catch_up::session(self.caught_up(), id);
+        transfer::export(&self.folders, id)
     }
 
     pub(crate) fn import(&self, path: &Path) -> Result<Option<transfer::Arrival>> {
-        transfer::import(self.mended(), path)
+        transfer::import(self.for_change()?, path)
+    }
+
+    pub(crate) fn import_in_place_of(&self, path: &Path) -> Result<Arrival> {
+        relocate::take_in_other_vault(&self.folders)?;
+        transfer::import_in_place_of(&self.folders, path)
+    }
+
+    pub(crate) fn subagents_of(&self, id: &SessionId) -> Result<Vec<SessionId>> {
+        purge::subagents_of(self.caught_up(), id)
+    }
+
+    pub(crate) fn redact(&self, id: &SessionId, secret: &str) -> Result<usize> {
+        redact::redact(self.for_change()?, id, secret)
     }
 
     pub(crate) fn read_cached<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
@@ -274,7 +317,7 @@ impl Store {
 
     /// Where the snapshots of a work tree are kept. The folder is created if need be.
     pub(crate) fn snapshot_site(&self, workspace: &Workspace) -> Result<Site> {
-        migrate::into_vault(&self.folders)?;
+        relocate::take_in_other_vault(&self.folders)?;
         let folder = self.folders.prepare(Area::Checkpoints)?;
         Ok(Site::new(workspace.clone(), folder, self.directory().to_owned(), self.folders.is_default()))
     }

@@ -14,9 +14,22 @@ use crate::{Error, Result};
 
 /// How long to keep trying while a reader tests the lock, or its new holder has not written its name yet.
 const RETRY_TIMEOUT: Duration = Duration::from_millis(200);
+const BRIEF_HOLDER_TIMEOUT: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(1);
 const UNNAMED_HOLDER: &str = "another process";
 const MAX_HOLDER_BYTES: u64 = 200;
+
+/// The name of a holder that only brings the copy up to date. A writer waits for it.
+const BRIEF_HOLDER: &str = "a reader";
+
+/// What to do about a lock that a writer holds.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Waiting {
+    Yes,
+    No,
+    /// Like `No`, for one who will hold it so briefly that no writer should fail for it.
+    Briefly,
+}
 
 #[derive(Debug)]
 pub(super) struct Lock {
@@ -24,29 +37,30 @@ pub(super) struct Lock {
     path: PathBuf,
 }
 
-fn lock_path(folders: &Folders, id: &SessionId) -> PathBuf {
-    folders.area(Area::Locks).join(id.as_str())
-}
-
 /// Takes a session's lock. If it is held, waits or fails with [`Error::Busy`].
-pub(super) fn lock(folders: &Folders, id: &SessionId, wait: bool) -> Result<Lock> {
+pub(super) fn lock(folders: &Folders, id: &SessionId, waiting: Waiting) -> Result<Lock> {
     folders.prepare(Area::Locks)?;
-    let path = lock_path(folders, id);
+    let path = folders.part(Area::Locks, id);
     let mut waited = Duration::ZERO;
     loop {
         let mut file = disk::open_or_create(&path)?;
-        match if wait { file.lock().map_err(TryLockError::Error) } else { file.try_lock() } {
+        match if waiting == Waiting::Yes { file.lock().map_err(TryLockError::Error) } else { file.try_lock() } {
             // The last holder removes the file, and a lock on a removed file guards nothing.
             Ok(()) if !disk::is_at(&file, &path) => {}
             Ok(()) => {
-                let holder = format!("process {} since {:.0}", std::process::id(), Timestamp::now());
+                let holder = match waiting {
+                    Waiting::Briefly => BRIEF_HOLDER.to_owned(),
+                    _ => format!("process {} since {:.0}", std::process::id(), Timestamp::now()),
+                };
                 // The name only informs, and a purge must get the lock on a full disk.
                 let _ = file.set_len(0).map(|()| disk::write(&mut file, holder.as_bytes(), &path));
                 return Ok(Lock { file, path });
             }
             Err(TryLockError::WouldBlock) => {
                 let holder = holder(&file).filter(|holder| holder != UNNAMED_HOLDER);
-                if holder.is_some() || waited >= RETRY_TIMEOUT {
+                let is_brief = holder.as_deref() == Some(BRIEF_HOLDER);
+                let timeout = if is_brief { BRIEF_HOLDER_TIMEOUT } else { RETRY_TIMEOUT };
+                if (holder.is_some() && !is_brief) || waited >= timeout {
                     return Err(Error::Busy { id: id.clone(), holder: holder.unwrap_or(UNNAMED_HOLDER.to_owned()) });
                 }
                 std::thread::sleep(PAUSE);
@@ -58,7 +72,8 @@ pub(super) fn lock(folders: &Folders, id: &SessionId, wait: bool) -> Result<Lock
 }
 
 pub(super) fn is_running(folders: &Folders, id: &SessionId) -> bool {
-    disk::open(&lock_path(folders, id)).is_ok_and(|file| has_writer(&file))
+    disk::open(&folders.part(Area::Locks, id))
+        .is_ok_and(|file| holder(&file).is_some_and(|holder| holder != BRIEF_HOLDER))
 }
 
 /// The writer that holds a lock file, if one does.

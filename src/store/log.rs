@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::continuation::StoredMessage;
 use super::directory;
 use super::folders::{Area, Folders};
 use crate::Result;
 use crate::disk;
-use crate::session::{Block, Digest, Kind, Message, Session, SessionId};
+use crate::session::{Block, Digest, Kind, Message, SessionId};
 use crate::text::decode_piece;
 
 const MAX_LOG_BYTES: u64 = 64 << 20;
@@ -60,7 +61,7 @@ impl Log {
     }
 
     pub(crate) fn path(&self) -> PathBuf {
-        self.folders.log_folder(&self.session).join(&self.name)
+        self.folders.part(Area::Logs, &self.session).join(&self.name)
     }
 
     /// The log for a command outside any session.
@@ -122,7 +123,7 @@ pub(super) fn full_text(folders: &Folders, id: &SessionId, message: &Message) ->
 
 /// The text of a log. The name comes from a session file, so it may be anything.
 pub(super) fn read_log(folders: &Folders, id: &SessionId, name: &str) -> Option<String> {
-    let path = folders.log_folder(id).join(Path::new(name).file_name()?);
+    let path = folders.part(Area::Logs, id).join(Path::new(name).file_name()?);
     path.canonicalize().ok().filter(|real| *real == path)?;
     let mut bytes = Vec::new();
     disk::open(&path).ok()?.take(2 * MAX_LOG_BYTES).read_to_end(&mut bytes).ok()?;
@@ -135,9 +136,9 @@ pub(super) fn of_message(folders: &Folders, id: &SessionId, message: &Message) -
     Some((name.clone(), read_log(folders, id, name)?))
 }
 
-/// The logs that a session's messages point to, by name.
-pub(super) fn of_session(folders: &Folders, id: &SessionId, session: &Session) -> BTreeMap<String, String> {
-    session.messages.iter().filter_map(|message| of_message(folders, id, message)).collect()
+/// The logs that these messages of a session point to, by name.
+pub(super) fn of_messages(folders: &Folders, id: &SessionId, messages: &[StoredMessage]) -> BTreeMap<String, String> {
+    messages.iter().filter_map(|stored| of_message(folders, id, &stored.message)).collect()
 }
 
 /// Stores the logs of a copy of a session. Their names may be anything.

@@ -1,24 +1,33 @@
-//! The folder of session files, and the journals, locks and logs that belong to them.
+//! Keeps sessions on disk.
 //!
-//! A [`Writer`] holds a session's lock and appends to its journal. Everything on [`Store`] reads,
-//! or takes the lock for one short change.
+//! Each session has one *master*, a log to which its [`Writer`] appends, and a JSON *copy* for people, which is
+//! written from that. Everything on [`Store`] reads, or takes the writer's lock for one short change.
 
 mod cache;
+mod catch_up;
+mod change;
 mod continuation;
+mod copy;
 mod current;
 mod directory;
-mod document;
+mod file;
 mod folders;
 mod foreign;
+mod frame;
 mod handle;
-mod journal;
-mod layout;
+mod join;
+mod legacy;
 mod listing;
 mod lock;
 mod log;
-mod mend;
-mod migrate;
+mod master;
+mod notices;
+mod packers;
+mod purge;
 mod reader;
+mod receipt;
+mod redact;
+mod relocate;
 mod remote_notes;
 mod repair;
 mod resolve;
@@ -26,24 +35,25 @@ mod search;
 mod shared_writer;
 mod snapshots;
 mod stand_ins;
+mod summary;
 mod transfer;
 mod trash;
-mod twins;
 mod writer;
 
 #[cfg(test)]
 mod fault_tests;
 
+pub(crate) use change::Change;
 pub(crate) use continuation::{Continuation, StoredMessage};
-pub(crate) use document::Scope;
 pub use folders::DEFAULT_DIRECTORY;
 pub use handle::Store;
-pub(crate) use journal::Change;
-pub use listing::{SessionStatus, SessionSummary};
+pub(crate) use join::{Joined, Origin};
 pub(crate) use log::Log;
+pub(crate) use master::Scope;
 pub use repair::Repair;
 pub(crate) use resolve::choose;
 pub(crate) use search::Wanted;
 pub use search::{SearchHit, SearchResults};
 pub(crate) use shared_writer::{SessionView, SharedWriter};
+pub use summary::{SessionStatus, SessionSummary};
 pub(crate) use writer::Writer;

@@ -1,36 +1,62 @@
-//! Reads a session from its file and its journal, without taking its lock.
+//! Reads a session without taking its lock, and without changing a file.
 
-use std::io;
+use std::path::Path;
 
-use super::document::{Document, Scope};
+use super::continuation::{Continuation, Rebuilt};
 use super::folders::Folders;
-use super::{journal, twins};
-use crate::disk;
-use crate::session::{Session, SessionId};
+use super::master::{self, Master, Scope};
+use super::receipt::Receipt;
+use super::{file, legacy};
+use crate::disk::{self, Stamp};
+use crate::session::{Head, Session, SessionId};
 use crate::{Error, Result};
 
 /// A session as it stands, a reply that is arriving included, and what was wrong with its files.
 pub(super) fn read(folders: &Folders, id: &SessionId, scope: Scope) -> Result<(Session, Vec<String>)> {
-    let mut document = read_document(folders, id, scope)?;
-    document.keep_partial_reply();
-    Ok((document.session, document.warnings))
+    let path = folders.master_path(id);
+    if let Some(file) = disk::open_if_present(&path)?
+        && let Some(master) = Master::read(id, file, &path, scope)?
+    {
+        return Ok((master.state.into_session(), Vec::new()));
+    }
+    whole(folders, id).map(|(copy, warnings)| (copy.into_session(), warnings))
 }
 
-pub(super) fn read_document(folders: &Folders, id: &SessionId, scope: Scope) -> Result<Document> {
-    if let Some(document) = twins::read_if_parted(folders, id) {
-        return Ok(document);
+/// The same with the lines that its messages are stored as.
+pub(super) fn whole(folders: &Folders, id: &SessionId) -> Result<(Continuation, Vec<String>)> {
+    let (master, copy) = (folders.master_path(id), folders.copy_path(id));
+    if disk::exists(&master) {
+        return of_master(folders, id, &master);
     }
-    // Journal first: a fold in between then costs nothing, since the file has its records.
-    let journal_path = folders.journal_path(id);
-    let journal = disk::read_if_present(&journal_path)?;
-    let mut document = match Document::read(id, &folders.path(id), scope) {
-        Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => {
-            return Err(Error::NoSuchSession { query: id.to_string(), directory: folders.directory().to_owned() });
+    // An earlier release has the session open, or the store cannot be written.
+    if let Some(old) = legacy::old_files(folders, id).first().filter(|_| !folders.is_trash()) {
+        let mut warnings = Vec::new();
+        return old.read(id, &mut warnings).map(|copy| (copy, warnings));
+    }
+    if !disk::exists(&copy) {
+        return Err(Error::NoSuchSession { query: id.to_string(), directory: folders.copy_folder() });
+    }
+    file::read(id, &copy).map(|parsed| (parsed.copy, parsed.warnings))
+}
+
+/// All of the master at `path`. If it is damaged, the session's copy fills the gaps as far as it can.
+pub(super) fn of_master(folders: &Folders, id: &SessionId, path: &Path) -> Result<(Continuation, Vec<String>)> {
+    if let Some(master) = Master::read(id, disk::open(path)?, path, Scope::Live)? {
+        let mut rebuilt = Rebuilt::on(master.to_copy()?);
+        rebuilt.state.partial_text = master.state.partial_text;
+        return Ok((rebuilt.finish(), Vec::new()));
+    }
+    let file = disk::open(path)?;
+    let copy_path = folders.copy_path(id);
+    let is_own = Receipt::read(folders, id).is_some_and(|receipt| receipt.stamps.copy == Stamp::at(&copy_path));
+    let base = match is_own.then(|| file::read(id, &copy_path)) {
+        Some(Ok(parsed)) => parsed.copy,
+        _ => {
+            let modified = file::modified(&file.metadata().map_err(Error::io("read", path))?);
+            Continuation::whole(Head::new(id.clone(), modified), Vec::new())
         }
-        other => other?,
     };
-    if let Some(journal) = journal {
-        journal::replay(&journal, &journal_path, &mut document);
-    }
-    Ok(document)
+    let (copy, lost) = master::recover(&file, path, base)?;
+    let loss = if lost == 0 { String::new() } else { format!(", but {lost} of its messages are lost") };
+    Ok((copy, vec![format!("{} is damaged; every intact record was loaded{loss}", path.display())]))
 }

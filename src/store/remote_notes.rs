@@ -22,3 +22,17 @@ pub(super) fn write(folders: &Folders, id: &SessionId, name: &str, note: &impl S
     let path = folders.prepare_for(Area::Remotes, id)?.join(file_name(name));
     disk::replace_shared(&path, serde_json::json!(note).to_string().as_bytes())
 }
+
+/// The addresses of the remotes that have the session. One that an earlier release has noted is empty.
+pub(super) fn holders(folders: &Folders, id: &SessionId) -> Vec<String> {
+    #[derive(serde::Deserialize)]
+    struct Link {
+        #[serde(default)]
+        remote: String,
+        #[serde(rename = "hash")]
+        _hash: serde::de::IgnoredAny,
+    }
+    let notes = disk::entries(&folders.part(Area::Remotes, id)).into_iter().flatten();
+    let links = notes.filter_map(|note| serde_json::from_slice::<Link>(&disk::read(&note.path()).ok()?).ok());
+    links.map(|link| link.remote).collect()
+}

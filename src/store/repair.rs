@@ -6,13 +6,15 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::document::{self, Document, Scope, line_at};
+use super::continuation::{Continuation, StoredMessage};
+use super::file::{self, line_at};
 use super::folders::Folders;
+use super::lock::Waiting;
+use super::master::Scope;
 use super::writer::Writer;
-use super::{foreign, journal, lock, reader, stand_ins, twins};
-use crate::disk::{self, Stamp};
-use crate::session::{Extra, Message, SessionId};
-use crate::{Error, Result};
+use super::{foreign, legacy, stand_ins};
+use crate::session::{Extra, SessionId};
+use crate::{Error, Result, disk};
 
 const HEAD_FIELDS: [&str; 7] =
     ["title", "created_at", "updated_at", "metadata", "workspace_context", "input_tokens", "output_tokens"];
@@ -31,46 +33,35 @@ pub struct Repair {
     pub losses: Vec<String>,
 }
 
-/// Rewrites a damaged session from its intact parts, and keeps the original.
+/// Makes a session of what is intact in a damaged file, and keeps the original.
+///
+/// A session that has a master needs no more than to be opened.
 pub(super) fn repair(folders: &Folders, id: &SessionId) -> Result<Repair> {
-    let lock = lock::lock(folders, id, false)?;
-    let (document, original) = match reader::read_document(folders, id, Scope::Whole) {
-        Ok(document) => (document, None),
+    let (mut original, mut losses) = (None, Vec::new());
+    let mut writer = match Writer::open(folders, id, Waiting::No, Scope::Live) {
         Err(Error::Damaged { path, .. }) => {
-            let original = folders.keep_original(id, &path)?;
+            let mut writer = Writer::claim(folders, id)?;
+            original = Some(folders.keep_original(id, &path)?);
             let metadata = path.metadata().map_err(Error::io("read", &path))?;
-            let mut document = salvage(id, &disk::read(&path)?, document::modified(&metadata));
-            if twins::have_parted(folders, id) {
-                match Document::read(id, &folders.twin_path(id), Scope::Whole) {
-                    // Only the file in the directory was replaced by a damaged one.
-                    Ok(twin) if twin.session.messages.len() >= document.session.messages.len() => document = twin,
-                    _ => drop(folders.keep_original(id, &folders.twin_path(id))?),
-                }
-            }
-            document.stamp = Some(Stamp::of(&metadata));
-            let journal_path = folders.journal_path(id);
-            if let Some(journal) = disk::read_if_present(&journal_path)? {
-                journal::replay(&journal, &journal_path, &mut document);
-            }
+            let salvaged = salvage(id, &disk::read(&path)?, file::modified(&metadata), &mut losses);
+            let mut salvaged = legacy::with_journal(salvaged, &folders.old_journal_path(id), &mut losses)?;
             // Thinking was signed over the messages that are lost.
-            document.session.head.metadata.settings.needs_preamble = true;
-            (document, Some(original))
+            salvaged.head.metadata.settings.needs_preamble = true;
+            writer.replace(salvaged)?;
+            writer.overwrite_copy()?;
+            writer
         }
-        Err(error) => return Err(error),
+        opened => opened?,
     };
-    let mut writer = Writer::adopt(folders.clone(), document, lock)?;
     writer.close_open_turn()?;
-    if original.is_some() {
-        writer.fold()?;
-    }
+    losses.extend(writer.take_warnings());
     let message_count = writer.session().head.metadata.message_count;
-    Ok(Repair { session_id: id.clone(), original, message_count, losses: writer.take_warnings() })
+    Ok(Repair { session_id: id.clone(), original, message_count, losses })
 }
 
-/// Builds a document from the pieces that still parse. Its warnings are the losses.
-fn salvage(id: &SessionId, bytes: &[u8], modified: jiff::Timestamp) -> Document {
-    let mut losses = Vec::new();
-    let bytes = foreign::without_lone_surrogates(crate::text::as_utf8(bytes), &mut losses);
+/// Builds a session from the pieces that still parse.
+fn salvage(id: &SessionId, bytes: &[u8], modified: jiff::Timestamp, losses: &mut Vec<String>) -> Continuation {
+    let bytes = foreign::without_lone_surrogates(crate::text::as_utf8(bytes), losses);
     let list = value_of(&bytes, "messages").filter(|at| bytes.get(*at) == Some(&b'[')).map(|at| at + 1);
     let found = intact_messages(&bytes, list.unwrap_or(0));
 
@@ -88,7 +79,7 @@ fn salvage(id: &SessionId, bytes: &[u8], modified: jiff::Timestamp) -> Document 
             None => losses.push(format!("the field `{key}` is unreadable")),
         }
     }
-    let head = foreign::head(id, fields, modified, &mut losses);
+    let head = foreign::head(id, fields, modified, losses);
 
     let mut end = list.unwrap_or(before.len());
     let mut note_gap = |gap: Range<usize>, previous: usize| {
@@ -117,13 +108,11 @@ fn salvage(id: &SessionId, bytes: &[u8], modified: jiff::Timestamp) -> Document 
         losses.push("no message was found".to_owned());
     }
     let entries = stand_ins::fill(&head, found.into_iter().map(|(_, entry)| entry).collect(), &gaps);
-    let mut document = Document::assemble(head, entries);
-    document.warnings = losses;
-    document
+    Continuation::whole(head, entries)
 }
 
 /// Every message from `start` on that parses, with its place.
-fn intact_messages(bytes: &[u8], start: usize) -> Vec<(Range<usize>, (Message, String))> {
+fn intact_messages(bytes: &[u8], start: usize) -> Vec<(Range<usize>, StoredMessage)> {
     // A bare string is a message only in the Python port's files, where each starts a line.
     let has_bare_prompts = start > 0 && bytes[start..].trim_ascii_start().starts_with(b"\"");
     let (mut found, mut at) = (Vec::new(), start);

@@ -2,22 +2,22 @@
 
 use std::path::Path;
 
-use super::document::Scope;
-use super::folders::{Folders, file_in};
-use super::listing::{self, SessionSummary};
-use super::{layout, reader};
+use super::folders::Folders;
+use super::master::Scope;
+use super::summary::SessionSummary;
+use super::{listing, reader};
 use crate::session::SessionId;
 use crate::{Error, Result};
 
-pub(super) fn resolve_in(folders: &Folders, folder: &Path, query: &str) -> Result<SessionId> {
+pub(super) fn resolve(folders: &Folders, query: &str) -> Result<SessionId> {
     let query = query.trim();
     if let Ok(id) = query.strip_suffix(".json").unwrap_or(query).parse()
-        && file_in(folder, &id).symlink_metadata().is_ok()
+        && folders.has(&id)
     {
         return Ok(id);
     }
-    let sessions = listing::list_in(folders, folder)?;
-    choose(query, &sessions, || latest(folders, folder, &sessions), folder)
+    let sessions = listing::list(folders)?;
+    choose(query, &sessions, || latest(folders, &sessions), &folders.copy_folder())
 }
 
 /// Finds the one of `sessions` that a title, a prefix or `latest` means. `place` is where they are.
@@ -49,22 +49,13 @@ pub(crate) fn choose<'a>(
 }
 
 /// The newest session of this work tree, or else of any. It is never a subagent's.
-fn latest<'a>(folders: &Folders, folder: &Path, newest_first: &'a [SessionSummary]) -> Option<&'a SessionSummary> {
-    let mut of_another_tree = None;
-    for summary in newest_first {
-        let id = &summary.session_id;
-        let stored = layout::unchecked_head(&file_in(folder, id));
-        // A first turn that is running, or crashed, has its work tree in the journal.
-        let head = stored.clone().filter(|head| !head.workspace_context.checkout.root.is_empty());
-        let head = head.or_else(|| Some(reader::read(folders, id, Scope::Live).ok()?.0.head)).or(stored);
-        let Some(head) = head else { return Some(summary) };
-        let root = Path::new(&head.workspace_context.checkout.root);
-        if head.is_subagent() {
-            continue;
-        } else if root == folders.root() || root == "" {
-            return Some(summary);
-        }
-        of_another_tree.get_or_insert(summary);
-    }
-    of_another_tree
+fn latest<'a>(folders: &Folders, newest_first: &'a [SessionSummary]) -> Option<&'a SessionSummary> {
+    let is_of_this_tree = |summary: &&SessionSummary| {
+        reader::read(folders, &summary.session_id, Scope::Live).ok().is_none_or(|(session, _)| {
+            let root = Path::new(&session.head.workspace_context.checkout.root);
+            root == folders.root() || root == ""
+        })
+    };
+    let mut of_users = newest_first.iter().filter(|summary| !summary.is_subagent);
+    of_users.clone().find(is_of_this_tree).or_else(|| of_users.next())
 }

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
+use std::io;
 use std::ops::Range;
 
 use memchr::memmem::Finder;
@@ -9,11 +10,13 @@ use rayon::prelude::*;
 use regex::{Regex, RegexBuilder, bytes};
 use serde::Serialize;
 
-use super::document::Scope;
-use super::folders::{Area, Folders, entries};
-use super::{layout, listing, log, mend, reader};
+use super::folders::{Area, Folders};
+use super::frame::{self, Sort};
+use super::master::Scope;
+use super::summary::{SessionStatus, SessionSummary};
+use super::{listing, log, reader};
 use crate::disk;
-use crate::session::{Head, Kind, Message, Session, SessionId};
+use crate::session::{Kind, Message, SessionId};
 use crate::text::one_line;
 use crate::{Error, Result};
 
@@ -90,9 +93,6 @@ struct Query {
     landmarks: [Finder<'static>; 2],
 }
 
-/// A session's head, and some of its messages with their numbers.
-type Skimmed = (Head, Vec<(usize, Message)>);
-
 /// How well a message fits: by the terms that it has, and then by whether someone said it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Fit {
@@ -109,19 +109,46 @@ impl Query {
         Some(Self { terms: terms.into_iter().map(Term::new).collect::<Option<_>>()?, wanted, landmarks })
     }
 
-    /// Only those messages that could match, open a turn or have a log.
-    fn skim(&self, id: &SessionId, file: &[u8]) -> Option<Skimmed> {
-        let (head, lines) = layout::split(file).filter(|(head, _)| head.session_id == *id)?;
-        let matters = |(_, line): &(usize, &str)| {
-            self.landmarks.iter().any(|landmark| landmark.find(line.as_bytes()).is_some())
-                || self.terms.iter().any(|term| term.sieve.is_match(line.as_bytes()))
+    fn may_be_in(&self, master: &mut [u8]) -> bool {
+        frame::invert(master);
+        let may_be = self.terms.iter().all(|term| term.sieve.is_match(master));
+        frame::invert(master);
+        may_be
+    }
+
+    /// The messages that could match, open a turn or have a log. `None` if the master has to be read properly.
+    fn skim(&self, master: &[u8]) -> Option<Vec<(usize, Message)>> {
+        let matters = |line: &[u8]| {
+            self.landmarks.iter().any(|landmark| landmark.find(line).is_some())
+                || self.terms.iter().any(|term| term.sieve.is_match(line))
         };
-        let parsed = |(number, line)| Some((number, serde_json::from_str(line).ok()?));
-        Some((head, (1..).zip(lines).filter(matters).map(parsed).collect::<Option<_>>()?))
+        let mut messages = Vec::new();
+        let mut number = 0;
+        let mut has_partial_reply = false;
+        let scanned = frame::scan(master, |_, record| {
+            match record.ok_or(io::ErrorKind::InvalidData)? {
+                (Sort::Message | Sort::Opening, body) => {
+                    let (_, line) = frame::split_message(body);
+                    number += 1;
+                    has_partial_reply = false;
+                    if matters(line) {
+                        messages.push((number, serde_json::from_slice(line)?));
+                    }
+                }
+                (sort, _) => has_partial_reply |= sort == Sort::Text,
+            }
+            Ok(())
+        });
+        (scanned.is_ok() && !has_partial_reply).then_some(messages)
     }
 
     /// The best hit of each turn that has as many terms in one message as any, and the best fit among them.
-    fn hits_in(&self, folders: &Folders, (head, messages): &Skimmed) -> (Fit, Vec<SearchHit>) {
+    fn hits_in(
+        &self,
+        folders: &Folders,
+        session: &SessionSummary,
+        messages: &[(usize, Message)],
+    ) -> (Fit, Vec<SearchHit>) {
         let (mut hits, mut turn) = (Vec::<(Fit, SearchHit)>::new(), 0);
         let (mut is_found, mut recalls) = (vec![false; self.terms.len()], HashSet::new());
         let mut look = |text: &str, is_spoken, (turn, message)| {
@@ -129,7 +156,7 @@ impl Query {
             is_found.iter_mut().zip(&found).for_each(|(is_found, found)| *is_found |= found.is_some());
             let fit =
                 Fit { terms: found.iter().flatten().count(), is_spoken: is_spoken && self.wanted != Wanted::Phrase };
-            Some((fit, hit(head, (turn, message), text, found.into_iter().flatten().next()?)))
+            Some((fit, hit(session, (turn, message), text, found.into_iter().flatten().next()?)))
         };
         for (number, message) in messages {
             turn += usize::from(matches!(message.kind, Kind::Prompt(_)));
@@ -147,7 +174,7 @@ impl Query {
                 Wanted::AllWords if is_echo => message.text(),
                 Wanted::AllSpokenWords if !matches!(message.kind, Kind::Prompt(_) | Kind::Reply(_)) => continue,
                 Wanted::AllSpokenWords => message.text(),
-                Wanted::Phrase | Wanted::AllWords => log::full_text(folders, &head.session_id, message),
+                Wanted::Phrase | Wanted::AllWords => log::full_text(folders, &session.session_id, message),
             };
             if let Some(better) = look(&text, is_spoken, (turn, *number)).filter(|(fit, _)| Some(*fit) > earlier) {
                 hits.truncate(hits.len() - usize::from(earlier.is_some()));
@@ -155,7 +182,7 @@ impl Query {
             }
         }
         // A title that comes from the first prompt is no second hit.
-        let in_title = look(&head.title, true, (0, 0));
+        let in_title = look(&session.title, true, (0, 0));
         hits.splice(0..0, in_title.filter(|_| hits.first().is_none_or(|(_, first)| first.turn > 1)));
         let best = hits.iter().map(|(fit, _)| *fit).max().unwrap_or_default();
         hits.retain(|(fit, _)| fit.terms == best.terms && !is_found.contains(&false));
@@ -169,60 +196,45 @@ pub(super) fn search(folders: &Folders, query: &str, wanted: Wanted) -> Result<S
     let query = Query::new(query.trim(), wanted).ok_or_else(|| {
         Error::Invalid(format!("a query has 1 to {MAX_QUERY_BYTES} bytes; give some words to look for"))
     })?;
-    let logged = listing::ids_in(folders, Area::Logs, "")?;
-    // The file alone may not be all of a session that has a writer, or had one that crashed.
-    let mut journalled = listing::ids_in(folders, Area::Journals, ".jsonl")?;
-    journalled.extend(listing::ids_in(folders, Area::Locks, "")?);
-    let search_one = |bytes: &mut Vec<u8>, id: &SessionId| {
-        let is_skimmable = !journalled.contains(id) && read_utf8(folders, id, bytes);
-        if is_skimmable && !logged.contains(id) && !query.terms.iter().all(|term| term.sieve.is_match(bytes)) {
-            return None;
+    let logged = listing::ids_in(folders, Area::Logs)?;
+    let search_one = |bytes: &mut Vec<u8>, session: &SessionSummary| {
+        let id = &session.session_id;
+        let has_master = disk::read_into(&folders.master_path(id), bytes).is_ok();
+        // The text of a reply that has not ended is in pieces.
+        if has_master && session.status == SessionStatus::Ready && !logged.contains(id) && !query.may_be_in(bytes) {
+            return Ok(Default::default());
         }
-        let whole = || {
-            let (Session { head, messages }, _) = reader::read(folders, id, Scope::Whole)?;
-            Ok((head, (1..).zip(messages).collect()))
+        let messages = match has_master.then(|| query.skim(bytes)).flatten() {
+            Some(messages) => messages,
+            None => (1..).zip(reader::read(folders, id, Scope::Whole)?.0.messages).collect(),
         };
-        let session: Result<Skimmed> = is_skimmable.then(|| query.skim(id, bytes)).flatten().map_or_else(whole, Ok);
-        Some(session.map(|session| (session.0.updated_at, query.hits_in(folders, &session))))
+        Ok(query.hits_in(folders, session, &messages))
     };
-    let found = listing::in_parallel(folders, || -> Result<Vec<_>> {
-        // Reading must work in a store that cannot be written.
-        let mut ids = match mend::sessions(folders) {
-            Ok(Some(ids)) => ids,
-            _ => entries(folders.directory(), ".json")?.map(|(id, _)| id).collect(),
-        };
-        // Sessions that tie must come in the same order each time.
-        ids.par_sort_unstable();
-        Ok(ids.par_iter().map_init(Vec::new, search_one).flatten_iter().collect())
-    })??;
+    let sessions = listing::list(folders)?;
+    let outcomes: Vec<_> =
+        listing::in_parallel(folders, || sessions.par_iter().map_init(Vec::new, search_one).collect())?;
 
-    let (mut sessions, mut errors) = (Vec::new(), Vec::new());
-    for outcome in found {
+    let (mut found, mut errors) = (Vec::new(), Vec::new());
+    for outcome in outcomes {
         match outcome {
-            Ok(session) => sessions.push(session),
+            Ok(hits) => found.push(hits),
             Err(Error::NoSuchSession { .. }) => {}
             Err(error) => errors.push(error),
         }
     }
-    sessions.sort_by_key(|(updated_at, (fit, _))| Reverse((*fit, *updated_at)));
-    Ok(SearchResults { hits: sessions.into_iter().flat_map(|(_, (_, hits))| hits).collect(), errors })
+    // The sort is stable, so among equals the newest session stays first.
+    found.sort_by_key(|(fit, _)| Reverse(*fit));
+    Ok(SearchResults { hits: found.into_iter().flat_map(|(_, hits)| hits).collect(), errors })
 }
 
-/// Reads a session's file into `bytes`, and tells whether it can be searched as it is.
-fn read_utf8(folders: &Folders, id: &SessionId, bytes: &mut Vec<u8>) -> bool {
-    const UTF_16_MARKS: [u8; 2] = [0xFE, 0xFF];
-    disk::read_into(&folders.path(id), bytes).is_ok()
-        && bytes.first().is_some_and(|first| !UTF_16_MARKS.contains(first))
-}
-
-fn hit(head: &Head, (turn, message): (usize, usize), text: &str, found: regex::Match<'_>) -> SearchHit {
+fn hit(session: &SessionSummary, (turn, message): (usize, usize), text: &str, found: regex::Match<'_>) -> SearchHit {
     let start = text.floor_char_boundary(found.start().saturating_sub(CONTEXT_BYTES));
     let end = text.ceil_char_boundary(found.end() + CONTEXT_BYTES);
     let flat = |part: &str| part.replace(char::is_whitespace, " ");
     let before = format!("{}{}", if start > 0 { "…" } else { "" }, flat(&text[start..found.start()]).trim_start());
     let (matched, after) = (flat(found.as_str()), flat(&text[found.end()..end]));
     let snippet = format!("{before}{matched}{}{}", after.trim_end(), if end < text.len() { "…" } else { "" });
-    let (session_id, title) = (head.session_id.clone(), one_line(&head.title, 500));
+    let (session_id, title) = (session.session_id.clone(), one_line(&session.title, 500));
     let highlight = before.len()..before.len() + matched.len();
     SearchHit { session_id, title, turn, snippet, highlight, message, offset: start }
 }

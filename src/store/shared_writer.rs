@@ -4,12 +4,12 @@ use std::ops::Deref;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Weak};
 use std::time::Duration;
 
-use super::journal::Change;
+use super::change::Change;
 use super::writer::Writer;
 use crate::blocking::unblock;
 use crate::session::{Session, SessionId};
 
-/// A [`Writer`] that can be lent to another thread for a sync or a fold.
+/// A [`Writer`] that can be lent to another thread for a sync or a copy.
 ///
 /// Only one side uses it at a time, since [`Self::run`] borrows it mutably. The locks matter when a turn's
 /// future is dropped during such work: the work goes on, and the writer stays with the engine.

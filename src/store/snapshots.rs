@@ -1,15 +1,14 @@
 //! Finds out which snapshots the sessions still need, and has the others removed.
 
-use std::collections::HashSet;
-use std::os::unix::fs::DirEntryExt;
 use std::path::Path;
 
 use regex::bytes::Regex;
 use tokio_util::sync::CancellationToken;
 
-use super::folders::{Area, Folders, entries, file_in};
-use super::layout;
-use crate::session::{Checkpoint, Head, SnapshotId};
+use super::folders::{Area, Folders, entries};
+use super::master::Scope;
+use super::{listing, reader};
+use crate::session::{Checkpoint, SessionId, SnapshotId};
 use crate::snapshot::Upkeep;
 use crate::text::decode_piece;
 use crate::{Error, Result, disk};
@@ -17,7 +16,7 @@ use crate::{Error, Result, disk};
 /// Merges packs or prunes them, if that is due and nobody else uses them.
 pub(super) fn tidy(folders: &Folders, cancel: &CancellationToken) -> Result<()> {
     let Some(upkeep) = Upkeep::if_due(&folders.area(Area::Checkpoints))? else { return Ok(()) };
-    if upkeep.is_pruning_due()? { upkeep.prune(needed(folders)?, cancel) } else { upkeep.merge(cancel) }
+    if upkeep.is_pruning_due()? { upkeep.prune(needed(folders, &[])?, cancel) } else { upkeep.merge(cancel) }
 }
 
 /// Like [`tidy`], but it removes nothing, since a running turn's last scan is only in memory.
@@ -25,53 +24,37 @@ pub(super) fn merge(folders: &Folders, cancel: &CancellationToken) -> Result<()>
     Upkeep::if_due(&folders.area(Area::Checkpoints))?.map_or(Ok(()), |upkeep| upkeep.merge(cancel))
 }
 
-/// Removes all that no session needs, now.
-pub(super) fn erase_unneeded(folders: &Folders) -> Result<()> {
+/// Removes all that no session needs, apart from those that are being purged.
+pub(super) fn erase_unneeded(folders: &Folders, purged: &[SessionId]) -> Result<()> {
     let Some(upkeep) = Upkeep::wait_for(&folders.area(Area::Checkpoints))? else { return Ok(()) };
     upkeep.forget_scans()?;
-    upkeep.prune(needed(folders)?, &CancellationToken::new())
+    upkeep.prune(needed(folders, purged)?, &CancellationToken::new())
 }
 
 /// The records that any session names, in the trash too.
-fn needed(folders: &Folders) -> Result<Vec<SnapshotId>> {
-    // Journals first: a fold in between then costs nothing. Twins twice: a session may move to or from the trash.
+fn needed(folders: &Folders, purged: &[SessionId]) -> Result<Vec<SnapshotId>> {
     let mut needed = Vec::new();
-    for (_, journal) in entries(&folders.area(Area::Journals), ".jsonl")? {
-        needed.extend(named_anywhere_in(&journal.path())?);
-    }
-    let [twins, trash] = [Area::Sessions, Area::Trash].map(|area| folders.area(area));
-    let mut seen = HashSet::new();
-    for folder in [folders.directory(), &twins, &trash, &twins] {
-        for (id, entry) in
-            entries(folder, ".json")?.filter(|(_, entry)| entry.file_type().is_ok_and(|kind| kind.is_file()))
-        {
-            let (path, key) = (entry.path(), (id, entry.ino()));
-            if seen.contains(&key) {
-                continue;
+    // The trash twice: a session may move to it or from it meanwhile.
+    for folders in [&folders.trash(), folders, &folders.trash()] {
+        for id in listing::ids(folders)?.into_iter().filter(|id| !purged.contains(id)) {
+            match reader::read(folders, &id, Scope::Live) {
+                Ok((session, _)) => {
+                    needed.extend(session.head.workspace_context.checkpoints.iter().flat_map(Checkpoint::records))
+                }
+                Err(Error::NoSuchSession { .. }) => {}
+                Err(error) if disk::exists(&folders.master_path(&id)) => return Err(error),
+                Err(_) => needed.extend(named_anywhere_in(&folders.copy_path(&id)).unwrap_or_default()),
             }
-            match layout::unchecked_head(&path) {
-                Some(head) if is_orphan(folders, &head) => {}
-                Some(head) => needed.extend(head.workspace_context.checkpoints.iter().flat_map(Checkpoint::records)),
-                None => needed.extend(named_anywhere_in(&path)?),
-            }
-            seen.extend(disk::exists(&path).then_some(key));
         }
+    }
+    // An earlier release may have a session open.
+    for (_, journal) in entries(&folders.area(Area::Journals), ".jsonl")?.filter(|(id, _)| !purged.contains(id)) {
+        needed.extend(named_anywhere_in(&journal.path())?);
     }
     Ok(needed)
 }
 
-/// Whether it is a subagent whose parent was purged. Its changes were the parent's.
-fn is_orphan(folders: &Folders, head: &Head) -> bool {
-    let parent = head.metadata.settings.parent.as_ref().filter(|parent| parent.is_of_subagent());
-    parent.is_some_and(|parent| {
-        let id = &parent.session_id;
-        ![folders.path(id), folders.twin_path(id), file_in(&folders.area(Area::Trash), id)]
-            .iter()
-            .any(|path| path.exists())
-    })
-}
-
-/// All that looks like a record's name, for a file that is damaged or in another layout.
+/// All that looks like a record's name, for a file that is damaged or of a later release.
 fn named_anywhere_in(path: &Path) -> Result<Vec<SnapshotId>> {
     let names = Regex::new("(?-u)[0-9a-f]{40}").map_err(|error| Error::Checkpoint(error.to_string()))?;
     let mut bytes = disk::read_if_present(path)?.unwrap_or_default();

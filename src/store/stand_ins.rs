@@ -3,34 +3,34 @@
 //! Checkpoints, rewinds, summaries and the handles of logs all refer to messages and turns by number.
 
 use memchr::memmem;
-use serde_json::json;
 
-use super::layout::CLOSING;
+use super::continuation::StoredMessage;
+use super::file::CLOSING;
 use crate::session::{Head, Kind, Message, PromptInfo};
 
 /// Puts a stand-in in each place that the `gaps` held. There is a gap before each message, and one after the last.
 ///
 /// If nothing in the session refers to a message, the gaps are simply closed.
-pub(super) fn fill(head: &Head, intact: Vec<(Message, String)>, gaps: &[&[u8]]) -> Vec<(Message, String)> {
-    let refers = |(message, _): &(Message, String)| {
+pub(super) fn fill(head: &Head, intact: Vec<StoredMessage>, gaps: &[&[u8]]) -> Vec<StoredMessage> {
+    let refers = |StoredMessage { message, .. }: &StoredMessage| {
         matches!(message.kind, Kind::Rewind { .. } | Kind::Compaction(_) | Kind::ToolResult { log: Some(_) })
     };
     let has_lost_rewind = gaps.iter().any(|gap| rewind_in(gap).is_some());
     if head.workspace_context.checkpoints.is_empty() && !intact.iter().any(refers) && !has_lost_rewind {
         return intact;
     }
-    let prompts = intact.iter().filter(|(message, _)| matches!(message.kind, Kind::Prompt(_))).count();
+    let prompts = intact.iter().filter(|stored| matches!(stored.message.kind, Kind::Prompt(_))).count();
     let mut lost_prompts = head.metadata.turn_count.saturating_sub(prompts);
     let remains = remains_in(gaps, head.metadata.message_count.checked_sub(intact.len()));
 
-    let (mut entries, mut intact) = (Vec::<(Message, String)>::new(), intact.into_iter());
+    let (mut entries, mut intact) = (Vec::<StoredMessage>::new(), intact.into_iter());
     for lost in remains {
         let next = intact.next();
-        let mut follows_turn = entries.last().is_none_or(|(last, _)| ends_turn(last));
+        let mut follows_turn = entries.last().is_none_or(|last| ends_turn(&last.message));
         for (place, remains) in lost.iter().enumerate() {
             let precedes_reply = place > 0
                 && place + 1 == lost.len()
-                && next.as_ref().is_some_and(|(next, _)| matches!(next.kind, Kind::Reply(_)));
+                && next.as_ref().is_some_and(|next| matches!(next.message.kind, Kind::Reply(_)));
             let is_prompt = match memmem::find(remains, br#""kind":""#) {
                 Some(at) => remains[at..].starts_with(br#""kind":"prompt""#),
                 None => follows_turn || precedes_reply,
@@ -42,9 +42,7 @@ pub(super) fn fill(head: &Head, intact: Vec<(Message, String)>, gaps: &[&[u8]]) 
                 rewind_in(remains).unwrap_or(Kind::Local)
             };
             follows_turn = false;
-            let stand_in = Message::lost(kind);
-            let line = json!(stand_in).to_string();
-            entries.push((stand_in, line));
+            entries.push(StoredMessage::of(Message::lost(kind)));
         }
         entries.extend(next);
     }

@@ -4,14 +4,15 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::continuation::{Continuation, fork_head};
-use super::document::{Document, Scope};
-use super::folders::{Area, Folders, file_in};
+use super::continuation::Continuation;
+use super::file::{self, Layout, Parsed};
+use super::folders::{Area, Folders};
+use super::join::{Joined, Origin, Relation};
 use super::writer::Writer;
-use super::{log, mend, reader};
-use crate::disk;
+use super::{log, reader};
 use crate::session::{Head, Session, SessionId};
-use crate::{Error, Result};
+use crate::text::decode_piece;
+use crate::{Error, Result, disk};
 
 /// The field that an export adds to a session's file.
 const LOGS: &str = "logs";
@@ -22,22 +23,28 @@ pub(super) fn fork(
     id: &SessionId,
     branch: impl FnOnce(&Session) -> Result<(Head, usize)>,
 ) -> Result<Head> {
-    let parent = reader::read_document(folders, id, Scope::Whole)?;
-    let (head, kept) = branch(&parent.session)?;
-    let child = parent.truncated(head, kept);
-    let logs = log::of_session(folders, id, &child.session);
-    let mut writer = Writer::store_copy(folders, child, &logs)?;
+    let (Continuation { head, mut messages, .. }, _) = reader::whole(folders, id)?;
+    let (head, kept) =
+        branch(&Session { head, messages: messages.iter().map(|stored| stored.message.clone()).collect() })?;
+    messages.truncate(kept);
+    let mut writer = Writer::claim(folders, &head.session_id)?;
+    let logs = log::of_messages(folders, id, &messages);
+    writer.replace(Continuation { logs, ..Continuation::whole(head, messages) })?;
     writer.close_open_turn()?;
-    writer.fold_changes().map(|()| writer.session().head.clone())
+    writer.save_copy().map(|_| writer.session().head.clone())
 }
 
 /// A session's file with its logs in it.
 pub(super) fn export(folders: &Folders, id: &SessionId) -> Result<String> {
-    let mut document = reader::read_document(folders, id, Scope::Whole)?;
-    document.keep_partial_reply();
-    let logs = log::of_session(folders, id, &document.session);
-    document.session.head.extra.insert(LOGS.to_owned(), serde_json::json!(logs));
-    Ok(document.text())
+    let (Continuation { mut head, messages, .. }, _) = reader::whole(folders, id)?;
+    head.extra.insert(LOGS.to_owned(), serde_json::json!(log::of_messages(folders, id, &messages)));
+    let mut text = Vec::new();
+    let written = Layout::begin(&mut text, &head).and_then(|mut layout| {
+        messages.iter().try_for_each(|stored| layout.message(stored.line.as_bytes()))?;
+        layout.end()
+    });
+    written.map_err(Error::io("export", &folders.copy_path(id)))?;
+    Ok(decode_piece(&text).into_owned())
 }
 
 /// Where an export has gone.
@@ -51,75 +58,84 @@ pub(crate) struct Arrival {
     pub warnings: Vec<String>,
 }
 
-/// Stores an export, or what it has gained. `None` if the file is no session's.
-pub(super) fn import(folders: &Folders, path: &Path) -> Result<Option<Arrival>> {
+/// What a session's file holds. `None` if the file is no session's.
+fn read_export(path: &Path) -> Result<Option<(Continuation, Vec<String>)>> {
     #[derive(Deserialize)]
     struct Identity {
         session_id: SessionId,
     }
-    let Some((path, bytes)) = path
-        .canonicalize()
-        .ok()
-        .filter(|path| path.is_file())
-        .and_then(|path| Some((path.clone(), disk::read(&path).ok()?)))
-    else {
-        return Ok(None);
-    };
-    let Ok(Identity { session_id: id }) = serde_json::from_str(&crate::text::decode(&bytes)) else {
-        return Ok(None);
-    };
-    let mut document = match Document::read(&id, &path, Scope::Whole) {
+    let Some(path) = path.canonicalize().ok().filter(|path| path.is_file()) else { return Ok(None) };
+    let identity = disk::read(&path).ok().and_then(|bytes| serde_json::from_str(&crate::text::decode(&bytes)).ok());
+    let Some(Identity { session_id: id }) = identity else { return Ok(None) };
+    let Parsed { mut copy, mut warnings, .. } = match file::read(&id, &path) {
         Err(Error::Damaged { cause, .. }) => {
             return Err(Error::Invalid(format!("cannot import {}: {cause}; export it again", path.display())));
         }
         other => other?,
     };
-    let mut warnings = std::mem::take(&mut document.warnings);
-    let logs = document.session.head.extra.shift_remove(LOGS).map(serde_json::from_value).transpose();
-    let logs = logs.inspect_err(|error| warnings.push(format!("the full output of its calls is left out: {error}")));
-    let arrival = join(folders, Continuation::of(document, logs.ok().flatten().unwrap_or_default()))?;
-    Ok(Some(Arrival { warnings, ..arrival }))
+    match copy.head.extra.shift_remove(LOGS).map(serde_json::from_value) {
+        Some(Ok(logs)) => copy.logs = logs,
+        Some(Err(error)) => warnings.push(format!("the full output of its calls is left out: {error}")),
+        None => {}
+    }
+    Ok(Some((copy, warnings)))
+}
+
+/// Stores an export, or what it has gained. `None` if the file is no session's.
+pub(super) fn import(folders: &Folders, path: &Path) -> Result<Option<Arrival>> {
+    let Some((copy, warnings)) = read_export(path)? else { return Ok(None) };
+    let id = copy.head.session_id.clone();
+    match join(folders, copy)? {
+        Some(arrival) => Ok(Some(Arrival { warnings, ..arrival })),
+        None => Err(Error::Rewritten { id, path: path.to_owned() }),
+    }
+}
+
+/// Makes a file the session of its ID, whatever that holds. The earlier master is set aside.
+pub(super) fn import_in_place_of(folders: &Folders, path: &Path) -> Result<Arrival> {
+    let no_session = || Error::Invalid(format!("{} is no session of qport's; name its JSON file", path.display()));
+    // It is read first, since it may be the session's own copy, which opening the session sets aside.
+    let (mut copy, mut warnings) = read_export(path)?.ok_or_else(no_session)?;
+    let (id, added) = (copy.head.session_id.clone(), copy.len());
+    let is_own_copy = path.canonicalize().is_ok_and(|path| path == folders.copy_path(&id));
+    let mut writer = if is_own_copy { Writer::claim(folders, &id) } else { Writer::open_or_claim(folders, &id) }?;
+    if writer.is_stored() {
+        let kept = folders.prepare_for(Area::Originals, &id)?.join(format!("{:016x}.json", rand::random::<u64>()));
+        disk::replace_shared(&kept, export(folders, &id)?.as_bytes())?;
+        warnings.push(format!("the session as it was is kept in {}", kept.display()));
+    }
+    // Thinking was signed over the messages as they were.
+    copy.head.metadata.settings.needs_preamble = true;
+    copy.head.metadata.settings.native_session = None;
+    writer.replace(copy)?;
+    writer.overwrite_copy()?;
+    Ok(Arrival { id, added, fork_of: None, warnings })
 }
 
 /// A pull or an import can bring back an ID that is in the trash. This moves the trash's copy into that session,
-/// or into a fork if both have gone on. `None` unless there are two copies.
+/// or into a fork if both have gone on. `None` unless there are two copies that can be joined.
 pub(super) fn join_trashed(folders: &Folders, id: &SessionId) -> Result<Option<Arrival>> {
-    let trashed = file_in(&folders.area(Area::Trash), id);
-    if !disk::exists(&trashed) || !disk::exists(&folders.path(id)) {
+    let trash = folders.trash();
+    if !trash.has(id) || !folders.has(id) {
         return Ok(None);
     }
-    let document = Document::read(id, &trashed, Scope::Whole)?;
-    let logs = log::of_session(folders, id, &document.session);
-    let arrival = join(folders, Continuation::of(document, logs))?;
+    let Some(arrival) = join(folders, reader::whole(&trash, id)?.0)? else { return Ok(None) };
     if arrival.fork_of.is_some() {
-        folders.notify(format!("the trash had another course of {id}, which is now the session {}", arrival.id));
+        folders.notices.add(format!("the trash had another course of {id}, which is now the session {}", arrival.id));
     }
-    disk::remove(&trashed).map(|()| Some(arrival))
+    disk::remove(&trash.copy_path(id))?;
+    disk::remove(&trash.master_path(id)).map(|()| Some(arrival))
 }
 
-/// Adds a whole copy to the session of its ID. If both have gone on, it is added to a fork.
-fn join(folders: &Folders, mut copy: Continuation) -> Result<Arrival> {
-    let mut fork_of = None;
-    loop {
-        let id = copy.head.session_id.clone();
-        mend::session(folders, &id)?;
-        let mut writer = match Writer::open_as_it_is(folders.clone(), &id, false, Scope::Whole) {
-            Err(Error::NoSuchSession { .. }) => {
-                Writer::create(folders.clone(), Head::new(id.clone(), copy.head.created_at))
-            }
-            opened => opened?,
-        };
-        let (shared, own) = (writer.shared_with(&copy), writer.session().head.metadata.message_count);
-        let Some(first_new) = copy.messages.get(shared).filter(|_| shared < own) else {
-            let added = copy.len() - shared;
-            if added > 0 || !writer.is_stored() {
-                writer.take_over(copy, shared)?;
-            }
-            return Ok(Arrival { id, added, fork_of, warnings: Vec::new() });
-        };
-        // Named for the place where it departs, so that the next export of that copy finds the same fork.
-        let fork_id = SessionId::derived_from(&format!("{id} {shared} {}", serde_json::json!(first_new.message)));
-        copy.head = fork_head(&copy.head, fork_id, copy.messages.iter().map(|stored| &stored.message), shared);
-        fork_of = Some(id);
-    }
+/// Adds a whole copy to the session of its ID, or to a fork if both have gone on. `None` if it is a rewrite.
+fn join(folders: &Folders, copy: Continuation) -> Result<Option<Arrival>> {
+    let id = copy.head.session_id.clone();
+    let mut writer = Writer::open_or_claim(folders, &id)?;
+    let Joined { relation, added, fork } = writer.join(copy, Origin::Import)?;
+    writer.save_copy()?;
+    let arrival = match fork {
+        Some(fork) => Arrival { id: fork.id().clone(), added, fork_of: Some(id), warnings: Vec::new() },
+        None => Arrival { id, added, fork_of: None, warnings: Vec::new() },
+    };
+    Ok((relation != Relation::Rewritten).then_some(arrival))
 }

@@ -19,7 +19,10 @@ pub(crate) use hash::sha256;
 pub(crate) use json::check_json_file;
 pub use json::parse_json;
 pub(crate) use mentions::{mentions, without_comments};
-pub(crate) use redact::{KnownSecrets, Redaction, Redactor, is_secret_name, password_in_url, placeholder_count};
+pub(crate) use redact::{
+    KNOWN_SECRET_PLACEHOLDER, KnownSecrets, Redaction, Redactor, is_secret_name, password_in_url, placeholder_count,
+    spellings_in_json,
+};
 pub(crate) use schema::{Schema, is_valid_schema};
 pub use surrogates::mend_surrogates;
 pub(crate) use trim::{Condenser, THRESHOLD_BYTES};

@@ -147,7 +147,7 @@ fn a_broken_stream_is_retried_without_doubled_text() {
         let ran = world.ok(&["bootstrap", "hi"]);
         assert!(ran.out().starts_with("one two three four\n\nSession-ID"), "{}", ran.out());
         assert_has!(ran.err(), "retry 1");
-        assert_eq!(world.stored_text().matches("one two").count(), 1);
+        assert_eq!(world.ok(&["show-session", "latest"]).out().matches("one two").count(), 1);
     }
 }
 
@@ -181,7 +181,7 @@ fn thinking_is_replayed_exactly_and_unsigned_thinking_never() {
         .as_array_mut()
         .unwrap()
         .push(json!({"role": "assistant", "content": [unsigned, {"type": "text", "text": "c"}]}));
-    std::fs::write(world.session_path(&id), session.to_string()).unwrap();
+    world.replace_session(&id, session.to_string());
     world.ok(&["send", "next"]);
     let request = world.mock.last();
     assert_eq!((request.blocks("thinking").len(), request.blocks("redacted_thinking")), (1, vec![hidden]));
@@ -234,7 +234,7 @@ fn an_image_over_the_limits_is_refused_by_name_and_later_turns_work() {
     let stored =
         json!({"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "A".repeat(6 << 20)}});
     session["messages"].as_array_mut().unwrap().push(json!({"role": "user", "content": [stored]}));
-    std::fs::write(world.session_path(&id), session.to_string()).unwrap();
+    world.replace_session(&id, session.to_string());
     world.ok(&["send", "next"]);
     assert_has!(world.mock.last().text(), "An image is left out");
 }

@@ -133,7 +133,7 @@ fn history_completion_and_the_editor_fill_the_draft() {
     enter(&mut terminal, "/reveiw\r", "did you mean /review?");
     terminal.type_keys("\x04");
     assert_eq!(terminal.exit_code(), 0);
-    assert!(kinds(&world.session(&id)).contains(&"local") && !world.journal_path(&id).exists());
+    assert!(kinds(&world.session(&id)).contains(&"local"));
 }
 
 #[test]

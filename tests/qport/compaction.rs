@@ -227,7 +227,7 @@ async fn the_request_after_a_compaction_is_the_same_with_and_without_an_exit() {
     drop(engine);
     let without_exit = world.mock.last();
 
-    std::fs::write(&saved.path, file).unwrap();
+    world.replace_session(saved.session_id.as_str(), file);
     world.ok(&["send", "--session=latest", "next"]);
     assert_eq!(world.mock.last().body, without_exit.body);
 }

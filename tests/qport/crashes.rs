@@ -49,7 +49,6 @@ fn the_prompt_and_the_shown_text_survive_a_kill_in_the_first_reply() {
     let id = world.json(&["send", "go on"])["session_id"].as_str().unwrap().to_owned();
     assert_has!(world.mock.last().text(), "the first prompt", "so far");
     assert_eq!(kinds(&world.session(&id)), ["prompt", "reply"].repeat(2));
-    assert!(!world.journal_path(&id).exists());
 }
 
 #[test]
@@ -129,9 +128,9 @@ fn a_full_disk_is_a_clear_error_and_leaves_the_session_whole() {
         assert_has!(strings_in(&send_within(blocks).expect(1).json()["error"]), "cannot write", "free some space");
         assert_eq!(std::fs::read(world.session_path(&id)).unwrap(), before);
     }
-    assert_eq!(world.mock.request_count(), 2);
+    assert_eq!(world.mock.request_count(), 1, "a prompt that is not stored is not sent");
     assert_eq!(world.ok(&["send", "after"]).err(), "");
-    assert_has!(world.mock.last().text(), "within 3", "reply 2");
+    assert_eq!(kinds(&world.session(&id)), ["prompt", "reply"].repeat(2));
 }
 
 #[test]

@@ -19,7 +19,7 @@ fn three_turns(world: &World) -> (String, String) {
 }
 
 #[test]
-fn a_damaged_file_is_never_overwritten_and_repair_salvages_the_rest() {
+fn a_damaged_file_without_a_master_is_never_overwritten_and_repair_salvages_the_rest() {
     type Damage = fn(&str) -> Vec<u8>;
     fn pretty(text: &str) -> String {
         format!("{:#}", serde_json::from_str::<serde_json::Value>(text).unwrap())
@@ -47,7 +47,7 @@ fn a_damaged_file_is_never_overwritten_and_repair_salvages_the_rest() {
         let (id, text) = three_turns(&world);
         let healthy = world.bootstrap(&["another session"]);
         let damaged = damage(&text);
-        fs::write(world.session_path(&id), &damaged).unwrap();
+        world.replace_session(&id, &damaged);
 
         for args in
             [&["load-session", &id][..], &["send", "--session", &id, "hi"], &["flush-transcript", "--session", &id]]
@@ -84,18 +84,27 @@ fn repair_leaves_a_healthy_file_alone() {
 }
 
 #[test]
-fn damage_before_the_live_context_is_found_too() {
-    let world = World::new();
-    let (id, _) = three_turns(&world);
-    world.ok(&["send", "/clear"]);
-    let text = fs::read_to_string(world.session_path(&id)).unwrap();
-    fs::write(world.session_path(&id), text.replace("first answer", "first\0answer")).unwrap();
-    world.run(&["send", "hi"]).expect(5);
-
-    fs::write(world.session_path(&id), text.replace("first answer", "a longer, edited answer")).unwrap();
-    world.ok(&["send", "hi"]);
-    world.ok(&["send", "again"]);
-    assert_eq!(world.session(&id)["messages"][1]["content"][1]["text"], "a longer, edited answer");
+fn a_damaged_master_is_set_aside_and_its_copy_fills_the_gaps() {
+    for has_copy in [true, false] {
+        let world = World::new();
+        let (id, _) = three_turns(&world);
+        world.ok(&["send", "/clear"]);
+        kill(stalled_turn(&world, &["send", "fourth prompt"]));
+        let mut master = fs::read(world.master_path(&id)).unwrap();
+        let inverted: Vec<_> = "second answer".bytes().map(|byte| !byte).collect();
+        let place = master.windows(inverted.len()).rposition(|found| found == inverted).unwrap();
+        master[place..place + 5].fill(0);
+        fs::write(world.master_path(&id), &master).unwrap();
+        if !has_copy {
+            fs::remove_file(world.session_path(&id)).unwrap();
+        }
+        assert_has!(world.ok(&["send", "go on"]).err(), "is damaged; every intact record was loaded");
+        let stored = world.session(&id).to_string();
+        assert_has!(stored, "first answer", "third answer", "fourth prompt", "so far");
+        assert_eq!(stored.contains("second answer"), has_copy);
+        assert_eq!(fs::read(&files_below(&world.folder.join(".git/qport/originals"))[0]).unwrap(), master);
+        assert_eq!(world.ok(&["send", "again"]).err(), "");
+    }
 }
 
 #[test]
@@ -114,30 +123,14 @@ fn a_newer_format_is_refused_whatever_its_shape() {
 }
 
 #[test]
-fn a_damaged_journal_loads_its_good_lines_and_takes_later_appends() {
-    let world = World::new();
-    let id = world.bootstrap(&["first prompt"]);
-    kill(stalled_turn(&world, &["send", "second prompt"]));
-    let journal = fs::read_to_string(world.journal_path(&id)).unwrap();
-    let damaged = journal.replacen('\n', &format!("\n{}", "\0".repeat(300)), 1) + r#"{"seq":99,"at":"20"#;
-    fs::write(world.journal_path(&id), &damaged).unwrap();
-
-    assert_has!(world.ok(&["load-session", &id]).err(), "is damaged at line 2, ");
-    assert_has!(world.ok(&["send", "third prompt"]).err(), "is damaged at line 2, ");
-    assert_eq!(world.ok(&["send", "fourth prompt"]).err(), "");
-    assert_has!(world.mock.last().text(), "first prompt", "second prompt", "so far", "third prompt");
-    assert_has!(world.stored_text(), damaged);
-}
-
-#[test]
-fn a_journal_that_was_already_folded_adds_nothing() {
+fn half_a_record_at_the_end_of_a_master_is_no_damage() {
     let world = World::new();
     let id = world.bootstrap(&["one"]);
-    kill(stalled_turn(&world, &["send", "two"]));
-    let journal = fs::read(world.journal_path(&id)).unwrap();
-    world.ok(&["flush-transcript", "Folded"]);
-    fs::write(world.journal_path(&id), journal).unwrap();
-    world.ok(&["send", "three"]);
+    let master = fs::read(world.master_path(&id)).unwrap();
+    fs::write(world.master_path(&id), [&master[..], &master[20..60]].concat()).unwrap();
+    for prompt in ["two", "three"] {
+        assert_eq!(world.ok(&["send", prompt]).err(), "");
+    }
     assert_eq!(kinds(&world.session(&id)), ["prompt", "reply"].repeat(3));
 }
 
@@ -216,7 +209,7 @@ fn an_old_session_is_never_cleaned_up() {
     let then = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(400 * 24);
     let mut session = world.session(&id);
     (session["created_at"], session["updated_at"]) = (json!(then), json!(then));
-    fs::write(world.session_path(&id), session.to_string()).unwrap();
+    world.replace_session(&id, session.to_string());
     for path in files_below(&world.folder.join(".port_sessions")) {
         fs::File::open(path)
             .unwrap()
@@ -259,7 +252,7 @@ fn references_to_messages_survive_a_repair() {
             (true, true) => "\0".repeat(line.len()),
         };
         let messages: String = messages.split_inclusive('\n').enumerate().map(damage).collect();
-        fs::write(world.session_path(&id), format!("{head}\"messages\":[\n{messages}")).unwrap();
+        world.replace_session(&id, format!("{head}\"messages\":[\n{messages}"));
 
         assert_eq!(world.json(&["repair-session", &id])["message_count"], 17);
         world.ok(&["send", "go on"]);
@@ -276,14 +269,16 @@ fn references_to_messages_survive_a_repair() {
 }
 
 #[test]
-fn a_repair_takes_the_second_name_if_only_the_first_was_replaced() {
+fn a_damaged_copy_is_set_aside_and_costs_nothing() {
     let world = World::new();
     let (id, text) = three_turns(&world);
-    fs::remove_file(world.session_path(&id)).unwrap();
     fs::write(world.session_path(&id), &text[..text.len() / 2]).unwrap();
-    world.run(&["send", "hi"]).expect(5);
-    let repair = world.json(&["repair-session", &id]);
-    assert_eq!((&repair["message_count"], &repair["losses"]), (&json!(6), &json!([])));
+    assert_has!(world.ok(&["send", "hi"]).err(), "was damaged; the session is as it was");
+    assert_eq!(kinds(&world.session(&id)).len(), 8);
+    assert_eq!(
+        fs::read(&files_below(&world.folder.join(".git/qport/originals"))[0]).unwrap(),
+        &text.as_bytes()[..text.len() / 2]
+    );
 }
 
 #[test]
@@ -291,6 +286,7 @@ fn a_file_beyond_the_limit_or_a_pipe_is_refused_at_once_and_can_be_deleted() {
     let world = World::new();
     let id = world.bootstrap(&["one"]);
     fs::File::options().write(true).open(world.session_path(&id)).unwrap().set_len(3 << 30).unwrap();
+    world.forget_master(&id);
     assert_has!(world.run(&["send", "hi"]).expect(1).err(), "2 GiB");
     world.ok(&["delete-session", &id]);
     world.ok(&["delete-session", "--purge", &id]);

@@ -58,7 +58,7 @@ fn a_file_of_the_python_port_continues_where_it_lies() {
     assert_eq!(world.session(PYTHON_ID)["metadata"]["usage"]["output_tokens"], 9 + 14);
     assert_eq!(originals(&world), [text.as_bytes()]);
 
-    fs::write(world.session_path(PYTHON_ID), &text[..text.find("second").unwrap() + 3]).unwrap();
+    world.replace_session(PYTHON_ID, &text[..text.find("second").unwrap() + 3]);
     assert_eq!(world.json(&["repair-session", PYTHON_ID])["message_count"], 1);
 }
 
@@ -119,7 +119,7 @@ fn a_resaved_file_gives_the_same_request_as_the_clean_one() {
     world.ok(&["send", "next"]);
     let expected = world.mock.last();
     for variant in variants.into_iter().map(String::into_bytes).chain([utf16]) {
-        fs::write(world.session_path(&id), &variant).unwrap();
+        world.replace_session(&id, &variant);
         assert_eq!(world.json(&["list-sessions"])[0]["message_count"], 4);
         assert_eq!(world.ok(&["send", "next"]).err(), "");
         assert!(world.mock.last().extends(&expected) && expected.extends(&world.mock.last()));
@@ -147,7 +147,7 @@ fn unknown_blocks_and_fields_survive_and_stay_out_of_requests() {
         session.pointer_mut(pointer).unwrap()["unheard_of"] = json!({"at": pointer});
     }
     session["messages"][0]["content"].as_array_mut().unwrap().push(json!({"type": "hologram", "unheard_of": 1}));
-    fs::write(world.session_path(&id), format!("{session:#}")).unwrap();
+    world.replace_session(&id, format!("{session:#}"));
     world.ok(&["send", "two"]);
     world.ok(&["send", "three"]);
     assert_eq!(world.session(&id).to_string().matches("unheard_of").count(), 6);

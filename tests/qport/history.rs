@@ -145,10 +145,11 @@ fn a_cached_listing_follows_every_change_to_the_files() {
     let store = |id: &str, text: &str| std::fs::write(world.session_path(id), text.replace(&first, id)).unwrap();
     (0..50).for_each(|number| store(&format!("sess_{number}"), &text));
     world.ok(&["list-sessions"]);
-    assert!(world.has(".port_sessions/.qport/cache/listing-2.json"));
+    assert!(world.has(".port_sessions/.qport/cache/receipts.json"));
 
     world.ok(&["flush-transcript", "Renamed", "--session=sess_1"]);
     world.ok(&["delete-session", "sess_2"]);
+    world.forget_master("sess_3.");
     store("sess_3", &text.replacen("\"role\"", "\"r\0le\"", 1));
     store("sess_4", &text.replace("\"first\"", "\"other\""));
     store("sess_new", &text);

@@ -17,7 +17,7 @@ async fn a_reload_changes_no_request() {
     engine.submit_message("next").await.unwrap();
     drop(engine);
 
-    std::fs::write(&saved.path, before).unwrap();
+    world.replace_session(saved.session_id.as_str(), before);
     let mut engine = QueryEnginePort::from_saved_session(world.config(), &saved.session_id).unwrap();
     engine.submit_message("next").await.unwrap();
     let requests = world.mock.requests();

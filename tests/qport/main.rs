@@ -50,6 +50,7 @@ mod pipelines;
 mod plugins;
 mod power_cuts;
 mod print;
+mod redacting;
 mod remote_faults;
 mod remotes;
 mod restrictions;

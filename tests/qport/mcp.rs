@@ -192,7 +192,7 @@ fn a_tool_that_the_api_would_refuse_is_flattened_or_left_out_and_a_stored_one_is
     let mut session = world.session(&id);
     let stored = json!({"name": "mcp__db__old", "description": "", "input_schema": {"type": "object", "oneOf": [{}]}});
     session["messages"][0]["preamble"]["tools"].as_array_mut().unwrap().push(stored);
-    std::fs::write(world.session_path(&id), session.to_string()).unwrap();
+    world.replace_session(&id, session.to_string());
     world.ok(&["send", "again"]);
     assert_lacks!(world.mock.last().text(), "mcp__db__old");
 }

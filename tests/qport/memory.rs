@@ -70,7 +70,7 @@ fn large_session(world: &World, hours: i64) -> String {
     let mut session = world.session(&id);
     let then = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(hours);
     session["messages"].as_array_mut().unwrap().iter_mut().for_each(|message| message["at"] = json!(then));
-    std::fs::write(world.session_path(&id), session.to_string()).unwrap();
+    world.replace_session(&id, session.to_string());
     id
 }
 

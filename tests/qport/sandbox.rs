@@ -84,7 +84,7 @@ fn the_store_the_settings_and_what_git_runs_stay_as_they_are() {
         let before = guarded.map(|name| world.read(name));
         // From a script, so that it is the sandbox that stops them, and not the rules.
         let attack = "echo x >> $name && echo changed $name; rm -f $name && echo removed $name";
-        let names = format!("{} .port_sessions/*.json .git/qport/journals/*", guarded.join(" "));
+        let names = format!("{} .port_sessions/*.json .git/qport/masters/*", guarded.join(" "));
         let moves = "for name in .git .claude .port_sessions src; do mv $name moved && echo moved $name; done";
         world.write("attack", format!("for name in {names}; do {attack}; done; {moves}; echo finished"));
         let [result] = sandbox.run(&[], ["sh attack"]);

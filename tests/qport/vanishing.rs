@@ -74,6 +74,7 @@ fn a_chat_loses_no_turn_whoever_moves_replaces_or_deletes_the_folder() {
             ("mv .port_sessions ../old", "rm -r .port_sessions; mv ../old .port_sessions"),
             ("cp -r .port_sessions ../old; rm -r .port_sessions; cp -r ../old .port_sessions", ":"),
             ("cp -r .port_sessions ../old", "cp ../old/*.json .port_sessions"),
+            ("cp -r .port_sessions ../old", "cp -r ../old/. .port_sessions/"),
         ] {
             every_reported_turn_is_stored(make, first, later);
         }
@@ -108,7 +109,7 @@ fn git_clean_leaves_sessions_logs_checkpoints_and_the_trash() {
         world.git(clean);
         assert!(!world.has(".port_sessions") && !world.has("notes"));
 
-        assert_has!(world.ok(&["list-sessions"]).err(), "had been removed or replaced; 1 session was put back");
+        assert_has!(world.ok(&["list-sessions"]).err(), "the file of 1 session had vanished");
         assert_eq!(world.ok(&["search-sessions", "54321"]).err(), "");
         assert_eq!(world.json(&["search-sessions", "54321"])[0]["session_id"], id);
         assert_eq!(ids(&world, &["--trash"]), [trashed]);
@@ -125,54 +126,123 @@ fn git_clean_leaves_sessions_logs_checkpoints_and_the_trash() {
 }
 
 #[test]
-fn the_longer_history_wins_and_one_that_went_another_way_is_kept() {
+fn a_copy_that_has_changed_is_input_and_never_the_truth() {
     let world = World::new();
     let id = world.bootstrap(&["one"]);
-    let put = |text: &str| {
-        fs::remove_file(world.session_path(&id)).unwrap();
-        fs::write(world.session_path(&id), text).unwrap();
-    };
-    let stale = fs::read_to_string(world.session_path(&id)).unwrap();
+    let read = |world: &World| fs::read_to_string(world.session_path(&id)).unwrap();
+    let put = |text: &str| fs::write(world.session_path(&id), text).unwrap();
+    let stale = read(&world);
     world.ok(&["send", "two"]);
-    let two = fs::read_to_string(world.session_path(&id)).unwrap();
     for command in [&["list-sessions"][..], &["send", "three"]] {
         put(&stale);
-        assert_has!(world.ok(command).err(), "older copy; the longer history was put back");
-        assert_has!(strings_in(&world.session(&id)), "two");
+        assert_has!(world.ok(command).err(), "older copy; the session is as it was");
+        assert_has!(read(&world), "two");
     }
+    put(&read(&world).replace(r#""title":"one""#, r#""title":"Renamed","ticket":7"#));
+    assert_eq!(world.json(&["list-sessions"])[0]["title"], "Renamed");
 
-    // The same session as it went on elsewhere.
+    // The same session as it goes on elsewhere: first alone, and then while this one does too.
     let elsewhere = World::new();
-    elsewhere.write(&format!(".port_sessions/{id}.json"), two);
-    for prompt in ["elsewhere", "and on"] {
-        elsewhere.ok(&["send", "--session", &id, prompt]);
-    }
-    put(&fs::read_to_string(elsewhere.session_path(&id)).unwrap());
-    assert_has!(world.ok(&["send", "four"]).err(), "had both gone on");
-    assert_has!(world.mock.last().text(), "elsewhere");
-    let fork = ids(&world, &[]).pop().unwrap();
-    assert_has!(strings_in(&world.session(&fork)), "one (other copy)", "three");
+    elsewhere.write(&format!(".port_sessions/{id}.json"), read(&world));
+    elsewhere.ok(&["send", "--session", &id, "longer"]);
+    put(&read(&elsewhere));
+    assert_lacks!(world.ok(&["send", "here"]).err(), "warning");
+    assert_has!(world.mock.last().text(), "longer");
+    elsewhere.ok(&["send", "--session", &id, "departs"]);
+    put(&read(&elsewhere));
+    assert_has!(world.ok(&["send", "on"]).err(), "had both gone on");
+    assert_lacks!(world.mock.last().text(), "departs");
+    let fork = world.session(&ids(&world, &[]).pop().unwrap());
+    assert_has!(strings_in(&fork), "Renamed (other copy)", "departs");
+    assert_eq!((&fork["metadata"]["usage"]["output_tokens"], &world.session(&id)["ticket"]), (&json!(7), &json!(7)));
 
-    // What the user takes out by hand stays out, in both places.
-    let mut edited = world.session(&id);
-    edited["messages"].as_array_mut().unwrap().truncate(8);
-    put(&edited.to_string());
-    world.ok(&["list-sessions"]);
-    fs::remove_dir_all(world.folder.join(".port_sessions")).unwrap();
-    assert_eq!(world.json(&["load-session", &id])["message_count"], 8);
+    let rewritten = read(&world).replace("longer", "rewritten");
+    world.write("../rewritten.json", &rewritten);
+    assert_has!(world.run(&["import-session", "../rewritten.json"]).expect(1).err(), "--replace");
+    put(&rewritten);
+    world.ok(&["import-session", "--replace", world.session_path(&id).to_str().unwrap()]);
+    world.ok(&["send", "last"]);
+    assert_has!(world.mock.last().text(), "rewritten");
 }
 
 #[test]
-fn a_file_that_the_user_removed_is_in_the_trash_and_a_purge_leaves_no_copy() {
+fn an_old_backup_or_a_project_wide_sed_changes_no_history() {
+    for world in [World::new(), World::plain()] {
+        let id = world.bootstrap(&["rename oldname"]);
+        world.sh("cp -r .port_sessions ../backup");
+        world.ok(&["send", "a later turn"]);
+        world.sh("cp -r ../backup/. .port_sessions/");
+        assert_has!(world.ok(&["show-session", &id]).out(), "a later turn");
+
+        world.sh("for file in $(grep -rl oldname .); do rewrite s/oldname/newname/ $file; done");
+        let shown = world.ok(&["show-session", &id]);
+        assert_has!(shown.out(), "rename oldname", "a later turn");
+        assert_lacks!(shown.out() + &strings_in(&world.session(&id)), "newname");
+        assert_has!(shown.err(), "had been rewritten");
+    }
+}
+
+#[test]
+fn a_listing_beside_a_clean_loses_no_session() {
+    let world = World::new();
+    let first = world.bootstrap(&["one"]);
+    let text = fs::read_to_string(world.session_path(&first)).unwrap();
+    for number in 0..200 {
+        let id = format!("sess_{number}");
+        fs::write(world.session_path(&id), text.replace(&first, &id)).unwrap();
+    }
+    assert_eq!(ids(&world, &[]).len(), 201);
+    for _ in 0..5 {
+        let clean = world.program("rm").args(["-rf", ".port_sessions"]).spawn().unwrap();
+        let send = world.spawn(&["send", "--wait", "--session", &first, "more"]);
+        assert_eq!(ids(&world, &[]).len(), 201);
+        finish(send).expect(0);
+        finish(clean);
+    }
+    assert_eq!(ids(&world, &["--trash"]).len(), 0);
+}
+
+#[test]
+fn a_chat_stops_when_its_repository_is_moved() {
+    let mut world = World::new();
+    let id = world.bootstrap(&["one"]);
+    let mut chat = Chat::open(&world, &id);
+    chat.say("two");
+    let moved = world.root.join("moved");
+    fs::rename(&world.folder, &moved).unwrap();
+    writeln!(chat.0.stdin.take().unwrap(), "three").unwrap();
+    assert_has!(std::io::read_to_string(chat.1).unwrap(), "has been moved or removed");
+    finish(chat.0).expect(1);
+    assert!(!world.folder.exists());
+    world.folder = moved;
+    assert_has!(world.ok(&["show-session", &id]).out(), "two");
+}
+
+#[test]
+fn a_packer_that_would_ship_the_store_is_told_once() {
+    let world = World::new();
+    world.write(".dockerignore", ".git\r\n.env");
+    world.write("pyproject.toml", "[build-system]\nrequires = [\"hatchling\"]\n");
+    assert_has!(world.ok(&["bootstrap", "one"]).err(), "added to", ".dockerignore", ".gitignore");
+    assert_eq!(
+        [".dockerignore", ".gitignore"].map(|name| world.read(name)),
+        [".git\r\n.env\r\n.port_sessions\r\n", ".port_sessions\n"]
+    );
+    world.write(".dockerignore", "");
+    assert_eq!((world.ok(&["bootstrap", "two"]).err(), world.read(".dockerignore")), Default::default());
+}
+
+#[test]
+fn only_a_deletion_deletes_and_a_purge_leaves_no_copy() {
     for world in [World::new(), World::plain()] {
         let [kept, removed] = ["Kept", "Doomed"].map(|title| world.bootstrap(&[title]));
+        world.mock.script([crate::support::mock::call("Task", json!({"prompt": "Doomed helper"}))]);
+        world.ok(&["send", "delegate"]);
         kill(stalled_turn(&world, &["send", "Doomed too"]));
         fs::remove_file(world.session_path(&removed)).unwrap();
-        assert_eq!((ids(&world, &[]), ids(&world, &["--trash"])), (vec![kept.clone()], vec![removed.clone()]));
-        world.ok(&["restore-session", &removed]);
-        assert_eq!(kinds(&world.session(&removed)), ["prompt", "reply"].repeat(2));
+        assert_has!(world.ok(&["list-sessions"]).err(), "only `qport delete-session` deletes");
+        assert_has!(strings_in(&world.session(&removed)), "Doomed too", "so far");
 
-        fs::remove_file(world.session_path(&removed)).unwrap();
         world.ok(&["delete-session", "--purge", &removed]);
         assert_lacks!(world.stored_text(), "Doomed");
         assert_eq!((ids(&world, &[]), ids(&world, &["--trash"])), (vec![kept], Vec::new()));
@@ -239,6 +309,7 @@ fn a_crashed_turn_travels_with_the_folder_and_is_never_added_to_another_history(
     let id = world.bootstrap(&["one"]);
     elsewhere.write(&format!(".port_sessions/{id}.json"), fs::read(world.session_path(&id)).unwrap());
     kill(stalled_turn(&world, &["send", "crashed"]));
+    world.ok(&["list-sessions"]);
     let runner = World::new();
     world.sh(&format!("cp -r .port_sessions {}", runner.folder.display()));
     assert_has!(runner.ok(&["show-session", &id]).out(), "crashed", "so far");
@@ -247,8 +318,8 @@ fn a_crashed_turn_travels_with_the_folder_and_is_never_added_to_another_history(
     fs::remove_file(world.session_path(&id)).unwrap();
     fs::copy(elsewhere.session_path(&id), world.session_path(&id)).unwrap();
     assert_has!(world.ok(&["send", "on"]).err(), "had both gone on");
-    assert_lacks!(world.mock.last().text(), "so far");
-    assert_has!(strings_in(&world.session(&ids(&world, &[])[1])), "crashed", "so far");
+    assert_has!(world.mock.last().text(), "so far");
+    assert_lacks!(strings_in(&world.session(&ids(&world, &[])[1])), "crashed");
 }
 
 #[test]

@@ -173,8 +173,9 @@ fn a_long_listing_stays_true_through_its_cache() {
     assert!(world.has(".git/qport/cache"));
     assert_eq!(world.json(&["list-sessions"]), cold);
 
-    copy(7, "Edited");
-    std::fs::remove_file(world.session_path(&id)).unwrap();
+    let seventh = world.session_path("sess_000000000007");
+    std::fs::write(&seventh, std::fs::read_to_string(&seventh).unwrap().replacen("Copy", "Edited", 1)).unwrap();
+    world.ok(&["delete-session", &id]);
     assert_eq!(world.json(&["load-session", "Edited"])["session_id"], "sess_000000000007");
     assert_eq!(world.json(&["list-sessions"]).as_array().unwrap().len(), 50);
 }

@@ -55,7 +55,7 @@ fn what_changes_between_turns_is_appended_and_the_earlier_request_stays_a_prefix
     world.write("CLAUDE.md", "New rule");
     let text = std::fs::read_to_string(world.session_path(&id)).unwrap();
     let backdated = regex::Regex::new(r#""date":"[\d-]+""#).unwrap().replace(&text, r#""date":"2020-01-01""#);
-    std::fs::write(world.session_path(&id), &*backdated).unwrap();
+    world.replace_session(&id, &*backdated);
     world.folder.push("src");
 
     world.ok(&["send", "two", "--permission-mode=plan"]);

@@ -11,7 +11,6 @@ use super::one_shot::OneShot;
 use super::process::Process;
 use super::protocol;
 use crate::claude_code::agent::{Agent, AgentHost, AgentOutcome, AgentTask};
-use crate::claude_code::ids::own_uuid;
 use crate::claude_code::program::{ENV_FILE_VARIABLE, Program, SeedFolder};
 use crate::claude_code::project_agents::ProjectAgents;
 use crate::context::note_block;
@@ -79,7 +78,7 @@ impl ClaudeCli {
             // Whatever was added to the copy since, by a crashed turn or by hand, is not ours.
             command.args(native.last_line.iter().flat_map(|line| ["--resume-session-at".to_owned(), line.to_string()]));
         } else {
-            command.args(["--session-id", &own_uuid().to_string()]);
+            command.args(["--session-id", &task.session_id.new_native_copy().to_string()]);
             seed_folder.seed(&mut command, task.history.clone(), self.program.cwd()).await?;
         }
         command.args(&task.guard_args).args(&self.session_args).args(&self.extra_args);
@@ -110,7 +109,7 @@ impl Agent for ClaudeCli {
         {
             task.input.push(note_block("prompt", "The user's prompt is above."));
         }
-        let seed_folder = SeedFolder::create()?;
+        let seed_folder = SeedFolder::create(&task.scratch_folder)?;
         let wanted = StartOptions {
             model: task.model.clone(),
             effort: task.effort,

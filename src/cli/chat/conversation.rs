@@ -52,7 +52,7 @@ impl Conversation {
             }
         }
         let id = self.engine.session_id();
-        if self.store.path(id).exists() {
+        if self.store.has(id) {
             self.ui.console.print_line(console::style(format!("\n`qport chat {id}` goes on here.")).dim());
         }
         Ok(if self.ui.console.is_closed() { Exit::Interrupted } else { Exit::Done })

@@ -22,7 +22,7 @@ impl Conversation {
     /// The session's ID, once there is something in the store.
     fn stored_id(&self) -> Result<SessionId, Failure> {
         let id = self.engine.session_id().clone();
-        self.store.path(&id).exists().then_some(id).ok_or_else(|| Failure::usage("this session has no turn yet"))
+        self.store.has(&id).then_some(id).ok_or_else(|| Failure::usage("this session has no turn yet"))
     }
 
     pub(super) fn title(&mut self, title: &str) -> Done {

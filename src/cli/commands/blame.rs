@@ -13,6 +13,7 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
+        global.catch_up()?;
         let lines = global.history()?.blame(&self.file)?;
         let origin = |line: &qport::BlameLine| {
             line.session_id.as_ref().zip(line.turn).map(|(id, turn)| format!("{id} turn {turn}"))

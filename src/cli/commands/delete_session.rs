@@ -5,13 +5,13 @@ use serde_json::json;
 
 use crate::cli::failure::{Failure, Kind, Outcome};
 use crate::cli::settings::{Global, SessionArg};
-use crate::cli::{remote, runtime};
+use crate::cli::{remote, runtime, terminal};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
     #[command(flatten)]
     session: SessionArg,
-    /// Remove it for good, with its logs and snapshots, also if it is in the trash already
+    /// Remove it for good, with its subagents, logs and snapshots, also if it is in the trash already
     #[arg(long)]
     purge: bool,
     /// Remove it from the remote instead, and leave it here
@@ -31,8 +31,15 @@ impl Args {
             (id.clone(), format!("Removed {id} from {} for good. Machines that have it keep it.", remote.address()))
         } else if self.purge {
             let id = resolve_anywhere(&store, &self.session.query)?;
+            let remotes = store.remotes_of(&id);
             store.purge(&id)?;
-            (id.clone(), format!("Removed {id} for good."))
+            let Some(remotes) = remote::listed(&remotes) else {
+                return global.report(&json!({"session_id": id, "purged": true}), &format!("Removed {id} for good."));
+            };
+            terminal::warn(&format!(
+                "a copy stays on {remotes}; `qport delete-session {id} --purge --remote` removes that"
+            ));
+            (id.clone(), format!("Removed {id} from this machine."))
         } else {
             let id = store.resolve(&self.session.query)?;
             store.delete(&id)?;
@@ -43,7 +50,7 @@ impl Args {
 }
 
 /// Looks in the store and the trash together, so that a purge never hits one session when another was meant.
-fn resolve_anywhere(store: &Store, query: &str) -> Result<SessionId, Failure> {
+pub(super) fn resolve_anywhere(store: &Store, query: &str) -> Result<SessionId, Failure> {
     match (store.resolve(query), store.resolve_in_trash(query)) {
         (Ok(live), Ok(trashed)) if live != trashed => Err(Failure::new(
             Kind::AmbiguousSession,

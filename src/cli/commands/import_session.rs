@@ -17,6 +17,9 @@ pub(in crate::cli) struct Args {
     /// Import all their sessions of this workspace
     #[arg(long, conflicts_with = "source")]
     all: bool,
+    /// Put a session's JSON file in that session's place, although it has changed or left out messages
+    #[arg(long, requires = "source")]
+    replace: bool,
     /// Store secrets as they are
     #[arg(long)]
     no_redact: bool,
@@ -24,7 +27,10 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        global.store()?;
+        // Catching up with the store could set aside the very file that is to replace its session.
+        if !self.replace {
+            global.store()?;
+        }
         let mut config = global.config();
         config.redact = !self.no_redact;
         let history = config.history()?;
@@ -39,7 +45,8 @@ impl Args {
 
         let (mut imports, mut exit) = (Vec::new(), Exit::Done);
         for source in sources {
-            match history.import(&source).map_err(Failure::from) {
+            let imported = if self.replace { history.import_replacing(&source) } else { history.import(&source) };
+            match imported.map_err(Failure::from) {
                 Ok(import) => imports.push(import),
                 // One session that is busy or damaged must not hold up the others.
                 Err(failure) if self.all => exit = failure.report(false),

@@ -22,6 +22,7 @@ mod pipe;
 pub(super) mod print;
 mod pull_session;
 mod push_session;
+mod redact_session;
 mod repair_session;
 mod restore_session;
 mod rewind_session;
@@ -104,6 +105,8 @@ enum Command {
     Doctor(doctor::Args),
     /// Salvage a damaged session, keeping the original
     RepairSession(repair_session::Args),
+    /// Take a secret out of a stored session
+    RedactSession(redact_session::Args),
     /// Move a session to the trash
     DeleteSession(delete_session::Args),
     /// Bring a session back from the trash
@@ -150,6 +153,7 @@ impl Cli {
             Command::Config => config::run(global),
             Command::Pipe(args) => args.run(global),
             Command::Doctor(args) => args.run(global),
+            Command::RedactSession(args) => args.run(global),
             Command::RepairSession(args) => args.run(global),
             Command::DeleteSession(args) => args.run(global),
             Command::RestoreSession(args) => args.run(global),

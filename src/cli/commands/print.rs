@@ -111,7 +111,10 @@ impl Args {
 
 /// Makes the turn run in a store that is removed with the result, on a copy of `session`.
 fn move_to_scratch_store(config: &mut Config, session: Option<&SessionId>) -> Result<TempDir, Failure> {
-    let scratch = tempfile::Builder::new().prefix("qport-").permissions(PermissionsExt::from_mode(0o700)).tempdir()?;
+    // If qport is killed, a copy of a stored session stays where a purge of that session finds it.
+    let parent = session.and_then(|id| config.store().ok()?.scratch_folder(id).ok()).unwrap_or_else(std::env::temp_dir);
+    let scratch =
+        tempfile::Builder::new().prefix("qport-").permissions(PermissionsExt::from_mode(0o700)).tempdir_in(parent)?;
     let mut as_stored = config.clone();
     as_stored.redact = false;
     let exported = session.map(|id| as_stored.history()?.export(id, ExportFormat::Json)).transpose()?;

@@ -1,9 +1,7 @@
 //! `qport usage`
 
-use std::collections::BTreeMap;
-
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use qport::{UsageBy, UsageReport, UsageRow};
+use qport::{History, UsageBy, UsageReport, UsageRow};
 
 use crate::cli::failure::{Exit, Outcome};
 use crate::cli::settings::{Global, ProjectFlags};
@@ -23,12 +21,11 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let rows = self.projects.gather(global, |project| {
-            let UsageReport { rows, errors, .. } = project.config.history()?.usage(self.by)?;
-            errors.iter().for_each(|error| terminal::warn(&format!("not counted: {error}")));
-            Ok(rows)
-        })?;
-        let rows = added_up(rows.into_iter().map(|found| found.row));
+        global.catch_up()?;
+        let found = self.projects.gather(global, |project| Ok(vec![project.config.history()?]))?;
+        let histories: Vec<_> = found.into_iter().map(|found| found.row).collect();
+        let UsageReport { rows, errors, .. } = History::usage_of_all(&histories, self.by)?;
+        errors.iter().for_each(|error| terminal::warn(&format!("not counted: {error}")));
         if global.json || rows.is_empty() {
             return global.report(&rows, "No session has used any tokens yet.");
         }
@@ -51,20 +48,6 @@ impl Args {
         )?;
         Ok(Exit::Done)
     }
-}
-
-/// Several projects have rows for the same day or model.
-fn added_up(rows: impl Iterator<Item = UsageRow>) -> Vec<UsageRow> {
-    let mut sums = BTreeMap::<String, UsageRow>::new();
-    for row in rows {
-        let add = |sum: &mut UsageRow| {
-            sum.usage += row.usage;
-            sum.cost_usd += row.cost_usd;
-            sum.cache_hit_rate = sum.usage.cache_hit_rate();
-        };
-        sums.entry(row.key.clone()).and_modify(add).or_insert_with(|| row.clone());
-    }
-    sums.into_values().collect()
 }
 
 /// Parses one of the library's enums, which know nothing of clap.

@@ -9,10 +9,18 @@ use crate::cli::{projects, terminal};
 /// Runs a turn until it ends, or `stop` ends it. A turn that is stopped before it starts still stores its prompt.
 pub(super) async fn run(
     engine: &mut QueryEnginePort,
+    store: &Store,
     prompt: Prompt,
     stop: &CancellationToken,
-    on_event: impl FnMut(Event) + Send,
+    mut on_event: impl FnMut(Event) + Send,
 ) -> qport::Result<TurnResult> {
+    let on_event = |event: Event| {
+        // `qport -c` must find the session also if the server is killed in this turn. `save` reports a failure.
+        if let Event::Started(start) = &event {
+            let _ = store.set_one_off(&start.session_id);
+        }
+        on_event(event);
+    };
     let interrupter = engine.interrupter();
     let interrupt = async {
         stop.cancelled().await;
@@ -27,7 +35,7 @@ pub(super) async fn run(
 }
 
 /// Writes the session's file after a turn, and makes it the one that `qport -c` continues.
-/// The turn is safe in the journal either way, so a failure is a warning.
+/// The turn is stored either way, so a failure is a warning.
 /// A store that `is_lasting` is listed among the user's projects.
 pub(super) async fn save(
     mut engine: QueryEnginePort,
@@ -37,7 +45,7 @@ pub(super) async fn save(
 ) -> QueryEnginePort {
     unblock(move || {
         // A prompt that was refused has left no session.
-        if store.path(engine.session_id()).exists() {
+        if store.has(engine.session_id()) {
             let saved =
                 engine.flush_transcript(title.as_deref()).and_then(|saved| store.set_one_off(&saved.session_id));
             if is_lasting {

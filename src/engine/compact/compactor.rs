@@ -150,7 +150,7 @@ impl Compactor {
             _ => (CompactTrigger::Auto, ""),
         };
         self.hooks.run(recorder, HookInput::PreCompact { trigger, custom_instructions }).await;
-        recorder.open_journal().await?;
+        recorder.ensure_stored().await?;
         let Some(made) = self.cancel.run_until_cancelled(self.make(recorder, occasion)).await else { return Ok(None) };
         let (compaction, brief) = made?;
 

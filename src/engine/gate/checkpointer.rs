@@ -17,7 +17,7 @@ use crate::store::{Change, Store};
 use crate::text::one_line;
 use crate::workspace::Workspace;
 
-/// A sync of less than this is awaited even after an interrupt, like that of the journal.
+/// A sync of less than this is awaited even after an interrupt, like that of the master.
 const QUICK_SYNC_BYTES: u64 = 1 << 20;
 /// A call adds up to two packs, and each is held open while the next call is recorded.
 const CALLS_BETWEEN_MERGES: usize = 16;
@@ -73,7 +73,7 @@ impl Checkpointer {
             unblock(move || Watch::begin(store.snapshot_site(&workspace)?, &session, reach, last_scan, &cancel));
         let begun = self.cancel.run_until_cancelled(beginning).await?.transpose()?;
         // A command of a template may come before anything else of a new session is stored.
-        let recorded = recorder.open_journal().await.and(begun).and_then(|(watch, opening, _objects)| {
+        let recorded = recorder.ensure_stored().await.and(begun).and_then(|(watch, opening, _objects)| {
             Ok((record_new(recorder, CheckpointState::Open { opening }, self.is_before_prompt)?, watch))
         });
         let (checkpoint, watch) = match recorded {

@@ -73,7 +73,7 @@ fn stamp(path: &Path) -> Option<(u64, SystemTime)> {
 }
 
 fn absorb(writer: &mut Writer, workspace: &Workspace, before: &Stamps) -> Result<()> {
-    writer.restore_if_deleted()?;
+    writer.keep_in_place()?;
     let mut changes = Vec::new();
     for (name, mark) in &writer.session().head.workspace_context.files {
         let path = workspace.root().join(name);

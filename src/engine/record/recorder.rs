@@ -10,7 +10,7 @@ use crate::text::Redaction;
 
 /// Owns a turn's writer, its events and its partial reply. A thing is stored first, and then announced.
 ///
-/// Its plain methods only append to the open journal, which does not wait for the disk. All that does is `async`.
+/// Its plain methods only append to the open master, which does not wait for the disk. All that does is `async`.
 pub(in crate::engine) struct Recorder<'a> {
     writer: &'a mut SharedWriter,
     emit: EventSink<'a>,
@@ -62,10 +62,10 @@ impl<'a> Recorder<'a> {
         self.writer.run(work).await
     }
 
-    /// Creates the session's file and journal if need be, so that later records do not wait for the disk.
-    pub(in crate::engine) async fn open_journal(&mut self) -> Result<()> {
-        let is_open = self.writer.get().has_journal();
-        if is_open { Ok(()) } else { self.with_writer(Writer::open_journal).await }
+    /// Creates the session's master if need be, so that later records do not wait for the disk.
+    pub(in crate::engine) async fn ensure_stored(&mut self) -> Result<()> {
+        let is_stored = self.writer.get().is_stored();
+        if is_stored { Ok(()) } else { self.with_writer(Writer::ensure_stored).await }
     }
 
     /// Makes everything so far survive a power cut.
@@ -99,11 +99,10 @@ impl<'a> Recorder<'a> {
         warnings.into_iter().for_each(|warning| self.warn(warning));
     }
 
-    /// Brings the session's file up to date, for another program to read.
-    pub(in crate::engine) async fn fold(&mut self) -> Result<()> {
-        let had_journal = self.writer.get().has_journal();
-        self.with_writer(Writer::fold_changes).await?;
-        if had_journal { self.open_journal().await } else { Ok(()) }
+    /// Brings the session's copy up to date, for another program to read.
+    pub(in crate::engine) async fn save_copy(&mut self) -> Result<()> {
+        let is_stored = self.writer.get().is_stored();
+        if is_stored { self.with_writer(Writer::save_copy).await.map(drop) } else { Ok(()) }
     }
 
     pub(in crate::engine) fn report_redactions(&mut self) {

@@ -1,6 +1,7 @@
 //! Has an agent run the turn, while the transcript and the gate stay qport's.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use async_trait::async_trait;
 
@@ -62,7 +63,9 @@ async fn run_once(
     }
     let messages = turn.recorder.with_writer(|writer| Request::portable_messages(writer.session())).await;
     let guard_args = guard_args(&turn.setup).await;
-    let mut task = task_for(turn, messages, guard_args);
+    let store = turn.setup.store.clone();
+    let scratch_folder = turn.recorder.with_writer(move |writer| store.scratch_folder(writer.session().id())).await?;
+    let mut task = task_for(turn, messages, guard_args, scratch_folder);
     task.input.extend(restart_note.map(|note| note_block("restart", &note)));
     let before = turn.budget.spent();
     let budget = turn.budget.clone();
@@ -85,7 +88,12 @@ async fn run_once(
 }
 
 /// Splits the context into the history, which the agent resumes, and the input that it is to answer.
-fn task_for(turn: &Turn<'_>, mut history: Vec<RequestMessage>, guard_args: Vec<String>) -> AgentTask {
+fn task_for(
+    turn: &Turn<'_>,
+    mut history: Vec<RequestMessage>,
+    guard_args: Vec<String>,
+    scratch_folder: PathBuf,
+) -> AgentTask {
     let is_input = |message: &&RequestMessage| {
         message.role == Role::User && !matches!(message.content.first(), Some(Block::ToolResult(_)))
     };
@@ -97,6 +105,8 @@ fn task_for(turn: &Turn<'_>, mut history: Vec<RequestMessage>, guard_args: Vec<S
     };
     let last_message = session.live().rfind(|(_, message)| shapes_history(message)).map(|(number, _)| number);
     AgentTask {
+        session_id: session.id().clone(),
+        scratch_folder,
         instructions: session.preamble().map(|preamble| preamble.system.clone()).unwrap_or_default(),
         history,
         native: turn
@@ -147,7 +157,7 @@ impl AgentHost for Host<'_, '_> {
         Ok(())
     }
 
-    fn shell_is_in(&mut self, folder: std::path::PathBuf) {
+    fn shell_is_in(&mut self, folder: PathBuf) {
         self.turn.gate.agent_folder = Some(folder);
     }
 

@@ -91,7 +91,7 @@ pub(super) async fn attachments(turn: &mut Turn<'_>, text: &str) -> Result<Vec<B
             .warn(format!("the prompt names {} files, and only the first {MAX_ATTACHMENTS} are attached", found.len()));
     }
     for mention in found.iter().take(MAX_ATTACHMENTS) {
-        turn.recorder.open_journal().await?;
+        turn.recorder.ensure_stored().await?;
         let (tool, input) = mention.call();
         let ToolResult { content, is_error, .. } = run(turn, tool, input).await?;
         let lead = if is_error { "could not be attached" } else { "is attached" };

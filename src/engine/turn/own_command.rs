@@ -21,7 +21,7 @@ pub(in crate::engine) async fn run_own_command(mut turn: Turn<'_>, line: &str) -
     let prepared = ToolSet::built_in().prepare(&call).map_err(|error| Error::Invalid(error.to_string()))?;
     let Setup { config, workspace, .. } = turn.setup.clone();
     unblock(move || config.learn_secrets(&workspace, Search::Whole)).await;
-    turn.recorder.open_journal().await?;
+    turn.recorder.ensure_stored().await?;
     turn.recorder.emit(Event::ToolStarted(ToolCall::of(&call)));
 
     let (sender, mut events) = mpsc::unbounded_channel();

@@ -83,8 +83,8 @@ impl<'a> Turn<'a> {
         let Setup { config, workspace, store, .. } = setup.clone();
         let catch_up = move |writer: &mut Writer| {
             config.learn_secrets(&workspace, Search::Near);
-            let notices = store.mend();
-            writer.check_file().map(|()| notices)
+            // The writer comes first, since it knows if the workspace has moved.
+            writer.catch_up().map(|()| store.mend())
         };
         warnings.extend(writer.run(catch_up).await?);
         warnings.extend(setup.courier.pull(writer, &cancel).await);
@@ -202,6 +202,9 @@ impl<'a> Turn<'a> {
         };
         let outcome = outcome.and(self.recorder.with_writer(store_ending).await);
         self.setup.courier.push_turn(&mut self.recorder, &self.cancel).await;
+        if let Err(error) = self.recorder.save_copy().await {
+            self.recorder.warn(format!("the turn is stored, but the session's file is not up to date: {error}"));
+        }
         self.recorder.report_warnings();
         self.recorder.report_redactions();
 

@@ -133,7 +133,7 @@ fn route(
 
 async fn store_command(turn: &mut Turn<'_>, text: &str, catalogue: &Catalogue) -> Result<()> {
     let Turn { recorder, setup, .. } = turn;
-    recorder.open_journal().await?;
+    recorder.ensure_stored().await?;
     recorder.append(Message::of_text(Kind::Command, text))?;
     if setup.config.model.is_some() || setup.steering.get().model.is_some() {
         recorder.settings.model = Some(turn.session_model.clone());

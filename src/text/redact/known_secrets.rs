@@ -73,17 +73,9 @@ impl KnownSecrets {
     }
 
     fn add_anywhere(&self, value: &str) {
-        let quoted = serde_json::Value::from(value).to_string();
-        let in_json = &quoted[1..quoted.len() - 1];
-        let as_ascii = |unit: u16| {
-            u8::try_from(unit)
-                .ok()
-                .filter(u8::is_ascii)
-                .map_or_else(|| format!("\\u{unit:04x}"), |byte| char::from(byte).into())
-        };
-        self.add(in_json.encode_utf16().map(as_ascii).collect(), 0);
-        self.add(in_json.to_owned(), 0);
-        self.add(value.to_owned(), 0);
+        for spelling in spellings_in_json(value) {
+            self.add(spelling, 0);
+        }
     }
 
     fn add_after_name(&self, name: &str, value: &str) {
@@ -131,6 +123,19 @@ impl KnownSecrets {
         }
         state.searcher.clone()
     }
+}
+
+/// A text as it is, and as programs write it inside a string of JSON.
+pub(crate) fn spellings_in_json(text: &str) -> Vec<String> {
+    let quoted = serde_json::Value::from(text).to_string();
+    let escaped = &quoted[1..quoted.len() - 1];
+    let as_ascii = |unit: u16| match u8::try_from(unit) {
+        Ok(byte) if byte.is_ascii() => char::from(byte).into(),
+        _ => format!("\\u{unit:04x}"),
+    };
+    let mut spellings = vec![text.to_owned(), escaped.to_owned(), escaped.encode_utf16().map(as_ascii).collect()];
+    spellings.dedup();
+    spellings
 }
 
 /// The token in the value of an `Authorization` header.

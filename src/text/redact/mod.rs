@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use regex::Captures;
 use serde_json::Value;
 
-pub(crate) use self::known_secrets::KnownSecrets;
+pub(crate) use self::known_secrets::{KnownSecrets, spellings_in_json};
 pub(crate) use self::secret_names::{is_secret_name, password_in_url};
 use self::shapes::{PRIVATE_KEY, SHAPES, Shape, cued_lines, end_of_line, is_lookalike};
 use crate::session::{Block, Content};
@@ -20,6 +20,9 @@ use crate::session::{Block, Content};
 const LONG_TEXT_BYTES: usize = 16 * 1024;
 /// The kind of a secret that is known by its value, and has no shape.
 const KNOWN: &str = "known-secret";
+
+/// What takes the place of a secret that is known by its value.
+pub(crate) const KNOWN_SECRET_PLACEHOLDER: &str = "[REDACTED:known-secret]";
 
 fn placeholder(name: &str) -> String {
     format!("[REDACTED:{name}]")

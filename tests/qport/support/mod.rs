@@ -207,8 +207,22 @@ impl World {
         self.folder.join(format!(".port_sessions/{id}.json"))
     }
 
-    pub(crate) fn journal_path(&self, id: &str) -> PathBuf {
-        self.folder.join(format!(".git/qport/journals/{id}.jsonl"))
+    pub(crate) fn master_path(&self, id: &str) -> PathBuf {
+        self.folder.join(format!(".git/qport/masters/{id}.master"))
+    }
+
+    /// Makes an edited file the session, as a user would on purpose.
+    pub(crate) fn replace_session(&self, id: &str, text: impl AsRef<[u8]>) {
+        fs::write(self.session_path(id), text).unwrap();
+        self.forget_master(id);
+    }
+
+    /// Leaves only the session's file, as if that had been copied here.
+    pub(crate) fn forget_master(&self, id: &str) {
+        let is_qports_own =
+            |path: &PathBuf| ["masters", "receipts", "spares"].iter().any(|area| path.iter().any(|part| part == *area));
+        let of_session = self.stored_files().into_iter().filter(|path| path.to_string_lossy().contains(id));
+        of_session.filter(is_qports_own).for_each(|path| fs::remove_file(path).unwrap());
     }
 
     pub(crate) fn session(&self, id: &str) -> Value {
@@ -220,11 +234,17 @@ impl World {
         [".port_sessions", ".git/qport"].map(|name| files_below(&self.folder.join(name))).concat()
     }
 
-    /// The text of every file in the store, once each.
+    /// The text of every file in the store. That of a master is made readable.
     pub(crate) fn stored_text(&self) -> String {
-        let (mut files, mut inodes) = (self.stored_files(), std::collections::HashSet::new());
-        files.retain(|path| path.metadata().is_ok_and(|metadata| inodes.insert(metadata.ino())));
-        files.iter().map(|path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()).collect()
+        let text = |path: &PathBuf| {
+            let is_master = path.extension().is_some_and(|kind| kind == "master");
+            let bytes = fs::read(path)
+                .unwrap_or_default()
+                .into_iter()
+                .map(|byte| if is_master && byte != b'\n' { !byte } else { byte });
+            String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned()
+        };
+        self.stored_files().iter().map(text).collect()
     }
 }
 

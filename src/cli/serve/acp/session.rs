@@ -43,7 +43,7 @@ impl Session {
                 Work::Introduce { is_new, replays } => engine = self.introduce(engine, &id, is_new, replays).await,
                 Work::Prompt(prompt, stop) => {
                     let mut reporter = Reporter::new(&self.editor, &self.options, &self.config.working_dir);
-                    let turn = turns::run(&mut engine, prompt, &stop, |event| reporter.event(event)).await;
+                    let turn = turns::run(&mut engine, &self.store, prompt, &stop, |event| reporter.event(event)).await;
                     reporter.finish().await;
                     engine = turns::save(engine, self.store.clone(), None, true).await;
                     updates::send_standing(&self.editor, &engine.overview());
@@ -65,7 +65,7 @@ impl Session {
     async fn introduce(&self, engine: QueryEnginePort, id: &Value, is_new: bool, replays: bool) -> QueryEnginePort {
         let (config, store) = (self.config.clone(), self.store.clone());
         let (engine, commands, transcript) = unblock(move || {
-            let is_stored = store.path(engine.session_id()).exists();
+            let is_stored = store.has(engine.session_id());
             let transcript = (replays && is_stored).then(|| config.history()?.transcript(engine.session_id()));
             let commands = engine.command_descriptions();
             (engine, commands, transcript.transpose())

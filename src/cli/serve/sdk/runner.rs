@@ -88,7 +88,7 @@ impl Runner {
                 _ => {}
             }
         };
-        let turn = turns::run(engine, prompt, stop, on_event).await;
+        let turn = turns::run(engine, &self.store, prompt, stop, on_event).await;
         (result, turn.map_or_else(|error| Some(error.into()), |turn| Failure::of_status(turn.status)))
     }
 }
