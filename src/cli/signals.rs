@@ -40,6 +40,11 @@ impl Signals {
     }
 }
 
+/// Finishes short work that must not stop half-way, such as writing files back, even after Ctrl-C.
+pub(super) fn held_back<T>(work: impl FnOnce() -> T) -> Result<T, super::failure::Failure> {
+    Ok(super::runtime::block_on(async { Signals::listen().map(|_signals| work()) })??)
+}
+
 async fn any(signals: &mut [Signal]) {
     select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
 }

@@ -27,8 +27,7 @@ const MAX_TITLE_BYTES: usize = 500;
 /// One open session.
 ///
 /// The engine is the session's only writer until it is dropped. Every turn is on disk when it
-/// returns; it is then also in the session's
-/// file.
+/// returns, and in the session's file.
 ///
 /// A turn never blocks the runtime, so one thread can serve many engines. Opening, flushing and
 /// dropping an engine do block while they use the disk, as its other plain methods do.

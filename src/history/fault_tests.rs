@@ -11,7 +11,7 @@ use super::Rewind;
 use crate::config::Config;
 use crate::disk::test_faults::{each_step, failing};
 use crate::session::{Checkpoint, CheckpointState, Kind, Message, PromptInfo, SessionId};
-use crate::snapshot::{Reach, Watch};
+use crate::snapshot::{Naming, Reach, Watch};
 use crate::store::{Change, Scope};
 use crate::{Error, Result};
 
@@ -59,7 +59,7 @@ fn record_call(config: &Config, id: &SessionId) -> Result<()> {
     fs::remove_file(workspace.root().join("replaced")).unwrap();
     write(workspace.root(), &["edited", "replaced/file", "made"], "after");
 
-    let mut findings = watch.finish(&cancel)?;
+    let mut findings = watch.finish(&Naming::default(), false, &cancel)?;
     findings.objects.commit()?;
     let state = CheckpointState::Closed { changes: findings.changes.unwrap() };
     writer.record(Change::Closed { at: open.at, checkpoints: vec![Checkpoint { state, ..open }] })

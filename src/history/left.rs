@@ -36,6 +36,10 @@ pub enum LeftReason {
     OtherSession,
     /// The file may have been moved here from a place of which no copy is kept.
     MovedIn,
+    /// It happened during a long command that does not name the file, so a person may have made it.
+    LongCommand,
+    /// It happened while a background job was running.
+    BackgroundJob,
     /// Git ignores the file.
     Ignored,
     /// The file is, or was, over 8 MiB.
@@ -56,6 +60,8 @@ impl LeftFile {
             Spared::InDoubt(Doubt::Commit) => (LeftReason::Commit, None),
             Spared::InDoubt(Doubt::OtherSession(id)) => (LeftReason::OtherSession, Some(id)),
             Spared::InDoubt(Doubt::MovedIn) => (LeftReason::MovedIn, None),
+            Spared::InDoubt(Doubt::Unnamed) => (LeftReason::LongCommand, None),
+            Spared::InDoubt(Doubt::Job) => (LeftReason::BackgroundJob, None),
             Spared::Skipped(Skip::IgnoredFile | Skip::IgnoredFolder) => (LeftReason::Ignored, None),
             Spared::Skipped(Skip::TooLarge) => (LeftReason::TooLarge, None),
             Spared::Skipped(Skip::Special) => (LeftReason::Special, None),
@@ -81,6 +87,10 @@ impl fmt::Display for LeftFile {
             LeftReason::Unfinished => "the call was cut off, so someone else may have changed it afterwards",
             LeftReason::Commit => "it came with commits that were merged, pulled or checked out, or from a stash",
             LeftReason::MovedIn => "it may have been moved here, and be the only copy",
+            LeftReason::LongCommand => {
+                "it changed during a long command that does not name it, so you may have changed it"
+            }
+            LeftReason::BackgroundJob => "a background job may have changed it",
             LeftReason::Ignored => "git ignores it, so no copy was kept",
             LeftReason::TooLarge => "it is or was over 8 MiB, and no copy is kept of such a file",
             LeftReason::Special => "it is or was not a plain file",

@@ -27,6 +27,28 @@ pub(super) fn doubt_all(changes: &mut [Change], doubt: &Doubt) {
     mark(changes, doubt, |_| true);
 }
 
+/// What a call says of the files that it is about.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Naming {
+    /// Its command line, or its input.
+    pub text: String,
+    /// The paths that its words were found to stand for.
+    pub files: Vec<PathBuf>,
+}
+
+/// A file counts as named also if a folder above it is, short of the root.
+pub(super) fn doubt_unnamed(changes: &mut [Change], site: &Site, naming: &Naming, doubt: &Doubt) {
+    let words = naming.text.split(|c: char| !c.is_alphanumeric() && !"._-/+@".contains(c));
+    let words: HashSet<_> =
+        words.map(|word| Path::new(word.trim_start_matches("./"))).filter(|word| *word != "").collect();
+    let files: HashSet<_> = naming.files.iter().filter_map(|file| file.strip_prefix(site.root()).ok()).collect();
+    mark(changes, doubt, |change| {
+        let is_named = |path: &Path| path != "" && (words.contains(path) || files.contains(path));
+        // A folder is removed only once it is empty, so its files decide.
+        !change.entries().all(Entry::is_folder) && !change.path().ancestors().any(is_named)
+    });
+}
+
 /// A submodule, or another repository in the tree, has its own commits. They count as arrived if its HEAD has moved.
 pub(super) fn doubt_inner_repositories(changes: &mut [Change], site: &Site, started: &Metadata) {
     let folders: HashSet<_> =

@@ -25,6 +25,7 @@ mod watch;
 mod write_back;
 
 pub(crate) use activity::{Activity, Claim};
+pub(crate) use attribution::Naming;
 pub(crate) use checkpoint::changes_of;
 pub(crate) use ignore_rules::is_ignored;
 pub(crate) use objects::Objects;

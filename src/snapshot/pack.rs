@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -40,12 +40,12 @@ pub(super) struct Slot {
 
 #[derive(Debug)]
 pub(super) struct Pack {
-    file: File,
+    /// Only a draft stays open. There may be hundreds of packs, for each of dozens of subagents.
+    draft: Option<File>,
     path: PathBuf,
     pub index: BTreeMap<ObjectId, Slot>,
     /// The size of its objects.
     pub len: u64,
-    is_draft: bool,
     /// The code with which the system has refused a read. Unlike damage, that may pass.
     read_error: OnceLock<i32>,
 }
@@ -55,7 +55,7 @@ impl Pack {
     pub(super) fn open(path: PathBuf) -> Result<Option<Self>> {
         let file = disk::open(&path)?;
         let size = file.metadata().map_err(Error::io("read", &path))?.len();
-        let mut pack = Self::empty(file, path, false);
+        let mut pack = Self::empty(None, path);
         let read_index = || {
             let end = size.checked_sub(TRAILER_BYTES)?;
             let trailer = pack.read_at(end, TRAILER_BYTES)?;
@@ -71,13 +71,23 @@ impl Pack {
         Ok(Some(pack))
     }
 
-    fn empty(file: File, path: PathBuf, is_draft: bool) -> Self {
-        Self { file, path, index: BTreeMap::new(), len: 0, is_draft, read_error: OnceLock::new() }
+    fn empty(draft: Option<File>, path: PathBuf) -> Self {
+        Self { draft, path, index: BTreeMap::new(), len: 0, read_error: OnceLock::new() }
+    }
+
+    fn append(&self, bytes: &[u8]) -> Result<&File> {
+        disk::change("write", &self.path, || {
+            let file = self.draft.as_ref().ok_or(io::ErrorKind::ReadOnlyFilesystem)?;
+            file.write_all_at(bytes, self.len).map(|()| file)
+        })
     }
 
     fn read_at(&self, offset: u64, len: u64) -> Option<Vec<u8>> {
         let mut bytes = vec![0; usize::try_from(len).ok().filter(|len| *len <= MAX_PART_BYTES)?];
-        let read = self.file.read_exact_at(&mut bytes, offset);
+        let read = match &self.draft {
+            Some(file) => file.read_exact_at(&mut bytes, offset),
+            None => File::open(&self.path).and_then(|file| file.read_exact_at(&mut bytes, offset)),
+        };
         if let Some(code) = read.as_ref().err().and_then(io::Error::raw_os_error) {
             self.read_error.get_or_init(|| code);
         }
@@ -94,19 +104,14 @@ impl Pack {
     /// Starts a pack. It is removed again unless it is [finished](Self::finish).
     pub(super) fn draft(folder: &Path) -> Result<Self> {
         let path = folder.join(format!("{:016x}.draft", rand::random::<u64>()));
-        Ok(Self::empty(disk::create(&path)?, path, true))
+        Ok(Self::empty(Some(disk::create(&path)?), path))
     }
 
     pub(super) fn path(&self) -> &Path {
         &self.path
     }
 
-    /// Removes the pack, and frees its space although it is still open.
     pub(super) fn remove(&self) -> Result<()> {
-        // A backup of the store may share the file through a hard link.
-        if self.file.metadata().is_ok_and(|metadata| metadata.nlink() == 1) {
-            disk::create(&self.path)?;
-        }
         disk::remove(&self.path)
     }
 
@@ -119,7 +124,7 @@ impl Pack {
 
     pub(super) fn add(&mut self, id: ObjectId, form: Form, stored: &[u8]) -> Result<()> {
         if !self.index.contains_key(&id) {
-            disk::change("write", &self.path, || self.file.write_all_at(stored, self.len))?;
+            self.append(stored)?;
             self.index.insert(id, Slot { form, offset: self.len, len: stored.len() as u32, checksum: xxh3_64(stored) });
             self.len += stored.len() as u64;
         }
@@ -130,19 +135,18 @@ impl Pack {
     pub(super) fn finish(mut self) -> Result<Self> {
         let mut tail = encode(&self.index.iter().collect::<Vec<_>>())?;
         tail.extend([tail.len() as u64, xxh3_64(&tail)].map(u64::to_le_bytes).as_flattened());
-        disk::change("write", &self.path, || self.file.write_all_at(&tail, self.len))?;
-        disk::sync(&self.file, &self.path)?;
+        disk::sync(self.append(&tail)?, &self.path)?;
         let named = self.path.with_extension(EXTENSION);
         disk::rename(&self.path, &named)?;
         self.path = named;
-        self.is_draft = false;
+        self.draft = None;
         Ok(self)
     }
 }
 
 impl Drop for Pack {
     fn drop(&mut self) {
-        if self.is_draft {
+        if self.draft.is_some() {
             // A leftover costs only its space, until the next pruning.
             let _ = std::fs::remove_file(&self.path);
         }

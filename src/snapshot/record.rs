@@ -88,6 +88,10 @@ pub(crate) enum Doubt {
     OtherSession(SessionId),
     /// The file may have been there before the call, under a name that has no copy.
     MovedIn,
+    /// The call ran long enough for a person to save the file, and does not name it.
+    Unnamed,
+    /// A background job was running, and no call names the file.
+    Job,
 }
 
 /// The checkout in which something was recorded.

@@ -95,7 +95,19 @@ impl<'a> Restoration<'a> {
         let Some(first) = chain.first() else { return Ok(()) };
         let now = if self.site.covers(first.path()) { self.plan(first.path())?.now } else { first.before };
         // The file may be here in one of its later states already, as after a commit.
-        let is_done = |change: &Change| content(change.after) == content(now) && content(change.before) != content(now);
+        let is_current =
+            |change: &Change| content(change.after) == content(now) && content(change.before) != content(now);
+        // Or it was, and others have changed it since.
+        let committed = if chain.iter().any(is_current) || content(first.before) == content(now) {
+            Vec::new()
+        } else {
+            self.site.workspace.committed_versions(first.path())
+        };
+        let was_committed = |change: &Change| {
+            content(change.after) != content(first.before)
+                && change.after.is_some_and(|after| committed.contains(&after.id.for_git()))
+        };
+        let is_done = |change: &Change| is_current(change) || was_committed(change);
         let done = chain
             .iter()
             .rposition(is_done)

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use super::object_id::ObjectId;
 use super::objects::Objects;
@@ -21,11 +22,19 @@ pub(crate) struct Site {
     pub(super) store: PathBuf,
     /// Whether that folder is this project's own, and so moves with it.
     has_own_store: bool,
+    /// Parallel subagents look at the work tree one at a time, so that their records have one order.
+    pub(super) looking: Arc<Mutex<()>>,
 }
 
 impl Site {
-    pub(crate) fn new(workspace: Workspace, folder: PathBuf, store: PathBuf, has_own_store: bool) -> Self {
-        Self { workspace, folder, store, has_own_store }
+    pub(crate) fn new(
+        workspace: Workspace,
+        folder: PathBuf,
+        store: PathBuf,
+        has_own_store: bool,
+        looking: Arc<Mutex<()>>,
+    ) -> Self {
+        Self { workspace, folder, store, has_own_store, looking }
     }
 
     pub(crate) fn objects(&self) -> Result<Objects> {

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::format_1;
 use super::object_id::ObjectId;
 use super::objects::{Objects, lock_path, pack_folder};
-use super::pack::Pack;
+use super::pack::{self, Pack};
 use super::scan::Scan;
 use crate::session::SnapshotId;
 use crate::{Error, Result, disk};
@@ -22,6 +22,8 @@ const PRUNING_STEP_BYTES: u64 = 16 << 20;
 pub(crate) struct Upkeep {
     folder: PathBuf,
     objects: Objects,
+    /// Where the packs that were found damaged lie now.
+    pub set_aside: Vec<PathBuf>,
 }
 
 impl Upkeep {
@@ -54,10 +56,22 @@ impl Upkeep {
         let objects = Objects::open_locked(folder, lock)?;
         // What is not an intact pack is a damaged one, or the draft of a process that died.
         let intact: HashSet<_> = objects.packs.iter().map(Pack::path).collect();
-        let mut others =
+        let others =
             disk::entries(&pack_folder(folder))?.map(|entry| entry.path()).filter(|path| !intact.contains(&**path));
-        others.try_for_each(|path| disk::remove(&path))?;
-        Ok(Self { folder: folder.to_owned(), objects })
+        let mut set_aside = Vec::new();
+        for path in others {
+            let is_pack = path.extension().is_some_and(|extension| extension == pack::EXTENSION);
+            let kept = path.file_name().map(|name| damaged_folder(folder).join(name)).filter(|_| is_pack);
+            match kept {
+                Some(kept) => {
+                    disk::ensure_folder(&damaged_folder(folder))?;
+                    disk::rename(&path, &kept)?;
+                    set_aside.push(kept);
+                }
+                None => disk::remove(&path)?,
+            }
+        }
+        Ok(Self { folder: folder.to_owned(), objects, set_aside })
     }
 
     fn size(&self) -> Result<u64> {
@@ -82,6 +96,11 @@ impl Upkeep {
     /// Forgets the work trees as they were last seen. Their copies then go with the next pruning.
     pub(crate) fn forget_scans(&self) -> Result<()> {
         disk::remove(&Scan::cache_folder(&self.folder))
+    }
+
+    /// Nobody can tell whose files a damaged pack holds, so a purge removes them all.
+    pub(crate) fn remove_damaged(&self) -> Result<()> {
+        disk::remove(&damaged_folder(&self.folder))
     }
 
     /// Removes every object that neither these records nor a cached scan need.
@@ -130,6 +149,10 @@ impl Upkeep {
         merged.finish()?;
         packs.iter().try_for_each(|pack| pack.remove())
     }
+}
+
+fn damaged_folder(folder: &Path) -> PathBuf {
+    folder.join("damaged")
 }
 
 fn pack_sizes(folder: &Path) -> Result<Vec<u64>> {

@@ -3,11 +3,14 @@
 use std::ffi::OsString;
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
+use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::activity::{Activity, Claim};
+use super::attribution::Naming;
 use super::git_state::GitTraces;
 use super::objects::Objects;
 use super::record::{Change, ChangeSet, Doubt, Entry, MAX_FILE_BYTES, Origin, Record};
@@ -17,6 +20,9 @@ use super::walk::{Occasion, Phase};
 use super::{attribution, changes};
 use crate::session::{SessionId, SnapshotId};
 use crate::{Error, Result};
+
+/// During a call that takes this long, a person may well save a file.
+const LONG_CALL: Duration = Duration::from_secs(3);
 
 /// What a call can change.
 #[derive(Debug, Clone, PartialEq)]
@@ -33,6 +39,9 @@ pub(crate) struct Watch {
     origin: Origin,
     activity: Activity,
     before: Before,
+    /// When it looked at the work tree.
+    pub at: Timestamp,
+    began: Instant,
 }
 
 #[derive(Debug)]
@@ -49,6 +58,8 @@ pub(crate) struct Findings {
     pub objects: Objects,
     /// The scan to start the next one from.
     pub scan: Option<Arc<Scan>>,
+    /// When it looked at the work tree again.
+    pub until: Timestamp,
 }
 
 impl Watch {
@@ -70,6 +81,7 @@ impl Watch {
             Reach::Anything => None,
         };
         let (activity, mut objects, origin) = (Activity::begin(&site, session)?, site.objects()?, site.origin());
+        let looking = site.looking.lock().unwrap_or_else(PoisonError::into_inner);
         let (before, record, claim) = if let Some(file) = file {
             let entries = paths_before(&site, &objects, file)?;
             let claim = Claim::Paths(entries.iter().map(|(name, _)| name.display().to_string()).collect());
@@ -86,10 +98,12 @@ impl Watch {
                 Claim::Since(root),
             )
         };
+        let at = Timestamp::now();
+        drop(looking);
         let name = objects.put_record(&record)?.into();
         objects.commit()?;
         activity.announce(claim)?;
-        Ok(Some((Self { site, origin, activity, before }, name, objects)))
+        Ok(Some((Self { site, origin, activity, before, at, began: Instant::now() }, name, objects)))
     }
 
     /// The scan before the call, if it may change anything.
@@ -97,10 +111,12 @@ impl Watch {
         if let Before::Tree { scan, .. } = &self.before { Some(scan) } else { None }
     }
 
-    /// Looks again, now that the call has ended.
-    pub(crate) fn finish(self, cancel: &CancellationToken) -> Result<Findings> {
-        let Self { site, origin, activity, before } = self;
+    /// Looks again, now that the call has ended. `has_jobs` says that a background job may have run beside it.
+    pub(crate) fn finish(self, naming: &Naming, has_jobs: bool, cancel: &CancellationToken) -> Result<Findings> {
+        let Self { site, origin, activity, before, began, .. } = self;
+        let of_unnamed = has_jobs.then_some(Doubt::Job).or((began.elapsed() >= LONG_CALL).then_some(Doubt::Unnamed));
         let objects = site.objects()?;
+        let looking = site.looking.lock().unwrap_or_else(PoisonError::into_inner);
         let (changes, scan) = match before {
             Before::Paths(entries) => (paths_changed(&site, &objects, entries)?, None),
             Before::Tree { scan: before, traces, started } => {
@@ -117,16 +133,21 @@ impl Watch {
                         attribution::doubt_all(&mut changes, &Doubt::Commit);
                     }
                     attribution::doubt_inner_repositories(&mut changes, &site, &started);
+                    if let Some(doubt) = &of_unnamed {
+                        attribution::doubt_unnamed(&mut changes, &site, naming, doubt);
+                    }
                     attribution::doubt_moved_in(&mut changes, &site, &before, &started);
                     copy_from_git(&site, &objects, &changes, cancel)?;
                 }
                 (changes, Some(Arc::new(after)))
             }
         };
+        let until = Timestamp::now();
+        drop(looking);
         activity.end(changes.iter().map(|change| change.path().display().to_string()).collect())?;
         let record = (!changes.is_empty()).then_some(Record::Changes(ChangeSet { origin, changes }));
         let changes = record.map(|record| objects.put_record(&record)).transpose()?.map(SnapshotId::from);
-        Ok(Findings { changes, objects, scan })
+        Ok(Findings { changes, objects, scan, until })
     }
 }
 

@@ -65,6 +65,9 @@ fn change_entries(site: &Site, objects: &Objects, changes: &[Change]) -> Result<
         } else if !is_folder(change.before) {
             disk::change("restore", &path, || DirBuilder::new().mode(0o700).create(&path))?;
         }
+        if change.before.is_none_or(|before| before.kind != entry.kind || entry.kind == EntryKind::Link) {
+            disk::give_to_folders_owner(&path);
+        }
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! The store as the rest of the program and embedders use it.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -30,6 +31,8 @@ use crate::{Error, Result};
 #[derive(Debug, Clone)]
 pub struct Store {
     folders: Folders,
+    /// See [`Site`]. Clones share it.
+    looking: Arc<Mutex<()>>,
 }
 
 impl Store {
@@ -177,7 +180,7 @@ impl Store {
 /// What only the library itself uses.
 impl Store {
     pub(crate) fn of(workspace: &Workspace, directory: Option<&Path>) -> Self {
-        Self { folders: Folders::of(workspace, directory) }
+        Self { folders: Folders::of(workspace, directory), looking: Arc::default() }
     }
 
     /// The folders, brought up to date as far as possible: reading must work in a store that cannot be written.
@@ -319,7 +322,13 @@ impl Store {
     pub(crate) fn snapshot_site(&self, workspace: &Workspace) -> Result<Site> {
         relocate::take_in_other_vault(&self.folders)?;
         let folder = self.folders.prepare(Area::Checkpoints)?;
-        Ok(Site::new(workspace.clone(), folder, self.directory().to_owned(), self.folders.is_default()))
+        Ok(Site::new(
+            workspace.clone(),
+            folder,
+            self.directory().to_owned(),
+            self.folders.is_default(),
+            Arc::clone(&self.looking),
+        ))
     }
 
     pub(crate) fn merge_snapshots(&self, cancel: &CancellationToken) -> Result<()> {

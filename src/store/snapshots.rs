@@ -15,19 +15,30 @@ use crate::{Error, Result, disk};
 
 /// Merges packs or prunes them, if that is due and nobody else uses them.
 pub(super) fn tidy(folders: &Folders, cancel: &CancellationToken) -> Result<()> {
-    let Some(upkeep) = Upkeep::if_due(&folders.area(Area::Checkpoints))? else { return Ok(()) };
+    let Some(upkeep) = upkeep_if_due(folders)? else { return Ok(()) };
     if upkeep.is_pruning_due()? { upkeep.prune(needed(folders, &[])?, cancel) } else { upkeep.merge(cancel) }
 }
 
 /// Like [`tidy`], but it removes nothing, since a running turn's last scan is only in memory.
 pub(super) fn merge(folders: &Folders, cancel: &CancellationToken) -> Result<()> {
-    Upkeep::if_due(&folders.area(Area::Checkpoints))?.map_or(Ok(()), |upkeep| upkeep.merge(cancel))
+    upkeep_if_due(folders)?.map_or(Ok(()), |upkeep| upkeep.merge(cancel))
+}
+
+fn upkeep_if_due(folders: &Folders) -> Result<Option<Upkeep>> {
+    let upkeep = Upkeep::if_due(&folders.area(Area::Checkpoints))?;
+    for pack in upkeep.iter().flat_map(|upkeep| &upkeep.set_aside) {
+        folders
+            .notices
+            .add(format!("some snapshots are damaged, so their calls cannot be rewound; see {}", pack.display()));
+    }
+    Ok(upkeep)
 }
 
 /// Removes all that no session needs, apart from those that are being purged.
 pub(super) fn erase_unneeded(folders: &Folders, purged: &[SessionId]) -> Result<()> {
     let Some(upkeep) = Upkeep::wait_for(&folders.area(Area::Checkpoints))? else { return Ok(()) };
     upkeep.forget_scans()?;
+    upkeep.remove_damaged()?;
     upkeep.prune(needed(folders, purged)?, &CancellationToken::new())
 }
 

@@ -104,6 +104,11 @@ impl Workspace {
             && path.strip_prefix(&self.root).is_ok_and(|name| libgit::is_tracked(&self.root, name))
     }
 
+    /// The IDs of the contents that a file has had in the recent commits of this branch.
+    pub(crate) fn committed_versions(&self, name: &Path) -> Vec<git2::Oid> {
+        self.repository.as_ref().and_then(|_| libgit::committed_versions(&self.root, name)).unwrap_or_default()
+    }
+
     /// What the last commit holds at these absolute paths, as far as libgit2 can read it.
     pub(crate) fn committed_texts(&self, paths: &[std::path::PathBuf]) -> Vec<String> {
         let names = paths.iter().filter_map(|path| path.strip_prefix(&self.root).ok());

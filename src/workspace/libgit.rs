@@ -101,6 +101,15 @@ pub(super) fn is_tracked(root: &Path, name: &Path) -> bool {
     index.is_some_and(|index| is_plain && name.file_name().is_some() && index.get_path(name, 0).is_some())
 }
 
+pub(super) fn committed_versions(root: &Path, name: &Path) -> Option<Vec<git2::Oid>> {
+    const MAX_COMMITS: usize = 2000;
+    let repository = open(root)?;
+    let mut commits = repository.revwalk().ok()?;
+    commits.push_head().ok()?;
+    let version = |id| Some(repository.find_commit(id).ok()?.tree().ok()?.get_path(name).ok()?.id());
+    Some(commits.take(MAX_COMMITS).flatten().filter_map(version).collect())
+}
+
 pub(super) fn committed_texts<'n>(root: &Path, names: impl Iterator<Item = &'n Path>) -> Option<Vec<String>> {
     let repository = open(root)?;
     let tree = repository.head().ok()?.peel_to_tree().ok()?;

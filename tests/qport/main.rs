@@ -9,6 +9,7 @@ mod acp;
 mod api;
 mod authorship;
 mod bounds;
+mod bystanders;
 mod chat;
 mod chat_steering;
 mod checkpoints;

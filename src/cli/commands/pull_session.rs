@@ -100,7 +100,7 @@ impl Args {
         let mut json = serde_json::json!(plan);
         json["applied"] = is_applied.into();
         if is_applied {
-            plan.apply().map_err(|error| match error {
+            crate::cli::signals::held_back(|| plan.apply())?.map_err(|error| match error {
                 Error::Conflict { .. } => Failure::new(Kind::Conflict, error.to_string(), CONFLICT_HINT),
                 other => other.into(),
             })?;

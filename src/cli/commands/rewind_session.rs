@@ -49,7 +49,7 @@ impl Args {
         let mut report = json!(plan);
         report["applied"] = json!(is_applied);
         let text = if is_applied {
-            plan.apply()?;
+            crate::cli::signals::held_back(|| plan.apply())??;
             format!("Done. `qport rewind-session {id} --undo` takes it back.")
         } else if plan.conflicts.is_empty() {
             "Nothing was changed. Pass --yes to rewind.".to_owned()

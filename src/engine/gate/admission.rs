@@ -22,7 +22,7 @@ use crate::engine::state::Setup;
 use crate::hooks::{HookInput, HookOutcome};
 use crate::permission::Access;
 use crate::session::{BackendKind, Digest, SessionId, ToolUse};
-use crate::snapshot::Reach;
+use crate::snapshot::{Naming, Reach};
 use crate::text::Redaction;
 use crate::tools::InvalidCall;
 
@@ -167,15 +167,23 @@ impl Gate {
         self.has_searched_for_secrets = true;
         let subagent =
             (matches!(access, Access::Subagent(_)) && self.backend == BackendKind::Api).then(SessionId::random);
+        let may_change_files = !only_reads || matches!(access, Access::Subagent(_));
+        if may_change_files {
+            self.checkpointer.stop_watching_jobs(recorder).await;
+        }
+        let starts_job = call.input.get("run_in_background").is_some_and(|value| value == true);
+        self.checkpointer.has_agents_job |= starts_job && self.backend != BackendKind::Api;
+        let text =
+            if let Access::Run(line) = &access { line.clone() } else { Value::from(call.input.clone()).to_string() };
+        let naming = Naming { text, files: files.clone() };
         let checkpoint = match (&access, &subagent) {
             (_, Some(subagent)) => self.checkpointer.open_for_subagent(recorder, subagent.clone()).map(|()| None)?,
             (Access::Write(path), _) => {
-                self.checkpointer.open(recorder, Reach::File(self.setup.workspace.resolve(path))).await
+                self.checkpointer.open(recorder, Reach::File(self.setup.workspace.resolve(path)), naming).await
             }
-            _ if !only_reads => self.checkpointer.open(recorder, Reach::Anything).await,
+            _ if !only_reads => self.checkpointer.open(recorder, Reach::Anything, naming).await,
             _ => None,
         };
-        let may_change_files = !only_reads || matches!(access, Access::Subagent(_));
         let stamps = if may_change_files { Some(self.files.stamps(recorder).await) } else { None };
         // A call and its checkpoint must be on disk before the call can have any effect.
         recorder.sync().await?;

@@ -12,7 +12,7 @@ use crate::engine::record::Recorder;
 use crate::engine::state::Setup;
 use crate::engine::unfinished;
 use crate::session::{Checkpoint, CheckpointState, SessionId};
-use crate::snapshot::{Findings, Reach, Scan, Watch};
+use crate::snapshot::{Findings, Naming, Reach, Scan, Watch};
 use crate::store::{Change, Store};
 use crate::text::one_line;
 use crate::workspace::Workspace;
@@ -29,7 +29,11 @@ pub(in crate::engine) struct Checkpointer {
     /// For a subagent, its parent. Other sessions know the two as one.
     parent: Option<SessionId>,
     cancel: CancellationToken,
-    open: Vec<(Checkpoint, Watch)>,
+    open: Vec<(Checkpoint, Watch, Naming)>,
+    /// While background jobs run, a checkpoint stays open between the calls, for what they change.
+    for_jobs: Option<Opened>,
+    /// An agent does not tell when its jobs end.
+    pub(super) has_agents_job: bool,
     last_scan: Option<Arc<Scan>>,
     has_recorded: bool,
     closed_count: usize,
@@ -51,6 +55,8 @@ impl Checkpointer {
             parent: setup.parent.clone(),
             cancel: cancel.clone(),
             open: Vec::new(),
+            for_jobs: None,
+            has_agents_job: false,
             last_scan: None,
             has_recorded: false,
             closed_count: 0,
@@ -60,7 +66,12 @@ impl Checkpointer {
     }
 
     /// Records what a call could change. An interrupt abandons that.
-    pub(in crate::engine) async fn open(&mut self, recorder: &mut Recorder<'_>, reach: Reach) -> Option<Opened> {
+    pub(in crate::engine) async fn open(
+        &mut self,
+        recorder: &mut Recorder<'_>,
+        reach: Reach,
+        naming: Naming,
+    ) -> Option<Opened> {
         let is_scan = reach == Reach::Anything;
         if is_scan && self.has_scan_failed {
             return None;
@@ -74,7 +85,7 @@ impl Checkpointer {
         let begun = self.cancel.run_until_cancelled(beginning).await?.transpose()?;
         // A command of a template may come before anything else of a new session is stored.
         let recorded = recorder.ensure_stored().await.and(begun).and_then(|(watch, opening, _objects)| {
-            Ok((record_new(recorder, CheckpointState::Open { opening }, self.is_before_prompt)?, watch))
+            Ok((record_new(recorder, CheckpointState::Open { opening }, watch.at, self.is_before_prompt)?, watch))
         });
         let (checkpoint, watch) = match recorded {
             Ok(recorded) => recorded,
@@ -90,23 +101,42 @@ impl Checkpointer {
         }
         let opened = Opened(checkpoint.at);
         self.has_recorded = true;
-        self.open.push((checkpoint, watch));
+        self.open.push((checkpoint, watch, naming));
         Some(opened)
+    }
+
+    fn has_jobs(&self, recorder: &Recorder<'_>) -> bool {
+        self.has_agents_job || !recorder.settings.jobs.is_empty()
+    }
+
+    /// It comes after a call, once that has said whether it started a job.
+    pub(super) async fn watch_jobs(&mut self, recorder: &mut Recorder<'_>) {
+        if self.has_jobs(recorder) && self.open.is_empty() && recorder.session().open_checkpoints().is_empty() {
+            self.for_jobs = self.open(recorder, Reach::Anything, Naming::default()).await;
+        }
+    }
+
+    /// It comes before a call that may write.
+    pub(super) async fn stop_watching_jobs(&mut self, recorder: &mut Recorder<'_>) {
+        if let Some(opened) = self.for_jobs {
+            self.close(recorder, opened).await;
+        }
     }
 
     /// Notes that a subagent is about to run as the session `subagent`, which records its calls by itself.
     pub(super) fn open_for_subagent(&self, recorder: &mut Recorder<'_>, subagent: SessionId) -> Result<()> {
-        record_new(recorder, CheckpointState::Subagent { subagent }, false).map(drop)
+        record_new(recorder, CheckpointState::Subagent { subagent }, Timestamp::now(), false).map(drop)
     }
 
     /// Records what a call has changed. If that would delay an interrupt, the checkpoint stays open.
     pub(super) async fn close(&mut self, recorder: &mut Recorder<'_>, Opened(at): Opened) {
-        let Some(place) = self.open.iter().position(|(checkpoint, _)| checkpoint.at == at) else { return };
-        let (checkpoint, watch) = self.open.remove(place);
-        let recorded = match self.findings(watch).await {
-            Some(findings) => findings.and_then(|Findings { changes, scan, objects: _objects }| {
+        let Some(place) = self.open.iter().position(|(checkpoint, ..)| checkpoint.at == at) else { return };
+        let (checkpoint, watch, naming) = self.open.remove(place);
+        let has_jobs = self.for_jobs.take_if(|opened| opened.0 == at).is_some() || self.has_jobs(recorder);
+        let recorded = match self.findings(watch, naming, has_jobs).await {
+            Some(findings) => findings.and_then(|Findings { changes, scan, objects: _objects, until }| {
                 self.last_scan = scan.or(self.last_scan.take());
-                let until = self.parent.as_ref().map(|_| Timestamp::now());
+                let until = self.parent.as_ref().map(|_| until);
                 let closed = changes.map(|changes| Checkpoint {
                     state: CheckpointState::Closed { changes },
                     until,
@@ -128,13 +158,14 @@ impl Checkpointer {
     }
 
     /// What a call has changed, on disk. `None` if an interrupt has left no time for that.
-    async fn findings(&self, watch: Watch) -> Option<Result<Findings>> {
+    async fn findings(&self, watch: Watch, naming: Naming, has_jobs: bool) -> Option<Result<Findings>> {
         let abandoned = CancellationToken::new();
         let _abandon_on_return = abandoned.clone().drop_guard();
-        let mut findings = match with_grace(&self.cancel, unblock(move || watch.finish(&abandoned))).await? {
-            Ok(findings) if findings.objects.uncommitted_bytes() > 0 => findings,
-            other => return Some(other),
-        };
+        let mut findings =
+            match with_grace(&self.cancel, unblock(move || watch.finish(&naming, has_jobs, &abandoned))).await? {
+                Ok(findings) if findings.objects.uncommitted_bytes() > 0 => findings,
+                other => return Some(other),
+            };
         let is_quick = findings.objects.uncommitted_bytes() < QUICK_SYNC_BYTES;
         let commit = unblock(move || findings.objects.commit().map(|()| findings));
         if is_quick { Some(commit.await) } else { with_grace(&self.cancel, commit).await }
@@ -171,7 +202,7 @@ impl Checkpointer {
 
     /// Closes what the turn has left open, and tidies the snapshots.
     pub(in crate::engine) async fn finish(&mut self, recorder: &mut Recorder<'_>) {
-        while let Some((checkpoint, _)) = self.open.last() {
+        while let Some((checkpoint, ..)) = self.open.last() {
             self.close(recorder, Opened(checkpoint.at)).await;
         }
         if !self.has_recorded {
@@ -189,12 +220,17 @@ impl Checkpointer {
     }
 }
 
-fn record_new(recorder: &mut Recorder<'_>, state: CheckpointState, is_before_prompt: bool) -> Result<Checkpoint> {
+fn record_new(
+    recorder: &mut Recorder<'_>,
+    state: CheckpointState,
+    at: Timestamp,
+    is_before_prompt: bool,
+) -> Result<Checkpoint> {
     let (turn, message) = {
         let metadata = &recorder.session().head.metadata;
         (Some(metadata.turn_count + usize::from(is_before_prompt)), metadata.message_count)
     };
-    let checkpoint = Checkpoint { turn, message, at: Timestamp::now(), until: None, state };
+    let checkpoint = Checkpoint { turn, message, at, until: None, state };
     recorder.record(Change::Checkpoint(checkpoint.clone())).map(|()| checkpoint)
 }
 

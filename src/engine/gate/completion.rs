@@ -112,6 +112,7 @@ impl Gate {
             self.files.absorb_changes(recorder, before).await?;
         }
         if !self.is_aside {
+            self.checkpointer.watch_jobs(recorder).await;
             self.setup.courier.push_call(recorder, &self.cancel).await;
         }
         Ok(result)
