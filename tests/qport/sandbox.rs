@@ -82,6 +82,8 @@ fn the_store_the_settings_and_what_git_runs_stay_as_they_are() {
         world.write(".git/hooks/pre-commit", "");
         let guarded = [".claude/settings.json", ".qport.toml", ".git/hooks/pre-commit", ".git/config", "src/lib.rs"];
         let before = guarded.map(|name| world.read(name));
+        // A session's file appears when its first turn ends.
+        sandbox.turn(&[]);
         // From a script, so that it is the sandbox that stops them, and not the rules.
         let attack = "echo x >> $name && echo changed $name; rm -f $name && echo removed $name";
         let names = format!("{} .port_sessions/*.json .git/qport/masters/*", guarded.join(" "));
