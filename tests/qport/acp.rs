@@ -196,3 +196,17 @@ fn a_session_goes_by_the_name_that_loaded_it_and_an_approval_shows_every_change(
     assert_has!(strings_in(&choose(&mut editor, "allow")["content"]), "+new one", "+new two");
     assert_eq!(editor.until(|line| line["id"] == turn)["result"]["stopReason"], "end_turn");
 }
+
+#[test]
+fn continue_finds_the_session_of_a_server_that_was_killed_in_its_first_turn() {
+    let world = World::new();
+    world.bootstrap(&["an older session"]);
+    world.mock.script([bash("kill -9 $(cat ../server)")]);
+    let mut editor = Client::start(&world, &["acp", BYPASS]);
+    world.write("../server", editor.child.id().to_string());
+    let id = new_session(&mut editor, &world);
+    editor.ask("session/prompt", prompt(&id, "cut off"));
+    assert_eq!(editor.child.wait().unwrap().code(), None);
+    world.ok(&["-p", "--continue", "go on"]);
+    assert_eq!(crate::remotes::prompts(&world.session(&id)), ["cut off", "go on"]);
+}

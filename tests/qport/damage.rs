@@ -297,3 +297,21 @@ fn a_file_beyond_the_limit_or_a_pipe_is_refused_at_once_and_can_be_deleted() {
     assert_has!(world.run(&["load-session", "pipe"]).expect(1).err(), "not a plain file");
     assert_has!(world.ok(&["bootstrap", "hi"]).err(), "not a plain file");
 }
+
+#[test]
+fn a_damaged_pack_is_set_aside_with_a_warning() {
+    let world = World::new();
+    world.mock.script([bash("echo first > made")]);
+    let id = world.bootstrap(&["one", BYPASS]);
+    let checkpoints = world.folder.join(".git/qport/checkpoints");
+    let pack = files_below(&checkpoints.join("packs")).remove(0);
+    let mut bytes = fs::read(&pack).unwrap();
+    *bytes.last_mut().unwrap() ^= 1;
+    fs::write(&pack, &bytes).unwrap();
+
+    world.mock.script((0..40).map(|number| bash(&format!("echo {number} > later"))));
+    assert_has!(world.ok(&["send", "two", BYPASS, "--max-turns=50"]).err(), "some snapshots are damaged");
+    assert_eq!(fs::read(checkpoints.join("damaged").join(pack.file_name().unwrap())).unwrap(), bytes);
+    world.ok(&["rewind-session", &id, "--to=1", "--yes"]);
+    assert!(!world.has("later"));
+}

@@ -42,6 +42,7 @@ mod mcp;
 mod memory;
 mod models;
 mod more_tools;
+mod mounts;
 mod official_clients;
 mod other_agents;
 mod output;

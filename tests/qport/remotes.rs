@@ -219,6 +219,7 @@ fn looking_at_a_turn_that_runs_elsewhere_does_not_end_it() {
     {
         laptop.ok(command);
     }
+    assert_has!(laptop.ok(&["rewind-session", "job", "--to=0"]).out(), "Nothing was changed");
     runner.write("go", "");
     assert_lacks!(finish(running).expect(0).err(), "fork");
     assert_eq!(laptop.json(&["send", "and?"])["session_id"], "job");

@@ -331,3 +331,15 @@ fn a_store_is_safe_from_the_repository_that_its_own_turn_has_made() {
     world.git("clean -fdx");
     assert_eq!(ids(&world, &[]), [id]);
 }
+
+#[test]
+fn a_newer_import_keeps_the_title_given_here() {
+    let (here, there) = (World::new(), World::new());
+    let id = here.bootstrap(&["one"]);
+    there.ok(&["import-session", here.session_path(&id).to_str().unwrap()]);
+    there.ok(&["send", "two", "--session", &id]);
+    here.ok(&["flush-transcript", "Named here"]);
+    here.ok(&["import-session", there.session_path(&id).to_str().unwrap()]);
+    assert_eq!(crate::remotes::prompts(&here.session(&id)), ["one", "two"]);
+    assert_eq!(here.json(&["list-sessions"])[0]["title"], "Named here");
+}

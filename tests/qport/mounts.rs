@@ -1,0 +1,45 @@
+//! The store under the mounts of a container, which bubblewrap stands in for.
+
+use std::process::Child;
+
+use crate::remotes::prompts;
+use crate::support::mock::bash;
+use crate::support::{BYPASS, World, finish, wait_until};
+
+fn spawn_with(world: &World, mount: [&str; 3], args: &[&str]) -> Child {
+    let mut bwrap = world.program(crate::support::find_program("bwrap").unwrap());
+    bwrap.args(["--die-with-parent", "--dev-bind", "/", "/", mount[0], mount[1]]).arg(world.folder.join(mount[2]));
+    bwrap.arg(env!("CARGO_BIN_EXE_qport")).args(args).spawn().unwrap()
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_store_on_a_volume_has_one_writer_and_keeps_a_crashed_turn() {
+    let (first, second) = (World::new(), World::new());
+    first.sh("mkdir ../volume");
+    let volume = first.root.join("volume");
+    let mount = ["--bind", volume.to_str().unwrap(), ".port_sessions"];
+    first.mock.script([bash("touch ../started; sleep 60")]);
+    let mut turn = spawn_with(&first, mount, &["bootstrap", "crashes", "--session-id=job", BYPASS]);
+    wait_until(|| first.has("../started"));
+    finish(spawn_with(&second, mount, &["send", "rival", "--session=job"])).expect(4);
+
+    turn.kill().unwrap();
+    turn.wait().unwrap();
+    finish(spawn_with(&second, mount, &["send", "goes on", "--session=job", "--wait"])).expect(0);
+    let copy = serde_json::from_str(&first.read("../volume/job.json")).unwrap();
+    assert_eq!(prompts(&copy), ["crashes", "goes on"]);
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_session_goes_on_while_git_is_read_only_and_afterwards() {
+    let world = World::new();
+    let id = world.bootstrap(&["before"]);
+    world.mock.script([bash("touch made")]);
+    finish(spawn_with(&world, ["--ro-bind", ".git", ".git"], &["send", "during", BYPASS])).expect(0);
+    world.ok(&["send", "after"]);
+    assert_eq!(prompts(&world.session(&id)), ["before", "during", "after"]);
+    world.ok(&["rewind-session", &id, "--to=1", "--yes"]);
+    assert!(!world.has("made"));
+}
