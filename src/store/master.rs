@@ -77,9 +77,11 @@ impl Master {
 
     /// Tells whether every record is intact.
     fn replay(&mut self, scope: Scope) -> Result<bool> {
+        let first_needed = match scope {
+            Scope::Live => self.last_opening()?,
+            Scope::Whole => 0,
+        };
         let (state, offsets) = (&mut self.state, &mut self.offsets);
-        // The records since the last opening. A further opening makes their messages needless.
-        let mut pending = Vec::<(Sort, Vec<u8>)>::new();
         let mut version = None;
         let mut is_whole = true;
         let scanned = frame::scan(lines_of(&self.file, &self.path)?, |offset, record| {
@@ -92,22 +94,28 @@ impl Master {
                 Sort::Message | Sort::Opening => offsets.push(offset),
                 Sort::Text | Sort::Change => {}
             }
-            if sort == Sort::Opening && scope == Scope::Live {
-                is_whole &= pending.drain(..).all(|(sort, body)| skip(state, sort, &body).is_some());
-            }
-            match scope {
-                Scope::Live => pending.push((sort, body.to_vec())),
-                Scope::Whole => is_whole &= apply(state, sort, body).is_some(),
-            }
+            is_whole &=
+                if offset < first_needed { skip(state, sort, body) } else { apply(state, sort, body) }.is_some();
             Ok(())
         });
         self.len = scanned.map_err(Error::io("read", &self.path))?;
         if let Some(version) = version.filter(|version| *version > FORMAT_VERSION) {
             return Err(Error::NewerFormat { path: self.path.clone(), version });
         }
-        is_whole &= pending.into_iter().all(|(sort, body)| apply(state, sort, &body).is_some());
         // Even a new master has a head, unless a power cut has taken it.
         Ok(is_whole && version.is_some() && state.session.head.created_at != Timestamp::MIN)
+    }
+
+    /// Where the live context starts. The messages before it need not be parsed.
+    fn last_opening(&self) -> Result<u64> {
+        let mut last = 0;
+        let scanned = frame::scan(lines_of(&self.file, &self.path)?, |offset, record| {
+            if let Some((Sort::Opening, _)) = record {
+                last = offset;
+            }
+            Ok(())
+        });
+        scanned.map(|_| last).map_err(Error::io("read", &self.path))
     }
 
     /// Removes the start of a record that a crash has left. It would spoil the next one.
