@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use jiff::Timestamp;
 use serde::Serialize;
 use similar::{DiffOp, TextDiff};
 
@@ -50,7 +51,10 @@ pub(super) fn blame(workspace: &Workspace, store: &Store, path: &Path) -> Result
     let (mut steps, mut opened) = (Vec::new(), None);
     for summary in store.list()? {
         let Ok((Session { head, .. }, _)) = store.read(&summary.session_id, Scope::Live) else { continue };
+        let mut at = Timestamp::MIN;
         for checkpoint in own_checkpoints(store, &head) {
+            // A session's checkpoints are in their real order, even where their times are not.
+            at = at.max(checkpoint.at);
             let recorded = match &mut opened {
                 Some(recorded) => recorded,
                 unopened => unopened.insert(Recorded::open(workspace, store)?),
@@ -65,7 +69,7 @@ pub(super) fn blame(workspace: &Workspace, store: &Store, path: &Path) -> Result
             };
             let author = checkpoint.turn.filter(|_| change.doubt.is_none()).map(|turn| (head.session_id.clone(), turn));
             if let (Some(before), Some(after)) = (version(change.before), version(change.after)) {
-                steps.push((checkpoint.at, author, before, after));
+                steps.push((at, author, before, after));
             }
         }
     }

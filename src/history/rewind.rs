@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use jiff::Timestamp;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
@@ -244,7 +243,8 @@ impl RewindPlan {
         let state = CheckpointState::Closed { changes: objects.put_record(&record)?.into() };
         objects.commit()?;
         let message = self.writer.session().head.metadata.message_count;
-        Ok((work, Checkpoint { turn: None, message, at: Timestamp::now(), until: None, state }))
+        let at = site.next_instant();
+        Ok((work, Checkpoint { turn: None, message, at, until: None, state }))
     }
 
     fn record_in_transcript(&mut self) -> Result<()> {

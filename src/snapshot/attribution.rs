@@ -7,6 +7,8 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
+
 use super::activity::Claim;
 use super::changes;
 use super::git_state::has_head_moved_since;
@@ -15,6 +17,7 @@ use super::objects::Objects;
 use super::record::{Change, Doubt, Entry, Skip};
 use super::scan::Scan;
 use super::site::Site;
+use crate::disk::Stamp;
 use crate::session::SessionId;
 
 fn mark(changes: &mut [Change], doubt: &Doubt, applies: impl Fn(&Change) -> bool) {
@@ -97,7 +100,7 @@ pub(super) fn doubt_rivals(
 /// A file that was moved to its place looks new. Unless a rewind puts it back where it came from, removing it
 /// would remove the only copy. So it must come from a file whose own change is beyond doubt, which is why this comes last.
 ///
-/// `started` is a file that was created just before the command. Times are compared with it alone, on its own file system.
+/// `started` is a file that was created just before the command. Times are compared with it alone.
 pub(super) fn doubt_moved_in(changes: &mut [Change], site: &Site, before: &Scan, started: &Metadata) {
     let sources = |is_in_doubt: bool| -> (HashSet<_>, HashSet<_>) {
         let had_content = changes.iter().filter(|change| change.before.is_some_and(Entry::has_content));
@@ -111,11 +114,20 @@ pub(super) fn doubt_moved_in(changes: &mut [Change], site: &Site, before: &Scan,
     mark(changes, &Doubt::MovedIn, |change| {
         let Some(after) = change.after.filter(|after| after.has_content()) else { return false };
         let Ok(file) = site.root().join(change.path()).symlink_metadata() else { return false };
-        let births = file.created().ok().zip(started.created().ok()).filter(|_| file.dev() == started.dev());
+        let is_comparable = file.dev() == started.dev() || shows_change_since(site, change.path(), started);
+        let births = file.created().ok().zip(started.created().ok()).filter(|_| is_comparable);
         let is_older = births.map(|(file, started)| file < started);
         let was_moved = is_older == Some(true) && !known_inodes.contains(&Some(file.ino()));
         let may_be_copy = change.before.is_none() && has_uncopied_vanished;
         let has_doubted_source = file.len() > 0 && doubted_contents.contains(&Some(after.id));
         !known_contents.contains(&Some(after.id)) && (was_moved || may_be_copy || has_doubted_source)
     });
+}
+
+/// Whether a path that has just changed, or a folder above it, has a time after `started`.
+/// If not, its file system has a slower or coarser clock than the store's, and a new file would look old.
+fn shows_change_since(site: &Site, path: &Path, started: &Metadata) -> bool {
+    let Some(start) = started.created().ok().and_then(|start| Timestamp::try_from(start).ok()) else { return false };
+    let mut stamps = path.ancestors().filter_map(|name| Stamp::at(&site.root().join(name)));
+    stamps.any(|stamp| stamp.changed_at() >= (start.as_second(), start.subsec_nanosecond().into()))
 }

@@ -11,7 +11,7 @@ use super::scan::Scan;
 use super::site::Site;
 use super::walk::{Occasion, Phase};
 use super::watch::{copy_from_git, paths_changed};
-use super::{attribution, changes};
+use super::{attribution, changes, scan_cache};
 use crate::session::{Checkout, CheckpointState, SnapshotId};
 use crate::{Error, Result};
 
@@ -64,7 +64,7 @@ fn changed_since(site: &Site, objects: &Objects, root: ObjectId, cancel: &Cancel
     // Any older time will do, since this scan is not kept.
     let started = site.folder.metadata().map_err(Error::io("read", &site.folder))?;
     let occasion = Occasion { site, objects, started: &started, phase: Phase::Before, cancel };
-    let now = Scan::take(&occasion, Scan::cached(site).as_ref())?;
+    let now = Scan::take(&occasion, scan_cache::read(site).as_ref())?;
     let changes = changes::between(objects, root, now.root_id())?;
     copy_from_git(site, objects, &changes, cancel).map(|()| changes)
 }

@@ -1,19 +1,21 @@
 //! Contents and records, each stored once under its hash. All sessions of a store share them.
 
 use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use fastcdc::v2020::FastCDC;
 use miniz_oxide::deflate::compress_to_vec;
 use miniz_oxide::inflate::decompress_to_vec_with_limit;
 
-use super::format_1;
 use super::object_id::ObjectId;
-use super::pack::{self, Form, MAX_PART_BYTES, Pack, encode};
+use super::pack::{Draft, Form, MAX_PART_BYTES, Pack, Packed, encode};
+use super::packs::{Lock, PackCache, pack_folder};
 use super::record::{MAX_FILE_BYTES, Record};
+use super::{format_1, merge};
 use crate::session::SnapshotId;
-use crate::{Error, Result, disk};
+use crate::{Error, Result};
 
 /// A large content is cut where its bytes say, not at fixed places. Two versions then share most of their chunks.
 const CHUNK_BYTES: usize = 32 * 1024;
@@ -24,10 +26,18 @@ const FASTEST_COMPRESSION: u8 = 1;
 #[derive(Debug)]
 pub(crate) struct Objects {
     folder: PathBuf,
-    pub(super) packs: Vec<Pack>,
-    /// What has been added, until [`Self::commit`].
-    draft: Mutex<Option<Pack>>,
+    cache: PackCache,
+    state: Mutex<State>,
     _lock: Option<File>,
+}
+
+#[derive(Debug)]
+struct State {
+    packs: Vec<Arc<Pack>>,
+    /// What has been added, until [`Objects::commit`].
+    draft: Option<Draft>,
+    /// A read that the system has refused. Unlike damage, that may pass.
+    read_error: Option<Error>,
 }
 
 pub(super) fn missing() -> Error {
@@ -41,50 +51,66 @@ fn inverted(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes
 }
 
-pub(super) fn lock_path(folder: &Path) -> PathBuf {
-    folder.join("lock")
-}
-
-pub(super) fn pack_folder(folder: &Path) -> PathBuf {
-    folder.join("packs")
-}
-
 impl Objects {
-    pub(super) fn open(folder: &Path) -> Result<Self> {
-        // Where the lock cannot be created, nothing can be written that pruning might take away.
-        let path = lock_path(folder);
-        let lock = disk::open(&path).or_else(|_| disk::open_or_create(&path)).ok();
-        lock.as_ref().map_or(Ok(()), File::lock_shared).map_err(Error::io("lock", &path))?;
-        Self::open_locked(folder, lock)
+    pub(super) fn open(folder: &Path, cache: PackCache) -> Result<Self> {
+        Self::open_locked(folder, cache, Lock::Use.shared(folder)?)
     }
 
-    pub(super) fn open_locked(folder: &Path, lock: Option<File>) -> Result<Self> {
-        let paths = disk::entries(&pack_folder(folder))?.map(|entry| entry.path());
-        let paths = paths.filter(|path| path.extension().is_some_and(|extension| extension == pack::EXTENSION));
-        let packs = paths.filter_map(|path| Pack::open(path).transpose()).collect::<Result<_>>()?;
-        Ok(Self { folder: folder.to_owned(), packs, draft: Mutex::default(), _lock: lock })
+    pub(super) fn open_locked(folder: &Path, cache: PackCache, lock: Option<File>) -> Result<Self> {
+        let state = State { packs: cache.list(folder)?, draft: None, read_error: None };
+        Ok(Self { folder: folder.to_owned(), cache, state: Mutex::new(state), _lock: lock })
     }
 
-    fn draft(&self) -> MutexGuard<'_, Option<Pack>> {
-        self.draft.lock().unwrap_or_else(PoisonError::into_inner)
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The first intact copy of an object, still compressed.
-    fn stored(&self, id: ObjectId) -> Option<(Form, Vec<u8>)> {
-        self.packs.iter().find_map(|pack| pack.read(id)).or_else(|| self.draft().as_ref()?.read(id))
+    pub(super) fn packs(&self) -> Vec<Arc<Pack>> {
+        self.state().packs.clone()
+    }
+
+    pub(crate) fn is_merge_due(&self) -> bool {
+        merge::is_due(&self.state().packs)
+    }
+
+    /// It is an error if a read has failed. What seemed to be missing may then be here, and nothing must be removed.
+    pub(super) fn ensure_readable(&self) -> Result<()> {
+        self.state().read_error.take().map_or(Ok(()), Err)
+    }
+
+    /// The first intact copy of an object.
+    fn packed(&self, id: ObjectId) -> Option<Packed> {
+        let holders: Vec<_> = self.state().packs.iter().filter(|pack| pack.form(id).is_some()).cloned().collect();
+        for pack in holders {
+            let failure = match pack.read(id) {
+                Ok(None) => continue,
+                Ok(found) => return found,
+                // A merge has moved its objects to another pack.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => match self.cache.list(&self.folder) {
+                    Ok(packs) => {
+                        self.state().packs = packs;
+                        return self.packed(id);
+                    }
+                    Err(error) => error,
+                },
+                Err(error) => Error::io("read", &pack.path)(error),
+            };
+            self.state().read_error = Some(failure);
+        }
+        self.state().draft.as_ref()?.read(id)
     }
 
     fn load(&self, id: ObjectId) -> Option<(Form, Vec<u8>)> {
-        let (form, stored) = self.stored(id)?;
-        Some((form, decompress_to_vec_with_limit(&inverted(stored), MAX_PART_BYTES).ok()?))
+        let Packed { form, bytes } = self.packed(id)?;
+        Some((form, decompress_to_vec_with_limit(&inverted(bytes), MAX_PART_BYTES).ok()?))
     }
 
     fn form(&self, id: ObjectId) -> Option<Form> {
-        let slot = |pack: &Pack| pack.index.get(&id).map(|slot| slot.form);
-        self.packs.iter().find_map(slot).or_else(|| slot(self.draft().as_ref()?))
+        let state = self.state();
+        state.packs.iter().find_map(|pack| pack.form(id)).or_else(|| state.draft.as_ref()?.form(id))
     }
 
-    /// Whether an intact pack lists the object. Its bytes are not read.
+    /// Whether a pack lists the object. Its bytes are not read.
     pub(super) fn has(&self, id: ObjectId) -> bool {
         match self.form(id) {
             Some(Form::Chunks) => self.chunks(id).is_some_and(|ids| ids.into_iter().all(|id| self.form(id).is_some())),
@@ -136,24 +162,19 @@ impl Objects {
 
     /// Adds an object, unless an intact copy is here. A damaged one is thus written again.
     fn put(&self, id: ObjectId, form: Form, bytes: &[u8]) -> Result<ObjectId> {
-        if self.stored(id).is_some() {
+        if self.packed(id).is_some() {
             return Ok(id);
         }
         if bytes.len() > MAX_PART_BYTES {
             return Err(Error::Checkpoint("the list of files is larger than 256 MiB".to_owned()));
         }
-        let stored = inverted(compress_to_vec(bytes, FASTEST_COMPRESSION));
-        let mut draft = self.draft();
-        let draft = match &mut *draft {
+        let packed = Packed { form, bytes: inverted(compress_to_vec(bytes, FASTEST_COMPRESSION)) };
+        let mut state = self.state();
+        let draft = match &mut state.draft {
             Some(draft) => draft,
-            unopened => unopened.insert(self.new_pack()?),
+            unopened => unopened.insert(Draft::create(&pack_folder(&self.folder))?),
         };
-        draft.add(id, form, &stored).map(|()| id)
-    }
-
-    pub(super) fn new_pack(&self) -> Result<Pack> {
-        disk::ensure_folder(&pack_folder(&self.folder))?;
-        Pack::draft(&pack_folder(&self.folder))
+        draft.add(id, &packed).map(|()| id)
     }
 
     /// Adds a content whose ID has been worked out already.
@@ -174,13 +195,15 @@ impl Objects {
 
     /// The size of what [`Self::commit`] would have to sync.
     pub(crate) fn uncommitted_bytes(&self) -> u64 {
-        self.draft().as_ref().map_or(0, |draft| draft.len)
+        self.state().draft.as_ref().map_or(0, |draft| draft.len)
     }
 
     /// Makes all that was added survive a power cut. Without this, it is gone when the objects are dropped.
     pub(crate) fn commit(&mut self) -> Result<()> {
-        let draft = self.draft().take();
-        self.packs.extend(draft.map(Pack::finish).transpose()?);
+        let mut state = self.state();
+        if let Some(draft) = state.draft.take() {
+            state.packs.push(Arc::new(draft.finish()?));
+        }
         Ok(())
     }
 }

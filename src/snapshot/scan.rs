@@ -1,20 +1,18 @@
-//! The whole work tree at one moment, and its cache.
+//! The whole work tree at one moment.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::object_id::ObjectId;
-use super::pack::{MAX_PART_BYTES, encode};
 use super::record::{EntryKind, Skip};
+use super::scan_cache;
 use super::site::Site;
 use super::walk::{LARGE_COST, Node, Occasion, Phase, Walk};
 use crate::Result;
-use crate::disk::{self, Stamp};
+use crate::disk::Stamp;
 
 /// The work tree at one moment, with what lets the next scan pass over unchanged files.
 #[derive(Debug, Serialize, Deserialize)]
@@ -62,38 +60,8 @@ impl Scan {
         found
     }
 
-    pub(super) fn cache_folder(folder: &Path) -> PathBuf {
-        folder.join("scans")
-    }
-
-    pub(super) fn read_cache(path: &Path) -> Option<Self> {
-        let bytes = disk::read(path).ok().filter(|bytes| bytes.len() <= MAX_PART_BYTES)?;
-        let (bytes, checksum) = bytes.split_last_chunk()?;
-        (cache_checksum(path, bytes)? == *checksum).then(|| postcard::from_bytes(bytes).ok())?
-    }
-
-    pub(super) fn cached(site: &Site) -> Option<Self> {
-        Self::read_cache(&Self::cache_folder(&site.folder).join(site.tree_key()))
-    }
-
-    /// Keeps the scan for the next process, if that spares it enough. Losing it only costs time, so it is not synced.
+    /// Keeps the scan for the next process, if that spares it enough.
     pub(crate) fn save_if_worthwhile(&self, site: &Site) -> Result<()> {
-        if self.unsaved_cost < LARGE_COST {
-            return Ok(());
-        }
-        let folder = Self::cache_folder(&site.folder);
-        disk::ensure_folder(&folder)?;
-        let (path, mut bytes) = (folder.join(site.tree_key()), encode(self)?);
-        bytes.extend(cache_checksum(&path, &bytes).unwrap_or_default());
-        let draft = disk::unique_draft(&path);
-        let written = disk::write(&mut disk::create(&draft)?, &bytes, &path);
-        written
-            .and_then(|()| disk::change("write", &path, || fs::rename(&draft, &path)))
-            .or_else(|_| disk::remove(&draft))
+        if self.unsaved_cost < LARGE_COST { Ok(()) } else { scan_cache::write(site, self) }
     }
-}
-
-/// It depends on the inode of the cache's folder, so a cache that was copied or came with a checkout is not used.
-fn cache_checksum(path: &Path, bytes: &[u8]) -> Option<[u8; 8]> {
-    Some((xxh3_64(bytes) ^ Stamp::at(path.parent()?)?.inode()).to_le_bytes())
 }

@@ -5,10 +5,13 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, Mutex};
 
+use jiff::Timestamp;
+
+use super::looks::{self, Looks};
 use super::object_id::ObjectId;
 use super::objects::Objects;
+use super::packs::PackCache;
 use super::record::{Entry, EntryKind, MAX_FILE_BYTES, Origin, Skip};
 use crate::session::Digest;
 use crate::workspace::Workspace;
@@ -22,8 +25,8 @@ pub(crate) struct Site {
     pub(super) store: PathBuf,
     /// Whether that folder is this project's own, and so moves with it.
     has_own_store: bool,
-    /// Parallel subagents look at the work tree one at a time, so that their records have one order.
-    pub(super) looking: Arc<Mutex<()>>,
+    pub(super) looks: Looks,
+    packs: PackCache,
 }
 
 impl Site {
@@ -32,13 +35,22 @@ impl Site {
         folder: PathBuf,
         store: PathBuf,
         has_own_store: bool,
-        looking: Arc<Mutex<()>>,
+        looks: Looks,
     ) -> Self {
-        Self { workspace, folder, store, has_own_store, looking }
+        Self { workspace, folder, store, has_own_store, looks, packs: PackCache::default() }
+    }
+
+    pub(crate) fn with_cache(self, packs: PackCache) -> Self {
+        Self { packs, ..self }
     }
 
     pub(crate) fn objects(&self) -> Result<Objects> {
-        Objects::open(&self.folder)
+        Objects::open(&self.folder, self.packs.clone())
+    }
+
+    /// The time for a checkpoint. It is later than that of every earlier one.
+    pub(crate) fn next_instant(&self) -> Timestamp {
+        looks::next_instant(&self.folder)
     }
 
     pub(super) fn root(&self) -> &Path {

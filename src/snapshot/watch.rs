@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -17,7 +17,7 @@ use super::record::{Change, ChangeSet, Doubt, Entry, MAX_FILE_BYTES, Origin, Rec
 use super::scan::Scan;
 use super::site::Site;
 use super::walk::{Occasion, Phase};
-use super::{attribution, changes};
+use super::{attribution, changes, scan_cache};
 use crate::session::{SessionId, SnapshotId};
 use crate::{Error, Result};
 
@@ -81,14 +81,14 @@ impl Watch {
             Reach::Anything => None,
         };
         let (activity, mut objects, origin) = (Activity::begin(&site, session)?, site.objects()?, site.origin());
-        let looking = site.looking.lock().unwrap_or_else(PoisonError::into_inner);
+        let look = site.looks.begin();
         let (before, record, claim) = if let Some(file) = file {
             let entries = paths_before(&site, &objects, file)?;
             let claim = Claim::Paths(entries.iter().map(|(name, _)| name.display().to_string()).collect());
             (Before::Paths(entries.clone()), Record::PathsBefore { origin: origin.clone(), entries }, claim)
         } else {
             let (traces, started) = (GitTraces::of(&site.workspace), activity.started()?);
-            let previous = last_scan.or_else(|| Scan::cached(&site).map(Arc::new));
+            let previous = last_scan.or_else(|| scan_cache::read(&site).map(Arc::new));
             let occasion = Occasion { site: &site, objects: &objects, started: &started, phase: Phase::Before, cancel };
             let scan = Arc::new(Scan::take(&occasion, previous.as_deref())?);
             let root = scan.root_id();
@@ -98,8 +98,8 @@ impl Watch {
                 Claim::Since(root),
             )
         };
-        let at = Timestamp::now();
-        drop(looking);
+        let at = site.next_instant();
+        drop(look);
         let name = objects.put_record(&record)?.into();
         objects.commit()?;
         activity.announce(claim)?;
@@ -116,7 +116,7 @@ impl Watch {
         let Self { site, origin, activity, before, began, .. } = self;
         let of_unnamed = has_jobs.then_some(Doubt::Job).or((began.elapsed() >= LONG_CALL).then_some(Doubt::Unnamed));
         let objects = site.objects()?;
-        let looking = site.looking.lock().unwrap_or_else(PoisonError::into_inner);
+        let look = site.looks.begin();
         let (changes, scan) = match before {
             Before::Paths(entries) => (paths_changed(&site, &objects, entries)?, None),
             Before::Tree { scan: before, traces, started } => {
@@ -142,8 +142,8 @@ impl Watch {
                 (changes, Some(Arc::new(after)))
             }
         };
-        let until = Timestamp::now();
-        drop(looking);
+        let until = site.next_instant();
+        drop(look);
         activity.end(changes.iter().map(|change| change.path().display().to_string()).collect())?;
         let record = (!changes.is_empty()).then_some(Record::Changes(ChangeSet { origin, changes }));
         let changes = record.map(|record| objects.put_record(&record)).transpose()?.map(SnapshotId::from);

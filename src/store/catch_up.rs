@@ -9,6 +9,7 @@ use super::receipt::Receipt;
 use super::writer::Writer;
 use super::{current, directory, relocate};
 use crate::session::SessionId;
+use crate::snapshot::take_in_old_packs;
 use crate::{Error, Result, disk};
 
 /// Takes in another vault and the files of earlier releases, and writes the directory again if it has vanished.
@@ -25,6 +26,8 @@ pub(super) fn store(folders: &Folders) -> Result<()> {
     directory::ensure(folders)?;
     let has_moved = relocate::take_in_other_vault(folders)?;
     current::take_in_pointers(folders)?;
+    // They can be read where they are, and the next command tries again.
+    let _ = take_in_old_packs(&folders.area(Area::Checkpoints));
 
     let mut ids = BTreeSet::new();
     let old = [

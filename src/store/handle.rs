@@ -1,7 +1,6 @@
 //! The store as the rest of the program and embedders use it.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -20,7 +19,7 @@ use super::transfer::{self, Arrival};
 use super::writer::Writer;
 use super::{cache, catch_up, listing, purge, reader, redact, relocate, remote_notes, resolve, snapshots, trash};
 use crate::session::{Head, Message, Parent, Session, SessionId};
-use crate::snapshot::Site;
+use crate::snapshot::{Looks, PackCache, Site};
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
@@ -31,8 +30,7 @@ use crate::{Error, Result};
 #[derive(Debug, Clone)]
 pub struct Store {
     folders: Folders,
-    /// See [`Site`]. Clones share it.
-    looking: Arc<Mutex<()>>,
+    looks: Looks,
 }
 
 impl Store {
@@ -180,7 +178,7 @@ impl Store {
 /// What only the library itself uses.
 impl Store {
     pub(crate) fn of(workspace: &Workspace, directory: Option<&Path>) -> Self {
-        Self { folders: Folders::of(workspace, directory), looking: Arc::default() }
+        Self { folders: Folders::of(workspace, directory), looks: Looks::default() }
     }
 
     /// The folders, brought up to date as far as possible: reading must work in a store that cannot be written.
@@ -327,16 +325,17 @@ impl Store {
             folder,
             self.directory().to_owned(),
             self.folders.is_default(),
-            Arc::clone(&self.looking),
+            self.looks.clone(),
         ))
     }
 
-    pub(crate) fn merge_snapshots(&self, cancel: &CancellationToken) -> Result<()> {
-        snapshots::merge(&self.folders, cancel)
+    pub(crate) fn merge_snapshots(&self, cache: &PackCache, cancel: &CancellationToken) -> Result<()> {
+        snapshots::merge(&self.folders, cache, cancel)
     }
 
-    pub(crate) fn tidy_snapshots(&self, cancel: &CancellationToken) -> Result<()> {
-        snapshots::tidy(&self.folders, cancel)
+    /// It comes after a turn, since a running turn's last scan is only in memory.
+    pub(crate) fn prune_snapshots(&self, cancel: &CancellationToken) -> Result<()> {
+        snapshots::prune(&self.folders, cancel)
     }
 
     #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Finds out which snapshots the sessions still need, and has the others removed.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use regex::bytes::Regex;
 use tokio_util::sync::CancellationToken;
@@ -9,37 +9,35 @@ use super::folders::{Area, Folders, entries};
 use super::master::Scope;
 use super::{listing, reader};
 use crate::session::{Checkpoint, SessionId, SnapshotId};
-use crate::snapshot::Upkeep;
+use crate::snapshot::{PackCache, Pruning, merge_packs};
 use crate::text::decode_piece;
 use crate::{Error, Result, disk};
 
-/// Merges packs or prunes them, if that is due and nobody else uses them.
-pub(super) fn tidy(folders: &Folders, cancel: &CancellationToken) -> Result<()> {
-    let Some(upkeep) = upkeep_if_due(folders)? else { return Ok(()) };
-    if upkeep.is_pruning_due()? { upkeep.prune(needed(folders, &[])?, cancel) } else { upkeep.merge(cancel) }
+/// Prunes the snapshots, if that is due and nobody else uses them.
+pub(super) fn prune(folders: &Folders, cancel: &CancellationToken) -> Result<()> {
+    let Some(pruning) = Pruning::if_due(&folders.area(Area::Checkpoints))? else { return Ok(()) };
+    report_damage(folders, &pruning.prune(&needed(folders, &[])?, cancel)?);
+    Ok(())
 }
 
-/// Like [`tidy`], but it removes nothing, since a running turn's last scan is only in memory.
-pub(super) fn merge(folders: &Folders, cancel: &CancellationToken) -> Result<()> {
-    upkeep_if_due(folders)?.map_or(Ok(()), |upkeep| upkeep.merge(cancel))
+pub(super) fn merge(folders: &Folders, cache: &PackCache, cancel: &CancellationToken) -> Result<()> {
+    report_damage(folders, &merge_packs(&folders.area(Area::Checkpoints), cache, cancel)?);
+    Ok(())
 }
 
-fn upkeep_if_due(folders: &Folders) -> Result<Option<Upkeep>> {
-    let upkeep = Upkeep::if_due(&folders.area(Area::Checkpoints))?;
-    for pack in upkeep.iter().flat_map(|upkeep| &upkeep.set_aside) {
-        folders
-            .notices
-            .add(format!("some snapshots are damaged, so their calls cannot be rewound; see {}", pack.display()));
+fn report_damage(folders: &Folders, set_aside: &[PathBuf]) {
+    for pack in set_aside {
+        let pack = pack.display();
+        folders.notices.add(format!(
+            "some snapshots are damaged; what could be read of them is saved, and the file is now {pack}"
+        ));
     }
-    Ok(upkeep)
 }
 
 /// Removes all that no session needs, apart from those that are being purged.
 pub(super) fn erase_unneeded(folders: &Folders, purged: &[SessionId]) -> Result<()> {
-    let Some(upkeep) = Upkeep::wait_for(&folders.area(Area::Checkpoints))? else { return Ok(()) };
-    upkeep.forget_scans()?;
-    upkeep.remove_damaged()?;
-    upkeep.prune(needed(folders, purged)?, &CancellationToken::new())
+    let Some(pruning) = Pruning::wait_for(&folders.area(Area::Checkpoints))? else { return Ok(()) };
+    pruning.erase_all_but(&needed(folders, purged)?)
 }
 
 /// The records that any session names, in the trash too.

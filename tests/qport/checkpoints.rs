@@ -167,6 +167,44 @@ fn blame_follows_lines_through_sessions_and_the_users_edits() {
 }
 
 #[test]
+fn blame_follows_the_order_of_the_turns_when_the_clock_was_set_back() {
+    let (world, id) = started();
+    turn(&world, "spell two", "rewrite s/2/two/ lines");
+    turn(&world, "spell more", "rewrite 's/two/zwei/; s/5/five/' lines");
+    turn(&world, "spell the last", "rewrite s/9/nine/ lines");
+    let mut session = world.session(&id);
+    session["workspace_context"]["checkpoints"][1]["at"] = json!("2020-01-01T00:00:00Z");
+    world.replace_session(&id, session.to_string());
+    let lines = world.json(&["blame", "lines"]);
+    assert_eq!([1, 4, 8].map(|index| lines[index]["turn"].clone()), [3, 3, 4]);
+}
+
+#[test]
+#[ignore = "needs git"]
+fn the_snapshots_that_only_a_removed_work_tree_needs_are_freed() {
+    let mut world = World::new();
+    let checkpoints = world.folder.join(".git/qport/checkpoints");
+    let size = || files_below(&checkpoints).iter().map(|path| path.metadata().unwrap().len()).sum::<u64>();
+    world.git("worktree add -q ../side");
+    let main = std::mem::replace(&mut world.folder, world.root.join("side"));
+    let noise = (0..5 << 16).flat_map(|number: u32| xxhash_rust::xxh3::xxh3_128(&number.to_le_bytes()).to_le_bytes());
+    world.write("untracked", noise.collect::<Vec<_>>());
+    turn_in_new_session(&world, "touch made");
+    world.folder = main;
+    turn_in_new_session(&world, "touch first");
+    assert!(size() > 5 << 20);
+
+    world.git("worktree remove --force ../side");
+    turn_in_new_session(&world, "touch second");
+    assert!(size() < 10_000, "{}", size());
+}
+
+fn turn_in_new_session(world: &World, command: &str) {
+    world.mock.script([bash(command)]);
+    world.bootstrap(&["go", BYPASS]);
+}
+
+#[test]
 #[ignore = "needs Claude Code"]
 fn a_turn_of_claude_code_can_be_rewound_too() {
     let world = crate::claude_real::world();
@@ -272,13 +310,13 @@ fn deleting_or_damaging_the_snapshots_costs_only_the_turns_that_had_them() {
     let damages: [fn(&Path); 3] = [
         |path| fs::remove_file(path).unwrap(),
         |path| fs::write(path, "").unwrap(),
-        |path| fs::write(path, [&[7; 200], &fs::read(path).unwrap()[200..]].concat()).unwrap(),
+        |path| fs::write(path, vec![7; fs::read(path).unwrap().len()]).unwrap(),
     ];
     for (case, damage) in damages.into_iter().enumerate() {
         let (world, id) = started();
         turn(&world, "second", "rewrite s/2/two/ lines");
         let before = world.tree();
-        let packs = files_below(&world.folder.join(".git/qport/checkpoints/packs"));
+        let packs = files_below(&world.folder.join(".git/qport/checkpoints/packs-2"));
         packs.iter().for_each(|path| damage(path));
         turn(&world, "third", "rewrite s/5/five/ lines; rm -r README.md src");
 
@@ -323,7 +361,7 @@ fn a_large_file_is_stored_once_and_a_purge_takes_what_only_its_session_needs() {
     let mut noise = vec![0; 3 << 20];
     rand::Rng::fill_bytes(&mut <rand::rngs::StdRng as rand::SeedableRng>::seed_from_u64(1), &mut noise);
     world.write("data", &noise);
-    let stored = || files_below(&world.folder.join(".git/qport/checkpoints/packs"));
+    let stored = || files_below(&world.folder.join(".git/qport/checkpoints/packs-2"));
     let size = || stored().iter().map(|pack| pack.metadata().unwrap().len()).sum::<u64>();
     let id = world.bootstrap(&["start"]);
     (0..20).for_each(|number| turn(&world, "append", &format!("echo {number} >> data")));
@@ -354,7 +392,7 @@ fn what_git_has_is_not_copied_until_a_call_changes_it() {
     world.write("many/14/1499", "not committed");
     let before = world.tree();
     turn(&world, "first", "touch made");
-    let packs = files_below(&world.folder.join(".git/qport/checkpoints/packs"));
+    let packs = files_below(&world.folder.join(".git/qport/checkpoints/packs-2"));
     assert!(packs.iter().map(|pack| pack.metadata().unwrap().len()).sum::<u64>() < 100_000);
     assert!(world.has(".git/qport/checkpoints/scans"));
 

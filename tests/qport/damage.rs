@@ -299,19 +299,24 @@ fn a_file_beyond_the_limit_or_a_pipe_is_refused_at_once_and_can_be_deleted() {
 }
 
 #[test]
-fn a_damaged_pack_is_set_aside_with_a_warning() {
-    let world = World::new();
-    world.mock.script([bash("echo first > made")]);
-    let id = world.bootstrap(&["one", BYPASS]);
-    let checkpoints = world.folder.join(".git/qport/checkpoints");
-    let pack = files_below(&checkpoints.join("packs")).remove(0);
-    let mut bytes = fs::read(&pack).unwrap();
-    *bytes.last_mut().unwrap() ^= 1;
-    fs::write(&pack, &bytes).unwrap();
+fn a_damaged_pack_is_set_aside_with_a_warning_and_what_is_intact_is_saved() {
+    // The last byte is the index's, and the one in the middle an object's.
+    for is_in_index in [true, false] {
+        let world = World::new();
+        world.mock.script([bash("seq 5000 > made")]);
+        let id = world.bootstrap(&["one", BYPASS]);
+        let checkpoints = world.folder.join(".git/qport/checkpoints");
+        let packs = files_below(&checkpoints.join("packs-2"));
+        let pack = packs.iter().max_by_key(|pack| pack.metadata().unwrap().len()).unwrap();
+        let mut bytes = fs::read(pack).unwrap();
+        let place = if is_in_index { bytes.len() - 1 } else { bytes.len() / 2 };
+        bytes[place] ^= 1;
+        fs::write(pack, &bytes).unwrap();
 
-    world.mock.script((0..40).map(|number| bash(&format!("echo {number} > later"))));
-    assert_has!(world.ok(&["send", "two", BYPASS, "--max-turns=50"]).err(), "some snapshots are damaged");
-    assert_eq!(fs::read(checkpoints.join("damaged").join(pack.file_name().unwrap())).unwrap(), bytes);
-    world.ok(&["rewind-session", &id, "--to=1", "--yes"]);
-    assert!(!world.has("later"));
+        world.mock.script((0..40).map(|number| bash(&format!("echo {number} > later"))));
+        assert_has!(world.ok(&["send", "two", BYPASS, "--max-turns=50"]).err(), "some snapshots are damaged");
+        assert_eq!(fs::read(checkpoints.join("damaged").join(pack.file_name().unwrap())).unwrap(), bytes);
+        world.ok(&["rewind-session", &id, if is_in_index { "--to=0" } else { "--to=1" }, "--yes"]);
+        assert_eq!((world.has("later"), world.has("made")), (false, !is_in_index));
+    }
 }

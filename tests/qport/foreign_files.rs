@@ -182,7 +182,7 @@ fn a_store_of_each_format_opens_whole() {
         assert_eq!(world.tree()[std::path::Path::new("private/key")], (0o100600, "key\\n".to_owned()));
         world.ok(&["delete-session", "--purge", &id]);
         let kept: Vec<_> = world.stored_files().into_iter().map(|path| path.display().to_string()).collect();
-        assert_lacks!(kept.join("\n"), "/objects/", "/packs/", "sess_");
+        assert_lacks!(kept.join("\n"), "/objects/", ".pack", "sess_");
     }
 }
 

@@ -296,7 +296,7 @@ fn files_travel_only_when_asked_and_can_follow_later() {
     runs(&a, &id, "seq 7654321 7654322 > private.txt");
     a.ok(&["send", "no change"]);
     assert_has!(b.ok(&["pull-session", &id, "--files", "--yes"]).err(), "remote_files");
-    assert!(!b.has("private.txt") && files_below(&b.folder.join(".git/qport/checkpoints/packs")).is_empty());
+    assert!(!b.has("private.txt") && files_below(&b.folder.join(".git/qport/checkpoints/packs-2")).is_empty());
     a.with("QPORT_REMOTE_FILES", "true").ok(&["push-session", &id]);
     b.ok(&["pull-session", &id, "--files", "--yes"]);
     assert!(b.has("private.txt"));

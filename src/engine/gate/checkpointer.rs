@@ -12,15 +12,13 @@ use crate::engine::record::Recorder;
 use crate::engine::state::Setup;
 use crate::engine::unfinished;
 use crate::session::{Checkpoint, CheckpointState, SessionId};
-use crate::snapshot::{Findings, Naming, Reach, Scan, Watch};
+use crate::snapshot::{Findings, Naming, PackCache, Reach, Scan, Watch};
 use crate::store::{Change, Store};
 use crate::text::one_line;
 use crate::workspace::Workspace;
 
 /// A sync of less than this is awaited even after an interrupt, like that of the master.
 const QUICK_SYNC_BYTES: u64 = 1 << 20;
-/// A call adds up to two packs, and each is held open while the next call is recorded.
-const CALLS_BETWEEN_MERGES: usize = 16;
 
 /// Opens a checkpoint before a call, and closes it after. One that fails is reported, and the turn goes on.
 pub(in crate::engine) struct Checkpointer {
@@ -35,12 +33,14 @@ pub(in crate::engine) struct Checkpointer {
     /// An agent does not tell when its jobs end.
     pub(super) has_agents_job: bool,
     last_scan: Option<Arc<Scan>>,
+    packs: PackCache,
     has_recorded: bool,
-    closed_count: usize,
     /// Whether the calls belong to a turn whose prompt is not stored yet.
     pub(super) is_before_prompt: bool,
     /// A work tree that could not be scanned is not tried again in this turn.
     has_scan_failed: bool,
+    /// Nor is a merge.
+    has_merge_failed: bool,
 }
 
 /// Names an open checkpoint by the time at which it began.
@@ -58,10 +58,11 @@ impl Checkpointer {
             for_jobs: None,
             has_agents_job: false,
             last_scan: None,
+            packs: PackCache::default(),
             has_recorded: false,
-            closed_count: 0,
             is_before_prompt: false,
             has_scan_failed: false,
+            has_merge_failed: false,
         }
     }
 
@@ -80,8 +81,11 @@ impl Checkpointer {
         let session = self.parent.clone().unwrap_or_else(|| recorder.session().id().clone());
         let last_scan = self.last_scan.take_if(|_| is_scan);
         let is_first = last_scan.is_none() && recorder.session().head.workspace_context.checkpoints.is_empty();
-        let beginning =
-            unblock(move || Watch::begin(store.snapshot_site(&workspace)?, &session, reach, last_scan, &cancel));
+        let packs = self.packs.clone();
+        let beginning = unblock(move || {
+            let site = store.snapshot_site(&workspace)?.with_cache(packs);
+            Watch::begin(site, &session, reach, last_scan, &cancel)
+        });
         let begun = self.cancel.run_until_cancelled(beginning).await?.transpose()?;
         // A command of a template may come before anything else of a new session is stored.
         let recorded = recorder.ensure_stored().await.and(begun).and_then(|(watch, opening, _objects)| {
@@ -133,8 +137,10 @@ impl Checkpointer {
         let Some(place) = self.open.iter().position(|(checkpoint, ..)| checkpoint.at == at) else { return };
         let (checkpoint, watch, naming) = self.open.remove(place);
         let has_jobs = self.for_jobs.take_if(|opened| opened.0 == at).is_some() || self.has_jobs(recorder);
+        let mut is_merge_due = false;
         let recorded = match self.findings(watch, naming, has_jobs).await {
-            Some(findings) => findings.and_then(|Findings { changes, scan, objects: _objects, until }| {
+            Some(findings) => findings.and_then(|Findings { changes, scan, objects, until }| {
+                is_merge_due = objects.is_merge_due();
                 self.last_scan = scan.or(self.last_scan.take());
                 let until = self.parent.as_ref().map(|_| until);
                 let closed = changes.map(|changes| Checkpoint {
@@ -149,11 +155,22 @@ impl Checkpointer {
         if let Err(error) = recorded {
             recorder.warn(format!("a rewind will list this call's changes to files as uncertain: {error}"));
         }
-        self.closed_count += 1;
-        if self.closed_count.is_multiple_of(CALLS_BETWEEN_MERGES) {
-            let (store, cancel) = (self.store.clone(), self.cancel.clone());
-            // The end of the turn tries again, and reports a failure.
-            self.cancel.run_until_cancelled(unblock(move || store.merge_snapshots(&cancel))).await;
+        if is_merge_due {
+            self.merge_packs(recorder).await;
+        }
+    }
+
+    async fn merge_packs(&mut self, recorder: &mut Recorder<'_>) {
+        if self.has_merge_failed {
+            return;
+        }
+        let store = self.store.clone();
+        let packs = self.packs.clone();
+        let cancel = self.cancel.clone();
+        let merging = unblock(move || store.merge_snapshots(&packs, &cancel));
+        if let Some(Err(error)) = self.cancel.run_until_cancelled(merging).await {
+            self.has_merge_failed = true;
+            recorder.warn(format!("the snapshots were not tidied: {error}"));
         }
     }
 
@@ -212,7 +229,7 @@ impl Checkpointer {
         let scan = self.last_scan.take();
         let tidying = unblock(move || {
             scan.map_or(Ok(()), |scan| scan.save_if_worthwhile(&store.snapshot_site(&workspace)?))?;
-            store.tidy_snapshots(&cancel)
+            store.prune_snapshots(&cancel)
         });
         if let Some(Err(error)) = self.cancel.run_until_cancelled(tidying).await {
             recorder.warn(format!("the snapshots were not tidied: {error}"));

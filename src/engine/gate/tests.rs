@@ -98,9 +98,9 @@ async fn only_a_call_that_may_write_takes_a_snapshot_and_none_runs_after_an_inte
         interrupted.cancel();
         pass(&mut session, backend, &running, &[("Glob", json!({"pattern": "*"}))]).await;
         assert!(pass(&mut session, backend, &interrupted, &[bash("make")]).await[0].starts_with("Not run"));
-        assert!(!session.open.setup.store.vault().join("checkpoints/packs").exists());
+        assert!(!session.open.setup.store.vault().join("checkpoints/packs-2").exists());
         pass(&mut session, backend, &running, &[bash("make"), bash("true")]).await;
-        assert!(session.open.setup.store.vault().join("checkpoints/packs").exists());
+        assert!(session.open.setup.store.vault().join("checkpoints/packs-2").exists());
         assert_eq!(session.on_disk().head.workspace_context.checkpoints, [], "a call that changes nothing leaves none");
     }
 }
