@@ -7,15 +7,15 @@ use std::path::PathBuf;
 use super::change::Change;
 use super::continuation::{Continuation, StoredMessage};
 use super::file::{self, Layout, Parsed};
-use super::folders::{Area, Folders};
+use super::folders::{Area, Folders, MASTER_SUFFIX};
 use super::join::{Origin, Relation};
 use super::master::Master;
 use super::receipt::{Receipt, Stamps};
 use super::summary::SessionSummary;
 use super::writer::Writer;
-use super::{directory, legacy};
+use super::{directory, legacy, reader};
 use crate::disk::{self, Stamp};
-use crate::session::Head;
+use crate::session::{Head, SessionId};
 use crate::{Error, Result};
 
 const BUFFER_BYTES: usize = 128 * 1024;
@@ -57,7 +57,7 @@ impl Writer {
 
         let (path, draft) = (folders.copy_path(&id), folders.hidden().join(format!("{id}.draft")));
         let mut attempts = 0;
-        let mut file = loop {
+        let file = loop {
             attempts += 1;
             let fill = |file: &mut File| write(file, &head, master, partial.as_ref());
             match directory::ensure(&folders).and_then(|()| disk::replace_unsynced(&path, &draft, fill)) {
@@ -67,7 +67,7 @@ impl Writer {
         };
         let stamp = file.metadata().map_err(Error::io("read", &path))?;
         self.note_copy(Stamp::of(&stamp), &head, true)?;
-        keep_spare(&folders, &head, &mut file)
+        keep_spare(&folders, &id)
     }
 
     /// Notes that the copy with this stamp holds nothing that the master lacks.
@@ -171,9 +171,11 @@ impl Writer {
     fn take_in_spares(&mut self) -> Result<()> {
         let id = self.id().clone();
         for spare in disk::entries(&self.folders.part(Area::Spares, &id))? {
-            if let Ok(parsed) = file::read(&id, &spare.path()) {
-                let joined = self.join(parsed.copy, Origin::Directory)?;
-                self.notify_of_fork(joined.fork);
+            // A spare is not synced, so a power cut may have damaged it.
+            if let Ok((copy, damage)) = reader::of_master(&self.folders, &id, &spare.path())
+                && damage.is_empty()
+            {
+                self.take_in(copy)?;
             }
         }
         Ok(())
@@ -234,15 +236,16 @@ fn write(file: &mut File, head: &Head, master: &Master, partial: Option<&StoredM
 }
 
 /// Where the vault lies inside the directory, an old backup that is copied over it replaces the master too.
-/// So a further copy is kept under a name that no earlier backup has.
-fn keep_spare(folders: &Folders, head: &Head, copy: &mut File) -> Result<()> {
+/// So a spare master is kept under a name that no earlier backup has.
+fn keep_spare(folders: &Folders, id: &SessionId) -> Result<()> {
     if folders.vault() != folders.hidden() {
         return Ok(());
     }
-    let folder = folders.prepare(Area::Spares)?.join(head.session_id.as_str());
+    let folder = folders.prepare(Area::Spares)?.join(id.as_str());
     disk::ensure_folder_unsynced(&folder)?;
-    let path = folder.join(format!("{:016x}.json", rand::random::<u64>()));
-    let fill = |spare: &mut File| io::Seek::rewind(copy).and_then(|()| io::copy(copy, spare)).map(drop);
+    let path = folder.join(format!("{:016x}{MASTER_SUFFIX}", rand::random::<u64>()));
+    let mut master = disk::open(&folders.master_path(id))?;
+    let fill = |spare: &mut File| io::copy(&mut master, spare).map(drop);
     disk::replace_unsynced(&path, &path.with_extension("draft"), fill)?;
     disk::entries(&folder)?.filter(|spare| spare.path() != path).try_for_each(|spare| disk::remove(&spare.path()))
 }

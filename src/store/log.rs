@@ -1,21 +1,25 @@
 //! The full output of commands, written as it arrives so that a crash keeps it.
+//!
+//! A log is plain text, for the model to search. Once it is complete, qport reads a *sealed* copy with inverted bytes,
+//! which a search and replace through the project cannot change.
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use super::continuation::StoredMessage;
-use super::directory;
 use super::folders::{Area, Folders};
+use super::{directory, frame};
 use crate::Result;
 use crate::disk;
 use crate::session::{Block, Digest, Kind, Message, SessionId};
 use crate::text::decode_piece;
 
 const MAX_LOG_BYTES: u64 = 64 << 20;
+pub(super) const SEALED: &str = "sealed";
 /// The number of a log that belongs to no message.
 const STANDALONE: usize = 0;
 const FULL_NOTICE: &str = "\n[The log ends here, at its limit of 64 MiB.]\n";
@@ -97,11 +101,22 @@ impl Log {
         file.set_len(self.len + ending.len() as u64).map_err(crate::Error::io("write", &path))
     }
 
+    /// It comes once nothing more is written.
+    pub(crate) fn seal(&self) -> Result<()> {
+        seal(&self.path(), disk::read(&self.path())?)
+    }
+
     /// Removes a log that holds nothing beyond its result, once that is stored.
     pub(crate) fn discard(self) {
         // A leftover costs only its space.
         let _ = disk::remove(&self.path());
     }
+}
+
+fn seal(path: &Path, mut bytes: Vec<u8>) -> Result<()> {
+    frame::invert(&mut bytes);
+    let sealed = path.with_extension(SEALED);
+    disk::replace_unsynced(&sealed, &disk::unique_draft(path), |file| file.write_all(&bytes)).map(drop)
 }
 
 /// A message's text, calls and results, with its log in place of a result that was cut.
@@ -124,9 +139,16 @@ pub(super) fn full_text(folders: &Folders, id: &SessionId, message: &Message) ->
 /// The text of a log. The name comes from a session file, so it may be anything.
 pub(super) fn read_log(folders: &Folders, id: &SessionId, name: &str) -> Option<String> {
     let path = folders.part(Area::Logs, id).join(Path::new(name).file_name()?);
-    path.canonicalize().ok().filter(|real| *real == path)?;
-    let mut bytes = Vec::new();
-    disk::open(&path).ok()?.take(2 * MAX_LOG_BYTES).read_to_end(&mut bytes).ok()?;
+    let read = |path: &Path| {
+        path.canonicalize().ok().filter(|real| real == path)?;
+        let mut bytes = Vec::new();
+        disk::open(path).ok()?.take(2 * MAX_LOG_BYTES).read_to_end(&mut bytes).ok()?;
+        Some(bytes)
+    };
+    // A power cut may have left the sealed copy empty.
+    let mut sealed = read(&path.with_extension(SEALED)).unwrap_or_default();
+    frame::invert(&mut sealed);
+    let bytes = if sealed.is_empty() { read(&path)? } else { sealed };
     Some(decode_piece(&bytes).into_owned())
 }
 
@@ -145,6 +167,7 @@ pub(super) fn of_messages(folders: &Folders, id: &SessionId, messages: &[StoredM
 pub(super) fn store_all(folders: &Folders, id: &SessionId, logs: &BTreeMap<String, String>) -> Result<()> {
     logs.iter().try_for_each(|(name, text)| {
         let path = folders.prepare_for(Area::Logs, id)?.join(Path::new(name).file_name().unwrap_or("log".as_ref()));
-        disk::replace_shared(&path, text.as_bytes())
+        disk::replace_shared(&path, text.as_bytes())?;
+        seal(&path, text.clone().into_bytes())
     })
 }

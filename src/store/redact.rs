@@ -9,7 +9,7 @@ use super::folders::{Area, Folders};
 use super::lock::Waiting;
 use super::master::Scope;
 use super::writer::Writer;
-use super::{cache, frame, purge, reader};
+use super::{cache, frame, log, purge, reader};
 use crate::session::SessionId;
 use crate::text::KNOWN_SECRET_PLACEHOLDER as PLACEHOLDER;
 use crate::{Error, Result, disk};
@@ -48,8 +48,11 @@ fn redact_one(folders: &Folders, id: &SessionId, secret: &str) -> Result<usize> 
         super::master::Master::create(trash.master_path(id), copy)?.sync()?;
         disk::remove(&trash.copy_path(id))?;
     }
-    for entry in disk::entries(&folders.part(Area::Logs, id))? {
-        count += redact_file(&entry.path(), secret)?;
+    for path in disk::entries(&folders.part(Area::Logs, id))?.map(|entry| entry.path()) {
+        let found = redact_file(&path, secret)?;
+        if path.extension().is_none_or(|extension| extension != log::SEALED) {
+            count += found;
+        }
     }
     for area in [Area::Originals, Area::Remotes] {
         for entry in disk::entries(&folders.part(area, id))? {

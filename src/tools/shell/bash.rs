@@ -127,7 +127,16 @@ impl Bash {
         let Finished { ending, capture, folder } =
             running.finish(&context.cancel, context.on_output.as_deref(), || ()).await?;
         let has_failed = !ending.is_success();
-        let Captured { text, is_whole } = unblock(move || capture.finish(has_failed)).await;
+        let log = context.log.unopened();
+        let finishing = unblock(move || {
+            let captured = capture.finish(has_failed);
+            if !captured.is_whole {
+                // Without the copy, the log itself is read.
+                let _ = log.seal();
+            }
+            captured
+        });
+        let Captured { text, is_whole } = finishing.await;
         let output = if text.trim().is_empty() { NO_OUTPUT } else { text.trim_end() };
 
         let status = match ending {
