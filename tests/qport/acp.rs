@@ -210,3 +210,31 @@ fn continue_finds_the_session_of_a_server_that_was_killed_in_its_first_turn() {
     world.ok(&["-p", "--continue", "go on"]);
     assert_eq!(crate::remotes::prompts(&world.session(&id)), ["cut off", "go on"]);
 }
+
+#[test]
+fn a_dozen_sessions_record_their_calls_at_once_with_few_open_files() {
+    const CALLS: usize = 8;
+    let world = World::new();
+    let before = world.tree();
+    world.mock.respond_with(|request| match request.results().len() {
+        done @ ..CALLS => {
+            let name = request.text().split_once("write-to-").unwrap().1[..2].to_owned();
+            call("Write", json!({"file_path": format!("{name}-{done}"), "content": "text"}))
+        }
+        _ => say("Done."),
+    });
+    let mut editor = Client::of(world.limited_to_files(256, &["acp", BYPASS]));
+    let ids: Vec<_> = (0..12).map(|_| new_session(&mut editor, &world)).collect();
+    for (number, id) in ids.iter().enumerate() {
+        editor.ask("session/prompt", prompt(id, &format!("write-to-{number:02}")));
+    }
+    for _ in &ids {
+        editor.until(|line| line["result"]["stopReason"] == "end_turn");
+    }
+    assert_eq!(editor.finish(), Some(0));
+    assert_eq!(world.tree().len(), before.len() + ids.len() * CALLS);
+    for id in &ids {
+        world.ok(&["rewind-session", id, "--to=0", "--yes"]);
+    }
+    assert_eq!(world.tree(), before);
+}

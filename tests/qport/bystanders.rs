@@ -1,9 +1,12 @@
 //! Rewinds beside other writers: a person, a background job, parallel subagents and a colleague's commits.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use serde_json::{Value, json};
 
 use crate::support::mock::{Step, bash, call, say};
-use crate::support::{BYPASS, World, finish, wait_until};
+use crate::support::{BYPASS, World, files_below, finish, signal, wait_until};
 
 fn left(report: &Value) -> Vec<Value> {
     report["left"].as_array().unwrap().iter().map(|left| json!([left["file"], left["reason"]])).collect()
@@ -39,23 +42,23 @@ fn what_a_background_job_writes_is_listed_and_the_rest_is_rewound() {
 fn what_many_parallel_subagents_append_to_one_file_is_rewound() {
     let world = World::new();
     let before = world.tree();
-    world.mock.respond_with(|request| match (request.text().contains("You are a subagent"), request.results().len()) {
-        (true, ..4) => bash("echo line >> README.md"),
-        (false, 0) => (0..16).fold(Step::default(), |step, _| step.and_call("Task", json!({"prompt": "append"}))),
-        _ => say("Done."),
+    let packs = world.folder.join(".git/qport/checkpoints/packs-2");
+    let most_packs = Arc::new(AtomicUsize::new(0));
+    let counted = Arc::clone(&most_packs);
+    world.mock.forget_requests();
+    world.mock.respond_with(move |request| {
+        counted.fetch_max(files_below(&packs).len(), Ordering::Relaxed);
+        match (request.text().contains("You are a subagent"), request.results().len()) {
+            (true, ..8) => bash("echo line >> README.md"),
+            (false, 0) => (0..16).fold(Step::default(), |step, _| step.and_call("Task", json!({"prompt": "append"}))),
+            _ => say("Done."),
+        }
     });
-    let mut limited = world.program("bash");
-    limited.args([
-        "-c",
-        r#"ulimit -n 256; exec "$0" "$@""#,
-        env!("CARGO_BIN_EXE_qport"),
-        "bootstrap",
-        "go",
-        BYPASS,
-        "--max-turns=200",
-    ]);
+    let mut limited = world.limited_to_files(256, &["bootstrap", "go", BYPASS, "--max-turns=200"]);
     assert_lacks!(finish(limited.spawn().unwrap()).expect(0).err(), "warning");
-    assert_eq!(world.read("README.md").matches("line").count(), 64);
+    assert_eq!(world.read("README.md").matches("line").count(), 128);
+    // Up to 32 are left alone, and each of eight subagents adds two before it merges.
+    assert!((32..=32 + 8 * 3).contains(&most_packs.load(Ordering::Relaxed)), "{most_packs:?} packs");
     world.ok(&["rewind-session", "latest", "--to=0", "--yes"]);
     assert_eq!(world.tree(), before);
 }
@@ -77,4 +80,26 @@ fn a_pull_merges_only_what_the_branch_has_never_had() {
     }
     clone.ok(&["pull-session", &id, "--files", "--yes"]);
     assert_eq!(clone.read("list"), text("colleague", "day2"));
+}
+
+#[test]
+fn an_interrupt_does_not_stop_a_rewind_or_a_pull_half_way() {
+    let (here, clone) = (World::new(), World::new());
+    let remote = format!("file://{}/remote", here.root.display());
+    let [here, clone] =
+        [here, clone].map(|world| world.with("QPORT_REMOTE", &remote).with("QPORT_REMOTE_FILES", "true"));
+    here.mock.script([bash("mkdir many; for n in $(seq 300); do echo $n > many/$n; done"), say("Done.")]);
+    let id = here.bootstrap(&["make", BYPASS]);
+    let made = here.tree();
+    let interrupted = |world: &World, args: &[&str]| {
+        let child = world.spawn(args);
+        wait_until(|| world.has("many"));
+        signal(&child, "INT");
+        finish(child);
+        assert_eq!(world.tree(), made);
+    };
+    interrupted(&clone, &["pull-session", &id, "--files", "--yes"]);
+    here.mock.script([bash("rm -r many")]);
+    here.ok(&["send", "remove", BYPASS]);
+    interrupted(&here, &["rewind-session", &id, "--to=1", "--yes"]);
 }

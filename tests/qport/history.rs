@@ -7,7 +7,7 @@ use crate::support::mock::{bash, call, say, think};
 use crate::support::pty::Terminal;
 use crate::support::{BYPASS, World};
 
-fn column(rows: &Value, key: &str) -> Vec<Value> {
+pub(crate) fn column(rows: &Value, key: &str) -> Vec<Value> {
     rows.as_array().unwrap().iter().map(|row| row[key].clone()).collect()
 }
 
@@ -98,6 +98,20 @@ fn usage_counts_each_request_once_through_imports_forks_subagents_and_summaries(
     by_session.sort_unstable();
     assert_eq!(by_session, [7, 3 * 7, 159 + 7]);
     assert_has!(world.ok(&["usage"]).out(), "2025-03-01", "████████████", "%", "$0.0");
+}
+
+#[test]
+fn usage_counts_a_session_once_that_two_projects_have() {
+    let mut world = World::new();
+    let remote = format!("file://{}/remote", world.root.display());
+    world = world.with("QPORT_REMOTE", &remote);
+    let id = world.bootstrap(&["one"]);
+    world.folder = world.root.join("other");
+    git2::Repository::init(&world.folder).unwrap();
+    world.ok(&["pull-session", &id]);
+    world.ok(&["send", "two", "--session", &id]);
+    assert_eq!(world.json(&["list-sessions", "--all-projects"]).as_array().unwrap().len(), 2);
+    assert_eq!(column(&world.json(&["usage", "--all-projects"]), "output_tokens"), [2 * 7]);
 }
 
 #[test]

@@ -3,8 +3,9 @@
 use std::process::Child;
 
 use crate::remotes::prompts;
+use crate::rewinds::{StorePlace, play_mixes};
 use crate::support::mock::bash;
-use crate::support::{BYPASS, World, finish, wait_until};
+use crate::support::{BYPASS, Ran, World, finish, wait_until};
 
 fn spawn_with(world: &World, mount: [&str; 3], args: &[&str]) -> Child {
     let mut bwrap = world.program(crate::support::find_program("bwrap").unwrap());
@@ -42,4 +43,19 @@ fn a_session_goes_on_while_git_is_read_only_and_afterwards() {
     assert_eq!(prompts(&world.session(&id)), ["before", "during", "after"]);
     world.ok(&["rewind-session", &id, "--to=1", "--yes"]);
     assert!(!world.has("made"));
+}
+
+/// It runs itself again where it may mount, and where no mount can outlive it.
+#[test]
+#[ignore = "needs bubblewrap"]
+fn rewinds_hold_with_the_store_on_a_mount() {
+    const INSIDE: &str = "QPORT_TEST_MAY_MOUNT";
+    if std::env::var_os(INSIDE).is_some() {
+        return play_mixes(StorePlace::OnMount);
+    }
+    let mut bwrap = std::process::Command::new("bwrap");
+    bwrap.args(["--unshare-user", "--uid", "0", "--cap-add", "ALL", "--dev-bind", "/", "/"]).env(INSIDE, "1");
+    bwrap.arg(std::env::current_exe().unwrap());
+    let ran = Ran(bwrap.args(["--ignored", "rewinds_hold_with_the_store_on_a_mount"]).output().unwrap());
+    assert_has!(ran.expect(0).out(), "1 passed");
 }

@@ -10,8 +10,8 @@ use proptest::test_runner::TestRunner;
 use qport::{Config, Error, PermissionMode, QueryEnginePort, Rewind, SessionId};
 use serde_json::json;
 
-use crate::support::World;
 use crate::support::mock::{bash, call};
+use crate::support::{World, strings_in};
 
 const NAMES: [&str; 6] = ["a", "b", "d", "d/x", "d/y", "local"];
 const COLLEAGUES: usize = 3;
@@ -46,6 +46,8 @@ enum Action {
     Merge(usize),
     Crash(Edit),
     UserGit(&'static str),
+    /// A command that changes the store's files, and nothing else.
+    Meddle(&'static str),
     Rewind {
         turn: prop::sample::Index,
         is_kept: bool,
@@ -67,9 +69,25 @@ fn edit() -> impl Strategy<Value = Edit> {
     ]
 }
 
-fn action() -> impl Strategy<Value = Action> {
-    let git =
-        ["git clean -fdxq", "git stash -aq; git stash pop -q", "git stash -aq", "git add -A; git commit -qm Work"];
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum StorePlace {
+    InWorkTree,
+    /// Its masters are then inside it.
+    OnMount,
+}
+
+fn action(place: StorePlace) -> impl Strategy<Value = Action> {
+    let commit = "git add -A; git commit -qm Work";
+    let git = match place {
+        StorePlace::InWorkTree => ["git clean -fdxq", "git stash -aq; git stash pop -q", "git stash -aq", commit],
+        StorePlace::OnMount => ["git clean -fdq", "git stash -uq; git stash pop -q", "git stash -uq", commit],
+    };
+    let meddling = [
+        "rm -rf ../backup; cp -r .port_sessions ../backup",
+        "cp -r ../backup/. .port_sessions/",
+        "cp ../backup/*.json .port_sessions/",
+        "for file in $(grep -rl onwards .); do rewrite s/onwards/rewritten/ $file; done",
+    ];
     prop_oneof![
         6 => prop::collection::vec(edit(), 1..3).prop_map(Action::Commands),
         2 => prop::sample::select(&NAMES[..]).prop_map(Action::WriteTool),
@@ -78,6 +96,7 @@ fn action() -> impl Strategy<Value = Action> {
         1 => (0..COLLEAGUES).prop_map(Action::Merge),
         1 => edit().prop_map(Action::Crash),
         2 => prop::sample::select(git.to_vec()).prop_map(Action::UserGit),
+        5 => prop::sample::select(meddling.to_vec()).prop_map(Action::Meddle),
         3 => (any::<prop::sample::Index>(), any::<bool>()).prop_map(|(turn, is_kept)| Action::Rewind { turn, is_kept }),
     ]
 }
@@ -106,6 +125,7 @@ fn foreign_lines(tree: &Tree) -> BTreeSet<&str> {
 struct Play {
     world: World,
     config: Config,
+    place: StorePlace,
     id: SessionId,
     turns: usize,
     /// The turns that can be rewound to, each with its tree while only the session has changed recorded files since.
@@ -113,7 +133,7 @@ struct Play {
 }
 
 impl Play {
-    fn new() -> Self {
+    fn new(place: StorePlace) -> Self {
         let world = World::new();
         for name in ["a", "d/x", "local"] {
             world.write(name, (0..8).map(|line| format!("{FOREIGN}{name}-{line}\n")).collect::<String>());
@@ -123,10 +143,28 @@ impl Play {
             let change = format!("echo {FOREIGN}colleague-{number} >> {}", ["a", "b", "d/y"][number]);
             world.sh(&format!("git checkout -qb colleague{number}; {change}; git add -A . ':!local'; git commit -qm Hers; git checkout -q main"));
         }
+        if place == StorePlace::OnMount {
+            world.offer("mount");
+            world.offer("umount");
+            world.sh("mkdir .port_sessions; mount -t tmpfs store .port_sessions");
+        }
         let mut config = world.config();
         config.permission_mode = PermissionMode::BypassPermissions;
         let id = QueryEnginePort::from_workspace(config.clone()).unwrap().flush_transcript(None).unwrap().session_id;
-        Self { targets: vec![(0, Some(world.tree()))], world, config, id, turns: 0 }
+        assert_eq!(world.has(".port_sessions/.qport/masters"), place == StorePlace::OnMount);
+        world.sh("cp -r .port_sessions ../backup");
+        Self { targets: vec![(0, Some(world.tree()))], world, config, place, id, turns: 0 }
+    }
+
+    /// Every prompt is still there as it was typed, in the session's copy too.
+    fn finish(self) {
+        self.config.store().unwrap().list().unwrap();
+        let session = self.world.session(self.id.as_str());
+        assert_eq!(crate::remotes::prompts(&session), vec!["onwards"; self.turns]);
+        assert_lacks!(strings_in(&session["messages"]), "rewritten");
+        if self.place == StorePlace::OnMount {
+            self.world.sh("umount .port_sessions");
+        }
     }
 
     /// Runs a turn until it ends, or until `meanwhile` does. That starts once a command has paused.
@@ -139,7 +177,7 @@ impl Play {
             meanwhile(&self.world, &self.config).await;
         };
         tokio::select! {
-            turn = engine.submit_message("go") => drop(turn.unwrap()),
+            turn = engine.submit_message("onwards") => drop(turn.unwrap()),
             () = once_paused => {}
         }
         self.world.sh("rm -f ../paused ../go");
@@ -166,6 +204,7 @@ impl Play {
             }
             Action::User(edit) => self.world.sh(&format!("{{ {}; }} || :", edit.command(&foreign_line))),
             Action::UserGit(command) => self.world.sh(&format!("{{ {command}; }} || :")),
+            Action::Meddle(command) => return self.world.sh(&format!("{{ {command}; }} || :")),
             Action::Rewind { turn, is_kept } => return self.rewind(turn.index(self.targets.len()), *is_kept),
         }
         if !matches!(action, Action::User(_) | Action::UserGit(_)) {
@@ -214,19 +253,24 @@ impl Play {
 
 static CHANGING_REWINDS: AtomicUsize = AtomicUsize::new(0);
 
-/// `REWIND_CASES=2000` runs the long version.
 #[test]
 #[ignore = "needs git"]
 fn a_rewind_leaves_what_others_wrote_and_an_undo_gives_back_the_exact_tree() {
+    play_mixes(StorePlace::InWorkTree);
+}
+
+/// `REWIND_CASES=2000` runs the long version.
+pub(crate) fn play_mixes(place: StorePlace) {
     let cases = std::env::var("REWIND_CASES").map_or(100, |count| count.parse().unwrap());
-    let mixes = (prop::collection::vec(action(), 1..9), any::<prop::sample::Index>());
+    let mixes = (prop::collection::vec(action(place), 1..11), any::<prop::sample::Index>());
     let outcome = TestRunner::new(crate::histories::config(cases)).run(&mixes, |(mut actions, turn)| {
         actions.push(Action::Rewind { turn, is_kept: false });
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-            let mut play = Play::new();
+            let mut play = Play::new(place);
             for (step, action) in actions.iter().enumerate() {
                 play.act(action, step).await;
             }
+            play.finish();
         });
         Ok(())
     });

@@ -182,3 +182,16 @@ fn a_refusal_leaves_no_fork_and_costs_no_title() {
     client.finish();
     assert_eq!(world.json(&["list-sessions"])[0]["title"], "Named");
 }
+
+#[test]
+fn continue_finds_the_session_of_a_server_that_was_killed_in_its_first_turn() {
+    let world = World::new();
+    world.bootstrap(&["an older session"]);
+    world.mock.script([bash("kill -9 $(cat ../server)")]);
+    let mut client = start(&world, &[crate::support::BYPASS]);
+    world.write("../server", client.child.id().to_string());
+    tell(&mut client, "cut off");
+    assert_eq!(client.child.wait().unwrap().code(), None);
+    world.ok(&["-p", "--continue", "go on"]);
+    assert_has!(world.mock.last().text(), "cut off");
+}

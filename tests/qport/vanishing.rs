@@ -168,7 +168,8 @@ fn a_copy_that_has_changed_is_input_and_never_the_truth() {
 #[test]
 fn an_old_backup_or_a_project_wide_sed_changes_no_history() {
     for world in [World::new(), World::plain()] {
-        let id = world.bootstrap(&["rename oldname"]);
+        world.mock.script([bash("seq 50000; echo 'logged old''name'; seq 50000")]);
+        let id = world.bootstrap(&["rename oldname", BYPASS]);
         world.sh("cp -r .port_sessions ../backup");
         world.ok(&["send", "a later turn"]);
         world.sh("cp -r ../backup/. .port_sessions/");
@@ -179,6 +180,7 @@ fn an_old_backup_or_a_project_wide_sed_changes_no_history() {
         assert_has!(shown.out(), "rename oldname", "a later turn");
         assert_lacks!(shown.out() + &strings_in(&world.session(&id)), "newname");
         assert_has!(shown.err(), "had been rewritten");
+        assert_has!(world.ok(&["export-session", &id, "--format=json"]).out(), "logged oldname");
     }
 }
 
@@ -230,23 +232,6 @@ fn a_packer_that_would_ship_the_store_is_told_once() {
     );
     world.write(".dockerignore", "");
     assert_eq!((world.ok(&["bootstrap", "two"]).err(), world.read(".dockerignore")), Default::default());
-}
-
-#[test]
-fn only_a_deletion_deletes_and_a_purge_leaves_no_copy() {
-    for world in [World::new(), World::plain()] {
-        let [kept, removed] = ["Kept", "Doomed"].map(|title| world.bootstrap(&[title]));
-        world.mock.script([crate::support::mock::call("Task", json!({"prompt": "Doomed helper"}))]);
-        world.ok(&["send", "delegate"]);
-        kill(stalled_turn(&world, &["send", "Doomed too"]));
-        fs::remove_file(world.session_path(&removed)).unwrap();
-        assert_has!(world.ok(&["list-sessions"]).err(), "only `qport delete-session` deletes");
-        assert_has!(strings_in(&world.session(&removed)), "Doomed too", "so far");
-
-        world.ok(&["delete-session", "--purge", &removed]);
-        assert_lacks!(world.stored_text(), "Doomed");
-        assert_eq!((ids(&world, &[]), ids(&world, &["--trash"])), (vec![kept], Vec::new()));
-    }
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Talks to the binary in lines of JSON, as an editor or an SDK does.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, ChildStdin, Stdio};
+use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
@@ -21,7 +21,11 @@ pub(crate) struct Client {
 
 impl Client {
     pub(crate) fn start(world: &World, args: &[&str]) -> Self {
-        let mut child = world.command(args).stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        Self::of(world.command(args))
+    }
+
+    pub(crate) fn of(mut command: Command) -> Self {
+        let mut child = command.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let (output, (sender, lines)) = (BufReader::new(child.stdout.take().unwrap()), mpsc::channel());
         std::thread::spawn(move || {
             let parse = |line: String| serde_json::from_str(&line).unwrap_or_else(|_| panic!("not JSON: {line}"));

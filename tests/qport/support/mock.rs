@@ -159,6 +159,8 @@ struct State {
     lists_models: bool,
     is_listing_down: bool,
     is_closed: bool,
+    keeps_last_request_only: bool,
+    request_count: usize,
     requests: Vec<Request>,
     faults: Vec<String>,
     cached: Vec<String>,
@@ -208,12 +210,17 @@ impl Mock {
         self.state().is_listing_down = is_down;
     }
 
+    /// For a run of thousands of requests, which would fill the memory.
+    pub(crate) fn forget_requests(&self) {
+        self.state().keeps_last_request_only = true;
+    }
+
     pub(crate) fn requests(&self) -> Vec<Request> {
         self.state().requests.clone()
     }
 
     pub(crate) fn request_count(&self) -> usize {
-        self.state().requests.len()
+        self.state().request_count
     }
 
     pub(crate) fn last(&self) -> Request {
@@ -296,7 +303,7 @@ impl State {
 
         let step = match (rules::check(&request.body), self.window.filter(|window| tokens > *window)) {
             (Err(fault), _) => {
-                self.faults.push(format!("request {}: {fault}", self.requests.len() + 1));
+                self.faults.push(format!("request {}: {fault}", self.request_count + 1));
                 refuse(400, "invalid_request_error", &fault)
             }
             (_, Some(window)) => {
@@ -311,8 +318,12 @@ impl State {
                 step.unwrap_or_else(|| say(&format!("reply {}", replies + 1)))
             }
         };
+        if self.keeps_last_request_only {
+            self.requests.clear();
+        }
         self.requests.push(request);
-        (step, usage, self.requests.len())
+        self.request_count += 1;
+        (step, usage, self.request_count)
     }
 }
 

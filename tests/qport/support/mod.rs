@@ -175,6 +175,13 @@ impl World {
         command
     }
 
+    /// Like [`Self::command`], with a limit on open files.
+    pub(crate) fn limited_to_files(&self, limit: u32, args: &[&str]) -> Command {
+        let mut command = self.program("bash");
+        command.args(["-c", &format!(r#"ulimit -n {limit}; exec "$0" "$@""#), env!("CARGO_BIN_EXE_qport")]).args(args);
+        command
+    }
+
     pub(crate) fn spawn(&self, args: &[&str]) -> Child {
         self.command(args).spawn().unwrap()
     }
@@ -234,14 +241,14 @@ impl World {
         [".port_sessions", ".git/qport"].map(|name| files_below(&self.folder.join(name))).concat()
     }
 
-    /// The text of every file in the store. That of a master is made readable.
+    /// The text of every file in the store. That of a master or a sealed log is made readable.
     pub(crate) fn stored_text(&self) -> String {
         let text = |path: &PathBuf| {
-            let is_master = path.extension().is_some_and(|kind| kind == "master");
+            let is_inverted = path.extension().is_some_and(|kind| kind == "master" || kind == "sealed");
             let bytes = fs::read(path)
                 .unwrap_or_default()
                 .into_iter()
-                .map(|byte| if is_master && byte != b'\n' { !byte } else { byte });
+                .map(|byte| if is_inverted && byte != b'\n' { !byte } else { byte });
             String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned()
         };
         self.stored_files().iter().map(text).collect()
