@@ -157,3 +157,18 @@ fn a_call_that_is_nested_too_deeply_to_be_read_again_is_not_stored() {
     assert!((1..10).contains(&stored));
     assert_eq!((session.messages.len(), warnings), (stored, Vec::new()));
 }
+
+#[test]
+fn a_live_context_is_read_from_its_opening_wherever_that_lies() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = store_in(folder.path(), false);
+    // These put the opening on each side of the edge between two blocks of the search.
+    for len in (130_000..131_100).step_by(7) {
+        let mut writer = store.create_writer(SessionId::random());
+        writer.append(Message::of_text(Kind::Note, "retired")).unwrap();
+        writer.append(Message::of_text(Kind::Clear { pins: Vec::new() }, "")).unwrap();
+        writer.record(Change::Title("x".repeat(len))).unwrap();
+        let (session, _) = store.read(writer.id(), Scope::Live).unwrap();
+        assert_eq!((session.messages.len(), session.head.metadata.message_count), (1, 2), "{len}");
+    }
+}

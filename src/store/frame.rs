@@ -73,7 +73,12 @@ impl Totals {
 }
 
 pub(super) fn invert(bytes: &mut [u8]) {
-    for byte in bytes {
+    // The crate is optimised for size, so the compiler would go byte by byte.
+    let (words, rest) = bytes.as_chunks_mut();
+    for word in words {
+        *word = (!u128::from_ne_bytes(*word)).to_ne_bytes();
+    }
+    for byte in rest {
         *byte = !*byte;
     }
 }
@@ -103,6 +108,12 @@ fn decode(line: &mut [u8]) -> Option<(Sort, &[u8])> {
 /// The envelope and the message in the body of a message's record.
 pub(super) fn split_message(body: &[u8]) -> (&[u8], &[u8]) {
     memchr::memchr(b'\t', body).map_or((body, &[]), |tab| (&body[..tab], &body[tab + 1..]))
+}
+
+/// Where the last line of this sort starts, leaving out the first line. It is not checked for damage.
+pub(super) fn find_last(lines: &[u8], sort: Sort) -> Option<usize> {
+    let mut starts = memchr::memrchr_iter(b'\n', lines).map(|end| end + 1);
+    starts.find(|start| lines.get(start + CHECKSUM_BYTES) == Some(&!(sort as u8)))
 }
 
 /// Shows `take` each line with its offset, as `None` if it is damaged. Returns where the last whole line ends.

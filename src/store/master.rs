@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -69,7 +70,7 @@ impl Master {
         let has_live_context = session.messages.len() == master.offsets.len()
             || session.live().next().is_some_and(|(_, first)| first.opens_context());
         match is_whole {
-            // A rewind has leapt back over the last opening.
+            // A rewind has leapt back over the last opening, or a crash has cut that short.
             true if !has_live_context => Self::read(id, master.file, path, Scope::Whole),
             _ => Ok(is_whole.then_some(master)),
         }
@@ -77,14 +78,15 @@ impl Master {
 
     /// Tells whether every record is intact.
     fn replay(&mut self, scope: Scope) -> Result<bool> {
+        let lines = lines_of(&self.file, &self.path)?;
         let first_needed = match scope {
-            Scope::Live => self.last_opening()?,
+            Scope::Live => self.last_opening().map_err(Error::io("read", &self.path))?,
             Scope::Whole => 0,
         };
         let (state, offsets) = (&mut self.state, &mut self.offsets);
         let mut version = None;
         let mut is_whole = true;
-        let scanned = frame::scan(lines_of(&self.file, &self.path)?, |offset, record| {
+        let scanned = frame::scan(lines, |offset, record| {
             let Some((sort, body)) = record else {
                 is_whole = false;
                 return Ok(());
@@ -107,15 +109,20 @@ impl Master {
     }
 
     /// Where the live context starts. The messages before it need not be parsed.
-    fn last_opening(&self) -> Result<u64> {
-        let mut last = 0;
-        let scanned = frame::scan(lines_of(&self.file, &self.path)?, |offset, record| {
-            if let Some((Sort::Opening, _)) = record {
-                last = offset;
+    fn last_opening(&self) -> io::Result<u64> {
+        /// The blocks overlap, so that the start of each line is whole in one of them.
+        const BLOCK_STEP_BYTES: u64 = BUFFER_BYTES as u64 - 16;
+        let mut block = vec![0; BUFFER_BYTES];
+        let mut end = self.file.metadata()?.len();
+        while end > 0 {
+            let start = end.saturating_sub(BLOCK_STEP_BYTES);
+            let len = self.file.read_at(&mut block, start)?;
+            if let Some(place) = frame::find_last(&block[..len], Sort::Opening) {
+                return Ok(start + place as u64);
             }
-            Ok(())
-        });
-        scanned.map(|_| last).map_err(Error::io("read", &self.path))
+            end = start;
+        }
+        Ok(0)
     }
 
     /// Removes the start of a record that a crash has left. It would spoil the next one.

@@ -109,10 +109,13 @@ impl Query {
         Some(Self { terms: terms.into_iter().map(Term::new).collect::<Option<_>>()?, wanted, landmarks })
     }
 
+    /// The bytes of the master are of no further use unless this is true.
     fn may_be_in(&self, master: &mut [u8]) -> bool {
         frame::invert(master);
         let may_be = self.terms.iter().all(|term| term.sieve.is_match(master));
-        frame::invert(master);
+        if may_be {
+            frame::invert(master);
+        }
         may_be
     }
 
