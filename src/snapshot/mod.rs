@@ -35,7 +35,7 @@ pub(crate) use ignore_rules::is_ignored;
 pub(crate) use looks::Looks;
 pub(crate) use merge::{merge_packs, take_in_old_packs};
 pub(crate) use objects::Objects;
-pub(crate) use packs::PackCache;
+pub(crate) use packs::{PackCache, SharedPackCache};
 pub(crate) use patch::Patch;
 pub(crate) use prune::Pruning;
 pub(crate) use record::{Change, ChangeSet, Doubt, Entry, Record, Skip};

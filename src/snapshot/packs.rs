@@ -3,7 +3,7 @@
 use std::fs::{DirEntry, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use super::pack::{self, Pack};
 use crate::disk::{self, Stamp};
@@ -62,7 +62,22 @@ impl Lock {
 
 /// The packs of the last listing, so that a turn reads each index once. Clones share them.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct PackCache(Arc<Mutex<Vec<Arc<Pack>>>>);
+pub(crate) struct PackCache(Arc<Listed>);
+
+type Listed = Mutex<Vec<Arc<Pack>>>;
+
+/// Hands out one cache for as long as anyone holds it, so an idle session holds no index. Clones share it.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct SharedPackCache(Arc<Mutex<Weak<Listed>>>);
+
+impl SharedPackCache {
+    pub(crate) fn get(&self) -> PackCache {
+        let mut shared = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let cache = shared.upgrade().unwrap_or_default();
+        *shared = Arc::downgrade(&cache);
+        PackCache(cache)
+    }
+}
 
 impl PackCache {
     pub(super) fn list(&self, folder: &Path) -> Result<Vec<Arc<Pack>>> {

@@ -36,12 +36,9 @@ impl Site {
         store: PathBuf,
         has_own_store: bool,
         looks: Looks,
+        packs: PackCache,
     ) -> Self {
-        Self { workspace, folder, store, has_own_store, looks, packs: PackCache::default() }
-    }
-
-    pub(crate) fn with_cache(self, packs: PackCache) -> Self {
-        Self { packs, ..self }
+        Self { workspace, folder, store, has_own_store, looks, packs }
     }
 
     pub(crate) fn objects(&self) -> Result<Objects> {

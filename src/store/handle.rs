@@ -19,7 +19,7 @@ use super::transfer::{self, Arrival};
 use super::writer::Writer;
 use super::{cache, catch_up, listing, purge, reader, redact, relocate, remote_notes, resolve, snapshots, trash};
 use crate::session::{Head, Message, Parent, Session, SessionId};
-use crate::snapshot::{Looks, PackCache, Site};
+use crate::snapshot::{Looks, PackCache, SharedPackCache, Site};
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
@@ -31,6 +31,7 @@ use crate::{Error, Result};
 pub struct Store {
     folders: Folders,
     looks: Looks,
+    packs: SharedPackCache,
 }
 
 impl Store {
@@ -178,7 +179,7 @@ impl Store {
 /// What only the library itself uses.
 impl Store {
     pub(crate) fn of(workspace: &Workspace, directory: Option<&Path>) -> Self {
-        Self { folders: Folders::of(workspace, directory), looks: Looks::default() }
+        Self { folders: Folders::of(workspace, directory), looks: Looks::default(), packs: SharedPackCache::default() }
     }
 
     /// The folders, brought up to date as far as possible: reading must work in a store that cannot be written.
@@ -326,11 +327,17 @@ impl Store {
             self.directory().to_owned(),
             self.folders.is_default(),
             self.looks.clone(),
+            self.pack_cache(),
         ))
     }
 
-    pub(crate) fn merge_snapshots(&self, cache: &PackCache, cancel: &CancellationToken) -> Result<()> {
-        snapshots::merge(&self.folders, cache, cancel)
+    /// While this is held, no index of a pack is read twice.
+    pub(crate) fn pack_cache(&self) -> PackCache {
+        self.packs.get()
+    }
+
+    pub(crate) fn merge_snapshots(&self, cancel: &CancellationToken) -> Result<()> {
+        snapshots::merge(&self.folders, &self.pack_cache(), cancel)
     }
 
     /// It comes after a turn, since a running turn's last scan is only in memory.

@@ -33,7 +33,7 @@ pub(in crate::engine) struct Checkpointer {
     /// An agent does not tell when its jobs end.
     pub(super) has_agents_job: bool,
     last_scan: Option<Arc<Scan>>,
-    packs: PackCache,
+    _packs: PackCache,
     has_recorded: bool,
     /// Whether the calls belong to a turn whose prompt is not stored yet.
     pub(super) is_before_prompt: bool,
@@ -58,7 +58,7 @@ impl Checkpointer {
             for_jobs: None,
             has_agents_job: false,
             last_scan: None,
-            packs: PackCache::default(),
+            _packs: setup.store.pack_cache(),
             has_recorded: false,
             is_before_prompt: false,
             has_scan_failed: false,
@@ -81,11 +81,8 @@ impl Checkpointer {
         let session = self.parent.clone().unwrap_or_else(|| recorder.session().id().clone());
         let last_scan = self.last_scan.take_if(|_| is_scan);
         let is_first = last_scan.is_none() && recorder.session().head.workspace_context.checkpoints.is_empty();
-        let packs = self.packs.clone();
-        let beginning = unblock(move || {
-            let site = store.snapshot_site(&workspace)?.with_cache(packs);
-            Watch::begin(site, &session, reach, last_scan, &cancel)
-        });
+        let beginning =
+            unblock(move || Watch::begin(store.snapshot_site(&workspace)?, &session, reach, last_scan, &cancel));
         let begun = self.cancel.run_until_cancelled(beginning).await?.transpose()?;
         // A command of a template may come before anything else of a new session is stored.
         let recorded = recorder.ensure_stored().await.and(begun).and_then(|(watch, opening, _objects)| {
@@ -165,9 +162,8 @@ impl Checkpointer {
             return;
         }
         let store = self.store.clone();
-        let packs = self.packs.clone();
         let cancel = self.cancel.clone();
-        let merging = unblock(move || store.merge_snapshots(&packs, &cancel));
+        let merging = unblock(move || store.merge_snapshots(&cancel));
         if let Some(Err(error)) = self.cancel.run_until_cancelled(merging).await {
             self.has_merge_failed = true;
             recorder.warn(format!("the snapshots were not tidied: {error}"));
