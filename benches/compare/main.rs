@@ -8,6 +8,7 @@
 #[expect(dead_code, unused_macros, reason = "the benchmark needs only the tests' world and mock")]
 mod support;
 
+mod calls;
 mod chat;
 mod peers;
 mod race;
@@ -19,9 +20,10 @@ mod table;
 mod trim;
 mod turns;
 
-const SECTIONS: [(&str, fn()); 12] = [
+const SECTIONS: [(&str, fn()); 13] = [
     ("turn", turns::in_a_small_repository),
     ("task", turns::with_twenty_calls),
+    ("calls", calls::in_a_long_session),
     ("repository", turns::in_a_large_repository),
     ("sandbox", turns::in_the_sandbox),
     ("cli", turns::through_claude_code),

@@ -25,6 +25,11 @@ fn curl(world: &World) -> Contender<'_> {
     Contender::new(world, &["curl", "-sS", "-d", &body.to_string(), &format!("{}/v1/messages", world.mock.url)], ANSWER)
 }
 
+fn count_syncs(world: &World, command: &str) -> f64 {
+    world.sh(&format!("strace -f -qq -z -e signal=none -e trace=/sync -o ../syncs qport {command} hi"));
+    world.read("../syncs").matches("sync").count() as f64
+}
+
 pub(crate) fn in_a_small_repository() {
     let world = peers::world();
     for (command, more) in [("bootstrap", &[][..]), ("send", &["--continue"])] {
@@ -49,6 +54,8 @@ pub(crate) fn in_a_small_repository() {
             &format!("claude {}, pi {}", mib(claude.mebibytes), mib(pi.mebibytes)),
             Figure { value: smallest / own.mebibytes, unit: "× smaller", target: Target::AtLeast(6.0) },
         );
+        let syncs = count_syncs(&world, command);
+        row("… its syncs", &syncs.to_string(), "", Figure { value: syncs, unit: "", target: Target::AtMost(4.0) });
     }
 
     let size = |words: &[&str]| {
