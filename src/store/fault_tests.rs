@@ -59,7 +59,7 @@ impl Promised {
     }
 }
 
-fn store_in(folder: &Path, is_in_git: bool) -> Store {
+pub(super) fn store_in(folder: &Path, is_in_git: bool) -> Store {
     if is_in_git {
         git2::Repository::init(folder).unwrap();
     }

@@ -42,6 +42,8 @@ mod writer;
 
 #[cfg(test)]
 mod fault_tests;
+#[cfg(test)]
+mod migration_tests;
 
 pub(crate) use change::Change;
 pub(crate) use continuation::{Continuation, StoredMessage};
