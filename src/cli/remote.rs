@@ -17,7 +17,7 @@ pub(super) fn connect(global: &Global) -> Result<Remote, Failure> {
     global.store()?;
     let mut config = global.config();
     let is_trusted = config.load_settings()?.is_trusted;
-    config.connect_remote()?.ok_or_else(|| {
+    config.connect_remote()?.inspect(|remote| global.watch(remote.store())).ok_or_else(|| {
         let or_trust = if is_trusted { "" } else { ", or allow this checkout's settings with `qport trust`" };
         Failure::usage(format!(
             "no remote is set; set QPORT_REMOTE to s3://BUCKET/PREFIX, file:///FOLDER or git+URL{or_trust}"

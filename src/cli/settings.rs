@@ -1,6 +1,6 @@
 //! Flags that several commands share, and the [`Config`] that they make.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
@@ -30,11 +30,15 @@ pub(super) struct Global {
     pub json: bool,
     #[arg(skip)]
     store: OnceCell<Store>,
+    /// The stores inside other handles. Each has notices of its own.
+    #[arg(skip)]
+    watched: RefCell<Vec<Store>>,
 }
 
 impl Drop for Global {
     /// Tells the user what else was mended in the store while the command ran.
     fn drop(&mut self) {
+        self.watched.get_mut().iter().for_each(report_mending);
         if let Some(store) = self.store.get() {
             report_mending(store);
             projects::remember(store);
@@ -79,7 +83,14 @@ impl Global {
 
     pub(super) fn history(&self) -> Result<qport::History, Failure> {
         self.store()?;
-        Ok(self.config().history()?)
+        let history = self.config().history()?;
+        self.watch(history.store());
+        Ok(history)
+    }
+
+    /// Has the store's notices shown when the command ends.
+    pub(super) fn watch(&self, store: &Store) {
+        self.watched.borrow_mut().push(store.clone());
     }
 
     pub(super) fn store(&self) -> Result<Store, Failure> {

@@ -50,6 +50,8 @@ pub enum LeftReason {
     Unreadable,
     /// Its earlier content is gone from the store.
     CopyLost,
+    /// It was made in another work tree. If that has been removed, the change is uncertain.
+    OtherWorkTree,
 }
 
 impl LeftFile {
@@ -66,6 +68,7 @@ impl LeftFile {
             Spared::Skipped(Skip::TooLarge) => (LeftReason::TooLarge, None),
             Spared::Skipped(Skip::Special) => (LeftReason::Special, None),
             Spared::Skipped(Skip::Unreadable) => (LeftReason::Unreadable, None),
+            Spared::InDoubt(Doubt::RemovedTree) | Spared::OtherTree => (LeftReason::OtherWorkTree, None),
             Spared::CopyLost => (LeftReason::CopyLost, None),
         };
         Self { file: path.display().to_string(), reason, session_id, is_uncertain }
@@ -95,7 +98,9 @@ impl fmt::Display for LeftFile {
             LeftReason::TooLarge => "it is or was over 8 MiB, and no copy is kept of such a file",
             LeftReason::Special => "it is or was not a plain file",
             LeftReason::Unreadable => "it could not be read",
-            LeftReason::CopyLost => "its earlier content is gone from the store",
+            LeftReason::CopyLost => "its earlier content is gone from the store, or damaged",
+            LeftReason::OtherWorkTree if self.is_uncertain => "it was changed in a work tree that has been removed",
+            LeftReason::OtherWorkTree => "it was changed in another work tree, where it can be rewound",
         })
     }
 }

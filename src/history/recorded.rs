@@ -13,12 +13,19 @@ use crate::workspace::Workspace;
 pub(super) struct Recorded {
     pub site: Site,
     pub objects: Objects,
+    store: Store,
+}
+
+impl Drop for Recorded {
+    fn drop(&mut self) {
+        self.store.report_damaged_packs(&self.objects.damaged_packs());
+    }
 }
 
 impl Recorded {
     pub(super) fn open(workspace: &Workspace, store: &Store) -> Result<Self> {
         let site = store.snapshot_site(workspace)?;
-        Ok(Self { objects: site.objects()?, site })
+        Ok(Self { objects: site.objects()?, site, store: store.clone() })
     }
 
     pub(super) fn changes(&self, head: &Head, checkpoint: &Checkpoint) -> Result<ChangeSet> {

@@ -6,12 +6,12 @@ use serde::Serialize;
 
 use super::recorded::{Recorded, checkpoints};
 use crate::session::SessionId;
-use crate::store::{Scope, Store};
+use crate::store::{MIN_SECRET_CHARS, Scope, Store};
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
-/// A shorter text would hit ordinary words, and a redaction cannot be undone.
-const MIN_SECRET_CHARS: usize = 4;
+/// A line of a longer secret is replaced by itself from this length on.
+const MIN_LINE_CHARS: usize = 8;
 
 /// What a redaction did, and where the secret still is.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -31,7 +31,10 @@ pub(super) fn redact(workspace: &Workspace, store: &Store, id: &SessionId, secre
     if secret.trim().chars().count() < MIN_SECRET_CHARS {
         return Err(Error::Invalid(format!("a secret has at least {MIN_SECRET_CHARS} characters; name all of it")));
     }
-    let replaced = store.redact(id, secret)?;
+    // A tool may have numbered or indented its lines, and a title has only the first.
+    let lines = secret.lines().map(str::trim).filter(|line| *line != secret && line.chars().count() >= MIN_LINE_CHARS);
+    let secrets: Vec<_> = [secret].into_iter().chain(lines).map(str::to_owned).collect();
+    let replaced = store.redact(id, &secrets)?;
     // A query has a limit on its length, and the start of a long secret is as telling.
     let hits = store.search(&secret[..secret.floor_char_boundary(200)])?.hits;
     let in_sessions: BTreeSet<_> = hits.into_iter().map(|hit| hit.session_id).filter(|other| other != id).collect();

@@ -1,6 +1,7 @@
 //! Takes a session's files and conversation back to an earlier turn.
 
 use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsStr;
 use std::path::Path;
 
 use serde::Serialize;
@@ -12,7 +13,7 @@ use super::recorded::{Recorded, checkpoints, own_checkpoints};
 use super::turns::{end_of_turn, settings_after};
 use crate::engine::unfinished;
 use crate::session::{Checkpoint, CheckpointState, FileMark, Kind, Message, SessionId, TurnStatus};
-use crate::snapshot::{self, Activity, ChangeSet, Claim, Entry, Record, Restoration, carry_out};
+use crate::snapshot::{self, Activity, ChangeSet, Claim, Doubt, Entry, Place, Record, Restoration, Spared, carry_out};
 use crate::store::{Change, Scope, Store, Writer};
 use crate::workspace::{Workspace, digest_of_file};
 use crate::{Error, Result};
@@ -127,27 +128,53 @@ impl RewindPlan {
         }
         let recorded = Recorded::open(&self.workspace, &self.store)?;
         let mut restoration = Restoration::new(&recorded.site, &recorded.objects);
-        let changes_of = |checkpoint: &Checkpoint| {
-            let set = recorded.changes(head, checkpoint).map_err(|error| match (error, checkpoint.turn) {
+        let elsewhere = |root: &OsStr| {
+            Error::Invalid(format!(
+                "{} changed files in another project or work tree, {}; rewind it there, or rewind only its conversation",
+                self.session_id,
+                root.display()
+            ))
+        };
+        let mut other_tree = None;
+        let mut is_any_here = false;
+        let mut in_other_trees = BTreeMap::new();
+        let mut changes_of = |checkpoint: &Checkpoint| {
+            let mut set = recorded.changes(head, checkpoint).map_err(|error| match (error, checkpoint.turn) {
                 (Error::Checkpoint(cause), Some(turn)) => Error::Checkpoint(format!("in turn {turn}, {cause}")),
                 (error, _) => error,
             })?;
-            if !recorded.site.can_rewind(&set.origin) {
-                return Err(Error::Invalid(format!(
-                    "{} changed files in another project or work tree, {}; rewind it there, or rewind only its conversation",
-                    self.session_id,
-                    set.origin.root.display()
-                )));
+            let place = recorded.site.place_of(&set.origin);
+            is_any_here |= place != Place::OtherTree;
+            match place {
+                Place::Here => {}
+                Place::RemovedTree => {
+                    for change in &mut set.changes {
+                        change.doubt = Some(Doubt::RemovedTree);
+                    }
+                }
+                Place::OtherTree => {
+                    other_tree = Some(set.origin.root.clone());
+                    let files = set.changes.drain(..).filter(snapshot::Change::has_contents);
+                    in_other_trees.extend(files.map(|change| (change.path().to_owned(), Spared::OtherTree)));
+                }
+                Place::OtherProject => return Err(elsewhere(&set.origin.root)),
             }
             Ok(set)
         };
         for calls in later.chunk_by(|a, b| a.message == b.message).rev() {
-            let mut sets = calls.iter().map(changes_of).collect::<Result<Vec<_>>>()?;
+            let mut sets = calls.iter().map(&mut changes_of).collect::<Result<Vec<_>>>()?;
             join_overlapping(calls, &mut sets);
             sets.iter().rev().try_for_each(|set| restoration.undo(&set.changes, self.request.uncertain))?;
         }
+        if let Some(root) = other_tree.filter(|_| !is_any_here) {
+            return Err(elsewhere(&root));
+        }
         let changes = restoration.finish()?;
-        let left = restoration.spared.into_iter().map(|(path, reason)| LeftFile::of(&path, reason)).collect();
+        let left = in_other_trees
+            .into_iter()
+            .chain(restoration.spared)
+            .map(|(path, reason)| LeftFile::of(&path, reason))
+            .collect();
         let conflicts = restoration.conflicts.iter().map(|path| path.display().to_string()).collect();
         Ok(Some(FileWork { recorded, changes, left, conflicts }))
     }
@@ -238,7 +265,7 @@ impl RewindPlan {
 
     /// Stores the files as they are, and as they will be. An undo then works however far the rewind gets.
     fn store_undo(&self, mut work: FileWork) -> Result<(FileWork, Checkpoint)> {
-        let Recorded { site, objects } = &mut work.recorded;
+        let Recorded { site, objects, .. } = &mut work.recorded;
         let record = Record::Changes(ChangeSet { origin: site.origin(), changes: work.changes.clone() });
         let state = CheckpointState::Closed { changes: objects.put_record(&record)?.into() };
         objects.commit()?;
@@ -264,7 +291,7 @@ impl RewindPlan {
     }
 
     fn change_files(&mut self, work: &FileWork, checkpoint: Checkpoint) -> Result<()> {
-        let Recorded { site, objects } = &work.recorded;
+        let Recorded { site, objects, .. } = &work.recorded;
         let names: Vec<_> = work.changes.iter().map(|change| change.path().display().to_string()).collect();
         let activity = Activity::begin(site, &self.session_id)?;
         activity.announce(Claim::Paths(names.clone()))?;

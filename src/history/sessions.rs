@@ -64,6 +64,11 @@ impl Config {
 }
 
 impl History {
+    /// The store that it reads. [`Store::mend`] on this one returns what was found wrong meanwhile.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
     /// Checks a stored session against the workspace. It changes nothing, and works during a turn.
     pub fn inspect(&self, id: &SessionId) -> Result<Inspection> {
         let (session, warnings) = self.store.read(id, Scope::Live)?;

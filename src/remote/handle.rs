@@ -93,6 +93,11 @@ impl Remote {
         &self.0.name
     }
 
+    /// The store that it fills. [`Store::mend`] on this one returns what was done to that meanwhile.
+    pub fn store(&self) -> &Store {
+        &self.0.store
+    }
+
     /// Makes one small request, to see whether it answers.
     pub(crate) async fn ping(&self) -> Result<()> {
         self.0.storage.files(&SessionId::random(), 1).await.map(drop).map_err(|error| self.0.failure(error))
@@ -136,19 +141,36 @@ impl Remote {
 
     /// Puts this store's session in place of the one there, as after a redaction. So it does for its subagents that are there.
     pub async fn replace(&self, id: &SessionId) -> Result<()> {
-        let (store, parent) = (self.0.store.clone(), id.clone());
-        let mut ids = unblock(move || store.subagents_of(&parent)).await?;
-        ids.retain(|subagent| !self.0.store.remotes_of(subagent).is_empty());
+        let mut ids = self.subagents_of(id).await?;
+        ids.retain(|subagent| self.0.store.has(subagent));
         for id in ids.iter().chain([id]) {
-            self.purge(id).await?;
+            self.remove(id).await?;
             self.push(id).await?;
         }
         Ok(())
     }
 
-    /// Removes a session there for good. A store that has it keeps it, and its turns do not push it again.
+    /// Removes a session there for good, with its subagents. A store that has it keeps it, and its turns do not push it again.
     pub async fn purge(&self, id: &SessionId) -> Result<()> {
+        for id in self.subagents_of(id).await?.iter().chain([id]) {
+            self.remove(id).await?;
+        }
+        Ok(())
+    }
+
+    async fn remove(&self, id: &SessionId) -> Result<()> {
         self.0.storage.remove(id).await.map_err(|error| self.0.failure(error))
+    }
+
+    /// Those that are there. A summary of an earlier release names no parent, but this store may know it.
+    async fn subagents_of(&self, id: &SessionId) -> Result<Vec<SessionId>> {
+        let store = self.0.store.clone();
+        let parent = id.clone();
+        let known_here = unblock(move || store.subagents_of(&parent)).await?;
+        let mut sessions = self.list().await?;
+        sessions
+            .retain(|found| found.started_by.as_ref() == Some(id) || known_here.contains(&found.summary.session_id));
+        Ok(sessions.into_iter().map(|session| session.summary.session_id).collect())
     }
 }
 

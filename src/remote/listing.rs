@@ -31,6 +31,8 @@ pub struct RemoteSession {
     /// Whether that is the project of this workspace.
     #[serde(skip)]
     pub is_of_this_project: bool,
+    #[serde(skip)]
+    pub(super) started_by: Option<SessionId>,
 }
 
 /// The file that each push replaces. It only informs: the segments alone say what a session is.
@@ -39,13 +41,16 @@ pub(super) struct Summary {
     pub session: SessionSummary,
     pub written_by: String,
     pub project: Project,
+    /// For a subagent, its parent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started_by: Option<SessionId>,
 }
 
 impl Summary {
     fn unreadable(id: SessionId) -> Self {
         let mut session = SessionSummary::of(&Head::new(id, jiff::Timestamp::UNIX_EPOCH), false);
         session.status = SessionStatus::Damaged;
-        Self { session, written_by: String::new(), project: Project::default() }
+        Self { session, written_by: String::new(), project: Project::default(), started_by: None }
     }
 }
 
@@ -77,7 +82,8 @@ pub(super) async fn list(
             store.write_cached(&cache_name, &current);
         }
         let (own, mut verdicts) = (Project::of(&workspace, &store), HashMap::new());
-        let describe = |(_, Summary { session, written_by, project })| RemoteSession {
+        let describe = |(_, Summary { session, written_by, project, started_by })| RemoteSession {
+            started_by,
             summary: session,
             written_by,
             project: project.name.clone(),

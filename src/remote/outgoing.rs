@@ -80,8 +80,10 @@ pub(super) fn prepare(
     let (hash, bytes) =
         pack(&Segment { number, previous, store: store_name(workspace, store), head: change, parts: hashes, items })?;
     let session = SessionSummary::of(&head, false);
+    let parent = head.metadata.settings.parent.as_ref().filter(|parent| parent.is_of_subagent());
+    let started_by = parent.map(|parent| parent.session_id.clone());
     let (_, summary) =
-        pack(&Summary { session, written_by: author(workspace), project: Project::of(workspace, store) })?;
+        pack(&Summary { session, written_by: author(workspace), project: Project::of(workspace, store), started_by })?;
     Ok(Outgoing {
         upload: Upload { parts, segment: NewFile { name: name_of(number), bytes }, summary },
         messages: count - known,

@@ -44,8 +44,7 @@ pub(crate) struct Activity {
 impl Activity {
     /// Starts to listen for the calls that end. It comes before the first look at the work tree.
     pub(crate) fn begin(site: &Site, session: &SessionId) -> Result<Self> {
-        let folder = site.folder.join(format!("running-{}", site.tree_key()));
-        disk::ensure_folder(&folder)?;
+        let folder = site.prepare_running_folder()?;
         // A file that is not locked counts as a crashed call, so it gets its name afterwards.
         let draft = folder.join(format!("{:016x}.draft", rand::random::<u64>()));
         let (file, path) = (disk::create(&draft)?, draft.with_extension(EXTENSION));

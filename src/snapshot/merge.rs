@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::object_id::ObjectId;
 use super::pack::{Draft, Pack};
-use super::packs::{Lock, PackCache, is_pack, old_pack_folder, pack_folder};
+use super::packs::{Lock, PackCache, is_old, is_pack, old_pack_folder, pack_folder};
 use crate::{Result, disk};
 
 const MAX_PACKS: usize = 32;
@@ -15,7 +15,8 @@ const MAX_PACKS: usize = 32;
 const SMALL_BYTES: u64 = 32 << 10;
 
 pub(super) fn is_due(packs: &[Arc<Pack>]) -> bool {
-    packs.len() > MAX_PACKS || packs.iter().any(|pack| pack.is_damaged)
+    let mut own = packs.iter().filter(|pack| !is_old(&pack.path));
+    own.clone().count() > MAX_PACKS || own.any(|pack| pack.is_damaged())
 }
 
 /// Merges the small packs and the damaged ones, if that is due. Returns where the damaged ones lie now.
@@ -26,10 +27,11 @@ pub(crate) fn merge_packs(folder: &Path, cache: &PackCache, cancel: &Cancellatio
     if !is_due(&packs) {
         return Ok(Vec::new());
     }
-    packs.sort_by_key(|pack| (!pack.is_damaged, pack.size));
+    packs.retain(|pack| !is_old(&pack.path));
+    packs.sort_by_cached_key(|pack| (!pack.is_damaged(), pack.size));
     let mut total: u64 = packs.iter().map(|pack| pack.size).sum();
     // A pack that outweighs all smaller ones stays, so an object is copied only as often as its pack doubles.
-    let stays = |pack: &Pack, total: u64| !pack.is_damaged && pack.size > total - pack.size && total > SMALL_BYTES;
+    let stays = |pack: &Pack, total: u64| !pack.is_damaged() && pack.size > total - pack.size && total > SMALL_BYTES;
     while let Some(largest) = packs.pop_if(|largest| stays(largest, total)) {
         total -= largest.size;
     }
@@ -68,8 +70,8 @@ pub(super) fn damaged_folder(folder: &Path) -> PathBuf {
     folder.join("damaged")
 }
 
-/// Moves the packs of earlier releases out of their reach.
-pub(crate) fn take_in_old_packs(folder: &Path) -> Result<()> {
+/// Moves the packs of earlier releases out of their reach. While one `is_running`, it keeps its own names for them.
+pub(crate) fn take_in_old_packs(folder: &Path, is_running: bool) -> Result<()> {
     let old_packs = || -> Result<Vec<_>> {
         Ok(disk::entries(&old_pack_folder(folder))?.map(|entry| entry.path()).filter(|path| is_pack(path)).collect())
     };
@@ -78,8 +80,15 @@ pub(crate) fn take_in_old_packs(folder: &Path) -> Result<()> {
     }
     let _in_use = Lock::Use.shared(folder)?;
     let _unlisted = Lock::List.exclusive(folder)?;
+    disk::ensure_folder(&pack_folder(folder))?;
     for path in old_packs()? {
-        move_into(&path, &pack_folder(folder))?;
+        let new = pack_folder(folder).join(path.file_name().unwrap_or_default());
+        match (is_running, disk::exists(&new)) {
+            (true, true) => {}
+            (true, false) => disk::change("write", &new, || std::fs::hard_link(&path, &new))?,
+            (false, true) => disk::sync_folder_of(&new).and_then(|()| disk::remove(&path))?,
+            (false, false) => disk::rename(&path, &new)?,
+        }
     }
     Ok(())
 }

@@ -41,6 +41,7 @@ pub(crate) use prune::Pruning;
 pub(crate) use record::{Change, ChangeSet, Doubt, Entry, Record, Skip};
 pub(crate) use restore::{Restoration, Spared};
 pub(crate) use scan::Scan;
-pub(crate) use site::Site;
+pub(crate) use scan_cache::cache_scan;
+pub(crate) use site::{Place, Site};
 pub(crate) use watch::{Findings, Reach, Watch};
 pub(crate) use write_back::carry_out;

@@ -41,7 +41,7 @@ struct State {
 }
 
 pub(super) fn missing() -> Error {
-    Error::Checkpoint("a snapshot is not in this store; snapshots stay where they were taken".to_owned())
+    Error::Checkpoint("a snapshot is damaged or not in this store; snapshots stay where they were taken".to_owned())
 }
 
 /// Compression leaves a short text as it is, and a `grep -r` through the project would then print a deleted secret.
@@ -67,6 +67,11 @@ impl Objects {
 
     pub(super) fn packs(&self) -> Vec<Arc<Pack>> {
         self.state().packs.clone()
+    }
+
+    /// The packs in which damage has been met so far.
+    pub(crate) fn damaged_packs(&self) -> Vec<PathBuf> {
+        self.state().packs.iter().filter(|pack| pack.is_damaged()).map(|pack| pack.path.clone()).collect()
     }
 
     pub(crate) fn is_merge_due(&self) -> bool {

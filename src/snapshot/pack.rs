@@ -8,6 +8,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -78,8 +79,7 @@ pub(super) struct Pack {
     pub path: PathBuf,
     pub stamp: Stamp,
     pub size: u64,
-    /// Whether its index had to be rebuilt from the labels.
-    pub is_damaged: bool,
+    is_damaged: AtomicBool,
     /// In the order of the IDs.
     index: Vec<(ObjectId, Slot)>,
 }
@@ -91,9 +91,14 @@ impl Pack {
         let metadata = file.metadata().map_err(Error::io("read", &path))?;
         let size = metadata.len();
         let intact = read_index(&file, size).map_err(Error::io("read", &path))?;
-        let is_damaged = intact.is_none();
+        let is_damaged = AtomicBool::new(intact.is_none());
         let index = intact.map_or_else(|| rebuild_index(&file, size, &path), Ok)?;
         Ok(Some(Self { path, stamp: Stamp::of(&metadata), size, is_damaged, index }))
+    }
+
+    /// Whether its index had to be rebuilt from the labels, or a read has met a damaged object.
+    pub(super) fn is_damaged(&self) -> bool {
+        self.is_damaged.load(Ordering::Relaxed)
     }
 
     fn slot(&self, id: ObjectId) -> Option<Slot> {
@@ -110,13 +115,16 @@ impl Pack {
 
     /// `None` unless the object is here and intact.
     pub(super) fn read(&self, id: ObjectId) -> io::Result<Option<Packed>> {
-        self.slot(id).map_or(Ok(None), |slot| slot.read(&File::open(&self.path)?))
+        let Some(slot) = self.slot(id) else { return Ok(None) };
+        let packed = slot.read(&File::open(&self.path)?)?;
+        self.is_damaged.fetch_or(packed.is_none(), Ordering::Relaxed);
+        Ok(packed)
     }
 
     /// Copies the objects that `keeps` accepts, and tells whether all of them were intact.
     pub(super) fn copy_into(&self, draft: &mut Draft, mut keeps: impl FnMut(ObjectId) -> bool) -> Result<bool> {
         let file = disk::open(&self.path)?;
-        let mut is_intact = !self.is_damaged;
+        let mut is_intact = !self.is_damaged();
         for (id, slot) in self.index.iter().filter(|(id, _)| keeps(*id)) {
             match slot.read(&file).map_err(Error::io("read", &self.path))? {
                 Some(packed) => draft.add(*id, &packed)?,
@@ -236,7 +244,7 @@ impl Draft {
         let path = self.path.with_extension(EXTENSION);
         disk::rename(&self.path, &path)?;
         let metadata = self.file.metadata().map_err(Error::io("read", &path))?;
-        Ok(Pack { path, stamp: Stamp::of(&metadata), size: self.len, is_damaged: false, index })
+        Ok(Pack { path, stamp: Stamp::of(&metadata), size: self.len, is_damaged: AtomicBool::new(false), index })
     }
 }
 

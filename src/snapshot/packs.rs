@@ -9,13 +9,19 @@ use super::pack::{self, Pack};
 use crate::disk::{self, Stamp};
 use crate::{Error, Result};
 
+const OLD_FOLDER: &str = "packs";
+
 pub(super) fn pack_folder(folder: &Path) -> PathBuf {
     folder.join("packs-2")
 }
 
-/// Where earlier releases write their packs. They would prune what only a master names, so no pack stays there.
+/// Where earlier releases write their packs. They would prune what only a master names.
 pub(super) fn old_pack_folder(folder: &Path) -> PathBuf {
-    folder.join("packs")
+    folder.join(OLD_FOLDER)
+}
+
+pub(super) fn is_old(pack: &Path) -> bool {
+    pack.parent().is_some_and(|folder| folder.ends_with(OLD_FOLDER))
 }
 
 /// The packs and drafts in both folders.

@@ -78,9 +78,9 @@ impl Pruning {
         let mut mixed = Vec::new();
         for pack in self.objects.packs() {
             let needed_count = pack.ids().filter(|id| needed.contains(id)).count();
-            if needed_count == 0 && !pack.is_damaged {
+            if needed_count == 0 && !pack.is_damaged() {
                 disk::remove(&pack.path)?;
-            } else if needed_count < pack.ids().count() || pack.is_damaged {
+            } else if needed_count < pack.ids().count() || pack.is_damaged() {
                 mixed.push(pack);
             }
         }

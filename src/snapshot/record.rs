@@ -92,6 +92,8 @@ pub(crate) enum Doubt {
     Unnamed,
     /// A background job was running, and no call names the file.
     Job,
+    /// It was made in a work tree that has been removed. This is found at a rewind, and never stored.
+    RemovedTree,
 }
 
 /// The checkout in which something was recorded.

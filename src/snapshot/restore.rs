@@ -22,6 +22,8 @@ pub(crate) enum Spared {
     Skipped(Skip),
     /// Its copy is gone from the store, or damaged.
     CopyLost,
+    /// It was made in another work tree, which still exists.
+    OtherTree,
 }
 
 /// What must happen to the files. Nothing has happened yet.

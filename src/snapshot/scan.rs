@@ -8,9 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::object_id::ObjectId;
 use super::record::{EntryKind, Skip};
-use super::scan_cache;
-use super::site::Site;
-use super::walk::{LARGE_COST, Node, Occasion, Phase, Walk};
+use super::walk::{Node, Occasion, Phase, Walk};
 use crate::Result;
 use crate::disk::Stamp;
 
@@ -21,7 +19,7 @@ pub(crate) struct Scan {
     index: Option<Stamp>,
     /// What it has cost to get here from the cache on disk.
     #[serde(skip)]
-    unsaved_cost: u64,
+    pub(super) unsaved_cost: u64,
 }
 
 impl Scan {
@@ -58,10 +56,5 @@ impl Scan {
             }
         }
         found
-    }
-
-    /// Keeps the scan for the next process, if that spares it enough.
-    pub(crate) fn save_if_worthwhile(&self, site: &Site) -> Result<()> {
-        if self.unsaved_cost < LARGE_COST { Ok(()) } else { scan_cache::write(site, self) }
     }
 }

@@ -10,7 +10,8 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::object_id::ObjectId;
 use super::pack::{MAX_PART_BYTES, encode};
 use super::scan::Scan;
-use super::site::Site;
+use super::site::{Site, tree_key};
+use super::walk::LARGE_COST;
 use crate::Result;
 use crate::disk::{self, Stamp};
 
@@ -22,7 +23,7 @@ pub(super) fn cache_folder(folder: &Path) -> PathBuf {
 }
 
 pub(super) fn read(site: &Site) -> Option<Scan> {
-    read_file(&cache_folder(&site.folder).join(site.tree_key()))
+    read_file(&cache_folder(&site.folder).join(tree_key(site.root())))
 }
 
 fn read_file(path: &Path) -> Option<Scan> {
@@ -31,10 +32,14 @@ fn read_file(path: &Path) -> Option<Scan> {
     (checksum(path, bytes)? == *claimed).then(|| postcard::from_bytes(bytes).ok())?
 }
 
-pub(super) fn write(site: &Site, scan: &Scan) -> Result<()> {
+/// Keeps the scan, if that spares the next process enough.
+pub(crate) fn cache_scan(site: &Site, scan: &Scan) -> Result<()> {
+    if scan.unsaved_cost < LARGE_COST {
+        return Ok(());
+    }
     let folder = cache_folder(&site.folder);
     disk::ensure_folder(&folder)?;
-    let path = folder.join(site.tree_key());
+    let path = folder.join(tree_key(site.root()));
     let mut bytes = encode(scan)?;
     bytes.extend(checksum(&path, &bytes).unwrap_or_default());
     for (path, bytes) in [(path.with_extension(TREE_EXTENSION), site.root().as_os_str().as_bytes()), (path, &bytes)] {

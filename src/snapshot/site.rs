@@ -13,9 +13,13 @@ use super::object_id::ObjectId;
 use super::objects::Objects;
 use super::packs::PackCache;
 use super::record::{Entry, EntryKind, MAX_FILE_BYTES, Origin, Skip};
+use crate::disk::Stamp;
 use crate::session::Digest;
 use crate::workspace::Workspace;
 use crate::{Result, disk};
+
+/// A file in the folder of a linked work tree's running calls. It still tells of that once the work tree is gone.
+const LINKED_MARK: &str = "linked";
 
 #[derive(Debug, Clone)]
 pub(crate) struct Site {
@@ -27,6 +31,23 @@ pub(crate) struct Site {
     has_own_store: bool,
     pub(super) looks: Looks,
     packs: PackCache,
+}
+
+/// Where something was recorded, as seen from a site.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Place {
+    /// This folder, the same one moved, or a clone whose changes were brought here.
+    Here,
+    /// Another work tree of this repository, which has its own files.
+    OtherTree,
+    /// Its changes may have been merged into this one, or not.
+    RemovedTree,
+    OtherProject,
+}
+
+/// Tells a work tree's files in the folder of snapshots from those of others that share the store.
+pub(super) fn tree_key(root: &Path) -> String {
+    Digest::of(root.as_os_str().as_bytes()).as_str().to_owned()
 }
 
 impl Site {
@@ -54,9 +75,18 @@ impl Site {
         self.workspace.root()
     }
 
-    /// Tells this work tree's files in the folder from those of others that share the store.
-    pub(super) fn tree_key(&self) -> String {
-        Digest::of(self.root().as_os_str().as_bytes()).as_str().to_owned()
+    fn running_folder(&self, root: &Path) -> PathBuf {
+        self.folder.join(format!("running-{}", tree_key(root)))
+    }
+
+    /// Creates the folder for the calls that run in this work tree.
+    pub(super) fn prepare_running_folder(&self) -> Result<PathBuf> {
+        let folder = self.running_folder(self.root());
+        disk::ensure_folder(&folder)?;
+        if self.workspace.worktree_name().is_some() {
+            disk::open_or_create(&folder.join(LINKED_MARK))?;
+        }
+        Ok(folder)
     }
 
     pub(crate) fn origin(&self) -> Origin {
@@ -75,8 +105,12 @@ impl Site {
             }
     }
 
-    /// Whether what was recorded in `origin` can be taken back here. Another work tree that still exists has its own files.
+    /// Whether what was recorded in `origin` can be taken back here.
     pub(crate) fn can_rewind(&self, origin: &Origin) -> bool {
+        matches!(self.place_of(origin), Place::Here | Place::RemovedTree)
+    }
+
+    pub(crate) fn place_of(&self, origin: &Origin) -> Place {
         let other = Workspace::discover(Path::new(&origin.root), self.workspace.env.clone()).ok();
         let is_sibling = |other: Workspace| {
             other.root() == origin.root
@@ -84,7 +118,17 @@ impl Site {
                 && other.common_dir().is_some()
                 && other.common_dir() == self.workspace.common_dir()
         };
-        self.is_project_of(origin) && !other.is_some_and(is_sibling)
+        let is_this_tree =
+            self.root() == origin.root || Stamp::at(self.root()).is_some_and(|root| root.inode() == origin.inode);
+        if !self.is_project_of(origin) {
+            Place::OtherProject
+        } else if other.is_some_and(is_sibling) {
+            Place::OtherTree
+        } else if !is_this_tree && disk::exists(&self.running_folder(Path::new(&origin.root)).join(LINKED_MARK)) {
+            Place::RemovedTree
+        } else {
+            Place::Here
+        }
     }
 
     /// Whether a path from the root is one that snapshots cover. A record that came with a checkout may hold any.

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::folders::{Area, Folders, MASTER_SUFFIX, entries};
-use super::lock::Waiting;
-use super::master::Scope;
+use super::folders::{Area, COPY_SUFFIX, Folders, MASTER_SUFFIX, entries};
+use super::lock::{self, Waiting};
+use super::master::{Master, Scope};
 use super::receipt::Receipt;
 use super::writer::Writer;
-use super::{current, directory, relocate};
+use super::{current, directory, file, log, reader, relocate};
 use crate::session::SessionId;
 use crate::snapshot::take_in_old_packs;
 use crate::{Error, Result, disk};
@@ -26,8 +26,6 @@ pub(super) fn store(folders: &Folders) -> Result<()> {
     directory::ensure(folders)?;
     let has_moved = relocate::take_in_other_vault(folders)?;
     current::take_in_pointers(folders)?;
-    // They can be read where they are, and the next command tries again.
-    let _ = take_in_old_packs(&folders.area(Area::Checkpoints));
 
     let mut ids = BTreeSet::new();
     let old = [
@@ -37,6 +35,10 @@ pub(super) fn store(folders: &Folders) -> Result<()> {
     ];
     for (folder, suffix) in &old {
         ids.extend(entries(folder, suffix)?.map(|(id, _)| id));
+    }
+    if !ids.is_empty() || !disk::exists(&folders.area(Area::Masters)) {
+        // They can be read as they are.
+        let _ = take_in_old_trash(folders);
     }
     // A folder that was copied here has files that git could clean before anyone has opened them.
     if !disk::exists(&folders.area(Area::Masters)) {
@@ -50,9 +52,28 @@ pub(super) fn store(folders: &Folders) -> Result<()> {
         // A session that cannot be opened says so when it is asked for.
         let _ = open_briefly(folders, &id);
     }
-    for area in [Area::Sessions, Area::Journals] {
-        // It goes only if it is empty.
-        let _ = std::fs::remove_dir(folders.area(area));
+    let old_folders = [Area::Sessions, Area::Journals].map(|area| folders.area(area));
+    for folder in &old_folders {
+        // It goes only if it is empty, which it is not while an earlier release has a session open.
+        let _ = std::fs::remove_dir(folder);
+    }
+    take_in_old_packs(&folders.area(Area::Checkpoints), old_folders.iter().any(|folder| disk::exists(folder)))
+}
+
+/// Makes a master of each JSON file that an earlier release has put into the trash. A damaged one stays as it is.
+fn take_in_old_trash(folders: &Folders) -> Result<()> {
+    let trash = folders.trash();
+    for (id, _) in entries(&trash.copy_folder(), COPY_SUFFIX)? {
+        let _lock = lock::lock(folders, &id, Waiting::Briefly)?;
+        let path = trash.copy_path(&id);
+        let Some(parsed) = file::read(&id, &path).ok().filter(|parsed| !parsed.is_foreign) else { continue };
+        log::seal_all(folders, &id)?;
+        if !disk::exists(&trash.master_path(&id)) {
+            Master::create(trash.master_path(&id), parsed.copy)?.sync()?;
+        } else if reader::whole(&trash, &id)?.0.len() != parsed.copy.len() {
+            continue;
+        }
+        disk::remove(&path)?;
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ use super::master::Master;
 use super::receipt::{Receipt, Stamps};
 use super::summary::SessionSummary;
 use super::writer::Writer;
-use super::{directory, legacy, reader};
+use super::{directory, legacy, log, reader};
 use crate::disk::{self, Stamp};
 use crate::session::{Head, SessionId};
 use crate::{Error, Result};
@@ -30,7 +30,7 @@ impl Writer {
         let stamps = Stamps::of(&self.folders, self.id());
         if self.receipt.as_ref().is_none_or(|receipt| receipt.stamps != stamps) {
             if self.receipt.is_some() && stamps.copy.is_none() {
-                self.folders.notices.count_restored_copy();
+                self.folders.notices.add_restored_copy(self.id());
             }
             self.overwrite_copy()?;
         }
@@ -97,8 +97,9 @@ impl Writer {
         };
         self.warnings.extend(warnings);
         let was_stored = self.is_stored();
-        let is_edit = self.take_edited_fields(&copy.head)?;
+        let edited = copy.head.clone();
         let joined = self.join(copy, Origin::Directory)?;
+        let is_edit = joined.relation == Relation::Older && self.take_edited_fields(&edited)?;
         match joined.relation {
             Relation::Older if !is_edit => return self.set_copy_aside("had been replaced by an older copy"),
             Relation::Rewritten => return self.set_copy_aside("had been rewritten"),
@@ -185,6 +186,7 @@ impl Writer {
     pub(super) fn take_in_old_files(&mut self) -> Result<()> {
         let (id, copy_path) = (self.id().clone(), self.folders.copy_path(self.id()));
         for old in legacy::old_files(&self.folders, &id) {
+            log::seal_all(&self.folders, &id)?;
             let mut warnings = Vec::new();
             let is_unusable = match old.read(&id, &mut warnings) {
                 Ok(copy) => {

@@ -17,7 +17,9 @@ use super::search::{self, SearchResults, Wanted};
 use super::summary::SessionSummary;
 use super::transfer::{self, Arrival};
 use super::writer::Writer;
-use super::{cache, catch_up, listing, purge, reader, redact, relocate, remote_notes, resolve, snapshots, trash};
+use super::{
+    cache, catch_up, export, listing, purge, reader, redact, relocate, remote_notes, resolve, snapshots, trash,
+};
 use crate::session::{Head, Message, Parent, Session, SessionId};
 use crate::snapshot::{Looks, PackCache, SharedPackCache, Site};
 use crate::workspace::Workspace;
@@ -289,7 +291,7 @@ impl Store {
 
     pub(crate) fn export(&self, id: &SessionId) -> Result<String> {
         catch_up::session(self.caught_up(), id);
-        transfer::export(&self.folders, id)
+        export::export(&self.folders, id)
     }
 
     pub(crate) fn import(&self, path: &Path) -> Result<Option<transfer::Arrival>> {
@@ -305,8 +307,17 @@ impl Store {
         purge::subagents_of(self.caught_up(), id)
     }
 
-    pub(crate) fn redact(&self, id: &SessionId, secret: &str) -> Result<usize> {
-        redact::redact(self.for_change()?, id, secret)
+    pub(crate) fn redact(&self, id: &SessionId, secrets: &[String]) -> Result<usize> {
+        redact::redact(self.for_change()?, id, secrets)
+    }
+
+    /// Tells the user of packs in which a read has met damage.
+    pub(crate) fn report_damaged_packs(&self, packs: &[PathBuf]) {
+        for pack in packs {
+            self.folders
+                .notices
+                .add(format!("some snapshots are damaged, so calls may be missing here; see {}", pack.display()));
+        }
     }
 
     pub(crate) fn read_cached<T: DeserializeOwned>(&self, name: &str) -> Option<T> {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::continuation::{Continuation, StoredMessage};
+use super::redacted_copies::{Adoption, is_redacted_title, share_redactions};
 use super::writer::Writer;
 use super::{current, log};
 use crate::Result;
@@ -44,7 +45,13 @@ pub(crate) struct Joined {
 
 impl Writer {
     /// Takes up a longer history, and makes a fork of one that departs. An older or a rewritten one changes nothing.
-    pub(crate) fn join(&mut self, mut other: Continuation, origin: Origin) -> Result<Joined> {
+    pub(crate) fn join(&mut self, other: Continuation, origin: Origin) -> Result<Joined> {
+        let adoption = match origin {
+            Origin::Directory | Origin::Import => Adoption::Never,
+            Origin::Store => Adoption::Silent,
+            Origin::Remote { .. } => Adoption::KeepingOriginal,
+        };
+        let mut other = share_redactions(self, other, adoption)?;
         let own = self.stored_messages(other.after..self.session().head.metadata.message_count)?;
         let alike = own.iter().zip(&other.messages).take_while(|(own, other)| own.message == other.message).count();
         let relation = self.relation(&own[alike..], &other, alike, origin);
@@ -109,6 +116,12 @@ impl Writer {
         const SEARCHED_MESSAGES: usize = 50;
         let (own, head) = (&self.session().head, &mut other.head);
         head.metadata.settings.has_redacted |= own.metadata.settings.has_redacted;
+        if own.metadata.settings.has_redacted && is_redacted_title(&own.title, &head.title) {
+            head.title.clone_from(&own.title);
+        }
+        // Thinking was signed over the messages as they were.
+        head.metadata.settings.needs_preamble |=
+            own.metadata.settings.has_redacted && own.metadata.settings.needs_preamble;
         if matches!(origin, Origin::Import | Origin::Remote { .. }) {
             // Claude Code's copy of the session stays on the machine that made it.
             head.metadata.settings.native_session = None;

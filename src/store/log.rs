@@ -19,7 +19,7 @@ use crate::session::{Block, Digest, Kind, Message, SessionId};
 use crate::text::decode_piece;
 
 const MAX_LOG_BYTES: u64 = 64 << 20;
-pub(super) const SEALED: &str = "sealed";
+const SEALED: &str = "sealed";
 /// The number of a log that belongs to no message.
 const STANDALONE: usize = 0;
 const FULL_NOTICE: &str = "\n[The log ends here, at its limit of 64 MiB.]\n";
@@ -117,6 +117,20 @@ fn seal(path: &Path, mut bytes: Vec<u8>) -> Result<()> {
     frame::invert(&mut bytes);
     let sealed = path.with_extension(SEALED);
     disk::replace_unsynced(&sealed, &disk::unique_draft(path), |file| file.write_all(&bytes)).map(drop)
+}
+
+pub(super) fn is_sealed_copy(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == SEALED)
+}
+
+/// For the logs of an earlier release, none of which is still being written.
+pub(super) fn seal_all(folders: &Folders, id: &SessionId) -> Result<()> {
+    let logs: Vec<_> = disk::entries(&folders.part(Area::Logs, id))?.map(|entry| entry.path()).collect();
+    for path in logs.iter().filter(|path| !disk::exists(&path.with_extension(SEALED))) {
+        // What cannot be read is no log of qport's.
+        disk::read(path).map_or(Ok(()), |bytes| seal(path, bytes))?;
+    }
+    Ok(())
 }
 
 /// A message's text, calls and results, with its log in place of a result that was cut.

@@ -68,10 +68,11 @@ fn a_session_that_an_earlier_release_has_open_is_read_and_left_alone() {
     let while_open = store.read(&id, Scope::Whole).unwrap().0.messages;
     assert!(matches!(store.open_writer(&id, false, Scope::Live), Err(crate::Error::Busy { .. })));
     assert_eq!(fs::read(&journal).unwrap(), before);
-    // It can no longer prune the packs.
-    assert_eq!(fs::read_dir(store.folders().area(Area::Checkpoints).join("packs")).unwrap().count(), 0);
+    let count_in = |name: &str| fs::read_dir(store.folders().area(Area::Checkpoints).join(name)).unwrap().count();
+    assert_eq!(["packs", "packs-2"].map(count_in), [3, 3]);
 
     lock.unlock().unwrap();
     assert_eq!(store.read(&id, Scope::Whole).unwrap().0.messages, while_open);
     assert!(!journal.exists());
+    assert_eq!(["packs", "packs-2"].map(count_in), [0, 3]);
 }

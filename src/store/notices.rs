@@ -1,6 +1,9 @@
 //! What was done to the store that the user has yet to hear of.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::session::SessionId;
 
 /// One command can touch every session, and nobody reads a line for each.
 const MAX_SHOWN: usize = 10;
@@ -12,7 +15,7 @@ pub(super) struct Notices(Arc<Mutex<Pending>>);
 #[derive(Debug, Default)]
 struct Pending {
     texts: Vec<String>,
-    restored_copies: usize,
+    restored_copies: HashSet<SessionId>,
 }
 
 impl Notices {
@@ -21,15 +24,18 @@ impl Notices {
     }
 
     pub(super) fn add(&self, text: String) {
-        self.pending().texts.push(text);
+        let texts = &mut self.pending().texts;
+        if texts.last() != Some(&text) {
+            texts.push(text);
+        }
     }
 
     pub(super) fn has_any(&self) -> bool {
         !self.pending().texts.is_empty()
     }
 
-    pub(super) fn count_restored_copy(&self) {
-        self.pending().restored_copies += 1;
+    pub(super) fn add_restored_copy(&self, id: &SessionId) {
+        self.pending().restored_copies.insert(id.clone());
     }
 
     pub(super) fn take(&self) -> Vec<String> {
@@ -37,7 +43,7 @@ impl Notices {
         if let more @ 1.. = texts.len().saturating_sub(MAX_SHOWN) {
             texts.splice(MAX_SHOWN.., [format!("{more} further notices about the store's files are left out")]);
         }
-        let restored = match restored_copies {
+        let restored = match restored_copies.len() {
             0 => return texts,
             1 => "the file of 1 session had vanished, and was".to_owned(),
             count => format!("the files of {count} sessions had vanished, and were"),

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::continuation::{Continuation, StoredMessage};
 use super::folders::{Area, Folders};
-use super::lock::Waiting;
-use super::master::Scope;
+use super::lock::{self, Waiting};
+use super::master::{Master, Scope};
 use super::writer::Writer;
 use super::{cache, frame, log, purge, reader};
 use crate::session::SessionId;
@@ -21,51 +21,87 @@ const STRUCTURAL_FIELDS: [&str; 19] = [
     "signature", "stop_reason", "tool_use_id", "tools", "type", "updated_at",
 ];
 
-/// Replaces `secret` in a session and its subagents. Returns how often it stood in their transcripts and logs.
-pub(super) fn redact(folders: &Folders, id: &SessionId, secret: &str) -> Result<usize> {
-    let mut count = redact_one(folders, id, secret)?;
-    for subagent in purge::subagents_of(folders, id)? {
-        count += redact_one(folders, &subagent, secret)?;
+/// A shorter text would hit ordinary words, and a redaction cannot be undone.
+pub(crate) const MIN_SECRET_CHARS: usize = 4;
+
+/// Replaces `secrets` in a session and its subagents. Returns how often they stood in their transcripts and logs.
+pub(super) fn redact(folders: &Folders, id: &SessionId, secrets: &[String]) -> Result<usize> {
+    let mut ids = vec![id.clone()];
+    ids.extend(purge::subagents_of(folders, id)?);
+    let mut count = 0;
+    for id in &ids {
+        count += redact_one(folders, id, secrets)?;
     }
-    cache::clear_cache(folders).map(|()| count)
+    cache::clear_cache(folders)?;
+    ensure_none_in_other_vault(folders, &ids, secrets).map(|()| count)
 }
 
-fn redact_one(folders: &Folders, id: &SessionId, secret: &str) -> Result<usize> {
+fn redact_one(folders: &Folders, id: &SessionId, secrets: &[String]) -> Result<usize> {
+    if !folders.has(id) && folders.trash().has(id) {
+        let _lock = lock::lock(folders, id, Waiting::No)?;
+        return redact_other_files(folders, id, secrets);
+    }
+    let mut writer = Writer::open(folders, id, Waiting::No, Scope::Live)?;
+    let count = redact_open(&mut writer, secrets)?;
+    writer.overwrite_copy().map(|()| count)
+}
+
+/// Leaves the session's copy as it is.
+pub(super) fn redact_open(writer: &mut Writer, secrets: &[String]) -> Result<usize> {
+    let id = writer.id().clone();
+    purge::remove_native_copies(&writer.folders, &id, Some(&writer.session().head))?;
+    let mut count = 0;
+    // The master is written anew even if no message has it, since an earlier title or a queued message may.
+    writer.replace(redacted(reader::whole(&writer.folders, &id)?.0, secrets, &mut count)?)?;
+    Ok(count + redact_other_files(&writer.folders, &id, secrets)?)
+}
+
+fn redact_other_files(folders: &Folders, id: &SessionId, secrets: &[String]) -> Result<usize> {
     let mut count = 0;
     let trash = folders.trash();
-    let _lock = if folders.has(id) || !trash.has(id) {
-        let mut writer = Writer::open(folders, id, Waiting::No, Scope::Live)?;
-        purge::remove_native_copies(folders, id, Some(&writer.session().head))?;
-        // The master is written anew even if no message has it, since an earlier title or a queued message may.
-        writer.replace(redacted(reader::whole(folders, id)?.0, secret, &mut count)?)?;
-        writer.overwrite_copy()?;
-        writer.into_lock()
-    } else {
-        Some(super::lock::lock(folders, id, Waiting::No)?)
-    };
     if trash.has(id) {
-        let copy = redacted(reader::whole(&trash, id)?.0, secret, &mut count)?;
-        super::master::Master::create(trash.master_path(id), copy)?.sync()?;
+        let copy = redacted(reader::whole(&trash, id)?.0, secrets, &mut count)?;
+        Master::create(trash.master_path(id), copy)?.sync()?;
         disk::remove(&trash.copy_path(id))?;
     }
-    for path in disk::entries(&folders.part(Area::Logs, id))?.map(|entry| entry.path()) {
-        let found = redact_file(&path, secret)?;
-        if path.extension().is_none_or(|extension| extension != log::SEALED) {
-            count += found;
-        }
-    }
-    for area in [Area::Originals, Area::Remotes] {
-        for entry in disk::entries(&folders.part(area, id))? {
-            redact_file(&entry.path(), secret)?;
+    for area in [Area::Logs, Area::Originals, Area::Remotes] {
+        for path in disk::entries(&folders.part(area, id))?.map(|entry| entry.path()) {
+            let mut bytes = disk::read(&path)?;
+            let found = replace_in_bytes(&mut bytes, secrets);
+            if found > 0 {
+                disk::replace_shared(&path, &bytes)?;
+            }
+            if area == Area::Logs && !log::is_sealed_copy(&path) {
+                count += found;
+            }
         }
     }
     disk::remove(&folders.part(Area::Scratch, id)).map(|()| count)
 }
 
-fn redacted(copy: Continuation, secret: &str, count: &mut usize) -> Result<Continuation> {
+/// Git's folder may hold the sessions as they were before it became read-only, or the store a mount.
+fn ensure_none_in_other_vault(folders: &Folders, ids: &[SessionId], secrets: &[String]) -> Result<()> {
+    let Some(vault) = folders.other_vault() else { return Ok(()) };
+    let is_of_these = |path: &Path| {
+        path.iter().any(|part| ids.iter().any(|id| Path::new(part).file_stem().is_some_and(|stem| stem == id.as_str())))
+    };
+    let holds_one = |path: &Path| disk::read(path).is_ok_and(|mut bytes| replace_in_bytes(&mut bytes, secrets) > 0);
+    let mut files = ignore::WalkBuilder::new(&vault).standard_filters(false).build().flatten();
+    let Some(holder) = files.find(|file| is_of_these(file.path()) && holds_one(file.path())) else { return Ok(()) };
+    let cause = "the store here is redacted, but this earlier copy is out of reach; run this again where git's folder can \
+                 be written and the store is no mount";
+    Err(Error::io("redact", holder.path())(std::io::Error::other(cause)))
+}
+
+/// The copy without the secrets. `count` grows by how often its messages held them.
+pub(super) fn redacted(copy: Continuation, secrets: &[String], count: &mut usize) -> Result<Continuation> {
+    secrets.iter().try_fold(copy, |copy, secret| without(copy, secret, count))
+}
+
+fn without(mut copy: Continuation, secret: &str, count: &mut usize) -> Result<Continuation> {
     let unusable = || Error::Invalid("that text is part of the session's structure; name the whole secret".to_owned());
     let mut messages = Vec::new();
-    for stored in copy.messages {
+    for stored in std::mem::take(&mut copy.messages) {
         let mut value: Value = serde_json::from_str(&stored.line).map_err(|_| unusable())?;
         let found = replace_within(&mut value, secret, false);
         *count += found;
@@ -77,7 +113,11 @@ fn redacted(copy: Continuation, secret: &str, count: &mut usize) -> Result<Conti
     }
     let mut head = json!(copy.head);
     replace_within(&mut head, secret, false);
-    let mut copy = Continuation::whole(serde_json::from_value(head).map_err(|_| unusable())?, messages);
+    copy.head = serde_json::from_value(head).map_err(|_| unusable())?;
+    copy.messages = messages;
+    for text in copy.logs.values_mut() {
+        *text = text.replace(secret, PLACEHOLDER);
+    }
     // A title is cut from the first prompt, perhaps in the middle of the secret.
     if let Some(title) = copy.head.title.strip_suffix('…')
         && let Some(start) = (0..title.len())
@@ -111,8 +151,8 @@ fn replace_within(value: &mut Value, secret: &str, is_input: bool) -> usize {
     }
 }
 
-/// Replaces the secret in a file of any format that the store may hold. Returns how often it was there.
-fn redact_file(path: &Path, secret: &str) -> Result<usize> {
+/// Replaces the secrets in a file of any format that the store may hold. Returns how often they were there.
+fn replace_in_bytes(bytes: &mut Vec<u8>, secrets: &[String]) -> usize {
     type Encoding = fn(&str) -> Vec<u8>;
     let as_in_master: Encoding = |text| {
         let mut bytes = text.as_bytes().to_vec();
@@ -125,11 +165,10 @@ fn redact_file(path: &Path, secret: &str) -> Result<usize> {
         |text| text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
         as_in_master,
     ];
-    let mut bytes = disk::read(path)?;
     let mut count = 0;
-    for spelling in crate::text::spellings_in_json(secret) {
+    for spelling in secrets.iter().flat_map(|secret| crate::text::spellings_in_json(secret)) {
         for encode in encodings {
-            let places: Vec<_> = memchr::memmem::find_iter(&bytes, &encode(&spelling)).collect();
+            let places: Vec<_> = memchr::memmem::find_iter(bytes, &encode(&spelling)).collect();
             let (len, mut start, mut replaced) = (encode(&spelling).len(), 0, Vec::new());
             for place in &places {
                 replaced.extend([&bytes[start..*place], &encode(PLACEHOLDER)].concat());
@@ -139,8 +178,5 @@ fn redact_file(path: &Path, secret: &str) -> Result<usize> {
             count += places.len();
         }
     }
-    if count > 0 {
-        disk::replace_shared(path, &bytes)?;
-    }
-    Ok(count)
+    count
 }

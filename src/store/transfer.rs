@@ -5,17 +5,14 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::continuation::Continuation;
-use super::file::{self, Layout, Parsed};
-use super::folders::{Area, Folders};
+use super::export::{LOGS, export, set_aside};
+use super::file::{self, Parsed};
+use super::folders::Folders;
 use super::join::{Joined, Origin, Relation};
 use super::writer::Writer;
 use super::{log, reader};
 use crate::session::{Head, Session, SessionId};
-use crate::text::decode_piece;
 use crate::{Error, Result, disk};
-
-/// The field that an export adds to a session's file.
-const LOGS: &str = "logs";
 
 /// Stores the first messages of a session under a new head. `branch` gives the head, and how many.
 pub(super) fn fork(
@@ -32,19 +29,6 @@ pub(super) fn fork(
     writer.replace(Continuation { logs, ..Continuation::whole(head, messages) })?;
     writer.close_open_turn()?;
     writer.save_copy().map(|_| writer.session().head.clone())
-}
-
-/// A session's file with its logs in it.
-pub(super) fn export(folders: &Folders, id: &SessionId) -> Result<String> {
-    let (Continuation { mut head, messages, .. }, _) = reader::whole(folders, id)?;
-    head.extra.insert(LOGS.to_owned(), serde_json::json!(log::of_messages(folders, id, &messages)));
-    let mut text = Vec::new();
-    let written = Layout::begin(&mut text, &head).and_then(|mut layout| {
-        messages.iter().try_for_each(|stored| layout.message(stored.line.as_bytes()))?;
-        layout.end()
-    });
-    written.map_err(Error::io("export", &folders.copy_path(id)))?;
-    Ok(decode_piece(&text).into_owned())
 }
 
 /// Where an export has gone.
@@ -100,8 +84,7 @@ pub(super) fn import_in_place_of(folders: &Folders, path: &Path) -> Result<Arriv
     let is_own_copy = path.canonicalize().is_ok_and(|path| path == folders.copy_path(&id));
     let mut writer = if is_own_copy { Writer::claim(folders, &id) } else { Writer::open_or_claim(folders, &id) }?;
     if writer.is_stored() {
-        let kept = folders.prepare_for(Area::Originals, &id)?.join(format!("{:016x}.json", rand::random::<u64>()));
-        disk::replace_shared(&kept, export(folders, &id)?.as_bytes())?;
+        let kept = set_aside(folders, &id, &export(folders, &id)?)?;
         warnings.push(format!("the session as it was is kept in {}", kept.display()));
     }
     // Thinking was signed over the messages as they were.

@@ -4,6 +4,7 @@ use qport::{Error, SessionId, Store};
 use serde_json::json;
 
 use crate::cli::failure::{Failure, Kind, Outcome};
+use crate::cli::projects::Project;
 use crate::cli::settings::{Global, SessionArg};
 use crate::cli::{remote, runtime, terminal};
 
@@ -33,6 +34,9 @@ impl Args {
             let id = resolve_anywhere(&store, &self.session.query)?;
             let remotes = store.remotes_of(&id);
             store.purge(&id)?;
+            for project in Project::others(&store).filter(|project| project.store.has(&id)) {
+                terminal::warn(&format!("the store of {} has a copy of its own", project.name));
+            }
             let Some(remotes) = remote::listed(&remotes) else {
                 return global.report(&json!({"session_id": id, "purged": true}), &format!("Removed {id} for good."));
             };

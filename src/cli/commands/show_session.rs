@@ -58,7 +58,7 @@ impl Args {
                 call.heading() + &call.details()
             }
             TranscriptItem::ToolCall { summary, output, is_error, .. } => {
-                let mark = if *is_error { style("✗").red() } else { style("✓").green() };
+                let mark = if *is_error || output.is_none() { style("✗").red() } else { style("✓").green() };
                 format!(
                     "{mark} {}\n{}",
                     inert_line(summary),

@@ -12,7 +12,7 @@ use crate::engine::record::Recorder;
 use crate::engine::state::Setup;
 use crate::engine::unfinished;
 use crate::session::{Checkpoint, CheckpointState, SessionId};
-use crate::snapshot::{Findings, Naming, PackCache, Reach, Scan, Watch};
+use crate::snapshot::{Findings, Naming, PackCache, Reach, Scan, Watch, cache_scan};
 use crate::store::{Change, Store};
 use crate::text::one_line;
 use crate::workspace::Workspace;
@@ -224,7 +224,7 @@ impl Checkpointer {
         let (workspace, store, cancel) = (self.workspace.clone(), self.store.clone(), self.cancel.clone());
         let scan = self.last_scan.take();
         let tidying = unblock(move || {
-            scan.map_or(Ok(()), |scan| scan.save_if_worthwhile(&store.snapshot_site(&workspace)?))?;
+            scan.map_or(Ok(()), |scan| cache_scan(&store.snapshot_site(&workspace)?, &scan))?;
             store.prune_snapshots(&cancel)
         });
         if let Some(Err(error)) = self.cancel.run_until_cancelled(tidying).await {
