@@ -242,6 +242,29 @@ fn a_session_of_another_work_tree_is_rewound_there() {
 }
 
 #[test]
+#[ignore = "needs git"]
+fn each_work_tree_rewinds_its_own_changes_and_those_of_a_removed_one_are_uncertain() {
+    for is_removed in [false, true] {
+        let (world, id) = started();
+        turn(&world, "here", "touch first");
+        world.git("worktree add -q ../second");
+        world.mock.script([bash("touch made")]);
+        world.ok(&["-C", "../second", "send", "--session", &id, "there", BYPASS]);
+        world.write("made", "");
+        if is_removed {
+            world.git("worktree remove --force ../second");
+        }
+        let left = &world.json(&["rewind-session", &id, "--to=1", "--yes"])["left"];
+        assert_eq!(left, &json!([{"file": "made", "reason": "other_work_tree", "is_uncertain": is_removed}]));
+        assert_eq!((world.has("first"), world.has("made")), (false, true));
+        if !is_removed {
+            world.ok(&["-C", "../second", "rewind-session", &id, "--to=1", "--files-only", "--yes"]);
+            assert_eq!((world.has("../second/made"), world.has("made")), (false, true));
+        }
+    }
+}
+
+#[test]
 #[ignore = "needs Claude Code"]
 fn what_the_user_changes_between_the_calls_of_claude_codes_subagent_stays() {
     let world = crate::claude_real::world();

@@ -312,6 +312,7 @@ fn a_damaged_pack_is_set_aside_with_a_warning_and_what_is_intact_is_saved() {
         let place = if is_in_index { bytes.len() - 1 } else { bytes.len() / 2 };
         bytes[place] ^= 1;
         fs::write(pack, &bytes).unwrap();
+        assert_has!(world.ok(&["blame", "made"]).err(), "some snapshots are damaged");
 
         world.mock.script((0..40).map(|number| bash(&format!("echo {number} > later"))));
         assert_has!(world.ok(&["send", "two", BYPASS, "--max-turns=50"]).err(), "some snapshots are damaged");

@@ -168,6 +168,7 @@ fn a_store_of_each_format_opens_whole() {
         if world.has(".git") {
             fs::remove_dir_all(world.folder.join(".port_sessions")).unwrap();
         }
+        world.sh("for file in $(grep -rlE 'Trashed|^3456$' .); do rewrite 's/Trashed//; s/^3456$//' $file; done");
         assert_eq!(world.json(&["list-sessions", "--trash"])[0]["title"], "Trashed");
         assert_eq!(world.json(&["search-sessions", "3456"])[0]["turn"], 1);
         assert_eq!(world.json(&["diff-session", "latest"])[0]["files"], json!(["made", "notes", "private/key"]));

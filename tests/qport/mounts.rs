@@ -45,6 +45,19 @@ fn a_session_goes_on_while_git_is_read_only_and_afterwards() {
     assert!(!world.has("made"));
 }
 
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_redaction_beside_a_read_only_git_names_the_copy_there_and_is_finished_later() {
+    let world = World::new();
+    let id = world.bootstrap(&["use sesame"]);
+    let read_only = |args: &[&str]| finish(spawn_with(&world, ["--ro-bind", ".git", ".git"], args));
+    read_only(&["send", "during"]).expect(0);
+    assert_has!(read_only(&["redact-session", &id, "sesame"]).expect(1).err(), ".git/qport/", "run this again");
+    world.ok(&["send", "after"]);
+    assert_eq!(prompts(&world.session(&id)), ["use [REDACTED:known-secret]", "during", "after"]);
+    assert_lacks!(world.stored_text(), "sesame");
+}
+
 /// It runs itself again where it may mount, and where no mount can outlive it.
 #[test]
 #[ignore = "needs bubblewrap"]

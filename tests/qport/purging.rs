@@ -51,6 +51,14 @@ fn a_purge_takes_the_temporary_copy_that_a_kill_has_left() {
 }
 
 #[test]
+fn a_purge_names_another_store_that_has_the_session() {
+    let world = World::new();
+    let id = world.bootstrap(&["Doomed", "--directory=first"]);
+    world.sh("mv first second");
+    assert_has!(world.ok(&["delete-session", "--purge", &id, "--directory=second"]).err(), "first has a copy");
+}
+
+#[test]
 fn a_purge_that_was_interrupted_is_finished_by_the_next() {
     let world = World::new();
     world.mock.script([bash("seq -f Doomed%g 50000; touch made")]);

@@ -185,6 +185,15 @@ fn an_old_backup_or_a_project_wide_sed_changes_no_history() {
 }
 
 #[test]
+fn a_sed_during_a_turn_changes_no_title() {
+    let world = World::new();
+    let id = world.bootstrap(&["rename oldname"]);
+    world.mock.script([bash("rewrite s/oldname/newname/ .port_sessions/*.json")]);
+    assert_has!(world.ok(&["send", "go", BYPASS]).err(), "had been rewritten");
+    assert_eq!(world.session(&id)["title"], "rename oldname");
+}
+
+#[test]
 fn a_listing_beside_a_clean_loses_no_session() {
     let world = World::new();
     let first = world.bootstrap(&["one"]);
