@@ -147,7 +147,7 @@ impl Remote {
             self.remove(id).await?;
             self.push(id).await?;
         }
-        Ok(())
+        self.forget_removed().await
     }
 
     /// Removes a session there for good, with its subagents. A store that has it keeps it, and its turns do not push it again.
@@ -155,7 +155,12 @@ impl Remote {
         for id in self.subagents_of(id).await?.iter().chain([id]) {
             self.remove(id).await?;
         }
-        Ok(())
+        self.forget_removed().await
+    }
+
+    /// The cached listing still has the titles.
+    async fn forget_removed(&self) -> Result<()> {
+        self.list().await.map(drop)
     }
 
     async fn remove(&self, id: &SessionId) -> Result<()> {

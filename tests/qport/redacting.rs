@@ -71,6 +71,7 @@ fn a_machine_that_had_pulled_it_takes_over_the_redaction_and_pushes_no_secret() 
     other.ok(&["pull-session", &id]);
     other.ok(&["send", "--session", &id, "--push=never", &format!("again {SECRET}")]);
     world.ok(&["redact-session", &id, SECRET, "--remote"]);
+    assert_lacks!(world.stored_text(), PART);
 
     assert_has!(other.ok(&["send", "--session", &id, "go on"]).err(), "was redacted on the remote", "originals");
     assert_lacks!(other.mock.last().text() + &other.session(&id).to_string(), PART);
