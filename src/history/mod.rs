@@ -9,6 +9,7 @@ mod fault_tests;
 mod fork;
 mod left;
 mod next_request;
+mod other_trees;
 mod overlap;
 mod recorded;
 mod redact;

@@ -1,19 +1,19 @@
 //! Takes a session's files and conversation back to an earlier turn.
 
 use std::collections::{BTreeMap, HashSet};
-use std::ffi::OsStr;
 use std::path::Path;
 
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use super::left::LeftFile;
+use super::other_trees::OtherTrees;
 use super::overlap::join_overlapping;
 use super::recorded::{Recorded, checkpoints, own_checkpoints};
 use super::turns::{end_of_turn, settings_after};
 use crate::engine::unfinished;
 use crate::session::{Checkpoint, CheckpointState, FileMark, Kind, Message, SessionId, TurnStatus};
-use crate::snapshot::{self, Activity, ChangeSet, Claim, Doubt, Entry, Place, Record, Restoration, Spared, carry_out};
+use crate::snapshot::{self, Activity, ChangeSet, Claim, Entry, Record, Restoration, carry_out};
 use crate::store::{Change, Scope, Store, Writer};
 use crate::workspace::{Workspace, digest_of_file};
 use crate::{Error, Result};
@@ -128,53 +128,23 @@ impl RewindPlan {
         }
         let recorded = Recorded::open(&self.workspace, &self.store)?;
         let mut restoration = Restoration::new(&recorded.site, &recorded.objects);
-        let elsewhere = |root: &OsStr| {
-            Error::Invalid(format!(
-                "{} changed files in another project or work tree, {}; rewind it there, or rewind only its conversation",
-                self.session_id,
-                root.display()
-            ))
-        };
-        let mut other_tree = None;
-        let mut is_any_here = false;
-        let mut in_other_trees = BTreeMap::new();
+        let mut other_trees = OtherTrees::new(&recorded.site, &self.session_id);
         let mut changes_of = |checkpoint: &Checkpoint| {
-            let mut set = recorded.changes(head, checkpoint).map_err(|error| match (error, checkpoint.turn) {
+            let set = recorded.changes(head, checkpoint).map_err(|error| match (error, checkpoint.turn) {
                 (Error::Checkpoint(cause), Some(turn)) => Error::Checkpoint(format!("in turn {turn}, {cause}")),
                 (error, _) => error,
             })?;
-            let place = recorded.site.place_of(&set.origin);
-            is_any_here |= place != Place::OtherTree;
-            match place {
-                Place::Here => {}
-                Place::RemovedTree => {
-                    for change in &mut set.changes {
-                        change.doubt = Some(Doubt::RemovedTree);
-                    }
-                }
-                Place::OtherTree => {
-                    other_tree = Some(set.origin.root.clone());
-                    let files = set.changes.drain(..).filter(snapshot::Change::has_contents);
-                    in_other_trees.extend(files.map(|change| (change.path().to_owned(), Spared::OtherTree)));
-                }
-                Place::OtherProject => return Err(elsewhere(&set.origin.root)),
-            }
-            Ok(set)
+            other_trees.sift(set)
         };
         for calls in later.chunk_by(|a, b| a.message == b.message).rev() {
             let mut sets = calls.iter().map(&mut changes_of).collect::<Result<Vec<_>>>()?;
             join_overlapping(calls, &mut sets);
             sets.iter().rev().try_for_each(|set| restoration.undo(&set.changes, self.request.uncertain))?;
         }
-        if let Some(root) = other_tree.filter(|_| !is_any_here) {
-            return Err(elsewhere(&root));
-        }
+        let mut spared = other_trees.finish()?;
         let changes = restoration.finish()?;
-        let left = in_other_trees
-            .into_iter()
-            .chain(restoration.spared)
-            .map(|(path, reason)| LeftFile::of(&path, reason))
-            .collect();
+        spared.append(&mut restoration.spared);
+        let left = spared.into_iter().map(|(path, reason)| LeftFile::of(&path, reason)).collect();
         let conflicts = restoration.conflicts.iter().map(|path| path.display().to_string()).collect();
         Ok(Some(FileWork { recorded, changes, left, conflicts }))
     }

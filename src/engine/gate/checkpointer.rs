@@ -33,6 +33,7 @@ pub(in crate::engine) struct Checkpointer {
     /// An agent does not tell when its jobs end.
     pub(super) has_agents_job: bool,
     last_scan: Option<Arc<Scan>>,
+    /// Holding it spares each call of this turn the reading of every pack's index.
     _packs: PackCache,
     has_recorded: bool,
     /// Whether the calls belong to a turn whose prompt is not stored yet.
