@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock, RwLockReadGuard};
 
 use fastcdc::v2020::FastCDC;
 use miniz_oxide::deflate::compress_to_vec;
@@ -27,17 +27,13 @@ const FASTEST_COMPRESSION: u8 = 1;
 pub(crate) struct Objects {
     folder: PathBuf,
     cache: PackCache,
-    state: Mutex<State>,
-    _lock: Option<File>,
-}
-
-#[derive(Debug)]
-struct State {
-    packs: Vec<Arc<Pack>>,
-    /// What has been added, until [`Objects::commit`].
-    draft: Option<Draft>,
+    /// The threads of a scan read this for every file.
+    packs: RwLock<Vec<Arc<Pack>>>,
+    /// What has been added, until [`Self::commit`].
+    draft: Mutex<Option<Draft>>,
     /// A read that the system has refused. Unlike damage, that may pass.
-    read_error: Option<Error>,
+    read_error: OnceLock<Error>,
+    _lock: Option<File>,
 }
 
 pub(super) fn missing() -> Error {
@@ -57,35 +53,42 @@ impl Objects {
     }
 
     pub(super) fn open_locked(folder: &Path, cache: PackCache, lock: Option<File>) -> Result<Self> {
-        let state = State { packs: cache.list(folder)?, draft: None, read_error: None };
-        Ok(Self { folder: folder.to_owned(), cache, state: Mutex::new(state), _lock: lock })
+        let packs = RwLock::new(cache.list(folder)?);
+        Ok(Self {
+            folder: folder.to_owned(),
+            cache,
+            packs,
+            draft: Mutex::default(),
+            read_error: OnceLock::new(),
+            _lock: lock,
+        })
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    fn draft(&self) -> MutexGuard<'_, Option<Draft>> {
+        self.draft.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn packs(&self) -> Vec<Arc<Pack>> {
-        self.state().packs.clone()
+    pub(super) fn packs(&self) -> RwLockReadGuard<'_, Vec<Arc<Pack>>> {
+        self.packs.read().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The packs in which damage has been met so far.
     pub(crate) fn damaged_packs(&self) -> Vec<PathBuf> {
-        self.state().packs.iter().filter(|pack| pack.is_damaged()).map(|pack| pack.path.clone()).collect()
+        self.packs().iter().filter(|pack| pack.is_damaged()).map(|pack| pack.path.clone()).collect()
     }
 
     pub(crate) fn is_merge_due(&self) -> bool {
-        merge::is_due(&self.state().packs)
+        merge::is_due(&self.packs())
     }
 
     /// It is an error if a read has failed. What seemed to be missing may then be here, and nothing must be removed.
-    pub(super) fn ensure_readable(&self) -> Result<()> {
-        self.state().read_error.take().map_or(Ok(()), Err)
+    pub(super) fn ensure_readable(&mut self) -> Result<()> {
+        self.read_error.take().map_or(Ok(()), Err)
     }
 
     /// The first intact copy of an object.
     fn packed(&self, id: ObjectId) -> Option<Packed> {
-        let holders: Vec<_> = self.state().packs.iter().filter(|pack| pack.form(id).is_some()).cloned().collect();
+        let holders: Vec<_> = self.packs().iter().filter(|pack| pack.form(id).is_some()).cloned().collect();
         for pack in holders {
             let failure = match pack.read(id) {
                 Ok(None) => continue,
@@ -93,16 +96,16 @@ impl Objects {
                 // A merge has moved its objects to another pack.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => match self.cache.list(&self.folder) {
                     Ok(packs) => {
-                        self.state().packs = packs;
+                        *self.packs.write().unwrap_or_else(PoisonError::into_inner) = packs;
                         return self.packed(id);
                     }
                     Err(error) => error,
                 },
                 Err(error) => Error::io("read", &pack.path)(error),
             };
-            self.state().read_error = Some(failure);
+            self.read_error.get_or_init(|| failure);
         }
-        self.state().draft.as_ref()?.read(id)
+        self.draft().as_ref()?.read(id)
     }
 
     fn load(&self, id: ObjectId) -> Option<(Form, Vec<u8>)> {
@@ -111,8 +114,8 @@ impl Objects {
     }
 
     fn form(&self, id: ObjectId) -> Option<Form> {
-        let state = self.state();
-        state.packs.iter().find_map(|pack| pack.form(id)).or_else(|| state.draft.as_ref()?.form(id))
+        let packed = self.packs().iter().find_map(|pack| pack.form(id));
+        packed.or_else(|| self.draft().as_ref()?.form(id))
     }
 
     /// Whether a pack lists the object. Its bytes are not read.
@@ -174,8 +177,8 @@ impl Objects {
             return Err(Error::Checkpoint("the list of files is larger than 256 MiB".to_owned()));
         }
         let packed = Packed { form, bytes: inverted(compress_to_vec(bytes, FASTEST_COMPRESSION)) };
-        let mut state = self.state();
-        let draft = match &mut state.draft {
+        let mut draft = self.draft();
+        let draft = match &mut *draft {
             Some(draft) => draft,
             unopened => unopened.insert(Draft::create(&pack_folder(&self.folder))?),
         };
@@ -200,14 +203,14 @@ impl Objects {
 
     /// The size of what [`Self::commit`] would have to sync.
     pub(crate) fn uncommitted_bytes(&self) -> u64 {
-        self.state().draft.as_ref().map_or(0, |draft| draft.len)
+        self.draft().as_ref().map_or(0, |draft| draft.len)
     }
 
     /// Makes all that was added survive a power cut. Without this, it is gone when the objects are dropped.
     pub(crate) fn commit(&mut self) -> Result<()> {
-        let mut state = self.state();
-        if let Some(draft) = state.draft.take() {
-            state.packs.push(Arc::new(draft.finish()?));
+        let draft = self.draft().take();
+        if let Some(draft) = draft {
+            self.packs.get_mut().unwrap_or_else(PoisonError::into_inner).push(Arc::new(draft.finish()?));
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
@@ -54,7 +55,7 @@ impl Pruning {
     }
 
     /// Leaves only what these records need. Nobody can tell whose files a damaged pack holds, so those go too.
-    pub(crate) fn erase_all_but(&self, roots: &[SnapshotId]) -> Result<()> {
+    pub(crate) fn erase_all_but(self, roots: &[SnapshotId]) -> Result<()> {
         disk::remove(&scan_cache::cache_folder(&self.folder))?;
         disk::remove(&damaged_folder(&self.folder))?;
         let set_aside = self.prune(roots, &CancellationToken::new())?;
@@ -62,7 +63,7 @@ impl Pruning {
     }
 
     /// Removes every object that neither these records nor a cached scan need. Returns where damaged packs lie now.
-    pub(crate) fn prune(&self, roots: &[SnapshotId], cancel: &CancellationToken) -> Result<Vec<PathBuf>> {
+    pub(crate) fn prune(mut self, roots: &[SnapshotId], cancel: &CancellationToken) -> Result<Vec<PathBuf>> {
         let mut pending: Vec<_> = roots.iter().filter_map(|id| ObjectId::parse(&id.0)).collect();
         pending.extend(scan_cache::roots(&self.folder)?);
         let mut needed = HashSet::new();
@@ -76,12 +77,12 @@ impl Pruning {
         // What needs no free space comes first, and makes room for the rest.
         format_1::prune(&self.folder, &needed)?;
         let mut mixed = Vec::new();
-        for pack in self.objects.packs() {
+        for pack in self.objects.packs().iter() {
             let needed_count = pack.ids().filter(|id| needed.contains(id)).count();
             if needed_count == 0 && !pack.is_damaged() {
                 disk::remove(&pack.path)?;
             } else if needed_count < pack.ids().count() || pack.is_damaged() {
-                mixed.push(pack);
+                mixed.push(Arc::clone(pack));
             }
         }
         let set_aside = repack(&self.folder, &mixed, |id| needed.contains(&id), cancel)?;
