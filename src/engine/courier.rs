@@ -9,7 +9,7 @@ use super::record::Recorder;
 use crate::Result;
 use crate::config::Config;
 use crate::remote::{Exchange, Occasion, Pace, Push, Remote, Transfer};
-use crate::store::SharedWriter;
+use crate::store::{SharedWriter, Store};
 
 /// After a failure the remote is left alone for this long, so that a dead one does not hold up every step.
 const REST: Duration = Duration::from_secs(20);
@@ -34,9 +34,10 @@ struct State {
 }
 
 impl Courier {
-    pub(super) fn new(config: &Config) -> Result<Self> {
+    /// It shares the turn's `store`, and with that the indexes of the packs that the turn has read.
+    pub(super) fn new(config: &Config, store: &Store) -> Result<Self> {
         let remote = if config.push == Push::Never { None } else { config.remote_for(Occasion::Turn)? };
-        let exchange = remote.map(|Remote(exchange)| exchange);
+        let exchange = remote.map(|Remote(exchange)| exchange.with_store(store.clone()));
         Ok(Self { exchange, pushes_calls: config.push == Push::Call, state: Arc::default() })
     }
 

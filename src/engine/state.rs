@@ -66,7 +66,7 @@ impl Setup {
             permissions,
             sandbox: sandbox_of(&config, &workspace, &store)?.map(Arc::new),
             models: Models::new(&config.models, &workspace.env),
-            courier: Courier::new(&config)?,
+            courier: Courier::new(&config, &store)?,
             config: Arc::new(config),
             workspace,
             store,

@@ -85,6 +85,11 @@ impl std::fmt::Debug for Exchange {
 }
 
 impl Exchange {
+    /// `store` is another handle for the same store.
+    pub(crate) fn with_store(self, store: Store) -> Self {
+        Self { store, ..self }
+    }
+
     pub(super) fn failure(&self, cause: impl std::fmt::Display) -> Error {
         Error::Remote(format!("{}: {cause}", self.name))
     }
