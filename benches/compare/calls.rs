@@ -1,9 +1,10 @@
 //! What the store adds to calls: in a long session, and in many subagents at once.
 
+use std::fs::File;
 use std::process::Child;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 
@@ -39,49 +40,77 @@ impl Used {
     }
 }
 
-fn expect_no_warning(turn: Child) {
-    let printed = finish(turn).expect(0).err();
+fn expect_no_warning(printed: &str) {
     assert_eq!(printed.lines().find(|line| line.starts_with("warning")), None);
 }
 
 pub(crate) fn in_a_long_session() {
-    long_session("A call's", &peers::world(), "--push=never");
+    compare("A call's", [peers::world(), peers::world()], "--push=never");
     let server = Minio::start();
-    let world = minio::connected(peers::world(), &server.address).with("QPORT_REMOTE_FILES", "true");
-    long_session("With `--push call` to MinIO, a call's", &world, "--push=call");
+    let world = || minio::connected(peers::world(), &server.address).with("QPORT_REMOTE_FILES", "true");
+    compare("With `--push call` to MinIO, a call's", [world(), world()], "--push=call");
     many_subagents();
 }
 
 /// One turn, in which each call rewrites one of 50 files.
-fn long_session(work: &str, world: &World, push: &str) {
-    let process = Arc::new(AtomicU32::new(0));
-    let readings = Arc::new(Mutex::new(Vec::new()));
-    let (watched, taken) = (Arc::clone(&process), Arc::clone(&readings));
-    world.mock.forget_requests();
-    world.mock.respond_with(move |request| {
-        if request.asks_for_summary() {
-            return say("## Goal\nFiles\n## Decisions\nNone\n## State\nGoing on\n## Open work\nMore");
-        }
-        let mut taken = taken.lock().unwrap();
-        taken.push(Used::by(watched.load(Ordering::Relaxed)));
-        match taken.len() {
-            done if done > LATE + SPAN / 2 => say("Done"),
-            done => bash(&format!("echo {done} > file{}", done % 50)),
-        }
-    });
-    let turn = world.spawn(&["bootstrap", "go", BYPASS, "--max-turns=100000", "--context-window=16000", push]);
-    process.store(turn.id(), Ordering::Relaxed);
-    expect_no_warning(turn);
-    assert_eq!(world.read("file0"), format!("{}\n", LATE + SPAN / 2));
+struct LongTurn {
+    process: Child,
+    /// One before each call.
+    readings: Arc<Mutex<Vec<Used>>>,
+}
 
-    let readings = readings.lock().unwrap();
+impl LongTurn {
+    fn start(world: &World, calls: usize, push: &str) -> Self {
+        let id = Arc::new(AtomicU32::new(0));
+        let readings = Arc::new(Mutex::new(Vec::new()));
+        let watched = Arc::clone(&id);
+        let taken = Arc::clone(&readings);
+        world.mock.forget_requests();
+        world.mock.respond_with(move |request| {
+            if request.asks_for_summary() {
+                return say("## Goal\nFiles\n## Decisions\nNone\n## State\nGoing on\n## Open work\nMore");
+            }
+            let mut taken = taken.lock().unwrap();
+            taken.push(Used::by(watched.load(Ordering::Relaxed)));
+            match taken.len() {
+                done if done > calls => say("Done"),
+                done => bash(&format!("echo {done} > file{}", done % 50)),
+            }
+        });
+        let mut command =
+            world.command(&["bootstrap", "go", BYPASS, "--max-turns=100000", "--context-window=16000", push]);
+        // Nobody reads a pipe meanwhile.
+        let process = command.stderr(File::create(world.root.join("stderr")).unwrap()).spawn().unwrap();
+        id.store(process.id(), Ordering::Relaxed);
+        Self { process, readings }
+    }
+
+    /// The readings at the start and at the end of its last calls.
+    fn finish(self, world: &World) -> [Used; 2] {
+        finish(self.process).expect(0);
+        expect_no_warning(&world.read("../stderr"));
+        let readings = self.readings.lock().unwrap();
+        let calls = readings.len() - 1;
+        assert_eq!(world.read("file0"), format!("{calls}\n"));
+        [readings[calls - SPAN], readings[calls]]
+    }
+}
+
+/// The short turn runs beside the end of the long one, so that whatever else the machine does hits both alike.
+fn compare(work: &str, [long_world, short_world]: [World; 2], push: &str) {
+    let mut long = LongTurn::start(&long_world, LATE + SPAN / 2, push);
+    while long.readings.lock().unwrap().len() < LATE - EARLY && long.process.try_wait().unwrap().is_none() {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    let early = LongTurn::start(&short_world, EARLY + SPAN / 2, push).finish(&short_world);
+    let late = long.finish(&long_world);
     let report = |work: &str, unit: &str, part: fn(&Used) -> f64| {
-        let per_call = |at: usize| (part(&readings[at + SPAN / 2]) - part(&readings[at - SPAN / 2])) / SPAN as f64;
-        let figure = Figure { value: per_call(LATE) / per_call(EARLY), unit: "×", target: Target::AtMost(1.3) };
+        let per_call = |[start, end]: [Used; 2]| (part(&end) - part(&start)) / SPAN as f64;
+        let figure = Figure { value: per_call(late) / per_call(early), unit: "×", target: Target::AtMost(1.3) };
         row(
             work,
-            &format!("{:.1} {unit}", per_call(LATE)),
-            &format!("at 500 calls {:.1} {unit}", per_call(EARLY)),
+            &format!("{:.1} {unit}", per_call(late)),
+            &format!("at 500 calls {:.1} {unit}", per_call(early)),
             figure,
         );
     };
@@ -110,7 +139,7 @@ fn many_subagents() {
     });
     let started = Instant::now();
     let mut turn = world.limited_to_files(256, &["bootstrap", "go", BYPASS, "--max-turns=1000"]);
-    expect_no_warning(turn.spawn().unwrap());
+    expect_no_warning(&finish(turn.spawn().unwrap()).expect(0).err());
     let millis = started.elapsed().as_secs_f64() * 1000.0;
     let worked = world.read("README.md").matches("line").count() as f64;
     world.ok(&["rewind-session", "latest", "--to=0", "--yes"]);
