@@ -34,30 +34,25 @@
 #[cfg(not(unix))]
 compile_error!("qport needs a Unix system; on Windows, build it in WSL");
 
-mod blocking;
-mod callback;
 mod claude_code;
 mod config;
 mod context;
-mod disk;
 mod doctor;
 mod engine;
 mod error;
 mod history;
 mod hooks;
-mod http;
 mod interop;
 mod mcp;
 mod model;
 mod permission;
-mod process;
 mod remote;
 mod route;
 mod session;
 mod snapshot;
 mod standalone;
 mod store;
-mod text;
+mod system;
 mod tools;
 mod workspace;
 
@@ -88,17 +83,17 @@ pub use workspace::{Drift, DriftChange, SettingSource};
 /// What only the `qport` binary needs. It is no part of the API, and any release may change it.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::blocking::unblock;
     pub use crate::claude_code::{PipeOptions, PipeResult, ScreenRole, ScreenTurn, random_uuid, wire};
     pub use crate::config::{Flag, Form, SETTINGS, Setting, SettingField};
-    pub use crate::disk::read_regular;
     pub use crate::doctor::{Check, Finding, diagnose, probe_claude};
     pub use crate::hooks::{HOOK_ARGUMENTS, is_own_hook};
-    pub use crate::process::run_as_init;
     pub use crate::route::is_command_name;
     pub use crate::standalone::{edit_file, pipe, push_briefly, start_command, trimmer};
     pub use crate::store::DEFAULT_DIRECTORY;
-    pub use crate::text::{decode, decode_checked, mend_surrogates, parse_json};
+    pub use crate::system::blocking::unblock;
+    pub use crate::system::disk::read_regular;
+    pub use crate::system::process::run_as_init;
+    pub use crate::system::text::{decode, decode_checked, mend_surrogates, parse_json};
     pub use crate::tools::{Trimmer, prefix_runners};
     pub use crate::workspace::replace_file;
 }

@@ -7,9 +7,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::claude_code::{PipeOptions, PipeResult, random_uuid};
 use crate::config::{Config, Search, redaction_at_hand};
-use crate::process::Launch;
 use crate::remote::{Occasion, Transfer};
 use crate::session::SessionId;
+use crate::system::process::Launch;
 use crate::tools::Trimmer;
 use crate::{Error, Result};
 

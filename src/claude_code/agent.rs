@@ -9,7 +9,7 @@ use crate::Result;
 use crate::context::RequestMessage;
 use crate::model::{Effort, Model, Models, ProgressSink, Reply};
 use crate::session::{Block, Cost, Extra, NativeSession, SessionId, ToolResult, ToolUse, TurnStatus, Usage};
-use crate::text::Redaction;
+use crate::system::text::Redaction;
 
 /// A turn to run.
 #[derive(Debug)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::program::Program;
-use crate::text::{decode_piece, one_line};
+use crate::system::text::{decode_piece, one_line};
 use crate::{Error, Result};
 
 const RUN_TIMEOUT: Duration = Duration::from_secs(300);

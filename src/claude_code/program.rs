@@ -12,10 +12,10 @@ use tempfile::NamedTempFile;
 
 use super::ids::random_uuid;
 use super::transcript;
-use crate::blocking::unblock;
 use crate::context::RequestMessage;
-use crate::process::{CREDENTIALS, Launch};
-use crate::text::decode_piece;
+use crate::system::blocking::unblock;
+use crate::system::process::{CREDENTIALS, Launch};
+use crate::system::text::decode_piece;
 use crate::workspace::{SettingSource, Workspace};
 use crate::{Error, Result};
 
@@ -111,7 +111,7 @@ impl Program {
         }
         let env = &self.workspace.env;
         let stored = || {
-            let file = crate::disk::read_regular(&env.claude_dir()?.join(".credentials.json"), 1 << 20).ok()?;
+            let file = crate::system::disk::read_regular(&env.claude_dir()?.join(".credentials.json"), 1 << 20).ok()?;
             serde_json::from_slice::<Credentials>(&file).ok()?.claude_ai_oauth
         };
         env.get("CLAUDE_CODE_OAUTH_TOKEN").is_some() || stored().is_some()

@@ -48,10 +48,10 @@ impl ClaudeState {
         };
         let file = File::named(&path, workspace);
         let invalid = |cause: Cause| file.invalid(cause);
-        let bytes = crate::disk::read_regular(&path, MAX_BYTES).map_err(|error| invalid(error.into()))?;
-        crate::text::check_json_file(&bytes).map_err(|error| invalid(error.into()))?;
+        let bytes = crate::system::disk::read_regular(&path, MAX_BYTES).map_err(|error| invalid(error.into()))?;
+        crate::system::text::check_json_file(&bytes).map_err(|error| invalid(error.into()))?;
         let mut stored: Stored =
-            serde_json::from_str(&crate::text::decode(&bytes)).map_err(|error| invalid(error.into()))?;
+            serde_json::from_str(&crate::system::text::decode(&bytes)).map_err(|error| invalid(error.into()))?;
         let (mut local, mut turned_down) = (Extra::new(), Vec::new());
         let folders = [workspace.main_root()].into_iter().chain(workspace.settings_folders());
         for project in folders.filter_map(|folder| stored.projects.remove(folder)) {

@@ -2,7 +2,7 @@
 
 use super::settings::{Config, SKIP_HISTORY};
 use crate::permission::{PermissionMode, Rule};
-use crate::process::{Environment, SCRUB};
+use crate::system::process::{Environment, SCRUB};
 
 type Effect = fn(&mut Config);
 

@@ -3,7 +3,7 @@
 use super::secrets::Search;
 use super::settings::Config;
 use super::values::Values;
-use crate::text::Redaction;
+use crate::system::text::Redaction;
 use crate::{Error, Result};
 
 /// `config` with the settings files, unless they are loaded or not wanted. What the host has set wins over them.

@@ -11,7 +11,7 @@ use super::values::Values;
 use crate::hooks::Hook;
 use crate::mcp::ServerConfig;
 use crate::session::{Digest, Extra};
-use crate::text::Redaction;
+use crate::system::text::Redaction;
 
 /// What one file or variable says.
 #[derive(Debug, Default)]

@@ -10,10 +10,10 @@ use super::settings::Config;
 use super::sources::read_layers;
 use super::trust;
 use super::values::Values;
-use crate::process::Environment;
 use crate::remote::without_user;
 use crate::route::{AgentDefinition, agents, command_requests};
-use crate::text::Redaction;
+use crate::system::process::Environment;
+use crate::system::text::Redaction;
 use crate::workspace::{Instructions, Workspace};
 use crate::{Error, Result};
 

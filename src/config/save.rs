@@ -55,11 +55,11 @@ fn entry<'v>(object: &'v mut Value, key: &str) -> &'v mut Value {
 
 fn exclude_from_git(workspace: &Workspace) -> Result<()> {
     let Some(path) = workspace.common_dir().map(|folder| folder.join("info/exclude")) else { return Ok(()) };
-    let bytes = match crate::disk::read_regular(&path, 1 << 20) {
+    let bytes = match crate::system::disk::read_regular(&path, 1 << 20) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
         read => read.map_err(Error::io("read", &path))?,
     };
-    if crate::text::decode(&bytes).contains(LOCAL_SETTINGS) {
+    if crate::system::text::decode(&bytes).contains(LOCAL_SETTINGS) {
         return Ok(());
     }
     replace_file(&path, &[&bytes, format!("\n/{LOCAL_SETTINGS}\n").as_bytes()].concat(), 0o666)

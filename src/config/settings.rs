@@ -15,11 +15,11 @@ use crate::mcp::{HostServer, ServerConfig};
 use crate::model::Effort;
 use crate::model::table::{self, ModelTable};
 use crate::permission::{PermissionMode, Rule};
-use crate::process::Environment;
 use crate::remote::{self, Occasion, Push, Remote};
 use crate::session::{BackendKind, SessionId};
 use crate::store::Store;
-use crate::text::Redaction;
+use crate::system::process::Environment;
+use crate::system::text::Redaction;
 use crate::tools::HostTool;
 use crate::workspace::{SettingSource, Workspace};
 

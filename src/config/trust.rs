@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::file::user_folder;
 use crate::session::Digest;
+use crate::system::disk;
 use crate::workspace::{Workspace, replace_file};
-use crate::{Error, Result, disk};
+use crate::{Error, Result};
 
 const MAX_RECORD_BYTES: u64 = 16 << 20;
 

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::file::{File, SourceError};
 use super::settings::{Config, SETTINGS, SettingField, ValueError};
 use crate::permission::Rule;
-use crate::process::Environment;
 use crate::session::Extra;
+use crate::system::process::Environment;
 
 /// Checked values, by their setting's place in [`SETTINGS`].
 #[derive(Debug, Clone, Default)]

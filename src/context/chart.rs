@@ -8,7 +8,7 @@ use super::blocks::blocks_for_model;
 use super::plan::WindowPlan;
 use super::tokens::{TokenEstimate, estimate};
 use crate::session::{Kind, Message, Session};
-use crate::text::one_line;
+use crate::system::text::one_line;
 use crate::tools::{describe, handle};
 
 const BAR_WIDTH: u64 = 30;

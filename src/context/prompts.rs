@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::blocks::step_line;
 use super::tokens::estimate;
 use crate::session::Step;
-use crate::text::cap;
+use crate::system::text::cap;
 
 /// Long prompts are cut to these sizes, one after the other, until all fit.
 const BULK_BYTES: [usize; 4] = [4_000, 1_500, 600, 300];

@@ -7,7 +7,7 @@ use super::request::{Request, RequestMessage};
 use super::retell::{self, Detail};
 use super::tokens::{estimate, fit};
 use crate::session::{Block, Preamble, Role, Session, Step};
-use crate::text::one_line;
+use crate::system::text::one_line;
 use crate::tools::handle;
 
 const INSTRUCTIONS: &str = include_str!("templates/summariser.md");

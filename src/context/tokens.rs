@@ -117,7 +117,7 @@ pub(crate) fn estimate(text: &str) -> u64 {
 /// The start and end of `text`, in at most about `limit` tokens.
 pub(crate) fn fit(text: &str, limit: u64) -> String {
     match TokenEstimate::default().with_text(text).tokens_over(limit) {
-        Some(tokens) => crate::text::cap(text, (text.len() as u64 * limit / tokens) as usize),
+        Some(tokens) => crate::system::text::cap(text, (text.len() as u64 * limit / tokens) as usize),
         None => text.to_owned(),
     }
 }

@@ -22,7 +22,7 @@ use crate::session::{
     Topic, TurnStatus,
 };
 use crate::store::Change;
-use crate::text::{Redaction, is_valid_schema};
+use crate::system::text::{Redaction, is_valid_schema};
 use crate::workspace::{Drift, GitError, Instructions, digest_of_file};
 use crate::{Result, context};
 

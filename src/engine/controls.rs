@@ -8,11 +8,11 @@ use super::inbox::{Letter, SharedSteering};
 use super::permissions::Permissions;
 use super::state::Setup;
 use super::turn::Prompt;
-use crate::blocking::unblock;
 use crate::config::Config;
 use crate::model::{Effort, Models};
 use crate::permission::{PermissionMode, Rule};
 use crate::session::BackendKind;
+use crate::system::blocking::unblock;
 use crate::tools::Jobs;
 use crate::{Error, Result};
 

@@ -6,12 +6,12 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::state::Setup;
-use crate::blocking::unblock;
 use crate::claude_code::{Agent, ClaudeCli, ClaudeTui, Handover, PipeOptions, Program, checked_args, project_agents};
 use crate::config::Config;
 use crate::model::transport::{self, KeyHelper};
 use crate::model::{MessagesApi, Model, Models};
 use crate::session::{BackendKind, Provider};
+use crate::system::blocking::unblock;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 

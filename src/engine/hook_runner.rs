@@ -12,13 +12,13 @@ use tokio_util::sync::CancellationToken;
 use super::record::Recorder;
 use super::shell::working_folder;
 use super::state::Setup;
-use crate::blocking::unblock;
 use crate::claude_code::tools::access_of;
 use crate::context::note_block;
 use crate::hooks::{Hook, HookEvent, HookInput, HookOutcome, StartSource};
 use crate::permission::{PermissionMode, Subject};
 use crate::session::{BackendKind, Kind, Message, Note, SessionId, ToolUse, Topic};
-use crate::text::{Redaction, one_line};
+use crate::system::blocking::unblock;
+use crate::system::text::{Redaction, one_line};
 use crate::{Error, Result};
 
 /// Longer context goes to a file, and the model gets its start.

@@ -19,7 +19,7 @@ use crate::config::Config;
 use crate::route::{Catalogue, RouteMatch};
 use crate::session::SessionId;
 use crate::store::{Change, Scope, Writer};
-use crate::text::one_line;
+use crate::system::text::one_line;
 use crate::{Error, Result};
 
 const MAX_TITLE_BYTES: usize = 500;

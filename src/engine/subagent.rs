@@ -12,14 +12,14 @@ use super::inbox::SharedSteering;
 use super::question::Subagent;
 use super::state::{OpenSession, Setup};
 use super::turn::{self, TaskCall, Turn};
-use crate::blocking::unblock;
 use crate::context::WindowPlan;
 use crate::hooks::Hook;
 use crate::permission::Access;
 use crate::route::{AgentDefinition, agents};
 use crate::session::{SessionId, TurnStatus};
 use crate::store::Change;
-use crate::text::{cap, one_line};
+use crate::system::blocking::unblock;
+use crate::system::text::{cap, one_line};
 use crate::tools::{CallError, Outcome, Subagents, TaskRequest, Touch};
 
 const ROLE: &str =

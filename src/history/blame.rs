@@ -9,11 +9,11 @@ use similar::{DiffOp, TextDiff};
 
 use super::recorded::{Recorded, own_checkpoints};
 use super::turns::prompt_of;
-use crate::disk::read_regular;
 use crate::session::{Session, SessionId};
 use crate::snapshot::Entry;
 use crate::store::{Scope, Store};
-use crate::text::decode_piece;
+use crate::system::disk::read_regular;
+use crate::system::text::decode_piece;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 

@@ -12,7 +12,7 @@ use super::turns::{prompt_of, start_of_turn};
 use crate::session::{Checkpoint, Session, SessionId};
 use crate::snapshot::{Patch, Spared};
 use crate::store::{Scope, Store};
-use crate::text::decode_piece;
+use crate::system::text::decode_piece;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 

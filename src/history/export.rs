@@ -9,7 +9,7 @@ use crate::interop::{self, Transcript, TranscriptItem};
 use crate::session::SessionId;
 use crate::snapshot::is_ignored;
 use crate::store::Store;
-use crate::text::Redaction;
+use crate::system::text::Redaction;
 use crate::workspace::{Workspace, is_env_file, variables_in};
 use crate::{Error, Result};
 

@@ -9,10 +9,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::Rewind;
 use crate::config::Config;
-use crate::disk::test_faults::{each_step, failing};
 use crate::session::{Checkpoint, CheckpointState, Kind, Message, PromptInfo, SessionId};
 use crate::snapshot::{Naming, Reach, Watch};
 use crate::store::{Change, Scope};
+use crate::system::disk::test_faults::{each_step, failing};
 use crate::{Error, Result};
 
 const NAMES: [&str; 5] = ["edited", "removed/file", "replaced", "replaced/file", "made"];

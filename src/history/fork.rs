@@ -6,7 +6,7 @@ use super::turns::{end_of_turn, settings_after};
 use crate::Result;
 use crate::session::{Cost, Head, Parent, Session, SessionId, Settings, Usage};
 use crate::store::{SessionSummary, Store};
-use crate::text::one_line;
+use crate::system::text::one_line;
 
 pub(super) fn fork(
     store: &Store,

@@ -19,7 +19,7 @@ use crate::engine::Overview;
 use crate::interop::{self, AgentKind, ImportableSession, Imported, Transcript};
 use crate::session::SessionId;
 use crate::store::{Scope, SessionSummary, Store};
-use crate::text::Redaction;
+use crate::system::text::Redaction;
 use crate::workspace::{Drift, Workspace};
 
 /// The history of a workspace: its sessions, and the ways in and out.

@@ -1,7 +1,7 @@
 //! Finds turns in a whole transcript.
 
 use crate::session::{Kind, Message, Session, Settings, Topic};
-use crate::text::one_line;
+use crate::system::text::one_line;
 use crate::{Error, Result};
 
 /// The number of the message that opens `turn`.

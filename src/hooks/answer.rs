@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::event::HookEvent;
 use crate::session::Extra;
-use crate::text::one_line;
+use crate::system::text::one_line;
 
 const BLOCKING_EXIT_CODE: i32 = 2;
 
@@ -188,7 +188,7 @@ impl HookOutcome {
     }
 
     fn take_json(&mut self, event: HookEvent, text: &str) -> Result<(), BadAnswer> {
-        let json: Value = crate::text::parse_json(text)?;
+        let json: Value = crate::system::text::parse_json(text)?;
         let answer = Answer::deserialize(&json).map_err(BadAnswer::from).and_then(|answer| {
             match answer.hook_specific_output.as_ref().and_then(|specific| specific.hook_event_name) {
                 Some(named) if named != event => Err(BadAnswer::OtherEvent(named)),

@@ -11,11 +11,11 @@ use super::answer::{Decision, HookOutcome};
 use super::event::HookEvent;
 use super::host::{HookAnswer, HookRequest, HostHook};
 use super::matcher::Matcher;
-use crate::callback::Callback;
-use crate::disk::read_regular;
 use crate::permission::Rule;
-use crate::process::Launch;
-use crate::text::{decode, one_line};
+use crate::system::callback::Callback;
+use crate::system::disk::read_regular;
+use crate::system::process::Launch;
+use crate::system::text::{decode, one_line};
 use crate::workspace::Workspace;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);

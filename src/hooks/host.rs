@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::event::HookEvent;
-use crate::callback::Callback;
+use crate::system::callback::Callback;
 
 /// A hook for [`Config::host_hooks`](crate::Config::host_hooks). It runs after those of the settings.
 #[derive(Debug, Clone)]

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use crate::claude_code::{random_uuid, transcript};
 use crate::context::Request;
-use crate::session::Session;
-use crate::text::Redaction;
+use crate::session::{Session, redact_blocks};
+use crate::system::text::Redaction;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
@@ -21,7 +21,7 @@ pub(crate) fn export_to_claude(
 ) -> Result<PathBuf> {
     let mut messages = Request::portable_messages(session);
     for message in &mut messages {
-        redaction.apply_to_blocks(&mut message.content);
+        redact_blocks(&mut message.content, redaction);
     }
     if messages.is_empty() {
         return Err(Error::Invalid(format!(

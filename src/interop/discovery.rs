@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::agents::{self, AgentKind};
 use crate::session::SessionId;
 use crate::store::Store;
-use crate::text::Redaction;
+use crate::system::text::Redaction;
 use crate::workspace::Workspace;
 
 /// Claude Code cuts a longer folder name here, and adds a hash.

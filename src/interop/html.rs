@@ -4,7 +4,7 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use serde_json::Value;
 
 use super::{Transcript, TranscriptItem};
-use crate::text::one_line;
+use crate::system::text::one_line;
 
 const CHART_HEIGHT: u64 = 100;
 

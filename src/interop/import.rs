@@ -8,7 +8,7 @@ use super::agents;
 use crate::claude_code::transcript::NativeTranscript;
 use crate::session::{Head, Import, Message, SessionId, TurnStatus};
 use crate::store::{Change, Scope, Store};
-use crate::text::Redaction;
+use crate::system::text::Redaction;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::ServerError;
 use super::host::HostServer;
-use crate::process::Environment;
+use crate::system::process::Environment;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, expecting = "a server needs a command or a url")]

@@ -15,8 +15,8 @@ use super::config::{ServerConfig, expand};
 use super::error::ServerError;
 use super::inbound::{MendingClient, mended_lines};
 use super::listing::SharedListing;
-use crate::http;
-use crate::process::{Child, Launch};
+use crate::system::http;
+use crate::system::process::{Child, Launch};
 use crate::workspace::Workspace;
 
 /// Claude Code's switch that gives a server only the variables in its own settings, beside these basic ones.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::session::{Digest, Extra, ToolDefinition};
-use crate::text::{cap, is_valid_schema};
+use crate::system::text::{cap, is_valid_schema};
 
 const MAX_NAME_LEN: usize = 64;
 const MAX_DESCRIPTION_BYTES: usize = 2000;

@@ -8,7 +8,7 @@ use rmcp::transport::Transport;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use crate::callback::Callback;
+use crate::system::callback::Callback;
 
 /// A server for [`Config::host_servers`](crate::Config::host_servers). Its tools are named `mcp__NAME__TOOL`.
 #[derive(Debug, Clone, PartialEq)]

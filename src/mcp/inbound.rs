@@ -13,7 +13,7 @@ use rmcp::transport::common::client_side_sse::BoxedSseResponse as Events;
 use rmcp::transport::streamable_http_client::{StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse};
 use tokio::io::{self, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
 
-use crate::text::{decode_piece, mend_surrogates, parse_json};
+use crate::system::text::{decode_piece, mend_surrogates, parse_json};
 
 /// The client library's own limit.
 const MAX_MESSAGE_BYTES: usize = 16 << 20;

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::definition::RemoteTool;
 use super::error::ServerError;
-use crate::blocking::unblock;
 use crate::store::Store;
-use crate::text::cap;
+use crate::system::blocking::unblock;
+use crate::system::text::cap;
 
 const MAX_INSTRUCTIONS_BYTES: usize = 2000;
 

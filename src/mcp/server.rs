@@ -14,7 +14,7 @@ use super::error::ServerError;
 use super::listing::{Listing, SharedListing};
 use crate::session::{Digest, Extra};
 use crate::store::Store;
-use crate::text::{Redaction, one_line};
+use crate::system::text::{Redaction, one_line};
 use crate::workspace::Workspace;
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);

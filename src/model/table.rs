@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::effort::Effort;
 use super::names::plain_id;
-use crate::process::Environment;
 use crate::session::{Cost, Limits, Usage};
+use crate::system::process::Environment;
 
 pub(crate) const DEFAULT: &str = "default";
 /// Assumed until a server says otherwise.

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::{Access, Confinement, PermissionMode, Policy, Restrictions, Rule, Verdict};
-use crate::process::Environment;
+use crate::system::process::Environment;
 use crate::workspace::Workspace;
 
 const BYPASS: PermissionMode = PermissionMode::BypassPermissions;

@@ -13,8 +13,8 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 
 use super::segment::name_of;
 use super::storage::{LAYOUT, Patience, RemoteFile, Storage, Upload, timed_out};
-use crate::blocking::unblock;
 use crate::session::SessionId;
+use crate::system::blocking::unblock;
 
 /// S3 lists this many names in one answer.
 const PAGE: usize = 1000;
@@ -51,7 +51,7 @@ impl Bucket {
     /// Makes one request that carries about this many bytes.
     async fn request<T>(&self, bytes: u64, request: impl Future<Output = object_store::Result<T>>) -> io::Result<T> {
         #[cfg(test)]
-        crate::disk::test_faults::step()?;
+        crate::system::disk::test_faults::step()?;
         let reach = async {
             if let Some(parent) = self.parent.clone() {
                 let missing = io::Error::other(format!("there is no folder {}", parent.display()));
@@ -63,7 +63,7 @@ impl Bucket {
         let answer = tokio::time::timeout(limit, reach).await.map_err(|_| timed_out(limit))?;
         // The request has had its effect, but the answer is lost.
         #[cfg(test)]
-        crate::disk::test_faults::step()?;
+        crate::system::disk::test_faults::step()?;
         answer
     }
 

@@ -12,10 +12,10 @@ use super::link::{Link, Unapplied, digest_of_message};
 use super::outgoing::{self, Outgoing, store_name};
 use super::segment::portable;
 use super::storage::Storage;
-use crate::blocking::unblock;
 use crate::session::SessionId;
 use crate::snapshot::parcel;
 use crate::store::{Joined, Origin, Scope, SharedWriter, Store, Writer};
+use crate::system::blocking::unblock;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use super::Remote;
 use crate::config::Config;
-use crate::disk::test_faults::{each_step, failing};
 use crate::session::{Kind, Message, PromptInfo, SessionId};
 use crate::store::{Scope, Store};
+use crate::system::disk::test_faults::{each_step, failing};
 
 struct Machine {
     store: Store,

@@ -13,11 +13,11 @@ use git2::{Oid, Repository, Signature};
 use super::address::without_user;
 use super::segment::number_in;
 use super::storage::{LAYOUT, NewFile, Patience, RemoteFile, Storage, Upload, timed_out};
-use crate::blocking::unblock;
-use crate::process::{Environment, Launch};
 use crate::session::SessionId;
 use crate::store::Store;
-use crate::text::{decode_piece, one_line};
+use crate::system::blocking::unblock;
+use crate::system::process::{Environment, Launch};
+use crate::system::text::{decode_piece, one_line};
 
 /// Once the server has answered, a fetch may take this long. Its size is not known beforehand.
 const FETCH_LIMIT: Duration = Duration::from_secs(600);
@@ -53,7 +53,8 @@ impl Git {
             let path = store.cache_folder().map_err(io::Error::other)?.join(name);
             let done = open_mirror(&path).and_then(|mirror| work(&mirror));
             // The mirror is not synced, so a power cut can damage it. The next attempt starts a new one.
-            done.map_err(|error| io::Error::other(error.message())).inspect_err(|_| drop(crate::disk::remove(&path)))
+            done.map_err(|error| io::Error::other(error.message()))
+                .inspect_err(|_| drop(crate::system::disk::remove(&path)))
         })
         .await
     }
@@ -173,10 +174,10 @@ impl Storage for Git {
 /// Creates it under another name first, so that several processes can start at once.
 fn open_mirror(path: &Path) -> Result<Repository, git2::Error> {
     if !path.exists() {
-        let draft = crate::disk::unique_draft(path);
+        let draft = crate::system::disk::unique_draft(path);
         Repository::init_opts(&draft, git2::RepositoryInitOptions::new().bare(true).external_template(false))?;
         if std::fs::rename(&draft, path).is_err() {
-            let _ = crate::disk::remove(&draft);
+            let _ = crate::system::disk::remove(&draft);
         }
     }
     Repository::open_bare(path)

@@ -11,10 +11,10 @@ use super::git::Git;
 use super::listing::{self, RemoteSession};
 use super::segment::number_in;
 use super::storage::{Patience, Storage};
-use crate::blocking::unblock;
-use crate::process::Environment;
 use crate::session::{Digest, SessionId};
 use crate::store::{Scope, SharedWriter, Store, choose};
+use crate::system::blocking::unblock;
+use crate::system::process::Environment;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 

@@ -11,10 +11,10 @@ use serde::de::DeserializeOwned;
 use super::link::Link;
 use super::segment::{Hash, Item, MAX_FILE_BYTES, Segment, name_of, number_in, part_name, portable, unpack};
 use super::storage::{RemoteFile, Storage};
-use crate::blocking::unblock;
 use crate::session::{Checkpoint, FORMAT_VERSION, Head, SessionId, SnapshotId};
 use crate::snapshot::parcel::Parcel;
 use crate::store::{Continuation, StoredMessage};
+use crate::system::blocking::unblock;
 
 /// The most that one pull takes, unpacked.
 const MAX_PULL_BYTES: usize = 4 << 30;

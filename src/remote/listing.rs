@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::project::Project;
 use super::segment::unpack;
 use super::storage::{RemoteFile, Storage};
-use crate::blocking::unblock;
 use crate::session::{Head, SessionId};
 use crate::store::{SessionStatus, SessionSummary, Store};
+use crate::system::blocking::unblock;
 use crate::workspace::Workspace;
 
 const MAX_SUMMARY_BYTES: u64 = 64 << 10;

@@ -30,7 +30,7 @@ pub(super) struct Outgoing {
 
 /// Names this store in the segments that it writes.
 pub(super) fn store_name(workspace: &Workspace, store: &Store) -> String {
-    let inode = crate::disk::Stamp::at(&store.vault()).map(|stamp| stamp.inode());
+    let inode = crate::system::disk::Stamp::at(&store.vault()).map(|stamp| stamp.inode());
     let born = store.vault().metadata().and_then(|metadata| metadata.created()).ok();
     Digest::of(format!("{} {:?}", author(workspace), (store.directory(), inode, born)).as_bytes()).as_str().to_owned()
 }

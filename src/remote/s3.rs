@@ -9,8 +9,9 @@ use object_store::{ClientOptions, RetryConfig, StaticCredentialProvider};
 use reqwest::Url;
 
 use super::address::aws_variable;
-use crate::process::Environment;
-use crate::{Error, Result, http};
+use crate::system::http;
+use crate::system::process::Environment;
+use crate::{Error, Result};
 
 /// Gives the crate qport's own client, which takes its proxy from the caller's variables alone.
 #[derive(Debug)]

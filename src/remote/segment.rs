@@ -133,7 +133,7 @@ pub(super) struct Hash(String);
 
 impl Hash {
     fn of(bytes: &[u8]) -> Self {
-        Self(crate::text::sha256(bytes))
+        Self(crate::system::text::sha256(bytes))
     }
 }
 
@@ -164,6 +164,6 @@ pub(super) fn unpack<T: DeserializeOwned>(bytes: &[u8], limit: u64) -> Result<(H
         return Err("it does not match its hash".to_owned());
     }
     let json = decompress_to_vec_zlib_with_limit(body, limit as usize).map_err(|_| "it is too large, or not zlib")?;
-    let parsed = crate::text::check_json_file(&json).and_then(|()| serde_json::from_slice(&json));
+    let parsed = crate::system::text::check_json_file(&json).and_then(|()| serde_json::from_slice(&json));
     Ok((hash, parsed.map_err(|error| error.to_string())?))
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::custom::{claude_folders, commands_in};
 use crate::hooks::{Hook, HookEvent, parse_hooks};
 use crate::permission::{PermissionMode, Rule};
-use crate::text::{FrontMatter, one_line};
+use crate::system::text::{FrontMatter, one_line};
 use crate::workspace::{Workspace, read_text};
 use crate::{Error, Result};
 

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::entry::{Action, Entry};
 use super::template::Template;
 use crate::permission::{Access, Rule};
-use crate::text::{FrontMatter, one_line};
+use crate::system::text::{FrontMatter, one_line};
 use crate::workspace::{SettingSource, Workspace, read_text};
 
 const MAX_DEPTH: usize = 8;

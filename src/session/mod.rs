@@ -8,6 +8,7 @@ mod id;
 mod image;
 mod message;
 mod preamble;
+mod redact;
 mod todo;
 mod usage;
 
@@ -26,6 +27,7 @@ pub(crate) use message::{
     Compaction, Kind, Message, Note, PromptInfo, ReplyInfo, Role, Step, StopReason, Topic, Withheld,
 };
 pub(crate) use preamble::{Preamble, ToolDefinition};
+pub(crate) use redact::redact_blocks;
 pub(crate) use todo::TODO_TOOL;
 pub use todo::{Todo, TodoStatus};
 pub(crate) use usage::UsageUpdate;

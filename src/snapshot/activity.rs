@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::object_id::ObjectId;
 use super::site::Site;
 use crate::session::SessionId;
-use crate::{Error, Result, disk};
+use crate::system::disk;
+use crate::{Error, Result};
 
 const EXTENSION: &str = "jsonl";
 

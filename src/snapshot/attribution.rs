@@ -17,8 +17,8 @@ use super::objects::Objects;
 use super::record::{Change, Doubt, Entry, Skip};
 use super::scan::Scan;
 use super::site::Site;
-use crate::disk::Stamp;
 use crate::session::SessionId;
+use crate::system::disk::Stamp;
 
 fn mark(changes: &mut [Change], doubt: &Doubt, applies: impl Fn(&Change) -> bool) {
     for change in changes.iter_mut().filter(|change| change.doubt.is_none() && applies(change)) {

@@ -10,8 +10,9 @@ use miniz_oxide::inflate::decompress_to_vec_zlib_with_limit;
 use super::object_id::ObjectId;
 use super::pack::MAX_PART_BYTES;
 use super::record::{Entry, EntryKind};
+use crate::Result;
 use crate::session::SnapshotId;
-use crate::{Result, disk};
+use crate::system::disk;
 
 fn object_folder(folder: &Path) -> PathBuf {
     folder.join("objects")

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::object_id::ObjectId;
-use crate::disk::{self, Stamp};
-use crate::text::decode_piece;
+use crate::system::disk::{self, Stamp};
+use crate::system::text::decode_piece;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 

@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::disk::{self, Stamp};
-use crate::text::decode;
+use crate::system::disk::{self, Stamp};
+use crate::system::text::decode;
 use crate::workspace::{Workspace, own_excludes_file};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;

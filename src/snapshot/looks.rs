@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
 
-use crate::disk;
+use crate::system::disk;
 
 /// Lets one subagent look at a time. Clones share it.
 #[derive(Debug, Clone, Default)]

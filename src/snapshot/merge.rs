@@ -8,7 +8,8 @@ use tokio_util::sync::CancellationToken;
 use super::object_id::ObjectId;
 use super::pack::{Draft, Pack};
 use super::packs::{Lock, PackCache, is_old, is_pack, old_pack_folder, pack_folder};
-use crate::{Result, disk};
+use crate::Result;
+use crate::system::disk;
 
 const MAX_PACKS: usize = 32;
 /// Packs that together are smaller than this are always merged.

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::object_id::ObjectId;
-use crate::disk::{self, Stamp};
+use crate::system::disk::{self, Stamp};
 use crate::{Error, Result};
 
 pub(super) const EXTENSION: &str = "pack";

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use super::pack::{self, Pack};
-use crate::disk::{self, Stamp};
+use crate::system::disk::{self, Stamp};
 use crate::{Error, Result};
 
 const OLD_FOLDER: &str = "packs";

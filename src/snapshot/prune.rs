@@ -13,7 +13,8 @@ use super::objects::Objects;
 use super::packs::{self, Lock, PackCache};
 use super::{format_1, scan_cache};
 use crate::session::SnapshotId;
-use crate::{Error, Result, disk};
+use crate::system::disk;
+use crate::{Error, Result};
 
 /// Pruning reads the head of every session, so it waits until the packs have doubled and grown by this much.
 const STEP_BYTES: u64 = 16 << 20;

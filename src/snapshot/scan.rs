@@ -10,7 +10,7 @@ use super::object_id::ObjectId;
 use super::record::{EntryKind, Skip};
 use super::walk::{Node, Occasion, Phase, Walk};
 use crate::Result;
-use crate::disk::Stamp;
+use crate::system::disk::Stamp;
 
 /// The work tree at one moment, with what lets the next scan pass over unchanged files.
 #[derive(Debug, Serialize, Deserialize)]

@@ -13,7 +13,7 @@ use super::scan::Scan;
 use super::site::{Site, tree_key};
 use super::walk::LARGE_COST;
 use crate::Result;
-use crate::disk::{self, Stamp};
+use crate::system::disk::{self, Stamp};
 
 /// Beside each scan lies a file with the path of its work tree.
 const TREE_EXTENSION: &str = "tree";

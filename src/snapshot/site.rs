@@ -13,10 +13,11 @@ use super::object_id::ObjectId;
 use super::objects::Objects;
 use super::packs::PackCache;
 use super::record::{Entry, EntryKind, MAX_FILE_BYTES, Origin, Skip};
-use crate::disk::Stamp;
+use crate::Result;
 use crate::session::Digest;
+use crate::system::disk;
+use crate::system::disk::Stamp;
 use crate::workspace::Workspace;
-use crate::{Result, disk};
 
 /// A file in the folder of a linked work tree's running calls. It still tells of that once the work tree is gone.
 const LINKED_MARK: &str = "linked";

@@ -20,7 +20,7 @@ use super::ignore_rules::Rules;
 use super::objects::Objects;
 use super::record::{Entry, MAX_DEPTH, MAX_FILE_BYTES, Record, Skip};
 use super::site::{Site, is_reserved, read_entry, skipped_file};
-use crate::disk::Stamp;
+use crate::system::disk::Stamp;
 use crate::{Error, Result};
 
 pub(super) const MAX_ENTRIES: u64 = 200_000;
@@ -306,7 +306,7 @@ impl<'a> Walk<'a> {
         while items.len() > 0 {
             let is_large = self.entries.load(Relaxed) > LARGE_ENTRIES || self.cost.load(Relaxed) > LARGE_COST;
             if let Some(pool) =
-                is_large.then(|| self.pool.get_or_init(|| crate::blocking::pool().ok()).as_ref()).flatten()
+                is_large.then(|| self.pool.get_or_init(|| crate::system::blocking::pool().ok()).as_ref()).flatten()
             {
                 let rest: Vec<_> = items.collect();
                 mapped.extend(pool.install(|| rest.into_par_iter().map(&map).collect::<Result<Vec<_>>>())?);

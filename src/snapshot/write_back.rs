@@ -11,8 +11,9 @@ use std::path::{Path, PathBuf};
 use super::objects::{Objects, missing};
 use super::record::{Change, Entry, EntryKind};
 use super::site::Site;
+use crate::Result;
+use crate::system::disk;
 use crate::workspace::restore_file;
-use crate::{Result, disk};
 
 /// The changes list a folder before what is in it.
 pub(crate) fn carry_out(site: &Site, objects: &Objects, changes: &[Change]) -> Result<()> {

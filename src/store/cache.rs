@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::folders::{Area, Folders};
 use crate::Result;
-use crate::disk;
+use crate::system::disk;
 
 pub(super) fn read_cached<T: DeserializeOwned>(folders: &Folders, name: &str) -> Option<T> {
     serde_json::from_slice(&disk::read(&folders.area(Area::Cache).join(name)).ok()?).ok()

@@ -10,7 +10,8 @@ use super::writer::Writer;
 use super::{current, directory, file, log, reader, relocate};
 use crate::session::SessionId;
 use crate::snapshot::take_in_old_packs;
-use crate::{Error, Result, disk};
+use crate::system::disk;
+use crate::{Error, Result};
 
 /// Takes in another vault and the files of earlier releases, and writes the directory again if it has vanished.
 /// Unless there is such work, its time does not depend on the number of sessions. An unused store is not created.

@@ -14,8 +14,8 @@ use super::receipt::{Receipt, Stamps};
 use super::summary::SessionSummary;
 use super::writer::Writer;
 use super::{directory, legacy, log, reader};
-use crate::disk::{self, Stamp};
 use crate::session::{Head, SessionId};
+use crate::system::disk::{self, Stamp};
 use crate::{Error, Result};
 
 const BUFFER_BYTES: usize = 128 * 1024;

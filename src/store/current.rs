@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::directory;
 use super::folders::{Area, Folders};
+use crate::Result;
 use crate::session::SessionId;
-use crate::{Result, disk};
+use crate::system::disk;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -5,7 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use super::folders::Folders;
-use crate::{Result, disk};
+use crate::Result;
+use crate::system::disk;
 
 const IGNORE_ALL: &[u8] = b"*\n";
 

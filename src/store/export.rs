@@ -7,8 +7,9 @@ use super::file::Layout;
 use super::folders::{Area, Folders};
 use super::{log, reader};
 use crate::session::SessionId;
-use crate::text::decode_piece;
-use crate::{Error, Result, disk};
+use crate::system::disk;
+use crate::system::text::decode_piece;
+use crate::{Error, Result};
 
 /// The field that an export adds to a session's file.
 pub(super) const LOGS: &str = "logs";

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use super::{Change, Scope, Store, Writer};
 use crate::Result;
-use crate::disk::test_faults::{each_step, failing};
-use crate::process::Environment;
 use crate::session::{Block, Kind, Message, PromptInfo, ReplyInfo, SessionId, ToolUse};
+use crate::system::disk::test_faults::{each_step, failing};
+use crate::system::process::Environment;
 use crate::workspace::Workspace;
 
 /// What the store has acknowledged, and so must keep.

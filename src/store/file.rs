@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 use super::continuation::{Continuation, StoredMessage};
 use super::foreign;
 use crate::session::{Extra, FORMAT_VERSION, Head, SessionId};
-use crate::{Error, Result, disk};
+use crate::system::disk;
+use crate::{Error, Result};
 
 const OPENING: &str = "{\"format_version\":";
 pub(super) const CLOSING: &str = "\n]}\n";
@@ -65,7 +66,7 @@ fn parse(id: &SessionId, path: &Path, bytes: Vec<u8>, modified: Timestamp) -> Re
     let is_in_layout = bytes.starts_with(OPENING.as_bytes()) && bytes.ends_with(CLOSING.as_bytes());
     let mut warnings = Vec::new();
     let text = foreign::text_of(bytes, &mut warnings).map_err(|error| damaged(error.to_string()))?;
-    crate::text::check_json_file(text.as_bytes()).map_err(|error| damaged(error.to_string()))?;
+    crate::system::text::check_json_file(text.as_bytes()).map_err(|error| damaged(error.to_string()))?;
     let outline = serde_json::from_str::<Outline>(&text);
     let version = match &outline {
         Ok(outline) => {

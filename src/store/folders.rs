@@ -12,8 +12,9 @@ use std::sync::Arc;
 
 use super::notices::Notices;
 use crate::session::{Digest, SessionId};
+use crate::system::disk;
 use crate::workspace::Workspace;
-use crate::{Error, Result, disk};
+use crate::{Error, Result};
 
 /// The folder of session files, at the workspace's root.
 pub const DEFAULT_DIRECTORY: &str = ".port_sessions";

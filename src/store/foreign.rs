@@ -25,7 +25,7 @@ pub(super) enum NotText {
 
 /// Decodes a file and mends what `serde_json` would refuse although it is JSON.
 pub(super) fn text_of(bytes: Vec<u8>, warnings: &mut Vec<String>) -> Result<String, NotText> {
-    let (text, has_errors) = crate::text::decode_checked(&bytes);
+    let (text, has_errors) = crate::system::text::decode_checked(&bytes);
     if has_errors {
         let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
         return Err(NotText::Line(1 + before.matches('\n').count()));
@@ -38,7 +38,7 @@ pub(super) fn text_of(bytes: Vec<u8>, warnings: &mut Vec<String>) -> Result<Stri
 }
 
 pub(super) fn without_lone_surrogates(mut json: Vec<u8>, warnings: &mut Vec<String>) -> Vec<u8> {
-    if let count @ 1.. = crate::text::mend_surrogates(&mut json) {
+    if let count @ 1.. = crate::system::text::mend_surrogates(&mut json) {
         warnings.push(format!("half a character became U+FFFD, {count} in all"));
     }
     json

@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::disk;
 use crate::session::{Cost, Head, TurnStatus, Usage};
+use crate::system::disk;
 
 const CHECKSUM_BYTES: usize = 8;
 

@@ -174,7 +174,7 @@ impl Store {
     #[doc(hidden)]
     pub fn scratch_folder(&self, id: &SessionId) -> Result<PathBuf> {
         let folder = self.folders.prepare(Area::Scratch)?.join(id.as_str());
-        crate::disk::ensure_folder_unsynced(&folder).map(|()| folder)
+        crate::system::disk::ensure_folder_unsynced(&folder).map(|()| folder)
     }
 }
 

@@ -6,8 +6,9 @@ use super::change::Record;
 use super::continuation::{Continuation, Rebuilt};
 use super::file::{self, line_at};
 use super::folders::{Area, Folders};
+use crate::Result;
 use crate::session::SessionId;
-use crate::{Result, disk};
+use crate::system::disk;
 
 /// A JSON file and its journal. Either may be missing.
 pub(super) struct OldFiles {

@@ -12,8 +12,8 @@ use super::master::Scope;
 use super::receipt::{Receipt, Stamps};
 use super::summary::{SessionStatus, SessionSummary};
 use super::{cache, catch_up, file, lock, reader};
-use crate::disk::Stamp;
 use crate::session::SessionId;
+use crate::system::disk::Stamp;
 use crate::{Error, Result};
 
 /// With fewer receipts to read than this, the cache is not worth a write.
@@ -116,7 +116,7 @@ pub(super) fn ids_in(folders: &Folders, area: Area) -> Result<HashSet<SessionId>
 
 /// Runs `work` on threads that end with it.
 pub(super) fn in_parallel<T: Send>(folders: &Folders, work: impl FnOnce() -> T + Send) -> Result<T> {
-    Ok(crate::blocking::pool().map_err(Error::io("start threads to read", folders.directory()))?.install(work))
+    Ok(crate::system::blocking::pool().map_err(Error::io("start threads to read", folders.directory()))?.install(work))
 }
 
 fn newest_first(a: &SessionSummary, b: &SessionSummary) -> Ordering {

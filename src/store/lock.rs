@@ -8,8 +8,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::folders::{Area, Folders};
-use crate::disk;
 use crate::session::SessionId;
+use crate::system::disk;
 use crate::{Error, Result};
 
 /// How long to keep trying while a reader tests the lock, or its new holder has not written its name yet.

@@ -14,9 +14,9 @@ use super::continuation::StoredMessage;
 use super::folders::{Area, Folders};
 use super::{directory, frame};
 use crate::Result;
-use crate::disk;
 use crate::session::{Block, Digest, Kind, Message, SessionId};
-use crate::text::decode_piece;
+use crate::system::disk;
+use crate::system::text::decode_piece;
 
 const MAX_LOG_BYTES: u64 = 64 << 20;
 const SEALED: &str = "sealed";

@@ -12,7 +12,8 @@ use super::change::{Change, Record, State};
 use super::continuation::{Continuation, Rebuilt, StoredMessage};
 use super::frame::{self, Envelope, Sort, Totals};
 use crate::session::{FORMAT_VERSION, Head, Kind, Message, PromptInfo, SessionId};
-use crate::{Error, Result, disk};
+use crate::system::disk;
+use crate::{Error, Result};
 
 const BUFFER_BYTES: usize = 128 * 1024;
 

@@ -7,8 +7,8 @@ use std::path::Path;
 use super::fault_tests::store_in;
 use super::folders::Area;
 use super::{Scope, Store};
-use crate::disk::test_faults::{each_step, failing};
 use crate::session::SessionId;
+use crate::system::disk::test_faults::{each_step, failing};
 use crate::workspace::Workspace;
 
 fn project(format: u8, is_in_git: bool) -> (tempfile::TempDir, Store) {

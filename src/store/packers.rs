@@ -7,8 +7,9 @@ use std::io::Write;
 use std::path::Path;
 
 use super::folders::{DEFAULT_DIRECTORY, Folders};
-use crate::text::decode;
-use crate::{Result, disk};
+use crate::Result;
+use crate::system::disk;
+use crate::system::text::decode;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 /// The ignore files of packers that read only their own. One is changed only if the project has it.

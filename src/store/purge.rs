@@ -8,7 +8,8 @@ use super::lock::{self, Lock, Waiting};
 use super::master::Scope;
 use super::{listing, reader, snapshots};
 use crate::session::{Head, SessionId};
-use crate::{Error, Result, disk};
+use crate::system::disk;
+use crate::{Error, Result};
 
 /// Removes a session for good, with its subagents, logs, kept originals and snapshots.
 ///

@@ -7,8 +7,8 @@ use super::folders::Folders;
 use super::master::{self, Master, Scope};
 use super::receipt::Receipt;
 use super::{file, legacy};
-use crate::disk::{self, Stamp};
 use crate::session::{Head, Session, SessionId};
+use crate::system::disk::{self, Stamp};
 use crate::{Error, Result};
 
 /// A session as it stands, a reply that is arriving included, and what was wrong with its files.

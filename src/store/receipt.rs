@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::folders::{Area, Folders};
 use super::summary::SessionSummary;
 use crate::Result;
-use crate::disk::{self, Stamp};
 use crate::session::SessionId;
+use crate::system::disk::{self, Stamp};
 
 /// The stamps of a session's two files. `None` for one that is missing.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -11,8 +11,9 @@ use super::master::{Master, Scope};
 use super::writer::Writer;
 use super::{cache, frame, log, purge, reader};
 use crate::session::SessionId;
-use crate::text::KNOWN_SECRET_PLACEHOLDER as PLACEHOLDER;
-use crate::{Error, Result, disk};
+use crate::system::disk;
+use crate::system::text::KNOWN_SECRET_PLACEHOLDER as PLACEHOLDER;
+use crate::{Error, Result};
 
 /// Outside a call's input, these fields hold no text of anyone's. Changing one would break the session.
 #[rustfmt::skip]
@@ -166,7 +167,7 @@ fn replace_in_bytes(bytes: &mut Vec<u8>, secrets: &[String]) -> usize {
         as_in_master,
     ];
     let mut count = 0;
-    for spelling in secrets.iter().flat_map(|secret| crate::text::spellings_in_json(secret)) {
+    for spelling in secrets.iter().flat_map(|secret| crate::system::text::spellings_in_json(secret)) {
         for encode in encodings {
             let places: Vec<_> = memchr::memmem::find_iter(bytes, &encode(&spelling)).collect();
             let (len, mut start, mut replaced) = (encode(&spelling).len(), 0, Vec::new());

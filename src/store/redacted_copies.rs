@@ -7,7 +7,7 @@ use super::export::{export, set_aside};
 use super::redact::{MIN_SECRET_CHARS, redact_open, redacted};
 use super::writer::Writer;
 use crate::Result;
-use crate::text::KNOWN_SECRET_PLACEHOLDER as PLACEHOLDER;
+use crate::system::text::KNOWN_SECRET_PLACEHOLDER as PLACEHOLDER;
 
 /// What becomes of the session here if the other copy has been redacted.
 #[derive(Debug, Clone, Copy, PartialEq)]

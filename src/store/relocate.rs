@@ -8,8 +8,8 @@ use std::path::Path;
 use super::folders::{Area, Folders, entries};
 use super::writer::Writer;
 use super::{lock, reader};
-use crate::disk::{self, Stamp};
 use crate::session::SessionId;
+use crate::system::disk::{self, Stamp};
 use crate::{Error, Result};
 
 /// The masters come last, so that no session is here before its parts are.

@@ -6,8 +6,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::folders::{Area, Folders};
+use crate::Result;
 use crate::session::SessionId;
-use crate::{Result, disk};
+use crate::system::disk;
 
 fn file_name(name: &str) -> PathBuf {
     PathBuf::from(name).with_extension("json")

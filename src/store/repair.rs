@@ -14,7 +14,8 @@ use super::master::Scope;
 use super::writer::Writer;
 use super::{foreign, legacy, stand_ins};
 use crate::session::{Extra, SessionId};
-use crate::{Error, Result, disk};
+use crate::system::disk;
+use crate::{Error, Result};
 
 const HEAD_FIELDS: [&str; 7] =
     ["title", "created_at", "updated_at", "metadata", "workspace_context", "input_tokens", "output_tokens"];
@@ -61,7 +62,7 @@ pub(super) fn repair(folders: &Folders, id: &SessionId) -> Result<Repair> {
 
 /// Builds a session from the pieces that still parse.
 fn salvage(id: &SessionId, bytes: &[u8], modified: jiff::Timestamp, losses: &mut Vec<String>) -> Continuation {
-    let bytes = foreign::without_lone_surrogates(crate::text::as_utf8(bytes), losses);
+    let bytes = foreign::without_lone_surrogates(crate::system::text::as_utf8(bytes), losses);
     let list = value_of(&bytes, "messages").filter(|at| bytes.get(*at) == Some(&b'[')).map(|at| at + 1);
     let found = intact_messages(&bytes, list.unwrap_or(0));
 

@@ -15,9 +15,9 @@ use super::frame::{self, Sort};
 use super::master::Scope;
 use super::summary::{SessionStatus, SessionSummary};
 use super::{listing, log, reader};
-use crate::disk;
 use crate::session::{Kind, Message, SessionId};
-use crate::text::one_line;
+use crate::system::disk;
+use crate::system::text::one_line;
 use crate::{Error, Result};
 
 const MAX_QUERY_BYTES: usize = 1000;

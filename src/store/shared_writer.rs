@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::change::Change;
 use super::writer::Writer;
-use crate::blocking::unblock;
 use crate::session::{Session, SessionId};
+use crate::system::blocking::unblock;
 
 /// A [`Writer`] that can be lent to another thread for a sync or a copy.
 ///

@@ -10,8 +10,9 @@ use super::master::Scope;
 use super::{listing, reader};
 use crate::session::{Checkpoint, SessionId, SnapshotId};
 use crate::snapshot::{PackCache, Pruning, merge_packs};
-use crate::text::decode_piece;
-use crate::{Error, Result, disk};
+use crate::system::disk;
+use crate::system::text::decode_piece;
+use crate::{Error, Result};
 
 /// Prunes the snapshots, if that is due and nobody else uses them.
 pub(super) fn prune(folders: &Folders, cancel: &CancellationToken) -> Result<()> {

@@ -12,7 +12,8 @@ use super::join::{Joined, Origin, Relation};
 use super::writer::Writer;
 use super::{log, reader};
 use crate::session::{Head, Session, SessionId};
-use crate::{Error, Result, disk};
+use crate::system::disk;
+use crate::{Error, Result};
 
 /// Stores the first messages of a session under a new head. `branch` gives the head, and how many.
 pub(super) fn fork(
@@ -49,7 +50,8 @@ fn read_export(path: &Path) -> Result<Option<(Continuation, Vec<String>)>> {
         session_id: SessionId,
     }
     let Some(path) = path.canonicalize().ok().filter(|path| path.is_file()) else { return Ok(None) };
-    let identity = disk::read(&path).ok().and_then(|bytes| serde_json::from_str(&crate::text::decode(&bytes)).ok());
+    let identity =
+        disk::read(&path).ok().and_then(|bytes| serde_json::from_str(&crate::system::text::decode(&bytes)).ok());
     let Some(Identity { session_id: id }) = identity else { return Ok(None) };
     let Parsed { mut copy, mut warnings, .. } = match file::read(&id, &path) {
         Err(Error::Damaged { cause, .. }) => {

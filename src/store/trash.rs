@@ -8,7 +8,8 @@ use super::master::Scope;
 use super::writer::Writer;
 use super::{catch_up, directory};
 use crate::session::SessionId;
-use crate::{Error, Result, disk};
+use crate::system::disk;
+use crate::{Error, Result};
 
 fn files(folders: &Folders, id: &SessionId) -> [PathBuf; 2] {
     [folders.copy_path(id), folders.master_path(id)]

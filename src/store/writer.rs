@@ -11,8 +11,9 @@ use super::master::{Master, Scope};
 use super::receipt::Receipt;
 use super::{directory, legacy, packers, reader};
 use crate::session::{Head, Kind, Message, Session, SessionId, ToolResult};
-use crate::text::cap;
-use crate::{Error, Result, disk};
+use crate::system::disk;
+use crate::system::text::cap;
+use crate::{Error, Result};
 
 /// How much of a dead command's output goes into its result. The log keeps the rest.
 const RECOVERED_OUTPUT_BYTES: usize = 4000;

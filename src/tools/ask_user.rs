@@ -8,7 +8,7 @@ use super::context::Context;
 use super::outcome::{CallResult, Outcome};
 use super::tool::{Call, TypedTool};
 use crate::permission::Access;
-use crate::text::cap;
+use crate::system::text::cap;
 
 #[derive(Debug, Deserialize, JsonSchema)]
 pub(crate) struct AskUserQuestion {

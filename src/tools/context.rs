@@ -15,7 +15,7 @@ use super::sandbox::Sandbox;
 use crate::permission::Policy;
 use crate::session::{Digest, SessionId};
 use crate::store::{Log, Store};
-use crate::text::Redaction;
+use crate::system::text::Redaction;
 use crate::workspace::Workspace;
 
 /// Everything that one call may use.

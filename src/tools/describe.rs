@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::session::ToolUse;
-use crate::text::one_line;
+use crate::system::text::one_line;
 
 /// A call on one line, such as `Bash(cargo test)`.
 pub(crate) fn describe(call: &ToolUse) -> String {

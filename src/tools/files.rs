@@ -8,9 +8,9 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::context::Context;
 use super::outcome::{CallError, CallResult, Outcome, Touch};
-use crate::disk::read_regular;
 use crate::session::Digest;
-use crate::text::Redaction;
+use crate::system::disk::read_regular;
+use crate::system::text::Redaction;
 use crate::workspace::{Workspace, replace_file};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;

@@ -13,9 +13,9 @@ use super::context::Context;
 use super::outcome::CallResult;
 use super::tool::{Call, TypedTool};
 use super::{files, search};
-use crate::blocking::unblock;
 use crate::permission::Access;
-use crate::text::{decode, decode_piece};
+use crate::system::blocking::unblock;
+use crate::system::text::{decode, decode_piece};
 
 const DEFAULT_LINES: usize = 250;
 const MAX_CONTEXT_LINES: usize = 1000;

@@ -13,10 +13,10 @@ use serde::de::DeserializeOwned;
 use super::context::Context;
 use super::outcome::{CallResult, Outcome};
 use super::tool::{Call, Tool, input_schema};
-use crate::blocking::unblock;
 use crate::permission::Access;
 use crate::session::{Extra, ToolDefinition};
-use crate::text::{cap, one_line};
+use crate::system::blocking::unblock;
+use crate::system::text::{cap, one_line};
 use crate::{Error, Result};
 
 /// What a call to a [`HostTool`] would do. Rules, modes and checkpoints go by it. A rule can also name the tool.

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::running::{Ending, Finished, Running};
 use crate::session::JobMark;
-use crate::text::{cap, decode_piece};
+use crate::system::text::{cap, decode_piece};
 
 pub(super) const MAX_RUNNING_JOBS: usize = 32;
 
@@ -129,7 +129,7 @@ impl Jobs {
         };
         let mut bytes = Vec::new();
         // The log is created with the first output.
-        if let Ok(mut file) = crate::disk::open(&log) {
+        if let Ok(mut file) = crate::system::disk::open(&log) {
             file.seek(SeekFrom::Start(start))
                 .and_then(|_| file.read_to_end(&mut bytes))
                 .map_err(|error| format!("Cannot read the log: {error}"))?;

@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 use super::context::Context;
 use super::outcome::{CallResult, Outcome};
 use super::tool::{Call, Tool};
-use crate::blocking::unblock;
 use crate::mcp::{RemoteTool, Server};
 use crate::permission::Access;
 use crate::session::{Block, Content, Extra, Image, ToolDefinition};
-use crate::text::{cap, one_line};
+use crate::system::blocking::unblock;
+use crate::system::text::{cap, one_line};
 
 const NOTICE_TIME: Duration = Duration::from_millis(20);
 

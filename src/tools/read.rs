@@ -10,10 +10,10 @@ use super::context::Context;
 use super::outcome::{CallResult, Outcome, Touch};
 use super::tool::{Call, TypedTool};
 use super::{files, pdf};
-use crate::blocking::unblock;
 use crate::permission::Access;
 use crate::session::{Block, Content, Digest, Image};
-use crate::text::decode;
+use crate::system::blocking::unblock;
+use crate::system::text::decode;
 
 const DEFAULT_LINES: usize = 2000;
 const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];

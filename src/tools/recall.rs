@@ -9,11 +9,11 @@ use super::describe::handle;
 use super::outcome::{CallResult, Outcome};
 use super::search::listing;
 use super::tool::{Call, TypedTool};
-use crate::blocking::unblock;
 use crate::permission::Access;
 use crate::session::{Block, Content, Kind, Message, SessionId};
 use crate::store::{Scope, Wanted};
-use crate::text::one_line;
+use crate::system::blocking::unblock;
+use crate::system::text::one_line;
 
 const MAX_HITS: usize = 60;
 const HITS_PER_MESSAGE: usize = 5;

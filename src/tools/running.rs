@@ -12,8 +12,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::command_output::Capture;
 use crate::Result;
-use crate::blocking::unblock;
-use crate::process::Job;
+use crate::system::blocking::unblock;
+use crate::system::process::Job;
 
 /// A process that escaped the watchdog may keep the output open for ever.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);

@@ -11,7 +11,7 @@ use super::outcome::{CallResult, Outcome};
 use super::tool::{Call, Tool};
 use crate::permission::Access;
 use crate::session::{Extra, ToolDefinition};
-use crate::text::{Schema, one_line};
+use crate::system::text::{Schema, one_line};
 use crate::{Error, Result};
 
 pub(crate) const STRUCTURED_OUTPUT: &str = "StructuredOutput";

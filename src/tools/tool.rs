@@ -14,7 +14,7 @@ use super::outcome::CallError;
 use super::outcome::Outcome;
 use crate::permission::Access;
 use crate::session::{Extra, ToolDefinition};
-use crate::text::Redaction;
+use crate::system::text::Redaction;
 use crate::workspace::Workspace;
 
 /// Something that the model can call.
@@ -54,7 +54,7 @@ pub(crate) trait Call: Send + Sync {
         None
     }
 
-    /// Runs the call. Whatever blocks belongs in [`crate::blocking::unblock`].
+    /// Runs the call. Whatever blocks belongs in [`crate::system::blocking::unblock`].
     async fn run(self: Box<Self>, context: Context) -> Result<Outcome, CallError>;
 }
 

@@ -10,9 +10,9 @@ use super::context::Context;
 use super::files::{self, Target};
 use super::outcome::CallResult;
 use super::tool::{Call, TypedTool};
-use crate::blocking::unblock;
 use crate::permission::Access;
-use crate::text::Redaction;
+use crate::system::blocking::unblock;
+use crate::system::text::Redaction;
 use crate::workspace::Workspace;
 
 #[derive(Debug, Deserialize, JsonSchema)]

@@ -7,8 +7,8 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::Workspace;
-use crate::disk::read_regular;
 use crate::session::{Checkout, Digest, WorkspaceContext};
+use crate::system::disk::read_regular;
 
 const LISTED_FILES: usize = 30;
 const MAX_HASHED_BYTES: u64 = 64 << 20;

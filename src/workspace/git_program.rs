@@ -4,8 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::libgit;
-use crate::process::{Environment, Launch};
-use crate::text::decode_piece;
+use crate::system::process::{Environment, Launch};
+use crate::system::text::decode_piece;
 
 /// Reading must run no program of the repository's, and leave its index alone. `git diff` would refresh that, and then run a hook.
 const SETTINGS: [&str; 4] =

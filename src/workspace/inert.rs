@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use git2::{ConfigLevel, Repository};
 
-use crate::text::decode_piece;
+use crate::system::text::decode_piece;
 
 const MAX_SUBMODULE_DEPTH: usize = 4;
 

@@ -6,7 +6,7 @@ use ignore::gitignore::GitignoreBuilder;
 
 use super::text_file::read_text;
 use super::{SettingSource, Workspace};
-use crate::text::{FrontMatter, mentions, without_comments};
+use crate::system::text::{FrontMatter, mentions, without_comments};
 
 const SHARED_NAMES: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"];
 const MAX_IMPORT_DEPTH: usize = 5;

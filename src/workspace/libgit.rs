@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use git2::{ErrorCode, Repository, Status, StatusOptions};
 
-use crate::disk;
-use crate::text::decode_piece;
+use crate::system::disk;
+use crate::system::text::decode_piece;
 
 /// From here on, starting the `git` program costs less than libgit2's slower scan.
 const LARGE_INDEX: usize = 1500;
@@ -114,7 +114,7 @@ pub(super) fn committed_texts<'n>(root: &Path, names: impl Iterator<Item = &'n P
     let repository = open(root)?;
     let tree = repository.head().ok()?.peel_to_tree().ok()?;
     let blobs = names.filter_map(|name| repository.find_blob(tree.get_path(name).ok()?.id()).ok());
-    Some(blobs.map(|blob| crate::text::decode(blob.content()).into_owned()).collect())
+    Some(blobs.map(|blob| crate::system::text::decode(blob.content()).into_owned()).collect())
 }
 
 pub(super) fn indexed_files(root: &Path) -> Option<Vec<(Vec<u8>, Option<git2::Oid>)>> {

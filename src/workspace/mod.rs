@@ -31,7 +31,7 @@ pub use replace::replace_file;
 pub(crate) use replace::restore_file;
 pub(crate) use text_file::{GuardedFiles, read_text};
 
-use crate::process::Environment;
+use crate::system::process::Environment;
 use crate::{Error, Result};
 
 /// A git work tree, or a plain folder.

@@ -5,8 +5,8 @@ use std::panic::AssertUnwindSafe;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::disk::read_regular;
-use crate::text::decode;
+use crate::system::disk::read_regular;
+use crate::system::text::decode;
 
 const MAX_TEXT_BYTES: u64 = 1024 * 1024;
 

@@ -7,11 +7,16 @@ use regex::Regex;
 
 use crate::support::files_below;
 
-/// A module may use only those after it. All may use `error`.
-#[rustfmt::skip]
-const LAYERS: [&str; 25] = [
-    "doctor", "standalone", "history", "engine", "config", "remote", "interop", "claude_code", "model", "context", "route", "tools",
-    "mcp", "hooks", "permission", "store", "snapshot", "workspace", "http", "process", "text", "session", "disk", "blocking", "callback",
+/// A folder may use only those in later rows. All may use `error`.
+const FOLDERS: [&[&str]; 8] = [
+    &["engine"],
+    &["config"],
+    &["backend"],
+    &["tools"],
+    &["policy", "record"],
+    &["workspace"],
+    &["session"],
+    &["system"],
 ];
 
 /// A source file without its comments and unit tests.
@@ -89,11 +94,12 @@ fn home_of(path: &[String], sources: &[Source]) -> Option<Vec<String>> {
 }
 
 #[test]
-fn a_module_uses_only_those_below_it() {
+fn a_folder_uses_only_those_below_it() {
+    let row_of = |folder: &str| FOLDERS.iter().position(|row| row.contains(&folder));
     for source in library().filter(|source| source.module[0] != "error") {
-        let layer = LAYERS.iter().position(|layer| *layer == source.module[0]).expect("every module has a layer");
-        for path in source.uses() {
-            assert!(!LAYERS[..layer].contains(&path[0].as_str()), "{} uses {}", source.name(), path.join("::"));
+        let Some(own) = row_of(&source.module[0]) else { continue };
+        for path in source.uses().into_iter().filter(|path| path[0] != source.module[0]) {
+            assert!(row_of(&path[0]).is_none_or(|row| row > own), "{} uses {}", source.name(), path.join("::"));
         }
     }
 }
@@ -141,9 +147,10 @@ fn no_type_has_its_methods_in_more_than_three_files() {
 
 #[test]
 fn what_has_one_place_is_done_nowhere_else() {
-    for (place, pattern) in
-        [("process", r"\bCommand::new|CommandBuilder|CommandWrap"), ("text::decode", r"from_utf8_lossy|encoding_rs")]
-    {
+    for (place, pattern) in [
+        ("system::process", r"\bCommand::new|CommandBuilder|CommandWrap"),
+        ("system::text::decode", r"from_utf8_lossy|encoding_rs"),
+    ] {
         let (inside, outside): (Vec<_>, Vec<_>) =
             sources().into_iter().partition(|source| source.name().starts_with(place));
         assert!(inside.iter().any(|source| !source.matches(pattern).is_empty()), "{place}");
@@ -166,7 +173,8 @@ fn the_library_never_prints_exits_or_reads_the_environment() {
 fn the_librarys_messages_name_no_flag() {
     // These are about the flags of other programs.
     let about_others = ["claude_code::probe", "permission::expansion", "process::bubblewrap"];
-    for source in library().filter(|source| !about_others.contains(&&*source.name())) {
+    let is_about_others = |source: &Source| about_others.iter().any(|name| source.name().ends_with(name));
+    for source in library().filter(|source| !is_about_others(source)) {
         assert_eq!(source.matches(r#""[^"\n]*[a-z,;] `?--[a-z][^"\n]*""#), Vec::<String>::new(), "{}", source.name());
     }
 }

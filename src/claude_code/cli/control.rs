@@ -9,7 +9,7 @@ use crate::Result;
 use crate::claude_code::agent::{AgentHost, Objection, Permit};
 use crate::claude_code::wire::{FromCli, Permission};
 use crate::session::{Extra, ToolResult, ToolUse, TurnStatus};
-use crate::text::Redaction;
+use crate::system::text::Redaction;
 
 /// These ask the user themselves, through a permission request that a hook must not pre-empt.
 const INTERACTIVE_TOOLS: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];

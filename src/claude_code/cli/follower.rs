@@ -13,7 +13,7 @@ use crate::claude_code::agent::{AgentHost, AgentOutcome, AgentTask};
 use crate::claude_code::message::NativeMessage;
 use crate::claude_code::wire::ToCli;
 use crate::model::{Progress, Reply};
-use crate::session::{BackendKind, Block, Cost, NativeSession, TurnStatus, UsageUpdate};
+use crate::session::{BackendKind, Block, Cost, NativeSession, TurnStatus, UsageUpdate, redact_blocks};
 use crate::{Error, Result};
 
 /// An interrupt takes some 30 ms. After this long, the process is killed.
@@ -271,14 +271,14 @@ impl<'a> TurnFollower<'a> {
         // The result line reports the turn's real cost later, so a price that qport does not know counts as zero here.
         let cost = self.task.models.cost(reply.info.model.as_deref().unwrap_or_default(), reply.info.usage);
         reply.info.cost_usd = Cost::from_usd(cost.usd().unwrap_or_default()).times(self.price_factor);
-        self.task.redaction.apply_to_blocks(&mut reply.content);
+        redact_blocks(&mut reply.content, &self.task.redaction);
         self.host.reply(reply)
     }
 
     /// Of what Claude Code says as the user, only results and summaries count: the rest is its own prompting.
     async fn take_input(&mut self, message: NativeMessage, is_synthetic: bool) -> Result<()> {
         let mut blocks = message.content.map(Vec::from).unwrap_or_default();
-        self.task.redaction.apply_to_blocks(&mut blocks);
+        redact_blocks(&mut blocks, &self.task.redaction);
         if is_synthetic && std::mem::take(&mut self.awaits_summary) {
             self.has_compacted = true;
             self.controller.reminder = self.host.compacted(&Block::joined_text(&blocks)).await?;

@@ -9,9 +9,9 @@ use tokio::time::timeout;
 
 use super::protocol::Line;
 use crate::claude_code::wire::{Control, ToCli};
-use crate::process::{Child, Launch};
 use crate::session::Block;
-use crate::text::{decode_piece, mend_surrogates, parse_json};
+use crate::system::process::{Child, Launch};
+use crate::system::text::{decode_piece, mend_surrogates, parse_json};
 use crate::{Error, Result};
 
 const MAX_LINE_BYTES: u64 = 256 << 20;

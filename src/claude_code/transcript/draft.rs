@@ -5,8 +5,8 @@ use std::path::Path;
 
 use jiff::Timestamp;
 
-use crate::session::{Checkout, Kind, Message, title_from};
-use crate::text::{Redaction, decode, mend_surrogates};
+use crate::session::{Checkout, Kind, Message, redact_blocks, title_from};
+use crate::system::text::{Redaction, decode, mend_surrogates};
 use crate::{Error, Result};
 
 const MAX_FILE_BYTES: u64 = 2 << 30;
@@ -47,9 +47,9 @@ fn unusable(path: &Path, cause: &dyn std::fmt::Display) -> Error {
 }
 
 pub(crate) fn read_text(path: &Path) -> Result<String> {
-    let bytes = crate::disk::read_regular(path, MAX_FILE_BYTES).map_err(|error| unusable(path, &error))?;
+    let bytes = crate::system::disk::read_regular(path, MAX_FILE_BYTES).map_err(|error| unusable(path, &error))?;
     let text = decode(&bytes).into_owned();
-    crate::text::check_json_file(text.as_bytes()).map_err(|error| unusable(path, &error))?;
+    crate::system::text::check_json_file(text.as_bytes()).map_err(|error| unusable(path, &error))?;
     Ok(text)
 }
 
@@ -86,7 +86,7 @@ impl Draft {
             ));
         }
         for message in &mut messages {
-            redaction.apply_to_blocks(&mut message.content);
+            redact_blocks(&mut message.content, redaction);
             if let Kind::Compaction(compaction) = &mut message.kind {
                 let texts = compaction.history.iter_mut().map(|step| &mut step.text).chain([&mut compaction.summary]);
                 texts.for_each(|text| *text = redaction.apply(text));

@@ -10,11 +10,11 @@ use uuid::Uuid;
 use super::result::PipeResult;
 use super::screen::{MODE_KEYS, ScreenRole, View};
 use super::terminal::Terminal;
-use crate::blocking::unblock;
 use crate::claude_code::program::Program;
 use crate::claude_code::transcript;
-use crate::process::Launch;
 use crate::session::{Kind, Message, StopReason};
+use crate::system::blocking::unblock;
+use crate::system::process::Launch;
 use crate::{Error, Result};
 
 /// The timing of a run. All but the last are upper bounds.

@@ -3,7 +3,7 @@
 use std::io;
 use std::num::NonZeroU16;
 
-use crate::process::{Launch, Pty};
+use crate::system::process::{Launch, Pty};
 
 const ROWS: NonZeroU16 = NonZeroU16::new(50).expect("not zero");
 /// Wide, because the program breaks longer lines itself, and that cannot be undone.

@@ -5,12 +5,11 @@ use std::io::{self, IsTerminal, Write};
 use console::style;
 use qport::{Config, Image, Prompt, QueryEnginePort, TurnResult};
 
-use crate::cli::answers;
 use crate::cli::failure::{Exit, Failure, Kind, Outcome};
 use crate::cli::render::{Renderer, Style};
 use crate::cli::settings::{Global, TurnFlags};
 use crate::cli::signals::Signals;
-use crate::cli::{input, terminal, turn};
+use crate::cli::{answers, input, terminal, turn};
 
 const EXIT_COMMANDS: [&str; 2] = ["/exit", "/quit"];
 

@@ -5,13 +5,12 @@ use std::path::Path;
 use qport::{ExportFormat, QueryEnginePort, Rewind, SessionId, TranscriptItem};
 
 use super::conversation::Conversation;
-use crate::cli::export;
 use crate::cli::failure::Failure;
-use crate::cli::lookup;
 use crate::cli::render::{hit_lines, rewind_preview};
 use crate::cli::screen::{Candidate, Menu, candidates, pick_session};
 use crate::cli::terminal::{Label, inert, inert_line};
 use crate::cli::wording::counted;
+use crate::cli::{export, lookup};
 
 const SHOWN_HITS: usize = 20;
 const PROMPT_LETTERS: usize = 30;

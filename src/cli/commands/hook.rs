@@ -6,9 +6,8 @@ use qport::internal::{HOOK_ARGUMENTS, decode, is_own_hook, prefix_runners, repla
 use serde_json::{Value, json};
 
 use crate::cli::failure::{Exit, Failure, Outcome};
-use crate::cli::input;
 use crate::cli::settings::Global;
-use crate::cli::terminal;
+use crate::cli::{input, terminal};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {

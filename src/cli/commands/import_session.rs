@@ -6,8 +6,7 @@ use qport::{AgentKind, History, ImportableSession};
 
 use crate::cli::failure::{Exit, Failure, Kind, Outcome};
 use crate::cli::settings::Global;
-use crate::cli::terminal;
-use crate::cli::wording;
+use crate::cli::{terminal, wording};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {

@@ -9,8 +9,7 @@ use qport::{RemoteSession, SessionSummary};
 use crate::cli::failure::{Exit, Outcome};
 use crate::cli::projects::InProject;
 use crate::cli::settings::{Global, ProjectFlags};
-use crate::cli::wording;
-use crate::cli::{remote, runtime, terminal};
+use crate::cli::{remote, runtime, terminal, wording};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {

@@ -6,8 +6,7 @@ use serde::Serialize;
 use crate::cli::failure::{Exit, Failure, Kind, Outcome};
 use crate::cli::screen::{Console, candidates, pick_session};
 use crate::cli::settings::{Global, ProjectFlags};
-use crate::cli::wording;
-use crate::cli::{lookup, projects, runtime, terminal};
+use crate::cli::{lookup, projects, runtime, terminal, wording};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {

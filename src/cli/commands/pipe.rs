@@ -8,10 +8,9 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::cli::failure::{Exit, Failure, Kind, Outcome};
-use crate::cli::input;
 use crate::cli::settings::Global;
 use crate::cli::signals::Signals;
-use crate::cli::{runtime, terminal};
+use crate::cli::{input, runtime, terminal};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {

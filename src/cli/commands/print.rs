@@ -6,12 +6,11 @@ use qport::{Config, ExportFormat, PermissionMode, SessionId};
 use tempfile::TempDir;
 
 use crate::cli::failure::{Failure, Outcome};
-use crate::cli::input;
 use crate::cli::render::{Renderer, Style};
-use crate::cli::runtime;
 use crate::cli::serve::sdk::{self, Launch, SdkFlags};
 use crate::cli::settings::{Global, OutputFormat, TurnFlags};
 use crate::cli::turn::{self, Prepared, Role, Target};
+use crate::cli::{input, runtime};
 
 /// Run one turn as `claude -p` does; typed as `qport -p`
 #[derive(Debug, clap::Parser)]

@@ -5,13 +5,11 @@ use std::collections::HashSet;
 use qport::{Bring, Error, FilePlan, Remote, SessionId, Store};
 use serde::Serialize;
 
-use crate::cli::answers;
 use crate::cli::failure::{Failure, Kind, Outcome};
 use crate::cli::remote::{self, Report};
 use crate::cli::render::files_preview;
 use crate::cli::settings::Global;
-use crate::cli::wording;
-use crate::cli::{runtime, terminal};
+use crate::cli::{answers, runtime, terminal, wording};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {

@@ -3,11 +3,10 @@
 use qport::Rewind;
 use serde_json::json;
 
-use crate::cli::answers;
 use crate::cli::failure::Outcome;
 use crate::cli::render::rewind_preview;
 use crate::cli::settings::{Global, SessionArg};
-use crate::cli::terminal;
+use crate::cli::{answers, terminal};
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("target").required(true))]

@@ -3,9 +3,8 @@
 use qport::{MatchKind, QueryEnginePort};
 
 use crate::cli::failure::{Exit, Outcome};
-use crate::cli::input;
 use crate::cli::settings::Global;
-use crate::cli::terminal;
+use crate::cli::{input, terminal};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {

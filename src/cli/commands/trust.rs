@@ -2,10 +2,9 @@
 
 use serde_json::json;
 
-use crate::cli::answers;
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::settings::Global;
-use crate::cli::terminal;
+use crate::cli::{answers, terminal};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {

@@ -7,11 +7,9 @@ use tokio_util::sync::CancellationToken;
 use super::summariser::{Material, Summariser};
 use super::window::Window;
 use crate::Result;
-use crate::blocking::unblock;
 use crate::context::compaction::Draft;
-use crate::context::returning;
 use crate::context::tokens::TokenEstimate;
-use crate::context::{WindowPlan, compaction_blocks, visuals};
+use crate::context::{WindowPlan, compaction_blocks, returning, visuals};
 use crate::engine::briefing::{Brief, Briefing};
 use crate::engine::budget::Budget;
 use crate::engine::event::{CompactionReport, Event};
@@ -20,6 +18,7 @@ use crate::engine::record::Recorder;
 use crate::hooks::{CompactTrigger, HookInput};
 use crate::model::Model;
 use crate::session::{Compaction, CompactionMethod, Kind, Message, ReplyInfo};
+use crate::system::blocking::unblock;
 
 /// No window is guessed to be smaller than this.
 const SMALLEST_GUESS: u64 = 8000;

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::blocking::unblock;
 use crate::context::tokens::fit;
 use crate::context::{WindowPlan, summary};
 use crate::engine::budget::Budget;
 use crate::engine::record::Recorder;
 use crate::model::{Failure, Model, Models, Progress, ProgressSink, Query};
 use crate::session::{CompactionMethod, Cost, ReplyInfo, Session, Step, StopReason, TurnStatus, Usage};
+use crate::system::blocking::unblock;
 use crate::{Error, Result};
 
 /// In a history many times the window, such as an imported one, only this many parts at its end go to the model.

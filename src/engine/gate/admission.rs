@@ -11,7 +11,6 @@ use super::failure_tracker::FailureTracker;
 use super::file_tracker::{FileTracker, Stamps};
 use super::ruling::{Approval, Case, Ruling};
 use crate::Result;
-use crate::blocking::unblock;
 use crate::config::Search;
 use crate::engine::event::Event;
 use crate::engine::hook_runner::HookRunner;
@@ -23,7 +22,8 @@ use crate::hooks::{HookInput, HookOutcome};
 use crate::permission::Access;
 use crate::session::{BackendKind, Digest, SessionId, ToolUse};
 use crate::snapshot::{Naming, Reach};
-use crate::text::Redaction;
+use crate::system::blocking::unblock;
+use crate::system::text::Redaction;
 use crate::tools::InvalidCall;
 
 /// Admits and completes the calls of one turn: hooks, rules, the placeholder guard and the checkpoint.

@@ -14,7 +14,7 @@ use crate::engine::record::Recorder;
 use crate::hooks::{Decision, HookInput};
 use crate::permission::Rule;
 use crate::session::{Extra, ToolUse};
-use crate::text::Redaction;
+use crate::system::text::Redaction;
 use crate::tools::{AskUserQuestion, AskedQuestion, InvalidCall, PLACEHOLDER_REFUSAL};
 
 /// Why a call does not run. The text is what the model is told.

@@ -6,7 +6,6 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use crate::Result;
-use crate::blocking::unblock;
 use crate::engine::inbox::with_grace;
 use crate::engine::record::Recorder;
 use crate::engine::state::Setup;
@@ -14,7 +13,8 @@ use crate::engine::unfinished;
 use crate::session::{Checkpoint, CheckpointState, SessionId};
 use crate::snapshot::{Findings, Naming, PackCache, Reach, Scan, Watch, cache_scan};
 use crate::store::{Change, Store};
-use crate::text::one_line;
+use crate::system::blocking::unblock;
+use crate::system::text::one_line;
 use crate::workspace::Workspace;
 
 /// A sync of less than this is awaited even after an interrupt, like that of the master.

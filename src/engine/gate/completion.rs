@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use super::admission::{Admitted, Gate};
 use crate::Result;
-use crate::blocking::unblock;
 use crate::context::note_block;
 use crate::engine::event::Event;
 use crate::engine::hook_runner::texts_for_model;
@@ -15,7 +14,8 @@ use crate::engine::shell::move_to;
 use crate::hooks::{HookInput, ToolResponse};
 use crate::permission::Access;
 use crate::session::{BackendKind, Block, Content, ToolResult, ToolUse, Topic};
-use crate::text::cap;
+use crate::system::blocking::unblock;
+use crate::system::text::cap;
 use crate::tools::{Effect, Outcome, STRUCTURED_OUTPUT};
 
 impl Gate {

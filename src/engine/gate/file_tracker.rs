@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use crate::Result;
-use crate::blocking::unblock;
 use crate::engine::record::Recorder;
 use crate::permission::Access;
 use crate::session::{Digest, FileMark, Session};
 use crate::store::{Change, Store, Writer};
+use crate::system::blocking::unblock;
 use crate::tools::Touch;
 use crate::workspace::{Workspace, digest_of_file};
 

@@ -2,7 +2,7 @@
 
 use crate::permission::Access;
 use crate::session::ToolUse;
-use crate::text::{Redaction, decode, placeholder_count};
+use crate::system::text::{Redaction, decode, placeholder_count};
 use crate::tools::read_file;
 use crate::workspace::Workspace;
 

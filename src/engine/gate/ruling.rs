@@ -11,7 +11,7 @@ use crate::hooks::Decision;
 use crate::permission::{Access, Judgement, Policy, Rule, Verdict};
 use crate::route::{Template, skill};
 use crate::session::{BackendKind, ToolUse};
-use crate::text::{Redaction, mentions};
+use crate::system::text::{Redaction, mentions};
 
 pub(super) enum Ruling {
     Allow,

@@ -4,9 +4,9 @@ use crate::Result;
 use crate::engine::budget::Budget;
 use crate::engine::event::{Denial, Event, EventSink, ModelMessage};
 use crate::model::{Progress, ProgressSink, Reply};
-use crate::session::{Block, Cost, Kind, Message, Settings, ToolResult, ToolUse, Usage};
+use crate::session::{Block, Cost, Kind, Message, Settings, ToolResult, ToolUse, Usage, redact_blocks};
 use crate::store::{Change, Log, SessionView, SharedWriter, Writer};
-use crate::text::Redaction;
+use crate::system::text::Redaction;
 
 /// Owns a turn's writer, its events and its partial reply. A thing is stored first, and then announced.
 ///
@@ -144,7 +144,7 @@ impl<'a> Recorder<'a> {
         let as_call = |block: &Block| if let Block::ToolUse(call) = block { Some(call.clone()) } else { None };
         let calls = reply.content.iter().filter_map(as_call).collect();
         for block in reply.content.iter_mut().filter(|block| matches!(block, Block::Text { .. } | Block::ToolUse(_))) {
-            self.redaction.of_known_only().apply_to_blocks(std::slice::from_mut(block));
+            redact_blocks(std::slice::from_mut(block), &self.redaction.of_known_only());
         }
         let text = reply.text();
         self.complete_text(&text)?;

@@ -8,7 +8,6 @@ use async_trait::async_trait;
 use super::news::{follow_host, has_queued};
 use super::parts::Turn;
 use crate::Result;
-use crate::blocking::unblock;
 use crate::claude_code::tools::{access_of, touched_by};
 use crate::claude_code::{Agent, AgentHost, AgentOutcome, AgentTask, Objection, Permit};
 use crate::context::{Request, RequestMessage, note_block, pins_block};
@@ -19,6 +18,7 @@ use crate::model::{Progress, ProgressSink, Reply};
 use crate::permission::PermissionMode;
 use crate::session::{Block, Kind, Message, NativeSession, Role, StopReason, ToolResult, ToolUse, TurnStatus};
 use crate::store::Writer;
+use crate::system::blocking::unblock;
 use crate::tools::Outcome;
 
 /// An agent takes no message while it runs, so what was queued meanwhile starts it again.

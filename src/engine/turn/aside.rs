@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 
 use super::parts::Turn;
 use crate::Result;
-use crate::blocking::unblock;
 use crate::context::note_block;
 use crate::engine::gate::{Admission, Gate};
 use crate::session::{Block, Extra, ToolResult, ToolUse, Topic};
-use crate::text::mentions;
+use crate::system::blocking::unblock;
+use crate::system::text::mentions;
 use crate::tools::{CallError, Outcome, ToolSet};
 use crate::workspace::Workspace;
 

@@ -1,12 +1,12 @@
 //! The built-in commands that qport answers itself.
 
 use super::parts::Turn;
-use crate::blocking::unblock;
 use crate::context::{chart, compaction};
 use crate::hooks::Hook;
 use crate::route::{Action, Catalogue, Control, Entry, Report, Template, reports};
 use crate::session::{Kind, Message, Metadata, Note, Topic, TurnStatus};
-use crate::text::cap;
+use crate::system::blocking::unblock;
+use crate::system::text::cap;
 use crate::{Error, Result};
 
 const MAX_OUTPUT_BYTES: usize = 1 << 20;

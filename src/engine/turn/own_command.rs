@@ -4,7 +4,6 @@ use tokio::sync::mpsc;
 
 use super::calls::forwarding;
 use super::parts::Turn;
-use crate::blocking::unblock;
 use crate::config::Search;
 use crate::context::note_block;
 use crate::engine::event::Event;
@@ -12,6 +11,7 @@ use crate::engine::question::ToolCall;
 use crate::engine::shell::move_to;
 use crate::engine::state::Setup;
 use crate::session::{Extra, Kind, Message, ToolUse, Topic};
+use crate::system::blocking::unblock;
 use crate::tools::{CallError, Context, Effect, Outcome, ToolSet};
 use crate::{Error, Result};
 

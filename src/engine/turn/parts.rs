@@ -25,7 +25,7 @@ use crate::permission::leaves_sandbox;
 use crate::route::RouteMatch;
 use crate::session::{BackendKind, Provider, SessionId, ToolUse, TurnStatus};
 use crate::store::{Change, Writer};
-use crate::text::Redaction;
+use crate::system::text::Redaction;
 use crate::tools::{Context, Subagents};
 
 /// A `Task` call that is about to run.

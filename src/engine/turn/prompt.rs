@@ -6,14 +6,14 @@ use super::parts::Turn;
 use super::storing::{Origin, Prompt, dequeue, may_not_fit, store_prompt};
 use super::templates::{self, Expansion};
 use super::{agent_loop, commands, model_loop};
-use crate::blocking::unblock;
 use crate::engine::driver::Driver;
 use crate::engine::event::{Event, TurnResult, TurnStart};
 use crate::engine::state::Setup;
 use crate::route::{Action, Catalogue, Entry, RouteMatch};
 use crate::session::{Kind, Message, Note, Session, Topic, TurnStatus};
 use crate::store::Change;
-use crate::text::Redaction;
+use crate::system::blocking::unblock;
+use crate::system::text::Redaction;
 use crate::{Error, Result};
 
 const OFFLINE_NOTICE: &str = "No model was called: this is the offline backend. The prompt is stored, and Claude will see it \

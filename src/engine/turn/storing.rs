@@ -2,7 +2,6 @@
 
 use super::parts::Turn;
 use super::{aside, commands};
-use crate::blocking::unblock;
 use crate::context::compaction;
 use crate::engine::briefing::Brief;
 use crate::engine::event::Event;
@@ -10,6 +9,7 @@ use crate::hooks::StartSource;
 use crate::route::{Catalogue, Entry};
 use crate::session::{BackendKind, Block, Image, Kind, Message, Note, PromptInfo, Session, Topic, TurnStatus};
 use crate::store::Change;
+use crate::system::blocking::unblock;
 use crate::{Error, Result};
 
 /// What the user says in a turn. Any string converts into one.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::builder::{Builder, COMPACTION, INJECTED, REASONING};
 use crate::claude_code::transcript::{Draft, UNREADABLE};
-use crate::text::mend_surrogates;
+use crate::system::text::mend_surrogates;
 
 #[derive(Deserialize)]
 struct Export {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{codex, opencode, pi};
 use crate::Result;
 use crate::claude_code::transcript::{self, NativeTranscript};
-use crate::text::{Redaction, decode};
+use crate::system::text::{Redaction, decode};
 
 /// Codex puts its whole system prompt into the first line.
 const MAX_HEADER_BYTES: u64 = 4 << 20;

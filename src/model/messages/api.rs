@@ -14,9 +14,10 @@ use super::{body, stream};
 use crate::model::interface::{Failure, Model, Progress, ProgressSink, Query, Reply, ServerLimits};
 use crate::model::table::{ASSUMED_LIMITS, split_suffix};
 use crate::model::transport::Transport;
-use crate::process::Environment;
 use crate::session::Limits;
-use crate::{Error, Result, http};
+use crate::system::http;
+use crate::system::process::Environment;
+use crate::{Error, Result};
 
 const LIMITS_TIMEOUT: Duration = Duration::from_secs(5);
 /// A server that asks for a longer wait is not tried again.

@@ -7,7 +7,7 @@ use super::failure::{ApiError, Attempt};
 use crate::model::interface::{Progress, ProgressSink, Reply};
 use crate::model::table::Models;
 use crate::session::{BackendKind, Block, Cost, Extra, ReplyInfo, StopReason, UsageUpdate};
-use crate::text::parse_json;
+use crate::system::text::parse_json;
 
 /// A block is stored a few levels down in a file that must parse again, at 128 levels at most.
 const MAX_BLOCK_DEPTH: usize = 100;

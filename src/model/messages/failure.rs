@@ -10,7 +10,7 @@ use serde::Deserialize;
 use crate::Error;
 use crate::model::interface::Failure;
 use crate::session::Withheld;
-use crate::text::{decode_piece, one_line};
+use crate::system::text::{decode_piece, one_line};
 
 const MAX_MESSAGE_BYTES: usize = 600;
 const MAX_BODY_BYTES: usize = 64 * 1024;

@@ -11,7 +11,7 @@ use super::assembly::{Assembly, Event};
 use super::failure::Attempt;
 use crate::Error;
 use crate::model::interface::{ProgressSink, Reply};
-use crate::text::parse_json;
+use crate::system::text::parse_json;
 
 /// Far beyond any `max_tokens`, framing included.
 const MAX_STREAM_BYTES: usize = 256 << 20;

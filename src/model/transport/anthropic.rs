@@ -5,8 +5,8 @@ use reqwest::header::AUTHORIZATION;
 use super::endpoint::Transport;
 use super::key_helper::KeyHelper;
 use crate::Result;
-use crate::process::Environment;
 use crate::session::Provider;
+use crate::system::process::Environment;
 
 /// The variable that holds the key, and the key.
 pub(super) fn key_in(env: &Environment) -> Option<(&str, &str)> {

@@ -6,8 +6,8 @@ use super::endpoint::{KEY_HEADER, Transport, label};
 #[cfg(feature = "clouds")]
 use super::sigv4;
 use crate::Result;
-use crate::process::Environment;
 use crate::session::Provider;
+use crate::system::process::Environment;
 
 const KEY: &str = "AWS_BEARER_TOKEN_BEDROCK";
 

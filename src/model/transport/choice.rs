@@ -4,8 +4,8 @@ use super::endpoint::Transport;
 use super::key_helper::KeyHelper;
 use super::{anthropic, bedrock, foundry, vertex};
 use crate::Result;
-use crate::process::Environment;
 use crate::session::Provider;
+use crate::system::process::Environment;
 
 const SWITCHES: [(&str, Provider); 4] = [
     ("CLAUDE_CODE_USE_BEDROCK", Provider::Bedrock),

@@ -12,10 +12,11 @@ use reqsign_core::{CommandExecute, CommandOutput, Context, Env, FileRead, HttpSe
 use reqwest::Url;
 
 use super::crypto::Ring;
-use crate::blocking::unblock;
-use crate::process::{Environment, Launch};
-use crate::text::{Redaction, decode, one_line};
-use crate::{Error, disk};
+use crate::Error;
+use crate::system::blocking::unblock;
+use crate::system::disk;
+use crate::system::process::{Environment, Launch};
+use crate::system::text::{Redaction, decode, one_line};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -106,7 +107,8 @@ impl HttpSend for Machine {
                 "the credentials name a metadata address, which qport never asks",
             ));
         }
-        let client = crate::http::client_for(request.url(), &self.0).map_err(unexpected)?.timeout(REQUEST_TIMEOUT);
+        let client =
+            crate::system::http::client_for(request.url(), &self.0).map_err(unexpected)?.timeout(REQUEST_TIMEOUT);
         let sent = async { client.build()?.execute(request).await };
         let answer = sent.await.map_err(|error| unexpected(error.without_url()).set_retryable(true))?;
         let mut response = http::Response::new(Bytes::new());

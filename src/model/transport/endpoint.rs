@@ -5,8 +5,8 @@ use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, Header
 use reqwest::{Method, Request, Url};
 
 use crate::model::names;
-use crate::process::Environment;
 use crate::session::Provider;
+use crate::system::process::Environment;
 use crate::{Error, Result};
 
 pub(crate) const API_VERSION: &str = "2026-10-21";

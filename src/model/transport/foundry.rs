@@ -4,8 +4,8 @@ use reqwest::header::{AUTHORIZATION, HeaderName};
 
 use super::endpoint::{KEY_HEADER, Transport, label};
 use super::key_helper::KeyHelper;
-use crate::process::Environment;
 use crate::session::Provider;
+use crate::system::process::Environment;
 use crate::{Error, Result};
 
 const BASE_URL: &str = "ANTHROPIC_FOUNDRY_BASE_URL";

@@ -14,8 +14,8 @@ use serde::Deserialize;
 
 use super::cloud::{Renewable, context, failure, read_file};
 use super::endpoint::{Credentials, secret};
-use crate::process::Environment;
-use crate::text::decode;
+use crate::system::process::Environment;
+use crate::system::text::decode;
 use crate::{Error, Result};
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";

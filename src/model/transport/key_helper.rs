@@ -9,8 +9,8 @@ use reqwest::header::AUTHORIZATION;
 use tokio::sync::Mutex;
 
 use super::endpoint::{Credentials, KEY_HEADER, secret};
-use crate::process::{Environment, Launch};
-use crate::text::{KnownSecrets, Redaction, decode, one_line};
+use crate::system::process::{Environment, Launch};
+use crate::system::text::{KnownSecrets, Redaction, decode, one_line};
 use crate::{Error, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(120);

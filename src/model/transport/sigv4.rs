@@ -8,8 +8,8 @@ use reqwest::header::HeaderValue;
 
 use super::cloud::{Renewable, context, failure};
 use super::endpoint::Credentials;
-use crate::process::Environment;
-use crate::text::sha256;
+use crate::system::process::Environment;
+use crate::system::text::sha256;
 use crate::{Error, Result};
 
 #[derive(Debug)]

@@ -3,8 +3,8 @@
 use super::endpoint::{Transport, label};
 #[cfg(feature = "clouds")]
 use super::google::Account;
-use crate::process::Environment;
 use crate::session::Provider;
+use crate::system::process::Environment;
 use crate::{Error, Result};
 
 pub(super) fn connect(env: &Environment) -> Result<Transport> {

@@ -3,7 +3,7 @@
 use super::runners::Source;
 use crate::Result;
 use crate::store::Log;
-use crate::text::{Condenser, HeadAndTail, Redaction, Redactor, THRESHOLD_BYTES, cap, decode_piece};
+use crate::system::text::{Condenser, HeadAndTail, Redaction, Redactor, THRESHOLD_BYTES, cap, decode_piece};
 
 /// An unfinished line is redacted anew with each piece, so it must not grow without bound.
 const MAX_LINE_BYTES: usize = 256 * 1024;

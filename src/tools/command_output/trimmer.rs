@@ -6,7 +6,7 @@ use super::capture::{Capture, Captured, MAX_RESULT_BYTES};
 use super::runners::Source;
 use crate::Error;
 use crate::store::Log;
-use crate::text::{Redaction, THRESHOLD_BYTES, decode_piece};
+use crate::system::text::{Redaction, THRESHOLD_BYTES, decode_piece};
 
 /// Condenses the output of a test runner or a compiler, and caps any other.
 #[derive(Debug)]

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use super::layout::{Layout, SandboxSettings};
 use crate::permission::Policy;
-use crate::process::{Bubblewrap, Exposure};
 use crate::store::Store;
+use crate::system::process::{Bubblewrap, Exposure};
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 

@@ -5,7 +5,7 @@ use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
 
 use crate::permission::{PROTECTED_NAMES, PathSet, Policy, Rule};
-use crate::process::{Exposure, Mounts};
+use crate::system::process::{Exposure, Mounts};
 use crate::workspace::Workspace;
 
 /// Outside the workspace, a glob is followed this many folders down.

@@ -7,11 +7,11 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::blocking::unblock;
 use crate::permission::{Access, Policy, possible_commands};
-use crate::process::{Job, Script};
 use crate::session::{Content, JobMark};
-use crate::text::one_line;
+use crate::system::blocking::unblock;
+use crate::system::process::{Job, Script};
+use crate::system::text::one_line;
 use crate::tools::command_output::{Capture, Captured, MAX_RESULT_BYTES, Source};
 use crate::tools::context::Context;
 use crate::tools::describe::handle;

@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::blocking::unblock;
 use crate::permission::Access;
+use crate::system::blocking::unblock;
 use crate::tools::command_output::MAX_RESULT_BYTES;
 use crate::tools::context::Context;
 use crate::tools::outcome::{CallResult, Outcome};

@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::blocking::unblock;
 use crate::permission::Access;
+use crate::system::blocking::unblock;
 use crate::tools::context::Context;
 use crate::tools::outcome::{CallResult, Outcome};
 use crate::tools::tool::{Call, TypedTool};

@@ -6,9 +6,10 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, LOCATION};
 use reqwest::{Response, StatusCode, Url};
 
 use super::address::is_permitted;
+use crate::Error;
 use crate::permission::{Access, Policy, Verdict};
 use crate::session::{Extra, ToolUse};
-use crate::{Error, http};
+use crate::system::http;
 
 pub(super) const MAX_BYTES: usize = 8 << 20;
 const MAX_REDIRECTS: usize = 10;

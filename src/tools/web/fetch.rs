@@ -9,10 +9,10 @@ use serde::{Deserialize, Deserializer};
 
 use super::download::{MAX_BYTES, Page, download};
 use super::html::to_markdown;
-use crate::blocking::unblock;
 use crate::permission::Access;
 use crate::session::{Block, Content, Image};
-use crate::text::{decode_as, one_line};
+use crate::system::blocking::unblock;
+use crate::system::text::{decode_as, one_line};
 use crate::tools::context::Context;
 use crate::tools::outcome::{CallResult, Outcome};
 use crate::tools::pdf;

@@ -14,7 +14,6 @@ use serde_json::Value;
 pub(crate) use self::known_secrets::{KnownSecrets, spellings_in_json};
 pub(crate) use self::secret_names::{is_secret_name, password_in_url};
 use self::shapes::{PRIVATE_KEY, SHAPES, Shape, cued_lines, end_of_line, is_lookalike};
-use crate::session::{Block, Content};
 
 /// Below this, building the searchers for the cues would cost more than they save.
 const LONG_TEXT_BYTES: usize = 16 * 1024;
@@ -79,22 +78,6 @@ impl Redaction {
             Value::Array(items) => items.iter_mut().for_each(|item| self.apply_within(item)),
             Value::Object(fields) => fields.values_mut().for_each(|field| self.apply_within(field)),
             _ => {}
-        }
-    }
-
-    /// Redacts blocks that another program made. Their thinking is never replayed, so it may change.
-    pub(crate) fn apply_to_blocks(&self, blocks: &mut [Block]) {
-        for block in blocks {
-            match block {
-                Block::Text { text } | Block::Thinking { thinking: text, .. } => *text = self.apply(text),
-                Block::ToolUse(call) => call.input.values_mut().for_each(|value| self.apply_within(value)),
-                Block::ToolResult(result) => match &mut result.content {
-                    Content::Text(text) => *text = self.apply(text),
-                    Content::Blocks(blocks) => self.apply_to_blocks(blocks),
-                },
-                Block::Other(fields) => fields.values_mut().for_each(|value| self.apply_within(value)),
-                Block::Image(_) | Block::Document(_) | Block::RedactedThinking { .. } => {}
-            }
         }
     }
 

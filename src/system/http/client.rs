@@ -5,7 +5,7 @@ use std::time::Duration;
 use reqwest::{Client, ClientBuilder, NoProxy, Proxy, Url, redirect};
 
 use super::tls;
-use crate::process::Environment;
+use crate::system::process::Environment;
 use crate::{Error, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);

@@ -9,7 +9,7 @@ use tokio::process::ChildStderr;
 use tokio::task::JoinHandle;
 
 use super::watchdog::Watchdog;
-use crate::text::{HeadAndTail, decode_piece, one_line};
+use crate::system::text::{HeadAndTail, decode_piece, one_line};
 
 const KEPT_STDERR_BYTES: usize = 1000;
 

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::text::{is_secret_name, password_in_url};
+use crate::system::text::{is_secret_name, password_in_url};
 
 /// What qport signs in to a model's provider with.
 pub(crate) const CREDENTIALS: [&str; 7] = [

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use super::environment::Environment;
 use super::launch::Launch;
 use super::seccomp;
-use crate::text::{decode_piece, one_line};
+use crate::system::text::{decode_piece, one_line};
 
 /// The shell opens the filter as descriptor 4, where bubblewrap reads it.
 const WITH_FILTER: &str = r#"exec "$@" 4<"$0""#;

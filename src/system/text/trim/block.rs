@@ -2,7 +2,7 @@
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::text::one_line;
+use crate::system::text::one_line;
 
 const MAX_LINES: usize = 120;
 /// After a message come its details: the expected and the actual value, or the code.
