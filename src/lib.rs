@@ -36,7 +36,6 @@ compile_error!("qport needs a Unix system; on Windows, build it in WSL");
 
 mod claude_code;
 mod config;
-mod context;
 mod doctor;
 mod engine;
 mod error;
@@ -71,10 +70,10 @@ pub use interop::{
     AgentKind, ImportableSession, ImportableSession as ClaudeSession, Imported, Transcript, TranscriptItem,
 };
 pub use mcp::HostServer;
-pub use model::Effort;
 pub use permission::{PermissionMode, Rule};
 pub use remote::{Push, Remote, RemoteSession, Transfer};
 pub use route::{MatchKind, RouteMatch};
+pub use session::models::Effort;
 pub use session::{BackendKind, CompactionMethod, Cost, Image, SessionId, Todo, TodoStatus, TurnStatus, Usage};
 pub use store::{Repair, SearchHit, SearchResults, SessionStatus, SessionSummary, Store};
 pub use tools::{HostTool, ToolAccess};

@@ -6,8 +6,9 @@ use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
 use crate::Result;
-use crate::context::RequestMessage;
-use crate::model::{Effort, Model, Models, ProgressSink, Reply};
+use crate::model::{Model, ProgressSink, Reply};
+use crate::session::context::RequestMessage;
+use crate::session::models::{Effort, Models};
 use crate::session::{Block, Cost, Extra, NativeSession, SessionId, ToolResult, ToolUse, TurnStatus, Usage};
 use crate::system::text::Redaction;
 

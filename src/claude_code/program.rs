@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 
 use super::ids::random_uuid;
 use super::transcript;
-use crate::context::RequestMessage;
+use crate::session::context::RequestMessage;
 use crate::system::blocking::unblock;
 use crate::system::process::{CREDENTIALS, Launch};
 use crate::system::text::decode_piece;

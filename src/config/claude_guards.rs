@@ -10,7 +10,7 @@ use super::file::SourceError;
 use super::guards::{Guards, ModelList, ServerPattern};
 use super::keys::Keys;
 use super::layer::Layer;
-use crate::model::{Effort, Models, table};
+use crate::session::models::{Effort, Models, table};
 
 /// These tie a machine to an account, a provider or a policy that only Claude Code can check.
 const LEFT_TO_CLAUDE_CODE: [&str; 8] = [

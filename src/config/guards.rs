@@ -6,9 +6,9 @@ use serde::Deserialize;
 
 use super::plugins::MarketplaceGuards;
 use crate::mcp::ServerConfig;
-use crate::model::Effort;
 use crate::permission::{PermissionMode, Restrictions, Rule, fits_wildcard};
 use crate::session::BackendKind;
+use crate::session::models::Effort;
 use crate::workspace::Customisation;
 use crate::{Error, Result};
 

@@ -15,16 +15,16 @@ use super::record::Recorder;
 use super::scoped::{Given, Scoped};
 use super::shell::working_folder;
 use super::state::Setup;
+use crate::Result;
 use crate::config::Config;
 use crate::route::{agents, reports, skill_list};
 use crate::session::{
     BackendKind, Digest, FileMark, Head, JobMark, ModelKnowledge, Note, Preamble, Session, Settings, ToolDefinition,
-    Topic, TurnStatus,
+    Topic, TurnStatus, context,
 };
 use crate::store::Change;
 use crate::system::text::{Redaction, is_valid_schema};
 use crate::workspace::{Drift, GitError, Instructions, digest_of_file};
-use crate::{Result, context};
 
 const STATUS_LINES: usize = 15;
 const PLAN_MODE: &str =

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::model::Effort;
+use crate::session::models::Effort;
 
 /// How long the work that wraps up a turn may go on after an interrupt.
 const GRACE: Duration = Duration::from_millis(50);

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 
 use crate::config::Config;
-use crate::context::tokens::TokenEstimate;
-use crate::model::{Models, table};
+use crate::session::context::tokens::TokenEstimate;
+use crate::session::models::{Models, table};
 use crate::session::{Block, Cost, Kind, Message, Session, Todo};
 
 /// Where a session stands. Working it out does not read the messages before the last compaction.

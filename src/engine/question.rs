@@ -5,8 +5,7 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 
 use crate::permission::Rule;
-use crate::session::{Extra, SessionId, ToolUse};
-use crate::tools::describe;
+use crate::session::{Extra, SessionId, ToolUse, describe};
 
 /// A call of a tool by the model.
 #[derive(Debug, Clone, PartialEq, Serialize)]

@@ -8,7 +8,7 @@ use super::permissions::Permissions;
 use super::shell::Shell;
 use crate::config::{Config, Search, sandbox_of, with_settings, within_guards};
 use crate::mcp::Servers;
-use crate::model::Models;
+use crate::session::models::Models;
 use crate::session::{BackendKind, SessionId};
 use crate::store::{SharedWriter, Store, Writer};
 use crate::tools::{Sandbox, ToolSet};

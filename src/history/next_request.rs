@@ -4,11 +4,11 @@ use serde::Serialize;
 
 use crate::Result;
 use crate::config::Config;
-use crate::context::WindowPlan;
-use crate::context::returning::{self, Cache};
-use crate::context::tokens::TokenEstimate;
 use crate::engine::{Overview, coming_preamble};
-use crate::model::{Models, table};
+use crate::session::context::WindowPlan;
+use crate::session::context::returning::{self, Cache};
+use crate::session::context::tokens::TokenEstimate;
+use crate::session::models::{Models, table};
 use crate::session::{BackendKind, Cost, Limits, Session, Usage};
 
 /// An estimate of the next request, without the prompt and the answer.

@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::claude_code::{random_uuid, transcript};
-use crate::context::Request;
+use crate::session::context::Request;
 use crate::session::{Session, redact_blocks};
 use crate::system::text::Redaction;
 use crate::workspace::Workspace;

@@ -6,9 +6,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::session::{Block, Cost, Kind, Message, Role, Session, SessionId, Usage};
+use crate::session::{Block, Cost, Kind, Message, Role, Session, SessionId, Usage, describe};
 use crate::store::SessionSummary;
-use crate::tools::describe;
 
 /// A whole session, ready to be shown.
 #[derive(Debug, Clone, PartialEq, Serialize)]

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::effort::Effort;
-use super::table::Models;
 use crate::Error;
-use crate::context::Request;
+use crate::session::context::Request;
+use crate::session::models::Effort;
+use crate::session::models::table::Models;
 use crate::session::{Block, Cost, Limits, ReplyInfo, Usage, Withheld};
 
 /// One request, and how to run it.

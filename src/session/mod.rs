@@ -1,12 +1,15 @@
-//! A session as plain data: no I/O happens here.
+//! A session as plain data, and what follows from it alone: the request that the model sees, and its cost. No I/O happens here.
 
 mod block;
 mod checkpoint;
+pub(crate) mod context;
+mod describe;
 mod document;
 mod head;
 mod id;
 mod image;
 mod message;
+pub(crate) mod models;
 mod preamble;
 mod redact;
 mod todo;
@@ -14,6 +17,7 @@ mod usage;
 
 pub(crate) use block::{Block, Content, Extra, ToolResult, ToolUse};
 pub(crate) use checkpoint::{Checkpoint, CheckpointState, SnapshotId};
+pub(crate) use describe::{describe, handle};
 pub(crate) use document::Document;
 pub use head::{BackendKind, TurnStatus};
 pub(crate) use head::{

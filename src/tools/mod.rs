@@ -3,7 +3,6 @@
 mod ask_user;
 mod command_output;
 mod context;
-mod describe;
 mod edit;
 mod exit_plan_mode;
 mod files;
@@ -32,7 +31,6 @@ mod write;
 pub(crate) use ask_user::{AskUserQuestion, AskedQuestion};
 pub use command_output::{Trimmer, prefix_runners};
 pub(crate) use context::{Context, Subagents, TaskRequest};
-pub(crate) use describe::{describe, handle};
 pub(crate) use files::{PLACEHOLDER_REFUSAL, read_file};
 pub use host::{HostTool, ToolAccess};
 pub(crate) use jobs::{JobState, Jobs};

@@ -5,12 +5,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::context::Context;
-use super::describe::handle;
 use super::outcome::{CallResult, Outcome};
 use super::search::listing;
 use super::tool::{Call, TypedTool};
 use crate::permission::Access;
-use crate::session::{Block, Content, Kind, Message, SessionId};
+use crate::session::{Block, Content, Kind, Message, SessionId, handle};
 use crate::store::{Scope, Wanted};
 use crate::system::blocking::unblock;
 use crate::system::text::one_line;

@@ -13,9 +13,10 @@ use super::protocol;
 use crate::claude_code::agent::{Agent, AgentHost, AgentOutcome, AgentTask};
 use crate::claude_code::program::{ENV_FILE_VARIABLE, Program, SeedFolder};
 use crate::claude_code::project_agents::ProjectAgents;
-use crate::context::note_block;
-use crate::model::{Effort, Model};
+use crate::model::Model;
 use crate::session::Block;
+use crate::session::context::note_block;
+use crate::session::models::Effort;
 use crate::{Error, Result};
 
 #[derive(Debug)]

@@ -5,8 +5,8 @@ use async_trait::async_trait;
 use super::process::Process;
 use super::protocol::Line;
 use crate::claude_code::program::Program;
-use crate::context::note_block;
 use crate::model::{Failure, Model, ProgressSink, Query, Reply};
+use crate::session::context::note_block;
 use crate::session::{Block, ReplyInfo, StopReason};
 
 #[derive(Debug)]

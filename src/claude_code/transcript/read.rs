@@ -11,8 +11,8 @@ use serde::Deserialize;
 
 use super::draft::{Draft, UNREADABLE, read_text};
 use crate::claude_code::message::NativeMessage;
-use crate::context::retell::{self, Detail};
-use crate::model::Models;
+use crate::session::context::retell::{self, Detail};
+use crate::session::models::Models;
 use crate::session::{BackendKind, Block, Compaction, CompactionMethod, Kind, Message, PromptInfo, ReplyInfo, Usage};
 
 /// Lines that hold nothing of the conversation.

@@ -8,8 +8,8 @@ use serde_json::json;
 use uuid::Uuid;
 
 use crate::claude_code::ids::random_uuid;
-use crate::context::RequestMessage;
 use crate::session::Role;
+use crate::session::context::RequestMessage;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::context::tokens::fit;
-use crate::context::{WindowPlan, summary};
 use crate::engine::budget::Budget;
 use crate::engine::record::Recorder;
-use crate::model::{Failure, Model, Models, Progress, ProgressSink, Query};
+use crate::model::{Failure, Model, Progress, ProgressSink, Query};
+use crate::session::context::tokens::fit;
+use crate::session::context::{WindowPlan, summary};
+use crate::session::models::Models;
 use crate::session::{CompactionMethod, Cost, ReplyInfo, Session, Step, StopReason, TurnStatus, Usage};
 use crate::system::blocking::unblock;
 use crate::{Error, Result};

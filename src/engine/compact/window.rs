@@ -1,7 +1,8 @@
 //! Finds out how large the model's context window is.
 
-use crate::context::WindowPlan;
-use crate::model::{Model, Models, ServerLimits, table};
+use crate::model::{Model, ServerLimits};
+use crate::session::context::WindowPlan;
+use crate::session::models::{Models, table};
 use crate::session::{Digest, Limits, Settings};
 
 /// What is known of the window of one model at one server.

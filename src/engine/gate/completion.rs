@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use super::admission::{Admitted, Gate};
 use crate::Result;
-use crate::context::note_block;
 use crate::engine::event::Event;
 use crate::engine::hook_runner::texts_for_model;
 use crate::engine::question::ToolCall;
@@ -13,6 +12,7 @@ use crate::engine::scoped::Scoped;
 use crate::engine::shell::move_to;
 use crate::hooks::{HookInput, ToolResponse};
 use crate::permission::Access;
+use crate::session::context::note_block;
 use crate::session::{BackendKind, Block, Content, ToolResult, ToolUse, Topic};
 use crate::system::blocking::unblock;
 use crate::system::text::cap;

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::parts::Turn;
 use crate::Result;
-use crate::context::note_block;
 use crate::engine::gate::{Admission, Gate};
+use crate::session::context::note_block;
 use crate::session::{Block, Extra, ToolResult, ToolUse, Topic};
 use crate::system::blocking::unblock;
 use crate::system::text::mentions;

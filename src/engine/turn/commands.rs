@@ -1,9 +1,9 @@
 //! The built-in commands that qport answers itself.
 
 use super::parts::Turn;
-use crate::context::{chart, compaction};
 use crate::hooks::Hook;
 use crate::route::{Action, Catalogue, Control, Entry, Report, Template, reports};
+use crate::session::context::{chart, compaction};
 use crate::session::{Kind, Message, Metadata, Note, Topic, TurnStatus};
 use crate::system::blocking::unblock;
 use crate::system::text::cap;

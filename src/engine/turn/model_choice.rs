@@ -5,8 +5,8 @@ use crate::Result;
 use crate::engine::budget::unknown_price;
 use crate::engine::compact::Window;
 use crate::engine::state::Setup;
-use crate::model::Effort;
 use crate::session::BackendKind;
+use crate::session::models::Effort;
 
 impl Turn<'_> {
     pub(super) fn effort(&self) -> Option<Effort> {

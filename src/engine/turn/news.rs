@@ -3,8 +3,8 @@
 use super::parts::Turn;
 use super::storing::dequeue;
 use crate::Result;
-use crate::context::note_block;
 use crate::engine::briefing::mode_note;
+use crate::session::context::note_block;
 use crate::session::{Kind, Message, Topic};
 
 pub(super) fn has_queued(turn: &Turn<'_>) -> bool {

@@ -8,7 +8,6 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Result;
 use crate::config::Search;
-use crate::context::tokens::TokenEstimate;
 use crate::engine::briefing::Briefing;
 use crate::engine::budget::Budget;
 use crate::engine::compact::{Compactor, Window};
@@ -23,6 +22,7 @@ use crate::engine::state::{OpenSession, Setup};
 use crate::model::Model;
 use crate::permission::leaves_sandbox;
 use crate::route::RouteMatch;
+use crate::session::context::tokens::TokenEstimate;
 use crate::session::{BackendKind, Provider, SessionId, ToolUse, TurnStatus};
 use crate::store::{Change, Writer};
 use crate::system::text::Redaction;

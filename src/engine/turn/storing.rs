@@ -2,11 +2,11 @@
 
 use super::parts::Turn;
 use super::{aside, commands};
-use crate::context::compaction;
 use crate::engine::briefing::Brief;
 use crate::engine::event::Event;
 use crate::hooks::StartSource;
 use crate::route::{Catalogue, Entry};
+use crate::session::context::compaction;
 use crate::session::{BackendKind, Block, Image, Kind, Message, Note, PromptInfo, Session, Topic, TurnStatus};
 use crate::store::Change;
 use crate::system::blocking::unblock;

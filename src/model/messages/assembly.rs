@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::failure::{ApiError, Attempt};
 use crate::model::interface::{Progress, ProgressSink, Reply};
-use crate::model::table::Models;
+use crate::session::models::table::Models;
 use crate::session::{BackendKind, Block, Cost, Extra, ReplyInfo, StopReason, UsageUpdate};
 use crate::system::text::parse_json;
 

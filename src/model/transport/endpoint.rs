@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, Request, Url};
 
-use crate::model::names;
 use crate::session::Provider;
+use crate::session::models::names;
 use crate::system::process::Environment;
 use crate::{Error, Result};
 

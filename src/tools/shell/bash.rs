@@ -8,13 +8,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::permission::{Access, Policy, possible_commands};
-use crate::session::{Content, JobMark};
+use crate::session::{Content, JobMark, handle};
 use crate::system::blocking::unblock;
 use crate::system::process::{Job, Script};
 use crate::system::text::one_line;
 use crate::tools::command_output::{Capture, Captured, MAX_RESULT_BYTES, Source};
 use crate::tools::context::Context;
-use crate::tools::describe::handle;
 use crate::tools::jobs::MAX_RUNNING_JOBS;
 use crate::tools::outcome::{CallError, CallResult, Effect, Outcome};
 use crate::tools::running::{Ending, Finished, Running};

@@ -6,9 +6,8 @@ use super::plan::WindowPlan;
 use super::request::{Request, RequestMessage};
 use super::retell::{self, Detail};
 use super::tokens::{estimate, fit};
-use crate::session::{Block, Preamble, Role, Session, Step};
+use crate::session::{Block, Preamble, Role, Session, Step, handle};
 use crate::system::text::one_line;
-use crate::tools::handle;
 
 const INSTRUCTIONS: &str = include_str!("templates/summariser.md");
 const DIGEST_LINE_BYTES: usize = 300;

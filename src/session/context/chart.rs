@@ -7,9 +7,8 @@ use serde_json::json;
 use super::blocks::blocks_for_model;
 use super::plan::WindowPlan;
 use super::tokens::{TokenEstimate, estimate};
-use crate::session::{Kind, Message, Session};
+use crate::session::{Kind, Message, Session, describe, handle};
 use crate::system::text::one_line;
-use crate::tools::{describe, handle};
 
 const BAR_WIDTH: u64 = 30;
 const LARGEST: usize = 5;

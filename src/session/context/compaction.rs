@@ -11,8 +11,7 @@ use super::prompts;
 use super::retell::{self, Detail};
 use super::tokens::{TokenEstimate, estimate, fit};
 use super::visuals::Visuals;
-use crate::session::{Block, Compaction, CompactionMethod, Kind, Message, Preamble, Session, Step};
-use crate::tools::handle;
+use crate::session::{Block, Compaction, CompactionMethod, Kind, Message, Preamble, Session, Step, handle};
 use crate::{Error, Result};
 
 // Shares of the room that the fixed parts leave, in percent. Together they stay near half, so

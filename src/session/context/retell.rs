@@ -3,9 +3,8 @@
 use serde_json::Value;
 
 use super::blocks::{ASSISTANT, USER, blocks_for_model};
-use crate::session::{Block, Kind, Message, Role, Step, ToolResult, ToolUse, Topic};
+use crate::session::{Block, Kind, Message, Role, Step, ToolResult, ToolUse, Topic, describe};
 use crate::system::text::{cap, one_line};
-use crate::tools::describe;
 
 /// Output this short is its own stub.
 const SHORT_OUTPUT_BYTES: usize = 80;

@@ -22,7 +22,7 @@ pub(crate) fn plain_id(id: &str) -> &str {
 }
 
 /// The name to send. One that is not Anthropic's own is the user's choice, such as an ARN or a deployment, and stays.
-pub(super) fn at(provider: Provider, region: &str, id: &str) -> String {
+pub(crate) fn at(provider: Provider, region: &str, id: &str) -> String {
     let name = plain_id(id);
     let date = DATES.iter().find(|(known, _)| *known == name).map(|(_, date)| date);
     match (provider, date) {

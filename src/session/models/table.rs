@@ -131,7 +131,7 @@ impl Models {
         if is_long { Some(Limits { window: LONG_WINDOW, ..known.unwrap_or(ASSUMED_LIMITS) }) } else { known }
     }
 
-    pub(super) fn thinks_adaptively(&self, model: &str) -> bool {
+    pub(crate) fn thinks_adaptively(&self, model: &str) -> bool {
         self.capabilities(model).is_some_and(|known| known.thinks_adaptively)
     }
 
@@ -168,7 +168,7 @@ impl Models {
 }
 
 /// The name that a server knows, and whether the long window is asked for.
-pub(super) fn split_suffix(model: &str) -> (&str, bool) {
+pub(crate) fn split_suffix(model: &str) -> (&str, bool) {
     match model.split_at_checked(model.len().saturating_sub(LONG_SUFFIX.len())) {
         Some((id, suffix)) if suffix.eq_ignore_ascii_case(LONG_SUFFIX) => (id, true),
         _ => (model, false),

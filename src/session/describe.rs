@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::session::ToolUse;
+use super::block::ToolUse;
 use crate::system::text::one_line;
 
 /// A call on one line, such as `Bash(cargo test)`.

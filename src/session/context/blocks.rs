@@ -1,7 +1,6 @@
 //! What each kind of entry in a transcript says to the model.
 
-use crate::session::{Block, Compaction, Kind, Message, Step, StopReason};
-use crate::tools::handle;
+use crate::session::{Block, Compaction, Kind, Message, Step, StopReason, handle};
 
 pub(super) const USER: &str = "User: ";
 pub(super) const ASSISTANT: &str = "Assistant: ";
