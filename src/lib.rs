@@ -40,11 +40,10 @@ mod doctor;
 mod engine;
 mod error;
 mod history;
-mod hooks;
 mod interop;
 mod mcp;
 mod model;
-mod permission;
+mod policy;
 mod remote;
 mod route;
 mod session;
@@ -65,12 +64,12 @@ pub use history::{
     BlameLine, Bring, ExportFormat, FilePlan, History, Inspection, LeftFile, LeftReason, NextRequest, Redacted, Rewind,
     RewindPlan, TurnDiff, UsageBy, UsageReport, UsageRow,
 };
-pub use hooks::{HookAnswer, HookEvent, HookRequest, HostHook};
 pub use interop::{
     AgentKind, ImportableSession, ImportableSession as ClaudeSession, Imported, Transcript, TranscriptItem,
 };
 pub use mcp::HostServer;
-pub use permission::{PermissionMode, Rule};
+pub use policy::hooks::{HookAnswer, HookEvent, HookRequest, HostHook};
+pub use policy::permission::{PermissionMode, Rule};
 pub use remote::{Push, Remote, RemoteSession, Transfer};
 pub use route::{MatchKind, RouteMatch};
 pub use session::models::Effort;
@@ -85,14 +84,14 @@ pub mod internal {
     pub use crate::claude_code::{PipeOptions, PipeResult, ScreenRole, ScreenTurn, random_uuid, wire};
     pub use crate::config::{Flag, Form, SETTINGS, Setting, SettingField};
     pub use crate::doctor::{Check, Finding, diagnose, probe_claude};
-    pub use crate::hooks::{HOOK_ARGUMENTS, is_own_hook};
+    pub use crate::policy::hooks::{HOOK_ARGUMENTS, is_own_hook};
     pub use crate::route::is_command_name;
     pub use crate::standalone::{edit_file, pipe, push_briefly, start_command, trimmer};
-    pub use crate::store::DEFAULT_DIRECTORY;
     pub use crate::system::blocking::unblock;
     pub use crate::system::disk::read_regular;
     pub use crate::system::process::run_as_init;
     pub use crate::system::text::{decode, decode_checked, mend_surrogates, parse_json};
     pub use crate::tools::{Trimmer, prefix_runners};
+    pub use crate::workspace::DEFAULT_DIRECTORY;
     pub use crate::workspace::replace_file;
 }

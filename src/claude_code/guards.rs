@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::hooks::Hook;
 use crate::mcp::ServerConfig;
-use crate::permission::Policy;
-use crate::tools::Sandbox;
+use crate::policy::hooks::Hook;
+use crate::policy::permission::Policy;
+use crate::policy::sandbox::Sandbox;
 
 /// The guards, and what the user has trusted of the project. Claude Code loads the user's own files by itself.
 pub(crate) struct Handover<'a> {

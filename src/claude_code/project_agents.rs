@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::Result;
-use crate::permission::{PermissionMode, Rule};
+use crate::policy::permission::{PermissionMode, Rule};
 use crate::route::{AgentDefinition, agents};
 use crate::workspace::Workspace;
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::permission::Access;
+use crate::policy::permission::Access;
 use crate::session::ToolUse;
 use crate::tools::Touch;
 use crate::workspace::{Workspace, digest_of_file};

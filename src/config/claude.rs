@@ -11,9 +11,9 @@ use super::keys::Keys;
 use super::layer::Layer;
 use super::settings::MAX_TURNS;
 use super::{claude_guards, claude_sandbox};
-use crate::hooks::parse_hooks;
 use crate::mcp::ServerConfig;
-use crate::permission::Rule;
+use crate::policy::hooks::parse_hooks;
+use crate::policy::permission::Rule;
 use crate::session::Extra;
 
 /// What only restricts goes straight into `guards`.

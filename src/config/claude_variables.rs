@@ -1,7 +1,7 @@
 //! Claude Code's variables that restrict, or keep something private. Each is honoured, or stops the turn by name.
 
 use super::settings::{Config, SKIP_HISTORY};
-use crate::permission::{PermissionMode, Rule};
+use crate::policy::permission::{PermissionMode, Rule};
 use crate::system::process::{Environment, SCRUB};
 
 type Effect = fn(&mut Config);

@@ -2,14 +2,14 @@
 
 use super::claude_variables;
 use super::settings::Config;
-use crate::hooks::Hook;
 use crate::mcp::ServerConfig;
-use crate::permission::PermissionMode;
+use crate::policy::hooks::Hook;
+use crate::policy::permission::PermissionMode;
+use crate::policy::sandbox::{Sandbox, SandboxSettings};
 use crate::session::BackendKind;
 use crate::session::models::Effort;
 use crate::store::Store;
 use crate::system::process::SCRUB;
-use crate::tools::{Sandbox, SandboxSettings};
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
@@ -73,7 +73,7 @@ pub(crate) fn sandbox_of(config: &Config, workspace: &Workspace, store: &Store) 
         hidden: config.sandbox_hide.clone(),
         unset_variables: config.guards.sandbox.unset_variables.clone(),
     };
-    match Sandbox::new(settings, workspace, store) {
+    match Sandbox::new(settings, workspace, vec![store.directory().to_owned(), store.vault()]) {
         Err(error) if config.guards.sandbox.is_for_scrubbing => {
             Err(Error::Invalid(format!("{SCRUB} is set, so {error}")))
         }

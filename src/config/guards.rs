@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::plugins::MarketplaceGuards;
 use crate::mcp::ServerConfig;
-use crate::permission::{PermissionMode, Restrictions, Rule, fits_wildcard};
+use crate::policy::permission::{PermissionMode, Restrictions, Rule, fits_wildcard};
 use crate::session::BackendKind;
 use crate::session::models::Effort;
 use crate::workspace::Customisation;

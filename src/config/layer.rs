@@ -8,8 +8,8 @@ use super::claude_variables::{chooses_destination, only_restricts};
 use super::file::File;
 use super::plugins::Marketplace;
 use super::values::Values;
-use crate::hooks::Hook;
 use crate::mcp::ServerConfig;
+use crate::policy::hooks::Hook;
 use crate::session::{Digest, Extra};
 use crate::system::text::Redaction;
 

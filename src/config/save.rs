@@ -6,7 +6,7 @@ use super::file::File;
 use super::guards::Guards;
 use super::settings::Config;
 use super::{claude, trust};
-use crate::permission::Rule;
+use crate::policy::permission::Rule;
 use crate::workspace::{SettingSource, Workspace, replace_file};
 use crate::{Error, Result};
 

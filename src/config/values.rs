@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::file::{File, SourceError};
 use super::settings::{Config, SETTINGS, SettingField, ValueError};
-use crate::permission::Rule;
+use crate::policy::permission::Rule;
 use crate::session::Extra;
 use crate::system::process::Environment;
 

@@ -9,7 +9,7 @@ use super::permissions::Permissions;
 use super::state::Setup;
 use super::turn::Prompt;
 use crate::config::Config;
-use crate::permission::{PermissionMode, Rule};
+use crate::policy::permission::{PermissionMode, Rule};
 use crate::session::BackendKind;
 use crate::session::models::{Effort, Models};
 use crate::system::blocking::unblock;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::question::{PermissionRequest, QuestionRequest, Subagent, ToolCall};
-use crate::permission::Rule;
+use crate::policy::permission::Rule;
 use crate::route::RouteMatch;
 use crate::session::{
     BackendKind, Block, CompactionMethod, Cost, Kind, Message, ReplyInfo, Role, SessionId, StopReason, TurnStatus,

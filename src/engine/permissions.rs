@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::config::Config;
-use crate::permission::{Confinement, PermissionMode, Policy, Rule};
+use crate::policy::permission::{Confinement, PermissionMode, Policy, Rule};
 use crate::route::AgentLimits;
 use crate::store::Store;
 use crate::workspace::Workspace;

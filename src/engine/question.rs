@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-use crate::permission::Rule;
+use crate::policy::permission::Rule;
 use crate::session::{Extra, SessionId, ToolUse, describe};
 
 /// A call of a tool by the model.

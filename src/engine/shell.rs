@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::permission::Policy;
+use crate::policy::permission::Policy;
 use crate::session::{JobMark, Settings, ShellFolder};
 use crate::tools::{JobState, Jobs};
 use crate::workspace::Workspace;

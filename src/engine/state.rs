@@ -8,10 +8,11 @@ use super::permissions::Permissions;
 use super::shell::Shell;
 use crate::config::{Config, Search, sandbox_of, with_settings, within_guards};
 use crate::mcp::Servers;
+use crate::policy::sandbox::Sandbox;
 use crate::session::models::Models;
 use crate::session::{BackendKind, SessionId};
 use crate::store::{SharedWriter, Store, Writer};
-use crate::tools::{Sandbox, ToolSet};
+use crate::tools::ToolSet;
 use crate::workspace::{GuardedFiles, Workspace};
 
 /// Each call is held against every rule.

@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::custom::{claude_folders, commands_in};
-use crate::hooks::{Hook, HookEvent, parse_hooks};
-use crate::permission::{PermissionMode, Rule};
+use crate::policy::hooks::{Hook, HookEvent, parse_hooks};
+use crate::policy::permission::{PermissionMode, Rule};
 use crate::system::text::{FrontMatter, one_line};
 use crate::workspace::{Workspace, read_text};
 use crate::{Error, Result};

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::entry::{Action, Entry};
 use super::template::Template;
-use crate::permission::{Access, Rule};
+use crate::policy::permission::{Access, Rule};
 use crate::system::text::{FrontMatter, one_line};
 use crate::workspace::{SettingSource, Workspace, read_text};
 

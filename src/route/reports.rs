@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::permission::Policy;
+use crate::policy::permission::Policy;
 use crate::workspace::{GitError, Workspace};
 
 const LISTED: usize = 20;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::permission::Rule;
+use crate::policy::permission::Rule;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Template {

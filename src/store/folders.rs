@@ -13,11 +13,9 @@ use std::sync::Arc;
 use super::notices::Notices;
 use crate::session::{Digest, SessionId};
 use crate::system::disk;
-use crate::workspace::Workspace;
+use crate::workspace::{DEFAULT_DIRECTORY, Workspace};
 use crate::{Error, Result};
 
-/// The folder of session files, at the workspace's root.
-pub const DEFAULT_DIRECTORY: &str = ".port_sessions";
 const HIDDEN: &str = ".qport";
 pub(super) const COPY_SUFFIX: &str = ".json";
 pub(super) const MASTER_SUFFIX: &str = ".master";

@@ -49,7 +49,6 @@ mod migration_tests;
 
 pub(crate) use change::Change;
 pub(crate) use continuation::{Continuation, StoredMessage};
-pub use folders::DEFAULT_DIRECTORY;
 pub use handle::Store;
 pub(crate) use join::{Joined, Origin};
 pub(crate) use log::Log;

@@ -6,10 +6,11 @@ use std::fs::OpenOptions;
 use std::io::Write;
 use std::path::Path;
 
-use super::folders::{DEFAULT_DIRECTORY, Folders};
+use super::folders::Folders;
 use crate::Result;
 use crate::system::disk;
 use crate::system::text::decode;
+use crate::workspace::DEFAULT_DIRECTORY;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 /// The ignore files of packers that read only their own. One is changed only if the project has it.

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::context::Context;
 use super::outcome::{CallResult, Outcome};
 use super::tool::{Call, TypedTool};
-use crate::permission::Access;
+use crate::policy::permission::Access;
 use crate::system::text::cap;
 
 #[derive(Debug, Deserialize, JsonSchema)]

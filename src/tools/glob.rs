@@ -10,7 +10,7 @@ use super::context::Context;
 use super::outcome::CallResult;
 use super::search;
 use super::tool::{Call, TypedTool};
-use crate::permission::Access;
+use crate::policy::permission::Access;
 use crate::system::blocking::unblock;
 
 const MAX_FILES: usize = 1000;

@@ -13,7 +13,7 @@ use super::context::Context;
 use super::outcome::CallResult;
 use super::tool::{Call, TypedTool};
 use super::{files, search};
-use crate::permission::Access;
+use crate::policy::permission::Access;
 use crate::system::blocking::unblock;
 use crate::system::text::{decode, decode_piece};
 

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use super::context::Context;
 use super::outcome::{CallResult, Outcome};
 use super::tool::{Call, Tool, input_schema};
-use crate::permission::Access;
+use crate::policy::permission::Access;
 use crate::session::{Extra, ToolDefinition};
 use crate::system::blocking::unblock;
 use crate::system::text::{cap, one_line};

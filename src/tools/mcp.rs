@@ -11,7 +11,7 @@ use super::context::Context;
 use super::outcome::{CallResult, Outcome};
 use super::tool::{Call, Tool};
 use crate::mcp::{RemoteTool, Server};
-use crate::permission::Access;
+use crate::policy::permission::Access;
 use crate::session::{Block, Content, Extra, Image, ToolDefinition};
 use crate::system::blocking::unblock;
 use crate::system::text::{cap, one_line};

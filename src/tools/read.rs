@@ -10,7 +10,7 @@ use super::context::Context;
 use super::outcome::{CallResult, Outcome, Touch};
 use super::tool::{Call, TypedTool};
 use super::{files, pdf};
-use crate::permission::Access;
+use crate::policy::permission::Access;
 use crate::session::{Block, Content, Digest, Image};
 use crate::system::blocking::unblock;
 use crate::system::text::decode;

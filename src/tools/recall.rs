@@ -8,7 +8,7 @@ use super::context::Context;
 use super::outcome::{CallResult, Outcome};
 use super::search::listing;
 use super::tool::{Call, TypedTool};
-use crate::permission::Access;
+use crate::policy::permission::Access;
 use crate::session::{Block, Content, Kind, Message, SessionId, handle};
 use crate::store::{Scope, Wanted};
 use crate::system::blocking::unblock;

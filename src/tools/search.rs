@@ -6,8 +6,8 @@ use globset::GlobMatcher;
 
 use super::context::Context;
 use super::outcome::{CallError, Outcome};
-use crate::permission::path_glob;
-use crate::store::DEFAULT_DIRECTORY;
+use crate::policy::permission::path_glob;
+use crate::workspace::DEFAULT_DIRECTORY;
 
 pub(super) fn working_folder() -> PathBuf {
     PathBuf::from(".")

@@ -8,7 +8,7 @@ use super::structured_output::{STRUCTURED_OUTPUT, StructuredOutput};
 use super::tool::{Call, Tool, Typed};
 use super::{ask_user, edit, exit_plan_mode, glob, grep, read, recall, shell, skill, task, todo_write, web, write};
 use crate::mcp::Servers;
-use crate::permission::Rule;
+use crate::policy::permission::Rule;
 use crate::session::{ToolDefinition, ToolUse};
 
 /// qport's own tools, in the order in which the model is told of them.

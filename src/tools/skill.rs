@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::context::Context;
 use super::outcome::{CallResult, Effect, Outcome};
 use super::tool::{Call, TypedTool};
-use crate::permission::Access;
+use crate::policy::permission::Access;
 
 #[derive(Debug, Deserialize, JsonSchema)]
 pub(super) struct Skill {

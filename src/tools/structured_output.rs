@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::context::Context;
 use super::outcome::{CallResult, Outcome};
 use super::tool::{Call, Tool};
-use crate::permission::Access;
+use crate::policy::permission::Access;
 use crate::session::{Extra, ToolDefinition};
 use crate::system::text::{Schema, one_line};
 use crate::{Error, Result};

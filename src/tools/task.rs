@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::context::{Context, TaskRequest};
 use super::outcome::CallResult;
 use super::tool::{Call, TypedTool};
-use crate::permission::Access;
+use crate::policy::permission::Access;
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(transparent)]

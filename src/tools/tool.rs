@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::context::Context;
 use super::outcome::CallError;
 use super::outcome::Outcome;
-use crate::permission::Access;
+use crate::policy::permission::Access;
 use crate::session::{Extra, ToolDefinition};
 use crate::system::text::Redaction;
 use crate::workspace::Workspace;

@@ -10,7 +10,7 @@ use super::context::Context;
 use super::files::{self, Target};
 use super::outcome::CallResult;
 use super::tool::{Call, TypedTool};
-use crate::permission::Access;
+use crate::policy::permission::Access;
 use crate::system::blocking::unblock;
 use crate::system::text::Redaction;
 use crate::workspace::Workspace;

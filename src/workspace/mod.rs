@@ -31,6 +31,9 @@ pub use replace::replace_file;
 pub(crate) use replace::restore_file;
 pub(crate) use text_file::{GuardedFiles, read_text};
 
+/// The folder of session files, at the workspace's root.
+pub const DEFAULT_DIRECTORY: &str = ".port_sessions";
+
 use crate::system::process::Environment;
 use crate::{Error, Result};
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::config::file::{File, SourceError};
-use crate::hooks::{Defined, parse_hooks};
+use crate::policy::hooks::{Defined, parse_hooks};
 use crate::session::Extra;
 use crate::workspace::Workspace;
 

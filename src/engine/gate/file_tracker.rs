@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use crate::Result;
 use crate::engine::record::Recorder;
-use crate::permission::Access;
+use crate::policy::permission::Access;
 use crate::session::{Digest, FileMark, Session};
 use crate::store::{Change, Store, Writer};
 use crate::system::blocking::unblock;

@@ -1,6 +1,6 @@
 //! Keeps the model from writing a `[REDACTED:…]` placeholder where the secret that it stands for belongs.
 
-use crate::permission::Access;
+use crate::policy::permission::Access;
 use crate::session::ToolUse;
 use crate::system::text::{Redaction, decode, placeholder_count};
 use crate::tools::read_file;

@@ -8,7 +8,7 @@ use crate::claude_code::tools::access_of;
 use crate::engine::event::Event;
 use crate::engine::hook_runner::HookRunner;
 use crate::engine::test_session::TestSession;
-use crate::permission::{PermissionMode, Rule};
+use crate::policy::permission::{PermissionMode, Rule};
 use crate::session::{BackendKind, ToolUse};
 use crate::tools::Outcome;
 

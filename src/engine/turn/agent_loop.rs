@@ -14,7 +14,7 @@ use crate::engine::compact::Occasion;
 use crate::engine::driver::guard_args;
 use crate::engine::gate::{Admission, Admitted};
 use crate::model::{Progress, ProgressSink, Reply};
-use crate::permission::PermissionMode;
+use crate::policy::permission::PermissionMode;
 use crate::session::context::{Request, RequestMessage, note_block, pins_block};
 use crate::session::{Block, Kind, Message, NativeSession, Role, StopReason, ToolResult, ToolUse, TurnStatus};
 use crate::store::Writer;

@@ -12,7 +12,7 @@ use crate::engine::event::Event;
 use crate::engine::gate::Admission;
 use crate::engine::record::Recorder;
 use crate::model::Model;
-use crate::permission::Access;
+use crate::policy::permission::Access;
 use crate::session::{ToolResult, ToolUse};
 use crate::tools::{CallError, Context, Effect, Outcome};
 

@@ -1,7 +1,7 @@
 //! The built-in commands that qport answers itself.
 
 use super::parts::Turn;
-use crate::hooks::Hook;
+use crate::policy::hooks::Hook;
 use crate::route::{Action, Catalogue, Control, Entry, Report, Template, reports};
 use crate::session::context::{chart, compaction};
 use crate::session::{Kind, Message, Metadata, Note, Topic, TurnStatus};

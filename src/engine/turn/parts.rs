@@ -20,7 +20,7 @@ use crate::engine::record::Recorder;
 use crate::engine::shell::working_folder;
 use crate::engine::state::{OpenSession, Setup};
 use crate::model::Model;
-use crate::permission::leaves_sandbox;
+use crate::policy::permission::leaves_sandbox;
 use crate::route::RouteMatch;
 use crate::session::context::tokens::TokenEstimate;
 use crate::session::{BackendKind, Provider, SessionId, ToolUse, TurnStatus};

@@ -4,7 +4,7 @@ use super::parts::Turn;
 use super::{aside, commands};
 use crate::engine::briefing::Brief;
 use crate::engine::event::Event;
-use crate::hooks::StartSource;
+use crate::policy::hooks::StartSource;
 use crate::route::{Catalogue, Entry};
 use crate::session::context::compaction;
 use crate::session::{BackendKind, Block, Image, Kind, Message, Note, PromptInfo, Session, Topic, TurnStatus};

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::aside;
 use super::parts::Turn;
-use crate::permission::shell::simple_commands;
+use crate::policy::permission::shell::simple_commands;
 use crate::route::{Piece, Template, skill};
 use crate::session::{Block, Content};
 use crate::system::blocking::unblock;

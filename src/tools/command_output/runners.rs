@@ -1,6 +1,6 @@
 //! Tells test runners and compilers from other commands.
 
-use crate::permission::{possible_commands, shell};
+use crate::policy::permission::{possible_commands, shell};
 
 /// Their whole output is a log. Those with subcommands are only runners with one of `TASKS`.
 const RUNNERS: [&str; 19] = [

@@ -7,7 +7,8 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::permission::{Access, Policy, possible_commands};
+use crate::policy::permission::{Access, Policy, possible_commands};
+use crate::policy::sandbox::Confined;
 use crate::session::{Content, JobMark, handle};
 use crate::system::blocking::unblock;
 use crate::system::process::{Job, Script};
@@ -17,7 +18,6 @@ use crate::tools::context::Context;
 use crate::tools::jobs::MAX_RUNNING_JOBS;
 use crate::tools::outcome::{CallError, CallResult, Effect, Outcome};
 use crate::tools::running::{Ending, Finished, Running};
-use crate::tools::sandbox::Confined;
 use crate::tools::tool::{Call, TypedTool};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);

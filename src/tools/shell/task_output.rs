@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::permission::Access;
+use crate::policy::permission::Access;
 use crate::system::blocking::unblock;
 use crate::tools::command_output::MAX_RESULT_BYTES;
 use crate::tools::context::Context;

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::permission::Access;
+use crate::policy::permission::Access;
 use crate::system::blocking::unblock;
 use crate::tools::context::Context;
 use crate::tools::outcome::{CallResult, Outcome};

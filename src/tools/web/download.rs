@@ -7,7 +7,7 @@ use reqwest::{Response, StatusCode, Url};
 
 use super::address::is_permitted;
 use crate::Error;
-use crate::permission::{Access, Policy, Verdict};
+use crate::policy::permission::{Access, Policy, Verdict};
 use crate::session::{Extra, ToolUse};
 use crate::system::http;
 

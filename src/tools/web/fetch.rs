@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::download::{MAX_BYTES, Page, download};
 use super::html::to_markdown;
-use crate::permission::Access;
+use crate::policy::permission::Access;
 use crate::session::{Block, Content, Image};
 use crate::system::blocking::unblock;
 use crate::system::text::{decode_as, one_line};

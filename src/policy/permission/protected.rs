@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use crate::store::DEFAULT_DIRECTORY;
-use crate::workspace::Workspace;
+use crate::workspace::{DEFAULT_DIRECTORY, Workspace};
 
 /// Files and folders, at any depth.
 #[rustfmt::skip]

@@ -5,8 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use super::layout::{Layout, SandboxSettings};
-use crate::permission::Policy;
-use crate::store::Store;
+use crate::policy::permission::Policy;
 use crate::system::process::{Bubblewrap, Exposure};
 use crate::workspace::Workspace;
 use crate::{Error, Result};
@@ -33,7 +32,7 @@ pub(crate) struct Sandbox {
 }
 
 /// The sandbox as it is set up for one command.
-pub(in crate::tools) struct Confined {
+pub(crate) struct Confined {
     /// What goes before the command's words.
     pub wrapper: Vec<OsString>,
     pub has_network: bool,
@@ -44,9 +43,10 @@ pub(in crate::tools) struct Confined {
 
 impl Sandbox {
     /// It is an error if this machine cannot confine a command.
-    pub(crate) fn new(mut settings: SandboxSettings, workspace: &Workspace, store: &Store) -> Result<Self> {
+    /// `store` are the folders of the sessions, which commands must not change.
+    pub(crate) fn new(mut settings: SandboxSettings, workspace: &Workspace, store: Vec<PathBuf>) -> Result<Self> {
         settings.unset_variables.extend(CREDENTIAL_VARIABLES.map(str::to_owned));
-        let layout = Layout::new(settings, workspace, [store.directory().to_owned(), store.vault()])?;
+        let layout = Layout::new(settings, workspace, store)?;
         let bubblewrap = Bubblewrap::new(&workspace.env)
             .map_err(|cause| Error::Invalid(format!("a sandbox is asked for, but {cause}")))?;
         Ok(Self { bubblewrap, layout })
@@ -64,7 +64,7 @@ impl Sandbox {
         })
     }
 
-    pub(in crate::tools) fn confine(&self, policy: &Policy) -> std::io::Result<Confined> {
+    pub(crate) fn confine(&self, policy: &Policy) -> std::io::Result<Confined> {
         let (mounts, settings) = (self.layout.mounts(policy), self.settings());
         Ok(Confined {
             hidden: mounts
@@ -91,7 +91,7 @@ fn inode(path: &std::path::Path) -> Option<u64> {
 
 impl Confined {
     /// If the output looks as if the sandbox has stopped the command: what would let it through.
-    pub(in crate::tools) fn explain(&self, output: &str) -> Option<String> {
+    pub(crate) fn explain(&self, output: &str) -> Option<String> {
         let text = output.to_lowercase();
         let has_any = |signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
         let names_hidden =
@@ -124,7 +124,7 @@ impl Confined {
     }
 
     /// The protected names that the command has made or replaced.
-    pub(in crate::tools) fn new_protected_names(&self) -> Vec<&PathBuf> {
+    pub(crate) fn new_protected_names(&self) -> Vec<&PathBuf> {
         self.protected
             .iter()
             .filter(|(name, before)| inode(name).is_some_and(|now| Some(now) != *before))

@@ -11,7 +11,7 @@ use super::answer::{Decision, HookOutcome};
 use super::event::HookEvent;
 use super::host::{HookAnswer, HookRequest, HostHook};
 use super::matcher::Matcher;
-use crate::permission::Rule;
+use crate::policy::permission::Rule;
 use crate::system::callback::Callback;
 use crate::system::disk::read_regular;
 use crate::system::process::Launch;

@@ -3,6 +3,5 @@
 mod confine;
 mod layout;
 
-pub(super) use confine::Confined;
-pub(crate) use confine::Sandbox;
+pub(crate) use confine::{Confined, Sandbox};
 pub(crate) use layout::SandboxSettings;

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::programs::{Program, Use};
-use crate::permission::named_files::{MAX_MATCHES, expand};
-use crate::permission::path_pattern::PathSet;
-use crate::permission::word::{Word, WordKind};
+use crate::policy::permission::named_files::{MAX_MATCHES, expand};
+use crate::policy::permission::path_pattern::PathSet;
+use crate::policy::permission::word::{Word, WordKind};
 use crate::workspace::{Workspace, depends_on_process};
 
 /// A larger tree is not searched for guarded files, and so counts as holding one.
@@ -15,7 +15,7 @@ const MAX_WALKED_FILES: usize = 100_000;
 const FILTER_OPTIONS: [&str; 4] = ["--include=", "--exclude=", "--exclude-dir=", "--glob="];
 
 /// What may be read unasked.
-pub(in crate::permission) struct Readable<'a> {
+pub(in crate::policy::permission) struct Readable<'a> {
     pub workspace: &'a Workspace,
     /// The workspace's root, and the folders that the user has added.
     pub roots: Vec<&'a Path>,

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use super::files::Readable;
 use super::git;
 use super::programs::reading_program;
-use crate::permission::word::Word;
+use crate::policy::permission::word::Word;
 
 /// Each `cd` may double the folders that later commands start from.
 const MAX_FOLDERS: usize = 16;
 
 /// For each command of a plain line that starts in `start`, whether it only reads.
-pub(in crate::permission) fn reading_commands(
+pub(in crate::policy::permission) fn reading_commands(
     commands: &[Vec<Word>],
     start: &Path,
     readable: &Readable<'_>,

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::files::Readable;
 use super::programs::{Program, Use};
-use crate::permission::word::Word;
+use crate::policy::permission::word::Word;
 use crate::workspace::{Inert, inert_repository};
 
 const FORBIDDEN: &str = "alternate-refs ext-diff help no-index output";

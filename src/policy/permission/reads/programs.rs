@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::permission::command_pattern::FIND_WRITERS;
-use crate::permission::possible_commands::FIND_RUNNERS;
+use crate::policy::permission::command_pattern::FIND_WRITERS;
+use crate::policy::permission::possible_commands::FIND_RUNNERS;
 
 /// What a program does with the files that it is given.
 #[derive(Debug, Clone, Copy, PartialEq)]

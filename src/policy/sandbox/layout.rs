@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
 
-use crate::permission::{PROTECTED_NAMES, PathSet, Policy, Rule};
+use crate::policy::permission::{PROTECTED_NAMES, PathSet, Policy, Rule};
 use crate::system::process::{Exposure, Mounts};
 use crate::workspace::Workspace;
 
@@ -36,14 +36,14 @@ pub(crate) struct SandboxSettings {
 pub(super) struct Layout {
     pub settings: SandboxSettings,
     workspace: Workspace,
-    store: [PathBuf; 2],
+    store: Vec<PathBuf>,
     read_only: Vec<(PathBuf, String)>,
     hidden: Vec<(PathBuf, String)>,
 }
 
 impl Layout {
     /// It is an error if a path cannot be understood.
-    pub(super) fn new(settings: SandboxSettings, workspace: &Workspace, store: [PathBuf; 2]) -> crate::Result<Self> {
+    pub(super) fn new(settings: SandboxSettings, workspace: &Workspace, store: Vec<PathBuf>) -> crate::Result<Self> {
         let places = |paths: &[String]| -> crate::Result<Vec<_>> {
             // In a rule, an absolute path has two slashes.
             let rule = |path: &String| {

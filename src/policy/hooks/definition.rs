@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::event::HookEvent;
 use super::hook::{Action, Hook};
 use super::matcher::Matcher;
-use crate::permission::Rule;
+use crate::policy::permission::Rule;
 
 /// What follows the program's path in qport's own hook for Claude Code.
 pub const HOOK_ARGUMENTS: &str = " hook pre-tool-use";
