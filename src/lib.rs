@@ -39,52 +39,50 @@ mod config;
 mod doctor;
 mod engine;
 mod error;
-mod history;
-mod interop;
 mod mcp;
 mod model;
 mod policy;
-mod remote;
+mod record;
 mod route;
 mod session;
-mod snapshot;
 mod standalone;
-mod store;
 mod system;
 mod tools;
 mod workspace;
 
 pub use config::{Config, IgnoredKey, LoadedSettings};
 pub use engine::{
-    CompactionReport, Controls, Denial, Event, Interrupter, ModelMessage, Overview, PermissionRequest, Prompt,
-    QueryEnginePort, Question, QuestionRequest, SavedSession, Subagent, Suggestion, ToolCall, TurnResult, TurnStart,
+    CompactionReport, Controls, Denial, Event, ExportFormat, History, Inspection, Interrupter, ModelMessage,
+    NextRequest, Overview, PermissionRequest, Prompt, QueryEnginePort, Question, QuestionRequest, SavedSession,
+    Subagent, Suggestion, ToolCall, TurnResult, TurnStart,
 };
 pub use error::{Error, Result};
-pub use history::{
-    BlameLine, Bring, ExportFormat, FilePlan, History, Inspection, LeftFile, LeftReason, NextRequest, Redacted, Rewind,
-    RewindPlan, TurnDiff, UsageBy, UsageReport, UsageRow,
-};
-pub use interop::{
-    AgentKind, ImportableSession, ImportableSession as ClaudeSession, Imported, Transcript, TranscriptItem,
-};
 pub use mcp::HostServer;
 pub use policy::hooks::{HookAnswer, HookEvent, HookRequest, HostHook};
 pub use policy::permission::{PermissionMode, Rule};
-pub use remote::{Push, Remote, RemoteSession, Transfer};
+pub use record::history::{
+    BlameLine, Bring, FilePlan, LeftFile, LeftReason, Redacted, Rewind, RewindPlan, TurnDiff, UsageBy, UsageReport,
+    UsageRow,
+};
+pub use record::interop::{
+    AgentKind, ImportableSession, ImportableSession as ClaudeSession, Imported, Transcript, TranscriptItem,
+};
+pub use record::remote::{Push, Remote, RemoteSession, Transfer};
+pub use record::store::{Repair, SearchHit, SearchResults, SessionStatus, SessionSummary, Store};
 pub use route::{MatchKind, RouteMatch};
 pub use session::models::Effort;
 pub use session::{BackendKind, CompactionMethod, Cost, Image, SessionId, Todo, TodoStatus, TurnStatus, Usage};
-pub use store::{Repair, SearchHit, SearchResults, SessionStatus, SessionSummary, Store};
 pub use tools::{HostTool, ToolAccess};
 pub use workspace::{Drift, DriftChange, SettingSource};
 
 /// What only the `qport` binary needs. It is no part of the API, and any release may change it.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::claude_code::{PipeOptions, PipeResult, ScreenRole, ScreenTurn, random_uuid, wire};
+    pub use crate::claude_code::{PipeOptions, PipeResult, ScreenRole, ScreenTurn, wire};
     pub use crate::config::{Flag, Form, SETTINGS, Setting, SettingField};
     pub use crate::doctor::{Check, Finding, diagnose, probe_claude};
     pub use crate::policy::hooks::{HOOK_ARGUMENTS, is_own_hook};
+    pub use crate::record::interop::claude_transcript::random_uuid;
     pub use crate::route::is_command_name;
     pub use crate::standalone::{edit_file, pipe, push_briefly, start_command, trimmer};
     pub use crate::system::blocking::unblock;

@@ -5,9 +5,10 @@ use std::io;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::claude_code::{PipeOptions, PipeResult, random_uuid};
+use crate::claude_code::{PipeOptions, PipeResult};
 use crate::config::{Config, Search, redaction_at_hand};
-use crate::remote::{Occasion, Transfer};
+use crate::record::interop::claude_transcript::random_uuid;
+use crate::record::remote::{Occasion, Transfer};
 use crate::session::SessionId;
 use crate::system::process::Launch;
 use crate::tools::Trimmer;

@@ -1,16 +1,13 @@
-//! Claude Code as an agent that runs whole turns, and the files that it keeps.
+//! Claude Code as an agent that runs whole turns.
 
 mod agent;
 mod args;
 mod cli;
 mod guards;
-mod ids;
-mod message;
 pub(crate) mod probe;
 mod program;
 mod project_agents;
 pub(crate) mod tools;
-pub(crate) mod transcript;
 mod tui;
 pub mod wire;
 
@@ -18,7 +15,6 @@ pub(crate) use agent::{Agent, AgentHost, AgentOutcome, AgentTask, Objection, Per
 pub(crate) use args::checked_args;
 pub(crate) use cli::ClaudeCli;
 pub(crate) use guards::Handover;
-pub use ids::random_uuid;
 pub(crate) use program::Program;
 pub(crate) use project_agents::project_agents;
 pub(crate) use tui::ClaudeTui;

@@ -10,8 +10,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use tempfile::NamedTempFile;
 
-use super::ids::random_uuid;
-use super::transcript;
+use crate::record::interop::claude_transcript::{self, random_uuid};
 use crate::session::context::RequestMessage;
 use crate::system::blocking::unblock;
 use crate::system::process::{CREDENTIALS, Launch};
@@ -156,7 +155,8 @@ impl SeedFolder {
     pub(super) async fn seed(&self, command: &mut Launch, history: Vec<RequestMessage>, cwd: &Path) -> Result<()> {
         if !history.is_empty() {
             let (id, cwd) = (random_uuid(), cwd.to_owned());
-            let seed = self.write(&format!("{id}.jsonl"), move || transcript::render(&history, id, &cwd)).await?;
+            let seed =
+                self.write(&format!("{id}.jsonl"), move || claude_transcript::render(&history, id, &cwd)).await?;
             command.arg("--resume").arg(seed).arg("--fork-session");
         }
         Ok(())

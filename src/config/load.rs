@@ -10,7 +10,7 @@ use super::settings::Config;
 use super::sources::read_layers;
 use super::trust;
 use super::values::Values;
-use crate::remote::without_user;
+use crate::record::remote::without_user;
 use crate::route::{AgentDefinition, agents, command_requests};
 use crate::system::process::Environment;
 use crate::system::text::Redaction;

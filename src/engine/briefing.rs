@@ -11,18 +11,18 @@ use jiff::tz::TimeZone;
 use serde_json::json;
 
 use super::event::Event;
-use super::record::Recorder;
+use super::recorder::Recorder;
 use super::scoped::{Given, Scoped};
 use super::shell::working_folder;
 use super::state::Setup;
 use crate::Result;
 use crate::config::Config;
+use crate::record::store::Change;
 use crate::route::{agents, reports, skill_list};
 use crate::session::{
     BackendKind, Digest, FileMark, Head, JobMark, ModelKnowledge, Note, Preamble, Session, Settings, ToolDefinition,
     Topic, TurnStatus, context,
 };
-use crate::store::Change;
 use crate::system::text::{Redaction, is_valid_schema};
 use crate::workspace::{Drift, GitError, Instructions, digest_of_file};
 

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
-use super::record::Recorder;
+use super::recorder::Recorder;
 use crate::Result;
 use crate::config::Config;
-use crate::remote::{Exchange, Occasion, Pace, Push, Remote, Transfer};
-use crate::store::{SharedWriter, Store};
+use crate::record::remote::{Exchange, Occasion, Pace, Push, Remote, Transfer};
+use crate::record::store::{SharedWriter, Store};
 
 /// After a failure the remote is left alone for this long, so that a dead one does not hold up every step.
 const REST: Duration = Duration::from_secs(20);

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::record::Recorder;
+use super::recorder::Recorder;
 use super::shell::working_folder;
 use super::state::Setup;
 use crate::claude_code::tools::access_of;

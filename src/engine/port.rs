@@ -16,9 +16,9 @@ use super::state::{OpenSession, Setup};
 use super::subagent;
 use super::turn::{self, Prompt, Turn};
 use crate::config::Config;
+use crate::record::store::{Change, Scope, Writer};
 use crate::route::{Catalogue, RouteMatch};
 use crate::session::SessionId;
-use crate::store::{Change, Scope, Writer};
 use crate::system::text::one_line;
 use crate::{Error, Result};
 

@@ -9,9 +9,9 @@ use super::shell::Shell;
 use crate::config::{Config, Search, sandbox_of, with_settings, within_guards};
 use crate::mcp::Servers;
 use crate::policy::sandbox::Sandbox;
+use crate::record::store::{SharedWriter, Store, Writer};
 use crate::session::models::Models;
 use crate::session::{BackendKind, SessionId};
-use crate::store::{SharedWriter, Store, Writer};
 use crate::tools::ToolSet;
 use crate::workspace::{GuardedFiles, Workspace};
 

@@ -2,11 +2,11 @@
 
 use super::budget::Budget;
 use super::event::EventSink;
-use super::record::Recorder;
+use super::recorder::Recorder;
 use super::state::{OpenSession, Setup};
 use crate::config::Config;
+use crate::record::store::Scope;
 use crate::session::Session;
-use crate::store::Scope;
 
 pub(super) struct TestSession {
     pub open: OpenSession,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::definition::RemoteTool;
 use super::error::ServerError;
-use crate::store::Store;
+use crate::record::store::Store;
 use crate::system::blocking::unblock;
 use crate::system::text::cap;
 

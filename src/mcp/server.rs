@@ -12,8 +12,8 @@ use super::config::ServerConfig;
 use super::connection::Connection;
 use super::error::ServerError;
 use super::listing::{Listing, SharedListing};
+use crate::record::store::Store;
 use crate::session::{Digest, Extra};
-use crate::store::Store;
 use crate::system::text::{Redaction, one_line};
 use crate::workspace::Workspace;
 

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use super::config::ServerConfig;
 use super::definition::RemoteTool;
 use super::server::{Need, Server};
-use crate::store::Store;
+use crate::record::store::Store;
 use crate::workspace::Workspace;
 
 /// The configured servers. Clones share their connections.

@@ -13,8 +13,8 @@ use super::outcome::{CallError, Outcome};
 use super::running::OutputWatcher;
 use crate::policy::permission::Policy;
 use crate::policy::sandbox::Sandbox;
+use crate::record::store::{Log, Store};
 use crate::session::{Digest, SessionId};
-use crate::store::{Log, Store};
 use crate::system::text::Redaction;
 use crate::workspace::Workspace;
 

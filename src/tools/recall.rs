@@ -9,8 +9,8 @@ use super::outcome::{CallResult, Outcome};
 use super::search::listing;
 use super::tool::{Call, TypedTool};
 use crate::policy::permission::Access;
+use crate::record::store::{Scope, Wanted};
 use crate::session::{Block, Content, Kind, Message, SessionId, handle};
-use crate::store::{Scope, Wanted};
 use crate::system::blocking::unblock;
 use crate::system::text::one_line;
 

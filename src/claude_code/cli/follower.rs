@@ -10,9 +10,9 @@ use super::control::{Controller, SecretFailure};
 use super::process::Process;
 use super::protocol::{Line, StreamEvent, System, TurnEnd};
 use crate::claude_code::agent::{AgentHost, AgentOutcome, AgentTask};
-use crate::claude_code::message::NativeMessage;
 use crate::claude_code::wire::ToCli;
 use crate::model::{Progress, Reply};
+use crate::record::interop::claude_transcript::NativeMessage;
 use crate::session::{BackendKind, Block, Cost, NativeSession, TurnStatus, UsageUpdate, redact_blocks};
 use crate::{Error, Result};
 

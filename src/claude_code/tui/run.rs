@@ -11,7 +11,7 @@ use super::result::PipeResult;
 use super::screen::{MODE_KEYS, ScreenRole, View};
 use super::terminal::Terminal;
 use crate::claude_code::program::Program;
-use crate::claude_code::transcript;
+use crate::record::interop::claude_transcript;
 use crate::session::{Kind, Message, StopReason};
 use crate::system::blocking::unblock;
 use crate::system::process::Launch;
@@ -74,7 +74,7 @@ impl ClaudeTui {
         let mut messages = unblock(move || {
             let projects = projects.iter().flat_map(|folder| std::fs::read_dir(folder).into_iter().flatten().flatten());
             let path = projects.map(|project| project.path().join(format!("{id}.jsonl"))).find(|path| path.exists());
-            path.map(|path| transcript::messages_in(&path)).unwrap_or_default()
+            path.map(|path| claude_transcript::messages_in(&path)).unwrap_or_default()
         })
         .await;
         let last_prompt = messages.iter().rposition(|message| matches!(message.kind, Kind::Prompt(_)));

@@ -11,7 +11,7 @@ use crate::engine::briefing::{Brief, Briefing};
 use crate::engine::budget::Budget;
 use crate::engine::event::{CompactionReport, Event};
 use crate::engine::hook_runner::HookRunner;
-use crate::engine::record::Recorder;
+use crate::engine::recorder::Recorder;
 use crate::model::Model;
 use crate::policy::hooks::{CompactTrigger, HookInput};
 use crate::session::context::compaction::Draft;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::engine::budget::Budget;
-use crate::engine::record::Recorder;
+use crate::engine::recorder::Recorder;
 use crate::model::{Failure, Model, Progress, ProgressSink, Query};
 use crate::session::context::tokens::fit;
 use crate::session::context::{WindowPlan, summary};

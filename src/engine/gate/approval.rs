@@ -10,7 +10,7 @@ use crate::engine::event::{Denial, Event};
 use crate::engine::hook_runner::HookRunner;
 use crate::engine::permissions::Permissions;
 use crate::engine::question::{Answer, PermissionRequest, Question, QuestionRequest, Suggestion, ToolCall};
-use crate::engine::record::Recorder;
+use crate::engine::recorder::Recorder;
 use crate::policy::hooks::{Decision, HookInput};
 use crate::policy::permission::Rule;
 use crate::session::{Extra, ToolUse};

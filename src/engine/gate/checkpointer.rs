@@ -7,12 +7,12 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Result;
 use crate::engine::inbox::with_grace;
-use crate::engine::record::Recorder;
+use crate::engine::recorder::Recorder;
 use crate::engine::state::Setup;
-use crate::engine::unfinished;
+use crate::record::history::unfinished;
+use crate::record::snapshot::{Findings, Naming, PackCache, Reach, Scan, Watch, cache_scan};
+use crate::record::store::{Change, Store};
 use crate::session::{Checkpoint, CheckpointState, SessionId};
-use crate::snapshot::{Findings, Naming, PackCache, Reach, Scan, Watch, cache_scan};
-use crate::store::{Change, Store};
 use crate::system::blocking::unblock;
 use crate::system::text::one_line;
 use crate::workspace::Workspace;

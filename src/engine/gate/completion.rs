@@ -7,7 +7,7 @@ use crate::Result;
 use crate::engine::event::Event;
 use crate::engine::hook_runner::texts_for_model;
 use crate::engine::question::ToolCall;
-use crate::engine::record::Recorder;
+use crate::engine::recorder::Recorder;
 use crate::engine::scoped::Scoped;
 use crate::engine::shell::move_to;
 use crate::policy::hooks::{HookInput, ToolResponse};

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use crate::Result;
-use crate::engine::record::Recorder;
+use crate::engine::recorder::Recorder;
 use crate::policy::permission::Access;
+use crate::record::store::{Change, Store, Writer};
 use crate::session::{Digest, FileMark, Session};
-use crate::store::{Change, Store, Writer};
 use crate::system::blocking::unblock;
 use crate::tools::Touch;
 use crate::workspace::{Workspace, digest_of_file};

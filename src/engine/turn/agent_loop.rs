@@ -15,9 +15,9 @@ use crate::engine::driver::guard_args;
 use crate::engine::gate::{Admission, Admitted};
 use crate::model::{Progress, ProgressSink, Reply};
 use crate::policy::permission::PermissionMode;
+use crate::record::store::Writer;
 use crate::session::context::{Request, RequestMessage, note_block, pins_block};
 use crate::session::{Block, Kind, Message, NativeSession, Role, StopReason, ToolResult, ToolUse, TurnStatus};
-use crate::store::Writer;
 use crate::system::blocking::unblock;
 use crate::tools::Outcome;
 

@@ -10,7 +10,7 @@ use super::templates::load_skill;
 use crate::Result;
 use crate::engine::event::Event;
 use crate::engine::gate::Admission;
-use crate::engine::record::Recorder;
+use crate::engine::recorder::Recorder;
 use crate::model::Model;
 use crate::policy::permission::Access;
 use crate::session::{ToolResult, ToolUse};

@@ -16,15 +16,15 @@ use crate::engine::event::{Event, EventSink, TurnResult};
 use crate::engine::gate::Gate;
 use crate::engine::hook_runner::HookRunner;
 use crate::engine::question::ToolCall;
-use crate::engine::record::Recorder;
+use crate::engine::recorder::Recorder;
 use crate::engine::shell::working_folder;
 use crate::engine::state::{OpenSession, Setup};
 use crate::model::Model;
 use crate::policy::permission::leaves_sandbox;
+use crate::record::store::{Change, Writer};
 use crate::route::RouteMatch;
 use crate::session::context::tokens::TokenEstimate;
 use crate::session::{BackendKind, Provider, SessionId, ToolUse, TurnStatus};
-use crate::store::{Change, Writer};
 use crate::system::text::Redaction;
 use crate::tools::{Context, Subagents};
 

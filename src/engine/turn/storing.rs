@@ -5,10 +5,10 @@ use super::{aside, commands};
 use crate::engine::briefing::Brief;
 use crate::engine::event::Event;
 use crate::policy::hooks::StartSource;
+use crate::record::store::Change;
 use crate::route::{Catalogue, Entry};
 use crate::session::context::compaction;
 use crate::session::{BackendKind, Block, Image, Kind, Message, Note, PromptInfo, Session, Topic, TurnStatus};
-use crate::store::Change;
 use crate::system::blocking::unblock;
 use crate::{Error, Result};
 

@@ -2,7 +2,7 @@
 
 use super::runners::Source;
 use crate::Result;
-use crate::store::Log;
+use crate::record::store::Log;
 use crate::system::text::{Condenser, HeadAndTail, Redaction, Redactor, THRESHOLD_BYTES, cap, decode_piece};
 
 /// An unfinished line is redacted anew with each piece, so it must not grow without bound.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::capture::{Capture, Captured, MAX_RESULT_BYTES};
 use super::runners::Source;
 use crate::Error;
-use crate::store::Log;
+use crate::record::store::Log;
 use crate::system::text::{Redaction, THRESHOLD_BYTES, decode_piece};
 
 /// Condenses the output of a test runner or a compiler, and caps any other.

@@ -1,0 +1,211 @@
+//! The history as an embedder uses it.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::next_request::NextRequest;
+use super::overview::Overview;
+use crate::Result;
+use crate::config::{Config, Search, redaction_at_hand};
+use crate::record::history::blame::{self, BlameLine};
+use crate::record::history::bring::{self, Bring, FilePlan};
+use crate::record::history::changes::{self, TurnDiff};
+use crate::record::history::export::Censor;
+use crate::record::history::fork;
+use crate::record::history::redact::{self, Redacted};
+use crate::record::history::rewind::{self, Rewind, RewindPlan};
+use crate::record::history::usage::{self, UsageBy, UsageReport};
+use crate::record::interop::{self, AgentKind, ImportableSession, Imported, Transcript};
+use crate::record::store::{Scope, SessionSummary, Store};
+use crate::session::SessionId;
+use crate::system::text::Redaction;
+use crate::workspace::{Drift, Workspace};
+
+/// The history of a workspace: its sessions, and the ways in and out.
+#[derive(Debug)]
+pub struct History {
+    workspace: Workspace,
+    store: Store,
+    config: Config,
+}
+
+/// A stored session, compared with the workspace as it is now.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Inspection {
+    /// The session's title, times and size.
+    #[serde(flatten)]
+    pub summary: SessionSummary,
+    /// What changed since its last turn, if anything.
+    pub drift: Option<Drift>,
+    /// What was wrong with its files.
+    pub warnings: Vec<String>,
+}
+
+/// The forms in which a session can be exported as text.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ExportFormat {
+    /// For reading.
+    Markdown,
+    /// One self-contained page, with each turn's changes to files.
+    Html,
+    /// The session's file with its logs, which [`History::import`] takes.
+    Json,
+}
+
+impl Config {
+    /// The history that these settings lead to.
+    pub fn history(&self) -> Result<History> {
+        let (workspace, store) = self.locate()?;
+        Ok(History { workspace, store, config: self.clone() })
+    }
+}
+
+impl History {
+    /// The store that it reads. [`Store::mend`] on this one returns what was found wrong meanwhile.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// Checks a stored session against the workspace. It changes nothing, and works during a turn.
+    pub fn inspect(&self, id: &SessionId) -> Result<Inspection> {
+        let (session, warnings) = self.store.read(id, Scope::Live)?;
+        let drift = Drift::find(&self.workspace, &session.head.workspace_context, self.workspace.checkout().as_ref());
+        Ok(Inspection { summary: SessionSummary::of(&session.head, self.store.is_running(id)), drift, warnings })
+    }
+
+    /// What it would cost to go on with a session now.
+    pub fn next_request(&self, id: &SessionId) -> Result<NextRequest> {
+        NextRequest::of(&self.store.read(id, Scope::Live)?.0, &self.config)
+    }
+
+    /// Where a session stands. Unlike [`Self::transcript`], it does not parse the messages before the last compaction.
+    pub fn overview(&self, id: &SessionId) -> Result<Overview> {
+        Ok(Overview::of(&self.store.read(id, Scope::Live)?.0, &self.config, None))
+    }
+
+    /// A session's turns, ready to be shown.
+    pub fn transcript(&self, id: &SessionId) -> Result<Transcript> {
+        let (session, warnings) = self.store.read(id, Scope::Whole)?;
+        Ok(Transcript::of(&session, self.store.is_running(id), warnings))
+    }
+
+    /// Copies a session, whole or up to the end of a turn, into a new one that records its parent.
+    /// The parent is only read, and the files stay as they are.
+    pub fn fork(&self, id: &SessionId, at_turn: Option<usize>, title: Option<&str>) -> Result<SessionSummary> {
+        let new_id = self.store.unused_id(self.config.session_id.as_ref())?;
+        fork::fork(&self.store, id, new_id, at_turn, title.map(|title| self.redaction().apply(title)))
+    }
+
+    /// Works out a rewind, and changes nothing yet.
+    pub fn plan_rewind(&self, id: &SessionId, request: Rewind) -> Result<RewindPlan> {
+        if request.files {
+            bring::ensure_brought(&self.workspace, &self.store, id)?;
+        }
+        let writer = self.store.open_writer(id, self.config.wait, Scope::Whole)?;
+        rewind::plan(&self.workspace, &self.store, writer, request)
+    }
+
+    /// Works out how to bring here what a [pulled](crate::Remote::pull) session has changed elsewhere, and changes nothing yet.
+    pub fn plan_files(&self, id: &SessionId, request: Bring) -> Result<FilePlan> {
+        bring::plan(&self.workspace, &self.store, id, request)
+    }
+
+    /// What each turn changed, or only `turn`. What others changed between its calls is not in it.
+    ///
+    /// A turn whose snapshots are gone is left out. If that leaves none, it is an error.
+    pub fn diff(&self, id: &SessionId, turn: Option<usize>) -> Result<Vec<TurnDiff>> {
+        self.diff_with_gaps(id, turn).map(|(diffs, _)| diffs)
+    }
+
+    /// Like [`Self::diff`], with the numbers of the turns that are left out.
+    #[doc(hidden)]
+    pub fn diff_with_gaps(&self, id: &SessionId, turn: Option<usize>) -> Result<(Vec<TurnDiff>, Vec<usize>)> {
+        changes::diff(&self.workspace, &self.store, id, turn, &|_| false)
+    }
+
+    /// Whether a session read or changed a file, or one below a folder.
+    pub fn has_touched(&self, id: &SessionId, path: &Path) -> Result<bool> {
+        changes::has_touched(&self.workspace, &self.store, id, path)
+    }
+
+    /// Each line of a file, with the turn that wrote it. Renames are not followed.
+    pub fn blame(&self, path: &Path) -> Result<Vec<BlameLine>> {
+        blame::blame(&self.workspace, &self.store, path)
+    }
+
+    /// Adds up all sessions. Each request counts once: not again in a fork, nor in the parent of a subagent.
+    pub fn usage(&self, by: UsageBy) -> Result<UsageReport> {
+        usage::usage(&[&self.store], by)
+    }
+
+    /// The same for several workspaces. A session that more than one of them has counts once.
+    pub fn usage_of_all(histories: &[Self], by: UsageBy) -> Result<UsageReport> {
+        usage::usage(&histories.iter().map(|history| &history.store).collect::<Vec<_>>(), by)
+    }
+
+    /// A session as text. With [`Config::redact`], the secrets that are known now are replaced too, and the two
+    /// formats for reading leave out the contents of ignored files.
+    pub fn export(&self, id: &SessionId, format: ExportFormat) -> Result<String> {
+        let censor =
+            Censor { workspace: &self.workspace, redaction: self.redaction(), hides_files: self.config.redact };
+        match format {
+            ExportFormat::Json => self.store.export(id).map(|text| censor.json(text)),
+            ExportFormat::Markdown => Ok(censor.markdown(self.transcript(id)?)),
+            ExportFormat::Html => censor.html(self.transcript(id)?, &self.store, id),
+        }
+    }
+
+    fn redaction(&self) -> Redaction {
+        redaction_at_hand(&self.config, Search::Whole)
+    }
+
+    /// The sessions that Claude Code has kept for this workspace, newest first.
+    pub fn claude_sessions(&self) -> Vec<ImportableSession> {
+        interop::find_sessions(&[AgentKind::ClaudeCode], &self.workspace, &self.store, &self.redaction())
+    }
+
+    /// The same with those of Codex and pi.
+    pub fn importable_sessions(&self) -> Vec<ImportableSession> {
+        let agents = [AgentKind::ClaudeCode, AgentKind::Codex, AgentKind::Pi];
+        interop::find_sessions(&agents, &self.workspace, &self.store, &self.redaction())
+    }
+
+    /// Makes a session's JSON file the session of its ID, also if it has changed or left out messages.
+    /// The session as it was is set aside.
+    pub fn import_replacing(&self, source: &Path) -> Result<Imported> {
+        let source = self.workspace.cwd().join(source);
+        let arrival = self.store.import_in_place_of(&source)?;
+        Ok(Imported { session_id: arrival.id, source, added_messages: arrival.added, warnings: arrival.warnings })
+    }
+
+    /// Replaces a secret by a placeholder in a session and its subagents, and in all that the store keeps of them
+    /// but snapshots. A remote keeps its copy until the session is purged there and pushed again.
+    pub fn redact(&self, id: &SessionId, secret: &str) -> Result<Redacted> {
+        redact::redact(&self.workspace, &self.store, id, secret)
+    }
+
+    /// Imports a JSON export, or a session of Claude Code, Codex, pi or opencode. Importing again adds only what is new.
+    pub fn import(&self, source: &Path) -> Result<Imported> {
+        let source = self.workspace.cwd().join(source);
+        if let Some(arrival) = self.store.import(&source)? {
+            let warning = match &arrival.fork_of {
+                _ if arrival.added == 0 => Some("this store has all of it already".to_owned()),
+                Some(id) => Some(format!("{id} has gone on here too, so the export has become a fork of it")),
+                None => None,
+            };
+            let warnings = arrival.warnings.into_iter().chain(warning).collect();
+            return Ok(Imported { session_id: arrival.id, source, added_messages: arrival.added, warnings });
+        }
+        interop::import_transcript(&source, &self.workspace, &self.store, &self.redaction())
+    }
+
+    /// Writes a session's context as a new file that `claude --resume` continues, and returns its path.
+    /// `output` is a folder, or a name that ends in `.jsonl`.
+    pub fn export_to_claude(&self, id: &SessionId, output: &Path) -> Result<PathBuf> {
+        let (session, _) = self.store.read(id, Scope::Live)?;
+        interop::export_to_claude(&session, &self.workspace, output, &self.redaction().of_known_only())
+    }
+}

@@ -1,0 +1,20 @@
+//! Sessions to and from other programs.
+
+mod agents;
+mod claude_export;
+pub(crate) mod claude_transcript;
+mod discovery;
+mod html;
+mod import;
+mod markdown;
+mod transcript;
+
+pub use agents::AgentKind;
+pub(crate) use claude_export::export_to_claude;
+pub use discovery::ImportableSession;
+pub(crate) use discovery::find_sessions;
+pub(crate) use html::to_html;
+pub use import::Imported;
+pub(crate) use import::import_transcript;
+pub(crate) use markdown::to_markdown;
+pub use transcript::{Transcript, TranscriptItem};

@@ -1,0 +1,203 @@
+//! A remote in a git repository, under refs that no clone fetches.
+//!
+//! Each segment is a commit on `refs/qport/v1/sessions/ID`, and git refuses a push that is no fast-forward.
+//! The `git` program does the talking. The objects pass through a bare repository in the store's cache, the *mirror*.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use git2::{Oid, Repository, Signature};
+
+use super::address::without_user;
+use super::segment::number_in;
+use super::storage::{LAYOUT, NewFile, Patience, RemoteFile, Storage, Upload, timed_out};
+use crate::record::store::Store;
+use crate::session::SessionId;
+use crate::system::blocking::unblock;
+use crate::system::process::{Environment, Launch};
+use crate::system::text::{decode_piece, one_line};
+
+/// Once the server has answered, a fetch may take this long. Its size is not known beforehand.
+const FETCH_LIMIT: Duration = Duration::from_secs(600);
+/// What the mirror calls the remote.
+const NAME: &str = "qport";
+
+pub(super) struct Git {
+    pub url: String,
+    pub env: Environment,
+    /// Where a relative URL starts.
+    pub folder: PathBuf,
+    pub store: Store,
+    pub mirror_name: String,
+    pub patience: Patience,
+}
+
+fn session_ref(id: &SessionId) -> String {
+    format!("refs/qport/{LAYOUT}/sessions/{id}")
+}
+
+fn summary_ref(id: &str) -> String {
+    format!("refs/qport/{LAYOUT}/latest/{id}")
+}
+
+impl Git {
+    /// Runs `work` on the mirror, which is created if need be.
+    async fn in_mirror<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Repository) -> Result<T, git2::Error> + Send + 'static,
+    ) -> io::Result<T> {
+        let (store, name) = (self.store.clone(), self.mirror_name.clone());
+        unblock(move || {
+            let path = store.cache_folder().map_err(io::Error::other)?.join(name);
+            let done = open_mirror(&path).and_then(|mirror| work(&mirror));
+            // The mirror is not synced, so a power cut can damage it. The next attempt starts a new one.
+            done.map_err(|error| io::Error::other(error.message()))
+                .inspect_err(|_| drop(crate::system::disk::remove(&path)))
+        })
+        .await
+    }
+
+    async fn run(&self, args: &[&str], limit: Duration) -> io::Result<String> {
+        let mirror = self.in_mirror(|mirror| Ok(mirror.path().to_owned())).await?;
+        let mut git = Launch::new("git", &self.env, &self.folder);
+        git.env("GIT_DIR", mirror).env_remove("GIT_WORK_TREE").env_remove("GIT_OBJECT_DIRECTORY");
+        // Nobody is there to type a password, and one in the URL must not show in the list of processes.
+        git.detach().env("GIT_TERMINAL_PROMPT", "0").env("QPORT_REMOTE_URL", &self.url);
+        git.arg(format!("--config-env=remote.{NAME}.url=QPORT_REMOTE_URL")).args(args);
+        let output = git.output(b"", limit).await.map_err(|error| match error.kind() {
+            io::ErrorKind::TimedOut => timed_out(limit),
+            _ => io::Error::other(format!("cannot run git: {error}")),
+        })?;
+        if output.status.success() {
+            return Ok(decode_piece(&output.stdout).into_owned());
+        }
+        let complaint = decode_piece(&output.stderr).replace(&self.url, &without_user(&self.url));
+        let lines: Vec<_> =
+            complaint.lines().filter(|line| !line.starts_with("hint:")).take_while(|line| !line.is_empty()).collect();
+        Err(io::Error::other(one_line(&lines.join(" "), 400)))
+    }
+
+    /// The commit that a ref names there.
+    async fn tip(&self, name: &str) -> io::Result<Option<Oid>> {
+        let listed = self.run(&["ls-remote", NAME, name], self.patience.0).await?;
+        let mut refs = listed.lines().filter_map(|line| line.split_once('\t'));
+        refs.find(|(_, found)| *found == name).map(|(commit, _)| commit.parse().map_err(io::Error::other)).transpose()
+    }
+
+    async fn fetch(&self, refs: &str) -> io::Result<()> {
+        let options = ["fetch", "--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", NAME];
+        self.run(&[&options[..], &[&format!("+{refs}:{refs}")]].concat(), FETCH_LIMIT).await.map(drop)
+    }
+
+    async fn push(&self, refspecs: [String; 2], limit: Duration) -> io::Result<()> {
+        let options = ["push", "--quiet", "--atomic", "--no-verify", "--no-follow-tags", "--no-signed", NAME];
+        self.run(&[&options[..], &refspecs.each_ref().map(String::as_str)].concat(), limit).await.map(drop)
+    }
+}
+
+#[async_trait]
+impl Storage for Git {
+    async fn files(&self, id: &SessionId, first: u64) -> io::Result<Vec<RemoteFile>> {
+        let name = session_ref(id);
+        let Some(tip) = self.tip(&name).await? else { return Ok(Vec::new()) };
+        let known = name.clone();
+        if self.in_mirror(move |mirror| Ok(mirror.refname_to_id(&known).ok())).await? != Some(tip) {
+            self.fetch(&name).await?;
+        }
+        self.in_mirror(move |mirror| {
+            let mut files = Vec::new();
+            let newest = mirror.find_reference(&name)?.peel_to_commit()?;
+            for commit in std::iter::successors(Some(newest), |commit| commit.parent(0).ok()) {
+                let added = files_of(mirror, &commit, &name)?;
+                let is_first = added.iter().any(|file| number_in(file.name()).is_some_and(|number| number <= first));
+                files.extend(added);
+                if is_first {
+                    break;
+                }
+            }
+            Ok(files)
+        })
+        .await
+    }
+
+    async fn summaries(&self) -> io::Result<Vec<RemoteFile>> {
+        // It shows quickly whether the server answers at all.
+        self.tip(&summary_ref("none")).await?;
+        self.fetch(&summary_ref("*")).await?;
+        self.in_mirror(|mirror| {
+            let mut files = Vec::new();
+            for reference in mirror.references_glob(&summary_ref("*"))? {
+                let Ok(commit) = reference?.peel_to_commit() else { continue };
+                files.extend(files_of(mirror, &commit, "latest")?);
+            }
+            Ok(files)
+        })
+        .await
+    }
+
+    async fn read(&self, file: &RemoteFile) -> io::Result<Vec<u8>> {
+        let tag = file.tag.clone();
+        self.in_mirror(move |mirror| Ok(mirror.find_blob(tag.parse()?)?.content().to_vec())).await
+    }
+
+    async fn publish(&self, id: &SessionId, upload: Upload) -> io::Result<String> {
+        let (name, limit, summary_name) = (session_ref(id), self.patience.for_bytes(upload.size()), id.to_string());
+        let known = name.clone();
+        let write = move |mirror: &Repository| {
+            let Upload { mut parts, segment, summary } = upload;
+            let previous = number_in(&segment.name).map(|number| number - 1).filter(|number| *number > 0);
+            let parent =
+                mirror.find_reference(&known).and_then(|tip| tip.peel_to_commit()).ok().filter(|_| previous.is_some());
+            // A commit on top of any other would be a fast-forward, and not be refused.
+            let in_parent = parent.as_ref().map_or(Ok(Vec::new()), |parent| files_of(mirror, parent, &known))?;
+            if in_parent.iter().find_map(|file| number_in(file.name())) != previous {
+                return Ok(None);
+            }
+            let tag = Oid::hash_object(git2::ObjectType::Blob, &segment.bytes)?;
+            parts.push(segment);
+            let summary = commit(mirror, &[NewFile { name: summary_name, bytes: summary }], None)?;
+            Ok(Some((commit(mirror, &parts, parent.as_ref())?, summary, tag)))
+        };
+        let (tip, summary, tag) =
+            self.in_mirror(write).await?.ok_or_else(|| io::Error::other("the session has moved on"))?;
+        self.push([format!("{tip}:{name}"), format!("+{summary}:{}", summary_ref(id.as_str()))], limit).await?;
+        self.in_mirror(move |mirror| mirror.reference(&name, tip, true, "push").map(|_| tag.to_string())).await
+    }
+
+    async fn remove(&self, id: &SessionId) -> io::Result<()> {
+        self.push([session_ref(id), summary_ref(id.as_str())].map(|name| format!(":{name}")), self.patience.0).await
+    }
+}
+
+/// Creates it under another name first, so that several processes can start at once.
+fn open_mirror(path: &Path) -> Result<Repository, git2::Error> {
+    if !path.exists() {
+        let draft = crate::system::disk::unique_draft(path);
+        Repository::init_opts(&draft, git2::RepositoryInitOptions::new().bare(true).external_template(false))?;
+        if std::fs::rename(&draft, path).is_err() {
+            let _ = crate::system::disk::remove(&draft);
+        }
+    }
+    Repository::open_bare(path)
+}
+
+fn files_of(mirror: &Repository, commit: &git2::Commit<'_>, folder: &str) -> Result<Vec<RemoteFile>, git2::Error> {
+    let objects = mirror.odb()?;
+    let describe = |entry: git2::TreeEntry<'_>| {
+        let (size, _) = objects.read_header(entry.id())?;
+        let key = format!("{folder}/{}", decode_piece(entry.name_bytes()));
+        Ok(RemoteFile { key, size: size as u64, tag: entry.id().to_string() })
+    };
+    commit.tree()?.iter().filter(|entry| entry.kind() == Some(git2::ObjectType::Blob)).map(describe).collect()
+}
+
+fn commit(mirror: &Repository, files: &[NewFile], parent: Option<&git2::Commit<'_>>) -> Result<Oid, git2::Error> {
+    let mut tree = mirror.treebuilder(None)?;
+    for file in files {
+        tree.insert(&file.name, mirror.blob(&file.bytes)?, git2::FileMode::Blob.into())?;
+    }
+    let author = Signature::now("qport", "qport@localhost")?;
+    mirror.commit(None, &author, &author, "qport", &mirror.find_tree(tree.write()?)?, parent.as_slice())
+}

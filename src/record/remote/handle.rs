@@ -1,0 +1,184 @@
+//! A remote as an embedder uses it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::address::Address;
+use super::exchange::{Exchange, Occasion, Pace, Transfer};
+use super::git::Git;
+use super::listing::{self, RemoteSession};
+use super::segment::number_in;
+use super::storage::{Patience, Storage};
+use crate::record::store::{Scope, SharedWriter, Store, choose};
+use crate::session::{Digest, SessionId};
+use crate::system::blocking::unblock;
+use crate::system::process::Environment;
+use crate::workspace::Workspace;
+use crate::{Error, Result};
+
+/// When a turn exchanges its session with the remote.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Push {
+    /// It pulls at its start, and pushes at its end.
+    #[default]
+    Turn,
+    /// It also pushes before and after each call, for a machine that can vanish.
+    Call,
+    /// It does neither.
+    Never,
+}
+
+/// The storage that the setting `remote` names. Get one from [`Config::connect_remote`](crate::Config::connect_remote).
+///
+/// A push and a pull need the session's lock, so no engine may have it open.
+#[derive(Debug, Clone)]
+pub struct Remote(pub(crate) Exchange);
+
+impl Remote {
+    /// Nothing is sent yet. `env` still has the credentials that the workspace's own variables lack.
+    pub(crate) fn connect(
+        address: &str,
+        env: &Environment,
+        (workspace, store): (Workspace, Store),
+        sends_files: bool,
+        occasion: Occasion,
+    ) -> Result<Self> {
+        let address = Address::parse(address)?;
+        let seconds = match (occasion, &address) {
+            (Occasion::Command, _) => 30,
+            // It has to log in for every request.
+            (Occasion::Turn, Address::Git(_)) => 5,
+            (Occasion::Turn, _) => 3,
+        };
+        let (name, patience) = (address.to_string(), Patience(Duration::from_secs(seconds)));
+        let (storage, place): (Arc<dyn Storage>, _) = match address {
+            Address::Git(url) => {
+                let (env, folder, store) = (env.clone(), workspace.root().to_owned(), store.clone());
+                let mirror_name = format!("remote-{}.git", Digest::of(name.as_bytes()).as_str());
+                (Arc::new(Git { url, env, folder, store, mirror_name, patience }), String::new())
+            }
+            #[cfg(feature = "buckets")]
+            Address::S3 { bucket, prefix } => {
+                let bucket =
+                    super::bucket::Bucket::on_server(Arc::new(super::s3::connect(&bucket, env)?), &prefix, patience);
+                (Arc::new(bucket.map_err(|error| unusable(&name, &error))?), super::s3::endpoint(env))
+            }
+            #[cfg(feature = "buckets")]
+            Address::Folder(folder) => {
+                let bucket = super::bucket::Bucket::in_folder(&folder, patience);
+                (Arc::new(bucket.map_err(|error| unusable(&name, &error))?), String::new())
+            }
+            #[cfg(not(feature = "buckets"))]
+            _ => return Err(unusable(&name, &"qport was built without its feature `buckets`")),
+        };
+        let key = Digest::of(format!("{name} {place}").as_bytes()).as_str().to_owned();
+        Ok(Self(Exchange {
+            storage,
+            workspace,
+            store,
+            name,
+            key,
+            sends_files,
+            occasion,
+            unsaved_links: std::sync::Arc::default(),
+        }))
+    }
+
+    /// Its address, without a password.
+    pub fn address(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The store that it fills. [`Store::mend`] on this one returns what was done to that meanwhile.
+    pub fn store(&self) -> &Store {
+        &self.0.store
+    }
+
+    /// Makes one small request, to see whether it answers.
+    pub(crate) async fn ping(&self) -> Result<()> {
+        self.0.storage.files(&SessionId::random(), 1).await.map(drop).map_err(|error| self.0.failure(error))
+    }
+
+    /// Every session there, of any project, newest first.
+    pub async fn list(&self) -> Result<Vec<RemoteSession>> {
+        let Exchange { storage, workspace, store, key, .. } = self.0.clone();
+        let listed = listing::list(&*storage, workspace, store, format!("remote-{key}-listing.json")).await;
+        listed.map_err(|error| self.0.failure(error))
+    }
+
+    /// Finds a session there by its ID, or one of this project by a unique prefix, an exact title or `latest`.
+    pub async fn resolve(&self, query: &str) -> Result<SessionId> {
+        if let Ok(id) = query.trim().parse() {
+            let files = self.0.storage.files(&id, 1).await.map_err(|error| self.0.failure(error))?;
+            if files.iter().any(|file| number_in(file.name()).is_some()) {
+                return Ok(id);
+            }
+        }
+        let own = self.list().await?.into_iter().filter(|session| session.is_of_this_project);
+        let sessions: Vec<_> = own.map(|session| session.summary).collect();
+        choose(query, &sessions, || sessions.iter().find(|session| !session.is_subagent), self.address().as_ref())
+    }
+
+    /// Sends what the remote lacks of a session, after taking in what this store lacks.
+    pub async fn push(&self, id: &SessionId) -> Result<Transfer> {
+        let (store, stored, mut report) = (self.0.store.clone(), id.clone(), Transfer::of(id.clone()));
+        let mut writer = SharedWriter::new(unblock(move || store.open_writer(&stored, false, Scope::Live)).await?);
+        self.0.push(&mut writer, false, Pace::Last, &mut report).await.map(|()| report)
+    }
+
+    /// Takes in what this store lacks of a session. After an error nothing here is lost, though a part may have arrived.
+    pub async fn pull(&self, id: &SessionId) -> Result<Transfer> {
+        let mut report = Transfer::of(id.clone());
+        match self.0.pull(&mut self.0.open(id).await?, &mut report).await? {
+            true => Ok(report),
+            false => Err(Error::NoSuchSession { query: id.to_string(), directory: self.address().into() }),
+        }
+    }
+
+    /// Puts this store's session in place of the one there, as after a redaction. So it does for its subagents that are there.
+    pub async fn replace(&self, id: &SessionId) -> Result<()> {
+        let mut ids = self.subagents_of(id).await?;
+        ids.retain(|subagent| self.0.store.has(subagent));
+        for id in ids.iter().chain([id]) {
+            self.remove(id).await?;
+            self.push(id).await?;
+        }
+        self.forget_removed().await
+    }
+
+    /// Removes a session there for good, with its subagents. A store that has it keeps it, and its turns do not push it again.
+    pub async fn purge(&self, id: &SessionId) -> Result<()> {
+        for id in self.subagents_of(id).await?.iter().chain([id]) {
+            self.remove(id).await?;
+        }
+        self.forget_removed().await
+    }
+
+    /// The cached listing still has the titles.
+    async fn forget_removed(&self) -> Result<()> {
+        self.list().await.map(drop)
+    }
+
+    async fn remove(&self, id: &SessionId) -> Result<()> {
+        self.0.storage.remove(id).await.map_err(|error| self.0.failure(error))
+    }
+
+    /// Those that are there. A summary of an earlier release names no parent, but this store may know it.
+    async fn subagents_of(&self, id: &SessionId) -> Result<Vec<SessionId>> {
+        let store = self.0.store.clone();
+        let parent = id.clone();
+        let known_here = unblock(move || store.subagents_of(&parent)).await?;
+        let mut sessions = self.list().await?;
+        sessions
+            .retain(|found| found.started_by.as_ref() == Some(id) || known_here.contains(&found.summary.session_id));
+        Ok(sessions.into_iter().map(|session| session.summary.session_id).collect())
+    }
+}
+
+fn unusable(name: &str, cause: &dyn std::fmt::Display) -> Error {
+    Error::Invalid(format!("the remote {name} cannot be used: {cause}"))
+}

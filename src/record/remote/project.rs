@@ -1,0 +1,80 @@
+//! Tells one project's sessions from another's on a remote that several share, and names who writes.
+
+use serde::{Deserialize, Serialize};
+
+use super::address::without_user;
+use crate::record::store::Store;
+use crate::session::Digest;
+use crate::workspace::Workspace;
+
+const ROOT_COMMIT_CACHE: &str = "root-commit.json";
+
+/// What two checkouts of a project have in common. A shallow clone lacks the root commit, and a fork has another origin.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Project {
+    pub name: String,
+    root_commit: Option<String>,
+    /// A digest, since the address may be private.
+    origin: Option<Digest>,
+    commit: Option<String>,
+}
+
+impl Project {
+    pub(super) fn of(workspace: &Workspace, store: &Store) -> Self {
+        let name = workspace.main_root().file_name().unwrap_or_default().display().to_string();
+        let Ok(repository) = git2::Repository::open(workspace.root()) else { return Self { name, ..Self::default() } };
+        let head = repository.head().and_then(|head| head.peel_to_commit()).ok();
+        let find_root = || {
+            let commits = std::iter::successors(head.clone().filter(|_| !repository.is_shallow()), |commit| {
+                commit.parent(0).ok()
+            });
+            commits.last().map(|root| root.id().to_string()).inspect(|root| store.write_cached(ROOT_COMMIT_CACHE, root))
+        };
+        let url = repository.config().and_then(|config| config.get_string("remote.origin.url")).ok();
+        Self {
+            name,
+            root_commit: store.read_cached(ROOT_COMMIT_CACHE).or_else(find_root),
+            origin: url.map(|url| Digest::of(place_of(&url).as_bytes())),
+            commit: head.map(|head| head.id().to_string()),
+        }
+    }
+
+    /// Whether `other` is this project, which lies in `workspace`. One of which git knows nothing may be any.
+    pub(super) fn includes(&self, other: &Self, workspace: &Workspace) -> bool {
+        let is_unknown = |project: &Self| project.commit.is_none() && project.origin.is_none();
+        is_unknown(self)
+            || is_unknown(other)
+            || (self.root_commit.is_some() && self.root_commit == other.root_commit)
+            || (self.origin.is_some() && self.origin == other.origin)
+            || other.commit.as_ref().is_some_and(|commit| workspace.has_commit(commit))
+    }
+}
+
+/// A repository's host and path, which are the same over SSH and HTTPS.
+fn place_of(url: &str) -> String {
+    let url = without_user(url).to_lowercase();
+    let place = url.split_once("://").or_else(|| url.split_once('@')).map_or(url.as_str(), |(_, place)| place);
+    place.replace(':', "/").trim_end_matches('/').trim_end_matches(".git").to_owned()
+}
+
+/// The user and the machine, as that machine names them.
+pub(super) fn author(workspace: &Workspace) -> String {
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    match workspace.env.get("USER").or_else(|| workspace.env.get("LOGNAME")) {
+        Some(user) => format!("{user}@{host}"),
+        None => host,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_origin_is_the_same_in_every_spelling() {
+        for url in
+            ["git@example.com:Team/app.git", "ssh://git@example.com/team/app", "https://x:token@example.com/team/app/"]
+        {
+            assert_eq!(super::place_of(url), "example.com/team/app");
+        }
+    }
+}

@@ -1,0 +1,363 @@
+//! The store as the rest of the program and embedders use it.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio_util::sync::CancellationToken;
+
+use super::continuation::{Continuation, StoredMessage};
+use super::current::{self, Pointer};
+use super::folders::{Area, Folders};
+use super::lock::{self, Waiting};
+use super::log::{self, Log};
+use super::master::Scope;
+use super::repair::{self, Repair};
+use super::search::{self, SearchResults, Wanted};
+use super::summary::SessionSummary;
+use super::transfer::{self, Arrival};
+use super::writer::Writer;
+use super::{
+    cache, catch_up, export, listing, purge, reader, redact, relocate, remote_notes, resolve, snapshots, trash,
+};
+use crate::record::snapshot::{Looks, PackCache, SharedPackCache, Site};
+use crate::session::{Head, Message, Parent, Session, SessionId};
+use crate::workspace::Workspace;
+use crate::{Error, Result};
+
+/// The sessions of a workspace. Get one from [`Config::store`](crate::Config::store).
+///
+/// Reading never waits for a writer and sees a running turn as far as it has come.
+/// Every method blocks its thread while it uses the disk.
+#[derive(Debug, Clone)]
+pub struct Store {
+    folders: Folders,
+    looks: Looks,
+    packs: SharedPackCache,
+}
+
+impl Store {
+    /// The folder that holds the session files. It is created on the first write.
+    pub fn directory(&self) -> &Path {
+        self.folders.directory()
+    }
+
+    /// Where a session's file is.
+    pub fn path(&self, id: &SessionId) -> PathBuf {
+        self.folders.copy_path(id)
+    }
+
+    /// Whether the store has a session with this ID. Its file may not be written before its first turn has ended.
+    pub fn has(&self, id: &SessionId) -> bool {
+        self.folders.has(id)
+    }
+
+    /// Writes the folder of session files again if it has vanished, as after `git clean -fdx`.
+    ///
+    /// The other methods do that too. This one also returns what has been mended since its last call, for the user to read.
+    pub fn mend(&self) -> Vec<String> {
+        self.caught_up().notices.take()
+    }
+
+    /// Every session, newest first. A file that cannot be read is listed with that status.
+    pub fn list(&self) -> Result<Vec<SessionSummary>> {
+        listing::list(self.caught_up())
+    }
+
+    /// Finds the session that a user means by an ID, a unique prefix of one, an exact title or `latest`.
+    pub fn resolve(&self, query: &str) -> Result<SessionId> {
+        let id = resolve::resolve(self.caught_up(), query)?;
+        catch_up::session(&self.folders, &id);
+        Ok(id)
+    }
+
+    /// Searches titles, prompts, answers, calls and their full output for a text, in any letter case.
+    /// The newest session comes first.
+    pub fn search(&self, query: &str) -> Result<SearchResults> {
+        self.search_for(query, Wanted::Phrase)
+    }
+
+    /// Finds the sessions that hold every word of `query`. Those that have the most of them in one message come first.
+    pub fn search_all_words(&self, query: &str) -> Result<SearchResults> {
+        self.search_for(query, Wanted::AllWords)
+    }
+
+    pub(crate) fn search_for(&self, query: &str, wanted: Wanted) -> Result<SearchResults> {
+        search::search(self.caught_up(), query, wanted)
+    }
+
+    /// This work tree's current session, if it has one that still exists.
+    pub fn current(&self) -> Option<SessionId> {
+        let pointer = current::pointer(self.caught_up());
+        pointer.session_id.or(pointer.one_off)
+    }
+
+    /// Makes a session the current one of this work tree, which `qport send` continues.
+    pub fn set_current(&self, id: &SessionId) -> Result<()> {
+        current::point_to(&self.folders, &Pointer { session_id: Some(id.clone()), ..Pointer::default() })
+    }
+
+    /// Notes the session of a one-off turn. It becomes the current one only if the user has chosen none.
+    #[doc(hidden)]
+    pub fn set_one_off(&self, id: &SessionId) -> Result<()> {
+        let chosen = current::pointer(&self.folders).session_id;
+        current::point_to(
+            &self.folders,
+            &Pointer { session_id: chosen, is_handed_over: false, one_off: Some(id.clone()) },
+        )
+    }
+
+    /// The session of the last turn: a one-off, or else the current one.
+    #[doc(hidden)]
+    pub fn last_used(&self) -> Option<SessionId> {
+        let pointer = current::pointer(self.caught_up());
+        pointer.one_off.or(pointer.session_id)
+    }
+
+    /// Makes a session the current one, and offers it to whoever would next start a new one.
+    #[doc(hidden)]
+    pub fn hand_over(&self, id: &SessionId) -> Result<()> {
+        current::point_to(&self.folders, &Pointer { session_id: Some(id.clone()), is_handed_over: true, one_off: None })
+    }
+
+    /// The session that [`Self::hand_over`] left for the next turn, until one has used it up.
+    #[doc(hidden)]
+    pub fn handed_over(&self) -> Option<SessionId> {
+        let pointer = current::pointer(self.caught_up());
+        pointer.session_id.filter(|_| pointer.is_handed_over)
+    }
+
+    /// Rewrites a damaged session from its intact parts, and keeps the original.
+    pub fn repair(&self, id: &SessionId) -> Result<Repair> {
+        repair::repair(self.for_change()?, id)
+    }
+
+    /// Moves a session to the trash, from where [`Self::restore`] brings it back.
+    pub fn delete(&self, id: &SessionId) -> Result<()> {
+        let folders = self.for_change()?;
+        // If the two cannot be joined, as when one is damaged, the earlier one is kept among the originals.
+        if let Ok(Some(Arrival { id: fork, fork_of: Some(_), .. })) = transfer::join_trashed(folders, id) {
+            trash::delete(folders, &fork)?;
+        }
+        trash::delete(folders, id)
+    }
+
+    /// The sessions in the trash, newest first.
+    pub fn list_trash(&self) -> Result<Vec<SessionSummary>> {
+        listing::list(&self.caught_up().trash())
+    }
+
+    /// Like [`Self::resolve`], among the sessions in the trash.
+    pub fn resolve_in_trash(&self, query: &str) -> Result<SessionId> {
+        resolve::resolve(&self.caught_up().trash(), query)
+    }
+
+    /// Brings a session back from the trash. If its ID is in use again, the longer history wins, or the other becomes a fork.
+    pub fn restore(&self, id: &SessionId) -> Result<()> {
+        let folders = self.for_change()?;
+        transfer::join_trashed(folders, id)?.map_or_else(|| trash::restore(folders, id), |_| Ok(()))
+    }
+
+    /// Removes a session for good, from the store and the trash, with its subagents, logs, kept originals,
+    /// the copies that Claude Code kept of it, and the snapshots that only it needs. If it fails, a repeat finishes the job.
+    pub fn purge(&self, id: &SessionId) -> Result<()> {
+        purge::purge(self.caught_up(), id)
+    }
+
+    /// The addresses of the remotes that are known to have a copy of a session. One may be empty if it is not known.
+    #[doc(hidden)]
+    pub fn remotes_of(&self, id: &SessionId) -> Vec<String> {
+        remote_notes::holders(&self.folders, id)
+    }
+
+    /// A private folder for temporary copies of a session. A purge removes what a crash leaves in it.
+    #[doc(hidden)]
+    pub fn scratch_folder(&self, id: &SessionId) -> Result<PathBuf> {
+        let folder = self.folders.prepare(Area::Scratch)?.join(id.as_str());
+        crate::system::disk::ensure_folder_unsynced(&folder).map(|()| folder)
+    }
+}
+
+/// What only the library itself uses.
+impl Store {
+    pub(crate) fn of(workspace: &Workspace, directory: Option<&Path>) -> Self {
+        Self { folders: Folders::of(workspace, directory), looks: Looks::default(), packs: SharedPackCache::default() }
+    }
+
+    /// The folders, brought up to date as far as possible: reading must work in a store that cannot be written.
+    fn caught_up(&self) -> &Folders {
+        let _ = catch_up::store(&self.folders);
+        &self.folders
+    }
+
+    /// The folders for a change, which must not overlook a vault in the other place.
+    fn for_change(&self) -> Result<&Folders> {
+        relocate::take_in_other_vault(&self.folders)?;
+        Ok(self.caught_up())
+    }
+
+    /// The folder with the masters, logs and snapshots.
+    pub(crate) fn vault(&self) -> PathBuf {
+        self.folders.vault()
+    }
+
+    /// The writer of a new session. Nothing is stored until that changes.
+    pub(crate) fn create_writer(&self, id: SessionId) -> Writer {
+        Writer::create(&self.folders, Head::new(id, jiff::Timestamp::now()))
+    }
+
+    /// The ID for a new session: the `wanted` one if no session has it, or else a random one.
+    pub(crate) fn unused_id(&self, wanted: Option<&SessionId>) -> Result<SessionId> {
+        let Some(id) = wanted else { return Ok(SessionId::random()) };
+        let folders = self.for_change()?;
+        if folders.has(id) || folders.trash().has(id) {
+            let place = if folders.has(id) {
+                folders.copy_path(id).display().to_string()
+            } else {
+                "a session in the trash".to_owned()
+            };
+            return Err(Error::Invalid(format!(
+                "the ID {id} is in use by {place}; resume that session, or choose another ID"
+            )));
+        }
+        Ok(id.clone())
+    }
+
+    /// The writer of a new subagent. Its file names the parent from the start, so no crash can leave it as a session of the user's.
+    pub(crate) fn create_subagent_writer(&self, id: SessionId, parent: SessionId) -> Writer {
+        let mut head = Head::new(id, jiff::Timestamp::now());
+        head.metadata.settings.parent = Some(Parent { session_id: parent, turn: None, messages: 0 });
+        Writer::create(&self.folders, head)
+    }
+
+    /// Takes a stored session's lock. A turn that is open stays open, since it may still be running on another machine.
+    pub(crate) fn open_writer(&self, id: &SessionId, wait: bool, scope: Scope) -> Result<Writer> {
+        Writer::open(self.for_change()?, id, if wait { Waiting::Yes } else { Waiting::No }, scope)
+    }
+
+    /// Stores a whole new session at once, with the times in its head.
+    pub(crate) fn store_new(&self, head: Head, messages: Vec<Message>) -> Result<()> {
+        let mut writer = Writer::claim(self.for_change()?, &head.session_id)?;
+        let mut session = Session { head, messages: Vec::new() };
+        messages.into_iter().for_each(|message| session.push(message));
+        session.head.metadata.last_status = None;
+        writer.replace(Continuation::whole(
+            session.head,
+            session.messages.into_iter().map(StoredMessage::of).collect(),
+        ))?;
+        writer.save_copy().map(drop)
+    }
+
+    /// A session as it stands, and what was wrong with its files.
+    pub(crate) fn read(&self, id: &SessionId, scope: Scope) -> Result<(Session, Vec<String>)> {
+        catch_up::session(self.caught_up(), id);
+        reader::read(&self.folders, id, scope)
+    }
+
+    pub(crate) fn is_running(&self, id: &SessionId) -> bool {
+        lock::is_running(&self.folders, id)
+    }
+
+    pub(crate) fn full_text(&self, id: &SessionId, message: &Message) -> String {
+        log::full_text(&self.folders, id, message)
+    }
+
+    /// The name and the text of the log that a message points to.
+    pub(crate) fn log_of(&self, id: &SessionId, message: &Message) -> Option<(String, String)> {
+        log::of_message(&self.folders, id, message)
+    }
+
+    pub(crate) fn read_remote_note<T: DeserializeOwned>(&self, id: &SessionId, name: &str) -> Option<T> {
+        remote_notes::read(&self.folders, id, name)
+    }
+
+    pub(crate) fn write_remote_note(&self, id: &SessionId, name: &str, note: &impl Serialize) -> Result<()> {
+        remote_notes::write(&self.folders, id, name, note)
+    }
+
+    /// The folder for files that only save time. It is created if need be.
+    pub(crate) fn cache_folder(&self) -> Result<PathBuf> {
+        self.folders.prepare(Area::Cache)
+    }
+
+    pub(crate) fn standalone_log(&self) -> Result<Log> {
+        Log::standalone(&self.folders)
+    }
+
+    pub(crate) fn fork(&self, id: &SessionId, branch: impl FnOnce(&Session) -> Result<(Head, usize)>) -> Result<Head> {
+        catch_up::session(self.for_change()?, id);
+        transfer::fork(&self.folders, id, branch)
+    }
+
+    pub(crate) fn export(&self, id: &SessionId) -> Result<String> {
+        catch_up::session(self.caught_up(), id);
+        export::export(&self.folders, id)
+    }
+
+    pub(crate) fn import(&self, path: &Path) -> Result<Option<transfer::Arrival>> {
+        transfer::import(self.for_change()?, path)
+    }
+
+    pub(crate) fn import_in_place_of(&self, path: &Path) -> Result<Arrival> {
+        relocate::take_in_other_vault(&self.folders)?;
+        transfer::import_in_place_of(&self.folders, path)
+    }
+
+    pub(crate) fn subagents_of(&self, id: &SessionId) -> Result<Vec<SessionId>> {
+        purge::subagents_of(self.caught_up(), id)
+    }
+
+    pub(crate) fn redact(&self, id: &SessionId, secrets: &[String]) -> Result<usize> {
+        redact::redact(self.for_change()?, id, secrets)
+    }
+
+    /// Tells the user of packs in which a read has met damage.
+    pub(crate) fn report_damaged_packs(&self, packs: &[PathBuf]) {
+        for pack in packs {
+            self.folders
+                .notices
+                .add(format!("some snapshots are damaged, so calls may be missing here; see {}", pack.display()));
+        }
+    }
+
+    pub(crate) fn read_cached<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        cache::read_cached(&self.folders, name)
+    }
+
+    pub(crate) fn write_cached(&self, name: &str, value: &impl Serialize) {
+        cache::write_cached(&self.folders, name, value);
+    }
+
+    /// Where the snapshots of a work tree are kept. The folder is created if need be.
+    pub(crate) fn snapshot_site(&self, workspace: &Workspace) -> Result<Site> {
+        relocate::take_in_other_vault(&self.folders)?;
+        let folder = self.folders.prepare(Area::Checkpoints)?;
+        Ok(Site::new(
+            workspace.clone(),
+            folder,
+            self.directory().to_owned(),
+            self.folders.is_default(),
+            self.looks.clone(),
+            self.pack_cache(),
+        ))
+    }
+
+    /// While this is held, no index of a pack is read twice.
+    pub(crate) fn pack_cache(&self) -> PackCache {
+        self.packs.get()
+    }
+
+    pub(crate) fn merge_snapshots(&self, cancel: &CancellationToken) -> Result<()> {
+        snapshots::merge(&self.folders, &self.pack_cache(), cancel)
+    }
+
+    /// It comes after a turn, since a running turn's last scan is only in memory.
+    pub(crate) fn prune_snapshots(&self, cancel: &CancellationToken) -> Result<()> {
+        snapshots::prune(&self.folders, cancel)
+    }
+
+    #[cfg(test)]
+    pub(super) fn folders(&self) -> &Folders {
+        &self.folders
+    }
+}
