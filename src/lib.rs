@@ -34,18 +34,13 @@
 #[cfg(not(unix))]
 compile_error!("qport needs a Unix system; on Windows, build it in WSL");
 
-mod claude_code;
+mod backend;
 mod config;
-mod doctor;
 mod engine;
 mod error;
-mod mcp;
-mod model;
 mod policy;
 mod record;
-mod route;
 mod session;
-mod standalone;
 mod system;
 mod tools;
 mod workspace;
@@ -57,7 +52,6 @@ pub use engine::{
     Subagent, Suggestion, ToolCall, TurnResult, TurnStart,
 };
 pub use error::{Error, Result};
-pub use mcp::HostServer;
 pub use policy::hooks::{HookAnswer, HookEvent, HookRequest, HostHook};
 pub use policy::permission::{PermissionMode, Rule};
 pub use record::history::{
@@ -69,26 +63,27 @@ pub use record::interop::{
 };
 pub use record::remote::{Push, Remote, RemoteSession, Transfer};
 pub use record::store::{Repair, SearchHit, SearchResults, SessionStatus, SessionSummary, Store};
-pub use route::{MatchKind, RouteMatch};
 pub use session::models::Effort;
 pub use session::{BackendKind, CompactionMethod, Cost, Image, SessionId, Todo, TodoStatus, TurnStatus, Usage};
+pub use tools::mcp::HostServer;
+pub use tools::route::{MatchKind, RouteMatch};
 pub use tools::{HostTool, ToolAccess};
 pub use workspace::{Drift, DriftChange, SettingSource};
 
 /// What only the `qport` binary needs. It is no part of the API, and any release may change it.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::claude_code::{PipeOptions, PipeResult, ScreenRole, ScreenTurn, wire};
+    pub use crate::backend::claude_code::{PipeOptions, PipeResult, ScreenRole, ScreenTurn, wire};
     pub use crate::config::{Flag, Form, SETTINGS, Setting, SettingField};
-    pub use crate::doctor::{Check, Finding, diagnose, probe_claude};
+    pub use crate::engine::doctor::{Check, Finding, diagnose, probe_claude};
+    pub use crate::engine::standalone::{edit_file, pipe, push_briefly, start_command, trimmer};
     pub use crate::policy::hooks::{HOOK_ARGUMENTS, is_own_hook};
     pub use crate::record::interop::claude_transcript::random_uuid;
-    pub use crate::route::is_command_name;
-    pub use crate::standalone::{edit_file, pipe, push_briefly, start_command, trimmer};
     pub use crate::system::blocking::unblock;
     pub use crate::system::disk::read_regular;
     pub use crate::system::process::run_as_init;
     pub use crate::system::text::{decode, decode_checked, mend_surrogates, parse_json};
+    pub use crate::tools::route::is_command_name;
     pub use crate::tools::{Trimmer, prefix_runners};
     pub use crate::workspace::DEFAULT_DIRECTORY;
     pub use crate::workspace::replace_file;

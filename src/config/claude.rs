@@ -11,10 +11,10 @@ use super::keys::Keys;
 use super::layer::Layer;
 use super::settings::MAX_TURNS;
 use super::{claude_guards, claude_sandbox};
-use crate::mcp::ServerConfig;
 use crate::policy::hooks::parse_hooks;
 use crate::policy::permission::Rule;
 use crate::session::Extra;
+use crate::tools::mcp::ServerConfig;
 
 /// What only restricts goes straight into `guards`.
 pub(super) fn settings(file: &File, guards: &mut Guards) -> Result<Layer, SourceError> {

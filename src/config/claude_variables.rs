@@ -16,7 +16,7 @@ const HONOURED: [(&str, Effect); 8] = [
     ("CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS", |config| config.guards.skips_git_status = true),
     ("CLAUDE_CODE_DISABLE_WEB_FETCH", |config| config.disallowed_tools.push(Rule::for_tool("WebFetch"))),
     // The servers' own module reads this one.
-    (crate::mcp::ALLOWLIST_ENV, |_| ()),
+    (crate::tools::mcp::ALLOWLIST_ENV, |_| ()),
 ];
 /// The switches that only Claude Code can enforce.
 const SWITCHES_LEFT_TO_CLAUDE_CODE: [&str; 1] = ["CLAUDE_CODE_RESTRICTED"];

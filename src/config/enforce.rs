@@ -2,7 +2,6 @@
 
 use super::claude_variables;
 use super::settings::Config;
-use crate::mcp::ServerConfig;
 use crate::policy::hooks::Hook;
 use crate::policy::permission::PermissionMode;
 use crate::policy::sandbox::{Sandbox, SandboxSettings};
@@ -10,6 +9,7 @@ use crate::record::store::Store;
 use crate::session::BackendKind;
 use crate::session::models::Effort;
 use crate::system::process::SCRUB;
+use crate::tools::mcp::ServerConfig;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 

@@ -5,10 +5,10 @@
 use serde::Deserialize;
 
 use super::plugins::MarketplaceGuards;
-use crate::mcp::ServerConfig;
 use crate::policy::permission::{PermissionMode, Restrictions, Rule, fits_wildcard};
 use crate::session::BackendKind;
 use crate::session::models::Effort;
+use crate::tools::mcp::ServerConfig;
 use crate::workspace::Customisation;
 use crate::{Error, Result};
 

@@ -8,10 +8,10 @@ use super::claude_variables::{chooses_destination, only_restricts};
 use super::file::File;
 use super::plugins::Marketplace;
 use super::values::Values;
-use crate::mcp::ServerConfig;
 use crate::policy::hooks::Hook;
 use crate::session::{Digest, Extra};
 use crate::system::text::Redaction;
+use crate::tools::mcp::ServerConfig;
 
 /// What one file or variable says.
 #[derive(Debug, Default)]

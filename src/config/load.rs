@@ -11,9 +11,9 @@ use super::sources::read_layers;
 use super::trust;
 use super::values::Values;
 use crate::record::remote::without_user;
-use crate::route::{AgentDefinition, agents, command_requests};
 use crate::system::process::Environment;
 use crate::system::text::Redaction;
+use crate::tools::route::{AgentDefinition, agents, command_requests};
 use crate::workspace::{Instructions, Workspace};
 use crate::{Error, Result};
 

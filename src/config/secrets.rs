@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::mcp::ServerConfig;
 use crate::system::disk::Stamp;
 use crate::system::process::{CREDENTIALS, Environment};
 use crate::system::text::KnownSecrets;
+use crate::tools::mcp::ServerConfig;
 use crate::workspace::{Workspace, env_files_below, is_env_file, private_variables};
 
 const MAX_FILES: usize = 1000;

@@ -10,7 +10,6 @@ use super::declaration::{AUTO, Declaration, Flag, Form};
 use super::guards::Guards;
 use super::secrets::{Search, Secrets};
 use crate::Result;
-use crate::mcp::{HostServer, ServerConfig};
 use crate::policy::hooks::{Hook, HostHook};
 use crate::policy::permission::{PermissionMode, Rule};
 use crate::record::remote::{self, Occasion, Push, Remote};
@@ -21,6 +20,7 @@ use crate::session::{BackendKind, SessionId};
 use crate::system::process::Environment;
 use crate::system::text::Redaction;
 use crate::tools::HostTool;
+use crate::tools::mcp::{HostServer, ServerConfig};
 use crate::workspace::{SettingSource, Workspace};
 
 pub(super) const MAX_TURNS: &str = "CLAUDE_CODE_MAX_TURNS";

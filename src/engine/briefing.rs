@@ -18,12 +18,12 @@ use super::state::Setup;
 use crate::Result;
 use crate::config::Config;
 use crate::record::store::Change;
-use crate::route::{agents, reports, skill_list};
 use crate::session::{
     BackendKind, Digest, FileMark, Head, JobMark, ModelKnowledge, Note, Preamble, Session, Settings, ToolDefinition,
     Topic, TurnStatus, context,
 };
 use crate::system::text::{Redaction, is_valid_schema};
+use crate::tools::route::{agents, reports, skill_list};
 use crate::workspace::{Drift, GitError, Instructions, digest_of_file};
 
 const STATUS_LINES: usize = 15;

@@ -6,10 +6,12 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::state::Setup;
-use crate::claude_code::{Agent, ClaudeCli, ClaudeTui, Handover, PipeOptions, Program, checked_args, project_agents};
+use crate::backend::claude_code::{
+    Agent, ClaudeCli, ClaudeTui, Handover, PipeOptions, Program, checked_args, project_agents,
+};
+use crate::backend::model::transport::{self, KeyHelper};
+use crate::backend::model::{MessagesApi, Model};
 use crate::config::Config;
-use crate::model::transport::{self, KeyHelper};
-use crate::model::{MessagesApi, Model};
 use crate::session::models::Models;
 use crate::session::{BackendKind, Provider};
 use crate::system::blocking::unblock;

@@ -6,11 +6,11 @@ use serde::Serialize;
 
 use super::question::{PermissionRequest, QuestionRequest, Subagent, ToolCall};
 use crate::policy::permission::Rule;
-use crate::route::RouteMatch;
 use crate::session::{
     BackendKind, Block, CompactionMethod, Cost, Kind, Message, ReplyInfo, Role, SessionId, StopReason, TurnStatus,
     Usage,
 };
+use crate::tools::route::RouteMatch;
 use crate::workspace::Drift;
 
 /// Something that happened in a turn. What an event reports is in the store by then.

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::recorder::Recorder;
 use super::shell::working_folder;
 use super::state::Setup;
-use crate::claude_code::tools::access_of;
+use crate::backend::claude_code::tools::access_of;
 use crate::policy::hooks::{Hook, HookEvent, HookInput, HookOutcome, StartSource};
 use crate::policy::permission::{PermissionMode, Subject};
 use crate::session::context::note_block;

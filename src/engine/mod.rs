@@ -5,6 +5,7 @@ mod budget;
 mod compact;
 mod controls;
 mod courier;
+pub(crate) mod doctor;
 mod driver;
 mod event;
 mod gate;
@@ -19,6 +20,7 @@ mod question;
 mod recorder;
 mod scoped;
 mod shell;
+pub(crate) mod standalone;
 mod state;
 mod subagent;
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use crate::config::Config;
 use crate::policy::permission::{Confinement, PermissionMode, Policy, Rule};
 use crate::record::store::Store;
-use crate::route::AgentLimits;
+use crate::tools::route::AgentLimits;
 use crate::workspace::Workspace;
 
 /// Clones share the policy, so what the user grants to a subagent holds for its parent too.

@@ -17,9 +17,9 @@ use super::subagent;
 use super::turn::{self, Prompt, Turn};
 use crate::config::Config;
 use crate::record::store::{Change, Scope, Writer};
-use crate::route::{Catalogue, RouteMatch};
 use crate::session::SessionId;
 use crate::system::text::one_line;
+use crate::tools::route::{Catalogue, RouteMatch};
 use crate::{Error, Result};
 
 const MAX_TITLE_BYTES: usize = 500;

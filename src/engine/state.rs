@@ -7,12 +7,12 @@ use super::inbox::SharedSteering;
 use super::permissions::Permissions;
 use super::shell::Shell;
 use crate::config::{Config, Search, sandbox_of, with_settings, within_guards};
-use crate::mcp::Servers;
 use crate::policy::sandbox::Sandbox;
 use crate::record::store::{SharedWriter, Store, Writer};
 use crate::session::models::Models;
 use crate::session::{BackendKind, SessionId};
 use crate::tools::ToolSet;
+use crate::tools::mcp::Servers;
 use crate::workspace::{GuardedFiles, Workspace};
 
 /// Each call is held against every rule.

@@ -15,11 +15,11 @@ use super::turn::{self, TaskCall, Turn};
 use crate::policy::hooks::Hook;
 use crate::policy::permission::Access;
 use crate::record::store::Change;
-use crate::route::{AgentDefinition, agents};
 use crate::session::context::WindowPlan;
 use crate::session::{SessionId, TurnStatus};
 use crate::system::blocking::unblock;
 use crate::system::text::{cap, one_line};
+use crate::tools::route::{AgentDefinition, agents};
 use crate::tools::{CallError, Outcome, Subagents, TaskRequest, Touch};
 
 const ROLE: &str =

@@ -1,4 +1,5 @@
-//! The tools that the model can call: a trait, a set, and one file for each tool.
+//! What a turn can use: one file for each built-in tool, the tools of MCP servers, and the routing of a prompt to
+//! commands and tools.
 
 mod ask_user;
 mod command_output;
@@ -10,11 +11,13 @@ mod glob;
 mod grep;
 mod host;
 mod jobs;
-mod mcp;
+pub(crate) mod mcp;
+mod mcp_tool;
 mod outcome;
 mod pdf;
 mod read;
 mod recall;
+pub(crate) mod route;
 mod running;
 mod search;
 mod set;

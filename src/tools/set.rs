@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::host::HostTool;
-use super::mcp::McpTool;
+use super::mcp_tool::McpTool;
 use super::structured_output::{STRUCTURED_OUTPUT, StructuredOutput};
 use super::tool::{Call, Tool, Typed};
 use super::{ask_user, edit, exit_plan_mode, glob, grep, read, recall, shell, skill, task, todo_write, web, write};
-use crate::mcp::Servers;
 use crate::policy::permission::Rule;
 use crate::session::{ToolDefinition, ToolUse};
+use crate::tools::mcp::Servers;
 
 /// qport's own tools, in the order in which the model is told of them.
 const BUILT_IN: [Typed; 15] = [

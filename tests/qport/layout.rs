@@ -97,7 +97,7 @@ fn home_of(path: &[String], sources: &[Source]) -> Option<Vec<String>> {
 fn a_folder_uses_only_those_below_it() {
     let row_of = |folder: &str| FOLDERS.iter().position(|row| row.contains(&folder));
     for source in library().filter(|source| source.module[0] != "error") {
-        let Some(own) = row_of(&source.module[0]) else { continue };
+        let own = row_of(&source.module[0]).unwrap_or_else(|| panic!("{} is in no folder", source.name()));
         for path in source.uses().into_iter().filter(|path| path[0] != source.module[0]) {
             assert!(row_of(&path[0]).is_none_or(|row| row > own), "{} uses {}", source.name(), path.join("::"));
         }

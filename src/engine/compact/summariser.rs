@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use crate::backend::model::{Failure, Model, Progress, ProgressSink, Query};
 use crate::engine::budget::Budget;
 use crate::engine::recorder::Recorder;
-use crate::model::{Failure, Model, Progress, ProgressSink, Query};
 use crate::session::context::tokens::fit;
 use crate::session::context::{WindowPlan, summary};
 use crate::session::models::Models;

@@ -1,6 +1,6 @@
 //! Finds out how large the model's context window is.
 
-use crate::model::{Model, ServerLimits};
+use crate::backend::model::{Model, ServerLimits};
 use crate::session::context::WindowPlan;
 use crate::session::models::{Models, table};
 use crate::session::{Digest, Limits, Settings};

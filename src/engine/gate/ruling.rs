@@ -9,9 +9,9 @@ use crate::config::Search;
 use crate::engine::state::Setup;
 use crate::policy::hooks::Decision;
 use crate::policy::permission::{Access, Judgement, Policy, Rule, Verdict};
-use crate::route::{Template, skill};
 use crate::session::{BackendKind, ToolUse};
 use crate::system::text::{Redaction, mentions};
+use crate::tools::route::{Template, skill};
 
 pub(super) enum Ruling {
     Allow,

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{Admission, Gate};
-use crate::claude_code::tools::access_of;
+use crate::backend::claude_code::tools::access_of;
 use crate::engine::event::Event;
 use crate::engine::hook_runner::HookRunner;
 use crate::engine::test_session::TestSession;

@@ -4,9 +4,9 @@
 mod tests;
 
 use crate::Result;
+use crate::backend::model::{Progress, ProgressSink, Reply};
 use crate::engine::budget::Budget;
 use crate::engine::event::{Denial, Event, EventSink, ModelMessage};
-use crate::model::{Progress, ProgressSink, Reply};
 use crate::record::store::{Change, Log, SessionView, SharedWriter, Writer};
 use crate::session::{Block, Cost, Kind, Message, Settings, ToolResult, ToolUse, Usage, redact_blocks};
 use crate::system::text::Redaction;

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::Recorder;
+use crate::backend::model::{Progress, ProgressSink, Reply};
 use crate::engine::event::Event;
 use crate::engine::test_session::TestSession;
-use crate::model::{Progress, ProgressSink, Reply};
 use crate::record::store::Scope;
 use crate::session::{Block, Kind, Message};
 

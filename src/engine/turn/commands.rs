@@ -2,11 +2,11 @@
 
 use super::parts::Turn;
 use crate::policy::hooks::Hook;
-use crate::route::{Action, Catalogue, Control, Entry, Report, Template, reports};
 use crate::session::context::{chart, compaction};
 use crate::session::{Kind, Message, Metadata, Note, Topic, TurnStatus};
 use crate::system::blocking::unblock;
 use crate::system::text::cap;
+use crate::tools::route::{Action, Catalogue, Control, Entry, Report, Template, reports};
 use crate::{Error, Result};
 
 const MAX_OUTPUT_BYTES: usize = 1 << 20;

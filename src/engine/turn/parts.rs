@@ -7,6 +7,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::sync::CancellationToken;
 
 use crate::Result;
+use crate::backend::model::Model;
 use crate::config::Search;
 use crate::engine::briefing::Briefing;
 use crate::engine::budget::Budget;
@@ -19,13 +20,12 @@ use crate::engine::question::ToolCall;
 use crate::engine::recorder::Recorder;
 use crate::engine::shell::working_folder;
 use crate::engine::state::{OpenSession, Setup};
-use crate::model::Model;
 use crate::policy::permission::leaves_sandbox;
 use crate::record::store::{Change, Writer};
-use crate::route::RouteMatch;
 use crate::session::context::tokens::TokenEstimate;
 use crate::session::{BackendKind, Provider, SessionId, ToolUse, TurnStatus};
 use crate::system::text::Redaction;
+use crate::tools::route::RouteMatch;
 use crate::tools::{Context, Subagents};
 
 /// A `Task` call that is about to run.

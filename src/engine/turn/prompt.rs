@@ -10,10 +10,10 @@ use crate::engine::driver::Driver;
 use crate::engine::event::{Event, TurnResult, TurnStart};
 use crate::engine::state::Setup;
 use crate::record::store::Change;
-use crate::route::{Action, Catalogue, Entry, RouteMatch};
 use crate::session::{Kind, Message, Note, Session, Topic, TurnStatus};
 use crate::system::blocking::unblock;
 use crate::system::text::Redaction;
+use crate::tools::route::{Action, Catalogue, Entry, RouteMatch};
 use crate::{Error, Result};
 
 const OFFLINE_NOTICE: &str = "No model was called: this is the offline backend. The prompt is stored, and Claude will see it \

@@ -6,10 +6,10 @@ use crate::engine::briefing::Brief;
 use crate::engine::event::Event;
 use crate::policy::hooks::StartSource;
 use crate::record::store::Change;
-use crate::route::{Catalogue, Entry};
 use crate::session::context::compaction;
 use crate::session::{BackendKind, Block, Image, Kind, Message, Note, PromptInfo, Session, Topic, TurnStatus};
 use crate::system::blocking::unblock;
+use crate::tools::route::{Catalogue, Entry};
 use crate::{Error, Result};
 
 /// What the user says in a turn. Any string converts into one.

@@ -5,10 +5,10 @@ use serde_json::json;
 use super::aside;
 use super::parts::Turn;
 use crate::policy::permission::shell::simple_commands;
-use crate::route::{Piece, Template, skill};
 use crate::session::{Block, Content};
 use crate::system::blocking::unblock;
 use crate::system::text::{cap, one_line};
+use crate::tools::route::{Piece, Template, skill};
 use crate::tools::{NO_OUTPUT, Outcome};
 use crate::{Error, Result};
 

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
 use crate::Result;
-use crate::model::{Model, ProgressSink, Reply};
+use crate::backend::model::{Model, ProgressSink, Reply};
 use crate::session::context::RequestMessage;
 use crate::session::models::{Effort, Models};
 use crate::session::{Block, Cost, Extra, NativeSession, SessionId, ToolResult, ToolUse, TurnStatus, Usage};
@@ -28,7 +28,7 @@ pub(crate) struct AgentTask {
     pub models: Models,
     pub effort: Option<Effort>,
     pub is_planning: bool,
-    /// See [`Handover`](crate::claude_code::Handover).
+    /// See [`Handover`](crate::backend::claude_code::Handover).
     pub guard_args: Vec<String>,
     pub max_turns: u32,
     pub redaction: Redaction,

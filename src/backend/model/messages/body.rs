@@ -3,8 +3,8 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::model::interface::{CacheLife, Query};
-use crate::model::transport::API_VERSION;
+use crate::backend::model::interface::{CacheLife, Query};
+use crate::backend::model::transport::API_VERSION;
 use crate::session::{Block, Role, ToolDefinition};
 
 #[derive(Serialize)]

@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::result::PipeResult;
 use super::screen::{MODE_KEYS, ScreenRole, View};
 use super::terminal::Terminal;
-use crate::claude_code::program::Program;
+use crate::backend::claude_code::program::Program;
 use crate::record::interop::claude_transcript;
 use crate::session::{Kind, Message, StopReason};
 use crate::system::blocking::unblock;

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::claude_code::program::not_signed_in;
-use crate::claude_code::project_agents::ProjectAgents;
-use crate::claude_code::wire::{FromCli, HookMatcher, Initialize, ToCli};
+use crate::backend::claude_code::program::not_signed_in;
+use crate::backend::claude_code::project_agents::ProjectAgents;
+use crate::backend::claude_code::wire::{FromCli, HookMatcher, Initialize, ToCli};
 use crate::record::interop::claude_transcript::NativeMessage;
 use crate::session::{Cost, Extra, StopReason, TurnStatus, Usage, UsageUpdate};
 use crate::{Error, Result};

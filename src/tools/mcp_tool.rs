@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 use super::context::Context;
 use super::outcome::{CallResult, Outcome};
 use super::tool::{Call, Tool};
-use crate::mcp::{RemoteTool, Server};
 use crate::policy::permission::Access;
 use crate::session::{Block, Content, Extra, Image, ToolDefinition};
 use crate::system::blocking::unblock;
 use crate::system::text::{cap, one_line};
+use crate::tools::mcp::{RemoteTool, Server};
 
 const NOTICE_TIME: Duration = Duration::from_millis(20);
 

@@ -5,7 +5,7 @@ use std::io;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::claude_code::{PipeOptions, PipeResult};
+use crate::backend::claude_code::{PipeOptions, PipeResult};
 use crate::config::{Config, Search, redaction_at_hand};
 use crate::record::interop::claude_transcript::random_uuid;
 use crate::record::remote::{Occasion, Transfer};

@@ -8,7 +8,7 @@ use reqwest::header::HeaderMap;
 use serde::Deserialize;
 
 use crate::Error;
-use crate::model::interface::Failure;
+use crate::backend::model::interface::Failure;
 use crate::session::Withheld;
 use crate::system::text::{decode_piece, one_line};
 

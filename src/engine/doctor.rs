@@ -3,13 +3,13 @@
 use serde::Serialize;
 
 use crate::Result;
-use crate::claude_code::probe;
+use crate::backend::claude_code::probe;
 use crate::config::{Config, sandbox_of};
 use crate::engine::{NO_API_CREDENTIALS, claude_program, messages_api, provider};
 use crate::record::remote::Occasion;
 use crate::record::store::{SessionStatus, Store};
-use crate::route::reports;
 use crate::session::Provider;
+use crate::tools::route::reports;
 use crate::workspace::{GitError, Workspace};
 
 /// One thing that was looked at.

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::Result;
 use crate::policy::permission::{PermissionMode, Rule};
-use crate::route::{AgentDefinition, agents};
+use crate::tools::route::{AgentDefinition, agents};
 use crate::workspace::Workspace;
 
 /// By name.

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::mcp::ServerConfig;
 use crate::policy::hooks::Hook;
 use crate::policy::permission::Policy;
 use crate::policy::sandbox::Sandbox;
+use crate::tools::mcp::ServerConfig;
 
 /// The guards, and what the user has trusted of the project. Claude Code loads the user's own files by itself.
 pub(crate) struct Handover<'a> {

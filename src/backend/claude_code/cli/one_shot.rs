@@ -4,8 +4,8 @@ use async_trait::async_trait;
 
 use super::process::Process;
 use super::protocol::Line;
-use crate::claude_code::program::Program;
-use crate::model::{Failure, Model, ProgressSink, Query, Reply};
+use crate::backend::claude_code::program::Program;
+use crate::backend::model::{Failure, Model, ProgressSink, Query, Reply};
 use crate::session::context::note_block;
 use crate::session::{Block, ReplyInfo, StopReason};
 

@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 use super::assembly::{Assembly, Event};
 use super::failure::Attempt;
 use crate::Error;
-use crate::model::interface::{ProgressSink, Reply};
+use crate::backend::model::interface::{ProgressSink, Reply};
 use crate::system::text::parse_json;
 
 /// Far beyond any `max_tokens`, framing included.

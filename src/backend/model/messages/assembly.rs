@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::failure::{ApiError, Attempt};
-use crate::model::interface::{Progress, ProgressSink, Reply};
+use crate::backend::model::interface::{Progress, ProgressSink, Reply};
 use crate::session::models::table::Models;
 use crate::session::{BackendKind, Block, Cost, Extra, ReplyInfo, StopReason, UsageUpdate};
 use crate::system::text::parse_json;
@@ -221,7 +221,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::interface::Failure;
+    use crate::backend::model::interface::Failure;
 
     impl ProgressSink for String {
         fn progress(&mut self, progress: Progress<'_>) -> crate::Result<()> {

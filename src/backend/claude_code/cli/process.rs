@@ -8,7 +8,7 @@ use tokio::process::{ChildStdin, ChildStdout};
 use tokio::time::timeout;
 
 use super::protocol::Line;
-use crate::claude_code::wire::{Control, ToCli};
+use crate::backend::claude_code::wire::{Control, ToCli};
 use crate::session::Block;
 use crate::system::process::{Child, Launch};
 use crate::system::text::{decode_piece, mend_surrogates, parse_json};
