@@ -58,9 +58,7 @@ pub use record::history::{
     BlameLine, Bring, FilePlan, LeftFile, LeftReason, Redacted, Rewind, RewindPlan, TurnDiff, UsageBy, UsageReport,
     UsageRow,
 };
-pub use record::interop::{
-    AgentKind, ImportableSession, ImportableSession as ClaudeSession, Imported, Transcript, TranscriptItem,
-};
+pub use record::interop::{AgentKind, ImportableSession, Imported, Transcript, TranscriptItem};
 pub use record::remote::{Push, Remote, RemoteSession, Transfer};
 pub use record::store::{Repair, SearchHit, SearchResults, SessionStatus, SessionSummary, Store};
 pub use session::models::Effort;

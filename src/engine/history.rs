@@ -162,12 +162,7 @@ impl History {
         redaction_at_hand(&self.config, Search::Whole)
     }
 
-    /// The sessions that Claude Code has kept for this workspace, newest first.
-    pub fn claude_sessions(&self) -> Vec<ImportableSession> {
-        interop::find_sessions(&[AgentKind::ClaudeCode], &self.workspace, &self.store, &self.redaction())
-    }
-
-    /// The same with those of Codex and pi.
+    /// The sessions that Claude Code, Codex and pi have kept for this workspace, newest first.
     pub fn importable_sessions(&self) -> Vec<ImportableSession> {
         let agents = [AgentKind::ClaudeCode, AgentKind::Codex, AgentKind::Pi];
         interop::find_sessions(&agents, &self.workspace, &self.store, &self.redaction())

@@ -117,12 +117,7 @@ impl QueryEnginePort {
         Ok(catalogue.rank(prompt, self.session.setup.config.route_limit)?.into_iter().map(|(_, found)| found).collect())
     }
 
-    /// The names of the commands that a prompt can start with, without their slash.
-    pub fn command_names(&self) -> Vec<String> {
-        self.catalogue().commands().map(|entry| entry.name.clone()).collect()
-    }
-
-    /// The same names, each with what its command does.
+    /// The commands that a prompt can start with: each name without its slash, and what the command does.
     pub fn command_descriptions(&self) -> Vec<(String, String)> {
         self.catalogue().commands().map(|entry| (entry.name.clone(), entry.description.clone())).collect()
     }

@@ -1,6 +1,5 @@
 //! A tool that the embedding program brings.
 
-use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -36,9 +35,10 @@ pub enum ToolAccess {
 type Prepare = dyn Fn(&Extra) -> serde_json::Result<Box<dyn Call>> + Send + Sync;
 
 /// A tool for [`Config::host_tools`](crate::Config::host_tools). Its calls pass the same gate as all others.
+#[derive(Clone)]
 pub struct HostTool {
     definition: ToolDefinition,
-    prepare: AssertUnwindSafe<Arc<Prepare>>,
+    prepare: Arc<Prepare>,
 }
 
 impl HostTool {
@@ -72,7 +72,7 @@ impl HostTool {
             description: description.to_owned(),
             input_schema: input_schema::<I>(),
         };
-        Self { definition, prepare: AssertUnwindSafe(Arc::new(prepare)) }
+        Self { definition, prepare: Arc::new(prepare) }
     }
 
     /// It is an error if the API would refuse every request that offers the tool.
@@ -86,12 +86,6 @@ impl HostTool {
             Some("name it with up to 64 letters, digits, `_` and `-`".to_owned())
         };
         fault.map_or(Ok(()), |fault| Err(Error::Invalid(format!("the tool {name:?} cannot be offered: {fault}"))))
-    }
-}
-
-impl Clone for HostTool {
-    fn clone(&self) -> Self {
-        Self { definition: self.definition.clone(), prepare: AssertUnwindSafe(Arc::clone(&self.prepare.0)) }
     }
 }
 
@@ -123,7 +117,7 @@ impl Tool for HostTool {
     }
 
     fn prepare(&self, input: &Extra) -> serde_json::Result<Box<dyn Call>> {
-        (self.prepare.0)(input)
+        (self.prepare)(input)
     }
 }
 

@@ -1,7 +1,6 @@
 //! Reads the texts that customise a session.
 
 use std::io;
-use std::panic::AssertUnwindSafe;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,18 +12,16 @@ const MAX_TEXT_BYTES: u64 = 1024 * 1024;
 type Test = dyn Fn(&Path) -> bool + Send + Sync;
 
 /// The files that rules guard against reading. No link or import brings one into a request.
-///
-/// The test changes nothing, so a panic cannot leave it half done, and `History` stays `UnwindSafe`.
 #[derive(Clone, Default)]
-pub(crate) struct GuardedFiles(Option<Arc<AssertUnwindSafe<Box<Test>>>>);
+pub(crate) struct GuardedFiles(Option<Arc<Test>>);
 
 impl GuardedFiles {
     pub(crate) fn new(test: impl Fn(&Path) -> bool + Send + Sync + 'static) -> Self {
-        Self(Some(Arc::new(AssertUnwindSafe(Box::new(test)))))
+        Self(Some(Arc::new(test)))
     }
 
     pub(super) fn contains(&self, path: &Path) -> bool {
-        self.0.as_ref().is_some_and(|test| test.0(path))
+        self.0.as_ref().is_some_and(|test| test(path))
     }
 
     /// It is an error if `path` is a link to one of them.

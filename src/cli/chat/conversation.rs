@@ -204,7 +204,7 @@ impl Conversation {
 
     fn adopt_engine(&mut self) {
         let (overview, ui) = (self.engine.overview(), &mut self.ui);
-        self.engine_commands = self.engine.command_names();
+        self.engine_commands = self.engine.command_descriptions().into_iter().map(|(name, _)| name).collect();
         let names = self.engine_commands.iter().cloned().chain(command::names()).collect();
         ui.draft.completion = Completion::new(names, ui.config.working_dir.clone());
         (ui.controls, ui.footer) = (self.engine.controls(), Footer::of(&overview));
