@@ -9,7 +9,7 @@ use tokio::process::ChildStderr;
 use tokio::task::JoinHandle;
 
 use super::watchdog::Watchdog;
-use crate::system::text::{HeadAndTail, decode_piece, one_line};
+use crate::system::text::{HeadAndTail, StreamDecoder, one_line};
 
 const KEPT_STDERR_BYTES: usize = 1000;
 
@@ -24,10 +24,13 @@ pub(crate) struct Child {
 impl Child {
     pub(super) fn new(process: Box<dyn ChildWrapper>, mut stderr: ChildStderr, watchdog: Watchdog) -> Self {
         let stderr = tokio::spawn(async move {
-            let (mut kept, mut buffer) = (HeadAndTail::new(KEPT_STDERR_BYTES), [0; 4096]);
+            let mut kept = HeadAndTail::new(KEPT_STDERR_BYTES);
+            let mut decoder = StreamDecoder::new();
+            let mut buffer = [0; 4096];
             while let Ok(len @ 1..) = stderr.read(&mut buffer).await {
-                kept.push(&decode_piece(&buffer[..len]));
+                kept.push(&decoder.decode(&buffer[..len]));
             }
+            kept.push(&decoder.decode(&[]));
             kept.finish()
         });
         Self { process, stderr: Some(stderr), _watchdog: watchdog }

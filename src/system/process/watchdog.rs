@@ -58,10 +58,8 @@ mod tests {
     use std::process::{Command, Stdio};
 
     #[test]
+    #[ignore = "needs pgrep"]
     fn the_script_for_other_systems_kills_what_has_left_the_group() {
-        if !std::path::Path::new("/usr/bin/pgrep").exists() {
-            return;
-        }
         let mut shell = Command::new("/bin/bash");
         shell.env_clear().args(["-c", "set -m; (/bin/sleep 600 & echo; wait) & exec >&-; wait"]).stdout(Stdio::piped());
         let mut program = shell.spawn().unwrap();

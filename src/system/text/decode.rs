@@ -32,3 +32,35 @@ pub(crate) fn decode_piece(bytes: &[u8]) -> Cow<'_, str> {
 pub(crate) fn decode_as<'a>(bytes: &'a [u8], charset: &str) -> Cow<'a, str> {
     encoding_rs::Encoding::for_label(charset.as_bytes()).unwrap_or(UTF_8).decode(bytes).0
 }
+
+/// Decodes output that arrives in pieces, which may end inside a character.
+pub(crate) struct StreamDecoder(encoding_rs::Decoder);
+
+impl StreamDecoder {
+    pub(crate) fn new() -> Self {
+        Self(UTF_8.new_decoder_without_bom_handling())
+    }
+
+    /// An empty piece ends the stream.
+    pub(crate) fn decode(&mut self, piece: &[u8]) -> String {
+        let mut text = String::with_capacity(self.0.max_utf8_buffer_length(piece.len()).unwrap_or_default());
+        // With that capacity it takes the whole piece.
+        let _ = self.0.decode_to_string(piece, &mut text, piece.is_empty());
+        text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stream_is_the_same_wherever_it_is_cut() {
+        let bytes = ["größe 😀".as_bytes(), b"\xf0\x9f"].concat();
+        for len in 1..=bytes.len() {
+            let mut decoder = StreamDecoder::new();
+            let text: String = bytes.chunks(len).chain([&[][..]]).map(|piece| decoder.decode(piece)).collect();
+            assert_eq!(text, "größe 😀\u{fffd}");
+        }
+    }
+}
