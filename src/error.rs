@@ -8,7 +8,7 @@ use crate::session::{FORMAT_VERSION, SessionId};
 /// The result of a qport operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why an operation failed.
+/// Why an operation failed. Its message includes the cause, so it has no `source` that would print that again.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each message shows what its fields mean")]
@@ -46,12 +46,7 @@ pub enum Error {
     /// The file system refused.
     #[error("cannot {action} {}: {cause}", path.display())]
     #[non_exhaustive]
-    Io {
-        action: &'static str,
-        path: PathBuf,
-        #[source]
-        cause: io::Error,
-    },
+    Io { action: &'static str, path: PathBuf, cause: io::Error },
 
     /// A setting, prompt or attachment cannot be used. The text names the cause and the remedy.
     #[error("{0}")]
@@ -81,9 +76,9 @@ pub enum Error {
     Conflict { files: Vec<String> },
 
     /// A rewind failed after it had begun to change things. [`Rewind::undo`](crate::Rewind::undo) takes back what it did.
-    #[error("the rewind of {id} stopped half-way: {source}")]
+    #[error("the rewind of {id} stopped half-way: {cause}")]
     #[non_exhaustive]
-    RewindStopped { id: SessionId, source: Box<Error> },
+    RewindStopped { id: SessionId, cause: Box<Error> },
 
     /// A remote could not be reached, refused, or has a damaged session. The text names it. Nothing here is harmed.
     #[error("{0}")]
@@ -96,19 +91,19 @@ pub enum Error {
     /// The service failed or could not be reached, after any retries.
     #[error("{message}")]
     #[non_exhaustive]
-    Backend { message: String, source: Option<Box<dyn std::error::Error + Send + Sync>> },
+    Backend { message: String, cause: Option<Box<dyn std::error::Error + Send + Sync>> },
 }
 
 impl Error {
     pub(crate) fn backend(message: String) -> Self {
-        Self::Backend { message, source: None }
+        Self::Backend { message, cause: None }
     }
 
     /// A failure of the backend with its cause. The message names the innermost cause, since that of an HTTP client is vague.
     pub(crate) fn backend_because(what: &str, source: impl std::error::Error + Send + Sync + 'static) -> Self {
         let chain = std::iter::successors(Some(&source as &dyn std::error::Error), |error| error.source());
         let message = format!("{what}: {}", chain.last().unwrap_or(&source));
-        Self::Backend { message, source: Some(Box::new(source)) }
+        Self::Backend { message, cause: Some(Box::new(source)) }
     }
 
     /// For `map_err`: says what was being done to which path.

@@ -209,7 +209,7 @@ impl RewindPlan {
             Some((work, checkpoint)) => self.change_files(work, checkpoint.clone()),
             None => self.writer.sync(),
         };
-        finished.map_err(|source| Error::RewindStopped { id: self.session_id.clone(), source: Box::new(source) })?;
+        finished.map_err(|cause| Error::RewindStopped { id: self.session_id.clone(), cause: Box::new(cause) })?;
         // The rewind is done and on disk. Without these marks, the next turn only reports it as drift.
         let _ = stored.map(|(work, _)| self.update_marks(&work.changes));
         Ok(())

@@ -127,13 +127,13 @@ impl Model for MessagesApi {
                 return Err(Failure::Unavailable(error));
             } else if attempt > self.max_retries {
                 let message = format!("{error} (tried {attempt} times)");
-                return Err(Failure::Unavailable(Error::Backend { message, source: Some(Box::new(error)) }));
+                return Err(Failure::Unavailable(Error::Backend { message, cause: Some(Box::new(error)) }));
             }
             let delay = asked_delay.unwrap_or_else(|| backoff(attempt));
             if delay > MAX_RETRY_DELAY {
                 let (asked, most) = (delay.as_secs(), MAX_RETRY_DELAY.as_secs());
                 let message = format!("{error}; it asks for a wait of {asked} s, and qport waits at most {most} s");
-                return Err(Failure::Unavailable(Error::Backend { message, source: Some(Box::new(error)) }));
+                return Err(Failure::Unavailable(Error::Backend { message, cause: Some(Box::new(error)) }));
             }
             sink.progress(Progress::Retrying { attempt, delay, cause: &error.to_string() })?;
             tokio::time::sleep(delay).await;
