@@ -11,8 +11,8 @@ use crate::support::{World, files_below};
 /// What an example needs beside the binary, by a text that only such an example has.
 const NEEDS: [(&str, &str); 3] = [("jq ", "jq"), ("qport pipe ", "claude"), ("sandbox = true", "bwrap")];
 /// The starts of the blocks that build qport, show output or a layout, or are compiled as a doctest.
-const NOT_RUN: [&str; 7] =
-    ["v1/", "cargo run", "benches/run", "qport = {", "$ qport", ".port_sessions/ ", "let config"];
+const NOT_RUN: [&str; 8] =
+    ["v1/", "cli/ ", "cargo run", "benches/run", "qport = {", "$ qport", ".port_sessions/ ", "let config"];
 
 /// Each block of a page: what follows its fence, and its text.
 fn blocks(page: &Path) -> Vec<(String, String)> {
