@@ -76,7 +76,6 @@ pub mod internal {
     pub use crate::engine::doctor::{Check, Finding, diagnose, probe_claude};
     pub use crate::engine::standalone::{edit_file, pipe, push_briefly, start_command, trimmer};
     pub use crate::policy::hooks::{HOOK_ARGUMENTS, is_own_hook};
-    pub use crate::record::interop::claude_transcript::random_uuid;
     pub use crate::system::blocking::unblock;
     pub use crate::system::disk::read_regular;
     pub use crate::system::process::run_as_init;

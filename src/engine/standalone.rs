@@ -7,7 +7,6 @@ use tokio_util::sync::CancellationToken;
 
 use crate::backend::claude_code::{PipeOptions, PipeResult};
 use crate::config::{Config, Search, redaction_at_hand};
-use crate::record::interop::claude_transcript::random_uuid;
 use crate::record::remote::{Occasion, Transfer};
 use crate::session::SessionId;
 use crate::system::process::Launch;
@@ -29,7 +28,7 @@ pub async fn pipe(
         return Err(Error::Invalid("the prompt is empty; say what to do".to_owned()));
     }
     let tui = crate::engine::tui(config, &config.locate()?.0, options)?;
-    tui.run((tui.program.command(), random_uuid()), prompt, cancel, on_text).await
+    tui.run((tui.program.command(), uuid::Uuid::new_v4()), prompt, cancel, on_text).await
 }
 
 /// A trimmer for the output of `command_line`, or of an unknown command. Its log goes to the store.

@@ -25,6 +25,7 @@ impl Document {
     /// The model gets each page as text and as an image.
     pub(crate) const TOKENS_PER_PAGE: u64 = 2500;
 
+    #[cfg(feature = "pdf")]
     pub(crate) fn of_pdf(bytes: &[u8], pages: u64) -> Self {
         Self {
             source: Source::Base64 { media_type: "application/pdf".to_owned(), data: BASE64_STANDARD.encode(bytes) },

@@ -36,7 +36,7 @@ impl SessionId {
 
     /// A new ID for a copy that Claude Code keeps of this session. It tells whose copy that is.
     pub(crate) fn new_native_copy(&self) -> Uuid {
-        let mut bytes = uuid::Builder::from_random_bytes(rand::random()).into_uuid().into_bytes();
+        let mut bytes = Uuid::new_v4().into_bytes();
         bytes[..NATIVE_COPY_MARK.len()].copy_from_slice(&NATIVE_COPY_MARK);
         bytes[NATIVE_OWNER_START..].copy_from_slice(&self.native_owner());
         Uuid::from_bytes(bytes)

@@ -2,12 +2,12 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use unicode_normalization::UnicodeNormalization;
 
 use super::context::Context;
 use super::outcome::{CallError, CallResult, Outcome, Touch};
+use super::path_lock::PathLock;
 use crate::session::Digest;
 use crate::system::disk::read_regular;
 use crate::system::text::Redaction;
@@ -50,7 +50,7 @@ pub(super) fn real_name_hint(path: &Path, context: &Context) -> String {
 /// A file that a call is about to change.
 pub(super) struct Target {
     /// Subagents run together, and one's change must not fall between another's reading and writing.
-    _only_writer: MutexGuard<'static, ()>,
+    _only_writer: PathLock,
     path: PathBuf,
     pub name: String,
     /// `None` if the file does not exist.
@@ -59,9 +59,8 @@ pub(super) struct Target {
 
 impl Target {
     pub(super) fn open(path: &Path, workspace: &Workspace) -> Result<Self, CallError> {
-        static WRITING: Mutex<()> = Mutex::new(());
-        let _only_writer = WRITING.lock().unwrap_or_else(PoisonError::into_inner);
         let path = workspace.resolve(path);
+        let _only_writer = PathLock::acquire(&path);
         let name = workspace.name_of(&path);
         let text = match read_file(&path) {
             Ok(bytes) => {

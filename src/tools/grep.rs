@@ -15,7 +15,7 @@ use super::tool::{Call, TypedTool};
 use super::{files, search};
 use crate::policy::permission::Access;
 use crate::system::blocking::unblock;
-use crate::system::text::{decode, decode_piece};
+use crate::system::text::decode;
 
 const DEFAULT_LINES: usize = 250;
 const MAX_CONTEXT_LINES: usize = 1000;
@@ -151,7 +151,7 @@ struct Printer<'a> {
 
 impl Printer<'_> {
     fn print(&mut self, first: Option<u64>, mark: char, bytes: &[u8]) -> bool {
-        for (number, line) in (first.unwrap_or(1)..).zip(decode_piece(bytes).lines()) {
+        for (number, line) in (first.unwrap_or(1)..).zip(String::from_utf8_lossy(bytes).lines()) {
             self.text += &format!("{}{mark}{number}{mark}{}\n", self.name, files::shortened(line, self.context));
         }
         self.text.len() <= 2 * self.context.output_bytes

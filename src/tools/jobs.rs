@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::running::{Ending, Finished, Running};
 use crate::session::JobMark;
-use crate::system::text::{cap, decode_piece};
+use crate::system::text::cap;
 
 pub(super) const MAX_RUNNING_JOBS: usize = 32;
 
@@ -138,7 +138,8 @@ impl Jobs {
             entry.shown_bytes = start + bytes.len() as u64;
             entry.is_ending_shown = ending.is_some();
         }
-        let output = if bytes.is_empty() { "(no new output)".to_owned() } else { cap(&decode_piece(&bytes), limit) };
+        let output =
+            if bytes.is_empty() { "(no new output)".to_owned() } else { cap(&String::from_utf8_lossy(&bytes), limit) };
         Ok(format!("{}\n{}", ending.as_deref().unwrap_or("Running"), output.trim_end()))
     }
 }

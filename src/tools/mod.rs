@@ -14,6 +14,8 @@ mod jobs;
 pub(crate) mod mcp;
 mod mcp_tool;
 mod outcome;
+mod path_lock;
+#[cfg(feature = "pdf")]
 mod pdf;
 mod read;
 mod recall;
@@ -27,6 +29,7 @@ mod structured_output;
 mod task;
 mod todo_write;
 mod tool;
+#[cfg(feature = "web-fetch")]
 mod web;
 mod write;
 

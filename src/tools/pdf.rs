@@ -4,7 +4,6 @@ use std::ops::RangeInclusive;
 
 use crate::session::{Block, Content, Document};
 
-pub(super) const SIGNATURE: &[u8] = b"%PDF-";
 const MAX_PAGES: u64 = 20;
 /// Two of this size fit into one request.
 const MAX_BYTES: usize = 8 << 20;

@@ -7,15 +7,18 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::context::Context;
+use super::files;
 use super::outcome::{CallResult, Outcome, Touch};
+#[cfg(feature = "pdf")]
+use super::pdf::excerpt;
 use super::tool::{Call, TypedTool};
-use super::{files, pdf};
 use crate::policy::permission::Access;
 use crate::session::{Block, Content, Digest, Image};
 use crate::system::blocking::unblock;
 use crate::system::text::decode;
 
 const DEFAULT_LINES: usize = 2000;
+pub(super) const PDF_SIGNATURE: &[u8] = b"%PDF-";
 const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -47,6 +50,11 @@ impl Call for Read {
     }
 }
 
+#[cfg(not(feature = "pdf"))]
+fn excerpt(name: &str, _bytes: &[u8], _pages: Option<&str>, _window: u64) -> Result<Content, String> {
+    Err(format!("{name} is a PDF, and this program was built without qport's `pdf` feature."))
+}
+
 impl Read {
     fn read(&self, context: &Context) -> CallResult {
         let path = context.workspace.resolve(&self.file_path);
@@ -57,8 +65,8 @@ impl Read {
         let extension = path.extension().unwrap_or_default();
         let content = if IMAGE_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
             Content::Blocks(vec![Block::Image(Image::from_bytes(&name, &bytes).map_err(|error| error.to_string())?)])
-        } else if bytes.starts_with(pdf::SIGNATURE) || extension.eq_ignore_ascii_case("pdf") {
-            pdf::excerpt(&name, &bytes, self.pages.as_deref(), context.window)?
+        } else if bytes.starts_with(PDF_SIGNATURE) || extension.eq_ignore_ascii_case("pdf") {
+            excerpt(&name, &bytes, self.pages.as_deref(), context.window)?
         } else {
             let text = decode(&bytes);
             if text.contains('\0') {

@@ -6,13 +6,13 @@ use super::host::HostTool;
 use super::mcp_tool::McpTool;
 use super::structured_output::{STRUCTURED_OUTPUT, StructuredOutput};
 use super::tool::{Call, Tool, Typed};
-use super::{ask_user, edit, exit_plan_mode, glob, grep, read, recall, shell, skill, task, todo_write, web, write};
+use super::{ask_user, edit, exit_plan_mode, glob, grep, read, recall, shell, skill, task, todo_write, write};
 use crate::policy::permission::Rule;
 use crate::session::{ToolDefinition, ToolUse};
 use crate::tools::mcp::Servers;
 
 /// qport's own tools, in the order in which the model is told of them.
-const BUILT_IN: [Typed; 15] = [
+const BUILT_IN: &[Typed] = &[
     Typed::of::<shell::Bash>(),
     Typed::of::<read::Read>(),
     Typed::of::<write::Write>(),
@@ -24,7 +24,8 @@ const BUILT_IN: [Typed; 15] = [
     Typed::of::<shell::TaskOutput>(),
     Typed::of::<shell::TaskStop>(),
     Typed::of::<todo_write::TodoWrite>(),
-    Typed::of::<web::WebFetch>(),
+    #[cfg(feature = "web-fetch")]
+    Typed::of::<super::web::WebFetch>(),
     Typed::of::<ask_user::AskUserQuestion>(),
     Typed::of::<exit_plan_mode::ExitPlanMode>(),
     Typed::of::<skill::Skill>(),
@@ -70,7 +71,7 @@ impl ToolSet {
     pub(crate) fn new(servers: Servers) -> Self {
         let mut set = Self { tools: Vec::new(), servers, scope: Scope::All };
         for tool in BUILT_IN {
-            set.add(Arc::new(tool));
+            set.add(Arc::new(*tool));
         }
         set
     }

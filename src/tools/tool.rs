@@ -69,7 +69,7 @@ pub(super) trait TypedTool: Call + DeserializeOwned + JsonSchema + 'static {
 }
 
 /// A [`TypedTool`] as a [`Tool`].
-#[derive(Debug)]
+#[derive(Debug, Clone, Copy)]
 pub(super) struct Typed {
     name: &'static str,
     description: &'static str,

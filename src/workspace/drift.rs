@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use serde::Serialize;
@@ -80,7 +81,8 @@ pub(crate) fn digest_of_file(path: &Path) -> Option<Digest> {
     match read_regular(path, MAX_HASHED_BYTES) {
         Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
             let metadata = path.metadata().ok()?;
-            Some(Digest::of(format!("{} {:?}", metadata.len(), metadata.modified().ok()).as_bytes()))
+            let stamp = format!("{} {}.{:09}", metadata.len(), metadata.mtime(), metadata.mtime_nsec());
+            Some(Digest::of(stamp.as_bytes()))
         }
         read => read.ok().map(|bytes| Digest::of(&bytes)),
     }

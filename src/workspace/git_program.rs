@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use super::libgit;
 use crate::system::process::{Environment, Launch};
-use crate::system::text::decode_piece;
 
 /// Reading must run no program of the repository's, and leave its index alone. `git diff` would refresh that, and then run a hook.
 const SETTINGS: [&str; 4] =
@@ -29,9 +28,9 @@ impl GitProgram {
         let output = git.output_blocking()?;
         // Queries exit with 1, and say nothing, to mean "none".
         if output.status.success() || (output.status.code() == Some(1) && output.stderr.is_empty()) {
-            Ok(decode_piece(&output.stdout).into_owned())
+            Ok(String::from_utf8_lossy(&output.stdout).into_owned())
         } else {
-            Err(io::Error::other(decode_piece(&output.stderr).trim().to_owned()))
+            Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim().to_owned()))
         }
     }
 

@@ -4,8 +4,6 @@ use std::path::{Path, PathBuf};
 
 use git2::{ConfigLevel, Repository};
 
-use crate::system::text::decode_piece;
-
 const MAX_SUBMODULE_DEPTH: usize = 4;
 
 /// Keys that name a program, as their section and their last part.
@@ -45,7 +43,7 @@ impl Inert {
             let diff = self.repository.diff_tree_to_index(Some(&commit.tree().ok()?), Some(&index), None).ok()?;
             names.extend(diff.deltas().filter_map(|delta| Some(delta.old_file().path_bytes()?.to_owned())));
         }
-        Some(names.iter().map(|name| self.root.join(&*decode_piece(name))).collect())
+        Some(names.iter().map(|name| self.root.join(&*String::from_utf8_lossy(name))).collect())
     }
 
     pub(crate) fn names_object(&self, text: &str) -> bool {
@@ -75,7 +73,7 @@ fn is_inert(repository: &Repository, depth_left: usize) -> Option<bool> {
     let take = |entry: &git2::ConfigEntry<'_>| {
         let is_own = matches!(entry.level(), ConfigLevel::Local | ConfigLevel::Worktree);
         let is_switch = !entry.has_value() || [&b"true"[..], b"false"].contains(&entry.value_bytes());
-        let key = decode_piece(entry.name_bytes()).to_lowercase();
+        let key = String::from_utf8_lossy(entry.name_bytes()).to_lowercase();
         let is_harmless = is_switch && (key == "core.fsmonitor" || key.starts_with("pager."));
         keys.extend((is_own && !is_harmless).then_some(key));
     };

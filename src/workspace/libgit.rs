@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use git2::{ErrorCode, Repository, Status, StatusOptions};
 
 use crate::system::disk;
-use crate::system::text::decode_piece;
 
 /// From here on, starting the `git` program costs less than libgit2's slower scan.
 const LARGE_INDEX: usize = 1500;
@@ -24,7 +23,7 @@ fn open_for_comparing(root: &Path) -> Option<Repository> {
     let repository = open(root)?;
     // libgit2 takes files left out of a sparse checkout for deleted, and filtered ones for changed.
     let has_filters = match disk::read_regular(&root.join(".gitattributes"), MAX_ATTRIBUTES_BYTES) {
-        Ok(bytes) => decode_piece(&bytes).contains("filter="),
+        Ok(bytes) => String::from_utf8_lossy(&bytes).contains("filter="),
         Err(error) => error.kind() != std::io::ErrorKind::NotFound,
     };
     (!has_filters && plain_index_len(&repository).is_some()).then_some(repository)
@@ -57,7 +56,7 @@ pub(super) fn work_tree_of(git_dir: &Path) -> Option<PathBuf> {
 pub(super) fn branch_and_head(root: &Path) -> Option<(Option<String>, Option<String>)> {
     let repository = open(root)?;
     let reference = repository.find_reference("HEAD").ok()?;
-    let branch = reference.symbolic_target_bytes().map(decode_piece);
+    let branch = reference.symbolic_target_bytes().map(String::from_utf8_lossy);
     let branch = branch.map(|name| name.trim_start_matches("refs/heads/").to_owned());
     let head = match reference.resolve() {
         Ok(resolved) => resolved.target().map(|id| id.to_string()),
@@ -91,7 +90,7 @@ fn plain_index_len(repository: &Repository) -> Option<usize> {
 
 pub(super) fn tracked_files(root: &Path) -> Option<Vec<String>> {
     let index = open(root)?.index().ok()?;
-    Some(index.iter().map(|entry| decode_piece(&entry.path).into_owned()).collect())
+    Some(index.iter().map(|entry| String::from_utf8_lossy(&entry.path).into_owned()).collect())
 }
 
 pub(super) fn is_tracked(root: &Path, name: &Path) -> bool {
@@ -134,7 +133,11 @@ pub(super) fn staged_since(root: &Path, commit: &str) -> Option<Vec<String>> {
     let repository = open(root)?;
     let tree = repository.find_commit(commit.parse().ok()?).ok()?.tree().ok()?;
     let diff = repository.diff_tree_to_index(Some(&tree), None, None).ok()?;
-    Some(diff.deltas().filter_map(|delta| Some(decode_piece(delta.new_file().path_bytes()?).into_owned())).collect())
+    Some(
+        diff.deltas()
+            .filter_map(|delta| Some(String::from_utf8_lossy(delta.new_file().path_bytes()?).into_owned()))
+            .collect(),
+    )
 }
 
 pub(super) fn has_commit(root: &Path, id: &str) -> Option<bool> {
@@ -145,7 +148,8 @@ pub(super) fn has_commit(root: &Path, id: &str) -> Option<bool> {
 pub(super) fn status(root: &Path) -> Option<Vec<String>> {
     let repository = open_for_comparing(root)?;
     let statuses = repository.statuses(Some(StatusOptions::new().include_untracked(true))).ok()?;
-    let line = |entry: git2::StatusEntry| format!("{} {}", code(entry.status()), decode_piece(entry.path_bytes()));
+    let line =
+        |entry: git2::StatusEntry| format!("{} {}", code(entry.status()), String::from_utf8_lossy(entry.path_bytes()));
     // Attributes in a subfolder or in git's own can name a filter too.
     let is_in_doubt = |entry: git2::StatusEntry| {
         entry.status().is_wt_modified() && filter_of(&repository, entry.path_bytes()).is_some()
@@ -204,14 +208,14 @@ pub(super) fn diff(root: &Path, is_left_out: &dyn Fn(&str) -> bool) -> Option<St
         delta.new_file().path_bytes().is_some_and(|name| filter_of(&repository, name).is_some())
     };
     let patch = (!diff.deltas().any(is_filtered)).then(|| patch_bytes(&diff, is_left_out))?;
-    Some(decode_piece(&patch.ok()?).into_owned())
+    Some(String::from_utf8_lossy(&patch.ok()?).into_owned())
 }
 
 /// A diff as a patch, less the files for which `is_left_out` holds.
 pub(crate) fn patch_bytes(diff: &git2::Diff<'_>, is_left_out: &dyn Fn(&str) -> bool) -> Result<Vec<u8>, git2::Error> {
     let mut patch = Vec::new();
     diff.print(git2::DiffFormat::Patch, |delta, _, line| {
-        if !is_left_out(&decode_piece(delta.new_file().path_bytes().unwrap_or_default())) {
+        if !is_left_out(&String::from_utf8_lossy(delta.new_file().path_bytes().unwrap_or_default())) {
             patch.extend(Some(line.origin() as u8).filter(|origin| b"+- ".contains(origin)));
             patch.extend_from_slice(line.content());
         }
@@ -228,7 +232,11 @@ pub(super) fn log(root: &Path, count: usize) -> Option<Vec<String>> {
     };
     let commits = std::iter::successors(Some(newest), |commit| commit.parent(0).ok());
     let line = |commit: git2::Commit| {
-        format!("{:.7} {}", commit.id().to_string(), decode_piece(commit.summary_bytes().unwrap_or_default()))
+        format!(
+            "{:.7} {}",
+            commit.id().to_string(),
+            String::from_utf8_lossy(commit.summary_bytes().unwrap_or_default())
+        )
     };
     Some(commits.take(count).map(line).collect())
 }

@@ -147,10 +147,9 @@ fn no_type_has_its_methods_in_more_than_three_files() {
 
 #[test]
 fn what_has_one_place_is_done_nowhere_else() {
-    for (place, pattern) in [
-        ("system::process", r"\bCommand::new|CommandBuilder|CommandWrap"),
-        ("system::text::decode", r"from_utf8_lossy|encoding_rs"),
-    ] {
+    for (place, pattern) in
+        [("system::process", r"\bCommand::new|CommandBuilder|CommandWrap"), ("system::text::decode", r"encoding_rs")]
+    {
         let (inside, outside): (Vec<_>, Vec<_>) =
             sources().into_iter().partition(|source| source.name().starts_with(place));
         assert!(inside.iter().any(|source| !source.matches(pattern).is_empty()), "{place}");

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::program::Program;
-use crate::system::text::{decode_piece, one_line};
+use crate::system::text::one_line;
 use crate::{Error, Result};
 
 const RUN_TIMEOUT: Duration = Duration::from_secs(300);
@@ -86,5 +86,5 @@ async fn ask(program: &Program, folder: &Path, args: &[&str], prompt: &str) -> R
         return Ok(values);
     }
     let said = values.last().and_then(|last| last["result"].as_str()).unwrap_or_default();
-    Err(failed(format!("{} {said} {}", output.status, decode_piece(&output.stderr))))
+    Err(failed(format!("{} {said} {}", output.status, String::from_utf8_lossy(&output.stderr))))
 }

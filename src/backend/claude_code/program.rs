@@ -10,11 +10,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use tempfile::NamedTempFile;
 
-use crate::record::interop::claude_transcript::{self, random_uuid};
+use crate::record::interop::claude_transcript;
 use crate::session::context::RequestMessage;
 use crate::system::blocking::unblock;
 use crate::system::process::{CREDENTIALS, Launch};
-use crate::system::text::decode_piece;
 use crate::workspace::{SettingSource, Workspace};
 use crate::{Error, Result};
 
@@ -90,7 +89,7 @@ impl Program {
     }
 
     pub(crate) async fn version(&self) -> Result<String> {
-        let output = decode_piece(&self.query(&["--version"]).await?.stdout).into_owned();
+        let output = String::from_utf8_lossy(&self.query(&["--version"]).await?.stdout).into_owned();
         let version = output.split_whitespace().next().unwrap_or_default();
         match version.split('.').next().and_then(|major| major.parse::<u32>().ok()) {
             Some(OLDEST_MAJOR_VERSION..) => Ok(version.to_owned()),
@@ -154,7 +153,7 @@ impl SeedFolder {
     /// Makes `command` start from a copy of `history`.
     pub(super) async fn seed(&self, command: &mut Launch, history: Vec<RequestMessage>, cwd: &Path) -> Result<()> {
         if !history.is_empty() {
-            let (id, cwd) = (random_uuid(), cwd.to_owned());
+            let (id, cwd) = (uuid::Uuid::new_v4(), cwd.to_owned());
             let seed =
                 self.write(&format!("{id}.jsonl"), move || claude_transcript::render(&history, id, &cwd)).await?;
             command.arg("--resume").arg(seed).arg("--fork-session");

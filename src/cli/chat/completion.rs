@@ -1,7 +1,12 @@
 //! Completes `/commands` and `@files`.
 
 use std::cell::OnceCell;
+use std::cmp::Reverse;
 use std::path::PathBuf;
+
+use nucleo_matcher::Matcher;
+use nucleo_matcher::pattern::AtomKind::Fuzzy;
+use nucleo_matcher::pattern::{Atom, CaseMatching, Normalization};
 
 /// More would hold up the first `@` in a huge tree.
 const MAX_FILES: usize = 100_000;
@@ -38,18 +43,14 @@ impl Completion {
                 .map(|name| format!("/{name}"))
                 .collect();
         }
-        let Some(part) = word.strip_prefix('@').map(|part| part.trim_start_matches("./").to_lowercase()) else {
-            return Vec::new();
-        };
-        let ranked = self.files.get_or_init(|| self.list_files()).iter().filter_map(|path| {
-            let lower = path.to_lowercase();
-            let starts_name = lower.starts_with(&part) || lower.contains(&format!("/{part}"));
-            lower.contains(&part).then_some((!starts_name, path.len(), path))
-        });
-        let mut ranked: Vec<_> = ranked.collect();
-        ranked.sort_unstable();
+        let Some(part) = word.strip_prefix('@') else { return Vec::new() };
+        let pattern =
+            Atom::new(part.trim_start_matches("./"), CaseMatching::Ignore, Normalization::Smart, Fuzzy, false);
+        let mut matcher = Matcher::new(nucleo_matcher::Config::DEFAULT.match_paths());
+        let mut ranked = pattern.match_list(self.files.get_or_init(|| self.list_files()), &mut matcher);
+        ranked.sort_unstable_by_key(|&(path, score)| (Reverse(score), path.len(), path));
         let mention = |path: &String| if path.contains(' ') { format!("@\"{path}\"") } else { format!("@{path}") };
-        ranked.into_iter().take(MAX_CANDIDATES).map(|(.., path)| mention(path)).collect()
+        ranked.into_iter().take(MAX_CANDIDATES).map(|(path, _)| mention(path)).collect()
     }
 
     fn list_files(&self) -> Vec<String> {

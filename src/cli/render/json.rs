@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use qport::internal::random_uuid;
 use qport::{
     BackendKind, Config, Cost, Denial, Event, ModelMessage, PermissionMode, RouteMatch, SessionId, TurnResult,
     TurnStatus, Usage,
@@ -84,7 +83,7 @@ impl<'a> Result<'a> {
 pub(in crate::cli) fn failure_without_turn(failure: &Failure, session: Option<&SessionId>) -> Value {
     json!({
         "type": "result", "subtype": Subtype::ErrorDuringExecution, "is_error": true, "error": failure, "errors": [failure.to_string()],
-        "session_id": session.map_or("", SessionId::as_str), "uuid": random_uuid(), "usage": Usage::default(), "modelUsage": {},
+        "session_id": session.map_or("", SessionId::as_str), "uuid": uuid::Uuid::new_v4(), "usage": Usage::default(), "modelUsage": {},
         "duration_ms": 0, "duration_api_ms": 0, "num_turns": 0, "stop_reason": null, "total_cost_usd": 0, "permission_denials": [],
     })
 }
@@ -198,7 +197,7 @@ impl Stream {
         let mut line = json!(Result::new(turn, error));
         line["modelUsage"] = json!(self.by_model);
         line["stop_reason"] = self.stop_reason.clone();
-        line["uuid"] = json!(random_uuid());
+        line["uuid"] = json!(uuid::Uuid::new_v4());
         line
     }
 
@@ -270,7 +269,7 @@ impl Stream {
         }
         line["session_id"] = json!(self.session_id);
         line["parent_tool_use_id"] = json!(parent);
-        line["uuid"] = json!(random_uuid());
+        line["uuid"] = json!(uuid::Uuid::new_v4());
         Some(line)
     }
 }

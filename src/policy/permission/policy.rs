@@ -139,6 +139,7 @@ impl Policy {
     }
 
     /// Whether a rule allows this very host, by its name and not by a wildcard.
+    #[cfg(feature = "web-fetch")]
     pub(crate) fn names_host(&self, host: &str) -> bool {
         self.allowed.iter().any(|rule| matches!(&rule.pattern, Pattern::Domain(pattern) if pattern.is(host)))
     }

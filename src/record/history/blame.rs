@@ -13,7 +13,6 @@ use crate::record::snapshot::Entry;
 use crate::record::store::{Scope, Store};
 use crate::session::{Session, SessionId};
 use crate::system::disk::read_regular;
-use crate::system::text::decode_piece;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
@@ -45,7 +44,7 @@ pub(crate) fn blame(workspace: &Workspace, store: &Store, path: &Path) -> Result
         .ok()
         .filter(|_| full.is_file())
         .ok_or_else(|| unusable(&"there is no such file here"))?;
-    let text = |bytes: &[u8]| decode_piece(bytes).replace("\r\n", "\n");
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).replace("\r\n", "\n");
     let now = text(&read_regular(&full, MAX_FILE_BYTES).map_err(|error| unusable(&error))?);
 
     let (mut steps, mut opened) = (Vec::new(), None);

@@ -12,7 +12,6 @@ use super::turns::{prompt_of, start_of_turn};
 use crate::record::snapshot::{Patch, Spared};
 use crate::record::store::{Scope, Store};
 use crate::session::{Checkpoint, Session, SessionId};
-use crate::system::text::decode_piece;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
@@ -39,7 +38,7 @@ pub struct TurnDiff {
 impl TurnDiff {
     /// The changes for people to read: binary files are only named, and bytes that are not UTF-8 become U+FFFD.
     pub fn readable_patch(&self) -> String {
-        let (text, mut is_binary) = (decode_piece(&self.patch_bytes), false);
+        let (text, mut is_binary) = (String::from_utf8_lossy(&self.patch_bytes), false);
         let readable = text.split_inclusive('\n').filter_map(|line| {
             is_binary &= !line.starts_with("diff ");
             if line == "GIT binary patch\n" {

@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use super::claude_transcript::{self, random_uuid};
+use super::claude_transcript;
 use crate::session::context::Request;
 use crate::session::{Session, redact_blocks};
 use crate::system::text::Redaction;
@@ -31,7 +31,7 @@ pub(crate) fn export_to_claude(
     }
     let output = workspace.cwd().join(output);
     // Claude Code appends in place only to a file that is named for its session.
-    let id = output.file_stem().and_then(|stem| stem.to_str()?.parse().ok()).unwrap_or_else(random_uuid);
+    let id = output.file_stem().and_then(|stem| stem.to_str()?.parse().ok()).unwrap_or_else(uuid::Uuid::new_v4);
     let path = if output.is_dir() { output.join(format!("{id}.jsonl")) } else { output };
     if path.extension().is_none_or(|extension| extension != "jsonl") {
         return Err(Error::Invalid(format!(

@@ -17,7 +17,7 @@ use crate::record::store::Store;
 use crate::session::SessionId;
 use crate::system::blocking::unblock;
 use crate::system::process::{Environment, Launch};
-use crate::system::text::{decode_piece, one_line};
+use crate::system::text::one_line;
 
 /// Once the server has answered, a fetch may take this long. Its size is not known beforehand.
 const FETCH_LIMIT: Duration = Duration::from_secs(600);
@@ -71,9 +71,9 @@ impl Git {
             _ => io::Error::other(format!("cannot run git: {error}")),
         })?;
         if output.status.success() {
-            return Ok(decode_piece(&output.stdout).into_owned());
+            return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
         }
-        let complaint = decode_piece(&output.stderr).replace(&self.url, &without_user(&self.url));
+        let complaint = String::from_utf8_lossy(&output.stderr).replace(&self.url, &without_user(&self.url));
         let lines: Vec<_> =
             complaint.lines().filter(|line| !line.starts_with("hint:")).take_while(|line| !line.is_empty()).collect();
         Err(io::Error::other(one_line(&lines.join(" "), 400)))
@@ -187,7 +187,7 @@ fn files_of(mirror: &Repository, commit: &git2::Commit<'_>, folder: &str) -> Res
     let objects = mirror.odb()?;
     let describe = |entry: git2::TreeEntry<'_>| {
         let (size, _) = objects.read_header(entry.id())?;
-        let key = format!("{folder}/{}", decode_piece(entry.name_bytes()));
+        let key = format!("{folder}/{}", String::from_utf8_lossy(entry.name_bytes()));
         Ok(RemoteFile { key, size: size as u64, tag: entry.id().to_string() })
     };
     commit.tree()?.iter().filter(|entry| entry.kind() == Some(git2::ObjectType::Blob)).map(describe).collect()

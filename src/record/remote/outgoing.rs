@@ -3,6 +3,8 @@
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::Serialize;
+use std::os::unix::fs::MetadataExt;
+use std::time::UNIX_EPOCH;
 
 use super::link::{Link, digest_of_message};
 use super::listing::Summary;
@@ -30,9 +32,11 @@ pub(super) struct Outgoing {
 
 /// Names this store in the segments that it writes.
 pub(super) fn store_name(workspace: &Workspace, store: &Store) -> String {
-    let inode = crate::system::disk::Stamp::at(&store.vault()).map(|stamp| stamp.inode());
-    let born = store.vault().metadata().and_then(|metadata| metadata.created()).ok();
-    Digest::of(format!("{} {:?}", author(workspace), (store.directory(), inode, born)).as_bytes()).as_str().to_owned()
+    let vault = store.vault().metadata().ok();
+    let inode = vault.as_ref().map_or(0, MetadataExt::ino);
+    let born = vault.and_then(|vault| vault.created().ok()?.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
+    let identity = format!("{} {} {inode} {}", author(workspace), store.directory().display(), born.as_nanos());
+    Digest::of(identity.as_bytes()).as_str().to_owned()
 }
 
 /// Whether the remote has all of the session.

@@ -8,7 +8,6 @@ use std::sync::OnceLock;
 
 use super::object_id::ObjectId;
 use crate::system::disk::{self, Stamp};
-use crate::system::text::decode_piece;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
@@ -99,7 +98,7 @@ impl GitTraces {
         let read_new_lines = || {
             let (mut file, mut bytes) = (disk::open(&reflog(workspace)?).ok()?, Vec::new());
             file.seek(SeekFrom::Start(self.reflog_len)).ok()?;
-            file.take(MAX_NEW_BYTES).read_to_end(&mut bytes).ok().map(|_| decode_piece(&bytes).into_owned())
+            file.take(MAX_NEW_BYTES).read_to_end(&mut bytes).ok().map(|_| String::from_utf8_lossy(&bytes).into_owned())
         };
         let moves = read_new_lines().unwrap_or_default();
         let is_commit = |line: &str| {
@@ -124,7 +123,7 @@ pub(super) fn has_head_moved_since(root: &Path, outer: &Workspace, started: &std
 pub(super) fn is_linked_worktree(folder: &Path) -> bool {
     let names_worktree =
         |link: &str| Path::new(link.trim()).parent().is_some_and(|folder| folder.ends_with("worktrees"));
-    disk::read_regular(&folder.join(".git"), 1 << 20).is_ok_and(|link| names_worktree(&decode_piece(&link)))
+    disk::read_regular(&folder.join(".git"), 1 << 20).is_ok_and(|link| names_worktree(&String::from_utf8_lossy(&link)))
 }
 
 fn reflog(workspace: &Workspace) -> Option<PathBuf> {

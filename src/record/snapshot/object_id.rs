@@ -1,7 +1,7 @@
 //! The names of objects.
 
+use aws_lc_rs::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY};
 use serde::{Deserialize, Serialize};
-use sha1::{Digest as _, Sha1};
 
 use crate::session::SnapshotId;
 
@@ -12,7 +12,12 @@ pub(crate) struct ObjectId([u8; 20]);
 impl ObjectId {
     /// `class` keeps apart objects of different sorts that have the same bytes.
     pub(super) fn of(class: &str, bytes: &[u8]) -> Self {
-        Self(Sha1::new().chain_update(format!("{class} {}\0", bytes.len())).chain_update(bytes).finalize().into())
+        let mut hash = Context::new(&SHA1_FOR_LEGACY_USE_ONLY);
+        hash.update(format!("{class} {}\0", bytes.len()).as_bytes());
+        hash.update(bytes);
+        let mut id = [0; 20];
+        id.copy_from_slice(hash.finish().as_ref());
+        Self(id)
     }
 
     pub(super) fn of_content(bytes: &[u8]) -> Self {

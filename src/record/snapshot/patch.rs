@@ -56,7 +56,7 @@ impl Patch {
         }
         match str::from_utf8(&bytes) {
             Ok(text) => self.text += text,
-            Err(_) => self.text += &crate::system::text::decode_piece(&render(true)?),
+            Err(_) => self.text += &String::from_utf8_lossy(&render(true)?),
         }
         self.bytes.extend(bytes);
         self.files.push(change.path().display().to_string());

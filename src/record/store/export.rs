@@ -8,7 +8,6 @@ use super::folders::{Area, Folders};
 use super::{log, reader};
 use crate::session::SessionId;
 use crate::system::disk;
-use crate::system::text::decode_piece;
 use crate::{Error, Result};
 
 /// The field that an export adds to a session's file.
@@ -23,7 +22,7 @@ pub(super) fn export(folders: &Folders, id: &SessionId) -> Result<String> {
         layout.end()
     });
     written.map_err(Error::io("export", &folders.copy_path(id)))?;
-    Ok(decode_piece(&text).into_owned())
+    Ok(String::from_utf8_lossy(&text).into_owned())
 }
 
 /// Keeps an export among the session's originals, and returns where.

@@ -16,7 +16,6 @@ use super::{directory, frame};
 use crate::Result;
 use crate::session::{Block, Digest, Kind, Message, SessionId};
 use crate::system::disk;
-use crate::system::text::decode_piece;
 
 const MAX_LOG_BYTES: u64 = 64 << 20;
 const SEALED: &str = "sealed";
@@ -163,7 +162,7 @@ pub(super) fn read_log(folders: &Folders, id: &SessionId, name: &str) -> Option<
     let mut sealed = read(&path.with_extension(SEALED)).unwrap_or_default();
     frame::invert(&mut sealed);
     let bytes = if sealed.is_empty() { read(&path)? } else { sealed };
-    Some(decode_piece(&bytes).into_owned())
+    Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// The name and the text of the log that a message points to.

@@ -11,7 +11,6 @@ use super::{listing, reader};
 use crate::record::snapshot::{PackCache, Pruning, merge_packs};
 use crate::session::{Checkpoint, SessionId, SnapshotId};
 use crate::system::disk;
-use crate::system::text::decode_piece;
 use crate::{Error, Result};
 
 /// Prunes the snapshots, if that is due and nobody else uses them.
@@ -70,5 +69,5 @@ fn named_anywhere_in(path: &Path) -> Result<Vec<SnapshotId>> {
     let mut bytes = disk::read_if_present(path)?.unwrap_or_default();
     // The file may be in UTF-16.
     bytes.retain(|byte| *byte != 0);
-    Ok(names.find_iter(&bytes).map(|name| SnapshotId(decode_piece(name.as_bytes()).into_owned())).collect())
+    Ok(names.find_iter(&bytes).map(|name| SnapshotId(String::from_utf8_lossy(name.as_bytes()).into_owned())).collect())
 }

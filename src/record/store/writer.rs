@@ -207,9 +207,9 @@ impl Writer {
             return Ok(());
         }
         Err(Error::Invalid(format!(
-            "{} is near the limit of {} for a session; fork it at an earlier turn, or start a new one",
+            "{} is near the limit of {:.0} for a session; fork it at an earlier turn, or start a new one",
             self.id(),
-            disk::size(disk::MAX_FILE_BYTES)
+            bytesize::ByteSize(disk::MAX_FILE_BYTES)
         )))
     }
 

@@ -6,6 +6,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
+use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
@@ -71,7 +72,8 @@ fn not_regular() -> io::Error {
 
 /// Reads a file of the user's, through links. A pipe or a device is not opened, since that may wait for ever.
 pub fn read_regular(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
-    let too_large = || io::Error::new(io::ErrorKind::FileTooLarge, format!("it is larger than {}", size(max_bytes)));
+    let limit = ByteSize(max_bytes);
+    let too_large = || io::Error::new(io::ErrorKind::FileTooLarge, format!("it is larger than {limit:.0}"));
     let len = Some(path.metadata()?).filter(fs::Metadata::is_file).ok_or_else(not_regular)?.len();
     if len > max_bytes {
         return Err(too_large());
@@ -81,11 +83,6 @@ pub fn read_regular(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(len as usize + 1);
     file.take(max_bytes + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > max_bytes { Err(too_large()) } else { Ok(bytes) }
-}
-
-/// A limit as people write it.
-pub(crate) fn size(bytes: u64) -> String {
-    if bytes >= 1 << 30 { format!("{} GiB", bytes >> 30) } else { format!("{} MiB", bytes >> 20) }
 }
 
 pub(crate) fn exists(path: &Path) -> bool {
@@ -153,7 +150,7 @@ pub(crate) fn read_into(path: &Path, bytes: &mut Vec<u8>) -> Result<()> {
 fn checked_len(file: &File) -> io::Result<usize> {
     match Some(file.metadata()?).filter(fs::Metadata::is_file).ok_or_else(not_regular)?.len() {
         len @ ..=MAX_FILE_BYTES => Ok(len as usize),
-        _ => Err(io::Error::other(format!("it is larger than the limit of {}", size(MAX_FILE_BYTES)))),
+        _ => Err(io::Error::other(format!("it is larger than the limit of {:.0}", ByteSize(MAX_FILE_BYTES)))),
     }
 }
 

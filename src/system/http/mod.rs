@@ -1,7 +1,9 @@
 //! HTTP clients, set up from the caller's environment alone.
 
+#[cfg(any(feature = "clouds", feature = "web-fetch"))]
+mod address;
 mod client;
-mod key_exchange;
-mod tls;
 
+#[cfg(any(feature = "clouds", feature = "web-fetch"))]
+pub(crate) use address::AddressScope;
 pub(crate) use client::client_for;

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use super::environment::Environment;
 use super::launch::Launch;
 use super::seccomp;
-use crate::system::text::{decode_piece, one_line};
+use crate::system::text::one_line;
 
 /// The shell opens the filter as descriptor 4, where bubblewrap reads it.
 const WITH_FILTER: &str = r#"exec "$@" 4<"$0""#;
@@ -71,7 +71,7 @@ impl Bubblewrap {
         probe.args(&words[1..]).args(["/bin/sh", "-c", ":"]);
         match probe.output_blocking()? {
             output if output.status.success() => Ok(bubblewrap),
-            output => Err(Unavailable::Refused(one_line(&decode_piece(&output.stderr), 300))),
+            output => Err(Unavailable::Refused(one_line(&String::from_utf8_lossy(&output.stderr), 300))),
         }
     }
 

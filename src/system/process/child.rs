@@ -27,10 +27,13 @@ impl Child {
             let mut kept = HeadAndTail::new(KEPT_STDERR_BYTES);
             let mut decoder = StreamDecoder::new();
             let mut buffer = [0; 4096];
+            let mut text = String::new();
             while let Ok(len @ 1..) = stderr.read(&mut buffer).await {
-                kept.push(&decoder.decode(&buffer[..len]));
+                decoder.decode(&buffer[..len], &mut text);
+                kept.push(&std::mem::take(&mut text));
             }
-            kept.push(&decoder.decode(&[]));
+            decoder.finish(&mut text);
+            kept.push(&text);
             kept.finish()
         });
         Self { process, stderr: Some(stderr), _watchdog: watchdog }

@@ -1,8 +1,11 @@
 //! A program on a pseudo-terminal.
 
 use std::io::{self, Read, Write};
+use std::process::Child;
+use std::sync::Arc;
 
-use portable_pty::{Child, CommandBuilder, MasterPty, PtySize};
+use pty_process::Size;
+use pty_process::blocking::Command;
 use tokio::sync::mpsc;
 
 use super::launch::Launch;
@@ -13,42 +16,38 @@ pub(crate) struct Pty {
     output: mpsc::Receiver<Vec<u8>>,
     keys: std::sync::mpsc::Sender<String>,
     watchdog: Option<Watchdog>,
-    child: Box<dyn Child + Send + Sync>,
-    _master: Box<dyn MasterPty + Send>,
+    child: Child,
 }
 
 impl Pty {
     pub(crate) fn start(launch: &Launch, rows: u16, cols: u16) -> io::Result<Self> {
-        let command = launch.command();
-        let mut builder = CommandBuilder::new(command.get_program());
-        builder.args(command.get_args());
-        builder.env_clear();
-        for (name, value) in command.get_envs() {
-            builder.env(name, value.unwrap_or_default());
-        }
-        builder.env("TERM", "xterm-256color");
-        if let Some(folder) = command.get_current_dir() {
-            builder.cwd(folder);
+        let launch = launch.command();
+        let variables = launch.get_envs().map(|(name, value)| (name, value.unwrap_or_default()));
+        let mut command = Command::new(launch.get_program()).args(launch.get_args());
+        command = command.env_clear().envs(variables).env("TERM", "xterm-256color");
+        if let Some(folder) = launch.get_current_dir() {
+            command = command.current_dir(folder);
         }
 
-        let size = PtySize { rows, cols, ..PtySize::default() };
-        let pair = portable_pty::native_pty_system().openpty(size).map_err(io::Error::other)?;
-        let mut reader = pair.master.try_clone_reader().map_err(io::Error::other)?;
-        let mut writer = pair.master.take_writer().map_err(io::Error::other)?;
+        let (terminal, program_side) = pty_process::blocking::open().map_err(io::Error::other)?;
+        terminal.resize(Size::new(rows, cols)).map_err(io::Error::other)?;
         let watchdog = Watchdog::start()?;
-        let child = pair.slave.spawn_command(builder).map_err(io::Error::other)?;
-        let watchdog = Some(watchdog.watch(child.process_id(), "")?);
+        let child = command.spawn(program_side).map_err(io::Error::other)?;
+        let watchdog = Some(watchdog.watch(Some(child.id()), "")?);
+
+        // Reading and writing both block, so each has a thread. They end with the terminal.
+        let reader = Arc::new(terminal);
+        let writer = Arc::clone(&reader);
         let (sender, output) = mpsc::channel(16);
         let (keys, typed) = std::sync::mpsc::channel::<String>();
-        // Both ends of a terminal block, so each has a thread. They end with the terminal.
-        std::thread::spawn(move || typed.iter().try_for_each(|keys| writer.write_all(keys.as_bytes())));
+        std::thread::spawn(move || typed.iter().try_for_each(|keys| writer.as_ref().write_all(keys.as_bytes())));
         std::thread::spawn(move || {
             let mut buffer = [0; 16 * 1024];
-            while let Ok(len @ 1..) = reader.read(&mut buffer)
+            while let Ok(len @ 1..) = reader.as_ref().read(&mut buffer)
                 && sender.blocking_send(buffer[..len].to_vec()).is_ok()
             {}
         });
-        Ok(Self { output, keys, watchdog, child, _master: pair.master })
+        Ok(Self { output, keys, watchdog, child })
     }
 
     /// The next output, or `None` once the program has ended.

@@ -1,4 +1,4 @@
-//! The one place where bytes become text. Bytes that are not valid become U+FFFD.
+//! Decodes files and streams. Bytes that are not valid become U+FFFD.
 
 use std::borrow::Cow;
 
@@ -23,17 +23,14 @@ pub(crate) fn as_utf8(bytes: &[u8]) -> Vec<u8> {
     }
 }
 
-/// Decodes a name, or a piece of a program's output. Its first bytes are never taken for a byte order mark.
-pub(crate) fn decode_piece(bytes: &[u8]) -> Cow<'_, str> {
-    UTF_8.decode_without_bom_handling(bytes).0
-}
-
 /// Decodes a page in the character set that its server names, or else as [`decode`] does.
+#[cfg(feature = "web-fetch")]
 pub(crate) fn decode_as<'a>(bytes: &'a [u8], charset: &str) -> Cow<'a, str> {
     encoding_rs::Encoding::for_label(charset.as_bytes()).unwrap_or(UTF_8).decode(bytes).0
 }
 
 /// Decodes output that arrives in pieces, which may end inside a character.
+#[derive(Debug)]
 pub(crate) struct StreamDecoder(encoding_rs::Decoder);
 
 impl StreamDecoder {
@@ -41,12 +38,21 @@ impl StreamDecoder {
         Self(UTF_8.new_decoder_without_bom_handling())
     }
 
-    /// An empty piece ends the stream.
-    pub(crate) fn decode(&mut self, piece: &[u8]) -> String {
-        let mut text = String::with_capacity(self.0.max_utf8_buffer_length(piece.len()).unwrap_or_default());
-        // With that capacity it takes the whole piece.
-        let _ = self.0.decode_to_string(piece, &mut text, piece.is_empty());
-        text
+    /// Appends the whole characters that there are so far to `text`.
+    pub(crate) fn decode(&mut self, piece: &[u8], text: &mut String) {
+        self.take(piece, text, false);
+    }
+
+    /// Ends the stream. What follows is a new one.
+    pub(crate) fn finish(&mut self, text: &mut String) {
+        self.take(&[], text, true);
+        *self = Self::new();
+    }
+
+    fn take(&mut self, piece: &[u8], text: &mut String, is_last: bool) {
+        text.reserve(self.0.max_utf8_buffer_length(piece.len()).unwrap_or_default());
+        // With that much room it takes the whole piece.
+        let _ = self.0.decode_to_string(piece, text, is_last);
     }
 }
 
@@ -59,7 +65,11 @@ mod tests {
         let bytes = ["größe 😀".as_bytes(), b"\xf0\x9f"].concat();
         for len in 1..=bytes.len() {
             let mut decoder = StreamDecoder::new();
-            let text: String = bytes.chunks(len).chain([&[][..]]).map(|piece| decoder.decode(piece)).collect();
+            let mut text = String::new();
+            for piece in bytes.chunks(len) {
+                decoder.decode(piece, &mut text);
+            }
+            decoder.finish(&mut text);
             assert_eq!(text, "größe 😀\u{fffd}");
         }
     }

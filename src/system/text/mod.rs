@@ -12,7 +12,9 @@ mod surrogates;
 mod trim;
 
 pub(crate) use cap::{HeadAndTail, cap, one_line};
-pub(crate) use decode::{StreamDecoder, as_utf8, decode_as, decode_piece};
+#[cfg(feature = "web-fetch")]
+pub(crate) use decode::decode_as;
+pub(crate) use decode::{StreamDecoder, as_utf8};
 pub use decode::{decode, decode_checked};
 pub(crate) use front_matter::FrontMatter;
 pub(crate) use hash::sha256;

@@ -3,7 +3,7 @@
 use super::runners::Source;
 use crate::Result;
 use crate::record::store::Log;
-use crate::system::text::{Condenser, HeadAndTail, Redaction, Redactor, THRESHOLD_BYTES, cap, decode_piece};
+use crate::system::text::{Condenser, HeadAndTail, Redaction, Redactor, StreamDecoder, THRESHOLD_BYTES, cap};
 
 /// An unfinished line is redacted anew with each piece, so it must not grow without bound.
 const MAX_LINE_BYTES: usize = 256 * 1024;
@@ -11,7 +11,9 @@ pub(in crate::tools) const MAX_RESULT_BYTES: usize = 30_000;
 
 #[derive(Debug)]
 pub(in crate::tools) struct Capture {
-    unfinished: Vec<u8>,
+    decoder: StreamDecoder,
+    /// The text after the last line break.
+    unfinished: String,
     redactor: Redactor,
     limit: usize,
     kept: HeadAndTail,
@@ -30,14 +32,14 @@ pub(in crate::tools) struct Captured {
 
 impl Capture {
     pub(in crate::tools) fn new(source: Source, redaction: &Redaction, limit: usize, log: Option<Log>) -> Self {
-        let (kept, opening) = (HeadAndTail::new(limit), Some(String::new()));
         Self {
-            unfinished: Vec::new(),
+            decoder: StreamDecoder::new(),
+            unfinished: String::new(),
             redactor: redaction.stream(),
             limit,
-            kept,
+            kept: HeadAndTail::new(limit),
             source,
-            opening,
+            opening: Some(String::new()),
             condenser: Condenser::default(),
             log,
         }
@@ -45,16 +47,13 @@ impl Capture {
 
     /// Takes more output. An error means only that the log could not be written.
     pub(in crate::tools) fn push(&mut self, bytes: &[u8]) -> Result<()> {
-        self.unfinished.extend_from_slice(bytes);
+        self.decoder.decode(bytes, &mut self.unfinished);
         let pending = &self.unfinished;
-        let end = match memchr::memrchr(b'\n', pending) {
+        let end = match pending.rfind('\n') {
             Some(newline) => newline + 1,
-            // Cut where no secret and no character is likely to be split.
+            // Cut where no secret is likely to be split.
             None if pending.len() > MAX_LINE_BYTES => {
-                let after = |is_gap: fn(&u8) -> bool| pending.iter().rposition(is_gap).filter(|at| *at > 0);
-                after(|byte| b" ,\r".contains(byte))
-                    .or_else(|| after(|byte| byte & 0xC0 != 0x80))
-                    .unwrap_or(pending.len())
+                pending.rfind([' ', ',', '\r']).filter(|at| *at > 0).unwrap_or(pending.len())
             }
             None => 0,
         };
@@ -64,18 +63,18 @@ impl Capture {
     /// The end of the output so far, redacted.
     pub(in crate::tools) fn last_lines(&self) -> String {
         const BYTES: usize = 2000;
-        let text = self.kept.end(BYTES) + &self.redactor.preview(&decode_piece(&self.unfinished));
+        let text = self.kept.end(BYTES) + &self.redactor.preview(&self.unfinished);
         text[text.ceil_char_boundary(text.len().saturating_sub(BYTES))..].to_owned()
     }
 
     pub(in crate::tools) fn flush(&mut self) -> Result<()> {
+        self.decoder.finish(&mut self.unfinished);
         if self.unfinished.is_empty() { Ok(()) } else { self.commit(self.unfinished.len()) }
     }
 
     fn commit(&mut self, end: usize) -> Result<()> {
         let (lines, rest) = self.unfinished.split_at(end);
-        let lines = decode_piece(lines);
-        let lines = self.redactor.lines(&lines);
+        let lines = self.redactor.lines(lines);
         self.kept.push(&lines);
         if self.source != Source::Viewer {
             let threshold = THRESHOLD_BYTES.min(self.limit);
@@ -88,7 +87,7 @@ impl Capture {
             }
         }
         let open_log = self.log.as_mut().filter(|log| !log.is_full());
-        let logged = open_log.map_or(Ok(()), |log| log.write(&lines, &self.redactor.preview(&decode_piece(rest))));
+        let logged = open_log.map_or(Ok(()), |log| log.write(&lines, &self.redactor.preview(rest)));
         self.unfinished.drain(..end);
         logged
     }

@@ -6,7 +6,7 @@ use super::capture::{Capture, Captured, MAX_RESULT_BYTES};
 use super::runners::Source;
 use crate::Error;
 use crate::record::store::Log;
-use crate::system::text::{Redaction, THRESHOLD_BYTES, decode_piece};
+use crate::system::text::{Redaction, THRESHOLD_BYTES};
 
 /// Condenses the output of a test runner or a compiler, and caps any other.
 #[derive(Debug)]
@@ -45,7 +45,7 @@ impl Trimmer {
     /// known, and ends with the path of the full log.
     pub fn finish(mut self, exit_code: Option<i32>) -> String {
         if let Some(short) = self.short {
-            return self.redaction.apply(&decode_piece(&short));
+            return self.redaction.apply(&String::from_utf8_lossy(&short));
         }
         let log_error = self.capture.flush().err().or(self.log_error);
         let log = self.capture.log.take();

@@ -13,7 +13,7 @@ use rmcp::transport::common::client_side_sse::BoxedSseResponse as Events;
 use rmcp::transport::streamable_http_client::{StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse};
 use tokio::io::{self, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
 
-use crate::system::text::{decode_piece, mend_surrogates, parse_json};
+use crate::system::text::{mend_surrogates, parse_json};
 
 /// The client library's own limit.
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
@@ -34,7 +34,7 @@ static RESPONSE_ID: LazyLock<Regex> = LazyLock::new(|| {
 /// The message in a form that parses. A response that has none becomes an error, and anything else is left out.
 fn mended(mut message: Vec<u8>) -> Option<String> {
     mend_surrogates(&mut message);
-    let text = decode_piece(&message);
+    let text = String::from_utf8_lossy(&message);
     let text = text.trim_start_matches('\u{feff}').trim();
     match parse_json::<ServerJsonRpcMessage>(text) {
         Ok(_) => Some(text.to_owned()),
@@ -45,7 +45,7 @@ fn mended(mut message: Vec<u8>) -> Option<String> {
 fn error_in_place_of(response: &[u8], cause: &str) -> Option<String> {
     let (start, rest) = response.split_at(EDGE_BYTES.min(response.len()));
     let edges = [start, &rest[rest.len().saturating_sub(EDGE_BYTES)..]].concat();
-    let edges = decode_piece(&edges);
+    let edges = String::from_utf8_lossy(&edges);
     let id = RESPONSE_ID.captures(&edges)?.iter().skip(1).flatten().next()?.as_str().parse().ok()?;
     let error = ErrorData::parse_error(format!("the server's answer cannot be read: {cause}"), None);
     serde_json::to_string(&ServerJsonRpcMessage::error(error, Some(RequestId::Number(id)))).ok()

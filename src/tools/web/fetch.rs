@@ -16,6 +16,7 @@ use crate::system::text::{decode_as, one_line};
 use crate::tools::context::Context;
 use crate::tools::outcome::{CallResult, Outcome};
 use crate::tools::pdf;
+use crate::tools::read::PDF_SIGNATURE;
 use crate::tools::tool::{Call, TypedTool};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -64,7 +65,7 @@ impl Call for WebFetch {
 impl WebFetch {
     fn outcome_of(&self, page: &Page, context: &Context) -> Result<Outcome, String> {
         let of_content = |content| Ok(Outcome { content, ..Outcome::default() });
-        if page.body.starts_with(pdf::SIGNATURE) {
+        if page.body.starts_with(PDF_SIGNATURE) {
             return of_content(pdf::excerpt("the page", &page.body, None, context.window)?);
         } else if let Ok(image) = Image::from_bytes("", &page.body) {
             return of_content(Content::Blocks(vec![Block::Image(image)]));

@@ -1,14 +1,19 @@
 //! Runs the binary on a pseudo-terminal, and emulates its screen.
 
 use std::io::{Read, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
-use portable_pty::{Child, CommandBuilder, MasterPty, PtySize};
+use pty_process::Size;
+use pty_process::blocking::{Command, Pty};
+use rustix::termios::LocalModes;
 
 use super::{World, wait_until};
 
 const PATIENCE: Duration = Duration::from_secs(30);
+const ROWS: u16 = 40;
+const COLUMNS: u16 = 100;
 const SCROLLBACK_ROWS: usize = 2_000;
 
 fn nonzero(len: u16) -> std::num::NonZeroU16 {
@@ -21,39 +26,35 @@ struct Shown {
 }
 
 pub(crate) struct Terminal {
-    child: Box<dyn Child + Send + Sync>,
-    keyboard: Box<dyn Write + Send>,
+    child: std::process::Child,
     shown: Arc<(Mutex<Shown>, Condvar)>,
     /// How much of the output [`Self::wait_for`] has passed.
     passed: usize,
-    master: Box<dyn MasterPty + Send>,
+    master: Arc<Pty>,
 }
 
 impl Terminal {
     pub(crate) fn start(world: &World, args: &[&str]) -> Self {
-        let size = PtySize { rows: 40, cols: 100, ..PtySize::default() };
-        let pair = portable_pty::native_pty_system().openpty(size).unwrap();
-        let mut command = CommandBuilder::new(env!("CARGO_BIN_EXE_qport"));
-        command.env_clear();
-        command.env("TERM", "xterm");
-        world.env.iter().for_each(|(name, value)| command.env(name, value));
-        command.args(args);
-        command.cwd(&world.folder);
+        let (master, slave) = pty_process::blocking::open().unwrap();
+        master.resize(Size::new(ROWS, COLUMNS)).unwrap();
+        let master = Arc::new(master);
+        let command = Command::new(env!("CARGO_BIN_EXE_qport")).args(args).current_dir(&world.folder);
+        let child = command.env_clear().env("TERM", "xterm").envs(world.env.clone()).spawn(slave).unwrap();
 
-        let parser = vt100::Parser::new(nonzero(size.rows), nonzero(size.cols), SCROLLBACK_ROWS);
+        let parser = vt100::Parser::new(nonzero(ROWS), nonzero(COLUMNS), SCROLLBACK_ROWS);
         let shown = Arc::new((Mutex::new(Shown { output: Vec::new(), parser }), Condvar::new()));
-        let (sink, mut reader) = (Arc::clone(&shown), pair.master.try_clone_reader().unwrap());
+        let sink = Arc::clone(&shown);
+        let reader = Arc::clone(&master);
         std::thread::spawn(move || {
             let mut buffer = [0; 4096];
-            while let Ok(len @ 1..) = reader.read(&mut buffer) {
+            while let Ok(len @ 1..) = reader.as_ref().read(&mut buffer) {
                 let Ok(mut shown) = sink.0.lock() else { return };
                 shown.output.extend_from_slice(&buffer[..len]);
                 shown.parser.process(&buffer[..len]);
                 sink.1.notify_all();
             }
         });
-        let (child, keyboard) = (pair.slave.spawn_command(command).unwrap(), pair.master.take_writer().unwrap());
-        Self { child, keyboard, shown, passed: 0, master: pair.master }
+        Self { child, shown, passed: 0, master }
     }
 
     pub(crate) fn output(&self) -> String {
@@ -98,28 +99,29 @@ impl Terminal {
     }
 
     pub(crate) fn type_keys(&mut self, keys: &str) {
-        self.keyboard.write_all(keys.as_bytes()).unwrap();
+        self.master.as_ref().write_all(keys.as_bytes()).unwrap();
     }
 
     pub(crate) fn resize(&self, cols: u16) {
-        self.shown.0.lock().unwrap().parser.screen_mut().set_size(nonzero(40), nonzero(cols));
-        self.master.resize(PtySize { rows: 40, cols, ..PtySize::default() }).unwrap();
+        self.shown.0.lock().unwrap().parser.screen_mut().set_size(nonzero(ROWS), nonzero(cols));
+        self.master.resize(Size::new(ROWS, cols)).unwrap();
     }
 
     pub(crate) fn signal(&self, signal: rustix::process::Signal) {
-        let id = self.child.process_id().unwrap().try_into().unwrap();
+        let id = self.child.id().try_into().unwrap();
         rustix::process::kill_process(rustix::process::Pid::from_raw(id).unwrap(), signal).unwrap();
     }
 
     /// Whether keys are echoed and read by the line, as a shell leaves it.
     pub(crate) fn is_cooked(&self) -> bool {
-        let modes = self.master.get_termios().unwrap().local_flags.bits();
-        modes & (libc::ECHO | libc::ICANON) == libc::ECHO | libc::ICANON
+        rustix::termios::tcgetattr(&*self.master).unwrap().local_modes.contains(LocalModes::ECHO | LocalModes::ICANON)
     }
 
-    pub(crate) fn exit_code(&mut self) -> u32 {
+    /// A signal counts as in a shell.
+    pub(crate) fn exit_code(&mut self) -> i32 {
         wait_until(|| self.child.try_wait().unwrap().is_some());
-        self.child.wait().unwrap().exit_code()
+        let status = self.child.wait().unwrap();
+        status.code().unwrap_or_else(|| 128 + status.signal().unwrap())
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 
 use super::mock::Mock;
@@ -20,8 +20,10 @@ impl Front {
     pub(crate) fn of(mock: &Mock) -> Self {
         let issued = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let key = PrivateKeyDer::Pkcs8(issued.signing_key.serialize_der().into());
-        #[expect(deprecated, reason = "a server without a post-quantum key exchange is a case to test")]
-        let builder = ServerConfig::builder_with_provider(Arc::new(ring::default_provider()));
+        // Many servers have no post-quantum key exchange yet.
+        let mut provider = aws_lc_rs::default_provider();
+        provider.kx_groups = vec![aws_lc_rs::kx_group::X25519];
+        let builder = ServerConfig::builder_with_provider(Arc::new(provider));
         let config = builder
             .with_safe_default_protocol_versions()
             .unwrap()

@@ -11,7 +11,7 @@ use super::protocol::Line;
 use crate::backend::claude_code::wire::{Control, ToCli};
 use crate::session::Block;
 use crate::system::process::{Child, Launch};
-use crate::system::text::{decode_piece, mend_surrogates, parse_json};
+use crate::system::text::{mend_surrogates, parse_json};
 use crate::{Error, Result};
 
 const MAX_LINE_BYTES: u64 = 256 << 20;
@@ -80,8 +80,11 @@ impl Process {
         (&mut self.stdout).take(MAX_LINE_BYTES).read_until(b'\n', &mut self.line).await.ok()?;
         let mut line = Some(std::mem::take(&mut self.line)).filter(|line| !line.is_empty())?;
         mend_surrogates(&mut line);
-        let line =
-            if line.trim_ascii().is_empty() { Some(Line::Ignored) } else { parse_json(&decode_piece(&line)).ok() };
+        let line = if line.trim_ascii().is_empty() {
+            Some(Line::Ignored)
+        } else {
+            parse_json(&String::from_utf8_lossy(&line)).ok()
+        };
         self.is_busy &= !matches!(line, Some(Line::Result(_)));
         Some(line)
     }

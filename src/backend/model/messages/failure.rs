@@ -10,7 +10,7 @@ use serde::Deserialize;
 use crate::Error;
 use crate::backend::model::interface::Failure;
 use crate::session::Withheld;
-use crate::system::text::{decode_piece, one_line};
+use crate::system::text::one_line;
 
 const MAX_MESSAGE_BYTES: usize = 600;
 const MAX_BODY_BYTES: usize = 64 * 1024;
@@ -85,7 +85,7 @@ impl Attempt {
         while let Some(chunk) = response.chunk().await.ok().flatten().filter(|_| body.len() < MAX_BODY_BYTES) {
             body.extend_from_slice(&chunk);
         }
-        let body = without_credentials(decode_piece(&body).into_owned(), sent);
+        let body = without_credentials(String::from_utf8_lossy(&body).into_owned(), sent);
         let error = match serde_json::from_str(&body) {
             Ok(ErrorBody::Google([Envelope { error }]) | ErrorBody::Anthropic(Envelope { error })) => error,
             Ok(ErrorBody::Amazon { message }) => ApiError { message, ..ApiError::default() },

@@ -11,10 +11,11 @@ use bytes::Bytes;
 use reqsign_core::{CommandExecute, CommandOutput, Context, Env, FileRead, HttpSend, Signer, SigningCredential};
 use reqwest::Url;
 
-use super::crypto::Ring;
+use super::crypto::AwsLc;
 use crate::Error;
 use crate::system::blocking::unblock;
 use crate::system::disk;
+use crate::system::http::AddressScope;
 use crate::system::process::{Environment, Launch};
 use crate::system::text::{Redaction, decode, one_line};
 
@@ -45,7 +46,7 @@ impl<C: SigningCredential> Renewable<C> {
 pub(super) fn context(env: &Environment) -> Context {
     let machine = Machine(env.clone());
     let context = Context::new().with_env(machine.clone()).with_file_read(machine.clone());
-    context.with_http_send(machine.clone()).with_command_execute(machine).with_crypto(Ring)
+    context.with_http_send(machine.clone()).with_command_execute(machine).with_crypto(AwsLc)
 }
 
 pub(super) fn failure(what: &str, error: &reqsign_core::Error) -> Error {
@@ -62,9 +63,10 @@ pub(super) fn read_file(path: &Path) -> io::Result<Vec<u8>> {
 /// A file of credentials can name any address to fetch a token from.
 fn is_metadata_address(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']).trim_end_matches('.');
-    match host.parse::<IpAddr>().map(|address| address.to_canonical()) {
-        Ok(IpAddr::V4(address)) => address.is_link_local() || address.octets() == [100, 100, 100, 200],
-        Ok(IpAddr::V6(address)) => address.is_unicast_link_local() || address.is_unique_local(),
+    match host.parse::<IpAddr>() {
+        // No token service has such an address, and more clouds use them than qport knows.
+        Ok(IpAddr::V6(address)) if address.is_unique_local() => true,
+        Ok(address) => AddressScope::of(address) == AddressScope::Metadata,
         Err(_) => ["metadata", "metadata.google.internal", "metadata.goog", "instance-data"].contains(&host),
     }
 }

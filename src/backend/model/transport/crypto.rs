@@ -1,20 +1,20 @@
 //! Gives reqsign the cryptography that TLS has brought already.
 
+use aws_lc_rs::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
+use aws_lc_rs::{digest, hmac};
 use reqsign_core::crypto::CryptoProvider;
 use reqsign_core::{Error, Result};
-use ring::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
-use ring::{digest, hmac};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 
 #[derive(Debug)]
-pub(super) struct Ring;
+pub(super) struct AwsLc;
 
 fn array<const N: usize>(bytes: impl AsRef<[u8]>) -> Result<[u8; N]> {
     bytes.as_ref().try_into().map_err(|_| Error::unexpected("a hash has another length"))
 }
 
-impl CryptoProvider for Ring {
+impl CryptoProvider for AwsLc {
     fn sha1(&self, input: &[u8]) -> Result<[u8; 20]> {
         array(digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, input))
     }
@@ -39,8 +39,8 @@ impl CryptoProvider for Ring {
         };
         let key =
             key.ok_or_else(|| Error::credential_invalid("its private_key is no RSA key of 2,048 to 4,096 bits"))?;
-        let mut signature = vec![0; key.public().modulus_len()];
-        let signed = key.sign(&RSA_PKCS1_SHA256, &ring::rand::SystemRandom::new(), message, &mut signature);
+        let mut signature = vec![0; key.public_modulus_len()];
+        let signed = key.sign(&RSA_PKCS1_SHA256, &aws_lc_rs::rand::SystemRandom::new(), message, &mut signature);
         signed.map(|()| signature).map_err(|_| Error::unexpected("signing has failed"))
     }
 }

@@ -7,7 +7,6 @@ use serde::Serialize;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::ids::random_uuid;
 use crate::session::Role;
 use crate::session::context::RequestMessage;
 
@@ -39,7 +38,7 @@ pub(crate) fn render(messages: &[RequestMessage], session_id: Uuid, cwd: &Path) 
     let (cwd, timestamp) = (cwd.display().to_string(), format!("{:.3}", Timestamp::now()));
     let mut parent_uuid = None;
     let line = |content: &RequestMessage| {
-        let uuid = random_uuid();
+        let uuid = Uuid::new_v4();
         let message =
             Message { id: (content.role == Role::Assistant).then(|| format!("msg_{}", uuid.simple())), content };
         let parent_uuid = parent_uuid.replace(uuid);
