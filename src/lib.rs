@@ -55,8 +55,8 @@ pub use error::{Error, Result};
 pub use policy::hooks::{HookAnswer, HookEvent, HookRequest, HostHook};
 pub use policy::permission::{PermissionMode, Rule};
 pub use record::history::{
-    BlameLine, Bring, FilePlan, LeftFile, LeftReason, Redacted, Rewind, RewindPlan, TurnDiff, UsageBy, UsageReport,
-    UsageRow,
+    ApplyOptions, BlameLine, FilePlan, LeftFile, LeftReason, Redacted, Rewind, RewindPlan, TurnDiff, UsageBy,
+    UsageReport, UsageRow,
 };
 pub use record::interop::{AgentKind, ImportableSession, Imported, Transcript, TranscriptItem};
 pub use record::remote::{Push, Remote, RemoteSession, Transfer};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
-use super::inbox::{Letter, SharedSteering};
+use super::inbox::{QueuedMessage, SharedSteering};
 use super::permissions::Permissions;
 use super::state::Setup;
 use super::turn::Prompt;
@@ -44,9 +44,9 @@ impl Controls {
             return Err(Error::Invalid("the message is empty, or longer than 32 MiB".to_owned()));
         }
         let (text, (stored, is_stored)) = (unblock(move || redaction.apply(&text)).await, oneshot::channel());
-        let letters = self.steering.get().letters.clone();
-        // If no turn takes the letter, it is dropped with its sender.
-        drop(letters.map(|letters| letters.send(Letter { text, stored })));
+        let queue = self.steering.get().queue.clone();
+        // If no turn takes the message, it is dropped with its sender.
+        drop(queue.map(|queue| queue.send(QueuedMessage { text, stored })));
         is_stored.await.map_or(Ok(false), |stored| stored.map(|()| true))
     }
 

@@ -8,8 +8,8 @@ use super::next_request::NextRequest;
 use super::overview::Overview;
 use crate::Result;
 use crate::config::{Config, Search, redaction_at_hand};
+use crate::record::history::apply::{self, ApplyOptions, FilePlan};
 use crate::record::history::blame::{self, BlameLine};
-use crate::record::history::bring::{self, Bring, FilePlan};
 use crate::record::history::changes::{self, TurnDiff};
 use crate::record::history::export::Censor;
 use crate::record::history::fork;
@@ -102,15 +102,15 @@ impl History {
     /// Works out a rewind, and changes nothing yet.
     pub fn plan_rewind(&self, id: &SessionId, request: Rewind) -> Result<RewindPlan> {
         if request.files {
-            bring::ensure_brought(&self.workspace, &self.store, id)?;
+            apply::ensure_applied(&self.workspace, &self.store, id)?;
         }
         let writer = self.store.open_writer(id, self.config.wait, Scope::Whole)?;
         rewind::plan(&self.workspace, &self.store, writer, request)
     }
 
     /// Works out how to bring here what a [pulled](crate::Remote::pull) session has changed elsewhere, and changes nothing yet.
-    pub fn plan_files(&self, id: &SessionId, request: Bring) -> Result<FilePlan> {
-        bring::plan(&self.workspace, &self.store, id, request)
+    pub fn plan_files(&self, id: &SessionId, options: ApplyOptions) -> Result<FilePlan> {
+        apply::plan(&self.workspace, &self.store, id, options)
     }
 
     /// What each turn changed, or only `turn`. What others changed between its calls is not in it.

@@ -64,7 +64,7 @@ pub(super) struct Steering {
     pub model: Option<String>,
     pub effort: Option<Effort>,
     /// It is closed unless a turn is running.
-    pub letters: Option<mpsc::UnboundedSender<Letter>>,
+    pub queue: Option<mpsc::UnboundedSender<QueuedMessage>>,
 }
 
 /// Clones share it.
@@ -79,7 +79,7 @@ impl SharedSteering {
 
 /// A message for the running turn, and the way to say that it is stored.
 #[derive(Debug)]
-pub(super) struct Letter {
+pub(super) struct QueuedMessage {
     pub text: String,
     pub stored: oneshot::Sender<crate::Result<()>>,
 }

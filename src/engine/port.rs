@@ -9,7 +9,7 @@ use super::budget::Budget;
 use super::controls::Controls;
 use super::driver::Driver;
 use super::event::{CompactionReport, Event, EventSink, TurnResult};
-use super::inbox::{Inbox, Interrupter, Letter};
+use super::inbox::{Inbox, Interrupter, QueuedMessage};
 use super::overview::Overview;
 use super::permissions::TurnRules;
 use super::state::{OpenSession, Setup};
@@ -137,14 +137,14 @@ impl QueryEnginePort {
         mut on_event: impl FnMut(Event) + Send,
     ) -> Result<TurnResult> {
         let (prompt, inbox) = (prompt.into(), Inbox::open(&self.interrupter));
-        let ((sender, mut letters), door) = (mpsc::unbounded_channel(), self.session.writer.side_door());
-        self.session.setup.steering.get().letters = Some(sender);
+        let ((sender, mut queue), queue_handle) = (mpsc::unbounded_channel(), self.session.writer.queue_handle());
+        self.session.setup.steering.get().queue = Some(sender);
         let mut turn = start_turn(&mut self.session, &mut self.driver, &inbox, &mut on_event).await?;
         turn.subagents = Some(subagent::runner);
-        let store_letters = async {
-            while let Some(Letter { text, stored }) = letters.recv().await {
+        let store_queued = async {
+            while let Some(QueuedMessage { text, stored }) = queue.recv().await {
                 // The sender may have stopped waiting.
-                let _ = stored.send(door.queue(text).await);
+                let _ = stored.send(queue_handle.queue(text).await);
             }
             std::future::pending().await
         };
@@ -152,7 +152,7 @@ impl QueryEnginePort {
             biased;
             // A turn's future is large, and the host's stack may be small.
             result = Box::pin(turn::run(turn, &mut self.driver, prompt)) => result,
-            never = store_letters => never,
+            never = store_queued => never,
         }
     }
 

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::courier::Courier;
 use super::inbox::SharedSteering;
 use super::permissions::Permissions;
+use super::remote_sync::RemoteSync;
 use super::shell::Shell;
 use crate::config::{Config, Search, sandbox_of, with_settings, within_guards};
 use crate::policy::sandbox::Sandbox;
@@ -28,7 +28,7 @@ pub(super) struct Setup {
     pub tools: ToolSet,
     pub permissions: Permissions,
     pub shell: Shell,
-    pub courier: Courier,
+    pub remote_sync: RemoteSync,
     pub steering: SharedSteering,
     /// For a subagent, the session that started it.
     pub parent: Option<SessionId>,
@@ -67,7 +67,7 @@ impl Setup {
             permissions,
             sandbox: sandbox_of(&config, &workspace, &store)?.map(Arc::new),
             models: Models::new(&config.models, &workspace.env),
-            courier: Courier::new(&config, &store)?,
+            remote_sync: RemoteSync::new(&config, &store)?,
             config: Arc::new(config),
             workspace,
             store,

@@ -105,7 +105,7 @@ impl Runner {
             tools: self.setup.tools.for_subagent(limits.tools.clone(), limits.disallowed.clone()),
             permissions: self.setup.permissions.for_subagent(limits),
             shell: self.setup.shell.for_subagent(),
-            courier: self.setup.courier.for_subagent(),
+            remote_sync: self.setup.remote_sync.for_subagent(),
             steering: SharedSteering::default(),
             agent: Some(agent.map_or(Access::GENERAL_AGENT, |agent| &agent.name).to_owned()),
             parent: Some(self.parent.clone()),

@@ -1,5 +1,6 @@
 //! PDFs, as a request carries them.
 
+#[cfg(feature = "pdf")]
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 

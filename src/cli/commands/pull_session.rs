@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use qport::{Bring, Error, FilePlan, Remote, SessionId, Store};
+use qport::{ApplyOptions, Error, FilePlan, Remote, SessionId, Store};
 use serde::Serialize;
 
 use crate::cli::failure::{Failure, Kind, Outcome};
@@ -49,7 +49,7 @@ impl Args {
             Report::gather(&remote, &ids, self.all, async |id| remote.pull(id).await).await
         })??;
         let exit = report.show(global)?;
-        let mut request = Bring::default();
+        let mut request = ApplyOptions::default();
         request.again = self.again;
         request.markers = self.markers;
         let files = match report.sessions.first() {

@@ -39,8 +39,8 @@ fn file_lines<'a>(by_verb: [(&'a str, &'a [String]); 3]) -> impl Iterator<Item =
 fn left_lines(left: &[LeftFile]) -> Vec<String> {
     let mut by_reason = BTreeMap::<_, Vec<_>>::new();
     for file in left {
-        let doubt = if file.is_uncertain { "uncertain: " } else { "" };
-        by_reason.entry(format!("{doubt}{file}")).or_default().push(terminal::inert_line(&file.file));
+        let uncertainty = if file.is_uncertain { "uncertain: " } else { "" };
+        by_reason.entry(format!("{uncertainty}{file}")).or_default().push(terminal::inert_line(&file.file));
     }
     let mut lines = Vec::new();
     for (reason, mut names) in by_reason {

@@ -14,9 +14,9 @@ use crate::cli::terminal;
 
 /// Twice the largest prompt, for its escapes and images.
 const MAX_LINE_BYTES: u64 = 64 << 20;
-/// A client that leaves this much unread, and then reads nothing for `PATIENCE`, counts as gone.
+/// A client that leaves this much unread, and then reads nothing for `TIMEOUT`, counts as gone.
 const MAX_UNREAD_BYTES: usize = 16 << 20;
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const PIECE_BYTES: usize = 16 << 10;
 
 /// Each line, or why it is no JSON. It ends with the input.
@@ -111,7 +111,7 @@ impl Output {
     /// Waits a while, and tells whether more than `limit` was unread all that time, with nothing written.
     async fn is_stuck_beyond(&self, limit: usize) -> bool {
         let (was_beyond, written) = (self.unread() > limit, self.written());
-        tokio::time::sleep(PATIENCE).await;
+        tokio::time::sleep(TIMEOUT).await;
         was_beyond && self.written() == written
     }
 

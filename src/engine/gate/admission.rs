@@ -188,7 +188,7 @@ impl Gate {
         // A call and its checkpoint must be on disk before the call can have any effect.
         recorder.sync().await?;
         if !self.is_aside {
-            self.setup.courier.push_call(recorder, &self.cancel).await;
+            self.setup.remote_sync.push_call(recorder, &self.cancel).await;
         }
         // The snapshot may have been given up, and the call must not run without it.
         if self.cancel.is_cancelled() {

@@ -113,7 +113,7 @@ impl Gate {
         }
         if !self.is_aside {
             self.checkpointer.watch_jobs(recorder).await;
-            self.setup.courier.push_call(recorder, &self.cancel).await;
+            self.setup.remote_sync.push_call(recorder, &self.cancel).await;
         }
         Ok(result)
     }

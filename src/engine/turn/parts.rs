@@ -87,7 +87,7 @@ impl<'a> Turn<'a> {
             writer.catch_up().map(|()| store.mend())
         };
         warnings.extend(writer.run(catch_up).await?);
-        warnings.extend(setup.courier.pull(writer, &cancel).await);
+        warnings.extend(setup.remote_sync.pull(writer, &cancel).await);
         writer.run(Writer::close_open_turn).await?;
         let (config, backend, redaction) = (&setup.config, driver.kind(), setup.config.redaction());
 
@@ -201,7 +201,7 @@ impl<'a> Turn<'a> {
             writer.sync()
         };
         let outcome = outcome.and(self.recorder.with_writer(store_ending).await);
-        self.setup.courier.push_turn(&mut self.recorder, &self.cancel).await;
+        self.setup.remote_sync.push_turn(&mut self.recorder, &self.cancel).await;
         if let Err(error) = self.recorder.save_copy().await {
             self.recorder.warn(format!("the turn is stored, but the session's file is not up to date: {error}"));
         }

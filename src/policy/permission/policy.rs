@@ -7,7 +7,7 @@ use super::mode::PermissionMode;
 use super::path_pattern::PathSet;
 use super::protected::protected_part;
 use super::reads::Readable;
-use super::rule::{Pattern, Rule};
+use super::rule::Rule;
 use super::subject::Subject;
 use super::wildcard::Fit;
 use crate::session::ToolUse;
@@ -141,6 +141,8 @@ impl Policy {
     /// Whether a rule allows this very host, by its name and not by a wildcard.
     #[cfg(feature = "web-fetch")]
     pub(crate) fn names_host(&self, host: &str) -> bool {
+        use super::rule::Pattern;
+
         self.allowed.iter().any(|rule| matches!(&rule.pattern, Pattern::Domain(pattern) if pattern.is(host)))
     }
 

@@ -66,7 +66,8 @@ pub(crate) fn blame(workspace: &Workspace, store: &Store, path: &Path) -> Result
                 Some(entry) => recorded.objects.content(entry.id).map(|bytes| text(&bytes)),
                 None => Some(String::new()),
             };
-            let author = checkpoint.turn.filter(|_| change.doubt.is_none()).map(|turn| (head.session_id.clone(), turn));
+            let author =
+                checkpoint.turn.filter(|_| change.uncertainty.is_none()).map(|turn| (head.session_id.clone(), turn));
             if let (Some(before), Some(after)) = (version(change.before), version(change.after)) {
                 steps.push((at, author, before, after));
             }

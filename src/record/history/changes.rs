@@ -98,8 +98,8 @@ fn diff_of_turn(
         let mut sets = calls.iter().map(|call| recorded.changes(&session.head, call)).collect::<Result<Vec<_>>>()?;
         join_overlapping(calls, &mut sets);
         for change in sets.into_iter().flat_map(|set| set.changes).filter(|change| change.has_contents()) {
-            match change.doubt.clone() {
-                Some(doubt) => uncertain.push(LeftFile::of(change.path(), Spared::InDoubt(doubt))),
+            match change.uncertainty.clone() {
+                Some(uncertainty) => uncertain.push(LeftFile::of(change.path(), Spared::Uncertain(uncertainty))),
                 None => own.push(change),
             }
         }
@@ -123,5 +123,5 @@ pub(crate) fn has_touched(workspace: &Workspace, store: &Store, id: &SessionId, 
     let closed = checkpoints(store, &head).into_iter().filter(|checkpoint| !checkpoint.is_open());
     let mut changes =
         closed.filter_map(|checkpoint| recorded.changes(&head, &checkpoint).ok()).flat_map(|set| set.changes);
-    Ok(changes.any(|change| change.doubt.is_none() && change.has_contents() && change.path().starts_with(&name)))
+    Ok(changes.any(|change| change.uncertainty.is_none() && change.has_contents() && change.path().starts_with(&name)))
 }

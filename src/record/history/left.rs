@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::record::snapshot::{Doubt, Skip, Spared};
+use crate::record::snapshot::{Skip, Spared, Uncertainty};
 use crate::session::SessionId;
 
 /// A change to a file that is not taken back, or not counted as the session's. It displays as the reason.
@@ -56,26 +56,26 @@ pub enum LeftReason {
 
 impl LeftFile {
     pub(super) fn of(path: &Path, spared: Spared) -> Self {
-        let is_uncertain = matches!(spared, Spared::InDoubt(_));
+        let is_uncertain = matches!(spared, Spared::Uncertain(_));
         let (reason, session_id) = match spared {
-            Spared::InDoubt(Doubt::Unfinished) => (LeftReason::Unfinished, None),
-            Spared::InDoubt(Doubt::Commit) => (LeftReason::Commit, None),
-            Spared::InDoubt(Doubt::OtherSession(id)) => (LeftReason::OtherSession, Some(id)),
-            Spared::InDoubt(Doubt::MovedIn) => (LeftReason::MovedIn, None),
-            Spared::InDoubt(Doubt::Unnamed) => (LeftReason::LongCommand, None),
-            Spared::InDoubt(Doubt::Job) => (LeftReason::BackgroundJob, None),
+            Spared::Uncertain(Uncertainty::Unfinished) => (LeftReason::Unfinished, None),
+            Spared::Uncertain(Uncertainty::Commit) => (LeftReason::Commit, None),
+            Spared::Uncertain(Uncertainty::OtherSession(id)) => (LeftReason::OtherSession, Some(id)),
+            Spared::Uncertain(Uncertainty::MovedIn) => (LeftReason::MovedIn, None),
+            Spared::Uncertain(Uncertainty::Unnamed) => (LeftReason::LongCommand, None),
+            Spared::Uncertain(Uncertainty::Job) => (LeftReason::BackgroundJob, None),
             Spared::Skipped(Skip::IgnoredFile | Skip::IgnoredFolder) => (LeftReason::Ignored, None),
             Spared::Skipped(Skip::TooLarge) => (LeftReason::TooLarge, None),
             Spared::Skipped(Skip::Special) => (LeftReason::Special, None),
             Spared::Skipped(Skip::Unreadable) => (LeftReason::Unreadable, None),
-            Spared::InDoubt(Doubt::RemovedTree) | Spared::OtherTree => (LeftReason::OtherWorkTree, None),
+            Spared::Uncertain(Uncertainty::RemovedTree) | Spared::OtherTree => (LeftReason::OtherWorkTree, None),
             Spared::CopyLost => (LeftReason::CopyLost, None),
         };
         Self { file: path.display().to_string(), reason, session_id, is_uncertain }
     }
 
     pub(super) fn changed_by(path: &Path, session: &SessionId) -> Self {
-        Self { is_uncertain: false, ..Self::of(path, Spared::InDoubt(Doubt::OtherSession(session.clone()))) }
+        Self { is_uncertain: false, ..Self::of(path, Spared::Uncertain(Uncertainty::OtherSession(session.clone()))) }
     }
 }
 

@@ -1,7 +1,7 @@
 //! What the record tells of the files and the cost: diffs, blame, rewinds, forks, exports and usage.
 
+pub(crate) mod apply;
 pub(crate) mod blame;
-pub(crate) mod bring;
 pub(crate) mod changes;
 pub(crate) mod export;
 #[cfg(test)]
@@ -17,8 +17,8 @@ mod turns;
 pub(crate) mod unfinished;
 pub(crate) mod usage;
 
+pub use apply::{ApplyOptions, FilePlan};
 pub use blame::BlameLine;
-pub use bring::{Bring, FilePlan};
 pub use changes::TurnDiff;
 pub use left::{LeftFile, LeftReason};
 pub use redact::Redacted;

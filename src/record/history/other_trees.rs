@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use crate::record::snapshot::{Change, ChangeSet, Doubt, Place, Site, Spared};
+use crate::record::snapshot::{Change, ChangeSet, Place, Site, Spared, Uncertainty};
 use crate::session::SessionId;
 use crate::{Error, Result};
 
@@ -30,7 +30,7 @@ impl<'a> OtherTrees<'a> {
             Place::Here => {}
             Place::RemovedTree => {
                 for change in &mut set.changes {
-                    change.doubt = Some(Doubt::RemovedTree);
+                    change.uncertainty = Some(Uncertainty::RemovedTree);
                 }
             }
             Place::OtherTree => {

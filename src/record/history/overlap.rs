@@ -26,7 +26,7 @@ pub(super) fn join_overlapping(calls: &[Checkpoint], sets: &mut [ChangeSet]) {
             match coverings.get_mut(&change.name).filter(|covering| covering.until > call.at) {
                 Some(covering) => {
                     let joined = &mut sets[covering.set].changes[covering.change];
-                    joined.doubt = joined.doubt.take().or(change.doubt);
+                    joined.uncertainty = joined.uncertainty.take().or(change.uncertainty);
                     if until > covering.until {
                         joined.after = change.after;
                         covering.until = until;

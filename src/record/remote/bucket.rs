@@ -12,7 +12,7 @@ use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 
 use super::segment::name_of;
-use super::storage::{LAYOUT, Patience, RemoteFile, Storage, Upload, timed_out};
+use super::storage::{LAYOUT, RemoteFile, Storage, Timeout, Upload, timed_out};
 use crate::session::SessionId;
 use crate::system::blocking::unblock;
 
@@ -26,18 +26,18 @@ pub(super) struct Bucket {
     root: Path,
     /// For a folder, the one that it lies in. Without that, its disk is not mounted.
     parent: Option<PathBuf>,
-    patience: Patience,
+    timeout: Timeout,
 }
 
 impl Bucket {
-    pub(super) fn on_server(objects: Arc<dyn ObjectStore>, prefix: &str, patience: Patience) -> io::Result<Self> {
-        Ok(Self { objects, root: Path::parse(prefix).map_err(io::Error::other)?.join(LAYOUT), parent: None, patience })
+    pub(super) fn on_server(objects: Arc<dyn ObjectStore>, prefix: &str, timeout: Timeout) -> io::Result<Self> {
+        Ok(Self { objects, root: Path::parse(prefix).map_err(io::Error::other)?.join(LAYOUT), parent: None, timeout })
     }
 
-    pub(super) fn in_folder(folder: &LocalPath, patience: Patience) -> io::Result<Self> {
+    pub(super) fn in_folder(folder: &LocalPath, timeout: Timeout) -> io::Result<Self> {
         let objects = Arc::new(LocalFileSystem::new().with_fsync(true).with_automatic_cleanup(false));
         let root = Path::from_absolute_path(folder).map_err(io::Error::other)?.join(LAYOUT);
-        Ok(Self { objects, root, parent: Some(folder.parent().unwrap_or(folder).to_owned()), patience })
+        Ok(Self { objects, root, parent: Some(folder.parent().unwrap_or(folder).to_owned()), timeout })
     }
 
     fn folder_of(&self, id: &SessionId) -> Path {
@@ -59,7 +59,7 @@ impl Bucket {
             }
             request.await.map_err(plain_error)
         };
-        let limit = self.patience.for_bytes(bytes);
+        let limit = self.timeout.for_bytes(bytes);
         let answer = tokio::time::timeout(limit, reach).await.map_err(|_| timed_out(limit))?;
         // The request has had its effect, but the answer is lost.
         #[cfg(test)]

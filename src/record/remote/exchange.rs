@@ -12,7 +12,7 @@ use super::link::{Link, Unapplied, digest_of_message};
 use super::outgoing::{self, Outgoing, store_name};
 use super::segment::portable;
 use super::storage::Storage;
-use crate::record::snapshot::parcel;
+use crate::record::snapshot::sync_object;
 use crate::record::store::{Joined, Origin, Scope, SharedWriter, Store, Writer};
 use crate::session::SessionId;
 use crate::system::blocking::unblock;
@@ -159,15 +159,15 @@ impl Exchange {
         link: Option<Link>,
         report: &mut Transfer,
     ) -> Result<()> {
-        let Incoming { mut copy, parcels, made_elsewhere, number, hash, tag, is_own, bytes } = incoming;
+        let Incoming { mut copy, sync_objects, made_elsewhere, number, hash, tag, is_own, bytes } = incoming;
         let (id, own) = (writer.session().id().clone(), portable(&writer.session().head));
         let (own_len, their_len, their_head) = (own.metadata.message_count, copy.len(), copy.head.clone());
         // The objects keep what has arrived from being pruned until the session names it.
         let mut objects =
-            (!parcels.is_empty()).then(|| self.store.snapshot_site(&self.workspace)?.objects()).transpose()?;
+            (!sync_objects.is_empty()).then(|| self.store.snapshot_site(&self.workspace)?.objects()).transpose()?;
         if let Some(objects) = &mut objects {
-            let unloaded = parcels.iter().try_for_each(|parcel| parcel::unload(objects, parcel));
-            unloaded.map_err(|error| {
+            let imported = sync_objects.iter().try_for_each(|object| sync_object::import(objects, object));
+            imported.map_err(|error| {
                 if let Error::Checkpoint(_) = error {
                     self.failure(format!("a snapshot of {id} is damaged"))
                 } else {
@@ -202,7 +202,7 @@ impl Exchange {
 
         report.pulled_messages += added;
         report.bytes += bytes;
-        report.has_new_files |= !parcels.is_empty() && !is_own && fork.is_none();
+        report.has_new_files |= !sync_objects.is_empty() && !is_own && fork.is_none();
         if let Some(fork) = fork {
             report.fork = Some(fork.session().id().clone());
             *writer = fork;

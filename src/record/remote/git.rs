@@ -12,7 +12,7 @@ use git2::{Oid, Repository, Signature};
 
 use super::address::without_user;
 use super::segment::number_in;
-use super::storage::{LAYOUT, NewFile, Patience, RemoteFile, Storage, Upload, timed_out};
+use super::storage::{LAYOUT, NewFile, RemoteFile, Storage, Timeout, Upload, timed_out};
 use crate::record::store::Store;
 use crate::session::SessionId;
 use crate::system::blocking::unblock;
@@ -31,7 +31,7 @@ pub(super) struct Git {
     pub folder: PathBuf,
     pub store: Store,
     pub mirror_name: String,
-    pub patience: Patience,
+    pub timeout: Timeout,
 }
 
 fn session_ref(id: &SessionId) -> String {
@@ -81,7 +81,7 @@ impl Git {
 
     /// The commit that a ref names there.
     async fn tip(&self, name: &str) -> io::Result<Option<Oid>> {
-        let listed = self.run(&["ls-remote", NAME, name], self.patience.0).await?;
+        let listed = self.run(&["ls-remote", NAME, name], self.timeout.0).await?;
         let mut refs = listed.lines().filter_map(|line| line.split_once('\t'));
         refs.find(|(_, found)| *found == name).map(|(commit, _)| commit.parse().map_err(io::Error::other)).transpose()
     }
@@ -143,7 +143,7 @@ impl Storage for Git {
     }
 
     async fn publish(&self, id: &SessionId, upload: Upload) -> io::Result<String> {
-        let (name, limit, summary_name) = (session_ref(id), self.patience.for_bytes(upload.size()), id.to_string());
+        let (name, limit, summary_name) = (session_ref(id), self.timeout.for_bytes(upload.size()), id.to_string());
         let known = name.clone();
         let write = move |mirror: &Repository| {
             let Upload { mut parts, segment, summary } = upload;
@@ -167,7 +167,7 @@ impl Storage for Git {
     }
 
     async fn remove(&self, id: &SessionId) -> io::Result<()> {
-        self.push([session_ref(id), summary_ref(id.as_str())].map(|name| format!(":{name}")), self.patience.0).await
+        self.push([session_ref(id), summary_ref(id.as_str())].map(|name| format!(":{name}")), self.timeout.0).await
     }
 }
 

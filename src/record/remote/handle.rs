@@ -10,7 +10,7 @@ use super::exchange::{Exchange, Occasion, Pace, Transfer};
 use super::git::Git;
 use super::listing::{self, RemoteSession};
 use super::segment::number_in;
-use super::storage::{Patience, Storage};
+use super::storage::{Storage, Timeout};
 use crate::record::store::{Scope, SharedWriter, Store, choose};
 use crate::session::{Digest, SessionId};
 use crate::system::blocking::unblock;
@@ -54,22 +54,22 @@ impl Remote {
             (Occasion::Turn, Address::Git(_)) => 5,
             (Occasion::Turn, _) => 3,
         };
-        let (name, patience) = (address.to_string(), Patience(Duration::from_secs(seconds)));
+        let (name, timeout) = (address.to_string(), Timeout(Duration::from_secs(seconds)));
         let (storage, place): (Arc<dyn Storage>, _) = match address {
             Address::Git(url) => {
                 let (env, folder, store) = (env.clone(), workspace.root().to_owned(), store.clone());
                 let mirror_name = format!("remote-{}.git", Digest::of(name.as_bytes()).as_str());
-                (Arc::new(Git { url, env, folder, store, mirror_name, patience }), String::new())
+                (Arc::new(Git { url, env, folder, store, mirror_name, timeout }), String::new())
             }
             #[cfg(feature = "buckets")]
             Address::S3 { bucket, prefix } => {
                 let bucket =
-                    super::bucket::Bucket::on_server(Arc::new(super::s3::connect(&bucket, env)?), &prefix, patience);
+                    super::bucket::Bucket::on_server(Arc::new(super::s3::connect(&bucket, env)?), &prefix, timeout);
                 (Arc::new(bucket.map_err(|error| unusable(&name, &error))?), super::s3::endpoint(env))
             }
             #[cfg(feature = "buckets")]
             Address::Folder(folder) => {
-                let bucket = super::bucket::Bucket::in_folder(&folder, patience);
+                let bucket = super::bucket::Bucket::in_folder(&folder, timeout);
                 (Arc::new(bucket.map_err(|error| unusable(&name, &error))?), String::new())
             }
             #[cfg(not(feature = "buckets"))]

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use super::link::Link;
 use super::segment::{Hash, Item, MAX_FILE_BYTES, Segment, name_of, number_in, part_name, portable, unpack};
 use super::storage::{RemoteFile, Storage};
-use crate::record::snapshot::parcel::Parcel;
+use crate::record::snapshot::sync_object::SyncObject;
 use crate::record::store::{Continuation, StoredMessage};
 use crate::session::{Checkpoint, FORMAT_VERSION, Head, SessionId, SnapshotId};
 use crate::system::blocking::unblock;
@@ -33,7 +33,7 @@ pub(super) enum Found {
 
 pub(super) struct Incoming {
     pub copy: Continuation,
-    pub parcels: Vec<Parcel>,
+    pub sync_objects: Vec<SyncObject>,
     /// The changes to files that were made in other stores.
     pub made_elsewhere: HashSet<SnapshotId>,
     /// Of the last segment.
@@ -157,10 +157,10 @@ async fn follow(
         head = Some(segment.head.apply(head));
         hash = Some(own_hash);
     }
-    let Load { messages, logs, parcels, made_elsewhere, packed_bytes: bytes, .. } = load;
+    let Load { messages, logs, sync_objects, made_elsewhere, packed_bytes: bytes, .. } = load;
     let incoming = |(head, hash): (Head, Hash)| {
         let copy = Continuation { head: portable(&head), after, messages, logs };
-        Box::new(Incoming { copy, parcels, made_elsewhere, number, hash, tag: last.tag.clone(), is_own, bytes })
+        Box::new(Incoming { copy, sync_objects, made_elsewhere, number, hash, tag: last.tag.clone(), is_own, bytes })
     };
     Ok(head.zip(hash).map(incoming))
 }
@@ -170,7 +170,7 @@ async fn follow(
 struct Load {
     messages: Vec<StoredMessage>,
     logs: BTreeMap<String, String>,
-    parcels: Vec<Parcel>,
+    sync_objects: Vec<SyncObject>,
     made_elsewhere: HashSet<SnapshotId>,
     packed_bytes: u64,
     unpacked_bytes: usize,
@@ -193,8 +193,8 @@ impl Load {
                 match item {
                     Item::Message(line) => self.messages.push(StoredMessage::parse(&line)?),
                     Item::Log { name, text } => drop(self.logs.insert(name, text)),
-                    Item::Content(text) => self.parcels.push(Parcel::Content(BASE64.decode(text).ok()?)),
-                    Item::Changes(text) => self.parcels.push(Parcel::Changes(BASE64.decode(text).ok()?)),
+                    Item::Content(text) => self.sync_objects.push(SyncObject::Content(BASE64.decode(text).ok()?)),
+                    Item::Changes(text) => self.sync_objects.push(SyncObject::Changes(BASE64.decode(text).ok()?)),
                 }
             }
             Some(self)

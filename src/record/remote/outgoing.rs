@@ -11,7 +11,7 @@ use super::listing::Summary;
 use super::project::{Project, author};
 use super::segment::{self, Hash, HeadChange, Item, Segment, name_of, part_name};
 use super::storage::{NewFile, Upload};
-use crate::record::snapshot::parcel::{self, Parcel};
+use crate::record::snapshot::sync_object::{self, SyncObject};
 use crate::record::store::{SessionSummary, Store, StoredMessage, Writer};
 use crate::session::{Checkpoint, Digest};
 use crate::workspace::Workspace;
@@ -72,10 +72,10 @@ pub(super) fn prepare(
     if sends_files && !wanted.is_empty() {
         let sent = &sent[sent.len().saturating_sub(REMEMBERED_CHECKPOINTS)..];
         let [wanted, sent] = [wanted, sent].map(|some| some.iter().flat_map(Checkpoint::records).collect::<Vec<_>>());
-        parcel::load(&store.snapshot_site(workspace)?.objects()?, &wanted, &sent, |parcel| {
-            packer.add(match parcel {
-                Parcel::Content(bytes) => Item::Content(BASE64.encode(bytes)),
-                Parcel::Changes(bytes) => Item::Changes(BASE64.encode(bytes)),
+        sync_object::export(&store.snapshot_site(workspace)?.objects()?, &wanted, &sent, |object| {
+            packer.add(match object {
+                SyncObject::Content(bytes) => Item::Content(BASE64.encode(bytes)),
+                SyncObject::Changes(bytes) => Item::Changes(BASE64.encode(bytes)),
             })
         })?;
     }

@@ -80,9 +80,9 @@ pub(super) trait Storage: Send + Sync {
 
 /// How long to wait for a remote to answer.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Patience(pub Duration);
+pub(super) struct Timeout(pub Duration);
 
-impl Patience {
+impl Timeout {
     /// The time for a request that carries this many bytes.
     pub(super) fn for_bytes(self, bytes: u64) -> Duration {
         self.0 + Duration::from_secs(bytes / MIN_BYTES_PER_SECOND)

@@ -1,6 +1,6 @@
 //! Marks the changes seen during a command that may not be the command's own.
 //!
-//! Each rule here can only add doubt. A change in doubt is left alone by a rewind, and is not the agent's in a blame.
+//! Each rule here can only add uncertainty. An uncertain change is left alone by a rewind, and is not the agent's in a blame.
 
 use std::collections::HashSet;
 use std::fs::Metadata;
@@ -14,20 +14,20 @@ use super::changes;
 use super::git_state::has_head_moved_since;
 use super::object_id::ObjectId;
 use super::objects::Objects;
-use super::record::{Change, Doubt, Entry, Skip};
+use super::record::{Change, Entry, Skip, Uncertainty};
 use super::scan::Scan;
 use super::site::Site;
 use crate::session::SessionId;
 use crate::system::disk::Stamp;
 
-fn mark(changes: &mut [Change], doubt: &Doubt, applies: impl Fn(&Change) -> bool) {
-    for change in changes.iter_mut().filter(|change| change.doubt.is_none() && applies(change)) {
-        change.doubt = Some(doubt.clone());
+fn mark(changes: &mut [Change], uncertainty: &Uncertainty, applies: impl Fn(&Change) -> bool) {
+    for change in changes.iter_mut().filter(|change| change.uncertainty.is_none() && applies(change)) {
+        change.uncertainty = Some(uncertainty.clone());
     }
 }
 
-pub(super) fn doubt_all(changes: &mut [Change], doubt: &Doubt) {
-    mark(changes, doubt, |_| true);
+pub(super) fn mark_all_uncertain(changes: &mut [Change], uncertainty: &Uncertainty) {
+    mark(changes, uncertainty, |_| true);
 }
 
 /// What a call says of the files that it is about.
@@ -40,12 +40,12 @@ pub(crate) struct Naming {
 }
 
 /// A file counts as named also if a folder above it is, short of the root.
-pub(super) fn doubt_unnamed(changes: &mut [Change], site: &Site, naming: &Naming, doubt: &Doubt) {
+pub(super) fn doubt_unnamed(changes: &mut [Change], site: &Site, naming: &Naming, uncertainty: &Uncertainty) {
     let words = naming.text.split(|c: char| !c.is_alphanumeric() && !"._-/+@".contains(c));
     let words: HashSet<_> =
         words.map(|word| Path::new(word.trim_start_matches("./"))).filter(|word| *word != "").collect();
     let files: HashSet<_> = naming.files.iter().filter_map(|file| file.strip_prefix(site.root()).ok()).collect();
-    mark(changes, doubt, |change| {
+    mark(changes, uncertainty, |change| {
         let is_named = |path: &Path| path != "" && (words.contains(path) || files.contains(path));
         // A folder is removed only once it is empty, so its files decide.
         !change.entries().all(Entry::is_folder) && !change.path().ancestors().any(is_named)
@@ -61,15 +61,17 @@ pub(super) fn doubt_inner_repositories(changes: &mut [Change], site: &Site, star
         full.join(".git").exists() && has_head_moved_since(&full, &site.workspace, started)
     };
     let moved: Vec<_> = folders.into_iter().filter(has_moved).map(Path::to_owned).collect();
-    mark(changes, &Doubt::Commit, |change| moved.iter().any(|folder| change.path().starts_with(folder)));
+    mark(changes, &Uncertainty::Commit, |change| moved.iter().any(|folder| change.path().starts_with(folder)));
 }
 
 /// Git has brought in commits. It stages what it writes, so all that differs from the earlier `commit` in the index came with them.
 pub(super) fn doubt_commits(changes: &mut [Change], site: &Site, commit: Option<&str>) {
-    let Ok(staged) = site.workspace.staged_since(commit) else { return doubt_all(changes, &Doubt::Commit) };
+    let Ok(staged) = site.workspace.staged_since(commit) else {
+        return mark_all_uncertain(changes, &Uncertainty::Commit);
+    };
     let files: HashSet<_> = staged.iter().map(Path::new).collect();
     let folders: HashSet<_> = files.iter().flat_map(|file| file.ancestors()).collect();
-    mark(changes, &Doubt::Commit, |change| {
+    mark(changes, &Uncertainty::Commit, |change| {
         let path = PathBuf::from(change.path().display().to_string());
         // A submodule is staged as one name, which stands for all the files in it.
         let is_submodule = |folder: &Path| files.contains(folder) && site.root().join(folder).join(".git").exists();
@@ -93,25 +95,26 @@ pub(super) fn doubt_rivals(
             }
         };
         let is_claimed = |change: &Change| claimed.as_ref().is_none_or(|claimed| claimed.contains(&name(change)));
-        mark(changes, &Doubt::OtherSession(session), is_claimed);
+        mark(changes, &Uncertainty::OtherSession(session), is_claimed);
     }
 }
 
 /// A file that was moved to its place looks new. Unless a rewind puts it back where it came from, removing it
-/// would remove the only copy. So it must come from a file whose own change is beyond doubt, which is why this comes last.
+/// would remove the only copy. So it must come from a file whose own change is certain, which is why this comes last.
 ///
 /// `started` is a file that was created just before the command. Times are compared with it alone.
 pub(super) fn doubt_moved_in(changes: &mut [Change], site: &Site, before: &Scan, started: &Metadata) {
     let sources = |is_in_doubt: bool| -> (HashSet<_>, HashSet<_>) {
         let had_content = changes.iter().filter(|change| change.before.is_some_and(Entry::has_content));
-        let sources = had_content.filter(|change| (change.doubt.is_some() || change.skip().is_some()) == is_in_doubt);
+        let sources =
+            had_content.filter(|change| (change.uncertainty.is_some() || change.skip().is_some()) == is_in_doubt);
         sources.map(|change| (change.before.map(|entry| entry.id), before.inode_of(change.path()))).unzip()
     };
     let ((known_contents, known_inodes), (doubted_contents, _)) = (sources(false), sources(true));
     let mut vanished = changes.iter().filter(|change| change.after.is_none()).filter_map(Change::skip);
     let has_uncopied_vanished = vanished.any(|skip| skip != Skip::Special);
 
-    mark(changes, &Doubt::MovedIn, |change| {
+    mark(changes, &Uncertainty::MovedIn, |change| {
         let Some(after) = change.after.filter(|after| after.has_content()) else { return false };
         let Ok(file) = site.root().join(change.path()).symlink_metadata() else { return false };
         let is_comparable = file.dev() == started.dev() || shows_change_since(site, change.path(), started);

@@ -36,7 +36,7 @@ pub(super) fn between(objects: &Objects, before: ObjectId, after: ObjectId) -> R
             }
             let [before, after] = sides
                 .map(|side| side.map(|entry| if entry.is_folder() { Entry::folder(entry.permissions) } else { entry }));
-            changes.extend((before != after).then_some(Change { name, before, after, doubt: None }));
+            changes.extend((before != after).then_some(Change { name, before, after, uncertainty: None }));
         }
     }
     changes.sort_by(|a, b| a.path().cmp(b.path()));

@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::object_id::ObjectId;
 use super::objects::{Objects, missing};
-use super::record::{Change, ChangeSet, Doubt, Origin, Record};
+use super::record::{Change, ChangeSet, Origin, Record, Uncertainty};
 use super::scan::Scan;
 use super::site::Site;
 use super::walk::{Occasion, Phase};
@@ -15,7 +15,7 @@ use super::{attribution, changes, scan_cache};
 use crate::session::{Checkout, CheckpointState, SnapshotId};
 use crate::{Error, Result};
 
-/// For a checkpoint that was never closed, they are all that differs now, in doubt.
+/// For a checkpoint that was never closed, they are all that differs now, marked as uncertain.
 ///
 /// `checkout` is the session's, since format 1 has none for each checkpoint.
 pub(crate) fn changes_of(
@@ -56,7 +56,7 @@ pub(crate) fn changes_of(
         }
         CheckpointState::Subagent { .. } => return Err(missing()),
     };
-    attribution::doubt_all(&mut unfinished.changes, &Doubt::Unfinished);
+    attribution::mark_all_uncertain(&mut unfinished.changes, &Uncertainty::Unfinished);
     Ok(unfinished)
 }
 

@@ -75,11 +75,11 @@ pub(crate) struct Change {
     pub before: Option<Entry>,
     pub after: Option<Entry>,
     /// Why it may not be the call's own doing.
-    pub doubt: Option<Doubt>,
+    pub uncertainty: Option<Uncertainty>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Doubt {
+pub(crate) enum Uncertainty {
     /// The end of the call was not seen, so the change may have been made later.
     Unfinished,
     /// It came with commits that the call merged, pulled or checked out.

@@ -7,7 +7,7 @@ use git2::{MergeFileInput, MergeFileOptions};
 
 use super::object_id::ObjectId;
 use super::objects::Objects;
-use super::record::{Change, Doubt, Entry, EntryKind, MAX_FILE_BYTES, Skip};
+use super::record::{Change, Entry, EntryKind, MAX_FILE_BYTES, Skip, Uncertainty};
 use super::site::Site;
 use crate::Result;
 
@@ -17,7 +17,7 @@ const PRIVATE_FOLDER: u16 = 0o700;
 /// Why a change is not taken back.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Spared {
-    InDoubt(Doubt),
+    Uncertain(Uncertainty),
     /// No copy was kept of it, or none could be kept now for an undo.
     Skipped(Skip),
     /// Its copy is gone from the store, or damaged.
@@ -71,8 +71,8 @@ impl<'a> Restoration<'a> {
     }
 
     /// Plans to undo the changes of one call. Calls must come newest first.
-    /// A change in doubt is undone only if `includes_doubtful`.
-    pub(crate) fn undo(&mut self, changes: &[Change], includes_doubtful: bool) -> Result<()> {
+    /// An uncertain change is undone only if `includes_uncertain`.
+    pub(crate) fn undo(&mut self, changes: &[Change], includes_uncertain: bool) -> Result<()> {
         let is_removal = |change: &&Change| {
             change.before.is_some_and(Entry::has_content) && !change.after.is_some_and(Entry::has_content)
         };
@@ -81,11 +81,15 @@ impl<'a> Restoration<'a> {
         let mut may_hold_only_copy = false;
         for change in removals {
             may_hold_only_copy |=
-                self.is_due(change, change.doubt.clone(), includes_doubtful) && !self.undo_one(change)?;
+                self.is_due(change, change.uncertainty.clone(), includes_uncertain) && !self.undo_one(change)?;
         }
         for change in others {
             let is_suspect = may_hold_only_copy && change.after.is_some_and(Entry::has_content);
-            if self.is_due(change, change.doubt.clone().or(is_suspect.then_some(Doubt::MovedIn)), includes_doubtful) {
+            if self.is_due(
+                change,
+                change.uncertainty.clone().or(is_suspect.then_some(Uncertainty::MovedIn)),
+                includes_uncertain,
+            ) {
                 self.undo_one(change)?;
             }
         }
@@ -120,16 +124,16 @@ impl<'a> Restoration<'a> {
             let is_absent = self.plans.get(first.path()).is_some_and(|plan| plan.planned.is_none());
             let (start, end) = (run[0].before.filter(|_| !is_absent), run[run.len() - 1].after);
             if start != end {
-                self.undo_one(&Change { name: first.name.clone(), before: end, after: start, doubt: None })?;
+                self.undo_one(&Change { name: first.name.clone(), before: end, after: start, uncertainty: None })?;
             }
         }
         Ok(())
     }
 
     /// Whether a change is to be undone. If not, the plan says why.
-    fn is_due(&mut self, change: &Change, doubt: Option<Doubt>, includes_doubtful: bool) -> bool {
-        let doubt = doubt.filter(|_| !includes_doubtful).map(Spared::InDoubt);
-        let Some(reason) = change.skip().map(Spared::Skipped).or(doubt) else { return true };
+    fn is_due(&mut self, change: &Change, uncertainty: Option<Uncertainty>, includes_uncertain: bool) -> bool {
+        let uncertainty = uncertainty.filter(|_| !includes_uncertain).map(Spared::Uncertain);
+        let Some(reason) = change.skip().map(Spared::Skipped).or(uncertainty) else { return true };
         // A folder is told of through its files.
         if !change.entries().all(Entry::is_folder) {
             self.spared.entry(change.path().to_owned()).or_insert(reason);
@@ -268,7 +272,7 @@ impl<'a> Restoration<'a> {
             name: path.into(),
             before: plan.now,
             after: plan.planned,
-            doubt: None,
+            uncertainty: None,
         };
         Ok(changed(&self.plans).into_iter().map(change).collect())
     }

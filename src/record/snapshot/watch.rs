@@ -13,7 +13,7 @@ use super::activity::{Activity, Claim};
 use super::attribution::Naming;
 use super::git_state::GitTraces;
 use super::objects::Objects;
-use super::record::{Change, ChangeSet, Doubt, Entry, MAX_FILE_BYTES, Origin, Record};
+use super::record::{Change, ChangeSet, Entry, MAX_FILE_BYTES, Origin, Record, Uncertainty};
 use super::scan::Scan;
 use super::site::Site;
 use super::walk::{Occasion, Phase};
@@ -114,7 +114,8 @@ impl Watch {
     /// Looks again, now that the call has ended. `has_jobs` says that a background job may have run beside it.
     pub(crate) fn finish(self, naming: &Naming, has_jobs: bool, cancel: &CancellationToken) -> Result<Findings> {
         let Self { site, origin, activity, before, began, .. } = self;
-        let of_unnamed = has_jobs.then_some(Doubt::Job).or((began.elapsed() >= LONG_CALL).then_some(Doubt::Unnamed));
+        let of_unnamed =
+            has_jobs.then_some(Uncertainty::Job).or((began.elapsed() >= LONG_CALL).then_some(Uncertainty::Unnamed));
         let objects = site.objects()?;
         let look = site.looks.begin();
         let (changes, scan) = match before {
@@ -130,11 +131,11 @@ impl Watch {
                         attribution::doubt_commits(&mut changes, &site, origin.commit.as_deref());
                     }
                     if traces.was_stash_dropped(&site.workspace) {
-                        attribution::doubt_all(&mut changes, &Doubt::Commit);
+                        attribution::mark_all_uncertain(&mut changes, &Uncertainty::Commit);
                     }
                     attribution::doubt_inner_repositories(&mut changes, &site, &started);
-                    if let Some(doubt) = &of_unnamed {
-                        attribution::doubt_unnamed(&mut changes, &site, naming, doubt);
+                    if let Some(uncertainty) = &of_unnamed {
+                        attribution::doubt_unnamed(&mut changes, &site, naming, uncertainty);
                     }
                     attribution::doubt_moved_in(&mut changes, &site, &before, &started);
                     copy_from_git(&site, &objects, &changes, cancel)?;
@@ -168,7 +169,7 @@ pub(super) fn paths_changed(
     let mut changes = Vec::new();
     for (name, before) in entries.into_iter().filter(|(name, _)| site.covers(Path::new(name))) {
         let after = site.look(Path::new(&name), objects)?;
-        changes.extend((before != after).then_some(Change { name, before, after, doubt: None }));
+        changes.extend((before != after).then_some(Change { name, before, after, uncertainty: None }));
     }
     Ok(changes)
 }

@@ -55,8 +55,8 @@ impl SharedWriter {
     }
 
     /// A second way to the writer, for the task that runs the turn.
-    pub(crate) fn side_door(&self) -> SideDoor {
-        SideDoor { writer: Arc::downgrade(&self.writer), queue: Arc::clone(&self.queue) }
+    pub(crate) fn queue_handle(&self) -> QueueHandle {
+        QueueHandle { writer: Arc::downgrade(&self.writer), queue: Arc::clone(&self.queue) }
     }
 
     /// Runs `work` on another thread.
@@ -77,12 +77,12 @@ impl SharedWriter {
 /// Queues messages while the turn's own future has borrowed the writer.
 ///
 /// It must be polled by the same task as that future. Then the two never hold the lock at once.
-pub(crate) struct SideDoor {
+pub(crate) struct QueueHandle {
     writer: Weak<RwLock<Writer>>,
     queue: Arc<tokio::sync::Mutex<()>>,
 }
 
-impl SideDoor {
+impl QueueHandle {
     pub(crate) async fn queue(&self, text: String) -> crate::Result<()> {
         let _no_work_elsewhere = self.queue.lock().await;
         let Some(writer) = self.writer.upgrade() else { return Ok(()) };

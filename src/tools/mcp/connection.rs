@@ -120,8 +120,8 @@ impl Connection {
 
 async fn with_last_words(error: ServerError, process: &mut Child) -> ServerError {
     /// What the server has started may keep its standard error open.
-    const PATIENCE: Duration = Duration::from_millis(500);
-    match tokio::time::timeout(PATIENCE, process.take_stderr()).await {
+    const TIMEOUT: Duration = Duration::from_millis(500);
+    match tokio::time::timeout(TIMEOUT, process.take_stderr()).await {
         Ok(said) if !said.is_empty() => ServerError::Ended { said, source: Box::new(error) },
         Ok(_) => ServerError::Ended { said: "nothing".to_owned(), source: Box::new(error) },
         Err(_) => error,

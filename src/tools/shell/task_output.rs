@@ -40,11 +40,11 @@ impl Call for TaskOutput {
     }
 
     async fn run(self: Box<Self>, context: Context) -> CallResult {
-        let patience = match (self.block, self.timeout) {
+        let wait = match (self.block, self.timeout) {
             (Some(false), _) | (None, None) => Duration::ZERO,
             (_, timeout) => timeout.map_or(DEFAULT_BLOCK, Duration::from_millis).min(MAX_WAIT),
         };
-        context.cancel.run_until_cancelled(tokio::time::timeout(patience, context.jobs.wait_for(&self.task_id))).await;
+        context.cancel.run_until_cancelled(tokio::time::timeout(wait, context.jobs.wait_for(&self.task_id))).await;
         let report = unblock(move || context.jobs.report(&self.task_id, context.output_bytes.min(MAX_RESULT_BYTES)));
         Ok(Outcome::text(report.await?))
     }

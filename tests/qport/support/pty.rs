@@ -11,7 +11,7 @@ use rustix::termios::LocalModes;
 
 use super::{World, wait_until};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const ROWS: u16 = 40;
 const COLUMNS: u16 = 100;
 const SCROLLBACK_ROWS: usize = 2_000;
@@ -73,7 +73,7 @@ impl Terminal {
     #[track_caller]
     pub(crate) fn until(&self, what: &str, condition: impl Fn(&vt100::Screen) -> bool) {
         let is_unmet = |shown: &mut Shown| !condition(shown.parser.screen());
-        let (shown, wait) = self.shown.1.wait_timeout_while(self.shown.0.lock().unwrap(), PATIENCE, is_unmet).unwrap();
+        let (shown, wait) = self.shown.1.wait_timeout_while(self.shown.0.lock().unwrap(), TIMEOUT, is_unmet).unwrap();
         assert!(!wait.timed_out(), "waited for {what}, on this screen:\n{}", shown.parser.screen().contents());
     }
 

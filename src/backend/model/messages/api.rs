@@ -30,15 +30,20 @@ pub(crate) struct MessagesApi {
     transport: Transport,
     max_retries: u32,
     /// The longest wait for the next part of a reply.
-    patience: Duration,
+    stall_timeout: Duration,
 }
 
 impl MessagesApi {
-    pub(crate) fn new(transport: Transport, env: &Environment, max_retries: u32, patience: Duration) -> Result<Self> {
+    pub(crate) fn new(
+        transport: Transport,
+        env: &Environment,
+        max_retries: u32,
+        stall_timeout: Duration,
+    ) -> Result<Self> {
         let client = http::client_for(&transport.base, env)?
             .build()
             .map_err(|error| Error::backend_because("cannot set up HTTP", error))?;
-        Ok(Self { client, transport, max_retries, patience })
+        Ok(Self { client, transport, max_retries, stall_timeout })
     }
 
     /// Where the credentials come from, and where they would go.
@@ -69,15 +74,17 @@ impl MessagesApi {
                     other => other.into(),
                 }
             })?;
-        let stalled = |_| Attempt::stalled(self.patience);
+        let stalled = |_| Attempt::stalled(self.stall_timeout);
         let headers = request.headers().clone();
-        let sent = timeout(self.patience, self.client.execute(request)).await.map_err(stalled)?;
+        let sent = timeout(self.stall_timeout, self.client.execute(request)).await.map_err(stalled)?;
         let response =
             sent.map_err(|error| Attempt::broken(&format!("cannot reach {}", self.origin()), error.without_url()))?;
         if !response.status().is_success() {
-            return Err(timeout(self.patience, Attempt::of_response(response, &headers)).await.map_err(stalled)?);
+            return Err(timeout(self.stall_timeout, Attempt::of_response(response, &headers))
+                .await
+                .map_err(stalled)?);
         }
-        stream::read(response, Assembly::new(query.model, query.models), self.patience, sink).await
+        stream::read(response, Assembly::new(query.model, query.models), self.stall_timeout, sink).await
     }
 }
 

@@ -75,8 +75,8 @@ impl Attempt {
         Self::Retryable { error: Error::backend(message), delay: None }
     }
 
-    pub(super) fn stalled(patience: Duration) -> Self {
-        Self::malformed(format!("the reply made no progress for {} s", patience.as_secs()))
+    pub(super) fn stalled(stall_timeout: Duration) -> Self {
+        Self::malformed(format!("the reply made no progress for {} s", stall_timeout.as_secs()))
     }
 
     /// `sent` are the request's headers.

@@ -18,11 +18,11 @@ const MAX_STREAM_BYTES: usize = 256 << 20;
 /// The connection is reused only if the body is read to its end.
 const END_TIMEOUT: Duration = Duration::from_millis(50);
 
-/// `patience` is the longest time without progress. A ping shows only that the connection is open.
+/// `stall_timeout` is the longest time without progress. A ping shows only that the connection is open.
 pub(super) async fn read(
     response: Response,
     mut assembly: Assembly,
-    patience: Duration,
+    stall_timeout: Duration,
     sink: &mut dyn ProgressSink,
 ) -> Result<Reply, Attempt> {
     let content_type = response.headers().get("content-type").and_then(|value| value.to_str().ok()).unwrap_or_default();
@@ -38,8 +38,8 @@ pub(super) async fn read(
         std::future::ready(received <= MAX_STREAM_BYTES)
     });
     let mut events = std::pin::pin!(SseByteStream::new(bytes));
-    let mut deadline = Instant::now() + patience;
-    while let Some(event) = timeout_at(deadline, events.next()).await.map_err(|_| Attempt::stalled(patience))? {
+    let mut deadline = Instant::now() + stall_timeout;
+    while let Some(event) = timeout_at(deadline, events.next()).await.map_err(|_| Attempt::stalled(stall_timeout))? {
         let Some(data) = event.map_err(|error| Attempt::broken("the stream broke", error))?.data else { continue };
         match parse_json(&data).map_err(|error| Attempt::broken("the stream holds a malformed event", error))? {
             Event::MessageStop => {
@@ -48,7 +48,7 @@ pub(super) async fn read(
             }
             Event::Other => {}
             event => {
-                deadline = Instant::now() + patience;
+                deadline = Instant::now() + stall_timeout;
                 assembly.take(event, sink)?;
             }
         }

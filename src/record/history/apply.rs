@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::left::LeftFile;
 use super::recorded::{Recorded, checkpoints};
 use crate::record::remote::Unapplied;
-use crate::record::snapshot::{Activity, Change, Claim, Doubt, Entry, Restoration, Spared, carry_out};
+use crate::record::snapshot::{Activity, Change, Claim, Entry, Restoration, Spared, Uncertainty, carry_out};
 use crate::record::store::{Scope, Store};
 use crate::session::SessionId;
 use crate::workspace::Workspace;
@@ -17,7 +17,7 @@ use crate::{Error, Result};
 /// Which of a session's changes to bring here, and how.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Bring {
+pub struct ApplyOptions {
     /// Whether those come too that were made here, or were brought before.
     pub again: bool,
     /// Whether a text in conflict gets both versions between markers, as in git.
@@ -41,7 +41,7 @@ pub struct FilePlan {
     /// The turns whose files were not pushed.
     pub missing_turns: Vec<usize>,
     #[serde(skip)]
-    request: Bring,
+    options: ApplyOptions,
     #[serde(skip)]
     session_id: SessionId,
     #[serde(skip)]
@@ -57,17 +57,17 @@ struct Work {
     applied: Unapplied,
 }
 
-pub(crate) fn plan(workspace: &Workspace, store: &Store, id: &SessionId, request: Bring) -> Result<FilePlan> {
-    plan_work(workspace, store, id, request).map(|(plan, _)| plan)
+pub(crate) fn plan(workspace: &Workspace, store: &Store, id: &SessionId, options: ApplyOptions) -> Result<FilePlan> {
+    plan_work(workspace, store, id, options).map(|(plan, _)| plan)
 }
 
-fn plan_work(workspace: &Workspace, store: &Store, id: &SessionId, request: Bring) -> Result<(FilePlan, Work)> {
+fn plan_work(workspace: &Workspace, store: &Store, id: &SessionId, options: ApplyOptions) -> Result<(FilePlan, Work)> {
     let (head, unapplied) = (store.read(id, Scope::Live)?.0.head, Unapplied::read(store, id));
     let recorded = Recorded::open(workspace, store)?;
     let (mut chains, mut applied) = (BTreeMap::<PathBuf, Vec<Change>>::new(), Unapplied::default());
     let (mut left, mut missing_turns) = (BTreeMap::new(), Vec::new());
     for checkpoint in checkpoints(store, &head).iter().filter(|checkpoint| !checkpoint.is_open()) {
-        let Some(record) = checkpoint.records().pop().filter(|record| request.again || unapplied.0.contains(record))
+        let Some(record) = checkpoint.records().pop().filter(|record| options.again || unapplied.0.contains(record))
         else {
             continue;
         };
@@ -80,8 +80,8 @@ fn plan_work(workspace: &Workspace, store: &Store, id: &SessionId, request: Brin
             match change.skip().map(Spared::Skipped) {
                 Some(skip) => drop(left.insert(change.path().to_owned(), skip)),
                 // Git brings those, and knows them better.
-                None if change.doubt == Some(Doubt::Commit) => {
-                    drop(left.insert(change.path().to_owned(), Spared::InDoubt(Doubt::Commit)))
+                None if change.uncertainty == Some(Uncertainty::Commit) => {
+                    drop(left.insert(change.path().to_owned(), Spared::Uncertain(Uncertainty::Commit)))
                 }
                 None => chains.entry(change.path().to_owned()).or_default().push(change),
             }
@@ -90,7 +90,7 @@ fn plan_work(workspace: &Workspace, store: &Store, id: &SessionId, request: Brin
     missing_turns.dedup();
 
     let mut restoration = Restoration::new(&recorded.site, &recorded.objects);
-    restoration.writes_markers = request.markers;
+    restoration.writes_markers = options.markers;
     for chain in chains.into_values() {
         restoration.redo(&chain)?;
     }
@@ -110,7 +110,7 @@ fn plan_work(workspace: &Workspace, store: &Store, id: &SessionId, request: Brin
         conflicts: restoration.conflicts.iter().map(|path| name(path)).collect(),
         left: left.into_iter().map(|(path, reason)| LeftFile::of(&path, reason)).collect(),
         missing_turns,
-        request,
+        options,
         session_id: id.clone(),
         workspace: workspace.clone(),
         store: store.clone(),
@@ -123,7 +123,7 @@ impl FilePlan {
     pub fn apply(self) -> Result<()> {
         // The files may have changed while the user was reading the plan.
         let (plan, Work { recorded, changes, applied }) =
-            plan_work(&self.workspace, &self.store, &self.session_id, self.request)?;
+            plan_work(&self.workspace, &self.store, &self.session_id, self.options)?;
         if !plan.conflicts.is_empty() {
             return Err(Error::Conflict { files: plan.conflicts });
         }
@@ -138,11 +138,11 @@ impl FilePlan {
 }
 
 /// It is an error if changes from other machines have yet to be brought. A rewind here would not take them back.
-pub(crate) fn ensure_brought(workspace: &Workspace, store: &Store, id: &SessionId) -> Result<()> {
+pub(crate) fn ensure_applied(workspace: &Workspace, store: &Store, id: &SessionId) -> Result<()> {
     if Unapplied::read(store, id).0.is_empty() {
         return Ok(());
     }
-    let (plan, Work { changes, applied, .. }) = plan_work(workspace, store, id, Bring::default())?;
+    let (plan, Work { changes, applied, .. }) = plan_work(workspace, store, id, ApplyOptions::default())?;
     if changes.is_empty() && plan.conflicts.is_empty() {
         return Unapplied::remove(store, id, &applied);
     }

@@ -18,7 +18,7 @@ const AFTER_INTERRUPT: Duration = Duration::from_secs(3);
 
 /// It does nothing without a remote. Clones serve the same session.
 #[derive(Debug, Clone)]
-pub(super) struct Courier {
+pub(super) struct RemoteSync {
     exchange: Option<Exchange>,
     pushes_calls: bool,
     state: Arc<Mutex<State>>,
@@ -33,7 +33,7 @@ struct State {
     failed_at: Option<Instant>,
 }
 
-impl Courier {
+impl RemoteSync {
     /// It shares the turn's `store`, and with that the indexes of the packs that the turn has read.
     pub(super) fn new(config: &Config, store: &Store) -> Result<Self> {
         let remote = if config.push == Push::Never { None } else { config.remote_for(Occasion::Turn)? };
