@@ -1,4 +1,7 @@
-//! What answers a prompt: a model behind the Messages API, or Claude Code as an agent that runs its own calls.
+//! What answers a prompt: a [`Model`](model::Model) that only replies, or an [`Agent`] that runs its own calls.
 
+mod agent;
 pub(crate) mod claude_code;
 pub(crate) mod model;
+
+pub(crate) use agent::{Agent, AgentGuards, AgentHost, AgentOutcome, AgentTask, Objection, Permit};

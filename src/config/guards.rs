@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::plugins::MarketplaceGuards;
 use crate::policy::permission::{PermissionMode, Restrictions, Rule, fits_wildcard};
-use crate::session::BackendKind;
+use crate::session::Capabilities;
 use crate::session::models::Effort;
 use crate::tools::mcp::ServerConfig;
 use crate::workspace::Customisation;
@@ -83,14 +83,14 @@ pub(crate) struct SandboxGuards {
 
 impl Guards {
     /// It is an error if a turn with this backend and model would get around a restriction.
-    pub(crate) fn ensure_enforceable(&self, backend: BackendKind, model: &str) -> Result<()> {
+    pub(crate) fn ensure_enforceable(&self, backend: Capabilities, model: &str) -> Result<()> {
         if let Some(refusal) = self.refusals.first() {
             return Err(Error::Invalid(refusal.clone()));
         }
-        if let Some(key) = self.left_to_claude_code.first().filter(|_| backend == BackendKind::Api) {
+        if let Some(key) = self.left_to_claude_code.first().filter(|_| backend.needs_tools()) {
             return Err(Error::Invalid(format!("only Claude Code can enforce {key}; use the cli backend")));
         }
-        if backend == BackendKind::Offline { Ok(()) } else { self.ensure_model_allowed(model) }
+        if backend.has_model { self.ensure_model_allowed(model) } else { Ok(()) }
     }
 
     pub(crate) fn ensure_mode_allowed(&self, mode: PermissionMode) -> Result<()> {

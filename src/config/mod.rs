@@ -26,5 +26,5 @@ pub use declaration::{Flag, Form};
 pub(crate) use enforce::{sandbox_of, within_guards};
 pub(crate) use implicit::{redaction_at_hand, with_settings};
 pub use load::{IgnoredKey, LoadedSettings, Setting};
-pub(crate) use secrets::Search;
+pub(crate) use secrets::{Search, Secrets};
 pub use settings::{Config, SETTINGS, SettingField};

@@ -16,7 +16,7 @@ use crate::record::remote::{self, Occasion, Push, Remote};
 use crate::record::store::Store;
 use crate::session::models::Effort;
 use crate::session::models::table::{self, ModelTable};
-use crate::session::{BackendKind, SessionId};
+use crate::session::{BackendKind, Capabilities, SessionId};
 use crate::system::process::Environment;
 use crate::system::text::Redaction;
 use crate::tools::HostTool;
@@ -288,6 +288,11 @@ impl Config {
         let connect =
             |address: &String| Remote::connect(address, &self.env, self.locate()?, self.remote_files, occasion);
         self.remote.as_ref().map(connect).transpose()
+    }
+
+    /// What the named backend does by itself. Until one is chosen, qport expects to do everything.
+    pub(crate) fn capabilities(&self) -> Capabilities {
+        self.backend.unwrap_or(BackendKind::Api).capabilities()
     }
 
     /// It finds the secrets that have been learned, by then or later.

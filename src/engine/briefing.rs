@@ -8,23 +8,22 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use serde_json::json;
 
 use super::event::Event;
+use super::permissions::Permissions;
 use super::recorder::Recorder;
 use super::scoped::{Given, Scoped};
 use super::shell::working_folder;
-use super::state::Setup;
 use crate::Result;
-use crate::config::Config;
 use crate::record::store::Change;
 use crate::session::{
-    BackendKind, Digest, FileMark, Head, JobMark, ModelKnowledge, Note, Preamble, Session, Settings, ToolDefinition,
-    Topic, TurnStatus, context,
+    Capabilities, Digest, FileMark, Head, JobMark, ModelKnowledge, Note, Preamble, Settings, ToolDefinition, Topic,
+    TurnStatus, context,
 };
 use crate::system::text::{Redaction, is_valid_schema};
+use crate::tools::ToolSet;
 use crate::tools::route::{agents, reports, skill_list};
-use crate::workspace::{Drift, GitError, Instructions, digest_of_file};
+use crate::workspace::{Drift, GitError, Instructions, Workspace, digest_of_file};
 
 const STATUS_LINES: usize = 15;
 const PLAN_MODE: &str =
@@ -37,16 +36,18 @@ pub(super) fn mode_note(is_planning: bool) -> &'static str {
 /// Works out what the model has to be told. It reads files and asks git, so it runs beside the runtime.
 #[derive(Clone)]
 pub(super) struct Briefing {
-    pub setup: Setup,
-    pub backend: BackendKind,
+    pub workspace: Workspace,
+    pub tools: ToolSet,
+    pub permissions: Permissions,
+    pub backend: Capabilities,
     pub redaction: Redaction,
-}
-
-/// The preamble that the next turn would give a session which has none, as after `/clear`.
-pub(crate) fn coming_preamble(session: &Session, config: &Config, window: u64) -> Result<Preamble> {
-    let backend = config.backend.unwrap_or(BackendKind::Api);
-    let briefing = Briefing { setup: Setup::new(config.clone())?, backend, redaction: config.redaction() };
-    Ok(briefing.new_preamble(&session.head.metadata.settings, window, &mut Brief::default()))
+    /// The host's words in place of qport's own system prompt.
+    pub role: Option<String>,
+    /// The host's instructions, which follow those from files.
+    pub further_instructions: Option<String>,
+    pub shows_git_status: bool,
+    /// A digest of the settings that shape a preamble. A stored preamble with another one is replaced.
+    pub frame: Option<Digest>,
 }
 
 /// What to tell the model with the next message.
@@ -95,13 +96,13 @@ impl Briefing {
             let text = "The previous turn was interrupted before it finished.".to_owned();
             brief.notes.push(Note { topic: Topic::Interruption, text });
         }
-        // Claude Code brings its own tools, so a preamble without any was made for it.
+        // A preamble without tools was made for a backend that has its own.
         let suits = |preamble: &&Preamble| {
-            let suits_backend = preamble.frame.is_some() || preamble.tools.is_empty() == self.backend.is_claude_code();
-            suits_backend && preamble.frame == self.frame() && self.has_sound_tools(preamble)
+            let suits_backend = preamble.frame.is_some() || preamble.tools.is_empty() == self.backend.runs_tools;
+            suits_backend && preamble.frame == self.frame && self.has_sound_tools(preamble)
         };
         match preamble.filter(suits).filter(|_| !head.metadata.settings.needs_preamble) {
-            _ if self.backend == BackendKind::Offline => {
+            _ if !self.backend.has_model => {
                 if head.workspace_context.file_count.is_none() {
                     self.survey(settings, &mut brief);
                 }
@@ -117,7 +118,7 @@ impl Briefing {
 
     /// Whether the API takes the tools of a stored preamble. An earlier release passed on whatever a server offered.
     fn has_sound_tools(&self, preamble: &Preamble) -> bool {
-        let checked: Vec<_> = self.setup.tools.servers().tools().map(|(_, tool)| tool.definition.clone()).collect();
+        let checked: Vec<_> = self.tools.servers().tools().map(|(_, tool)| tool.definition.clone()).collect();
         let mut names = HashSet::new();
         preamble.tools.iter().filter(|tool| tool.name.starts_with("mcp__")).all(|tool| {
             names.insert(&tool.name)
@@ -125,25 +126,17 @@ impl Briefing {
         })
     }
 
-    fn frame(&self) -> Option<Digest> {
-        let Config { system_prompt, tools, json_schema, mcp_configs, servers, .. } = &*self.setup.config;
-        let mut frame =
-            vec![json!(self.backend.is_claude_code()), json!(system_prompt), json!(tools), json!(json_schema)];
-        let given_servers = servers.iter().filter(|_| !mcp_configs.is_empty()).map(|(name, _)| json!(name));
-        frame.extend(given_servers.chain(self.setup.tools.of_host().iter().map(|tool| json!(tool))));
-        frame[1..].iter().any(|part| !part.is_null()).then(|| Digest::of(json!(frame).to_string().as_bytes()))
-    }
-
-    /// Claude Code's shell starts afresh with each of its processes.
+    /// Where the next command starts. An agent's shell starts afresh with each of its processes.
     fn folder(&self, settings: &Settings) -> PathBuf {
-        match self.backend {
-            BackendKind::Api => working_folder(settings, &self.setup.permissions.policy()),
-            _ => self.setup.workspace.cwd().to_owned(),
+        if self.backend.needs_tools() {
+            working_folder(settings, &self.permissions.policy())
+        } else {
+            self.workspace.cwd().to_owned()
         }
     }
 
     fn note_drift(&self, head: &Head, brief: &mut Brief) {
-        let (workspace, known) = (&self.setup.workspace, &head.workspace_context);
+        let (workspace, known) = (&self.workspace, &head.workspace_context);
         let checkout = workspace.new_checkout(&known.checkout);
         let drift = Drift::find(workspace, known, checkout.as_ref());
         brief.receipt.changes.extend(checkout.map(Change::Checkout));
@@ -160,11 +153,11 @@ impl Briefing {
 
     /// The instructions, and all else that the model must be kept up to date on.
     fn current_facts(&self, settings: &Settings, brief: &mut Brief) -> (String, ModelKnowledge) {
-        let Setup { workspace, config, permissions, .. } = &self.setup;
+        let Self { workspace, permissions, .. } = self;
         let Instructions { found, warnings, .. } = Instructions::standing(workspace);
         brief.warnings.extend(warnings);
         let mut instructions = found.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n\n");
-        if let Some(more) = &config.append_system_prompt {
+        if let Some(more) = &self.further_instructions {
             instructions = format!("{instructions}\n\n{more}").trim().to_owned();
         }
         let knowledge = ModelKnowledge {
@@ -202,7 +195,7 @@ impl Briefing {
 
     /// Changing the tools of an open context would void the prompt cache and all thinking, so new ones have to wait.
     fn warn_of_new_tools(&self, preamble: &Preamble, brief: &mut Brief) {
-        let tools = &self.setup.tools;
+        let tools = &self.tools;
         let is_new =
             |definition: &ToolDefinition| tools.is_in_scope(&definition.name) && !preamble.tools.contains(definition);
         if !preamble.tools.is_empty() && tools.servers().tools().any(|(_, tool)| is_new(&tool.definition)) {
@@ -214,7 +207,7 @@ impl Briefing {
 
     /// Describes the workspace, and counts its files for the session's head.
     fn survey(&self, settings: &Settings, brief: &mut Brief) -> String {
-        let workspace = &self.setup.workspace;
+        let workspace = &self.workspace;
         let (files, status) = (workspace.file_count(), workspace.status());
         brief.receipt.changes.push(Change::Counts { files, changed: status.as_ref().ok().map(Vec::len) });
         if let Err(error @ (GitError::Unreadable(_) | GitError::Special(_))) = &status {
@@ -223,7 +216,7 @@ impl Briefing {
         let folder = self.folder(settings);
         let (root, cwd) = (workspace.root().display(), folder.display());
         let mut survey = format!("Root: {root} ({files} files)\nWorking folder: {cwd}");
-        if !self.setup.config.guards.skips_git_status {
+        if self.shows_git_status {
             survey += &format!("\n{}", reports::status(workspace, &status, STATUS_LINES));
         }
         survey
@@ -231,9 +224,9 @@ impl Briefing {
 
     /// The preamble for a context that opens now. Its warnings and its receipt go into `brief`.
     pub(super) fn new_preamble(&self, settings: &Settings, window: u64, brief: &mut Brief) -> Preamble {
-        let Setup { workspace, tools, .. } = &self.setup;
+        let Self { workspace, tools, .. } = self;
         let (mut instructions, facts) = self.current_facts(settings, brief);
-        let scoped = Scoped::again(&settings.scoped_instructions, &self.setup);
+        let scoped = Scoped::again(&settings.scoped_instructions, workspace);
         instructions.extend(scoped.text().map(|text| format!("\n\n{text}")));
         brief.receipt.scoped = Some(scoped.given);
         let mut situation =
@@ -241,21 +234,21 @@ impl Briefing {
         if cfg!(target_os = "macos") {
             situation += "\nSystem: macOS, with BSD's tools and perhaps bash 3.2";
         }
-        for folder in self.setup.permissions.policy().added_folders {
+        for folder in self.permissions.policy().added_folders {
             situation += &format!("\nFurther folder: {}", folder.display());
         }
         for JobMark { id, command } in &settings.jobs {
             situation += &format!("\nBackground job {id}: {command}");
         }
         let mut definitions = tools.definitions(window);
-        let skills = if self.backend == BackendKind::Api && tools.has("Skill") {
+        let skills = if self.backend.needs_tools() && tools.has("Skill") {
             skill_list(workspace, window)
         } else {
             String::new()
         };
         definitions.retain(|tool| tool.name != "Skill" || !skills.is_empty());
         situation += &skills;
-        if self.backend == BackendKind::Api && tools.has("Task") {
+        if self.backend.needs_tools() && tools.has("Task") {
             for agent in agents(workspace).unwrap_or_default() {
                 situation += &format!("\nAgent for Task: {}: {}", agent.name, agent.description);
             }
@@ -270,9 +263,9 @@ impl Briefing {
         }
         brief.receipt.has_preamble = true;
         let [situation, instructions] = [situation, instructions].map(|text| self.redaction.apply(&text));
-        let role = self.setup.config.system_prompt.as_ref().map(|text| self.redaction.apply(text));
+        let role = self.role.as_ref().map(|text| self.redaction.apply(text));
         Preamble {
-            frame: self.frame(),
+            frame: self.frame.clone(),
             ..context::preamble(self.backend, role.as_deref(), definitions, &situation, &instructions)
         }
     }

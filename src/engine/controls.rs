@@ -10,7 +10,6 @@ use super::state::Setup;
 use super::turn::Prompt;
 use crate::config::Config;
 use crate::policy::permission::{PermissionMode, Rule};
-use crate::session::BackendKind;
 use crate::session::models::{Effort, Models};
 use crate::system::blocking::unblock;
 use crate::tools::Jobs;
@@ -30,8 +29,13 @@ pub struct Controls {
 
 impl Controls {
     pub(super) fn of(setup: &Setup) -> Self {
-        let Setup { config, models, permissions, steering, shell, .. } = setup.clone();
-        Self { config, models, permissions, steering, jobs: shell.jobs }
+        Self {
+            config: Arc::clone(&setup.config),
+            models: setup.models.clone(),
+            permissions: setup.permissions.clone(),
+            steering: setup.steering.clone(),
+            jobs: setup.shell.jobs.clone(),
+        }
     }
 
     /// Stores a message for the running turn, which sends it with its next request.
@@ -43,7 +47,8 @@ impl Controls {
         if text.trim().is_empty() || text.len() > Prompt::MAX_BYTES {
             return Err(Error::Invalid("the message is empty, or longer than 32 MiB".to_owned()));
         }
-        let (text, (stored, is_stored)) = (unblock(move || redaction.apply(&text)).await, oneshot::channel());
+        let text = unblock(move || redaction.apply(&text)).await;
+        let (stored, is_stored) = oneshot::channel();
         let queue = self.steering.get().queue.clone();
         // If no turn takes the message, it is dropped with its sender.
         drop(queue.map(|queue| queue.send(QueuedMessage { text, stored })));
@@ -65,7 +70,7 @@ impl Controls {
         let model = self.models.resolve(name.trim());
         self.config.guards.ensure_model_allowed(&model)?;
         if self.config.max_budget_usd.is_some()
-            && !self.config.backend.is_some_and(BackendKind::is_claude_code)
+            && !self.config.capabilities().builds_requests
             && !self.models.is_priced(&model)
         {
             return Err(super::budget::unknown_price(&model));

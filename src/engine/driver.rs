@@ -5,15 +5,13 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::state::Setup;
-use crate::backend::claude_code::{
-    Agent, ClaudeCli, ClaudeTui, Handover, PipeOptions, Program, checked_args, project_agents,
-};
+use crate::backend::Agent;
+use crate::backend::claude_code::{ClaudeCli, ClaudeTui, PipeOptions, Program, checked_args, project_agents};
 use crate::backend::model::transport::{self, KeyHelper};
 use crate::backend::model::{MessagesApi, Model};
 use crate::config::Config;
 use crate::session::models::Models;
-use crate::session::{BackendKind, Provider};
+use crate::session::{BackendKind, Capabilities, Provider};
 use crate::system::blocking::unblock;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
@@ -32,20 +30,20 @@ impl Driver {
     /// The backend that the settings name, or else the first that is available.
     /// `has_run_in_claude_code` spares asking Claude Code whether it is signed in: the turn will show that.
     pub(super) async fn connect(
-        setup: &Setup,
+        config: &Config,
+        workspace: &Workspace,
         has_run_in_claude_code: bool,
         cancel: &CancellationToken,
     ) -> Result<Self> {
-        let Setup { config, workspace, .. } = setup;
         match (config.backend, provider(config, workspace)) {
             (None | Some(BackendKind::Api), Some(provider)) => {
                 Ok(Self::Model(Arc::new(messages_api(provider, config, workspace).await?)))
             }
             (Some(BackendKind::Api), None) => Err(Error::NoCredentials(NO_API_CREDENTIALS.to_owned())),
-            (Some(BackendKind::Cli), _) => Ok(Self::Agent(Box::new(cli(setup).await?))),
+            (Some(BackendKind::Cli), _) => Ok(Self::Agent(Box::new(cli(config, workspace).await?))),
             (Some(BackendKind::Tui), _) => Err(Error::Invalid("there is no tui backend; choose cli".to_owned())),
             (Some(BackendKind::Offline), _) => Ok(Self::Offline),
-            (None, None) => match signed_in_cli(setup, has_run_in_claude_code, cancel).await {
+            (None, None) => match signed_in_cli(config, workspace, has_run_in_claude_code, cancel).await {
                 Ok(claude) => Ok(claude.map_or(Self::Offline, |claude| Self::Agent(Box::new(claude)))),
                 Err(Error::NoCredentials(_)) if config.allow_offline => Ok(Self::Offline),
                 Err(Error::NoCredentials(cause)) => {
@@ -62,6 +60,11 @@ impl Driver {
             Self::Agent(_) => BackendKind::Cli,
             Self::Offline => BackendKind::Offline,
         }
+    }
+
+    /// What it does by itself.
+    pub(super) fn capabilities(&self) -> Capabilities {
+        self.kind().capabilities()
     }
 
     /// Tells this server from others that use the same model names.
@@ -103,21 +106,12 @@ pub(crate) fn claude_program(config: &Config, workspace: &Workspace) -> Result<P
     Program::find(workspace, config.claude_bin.as_deref(), config.max_retries)
 }
 
-async fn cli(setup: &Setup) -> Result<ClaudeCli> {
-    let extra_args = checked_args(&setup.config.claude_args, &setup.workspace)?;
-    let session_args = session_args(&setup.config, &setup.workspace)?;
-    let (program, workspace) = (claude_program(&setup.config, &setup.workspace)?, setup.workspace.clone());
+async fn cli(config: &Config, workspace: &Workspace) -> Result<ClaudeCli> {
+    let extra_args = checked_args(&config.claude_args, workspace)?;
+    let session_args = session_args(config, workspace)?;
+    let program = claude_program(config, workspace)?;
+    let workspace = workspace.clone();
     ClaudeCli::new(program, extra_args, session_args, unblock(move || project_agents(&workspace)).await?)
-}
-
-/// The guards that Claude Code has to enforce itself. The host or a command may add a rule before any turn.
-pub(super) async fn guard_args(setup: &Setup) -> Vec<String> {
-    let (policy, setup) = (setup.permissions.policy(), setup.clone());
-    unblock(move || {
-        let (sandbox, config) = (setup.sandbox.as_deref(), &setup.config);
-        Handover { policy: &policy, sandbox, hooks: &config.hooks, servers: &config.servers }.args()
-    })
-    .await
 }
 
 /// The settings that Claude Code has a flag of its own for.
@@ -126,10 +120,9 @@ fn session_args(config: &Config, workspace: &Workspace) -> Result<Vec<String>> {
         let cause = "tools, hooks and MCP servers inside the host need the api backend; set ANTHROPIC_API_KEY";
         return Err(Error::Invalid(cause.to_owned()));
     }
-    for model in config.fallback_model.iter().flat_map(|models| models.split(',')) {
-        config
-            .guards
-            .ensure_enforceable(BackendKind::Cli, &Models::new(&config.models, &workspace.env).resolve(model.trim()))?;
+    let models = Models::new(&config.models, &workspace.env);
+    for name in config.fallback_model.iter().flat_map(|names| names.split(',')) {
+        config.guards.ensure_model_allowed(&models.resolve(name.trim()))?;
     }
     let values = [
         ("--system-prompt", config.system_prompt.clone()),
@@ -145,8 +138,13 @@ fn session_args(config: &Config, workspace: &Workspace) -> Result<Vec<String>> {
     Ok(args.chain(config.strict_mcp_config.then(|| "--strict-mcp-config".to_owned())).collect())
 }
 
-async fn signed_in_cli(setup: &Setup, is_assumed: bool, cancel: &CancellationToken) -> Result<Option<ClaudeCli>> {
-    let claude = cli(setup).await?;
+async fn signed_in_cli(
+    config: &Config,
+    workspace: &Workspace,
+    is_assumed: bool,
+    cancel: &CancellationToken,
+) -> Result<Option<ClaudeCli>> {
+    let claude = cli(config, workspace).await?;
     if !is_assumed {
         // After an interrupt nothing is known, so the turn stores its prompt without a backend and the next one asks again.
         let asked = cancel.run_until_cancelled(claude.ensure_signed_in()).await;

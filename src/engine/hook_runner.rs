@@ -9,16 +9,19 @@ use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
+use super::permissions::Permissions;
 use super::recorder::Recorder;
-use super::shell::working_folder;
-use super::state::Setup;
+use super::shell::{Shell, working_folder};
+use super::state::SubagentRole;
 use crate::backend::claude_code::tools::access_of;
 use crate::policy::hooks::{Hook, HookEvent, HookInput, HookOutcome, StartSource};
 use crate::policy::permission::{PermissionMode, Subject};
+use crate::record::store::Store;
 use crate::session::context::note_block;
-use crate::session::{BackendKind, Kind, Message, Note, SessionId, ToolUse, Topic};
+use crate::session::{Capabilities, Kind, Message, Note, SessionId, ToolUse, Topic};
 use crate::system::blocking::unblock;
 use crate::system::text::{Redaction, one_line};
+use crate::workspace::Workspace;
 use crate::{Error, Result};
 
 /// Longer context goes to a file, and the model gets its start.
@@ -27,11 +30,24 @@ const PREVIEW_BYTES: usize = 2000;
 /// How long the end of a turn waits for `async` hooks, which die with the process.
 const ASYNC_GRACE: Duration = Duration::from_secs(1);
 
+/// The session as its hooks meet it.
+#[derive(Clone)]
+pub(super) struct HookSite {
+    pub workspace: Workspace,
+    pub store: Store,
+    pub permissions: Permissions,
+    pub shell: Shell,
+    pub subagent: Option<SubagentRole>,
+}
+
 /// The hooks of one turn. Clones share whether a hook has ended it.
 #[derive(Clone)]
 pub(super) struct HookRunner {
+    /// Those that are qport's to run.
     hooks: Arc<[Hook]>,
-    setup: Setup,
+    /// All that apply to this session, with those that the backend runs.
+    all_hooks: Arc<[Hook]>,
+    site: HookSite,
     redaction: Redaction,
     cancel: CancellationToken,
     has_ended_turn: Arc<AtomicBool>,
@@ -62,17 +78,28 @@ struct Payload<'a> {
 }
 
 impl HookRunner {
-    pub(super) fn new(setup: &Setup, backend: BackendKind, redaction: &Redaction, cancel: &CancellationToken) -> Self {
-        let applies = |hook: &&Hook| {
-            // Claude Code runs the hooks itself, but it is qport that asks for permission.
-            let is_qports_to_run = hook.event == HookEvent::PermissionRequest || !hook.is_trusted;
-            (backend == BackendKind::Api || (backend.is_claude_code() && is_qports_to_run))
-                && (setup.parent.is_none() || hook.event.concerns_subagents())
-                && (hook.agent.is_none() || hook.agent == setup.agent)
+    pub(super) fn new(
+        hooks: &[Hook],
+        site: HookSite,
+        backend: Capabilities,
+        redaction: &Redaction,
+        cancel: &CancellationToken,
+    ) -> Self {
+        let applies = |hook: &&Hook| match (&site.subagent, &hook.agent) {
+            (None, agent) => agent.is_none(),
+            (Some(subagent), agent) => {
+                hook.event.concerns_subagents() && agent.as_ref().is_none_or(|name| *name == subagent.name)
+            }
         };
+        // A backend that runs hooks is not handed untrusted ones, and it is qport that asks for permission.
+        let is_qports_to_run = |hook: &&Hook| {
+            backend.has_model && (!backend.runs_hooks || hook.event == HookEvent::PermissionRequest || !hook.is_trusted)
+        };
+        let all_hooks: Arc<[Hook]> = hooks.iter().filter(applies).cloned().collect();
         Self {
-            hooks: setup.config.hooks.iter().filter(applies).cloned().collect(),
-            setup: setup.clone(),
+            hooks: all_hooks.iter().filter(is_qports_to_run).cloned().collect(),
+            all_hooks,
+            site,
             redaction: redaction.clone(),
             cancel: cancel.clone(),
             has_ended_turn: Arc::default(),
@@ -82,8 +109,7 @@ impl HookRunner {
 
     /// The hooks for calls that qport runs itself, whatever the backend. One of them can end this turn too.
     pub(super) fn for_own_calls(&self) -> Self {
-        let hooks = Self::new(&self.setup, BackendKind::Api, &self.redaction, &self.cancel).hooks;
-        Self { hooks, ..self.clone() }
+        Self { hooks: Arc::clone(&self.all_hooks), ..self.clone() }
     }
 
     pub(super) fn watch_calls(&self) -> bool {
@@ -103,14 +129,15 @@ impl HookRunner {
             return outcome;
         }
         let session_id = recorder.session().id().clone();
+        let subagent = self.site.subagent.as_ref();
         let mut payload = json!(Payload {
             input: &input,
-            transcript_path: self.setup.store.path(&session_id).display().to_string(),
-            agent_id: self.setup.parent.as_ref().map(|_| session_id.clone()),
-            agent_type: self.setup.agent.as_deref(),
-            session_id: self.setup.parent.clone().unwrap_or(session_id),
-            cwd: working_folder(&recorder.settings, &self.setup.permissions.policy()).display().to_string(),
-            permission_mode: self.setup.permissions.mode(),
+            transcript_path: self.site.store.path(&session_id).display().to_string(),
+            agent_id: subagent.map(|_| session_id.clone()),
+            agent_type: subagent.map(|subagent| subagent.name.as_str()),
+            session_id: subagent.map_or(session_id, |subagent| subagent.parent.clone()),
+            cwd: working_folder(&recorder.settings, &self.site.permissions.policy()).display().to_string(),
+            permission_mode: self.site.permissions.mode(),
         });
         let (mut call, mut is_file_current) = (input.call().cloned(), false);
         for hook in hooks {
@@ -144,7 +171,7 @@ impl HookRunner {
         for text in reasons.iter_mut().chain(context).chain(updated_output).chain(warnings) {
             *text = self.redaction.apply(text);
         }
-        outcome.shell_setup.drain(..).for_each(|script| self.setup.shell.add_setup(script));
+        outcome.shell_setup.drain(..).for_each(|script| self.site.shell.add_setup(script));
         outcome.warnings.drain(..).for_each(|warning| recorder.warn(warning));
         if let Some(reason) = &outcome.stop_reason {
             self.has_ended_turn.store(true, Ordering::Relaxed);
@@ -156,7 +183,7 @@ impl HookRunner {
     async fn fit(&self, hook: &Hook, call: Option<&ToolUse>) -> Fit {
         let Some(condition) = hook.condition.clone() else { return Fit::Whole };
         let Some(call) = call.cloned() else { return Fit::No };
-        let workspace = self.setup.workspace.clone();
+        let workspace = self.site.workspace.clone();
         unblock(move || {
             let access = access_of(&call, &workspace);
             match Subject::of(&call, &access, &workspace) {
@@ -171,9 +198,9 @@ impl HookRunner {
     /// A hook that runs in the background says nothing.
     async fn run_one(&self, hook: &Hook, payload: &Value) -> HookOutcome {
         if !hook.is_async {
-            return hook.run(payload, &self.setup.workspace).await;
+            return hook.run(payload, &self.site.workspace).await;
         }
-        let (hook, payload, workspace) = (hook.clone(), payload.clone(), self.setup.workspace.clone());
+        let (hook, payload, workspace) = (hook.clone(), payload.clone(), self.site.workspace.clone());
         let running = tokio::spawn(async move { drop(hook.run(&payload, &workspace).await) });
         self.in_background.lock().unwrap_or_else(PoisonError::into_inner).push(running);
         HookOutcome::default()
@@ -253,8 +280,10 @@ impl HookRunner {
     pub(super) async fn objects_to_stopping(&self, recorder: &mut Recorder<'_>, has_objected: bool) -> Result<bool> {
         let answer = recorder.answer.clone();
         let (stop_hook_active, last_assistant_message) = (has_objected, answer.as_str());
-        let input = match &self.setup.agent {
-            Some(agent) => HookInput::SubagentStop { stop_hook_active, last_assistant_message, agent },
+        let input = match &self.site.subagent {
+            Some(SubagentRole { name: agent, .. }) => {
+                HookInput::SubagentStop { stop_hook_active, last_assistant_message, agent }
+            }
             None => HookInput::Stop { stop_hook_active, last_assistant_message },
         };
         let outcome = self.run(recorder, input).await;

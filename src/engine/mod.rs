@@ -1,7 +1,9 @@
 //! The engine: one open session, the turns that run in it, and the parts that a turn is made of.
 
+mod assembly;
 mod briefing;
 mod budget;
+mod call_context;
 mod compact;
 mod controls;
 pub(crate) mod doctor;

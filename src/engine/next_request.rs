@@ -1,16 +1,19 @@
 //! What it would cost to go on with a session now.
 
 use serde::Serialize;
+use tokio_util::sync::CancellationToken;
 
-use super::briefing::coming_preamble;
+use super::assembly::Assembly;
+use super::briefing::Brief;
 use super::overview::Overview;
+use super::state::Setup;
 use crate::Result;
 use crate::config::Config;
 use crate::session::context::WindowPlan;
 use crate::session::context::returning::{self, Cache};
 use crate::session::context::tokens::TokenEstimate;
 use crate::session::models::{Models, table};
-use crate::session::{BackendKind, Cost, Limits, Session, Usage};
+use crate::session::{Cost, Limits, Preamble, Session, Usage};
 
 /// An estimate of the next request, without the prompt and the answer.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
@@ -30,7 +33,7 @@ impl NextRequest {
     pub(super) fn of(session: &Session, config: &Config) -> Result<Self> {
         let (Overview { model, context_window: window, .. }, cache) =
             (Overview::of(session, config, None), Cache::of(session));
-        let may_compact = config.compact_when_cold && !config.backend.is_some_and(BackendKind::is_claude_code);
+        let may_compact = config.compact_when_cold && !config.capabilities().builds_requests;
         let plan = WindowPlan::new(Limits { window, ..table::ASSUMED_LIMITS });
         let compacted =
             (may_compact && cache == Cache::Cold).then(|| returning::worthwhile_size(session, plan)).flatten();
@@ -50,4 +53,11 @@ impl NextRequest {
         let cost_usd = Models::new(&config.models, &config.env).cost(&model, usage);
         Ok(Self { tokens, cost_usd, is_cached: cache == Cache::Warm, compacted_from: compacted.map(|_| size.tokens()) })
     }
+}
+
+/// The preamble that the next turn would give a session which has none, as after `/clear`.
+fn coming_preamble(session: &Session, config: &Config, window: u64) -> Result<Preamble> {
+    let setup = Setup::new(config.clone())?;
+    let briefing = Assembly::new(&setup, config.capabilities(), CancellationToken::new()).briefing();
+    Ok(briefing.new_preamble(&session.head.metadata.settings, window, &mut Brief::default()))
 }

@@ -137,7 +137,8 @@ impl QueryEnginePort {
         mut on_event: impl FnMut(Event) + Send,
     ) -> Result<TurnResult> {
         let (prompt, inbox) = (prompt.into(), Inbox::open(&self.interrupter));
-        let ((sender, mut queue), queue_handle) = (mpsc::unbounded_channel(), self.session.writer.queue_handle());
+        let (sender, mut queue) = mpsc::unbounded_channel();
+        let queue_handle = self.session.writer.queue_handle();
         self.session.setup.steering.get().queue = Some(sender);
         let mut turn = start_turn(&mut self.session, &mut self.driver, &inbox, &mut on_event).await?;
         turn.subagents = Some(subagent::runner);
@@ -236,7 +237,8 @@ async fn start_turn<'a>(
     if matches!(driver, Driver::Offline) {
         let has_run_in_claude_code =
             session.writer.run(|writer| writer.session().head.metadata.settings.native_session.is_some()).await;
-        *driver = Driver::connect(&session.setup, has_run_in_claude_code, &cancel).await?;
+        *driver =
+            Driver::connect(&session.setup.config, &session.setup.workspace, has_run_in_claude_code, &cancel).await?;
     }
     *session.setup.permissions.for_turn() = TurnRules::default();
     let budget = Budget::new(&session.setup.config);

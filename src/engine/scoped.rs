@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::state::Setup;
 use crate::session::Digest;
-use crate::workspace::{Instruction, Instructions};
+use crate::workspace::{Instruction, Instructions, Workspace};
 
 /// The digest of each instruction that the model has, and a file that it is for.
 pub(super) type Given = BTreeMap<Digest, String>;
@@ -19,8 +18,8 @@ pub(super) struct Scoped {
 
 impl Scoped {
     /// The instructions for `files` that are not among those `given`. It reads files.
-    pub(super) fn for_files(files: impl IntoIterator<Item = PathBuf>, given: Given, setup: &Setup) -> Self {
-        let (workspace, mut scoped) = (&setup.workspace, Self { given, ..Self::default() });
+    pub(super) fn for_files(files: impl IntoIterator<Item = PathBuf>, given: Given, workspace: &Workspace) -> Self {
+        let mut scoped = Self { given, ..Self::default() };
         for file in files {
             let Instructions { found, warnings, .. } = Instructions::scoped(workspace, &file);
             // A warning is remembered like an instruction, so that it comes only once.
@@ -33,12 +32,11 @@ impl Scoped {
     }
 
     /// All that were `given`, as their files stand now, for a context that starts anew.
-    pub(super) fn again(given: &Given, setup: &Setup) -> Self {
-        let mut files: Vec<_> =
-            given.values().map(|name| setup.workspace.normalise(&setup.workspace.root().join(name))).collect();
+    pub(super) fn again(given: &Given, workspace: &Workspace) -> Self {
+        let mut files: Vec<_> = given.values().map(|name| workspace.normalise(&workspace.root().join(name))).collect();
         files.sort();
         files.dedup();
-        Self::for_files(files, Given::new(), setup)
+        Self::for_files(files, Given::new(), workspace)
     }
 
     /// `None` if there are none.

@@ -9,8 +9,8 @@ use super::shell::Shell;
 use crate::config::{Config, Search, sandbox_of, with_settings, within_guards};
 use crate::policy::sandbox::Sandbox;
 use crate::record::store::{SharedWriter, Store, Writer};
+use crate::session::SessionId;
 use crate::session::models::Models;
-use crate::session::{BackendKind, SessionId};
 use crate::tools::ToolSet;
 use crate::tools::mcp::Servers;
 use crate::workspace::{GuardedFiles, Workspace};
@@ -18,7 +18,18 @@ use crate::workspace::{GuardedFiles, Workspace};
 /// Each call is held against every rule.
 const MAX_RULES: usize = 10_000;
 
+/// What makes a session a subagent.
+#[derive(Debug, Clone)]
+pub(super) struct SubagentRole {
+    /// The session that started it.
+    pub parent: SessionId,
+    /// The name of its definition.
+    pub name: String,
+}
+
 /// What a session works with. Clones share the servers and the permissions.
+///
+/// A part of a turn never gets all of it: [`Assembly`](super::assembly::Assembly) hands out the pieces.
 #[derive(Debug, Clone)]
 pub(super) struct Setup {
     pub config: Arc<Config>,
@@ -30,10 +41,7 @@ pub(super) struct Setup {
     pub shell: Shell,
     pub remote_sync: RemoteSync,
     pub steering: SharedSteering,
-    /// For a subagent, the session that started it.
-    pub parent: Option<SessionId>,
-    /// For a subagent, the name of its definition.
-    pub agent: Option<String>,
+    pub subagent: Option<SubagentRole>,
     pub sandbox: Option<Arc<Sandbox>>,
 }
 
@@ -54,7 +62,7 @@ impl Setup {
             GuardedFiles::new(move |path| rules.policy().guarded_files().is_some_and(|files| files.contains(path)));
         let mut tools = ToolSet::new(Servers::new(&config.servers, &workspace, &store));
         let unknown = config.tools.as_ref().map(|names| tools.keep_only(names)).unwrap_or_default();
-        if !unknown.is_empty() && !config.backend.is_some_and(BackendKind::is_claude_code) {
+        if !unknown.is_empty() && !config.capabilities().runs_tools {
             config
                 .load_warnings
                 .get_or_insert_default()
@@ -73,8 +81,7 @@ impl Setup {
             store,
             shell: Shell::default(),
             steering: SharedSteering::default(),
-            parent: None,
-            agent: None,
+            subagent: None,
         })
     }
 }
@@ -99,7 +106,7 @@ impl Drop for OpenSession {
 
 impl OpenSession {
     pub(super) fn new(setup: Setup, writer: Writer) -> Self {
-        let warnings = setup.config.load_warnings.clone().filter(|_| setup.parent.is_none()).unwrap_or_default();
+        let warnings = setup.config.load_warnings.clone().filter(|_| setup.subagent.is_none()).unwrap_or_default();
         Self { setup, writer: SharedWriter::new(writer), has_prompted: false, warnings }
     }
 }

@@ -10,7 +10,7 @@ use super::driver::Driver;
 use super::event::Event;
 use super::inbox::SharedSteering;
 use super::question::Subagent;
-use super::state::{OpenSession, Setup};
+use super::state::{OpenSession, Setup, SubagentRole};
 use super::turn::{self, TaskCall, Turn};
 use crate::policy::hooks::Hook;
 use crate::policy::permission::Access;
@@ -45,7 +45,7 @@ pub(super) fn runner(turn: &Turn<'_>, call: TaskCall) -> Arc<dyn Subagents> {
         call,
         setup: turn.setup.clone(),
         parent: session.id().clone(),
-        model: turn.model.clone(),
+        model: turn.model.id.clone(),
         plan: turn.compactor.plan(),
         pins: session.pins(),
         has_redacted: turn.recorder.settings.has_redacted,
@@ -107,8 +107,10 @@ impl Runner {
             shell: self.setup.shell.for_subagent(),
             remote_sync: self.setup.remote_sync.for_subagent(),
             steering: SharedSteering::default(),
-            agent: Some(agent.map_or(Access::GENERAL_AGENT, |agent| &agent.name).to_owned()),
-            parent: Some(self.parent.clone()),
+            subagent: Some(SubagentRole {
+                parent: self.parent.clone(),
+                name: agent.map_or(Access::GENERAL_AGENT, |agent| &agent.name).to_owned(),
+            }),
             ..self.setup.clone()
         }
     }

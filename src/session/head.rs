@@ -7,7 +7,7 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Checkpoint, Cost, Extra, SessionId, Usage};
+use super::{BackendKind, Checkpoint, Cost, Extra, SessionId, Usage};
 
 /// The version of the session format that this release writes.
 pub(crate) const FORMAT_VERSION: u64 = 2;
@@ -222,29 +222,6 @@ impl Digest {
 
     pub(crate) fn as_str(&self) -> &str {
         &self.0
-    }
-}
-
-/// What carries out a turn.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-#[non_exhaustive]
-pub enum BackendKind {
-    /// The Messages API, with qport's own tools.
-    Api,
-    /// The Claude Code program, with its tools and qport's permissions.
-    Cli,
-    /// Claude Code's interactive screen. Stored sessions may name it, but it runs no turn.
-    Tui,
-    /// No model: routed local commands only.
-    Offline,
-}
-
-impl BackendKind {
-    /// Whether Claude Code runs the turn, with a system prompt and tools of its own.
-    pub(crate) fn is_claude_code(self) -> bool {
-        self == Self::Cli
     }
 }
 

@@ -1,5 +1,6 @@
 //! A session as plain data, and what follows from it alone: the request that the model sees, and its cost. No I/O happens here.
 
+mod backend;
 mod block;
 mod checkpoint;
 pub(crate) mod context;
@@ -15,11 +16,13 @@ mod redact;
 mod todo;
 mod usage;
 
+pub use backend::BackendKind;
+pub(crate) use backend::Capabilities;
 pub(crate) use block::{Block, Content, Extra, ToolResult, ToolUse};
 pub(crate) use checkpoint::{Checkpoint, CheckpointState, SnapshotId};
 pub(crate) use describe::{describe, handle};
 pub(crate) use document::Document;
-pub use head::{BackendKind, TurnStatus};
+pub use head::TurnStatus;
 pub(crate) use head::{
     Checkout, Digest, FORMAT_VERSION, FileMark, Head, Import, JobMark, Limits, Metadata, ModelKnowledge, NativeSession,
     Parent, Provider, Settings, ShellFolder, WorkspaceContext,

@@ -1,26 +1,30 @@
 //! Hands Claude Code the guards that it has to enforce itself.
-//!
-//! qport's gate sees each call, but not the files that a search finds, nor what a hook makes of a call afterwards.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use crate::backend::AgentGuards;
 use crate::policy::hooks::Hook;
 use crate::policy::permission::Policy;
 use crate::policy::sandbox::Sandbox;
 use crate::tools::mcp::ServerConfig;
 
 /// The guards, and what the user has trusted of the project. Claude Code loads the user's own files by itself.
-pub(crate) struct Handover<'a> {
-    pub policy: &'a Policy,
-    pub sandbox: Option<&'a Sandbox>,
-    pub hooks: &'a [Hook],
-    pub servers: &'a [(String, ServerConfig)],
+pub(super) struct Handover<'a> {
+    policy: &'a Policy,
+    sandbox: Option<&'a Sandbox>,
+    hooks: &'a [Hook],
+    servers: &'a [(String, ServerConfig)],
 }
 
-impl Handover<'_> {
-    pub(crate) fn args(&self) -> Vec<String> {
+impl<'a> Handover<'a> {
+    pub(super) fn of(AgentGuards { policy, sandbox, hooks, servers }: &'a AgentGuards) -> Self {
+        Self { policy, sandbox: sandbox.as_deref(), hooks, servers }
+    }
+
+    /// The arguments for `claude`. It reads folders.
+    pub(super) fn args(&self) -> Vec<String> {
         let mut settings = serde_json::Map::new();
         let mut events = BTreeMap::<_, Vec<_>>::new();
         let is_unknown_to_it = |hook: &&Hook| (hook.is_from_project || hook.is_given) && hook.agent.is_none();

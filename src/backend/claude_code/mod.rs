@@ -1,6 +1,5 @@
 //! Claude Code as an agent that runs whole turns.
 
-mod agent;
 mod args;
 mod cli;
 mod guards;
@@ -11,10 +10,8 @@ pub(crate) mod tools;
 mod tui;
 pub mod wire;
 
-pub(crate) use agent::{Agent, AgentHost, AgentOutcome, AgentTask, Objection, Permit};
 pub(crate) use args::checked_args;
 pub(crate) use cli::ClaudeCli;
-pub(crate) use guards::Handover;
 pub(crate) use program::Program;
 pub(crate) use project_agents::project_agents;
 pub(crate) use tui::ClaudeTui;

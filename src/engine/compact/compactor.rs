@@ -17,6 +17,7 @@ use crate::policy::hooks::{CompactTrigger, HookInput};
 use crate::session::context::compaction::Draft;
 use crate::session::context::tokens::TokenEstimate;
 use crate::session::context::{WindowPlan, compaction_blocks, returning, visuals};
+use crate::session::models::Models;
 use crate::session::{Compaction, CompactionMethod, Kind, Message, ReplyInfo};
 use crate::system::blocking::unblock;
 
@@ -48,13 +49,14 @@ impl Compactor {
     pub(in crate::engine) fn new(
         window: Window,
         model: Option<Arc<dyn Model>>,
+        models: &Models,
         budget: &Budget,
         briefing: &Briefing,
         hooks: &HookRunner,
         cancel: &CancellationToken,
     ) -> Self {
-        let (model_id, models) = (window.model.clone(), briefing.setup.models.clone());
-        let summariser = Summariser { model, model_id, models, budget: budget.clone() };
+        let summariser =
+            Summariser { model, model_id: window.model.clone(), models: models.clone(), budget: budget.clone() };
         Self { window, summariser, briefing: briefing.clone(), hooks: hooks.clone(), cancel: cancel.clone() }
     }
 

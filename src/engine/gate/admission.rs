@@ -9,30 +9,29 @@ use super::approval::{Approved, Approver, Refusal, deny};
 use super::checkpointer::{Checkpointer, Opened};
 use super::failure_tracker::FailureTracker;
 use super::file_tracker::{FileTracker, Stamps};
-use super::ruling::{Approval, Case, Ruling};
+use super::ruling::{Approval, Case, Decided, Judge, Ruling};
 use crate::Result;
 use crate::config::Search;
 use crate::engine::event::Event;
 use crate::engine::hook_runner::HookRunner;
 use crate::engine::question::ToolCall;
 use crate::engine::recorder::Recorder;
+use crate::engine::remote_sync::RemoteSync;
 use crate::engine::shell::working_folder;
-use crate::engine::state::Setup;
 use crate::policy::hooks::{HookInput, HookOutcome};
 use crate::policy::permission::Access;
 use crate::record::snapshot::{Naming, Reach};
 use crate::session::{BackendKind, Digest, SessionId, ToolUse};
 use crate::system::blocking::unblock;
-use crate::system::text::Redaction;
 use crate::tools::InvalidCall;
 
 /// Admits and completes the calls of one turn: hooks, rules, the placeholder guard and the checkpoint.
 ///
 /// It does not run them. That is left to qport's tools in the model loop, and to Claude Code in the agent loop.
 pub(in crate::engine) struct Gate {
-    pub(super) setup: Setup,
-    pub(super) backend: BackendKind,
-    pub(super) redaction: Redaction,
+    pub(super) judge: Judge,
+    remote_sync: Option<RemoteSync>,
+    reports_diffs: bool,
     pub(super) cancel: CancellationToken,
     pub(super) hooks: HookRunner,
     approver: Approver,
@@ -47,6 +46,19 @@ pub(in crate::engine) struct Gate {
     /// `None` for an agent, whose model would never see the advice.
     pub(super) failures: Option<FailureTracker>,
     has_searched_for_secrets: bool,
+}
+
+/// What a [`Gate`] is made of.
+pub(in crate::engine) struct GateParts {
+    pub judge: Judge,
+    pub hooks: HookRunner,
+    pub checkpointer: Checkpointer,
+    /// Pushes the session around each call, if the settings ask for that.
+    pub remote_sync: Option<RemoteSync>,
+    pub failures: Option<FailureTracker>,
+    /// Whether the host wants the diff of each edit.
+    pub reports_diffs: bool,
+    pub cancel: CancellationToken,
 }
 
 pub(in crate::engine) enum Admission<C> {
@@ -85,50 +97,49 @@ struct Judged<C> {
 }
 
 impl Gate {
-    pub(in crate::engine) fn new(
-        setup: &Setup,
-        backend: BackendKind,
-        hooks: &HookRunner,
-        redaction: &Redaction,
-        cancel: &CancellationToken,
-    ) -> Self {
-        let config = &setup.config;
-        let failures = FailureTracker::new(config.repeated_failure_limit, config.stop_on_missing_environment);
-        Self {
-            setup: setup.clone(),
-            backend,
-            redaction: redaction.clone(),
-            cancel: cancel.clone(),
+    pub(in crate::engine) fn new(parts: GateParts) -> Self {
+        let GateParts { judge, hooks, checkpointer, remote_sync, failures, reports_diffs, cancel } = parts;
+        let approver = Approver {
+            permissions: judge.permissions.clone(),
             hooks: hooks.clone(),
-            approver: Approver {
-                permissions: setup.permissions.clone(),
-                hooks: hooks.clone(),
-                redaction: redaction.clone(),
-                cancel: cancel.clone(),
-            },
-            checkpointer: Checkpointer::new(setup, cancel),
-            files: FileTracker::new(&setup.workspace, &setup.store),
+            redaction: judge.redaction.clone(),
+            cancel: cancel.clone(),
+        };
+        Self {
+            files: FileTracker::new(&judge.workspace, checkpointer.store()),
+            judge,
+            remote_sync,
+            reports_diffs,
+            cancel,
+            hooks,
+            approver,
+            checkpointer,
+            failures,
             is_aside: false,
             agent_folder: None,
             structured_output: None,
             has_searched_for_secrets: false,
-            failures: Some(failures).filter(|_| backend == BackendKind::Api),
         }
     }
 
     /// A gate for the calls that a prompt or a skill makes. qport runs those itself, so it runs their hooks too.
-    pub(in crate::engine) fn aside(
-        setup: &Setup,
-        hooks: &HookRunner,
-        redaction: &Redaction,
-        cancel: &CancellationToken,
-        is_before_prompt: bool,
-    ) -> Self {
-        let hooks = hooks.for_own_calls();
-        let mut gate =
-            Self { is_aside: true, failures: None, ..Self::new(setup, BackendKind::Api, &hooks, redaction, cancel) };
-        gate.checkpointer.is_before_prompt = is_before_prompt;
-        gate
+    pub(in crate::engine) fn aside(&self, is_before_prompt: bool) -> Self {
+        let gate = Self::new(GateParts {
+            judge: Judge { backend: BackendKind::Api.capabilities(), ..self.judge.clone() },
+            hooks: self.hooks.for_own_calls(),
+            checkpointer: self.checkpointer.sibling(is_before_prompt),
+            remote_sync: None,
+            failures: None,
+            reports_diffs: self.reports_diffs,
+            cancel: self.cancel.clone(),
+        });
+        Self { is_aside: true, ..gate }
+    }
+
+    pub(super) async fn push(&self, recorder: &mut Recorder<'_>) {
+        if let Some(remote_sync) = &self.remote_sync {
+            remote_sync.push_call(recorder, &self.cancel).await;
+        }
     }
 
     /// Decides whether a call may run, and prepares for it. An error is the store's, and ends the turn.
@@ -143,11 +154,11 @@ impl Gate {
         let folder = self
             .agent_folder
             .clone()
-            .unwrap_or_else(|| working_folder(&recorder.settings, &self.setup.permissions.policy()));
+            .unwrap_or_else(|| working_folder(&recorder.settings, &self.judge.permissions.policy()));
         let mut call = call.clone();
         let mut hooks_before = self.run_hooks_before(recorder, &mut call, &folder).await;
         let Judged { access, only_reads, is_confirmed, files, prepared } =
-            match self.judge(recorder, &mut call, &folder, &mut hooks_before, inspect).await {
+            match self.clear(recorder, &mut call, &folder, &mut hooks_before, inspect).await {
                 Ok(judged) => judged,
                 Err(refusal) => {
                     // The user should see that the model tried. A denial has an event of its own.
@@ -166,20 +177,20 @@ impl Gate {
 
         self.has_searched_for_secrets = true;
         let subagent =
-            (matches!(access, Access::Subagent(_)) && self.backend == BackendKind::Api).then(SessionId::random);
+            (matches!(access, Access::Subagent(_)) && !self.judge.backend.runs_tools).then(SessionId::random);
         let may_change_files = !only_reads || matches!(access, Access::Subagent(_));
         if may_change_files {
             self.checkpointer.stop_watching_jobs(recorder).await;
         }
         let starts_job = call.input.get("run_in_background").is_some_and(|value| value == true);
-        self.checkpointer.has_agents_job |= starts_job && self.backend != BackendKind::Api;
+        self.checkpointer.has_agents_job |= starts_job && self.judge.backend.runs_tools;
         let text =
             if let Access::Run(line) = &access { line.clone() } else { Value::from(call.input.clone()).to_string() };
         let naming = Naming { text, files: files.clone() };
         let checkpoint = match (&access, &subagent) {
             (_, Some(subagent)) => self.checkpointer.open_for_subagent(recorder, subagent.clone()).map(|()| None)?,
             (Access::Write(path), _) => {
-                self.checkpointer.open(recorder, Reach::File(self.setup.workspace.resolve(path)), naming).await
+                self.checkpointer.open(recorder, Reach::File(self.judge.workspace.resolve(path)), naming).await
             }
             _ if !only_reads => self.checkpointer.open(recorder, Reach::Anything, naming).await,
             _ => None,
@@ -187,17 +198,16 @@ impl Gate {
         let stamps = if may_change_files { Some(self.files.stamps(recorder).await) } else { None };
         // A call and its checkpoint must be on disk before the call can have any effect.
         recorder.sync().await?;
-        if !self.is_aside {
-            self.setup.remote_sync.push_call(recorder, &self.cancel).await;
-        }
+        self.push(recorder).await;
         // The snapshot may have been given up, and the call must not run without it.
         if self.cancel.is_cancelled() {
             return Ok(Admission::Refused(Refusal::Interrupted));
         }
         let diff = match access {
-            Access::Write(_) if self.setup.config.reports_details => {
-                let (setup, redaction, call) = (self.setup.clone(), self.redaction.clone(), call.clone());
-                unblock(move || setup.tools.prepare(&call).ok()?.diff(&setup.workspace, &redaction)).await
+            Access::Write(_) if self.reports_diffs => {
+                let judge = self.judge.clone();
+                let call = call.clone();
+                unblock(move || judge.diff(&call)).await
             }
             _ => None,
         };
@@ -234,7 +244,7 @@ impl Gate {
     /// Hooks expect an absolute path without `..`. The call runs with it too, so that they judge what is really used.
     /// After a `cd`, a relative path starts at the new `folder`.
     fn normalise_path(&self, call: &mut ToolUse, folder: &Path) {
-        let workspace = &self.setup.workspace;
+        let workspace = &self.judge.workspace;
         let has_moved = folder != workspace.cwd();
         let path = match call.name.as_str() {
             "Read" | "Write" | "Edit" if has_moved || self.hooks.watch_calls() => call.input.get_mut("file_path"),
@@ -265,7 +275,8 @@ impl Gate {
         }
     }
 
-    async fn judge<C>(
+    /// Applies the rules, and asks the user where they say so.
+    async fn clear<C>(
         &self,
         recorder: &mut Recorder<'_>,
         call: &mut ToolUse,
@@ -288,10 +299,10 @@ impl Gate {
             }
         }
         match judged.access {
-            Access::ProposePlan(_) => self.setup.permissions.end_planning(),
+            Access::ProposePlan(_) => self.judge.permissions.end_planning(),
             Access::AskUser => {
                 let mut answers = self.approver.ask_questions(recorder, call).await?;
-                self.redaction.apply_within(&mut answers);
+                self.judge.redaction.apply_within(&mut answers);
                 call.input.insert("answers".to_owned(), answers);
             }
             _ => {}
@@ -316,19 +327,17 @@ impl Gate {
         }
         let (access, prepared) = inspect(call)?;
         let case = Case {
-            setup: self.setup.clone(),
-            redaction: self.redaction.clone(),
             call: call.clone(),
             access: access.clone(),
             hook_decision: hooks.decision,
             reason_to_ask: hooks.reason_to_ask.clone(),
-            backend: self.backend,
             has_redacted: recorder.settings.has_redacted,
             folder: folder.to_owned(),
             search: if self.has_searched_for_secrets { Search::Top } else { Search::Whole },
         };
-        let (ruling, only_reads, files) =
-            self.cancel.run_until_cancelled(unblock(move || case.judge())).await.ok_or(Refusal::Interrupted)?;
+        let judge = self.judge.clone();
+        let Decided { ruling, only_reads, files } =
+            self.cancel.run_until_cancelled(unblock(move || judge.decide(&case))).await.ok_or(Refusal::Interrupted)?;
         let approval = match ruling {
             Ruling::Allow => None,
             Ruling::Ask(approval) => Some(approval),

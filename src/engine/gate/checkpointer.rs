@@ -8,7 +8,6 @@ use tokio_util::sync::CancellationToken;
 use crate::Result;
 use crate::engine::inbox::with_grace;
 use crate::engine::recorder::Recorder;
-use crate::engine::state::Setup;
 use crate::record::history::unfinished;
 use crate::record::snapshot::{Findings, Naming, PackCache, Reach, Scan, Watch, cache_scan};
 use crate::record::store::{Change, Store};
@@ -37,7 +36,7 @@ pub(in crate::engine) struct Checkpointer {
     _packs: PackCache,
     has_recorded: bool,
     /// Whether the calls belong to a turn whose prompt is not stored yet.
-    pub(super) is_before_prompt: bool,
+    is_before_prompt: bool,
     /// A work tree that could not be scanned is not tried again in this turn.
     has_scan_failed: bool,
     /// Nor is a merge.
@@ -49,22 +48,36 @@ pub(in crate::engine) struct Checkpointer {
 pub(in crate::engine) struct Opened(Timestamp);
 
 impl Checkpointer {
-    pub(super) fn new(setup: &Setup, cancel: &CancellationToken) -> Self {
+    pub(in crate::engine) fn new(
+        workspace: &Workspace,
+        store: &Store,
+        parent: Option<SessionId>,
+        cancel: &CancellationToken,
+    ) -> Self {
         Self {
-            workspace: setup.workspace.clone(),
-            store: setup.store.clone(),
-            parent: setup.parent.clone(),
+            workspace: workspace.clone(),
+            store: store.clone(),
+            parent,
             cancel: cancel.clone(),
             open: Vec::new(),
             for_jobs: None,
             has_agents_job: false,
             last_scan: None,
-            _packs: setup.store.pack_cache(),
+            _packs: store.pack_cache(),
             has_recorded: false,
             is_before_prompt: false,
             has_scan_failed: false,
             has_merge_failed: false,
         }
+    }
+
+    /// Another one for the same session, with nothing open.
+    pub(super) fn sibling(&self, is_before_prompt: bool) -> Self {
+        Self { is_before_prompt, ..Self::new(&self.workspace, &self.store, self.parent.clone(), &self.cancel) }
+    }
+
+    pub(super) fn store(&self) -> &Store {
+        &self.store
     }
 
     /// Records what a call could change. An interrupt abandons that.

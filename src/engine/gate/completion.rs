@@ -13,7 +13,7 @@ use crate::engine::shell::move_to;
 use crate::policy::hooks::{HookInput, ToolResponse};
 use crate::policy::permission::Access;
 use crate::session::context::note_block;
-use crate::session::{BackendKind, Block, Content, ToolResult, ToolUse, Topic};
+use crate::session::{Block, Content, ToolResult, ToolUse, Topic};
 use crate::system::blocking::unblock;
 use crate::system::text::cap;
 use crate::tools::{Effect, Outcome, STRUCTURED_OUTPUT};
@@ -29,15 +29,16 @@ impl Gate {
     /// The instructions for these files that the model does not have yet. An agent's model would never see them.
     async fn scoped_instructions(&self, recorder: &mut Recorder<'_>, files: Vec<PathBuf>) -> Option<String> {
         const MAX_FILES: usize = 50;
-        if self.backend != BackendKind::Api || files.is_empty() {
+        if self.judge.backend.builds_requests || files.is_empty() {
             return None;
         }
-        let (given, setup) = (recorder.settings.scoped_instructions.clone(), self.setup.clone());
+        let given = recorder.settings.scoped_instructions.clone();
+        let workspace = self.judge.workspace.clone();
         let scoped = unblock(move || {
-            Scoped::for_files(files.into_iter().filter(|file| file.is_file()).take(MAX_FILES), given, &setup)
+            Scoped::for_files(files.into_iter().filter(|file| file.is_file()).take(MAX_FILES), given, &workspace)
         })
         .await;
-        let text = scoped.text().map(|text| self.redaction.apply(&text));
+        let text = scoped.text().map(|text| self.judge.redaction.apply(&text));
         recorder.settings.scoped_instructions = scoped.given;
         scoped.warnings.into_iter().for_each(|warning| recorder.warn(warning));
         text
@@ -86,7 +87,7 @@ impl Gate {
             self.structured_output = Some(call.input.clone().into());
         }
         match effect.filter(|_| !self.is_aside) {
-            Some(Effect::MovedTo(folder)) => move_to(&folder, &mut recorder.settings, &self.setup.workspace),
+            Some(Effect::MovedTo(folder)) => move_to(&folder, &mut recorder.settings, &self.judge.workspace),
             Some(Effect::StartedJob(mark)) => recorder.settings.jobs.push(mark),
             Some(Effect::Skill { .. }) | None => {}
         }
@@ -113,7 +114,7 @@ impl Gate {
         }
         if !self.is_aside {
             self.checkpointer.watch_jobs(recorder).await;
-            self.setup.remote_sync.push_call(recorder, &self.cancel).await;
+            self.push(recorder).await;
         }
         Ok(result)
     }

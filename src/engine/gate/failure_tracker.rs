@@ -21,7 +21,7 @@ static ENVIRONMENT: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Counts the failed commands of one turn.
 #[derive(Debug)]
-pub(super) struct FailureTracker {
+pub(in crate::engine) struct FailureTracker {
     /// 0 is no limit.
     repeat_limit: u32,
     watches_environment: bool,
@@ -29,7 +29,7 @@ pub(super) struct FailureTracker {
 }
 
 impl FailureTracker {
-    pub(super) fn new(repeat_limit: u32, watches_environment: bool) -> Self {
+    pub(in crate::engine) fn new(repeat_limit: u32, watches_environment: bool) -> Self {
         Self { repeat_limit, watches_environment, counts: HashMap::new() }
     }
 

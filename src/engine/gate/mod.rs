@@ -11,4 +11,7 @@ mod ruling;
 #[cfg(test)]
 mod tests;
 
-pub(super) use admission::{Admission, Admitted, Gate};
+pub(super) use admission::{Admission, Admitted, Gate, GateParts};
+pub(super) use checkpointer::Checkpointer;
+pub(super) use failure_tracker::FailureTracker;
+pub(super) use ruling::Judge;

@@ -5,13 +5,15 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::placeholders::adds_placeholder;
-use crate::config::Search;
-use crate::engine::state::Setup;
+use crate::config::{Search, Secrets};
+use crate::engine::permissions::Permissions;
 use crate::policy::hooks::Decision;
 use crate::policy::permission::{Access, Judgement, Policy, Rule, Verdict};
-use crate::session::{BackendKind, ToolUse};
+use crate::session::{Capabilities, ToolUse};
 use crate::system::text::{Redaction, mentions};
+use crate::tools::ToolSet;
 use crate::tools::route::{Template, skill};
+use crate::workspace::Workspace;
 
 pub(super) enum Ruling {
     Allow,
@@ -30,15 +32,24 @@ pub(super) struct Approval {
     pub reason: Option<String>,
 }
 
-/// A call with all that is needed to rule on it. That parses commands and reads files, so it is done on another thread.
-pub(super) struct Case {
-    pub setup: Setup,
+/// Rules on calls. That parses commands and reads files, so it is done on another thread.
+#[derive(Clone)]
+pub(in crate::engine) struct Judge {
+    pub permissions: Permissions,
+    pub workspace: Workspace,
+    pub tools: ToolSet,
     pub redaction: Redaction,
+    /// Learns the secrets in the files that a call names. `None` if nothing is redacted.
+    pub secrets: Option<Secrets>,
+    pub backend: Capabilities,
+}
+
+/// One call, and what is known about it so far.
+pub(super) struct Case {
     pub call: ToolUse,
     pub access: Access,
     pub hook_decision: Option<Decision>,
     pub reason_to_ask: Option<String>,
-    pub backend: BackendKind,
     pub has_redacted: bool,
     /// Where a command would start.
     pub folder: PathBuf,
@@ -46,69 +57,72 @@ pub(super) struct Case {
     pub search: Search,
 }
 
-impl Case {
-    /// The ruling, whether the call is known to only read, and the files that it names.
-    pub(super) fn judge(&self) -> (Ruling, bool, Vec<PathBuf>) {
-        let policy = Policy { shell_folder: Some(self.folder.clone()), ..self.setup.permissions.policy() };
-        let Judgement { verdict, only_reads, files } = policy.judge(&self.call, &self.access);
-        if self.setup.config.redact {
-            self.setup.config.secrets.learn_files(&self.setup.workspace, self.search, &files);
+pub(super) struct Decided {
+    pub ruling: Ruling,
+    /// Whether the call is known to only read.
+    pub only_reads: bool,
+    /// The files that it names.
+    pub files: Vec<PathBuf>,
+}
+
+impl Judge {
+    pub(super) fn decide(&self, case: &Case) -> Decided {
+        let policy = Policy { shell_folder: Some(case.folder.clone()), ..self.permissions.policy() };
+        let Judgement { verdict, only_reads, files } = policy.judge(&case.call, &case.access);
+        if let Some(secrets) = &self.secrets {
+            secrets.learn_files(&self.workspace, case.search, &files);
         }
-        (self.ruling(verdict, only_reads), only_reads, files)
+        Decided { ruling: self.ruling(case, verdict, only_reads), only_reads, files }
     }
 
-    fn ruling(&self, verdict: Verdict, only_reads: bool) -> Ruling {
-        let (rules, reason) = match (verdict, self.hook_decision) {
+    /// What a call would change in a file. Claude Code's tools take the same input as qport's, so this serves both.
+    pub(super) fn diff(&self, call: &ToolUse) -> Option<String> {
+        self.tools.prepare(call).ok()?.diff(&self.workspace, &self.redaction)
+    }
+
+    fn ruling(&self, case: &Case, verdict: Verdict, only_reads: bool) -> Ruling {
+        let (rules, reason) = match (verdict, case.hook_decision) {
             // No hook overrides a deny rule.
             (Verdict::Deny(reason), _) => return Ruling::Deny(reason),
             _ if !only_reads
-                && adds_placeholder(
-                    &self.call,
-                    &self.access,
-                    self.has_redacted,
-                    &self.redaction,
-                    &self.setup.workspace,
-                ) =>
+                && adds_placeholder(&case.call, &case.access, case.has_redacted, &self.redaction, &self.workspace) =>
             {
                 return Ruling::Placeholder;
             }
-            _ if self.backend != BackendKind::Api
-                && self.setup.permissions.is_planning()
-                && matches!(&self.access, Access::Skill(name) if self.skill_acts(name)) =>
+            _ if self.backend.runs_tools
+                && self.permissions.is_planning()
+                && matches!(&case.access, Access::Skill(name) if self.skill_acts(name)) =>
             {
                 return Ruling::Deny("plan mode only reads".to_owned());
             }
             (Verdict::Confirm(reason), _) => (Vec::new(), Some(reason)),
             (_, Some(Decision::Ask)) => {
-                (Vec::new(), self.reason_to_ask.clone().or_else(|| Some("a hook says to ask".to_owned())))
+                (Vec::new(), case.reason_to_ask.clone().or_else(|| Some("a hook says to ask".to_owned())))
             }
-            _ if matches!(self.access, Access::ProposePlan(_)) => (Vec::new(), None),
-            _ if matches!(&self.access, Access::Skill(name) if !self.skill_acts(name)) => return Ruling::Allow,
+            _ if matches!(case.access, Access::ProposePlan(_)) => (Vec::new(), None),
+            _ if matches!(&case.access, Access::Skill(name) if !self.skill_acts(name)) => return Ruling::Allow,
             // A hook can stand in for a missing allow rule.
             (Verdict::Ask(rules), None) => (rules, None),
             _ => return Ruling::Allow,
         };
-        Ruling::Ask(Approval { preview: self.preview(), rules, reason })
+        Ruling::Ask(Approval { preview: self.preview(case), rules, reason })
     }
 
     /// Whether a skill is more than text. Claude Code runs a skill's commands and attaches its files past the gate.
     fn skill_acts(&self, name: &str) -> bool {
         let acts_unseen = |skill: &Template| {
-            self.backend != BackendKind::Api && (!skill.commands().is_empty() || !mentions(&skill.body).is_empty())
+            self.backend.runs_tools && (!skill.commands().is_empty() || !mentions(&skill.body).is_empty())
         };
-        skill(&self.setup.workspace, name)
+        skill(&self.workspace, name)
             .is_some_and(|skill| skill.is_trusted && (!skill.allowed.is_empty() || acts_unseen(&skill)))
     }
 
     /// What the user is shown when asked: the diff, the command, the path or the plan.
-    fn preview(&self) -> String {
-        let Setup { tools, workspace, .. } = &self.setup;
-        // Claude Code's tools take the same input as qport's, so qport's can show their changes too.
-        let diff = tools.prepare(&self.call).ok().and_then(|call| call.diff(workspace, &self.redaction));
-        diff.unwrap_or_else(|| match &self.access {
+    fn preview(&self, case: &Case) -> String {
+        self.diff(&case.call).unwrap_or_else(|| match &case.access {
             Access::Run(text) | Access::ProposePlan(text) => text.clone(),
-            Access::Read(path) | Access::Write(path) => workspace.resolve(path).display().to_string(),
-            _ => format!("{:#}", json!(self.call.input)),
+            Access::Read(path) | Access::Write(path) => self.workspace.resolve(path).display().to_string(),
+            _ => format!("{:#}", json!(case.call.input)),
         })
     }
 }

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{Admission, Gate};
+use super::Admission;
 use crate::backend::claude_code::tools::access_of;
+use crate::engine::assembly::Assembly;
 use crate::engine::event::Event;
-use crate::engine::hook_runner::HookRunner;
 use crate::engine::test_session::TestSession;
 use crate::policy::permission::{PermissionMode, Rule};
 use crate::session::{BackendKind, ToolUse};
@@ -29,9 +29,8 @@ async fn pass(
             request.allow_always();
         }
     };
-    let redaction = setup.config.redaction();
-    let mut gate =
-        Gate::new(&setup, backend, &HookRunner::new(&setup, backend, &redaction, cancel), &redaction, cancel);
+    let assembly = Assembly::new(&setup, backend.capabilities(), cancel.clone());
+    let mut gate = assembly.gate(&assembly.hook_runner());
     let mut recorder = session.recorder(&mut emit);
     recorder.settings.has_redacted = true;
     for (name, input) in calls {

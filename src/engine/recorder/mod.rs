@@ -52,6 +52,16 @@ impl<'a> Recorder<'a> {
         self.writer.session()
     }
 
+    /// For reading the session from a future that other threads may poll.
+    pub(in crate::engine) fn shared_writer(&self) -> &SharedWriter {
+        self.writer
+    }
+
+    /// Whether the host has sent messages that have not become prompts yet.
+    pub(in crate::engine) fn has_queued(&self) -> bool {
+        !self.session().head.metadata.queued.is_empty()
+    }
+
     /// For an exchange with the remote, which may move it to a fork.
     pub(in crate::engine) fn writer(&mut self) -> &mut SharedWriter {
         self.writer

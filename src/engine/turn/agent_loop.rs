@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 use async_trait::async_trait;
 
-use super::news::{follow_host, has_queued};
+use super::news::follow_host;
 use super::parts::Turn;
 use crate::Result;
 use crate::backend::claude_code::tools::{access_of, touched_by};
-use crate::backend::claude_code::{Agent, AgentHost, AgentOutcome, AgentTask, Objection, Permit};
 use crate::backend::model::{Progress, ProgressSink, Reply};
+use crate::backend::{Agent, AgentHost, AgentOutcome, AgentTask, Objection, Permit};
+use crate::engine::assembly::agent_guards;
 use crate::engine::compact::Occasion;
-use crate::engine::driver::guard_args;
 use crate::engine::gate::{Admission, Admitted};
 use crate::policy::permission::PermissionMode;
 use crate::record::store::Writer;
@@ -26,7 +26,7 @@ pub(super) async fn run(turn: &mut Turn<'_>, agent: &mut dyn Agent) -> Result<Tu
     loop {
         let status = run_to_end(turn, agent).await?;
         let prompts = turn.recorder.session().head.metadata.turn_count;
-        if status == TurnStatus::Success && has_queued(turn) {
+        if status == TurnStatus::Success && turn.recorder.has_queued() {
             follow_host(turn).await?;
         }
         if turn.recorder.session().head.metadata.turn_count == prompts {
@@ -62,10 +62,9 @@ async fn run_once(
         turn.setup.permissions.require_rules_in_sandbox();
     }
     let messages = turn.recorder.with_writer(|writer| Request::portable_messages(writer.session())).await;
-    let guard_args = guard_args(&turn.setup).await;
     let store = turn.setup.store.clone();
     let scratch_folder = turn.recorder.with_writer(move |writer| store.scratch_folder(writer.session().id())).await?;
-    let mut task = task_for(turn, messages, guard_args, scratch_folder);
+    let mut task = task_for(turn, messages, scratch_folder);
     task.input.extend(restart_note.map(|note| note_block("restart", &note)));
     let before = turn.budget.spent();
     let budget = turn.budget.clone();
@@ -88,12 +87,7 @@ async fn run_once(
 }
 
 /// Splits the context into the history, which the agent resumes, and the input that it is to answer.
-fn task_for(
-    turn: &Turn<'_>,
-    mut history: Vec<RequestMessage>,
-    guard_args: Vec<String>,
-    scratch_folder: PathBuf,
-) -> AgentTask {
+fn task_for(turn: &Turn<'_>, mut history: Vec<RequestMessage>, scratch_folder: PathBuf) -> AgentTask {
     let is_input = |message: &&RequestMessage| {
         message.role == Role::User && !matches!(message.content.first(), Some(Block::ToolResult(_)))
     };
@@ -116,11 +110,11 @@ fn task_for(
             .clone()
             .filter(|native| Some(native.last_message) == last_message),
         input: input.into_iter().flat_map(|message| message.content).collect(),
-        model: turn.model.clone(),
+        model: turn.model.id.clone(),
         models: turn.setup.models.clone(),
-        effort: turn.effort(),
+        effort: turn.model.effort(),
         is_planning: turn.setup.permissions.is_planning(),
-        guard_args,
+        guards: agent_guards(turn.setup),
         max_turns: turn.setup.config.max_turns,
         redaction: turn.redaction.clone(),
         cancel: turn.cancel.clone(),

@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::parts::Turn;
 use crate::Result;
+use crate::engine::call_context::CallContexts;
 use crate::engine::gate::{Admission, Gate};
-use crate::session::context::note_block;
+use crate::engine::recorder::Recorder;
+use crate::session::context::{WindowPlan, note_block};
 use crate::session::{Block, Extra, ToolResult, ToolUse, Topic};
 use crate::system::blocking::unblock;
 use crate::system::text::mentions;
@@ -16,23 +17,64 @@ use crate::workspace::Workspace;
 
 const MAX_ATTACHMENTS: usize = 20;
 
-/// Runs one call of a built-in tool. A refusal is a result that failed.
-pub(super) async fn run(turn: &mut Turn<'_>, tool: &str, input: Value) -> Result<ToolResult> {
-    let (id, input) =
-        (format!("toolu_prompt_{:08x}", rand::random::<u32>()), input.as_object().cloned().unwrap_or_default());
-    let call = ToolUse { id, name: tool.to_owned(), input, extra: Extra::new() };
-    let mut gate = Gate::aside(&turn.setup, &turn.hooks, &turn.redaction, &turn.cancel, !turn.has_prompt);
-    let inspect = |call: &ToolUse| ToolSet::built_in().prepare(call).map(|prepared| (prepared.access(), prepared));
-    let (admitted, prepared) = match gate.admit(&mut turn.recorder, &call, inspect).await? {
-        Admission::Granted(admitted, prepared) => (admitted, prepared),
-        Admission::Refused(refusal) => return Ok(ToolResult::error(call.id, refusal.to_string())),
-    };
-    let outcome = match prepared.run(turn.context_for(&admitted.call, None)).await {
-        Ok(outcome) => outcome,
-        Err(CallError::Failed(text)) => Outcome::error(text),
-        Err(CallError::Store(error)) => return Err(error),
-    };
-    gate.complete(&mut turn.recorder, *admitted, outcome, turn.compactor.plan().output_bytes).await
+/// Runs the calls of one prompt or skill.
+pub(super) struct Aside<'t, 'a> {
+    pub gate: Gate,
+    pub contexts: &'t CallContexts,
+    pub recorder: &'t mut Recorder<'a>,
+    pub plan: WindowPlan,
+    /// Whether the settings turn `@file` off.
+    pub skips_attachments: bool,
+}
+
+impl Aside<'_, '_> {
+    /// Runs one call of a built-in tool. A refusal is a result that failed.
+    pub(super) async fn run(&mut self, tool: &str, input: Value) -> Result<ToolResult> {
+        let call = ToolUse {
+            id: format!("toolu_prompt_{:08x}", rand::random::<u32>()),
+            name: tool.to_owned(),
+            input: input.as_object().cloned().unwrap_or_default(),
+            extra: Extra::new(),
+        };
+        let inspect = |call: &ToolUse| ToolSet::built_in().prepare(call).map(|prepared| (prepared.access(), prepared));
+        let (admitted, prepared) = match self.gate.admit(self.recorder, &call, inspect).await? {
+            Admission::Granted(admitted, prepared) => (admitted, prepared),
+            Admission::Refused(refusal) => return Ok(ToolResult::error(call.id, refusal.to_string())),
+        };
+        let context = self.contexts.of(&admitted.call, self.recorder, self.plan, None);
+        let outcome = match prepared.run(context).await {
+            Ok(outcome) => outcome,
+            Err(CallError::Failed(text)) => Outcome::error(text),
+            Err(CallError::Store(error)) => return Err(error),
+        };
+        self.gate.complete(self.recorder, *admitted, outcome, self.plan.output_bytes).await
+    }
+
+    /// What the model is given of the files that `text` names with `@`. It is told of those that could not be read.
+    pub(super) async fn attachments(&mut self, text: &str) -> Result<Vec<Block>> {
+        let mut blocks = Vec::new();
+        if !text.contains('@') || self.skips_attachments {
+            return Ok(blocks);
+        }
+        let text = text.to_owned();
+        let workspace = self.contexts.workspace.clone();
+        let found = unblock(move || Mention::all_in(&text, &workspace)).await;
+        if found.len() > MAX_ATTACHMENTS {
+            let count = found.len();
+            self.recorder
+                .warn(format!("the prompt names {count} files, and only the first {MAX_ATTACHMENTS} are attached"));
+        }
+        for mention in found.iter().take(MAX_ATTACHMENTS) {
+            self.recorder.ensure_stored().await?;
+            let (tool, input) = mention.call();
+            let ToolResult { content, is_error, .. } = self.run(tool, input).await?;
+            let lead = if is_error { "could not be attached" } else { "is attached" };
+            let name = self.contexts.workspace.name_of(&mention.path);
+            blocks.push(note_block(Topic::Attachment, &format!("{name} {lead}:\n{}", content.text())));
+            blocks.extend(content.blocks().iter().filter(|block| block.is_visual()).cloned());
+        }
+        Ok(blocks)
+    }
 }
 
 /// A file or folder that a text names with `@`.
@@ -45,6 +87,16 @@ struct Mention {
 }
 
 impl Mention {
+    /// Those that exist, each once.
+    fn all_in(text: &str, workspace: &Workspace) -> Vec<Self> {
+        let mut found = Vec::new();
+        for readings in mentions(text) {
+            let mention = readings.iter().find_map(|name| Self::of(name, workspace));
+            found.extend(mention.filter(|mention| !found.contains(mention)));
+        }
+        found
+    }
+
     fn of(name: &str, workspace: &Workspace) -> Option<Self> {
         let lines = |range: &str| {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
@@ -67,37 +119,4 @@ impl Mention {
             None => ("Read", json!({"file_path": path})),
         }
     }
-}
-
-/// What the model is given of the files that `text` names with `@`. It is told of those that could not be read.
-pub(super) async fn attachments(turn: &mut Turn<'_>, text: &str) -> Result<Vec<Block>> {
-    let mut blocks = Vec::new();
-    if !text.contains('@') || turn.setup.config.guards.skips_attachments {
-        return Ok(blocks);
-    }
-    let (text, workspace) = (text.to_owned(), turn.setup.workspace.clone());
-    let found = unblock(move || {
-        let named = mentions(&text)
-            .into_iter()
-            .filter_map(|readings| readings.iter().find_map(|name| Mention::of(name, &workspace)));
-        named.fold(Vec::new(), |mut found, mention| {
-            found.extend(Some(mention).filter(|mention| !found.contains(mention)));
-            found
-        })
-    });
-    let found = found.await;
-    if found.len() > MAX_ATTACHMENTS {
-        turn.recorder
-            .warn(format!("the prompt names {} files, and only the first {MAX_ATTACHMENTS} are attached", found.len()));
-    }
-    for mention in found.iter().take(MAX_ATTACHMENTS) {
-        turn.recorder.ensure_stored().await?;
-        let (tool, input) = mention.call();
-        let ToolResult { content, is_error, .. } = run(turn, tool, input).await?;
-        let lead = if is_error { "could not be attached" } else { "is attached" };
-        let name = turn.setup.workspace.name_of(&mention.path);
-        blocks.push(note_block(Topic::Attachment, &format!("{name} {lead}:\n{}", content.text())));
-        blocks.extend(content.blocks().iter().filter(|block| block.is_visual()).cloned());
-    }
-    Ok(blocks)
 }

@@ -20,7 +20,7 @@ const MAX_PARALLEL_CALLS: usize = 8;
 
 /// Runs a reply's calls in order. Neighbours that only read run together, and so do subagents.
 pub(super) async fn run_calls(turn: &mut Turn<'_>, model: &Arc<dyn Model>, calls: &[ToolUse]) -> Result<()> {
-    let tools = turn.setup.tools.clone();
+    let tools = &turn.setup.tools;
     let run_together = |a: &ToolUse, b: &ToolUse| match [a, b].map(|call| tools.prepare(call).map(|call| call.access()))
     {
         [Ok(Access::Subagent(_)), Ok(Access::Subagent(_))] => true,
@@ -48,7 +48,7 @@ async fn run_batch(turn: &mut Turn<'_>, model: &Arc<dyn Model>, calls: &[ToolUse
                 let context = Context {
                     seen: admitted.seen.clone(),
                     subagents,
-                    ..turn.context_for(&admitted.call, Some(&events))
+                    ..turn.contexts.of(&admitted.call, &turn.recorder, turn.compactor.plan(), Some(&events))
                 };
                 Ok((admitted, prepared.run(context)))
             }

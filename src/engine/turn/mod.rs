@@ -10,6 +10,7 @@ mod news;
 mod own_command;
 mod parts;
 mod prompt;
+mod reports;
 mod storing;
 mod templates;
 

@@ -5,12 +5,15 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::calls::run_calls;
-use super::news::{follow_host, has_queued, report_jobs};
+use super::news::{follow_host, report_jobs};
 use super::parts::Turn;
 use crate::backend::model::{CacheLife, Failure, Model, Query, Reply};
 use crate::engine::budget::unknown_price;
+use crate::engine::recorder::Recorder;
 use crate::session::context::{Request, note_block};
-use crate::session::{Block, Kind, Message, ReplyInfo, StopReason, ToolResult, Topic, TurnStatus, Withheld};
+use crate::session::{
+    BackendKind, Block, Kind, Message, ReplyInfo, StopReason, ToolResult, Topic, TurnStatus, Withheld,
+};
 use crate::tools::STRUCTURED_OUTPUT;
 use crate::{Error, Result};
 
@@ -26,7 +29,7 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn Model>) -> Result<T
         turn.compactor.compact_if_cold(&mut turn.recorder).await?;
     }
     loop {
-        report_jobs(turn)?;
+        report_jobs(&turn.setup.shell, &mut turn.recorder)?;
         follow_host(turn).await?;
         let reply = match next_reply(turn, model.as_ref(), &mut fallbacks).await? {
             ControlFlow::Continue(reply) => reply,
@@ -62,7 +65,7 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn Model>) -> Result<T
         for call in calls {
             turn.recorder.store_result(ToolResult::error(call.id, "Not run: the reply was cut off."), None)?;
         }
-        if status == TurnStatus::Success && has_queued(turn) {
+        if status == TurnStatus::Success && turn.recorder.has_queued() {
             turn.gate.structured_output = None;
             continue;
         }
@@ -76,7 +79,7 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn Model>) -> Result<T
             || !turn.hooks.objects_to_stopping(&mut turn.recorder, has_hook_objected).await?
         {
             // If qport exits now, the next turn could not tell how these ended.
-            return report_jobs(turn).map(|()| status);
+            return report_jobs(&turn.setup.shell, &mut turn.recorder).map(|()| status);
         }
         has_hook_objected = true;
         turn.gate.structured_output = None;
@@ -101,8 +104,8 @@ async fn next_reply(
         match send(turn, model, &request).await.inspect_err(|_| turn.budget.uncount_request()) {
             Ok(reply) => return Ok(reply.map_or(ControlFlow::Break(TurnStatus::Interrupted), ControlFlow::Continue)),
             Err(Failure::Unavailable(error)) if let Some(fallback) = fallbacks.pop_front() => {
-                turn.switch_model(fallback)?;
-                turn.recorder.warn(format!("{error}; {} takes over for this turn", turn.model));
+                turn.model.switch(fallback, &mut turn.compactor, &mut turn.recorder)?;
+                turn.recorder.warn(format!("{error}; {} takes over for this turn", turn.model.id));
                 turn.compactor.learn_window(&mut turn.recorder).await;
             }
             Err(Failure::TooLong { window, .. }) if overflows < MAX_OVERFLOWS => {
@@ -124,32 +127,27 @@ async fn next_reply(
 async fn send(turn: &mut Turn<'_>, model: &dyn Model, request: &Request) -> Result<Option<Reply>, Failure> {
     let query = Query {
         request,
-        model: &turn.model,
-        models: &turn.setup.models,
+        model: &turn.model.id,
+        models: &turn.model.models,
         max_tokens: turn.compactor.plan().reply_tokens,
-        effort: turn.effort(),
+        effort: turn.model.effort(),
         cache: Some(if turn.setup.config.cache_one_hour { CacheLife::OneHour } else { CacheLife::FiveMinutes }),
     };
     let reply = turn.cancel.run_until_cancelled(model.respond(&query, &mut turn.recorder));
     let outcome = turn.budget.timed(reply).await.transpose();
     if !matches!(outcome, Ok(Some(_))) {
-        store_cut_reply(turn)?;
+        store_cut_reply(&mut turn.recorder, &turn.model.id)?;
     }
     outcome
 }
 
 /// Keeps the text that was shown of a reply that never finished, and what its prompt cost.
-fn store_cut_reply(turn: &mut Turn<'_>) -> Result<()> {
-    let (text, (usage, cost_usd)) = turn.recorder.end_attempt();
+fn store_cut_reply(recorder: &mut Recorder<'_>, model: &str) -> Result<()> {
+    let (text, (usage, cost_usd)) = recorder.end_attempt();
     if text.is_empty() {
-        return turn.recorder.spend(usage, cost_usd);
+        return recorder.spend(usage, cost_usd);
     }
-    let info = ReplyInfo {
-        model: Some(turn.model.clone()),
-        backend: Some(turn.backend),
-        usage,
-        cost_usd,
-        ..ReplyInfo::default()
-    };
-    turn.recorder.store_reply(Reply { content: vec![Block::text(text)], info, remarks: Vec::new() }).map(drop)
+    let model = Some(model.to_owned());
+    let info = ReplyInfo { model, backend: Some(BackendKind::Api), usage, cost_usd, ..ReplyInfo::default() };
+    recorder.store_reply(Reply { content: vec![Block::text(text)], info, remarks: Vec::new() }).map(drop)
 }

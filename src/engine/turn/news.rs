@@ -4,19 +4,17 @@ use super::parts::Turn;
 use super::storing::dequeue;
 use crate::Result;
 use crate::engine::briefing::mode_note;
+use crate::engine::recorder::Recorder;
+use crate::engine::shell::Shell;
 use crate::session::context::note_block;
 use crate::session::{Kind, Message, Topic};
-
-pub(super) fn has_queued(turn: &Turn<'_>) -> bool {
-    !turn.recorder.session().head.metadata.queued.is_empty()
-}
 
 /// Takes in the messages, the model and the mode that the host has sent or set.
 pub(super) async fn follow_host(turn: &mut Turn<'_>) -> Result<()> {
     if turn.reason_to_stop().is_some() {
         return Ok(());
     }
-    turn.follow_chosen_model()?;
+    turn.model.follow_host(&mut turn.compactor, &mut turn.recorder)?;
     let count = turn.recorder.session().head.metadata.queued.len();
     dequeue(turn, count).await?.into_iter().for_each(|event| turn.recorder.emit(event));
     let is_planning = turn.setup.permissions.is_planning();
@@ -30,10 +28,10 @@ pub(super) async fn follow_host(turn: &mut Turn<'_>) -> Result<()> {
 }
 
 /// Tells the model of the background jobs that have ended.
-pub(super) fn report_jobs(turn: &mut Turn<'_>) -> Result<()> {
-    let news = turn.setup.shell.take_job_news(&mut turn.recorder.settings.jobs);
+pub(super) fn report_jobs(shell: &Shell, recorder: &mut Recorder<'_>) -> Result<()> {
+    let news = shell.take_job_news(&mut recorder.settings.jobs);
     if !news.is_empty() {
-        turn.recorder.append(Message::new(Kind::Note, vec![note_block(Topic::Job, &news.join("\n"))]))?;
+        recorder.append(Message::new(Kind::Note, vec![note_block(Topic::Job, &news.join("\n"))]))?;
     }
-    turn.recorder.store_settings()
+    recorder.store_settings()
 }

@@ -8,7 +8,6 @@ use crate::config::Search;
 use crate::engine::event::Event;
 use crate::engine::question::ToolCall;
 use crate::engine::shell::move_to;
-use crate::engine::state::Setup;
 use crate::session::context::note_block;
 use crate::session::{Extra, Kind, Message, ToolUse, Topic};
 use crate::system::blocking::unblock;
@@ -19,13 +18,15 @@ pub(in crate::engine) async fn run_own_command(mut turn: Turn<'_>, line: &str) -
     let input = Extra::from_iter([("command".to_owned(), line.into())]);
     let call = ToolUse { id: "user".to_owned(), name: "Bash".to_owned(), input, extra: Extra::new() };
     let prepared = ToolSet::built_in().prepare(&call).map_err(|error| Error::Invalid(error.to_string()))?;
-    let Setup { config, workspace, .. } = turn.setup.clone();
+    let config = turn.setup.config.clone();
+    let workspace = turn.setup.workspace.clone();
     unblock(move || config.learn_secrets(&workspace, Search::Whole)).await;
     turn.recorder.ensure_stored().await?;
     turn.recorder.emit(Event::ToolStarted(ToolCall::of(&call)));
 
     let (sender, mut events) = mpsc::unbounded_channel();
-    let context = Context { sandbox: None, ..turn.context_for(&call, Some(&sender)) };
+    let context =
+        Context { sandbox: None, ..turn.contexts.of(&call, &turn.recorder, turn.compactor.plan(), Some(&sender)) };
     let recorder = &mut turn.recorder;
     let outcome = match forwarding(&mut events, recorder, prepared.run(context)).await {
         Ok(outcome) => outcome,

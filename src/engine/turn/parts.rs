@@ -6,27 +6,29 @@ use std::time::Instant;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::sync::CancellationToken;
 
+use super::aside::Aside;
+use super::model_choice::ModelChoice;
+use super::reports::Reporter;
 use crate::Result;
 use crate::backend::model::Model;
 use crate::config::Search;
+use crate::engine::assembly::Assembly;
 use crate::engine::briefing::Briefing;
 use crate::engine::budget::Budget;
-use crate::engine::compact::{Compactor, Window};
-use crate::engine::driver::{Driver, provider};
+use crate::engine::call_context::CallContexts;
+use crate::engine::compact::Compactor;
+use crate::engine::driver::Driver;
 use crate::engine::event::{Event, EventSink, TurnResult};
 use crate::engine::gate::Gate;
 use crate::engine::hook_runner::HookRunner;
-use crate::engine::question::ToolCall;
 use crate::engine::recorder::Recorder;
-use crate::engine::shell::working_folder;
 use crate::engine::state::{OpenSession, Setup};
-use crate::policy::permission::leaves_sandbox;
 use crate::record::store::{Change, Writer};
 use crate::session::context::tokens::TokenEstimate;
-use crate::session::{BackendKind, Provider, SessionId, ToolUse, TurnStatus};
+use crate::session::{BackendKind, SessionId, TurnStatus};
 use crate::system::text::Redaction;
-use crate::tools::route::RouteMatch;
-use crate::tools::{Context, Subagents};
+use crate::tools::Subagents;
+use crate::tools::route::{Catalogue, RouteMatch};
 
 /// A `Task` call that is about to run.
 pub(in crate::engine) struct TaskCall {
@@ -43,18 +45,14 @@ pub(in crate::engine) type SubagentFactory = fn(&Turn<'_>, TaskCall) -> Arc<dyn 
 
 /// The parts of one turn. It has little logic of its own: the prompt's handling and the two loops drive the parts.
 pub(in crate::engine) struct Turn<'a> {
-    pub setup: Setup,
+    pub setup: &'a Setup,
     pub backend: BackendKind,
-    /// The model's ID.
-    pub model: String,
-    /// The model that the session remembers. A command or a fallback changes the model for one turn only.
-    pub session_model: String,
-    /// Tells this server from others that use the same model names.
-    pub(super) endpoint: String,
+    pub model: ModelChoice,
     pub cancel: CancellationToken,
     pub redaction: Redaction,
     pub recorder: Recorder<'a>,
     pub gate: Gate,
+    pub(super) contexts: CallContexts,
     pub budget: Budget,
     pub compactor: Compactor,
     pub briefing: Briefing,
@@ -80,7 +78,9 @@ impl<'a> Turn<'a> {
     ) -> Result<Self> {
         let started = Instant::now();
         let OpenSession { setup, writer, has_prompted, warnings, .. } = session;
-        let Setup { config, workspace, store, .. } = setup.clone();
+        let config = Arc::clone(&setup.config);
+        let workspace = setup.workspace.clone();
+        let store = setup.store.clone();
         let catch_up = move |writer: &mut Writer| {
             config.learn_secrets(&workspace, Search::Near);
             // The writer comes first, since it knows if the workspace has moved.
@@ -89,37 +89,24 @@ impl<'a> Turn<'a> {
         warnings.extend(writer.run(catch_up).await?);
         warnings.extend(setup.remote_sync.pull(writer, &cancel).await);
         writer.run(Writer::close_open_turn).await?;
-        let (config, backend, redaction) = (&setup.config, driver.kind(), setup.config.redaction());
 
-        let mut recorder = Recorder::new(writer, emit, redaction.clone(), budget.clone());
+        let assembly = Assembly::new(setup, driver.capabilities(), cancel.clone());
+        let mut recorder = Recorder::new(writer, emit, assembly.redaction.clone(), budget.clone());
         recorder.report_warnings();
         warnings.drain(..).for_each(|warning| recorder.warn(warning));
-        let chosen = setup.steering.get().model.clone();
-        let cloud = provider(config, &setup.workspace).filter(|provider| *provider != Provider::Anthropic);
-        if backend != BackendKind::Offline && std::mem::replace(&mut recorder.settings.provider, cloud) != cloud {
-            recorder.settings.model =
-                recorder.settings.model.as_ref().and_then(|model| setup.models.carried_over(model));
-        }
-        let model = chosen
-            .as_ref()
-            .or(config.model.as_ref())
-            .or(recorder.settings.model.as_ref())
-            .unwrap_or(&config.default_model);
-        let model = setup.models.resolve(model);
-        config.guards.ensure_enforceable(backend, &model)?;
-        let window = Window::new(&model, &setup.models, driver.endpoint(), config.context_window, &recorder.settings);
-        let hooks = HookRunner::new(setup, backend, &redaction, &cancel);
-        let briefing = Briefing { setup: setup.clone(), backend, redaction: redaction.clone() };
+        let model = ModelChoice::new(setup, driver, &mut recorder.settings)?;
+        let window = model.window(&recorder.settings);
+        let hooks = assembly.hook_runner();
+        let briefing = assembly.briefing();
         Ok(Self {
-            gate: Gate::new(setup, backend, &hooks, &redaction, &cancel),
-            compactor: Compactor::new(window, driver.model(), &budget, &briefing, &hooks, &cancel),
-            setup: setup.clone(),
-            backend,
-            session_model: model.clone(),
+            gate: assembly.gate(&hooks),
+            contexts: assembly.call_contexts(),
+            compactor: Compactor::new(window, driver.model(), &setup.models, &budget, &briefing, &hooks, &cancel),
+            setup,
+            backend: driver.kind(),
             model,
-            endpoint: driver.endpoint().to_owned(),
             cancel,
-            redaction,
+            redaction: assembly.redaction,
             recorder,
             budget,
             briefing,
@@ -132,39 +119,33 @@ impl<'a> Turn<'a> {
         })
     }
 
-    /// What a call is given to run with. Its output, as it comes, goes to `events`.
-    pub(super) fn context_for(&self, call: &ToolUse, events: Option<&UnboundedSender<Event>>) -> Context {
-        let policy = self.setup.permissions.policy();
-        let report = |events: &UnboundedSender<Event>| {
-            let (events, call) = (events.clone(), ToolCall::of(call));
-            // The receiver lives for as long as the call does.
-            Box::new(move |last_lines| drop(events.send(Event::ToolOutput { call: call.clone(), last_lines })))
-                as Box<_>
-        };
-        Context {
-            workspace: self.setup.workspace.clone(),
-            folder: working_folder(&self.recorder.settings, &policy),
-            shell_setup: self.setup.shell.setup(),
-            jobs: self.setup.shell.jobs.clone(),
-            on_output: events.filter(|_| self.setup.config.reports_details).map(report),
-            policy,
-            redaction: self.redaction.clone(),
-            store: self.setup.store.clone(),
-            session: self.recorder.session().id().clone(),
-            output_bytes: self.compactor.plan().output_bytes,
-            window: self.compactor.plan().window,
-            answers: call.input.get("answers").cloned(),
-            cancel: self.cancel.clone(),
-            seen: None,
-            log: self.recorder.log_for(&call.id),
-            subagents: None,
-            sandbox: self.setup.sandbox.clone().filter(|_| !leaves_sandbox(call)),
+    /// What runs the calls of a prompt or a skill.
+    pub(super) fn aside(&mut self) -> Aside<'_, 'a> {
+        Aside {
+            gate: self.gate.aside(!self.has_prompt),
+            contexts: &self.contexts,
+            recorder: &mut self.recorder,
+            plan: self.compactor.plan(),
+            skips_attachments: self.setup.config.guards.skips_attachments,
+        }
+    }
+
+    /// What writes the built-in reports.
+    pub(super) fn reporter<'t>(&'t self, catalogue: &'t Catalogue) -> Reporter<'t> {
+        Reporter {
+            workspace: &self.setup.workspace,
+            permissions: &self.setup.permissions,
+            hooks: &self.setup.config.hooks,
+            writer: self.recorder.shared_writer(),
+            catalogue,
+            redaction: &self.redaction,
+            plan: self.compactor.plan(),
         }
     }
 
     /// Learns the tools of the MCP servers. A new preamble needs them, or its context would lack them to the end.
     pub(in crate::engine) async fn prepare_servers(&mut self) {
-        if self.backend == BackendKind::Api && self.setup.parent.is_none() {
+        if self.backend.capabilities().needs_tools() && self.setup.subagent.is_none() {
             let warnings = self.cancel.run_until_cancelled(self.setup.tools.servers().prepare()).await;
             warnings.into_iter().flatten().for_each(|warning| self.recorder.warn(warning));
         }

@@ -8,11 +8,9 @@ use super::templates::{self, Expansion};
 use super::{agent_loop, commands, model_loop};
 use crate::engine::driver::Driver;
 use crate::engine::event::{Event, TurnResult, TurnStart};
-use crate::engine::state::Setup;
 use crate::record::store::Change;
 use crate::session::{Kind, Message, Note, Session, Topic, TurnStatus};
 use crate::system::blocking::unblock;
-use crate::system::text::Redaction;
 use crate::tools::route::{Action, Catalogue, Entry, RouteMatch};
 use crate::{Error, Result};
 
@@ -38,17 +36,22 @@ pub(in crate::engine) async fn run(mut turn: Turn<'_>, driver: &mut Driver, prom
     if !only_sends_queue {
         check(&prompt)?;
     }
-    turn.check_model()?;
+    turn.model.check(&mut turn.recorder)?;
     // A call that crashed has left its checkpoint open. Close it before this turn changes any file.
     turn.gate.checkpointer.close_unfinished(&mut turn.recorder).await;
 
     let Prompt { text, images, is_verbatim } = prompt;
-    let (setup, redaction) = (turn.setup.clone(), turn.redaction.clone());
-    let abandon = if may_not_fit(&turn, &text) { turn.cancel.clone() } else { CancellationToken::new() };
+    let workspace = turn.setup.workspace.clone();
+    let tools = turn.setup.tools.clone();
+    let redaction = turn.redaction.clone();
+    // A subagent's prompt comes from a model, which cannot run the user's commands.
+    let route_limit = (!is_verbatim && turn.setup.subagent.is_none()).then_some(turn.setup.config.route_limit);
+    let abandon =
+        if may_not_fit(&text, turn.compactor.plan()) { turn.cancel.clone() } else { CancellationToken::new() };
     let routing = unblock(move || {
         let mut warnings = Vec::new();
-        let catalogue = Catalogue::load(&setup.workspace, &setup.tools, &mut warnings);
-        (route(&text, is_verbatim, &catalogue, &setup, &redaction), catalogue, warnings)
+        let catalogue = Catalogue::load(&workspace, &tools, &mut warnings);
+        (route(redaction.apply(&text), &catalogue, route_limit), catalogue, warnings)
     });
     let Some((routing, catalogue, warnings)) = abandon.run_until_cancelled(routing).await else {
         return turn.finish(Ok(TurnStatus::Interrupted)).await;
@@ -63,10 +66,15 @@ pub(in crate::engine) async fn run(mut turn: Turn<'_>, driver: &mut Driver, prom
         }
         Some((Action::Report(report), _, "")) => {
             store_command(&mut turn, &text, &catalogue).await?;
-            commands::answer_with_report(&mut turn, *report, &catalogue).await
+            let reporter = turn.reporter(&catalogue);
+            match turn.cancel.run_until_cancelled(reporter.text(*report)).await {
+                Some(text) => turn.recorder.answer_locally(text).map(|()| TurnStatus::Success),
+                None => Ok(TurnStatus::Interrupted),
+            }
         }
         Some((Action::Control(control), _, arguments)) => {
-            let checked = commands::check_control(&mut turn, *control, arguments).await?;
+            let pins = turn.recorder.session().pins();
+            let checked = commands::check_control(*control, arguments, pins, turn.compactor.plan()).await?;
             store_command(&mut turn, &text, &catalogue).await?;
             commands::run_control(&mut turn, checked).await
         }
@@ -113,30 +121,23 @@ fn check(prompt: &Prompt) -> Result<()> {
     Err(Error::Invalid(fault))
 }
 
-fn route(
-    prompt: &str,
-    is_verbatim: bool,
-    catalogue: &Catalogue,
-    setup: &Setup,
-    redaction: &Redaction,
-) -> Result<Routing> {
-    let text = redaction.apply(prompt);
-    // A subagent's prompt comes from a model, which cannot run the user's commands.
-    if is_verbatim || setup.parent.is_some() {
+/// Without a `limit`, the text is neither a command nor routed.
+fn route(text: String, catalogue: &Catalogue, limit: Option<usize>) -> Result<Routing> {
+    let Some(limit) = limit else {
         return Ok(Routing { text, named: None, ranked: Vec::new(), matches: Vec::new() });
-    }
-    let ranking = catalogue.rank(&text, setup.config.route_limit)?;
+    };
+    let ranking = catalogue.rank(&text, limit)?;
     let (ranked, matches) = ranking.into_iter().map(|(entry, found)| (entry.clone(), found)).unzip();
     let named = catalogue.invocation(&text)?.map(|(entry, arguments)| (entry.clone(), arguments.to_owned()));
     Ok(Routing { text, named, ranked, matches })
 }
 
 async fn store_command(turn: &mut Turn<'_>, text: &str, catalogue: &Catalogue) -> Result<()> {
-    let Turn { recorder, setup, .. } = turn;
+    let Turn { recorder, setup, model, .. } = turn;
     recorder.ensure_stored().await?;
     recorder.append(Message::of_text(Kind::Command, text))?;
-    if setup.config.model.is_some() || setup.steering.get().model.is_some() {
-        recorder.settings.model = Some(turn.session_model.clone());
+    if model.is_explicit() {
+        recorder.settings.model = Some(model.session_model.clone());
     }
     recorder.store_settings()?;
     let known = recorder.session().head.workspace_context.checkout.clone();
@@ -172,7 +173,7 @@ fn announce(turn: &mut Turn<'_>, catalogue: &Catalogue) {
     let start = TurnStart {
         session_id: turn.recorder.session().id().clone(),
         backend: turn.backend,
-        model: turn.model.clone(),
+        model: turn.model.id.clone(),
         tools: turn.setup.tools.iter().map(|tool| tool.name().to_owned()).collect(),
         commands: catalogue.commands().map(|entry| entry.name.clone()).collect(),
         servers: turn.setup.tools.servers().states(),

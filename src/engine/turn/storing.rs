@@ -1,13 +1,12 @@
 //! Stores a prompt, with all that the model is told beside it.
 
 use super::parts::Turn;
-use super::{aside, commands};
 use crate::engine::briefing::Brief;
 use crate::engine::event::Event;
 use crate::policy::hooks::StartSource;
 use crate::record::store::Change;
-use crate::session::context::compaction;
-use crate::session::{BackendKind, Block, Image, Kind, Message, Note, PromptInfo, Session, Topic, TurnStatus};
+use crate::session::context::{WindowPlan, compaction};
+use crate::session::{Block, Image, Kind, Message, Note, PromptInfo, Session, Topic, TurnStatus};
 use crate::system::blocking::unblock;
 use crate::tools::route::{Catalogue, Entry};
 use crate::{Error, Result};
@@ -48,8 +47,8 @@ pub(super) enum Origin {
 }
 
 /// Whether only counting its tokens can tell if a prompt fits. An interrupt does not wait for that, and drops the prompt.
-pub(super) fn may_not_fit(turn: &Turn<'_>, text: &str) -> bool {
-    text.len() as u64 > turn.compactor.plan().window / 2
+pub(super) fn may_not_fit(text: &str, plan: WindowPlan) -> bool {
+    text.len() as u64 > plan.window / 2
 }
 
 /// Turns the first `count` queued messages into prompts. Returns the events for that.
@@ -100,12 +99,12 @@ pub(super) async fn store_prompt(
     };
     // A subagent's prompt comes from a model, which has tools to read files with.
     let own_words = own_words.as_ref().unwrap_or(&prompt.text);
-    let attachments = if turn.setup.parent.is_none() && !prompt.is_verbatim {
-        aside::attachments(turn, own_words).await?
+    let attachments = if turn.setup.subagent.is_none() && !prompt.is_verbatim {
+        turn.aside().attachments(own_words).await?
     } else {
         Vec::new()
     };
-    let is_bulky = may_not_fit(turn, &prompt.text);
+    let is_bulky = may_not_fit(&prompt.text, turn.compactor.plan());
     let caption = Some(prompt.text).filter(|text| !text.trim().is_empty()).map(Block::text);
     let content: Vec<_> = prompt.images.into_iter().map(Block::Image).chain(caption).collect();
 
@@ -128,7 +127,7 @@ pub(super) async fn store_prompt(
         Message::new(Kind::Prompt(PromptInfo { typed, continues, was_queued, notes }), content).with_preamble(preamble);
     recorder.with_writer(|writer| writer.append(message)).await?;
     turn.has_prompt = true;
-    recorder.settings.model = Some(turn.session_model.clone());
+    recorder.settings.model = Some(turn.model.session_model.clone());
     recorder.settings.backend = Some(turn.backend);
     if !attachments.is_empty() {
         recorder.append(Message::new(Kind::Note, attachments))?;
@@ -158,8 +157,7 @@ async fn brief(turn: &mut Turn<'_>, content: &[Block], routing: Option<(&[Entry]
     let (briefing, plan, content) = (turn.briefing.clone(), turn.compactor.plan(), content.to_vec());
     let (mut brief, fits) = unblock(move || {
         let brief = briefing.for_prompt(&head, in_force.as_ref(), plan.window);
-        let preamble =
-            brief.preamble.as_ref().or(in_force.as_ref()).filter(|_| briefing.backend != BackendKind::Offline);
+        let preamble = brief.preamble.as_ref().or(in_force.as_ref()).filter(|_| briefing.backend.has_model);
         let fits = preamble.map(|preamble| compaction::ensure_fits(preamble, &pins, &content, plan)).transpose();
         (brief, fits)
     })
@@ -167,7 +165,8 @@ async fn brief(turn: &mut Turn<'_>, content: &[Block], routing: Option<(&[Entry]
     brief.warnings.drain(..).for_each(|warning| turn.recorder.warn(warning));
     fits?;
     if let Some((routed, catalogue)) = routing {
-        brief.notes.extend(commands::routing_notes(turn, routed, catalogue).await);
+        let reporter = turn.reporter(catalogue);
+        brief.notes.extend(reporter.routing_notes(routed).await);
     }
     Ok(brief)
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::aside;
+use super::aside::Aside;
 use super::parts::Turn;
 use crate::policy::permission::shell::simple_commands;
 use crate::session::{Block, Content};
@@ -42,7 +42,9 @@ pub(super) async fn expand(turn: &mut Turn<'_>, name: &str, template: &Template,
                 expansion.own_words += &text;
                 expansion.text += &text;
             }
-            Piece::Command(line) if runs_commands => expansion.text += &output_of(turn, name, line).await?,
+            Piece::Command(line) if runs_commands => {
+                expansion.text += &output_of(&mut turn.aside(), name, line).await?
+            }
             Piece::Command(line) => expansion.text += &turn.redaction.apply(&format!("!`{line}` (not run)")),
         }
     }
@@ -58,7 +60,7 @@ fn adopt_settings(turn: &mut Turn<'_>, name: &str, template: &Template) -> Resul
         turn.recorder.warn(format!("/{name} is only text until you have seen it with `qport trust`"));
     }
     if let Some(model) = template.model.as_ref().filter(|_| template.is_trusted) {
-        turn.switch_model(model)?;
+        turn.model.switch(model, &mut turn.compactor, &mut turn.recorder)?;
     }
     let mut rules = turn.setup.permissions.for_turn();
     rules.disallowed.extend(template.disallowed.iter().cloned());
@@ -72,16 +74,16 @@ fn adopt_settings(turn: &mut Turn<'_>, name: &str, template: &Template) -> Resul
     Ok(())
 }
 
-async fn output_of(turn: &mut Turn<'_>, name: &str, line: String) -> Result<String> {
-    let result = aside::run(turn, "Bash", json!({"command": line})).await?;
+async fn output_of(aside: &mut Aside<'_, '_>, name: &str, line: String) -> Result<String> {
+    let result = aside.run("Bash", json!({"command": line})).await?;
     let output = result.content.text();
     // For these, exit code 1 is an answer: nothing found, or a difference.
     let answers_with_1 =
         |words: &Vec<String>| words.first().is_some_and(|name| ["grep", "rg", "diff"].contains(&name.as_str()));
     let answer =
         output.strip_prefix("Exit code 1\n").filter(|_| simple_commands(&line).last().is_some_and(answers_with_1));
-    if result.is_error && answer.is_none() && !turn.cancel.is_cancelled() {
-        let (line, output) = (one_line(&turn.redaction.apply(&line), 200), one_line(&output, 1000));
+    if result.is_error && answer.is_none() && !aside.contexts.cancel.is_cancelled() {
+        let (line, output) = (one_line(&aside.contexts.redaction.apply(&line), 200), one_line(&output, 1000));
         return Err(Error::Invalid(format!("/{name} needs the output of `{line}`: {output}")));
     }
     Ok(Some(answer.unwrap_or(&output)).filter(|output| *output != NO_OUTPUT).unwrap_or_default().to_owned())
@@ -99,6 +101,6 @@ pub(super) async fn load_skill(turn: &mut Turn<'_>, name: String, arguments: &st
     };
     // Half a skill is of little use, so it gets more room than other results.
     let text = Block::text(cap(&text, 2 * turn.compactor.plan().output_bytes));
-    let attachments = aside::attachments(turn, &own_words).await?;
+    let attachments = turn.aside().attachments(&own_words).await?;
     Ok(Outcome { content: Content::Blocks([vec![text], attachments].concat()), ..Outcome::default() })
 }

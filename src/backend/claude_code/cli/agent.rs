@@ -10,13 +10,15 @@ use super::follower::TurnFollower;
 use super::one_shot::OneShot;
 use super::process::Process;
 use super::protocol;
-use crate::backend::claude_code::agent::{Agent, AgentHost, AgentOutcome, AgentTask};
+use crate::backend::claude_code::guards::Handover;
 use crate::backend::claude_code::program::{ENV_FILE_VARIABLE, Program, SeedFolder};
 use crate::backend::claude_code::project_agents::ProjectAgents;
 use crate::backend::model::Model;
+use crate::backend::{Agent, AgentHost, AgentOutcome, AgentTask};
 use crate::session::Block;
 use crate::session::context::note_block;
 use crate::session::models::Effort;
+use crate::system::blocking::unblock;
 use crate::{Error, Result};
 
 #[derive(Debug)]
@@ -57,7 +59,7 @@ impl ClaudeCli {
     }
 
     /// Starts Claude Code on its own copy of the history, or on one made from ours.
-    async fn start(&self, task: &AgentTask, seed_folder: &SeedFolder) -> Result<Process> {
+    async fn start(&self, task: &AgentTask, guard_args: &[String], seed_folder: &SeedFolder) -> Result<Process> {
         let mut command = self.program.command();
         command.env(ENV_FILE_VARIABLE, self.env_file.path()).mark_descendants();
         command.args([
@@ -82,7 +84,7 @@ impl ClaudeCli {
             command.args(["--session-id", &task.session_id.new_native_copy().to_string()]);
             seed_folder.seed(&mut command, task.history.clone(), self.program.cwd()).await?;
         }
-        command.args(&task.guard_args).args(&self.session_args).args(&self.extra_args);
+        command.args(guard_args).args(&self.session_args).args(&self.extra_args);
         let mut process = Process::start(command)?;
         process.request(&protocol::initialize(&task.instructions, &self.agents)).await;
         Ok(process)
@@ -96,8 +98,10 @@ impl Agent for ClaudeCli {
     }
 
     async fn run_turn(&mut self, mut task: AgentTask, host: &mut dyn AgentHost) -> Result<AgentOutcome> {
+        let guards = Arc::clone(&task.guards);
+        let guard_args = unblock(move || Handover::of(&guards).args()).await;
         let has_settings = |args: &[String]| args.iter().any(|arg| arg.split('=').next() == Some("--settings"));
-        if has_settings(&self.extra_args) && has_settings(&task.guard_args) {
+        if has_settings(&self.extra_args) && has_settings(&guard_args) {
             let cause = "further settings for Claude Code would replace the guards that qport hands it; put them into its settings file";
             return Err(Error::Invalid(cause.to_owned()));
         }
@@ -111,12 +115,8 @@ impl Agent for ClaudeCli {
             task.input.push(note_block("prompt", "The user's prompt is above."));
         }
         let seed_folder = SeedFolder::create(&task.scratch_folder)?;
-        let wanted = StartOptions {
-            model: task.model.clone(),
-            effort: task.effort,
-            is_planning: task.is_planning,
-            guard_args: task.guard_args.clone(),
-        };
+        let wanted =
+            StartOptions { model: task.model.clone(), effort: task.effort, is_planning: task.is_planning, guard_args };
         let is_set_up_alike = self.started_with.replace(wanted.clone()).as_ref() == Some(&wanted);
         loop {
             let mut process = match self.live.take() {
@@ -127,9 +127,9 @@ impl Agent for ClaudeCli {
                 }
                 Some((outdated, _)) => {
                     outdated.close().await;
-                    self.start(&task, &seed_folder).await?
+                    self.start(&task, &wanted.guard_args, &seed_folder).await?
                 }
-                None => self.start(&task, &seed_folder).await?,
+                None => self.start(&task, &wanted.guard_args, &seed_folder).await?,
             };
             let (outcome, has_begun) = TurnFollower::new(&mut process, &task, host).run().await?;
             if std::mem::take(&mut process.has_left_plan_mode) {

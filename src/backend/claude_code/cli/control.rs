@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::protocol::{Hook, HookInput};
 use crate::Result;
-use crate::backend::claude_code::agent::{AgentHost, Objection, Permit};
 use crate::backend::claude_code::wire::{FromCli, Permission};
+use crate::backend::{AgentHost, Objection, Permit};
 use crate::session::{Extra, ToolResult, ToolUse, TurnStatus};
 use crate::system::text::Redaction;
 

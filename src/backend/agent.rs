@@ -7,10 +7,26 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Result;
 use crate::backend::model::{Model, ProgressSink, Reply};
+use crate::policy::hooks::Hook;
+use crate::policy::permission::Policy;
+use crate::policy::sandbox::Sandbox;
 use crate::session::context::RequestMessage;
 use crate::session::models::{Effort, Models};
 use crate::session::{Block, Cost, Extra, NativeSession, SessionId, ToolResult, ToolUse, TurnStatus, Usage};
 use crate::system::text::Redaction;
+use crate::tools::mcp::ServerConfig;
+
+/// What an agent has to enforce and to load itself.
+///
+/// qport's gate sees each call, but not the files that a search finds, nor what a hook makes of a call afterwards.
+#[derive(Debug)]
+pub(crate) struct AgentGuards {
+    pub policy: Policy,
+    pub sandbox: Option<Arc<Sandbox>>,
+    pub hooks: Vec<Hook>,
+    /// The MCP servers that are in effect, by their names.
+    pub servers: Vec<(String, ServerConfig)>,
+}
 
 /// A turn to run.
 #[derive(Debug)]
@@ -28,8 +44,7 @@ pub(crate) struct AgentTask {
     pub models: Models,
     pub effort: Option<Effort>,
     pub is_planning: bool,
-    /// See [`Handover`](crate::backend::claude_code::Handover).
-    pub guard_args: Vec<String>,
+    pub guards: Arc<AgentGuards>,
     pub max_turns: u32,
     pub redaction: Redaction,
     pub cancel: CancellationToken,
