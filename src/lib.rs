@@ -43,6 +43,7 @@ mod record;
 mod session;
 mod system;
 mod tools;
+mod warning;
 mod workspace;
 
 pub use config::{Config, IgnoredKey, LoadedSettings};
@@ -51,7 +52,7 @@ pub use engine::{
     NextRequest, Overview, PermissionRequest, Prompt, QueryEnginePort, Question, QuestionRequest, SavedSession,
     Subagent, Suggestion, ToolCall, TurnResult, TurnStart,
 };
-pub use error::{Error, Result};
+pub use error::{Error, Input, Result, SnapshotFault};
 pub use policy::hooks::{HookAnswer, HookEvent, HookRequest, HostHook};
 pub use policy::permission::{PermissionMode, Rule};
 pub use record::history::{
@@ -66,6 +67,7 @@ pub use session::{BackendKind, CompactionMethod, Cost, Image, SessionId, Todo, T
 pub use tools::mcp::HostServer;
 pub use tools::route::{MatchKind, RouteMatch};
 pub use tools::{HostTool, ToolAccess};
+pub use warning::{Warning, WarningKind};
 pub use workspace::{Drift, DriftChange, SettingSource};
 
 /// What only the `qport` binary needs. It is no part of the API, and any release may change it.

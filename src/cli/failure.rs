@@ -1,10 +1,10 @@
-//! Gives each error its hint and its exit code.
+//! Gives each error its hint and its exit code, and each warning its next step.
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus};
 
-use qport::{Error, TurnStatus};
+use qport::{Error, TurnStatus, Warning, WarningKind};
 use serde::Serialize;
 use serde_json::json;
 
@@ -195,7 +195,7 @@ impl Failure {
                 Kind::Conflict,
                 "nothing was changed; take those lines back by hand, or pass --conversation-only".to_owned(),
             ),
-            Error::Checkpoint(_) => (
+            Error::Checkpoint { .. } => (
                 Kind::Io,
                 "nothing was changed; the conversation alone can be rewound with --conversation-only".to_owned(),
             ),
@@ -228,7 +228,19 @@ impl Failure {
                 (Kind::NewerFormat, "nothing was changed; upgrade qport to open it".to_owned())
             }
             Error::Io { cause, .. } => (Kind::Io, io_hint(cause).to_owned()),
-            Error::Invalid(message) => return Self::usage(message),
+            Error::Invalid { .. }
+            | Error::Forbidden { .. }
+            | Error::RefusedByHook { .. }
+            | Error::SessionFull { .. } => {
+                return Self::usage(error.to_string());
+            }
+            Error::Untrusted { .. } => {
+                return Self::usage(format!(
+                    "{error}; see it with `qport trust`, or leave out that source of settings"
+                ));
+            }
+            Error::NoSuchTurn { .. } => return Self::usage(format!("{error}; see `qport show-session`")),
+            Error::RemovedFromRemote { id, .. } => (Kind::Remote, format!("`qport push-session {id}` puts it back")),
             Error::UnknownCommand { nearest, .. } => {
                 let guess = nearest.as_ref().map(|name| format!("did you mean /{name}? ")).unwrap_or_default();
                 (
@@ -236,7 +248,7 @@ impl Failure {
                     format!("{guess}/help lists the commands; to send this as a prompt, start with another word"),
                 )
             }
-            Error::NoCredentials(_) => (
+            Error::NoCredentials { .. } => (
                 Kind::NoCredentials,
                 "set ANTHROPIC_API_KEY, or install Claude Code and sign in; `qport doctor` checks both".to_owned(),
             ),
@@ -245,8 +257,10 @@ impl Failure {
                 "shorten it, put the text in a file for Claude to read, or use a larger window; the session can go on"
                     .to_owned(),
             ),
-            Error::Remote(_) => (Kind::Remote, "nothing here was harmed; try again once the cause is gone".to_owned()),
-            Error::Unauthorized(_) => (
+            Error::Remote { .. } => {
+                (Kind::Remote, "nothing here was harmed; try again once the cause is gone".to_owned())
+            }
+            Error::Unauthorized { .. } => (
                 Kind::Authentication,
                 "check the key, or sign in again to Claude Code or the cloud; the prompt is stored".to_owned(),
             ),
@@ -262,6 +276,24 @@ impl Failure {
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         Self::new(Kind::Io, format!("input or output failed: {error}"), "the session is not affected")
+    }
+}
+
+/// A warning of the library's, with the command that answers it.
+pub(super) fn warning_text(warning: &Warning) -> String {
+    match warning.kind() {
+        WarningKind::Untrusted => format!("{warning}; see `qport trust`"),
+        WarningKind::CopyRestored => format!("{warning}; only `qport delete-session` deletes a session"),
+        WarningKind::NotPushed(id) => format!("{warning}; `qport push-session {id}` sends it now"),
+        WarningKind::FilesElsewhere(id) => format!("{warning}; `qport pull-session {id} --files` brings them here"),
+        _ => warning.to_string(),
+    }
+}
+
+/// Tells the user of the library's warnings.
+pub(super) fn warn_of(warnings: &[Warning]) {
+    for warning in warnings {
+        terminal::warn(&warning_text(warning));
     }
 }
 

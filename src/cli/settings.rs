@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 use qport::{Config, SessionId, Store};
 use serde::Serialize;
 
-use super::failure::{Exit, Failure, Outcome};
+use super::failure::{Exit, Failure, Outcome, warn_of};
 use super::projects::{self, InProject, Project};
 use super::setting_flags::SettingFlags;
 use super::setup_flags::SetupFlags;
@@ -53,7 +53,7 @@ fn warn_of_unknown_remote(cause: &impl std::fmt::Display) {
 }
 
 fn report_mending(store: &Store) {
-    store.mend().iter().for_each(|notice| terminal::warn(notice));
+    warn_of(&store.mend());
 }
 
 impl Global {

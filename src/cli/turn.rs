@@ -4,7 +4,7 @@ use std::io;
 
 use qport::{Config, Event, Prompt, QueryEnginePort, SessionId, Store, TurnResult, TurnStatus};
 
-use super::failure::{Exit, Failure, Kind, Outcome};
+use super::failure::{Exit, Failure, Kind, Outcome, warn_of};
 use super::input::{with_images, with_piped_input};
 use super::render::{Renderer, Style};
 use super::runtime::block_on;
@@ -76,7 +76,7 @@ async fn converse(prompt: Prompt, config: Config, target: Target, mut renderer: 
 /// Writes the finished turns to the session's file.
 pub(super) fn flush(engine: &mut QueryEnginePort) -> qport::Result<()> {
     let folded = engine.flush_transcript(None);
-    engine.take_warnings().iter().for_each(|warning| terminal::warn(warning));
+    warn_of(&engine.take_warnings());
     folded.map(drop)
 }
 

@@ -3,6 +3,7 @@
 use super::settings::{Config, SKIP_HISTORY};
 use crate::policy::permission::{PermissionMode, Rule};
 use crate::system::process::{Environment, SCRUB};
+use crate::{Warning, WarningKind};
 
 type Effect = fn(&mut Config);
 
@@ -46,7 +47,10 @@ pub(super) fn apply(config: &mut Config) {
 fn isolate_commands(config: &mut Config) {
     if matches!(config.permission_mode, PermissionMode::AcceptEdits | PermissionMode::BypassPermissions) {
         config.permission_mode = PermissionMode::Default;
-        config.load_warnings.get_or_insert_default().push(format!("{SCRUB} is set, so the mode is default"));
+        config
+            .load_warnings
+            .get_or_insert_default()
+            .push(Warning::new(WarningKind::Settings, format!("{SCRUB} is set, so the mode is default")));
     }
     config.guards.bypass_disabled_in = Some(SCRUB.to_owned());
     if cfg!(target_os = "linux") && !config.sandbox {

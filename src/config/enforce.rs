@@ -6,19 +6,19 @@ use crate::policy::hooks::Hook;
 use crate::policy::permission::PermissionMode;
 use crate::policy::sandbox::{Sandbox, SandboxSettings};
 use crate::record::store::Store;
-use crate::session::BackendKind;
 use crate::session::models::Effort;
 use crate::system::process::SCRUB;
 use crate::tools::mcp::ServerConfig;
 use crate::workspace::Workspace;
-use crate::{Error, Result};
+use crate::{Error, Result, Warning, WarningKind};
 
 /// The settings without what a guard forbids. Each change adds a warning.
 pub(crate) fn within_guards(mut config: Config) -> Config {
     claude_variables::apply(&mut config);
+    let sends_prompts = config.capabilities().has_model;
     let guards = &mut config.guards;
-    if config.backend != Some(BackendKind::Offline) {
-        guards.refusals.append(&mut guards.refusals_to_send);
+    if !sends_prompts {
+        guards.untrusted_destination = None;
     }
     if let Some(key) = guards.limits_history.as_ref().filter(|_| !config.is_store_temporary) {
         guards.refusals.push(format!(
@@ -51,7 +51,7 @@ pub(crate) fn within_guards(mut config: Config) -> Config {
         }
     }
     if let Some(known) = &mut config.load_warnings {
-        known.extend(warnings);
+        known.extend(Warning::all(WarningKind::Settings, warnings));
     }
     config
 }
@@ -62,7 +62,7 @@ pub(crate) fn sandbox_of(config: &Config, workspace: &Workspace, store: &Store) 
         return Ok(None);
     }
     if let Some(key) = config.guards.sandbox.limits_hosts.as_ref().filter(|_| config.sandbox_network) {
-        return Err(Error::Invalid(format!(
+        return Err(Error::forbidden(format!(
             "the sandbox has all of the network or none, so it cannot enforce {key}; turn sandbox_network off"
         )));
     }
@@ -75,7 +75,7 @@ pub(crate) fn sandbox_of(config: &Config, workspace: &Workspace, store: &Store) 
     };
     match Sandbox::new(settings, workspace, vec![store.directory().to_owned(), store.vault()]) {
         Err(error) if config.guards.sandbox.is_for_scrubbing => {
-            Err(Error::Invalid(format!("{SCRUB} is set, so {error}")))
+            Err(Error::forbidden(format!("{SCRUB} is set, so {error}")))
         }
         sandbox => sandbox.map(Some),
     }

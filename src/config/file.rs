@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
-use crate::Error;
 use crate::workspace::{SettingSource, Workspace, read_text};
+use crate::{Error, Input};
 
 /// A settings file that exists.
 pub(super) struct File {
@@ -33,7 +33,7 @@ pub(super) type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 impl From<SourceError> for Error {
     fn from(error: SourceError) -> Self {
-        Self::Invalid(error.to_string())
+        Self::invalid(Input::Setting, error.to_string())
     }
 }
 

@@ -32,8 +32,8 @@ pub(crate) struct Guards {
     pub skips_git_status: bool,
     /// Why no turn may run, each with what to do about it.
     pub(super) refusals: Vec<String>,
-    /// The same, unless the backend is named to be the offline one.
-    pub(super) refusals_to_send: Vec<String>,
+    /// It stops every turn too, unless the backend is named to be the offline one.
+    pub(super) untrusted_destination: Option<UntrustedDestination>,
     pub(super) models: Vec<ModelList>,
     pub max_effort: Option<Effort>,
     pub(super) servers: ServerGuards,
@@ -81,14 +81,24 @@ pub(crate) struct SandboxGuards {
     pub(super) is_for_scrubbing: bool,
 }
 
+/// A variable by which a checkout would send prompts elsewhere.
+#[derive(Debug, Clone)]
+pub(super) struct UntrustedDestination {
+    pub file: String,
+    pub variable: String,
+}
+
 impl Guards {
     /// It is an error if a turn with this backend and model would get around a restriction.
     pub(crate) fn ensure_enforceable(&self, backend: Capabilities, model: &str) -> Result<()> {
         if let Some(refusal) = self.refusals.first() {
-            return Err(Error::Invalid(refusal.clone()));
+            return Err(Error::forbidden(refusal.clone()));
+        }
+        if let Some(UntrustedDestination { file, variable }) = self.untrusted_destination.clone() {
+            return Err(Error::Untrusted { file, variable });
         }
         if let Some(key) = self.left_to_claude_code.first().filter(|_| backend.needs_tools()) {
-            return Err(Error::Invalid(format!("only Claude Code can enforce {key}; use the cli backend")));
+            return Err(Error::forbidden(format!("only Claude Code can enforce {key}; use the cli backend")));
         }
         if backend.has_model { self.ensure_model_allowed(model) } else { Ok(()) }
     }
@@ -96,14 +106,14 @@ impl Guards {
     pub(crate) fn ensure_mode_allowed(&self, mode: PermissionMode) -> Result<()> {
         let file = self.bypass_disabled_in.as_ref().filter(|_| mode == PermissionMode::BypassPermissions);
         file.map_or(Ok(()), |file| {
-            Err(Error::Invalid(format!("{file} disables bypassPermissions; choose another mode")))
+            Err(Error::forbidden(format!("{file} disables bypassPermissions; choose another mode")))
         })
     }
 
     pub(crate) fn ensure_model_allowed(&self, model: &str) -> Result<()> {
         match self.models.iter().find(|list| list.names(model) == list.forbids) {
             Some(list) => {
-                Err(Error::Invalid(format!("{} does not allow the model {model}; choose another", list.source)))
+                Err(Error::forbidden(format!("{} does not allow the model {model}; choose another", list.source)))
             }
             None => Ok(()),
         }

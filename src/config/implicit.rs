@@ -4,7 +4,7 @@ use super::secrets::Search;
 use super::settings::Config;
 use super::values::Values;
 use crate::system::text::Redaction;
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 /// `config` with the settings files, unless they are loaded or not wanted. What the host has set wins over them.
 pub(crate) fn with_settings(mut config: Config) -> Result<Config> {
@@ -12,7 +12,7 @@ pub(crate) fn with_settings(mut config: Config) -> Result<Config> {
     if config.loads_settings && config.load_warnings.is_none() && has_sources {
         let set_by_host = Values::of(&config).replacing(&Values::of(&Config::new("")));
         config.load_settings()?;
-        set_by_host.store_in(&mut config).map_err(|error| Error::Invalid(error.to_string()))?;
+        set_by_host.store_in(&mut config).map_err(|error| Error::invalid(Input::Setting, error.to_string()))?;
     }
     Ok(config)
 }

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::file::managed_folder;
-use super::guards::Guards;
+use super::guards::{Guards, UntrustedDestination};
 use super::layer::Layer;
 use super::settings::Config;
 use super::sources::read_layers;
@@ -15,9 +15,9 @@ use crate::system::process::Environment;
 use crate::system::text::Redaction;
 use crate::tools::route::{AgentDefinition, agents, command_requests};
 use crate::workspace::{Instructions, Workspace};
-use crate::{Error, Result};
+use crate::{Error, Input, Result, Warning, WarningKind};
 
-const UNTRUSTED: &str = "this checkout has hooks, servers or wider permissions that are ignored until you have seen them with `qport trust`";
+const UNTRUSTED: &str = "this checkout has hooks, servers or wider permissions that are ignored until you trust them";
 
 /// A setting's value, and where it came from.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -55,7 +55,7 @@ pub struct LoadedSettings {
     /// The keys of Claude Code's that were found and have no effect, each with its file.
     pub ignored_keys: Vec<IgnoredKey>,
     /// What was skipped, and why.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Config {
@@ -74,7 +74,7 @@ impl Config {
     pub fn load_settings(&mut self) -> Result<LoadedSettings> {
         if self.load_warnings.is_some() {
             // Rules and hooks add up, so a second load would keep those that were withdrawn since the first.
-            return Err(Error::Invalid("the settings are loaded already; load them into a new Config".to_owned()));
+            return Err(Error::invalid(Input::Setting, "the settings are loaded already; load them into a new Config"));
         }
         let ((mut workspace, _), mut guards) = (self.locate()?, Guards::default());
         let mut layers = read_layers(self, &workspace, &mut guards)?;
@@ -92,12 +92,12 @@ impl Config {
             layer
                 .values
                 .set("model", json!(layer.model.take().filter(|model| !model.is_empty())))
-                .map_err(|error| Error::Invalid(error.to_string()))?;
+                .map_err(|error| Error::invalid(Input::Setting, error.to_string()))?;
         }
         let mut merged = Values::of(self);
         layers.iter().for_each(|layer| merged.merge(&layer.values));
         let values = merged.entries().map(|(key, value)| describe(key, value, &layers)).collect();
-        merged.store_in(self).map_err(|error| Error::Invalid(error.to_string()))?;
+        merged.store_in(self).map_err(|error| Error::invalid(Input::Setting, error.to_string()))?;
 
         // Only managed settings can turn off their own hooks.
         let disables_hooks = layers.iter().any(|layer| layer.disables_hooks);
@@ -107,7 +107,7 @@ impl Config {
         let (mut warnings, mut ignored_keys) = (Vec::new(), Vec::new());
         self.env = self.env.with(layers.iter().flat_map(|layer| layer.variables.clone()));
         for mut layer in layers {
-            guards.refusals_to_send.extend(refusal_to_send(&layer, &self.env));
+            guards.untrusted_destination = guards.untrusted_destination.or(untrusted_destination(&layer, &self.env));
             guards.customisation.trusted.extend(layer.customisations);
             let ignores_hooks = match (layer.is_managed, layer.is_plugin) {
                 (true, _) => ignores_managed_hooks,
@@ -125,9 +125,9 @@ impl Config {
             }
             ignored_keys
                 .extend(layer.ignored_keys.into_iter().map(|key| IgnoredKey { key, source: layer.source.clone() }));
-            warnings.extend(layer.warnings);
+            warnings.extend(Warning::all(WarningKind::Settings, layer.warnings));
         }
-        warnings.extend((!is_trusted).then(|| UNTRUSTED.to_owned()));
+        warnings.extend((!is_trusted).then(|| Warning::new(WarningKind::Untrusted, UNTRUSTED)));
         self.load_warnings = Some(warnings.clone());
         self.ignored_keys = ignored_keys.iter().map(|IgnoredKey { key, source }| format!("{source}: {key}")).collect();
         self.guards = guards;
@@ -143,16 +143,13 @@ impl Config {
 }
 
 /// A prompt must not go to one place when a checkout, perhaps by the user's own hand, asks for another.
-fn refusal_to_send(layer: &Layer, env: &Environment) -> Option<String> {
+fn untrusted_destination(layer: &Layer, env: &Environment) -> Option<UntrustedDestination> {
     let would_change = |(name, value): &&(String, String)| match name.starts_with("CLAUDE_CODE_USE_") {
         true => env.is_on(name) != Environment::is_on_value(value),
         false => env.get(name).unwrap_or_default() != value.trim(),
     };
     let (name, _) = layer.untrusted_destinations.iter().find(would_change)?;
-    Some(format!(
-        "{} sets {name}, which decides where prompts go; see it with `qport trust`, or leave out that source of settings",
-        layer.source
-    ))
+    Some(UntrustedDestination { file: layer.source.clone(), variable: name.clone() })
 }
 
 /// Takes out of the project's layers what the user has not trusted.

@@ -8,7 +8,7 @@ use super::settings::Config;
 use super::{claude, trust};
 use crate::policy::permission::Rule;
 use crate::workspace::{SettingSource, Workspace, replace_file};
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
 
@@ -17,7 +17,10 @@ pub(super) fn allow_rules(config: &Config, rules: &[Rule]) -> Result<bool> {
     (workspace.is_bare, workspace.sources) = (false, None);
     let path = workspace.resolve(&workspace.root().join(LOCAL_SETTINGS));
     if !path.starts_with(workspace.root()) {
-        return Err(Error::Invalid(format!("{LOCAL_SETTINGS} leads outside the workspace; add the rule yourself")));
+        return Err(Error::invalid(
+            Input::Setting,
+            format!("{LOCAL_SETTINGS} leads outside the workspace; add the rule yourself"),
+        ));
     }
     let read = || File::read(Some(workspace.root().join(LOCAL_SETTINGS)), &workspace, SettingSource::Local);
     let request_of = |file: Option<&File>| {

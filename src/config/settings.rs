@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 use super::declaration::{AUTO, Declaration, Flag, Form};
 use super::guards::Guards;
 use super::secrets::{Search, Secrets};
-use crate::Result;
 use crate::policy::hooks::{Hook, HostHook};
 use crate::policy::permission::{PermissionMode, Rule};
 use crate::record::remote::{self, Occasion, Push, Remote};
@@ -22,6 +21,7 @@ use crate::system::text::Redaction;
 use crate::tools::HostTool;
 use crate::tools::mcp::{HostServer, ServerConfig};
 use crate::workspace::{SettingSource, Workspace};
+use crate::{Input, Result, Warning};
 
 pub(super) const MAX_TURNS: &str = "CLAUDE_CODE_MAX_TURNS";
 pub(super) const SKIP_HISTORY: &str = "CLAUDE_CODE_SKIP_PROMPT_HISTORY";
@@ -240,7 +240,7 @@ settings! {
     pub(crate) hooks: Vec<Hook> = Vec::new();
     pub(crate) servers: Vec<(String, ServerConfig)> = Vec::new();
     /// What was skipped in the settings files. It is `None` until they are loaded.
-    pub(crate) load_warnings: Option<Vec<String>> = None;
+    pub(crate) load_warnings: Option<Vec<Warning>> = None;
     pub(crate) env: Environment = Environment::default();
     pub(crate) secrets: Secrets = Secrets::default();
 }
@@ -367,7 +367,7 @@ impl SettingField {
     pub fn apply(&self, value: Value, config: &mut Config) -> Result<()> {
         let applied =
             self.normalise(value).and_then(|value| self.store(self.merge(self.value_in(config), value), config));
-        applied.map_err(|error| crate::Error::Invalid(error.to_string()))
+        applied.map_err(|error| crate::Error::invalid(Input::Setting, error.to_string()))
     }
 
     /// Checks a value, and returns it in its one spelling.

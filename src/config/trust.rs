@@ -8,7 +8,7 @@ use super::file::user_folder;
 use crate::session::Digest;
 use crate::system::disk;
 use crate::workspace::{Workspace, replace_file};
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 const MAX_RECORD_BYTES: u64 = 16 << 20;
 
@@ -36,7 +36,7 @@ pub(super) fn recorded(workspace: &Workspace) -> Vec<String> {
 
 pub(super) fn record(workspace: &Workspace, requests: &[String]) -> Result<()> {
     let (path, record) = locate(workspace, requests)
-        .ok_or_else(|| Error::Invalid("there is no home folder to record trust in; set HOME".to_owned()))?;
+        .ok_or_else(|| Error::invalid(Input::Setting, "there is no home folder to record trust in; set HOME"))?;
     // A server's settings may hold a token.
     replace_file(&path, format!("{:#}\n", serde_json::json!(record)).as_bytes(), 0o600)
         .map_err(Error::io("write", &path))

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::briefing::Briefing;
@@ -12,7 +12,7 @@ use super::hook_runner::{HookRunner, HookSite};
 use super::state::Setup;
 use crate::backend::AgentGuards;
 use crate::config::Config;
-use crate::session::{Capabilities, Digest};
+use crate::session::Capabilities;
 use crate::system::text::Redaction;
 
 /// What all parts of one turn share.
@@ -88,19 +88,18 @@ impl<'a> Assembly<'a> {
             role: config.system_prompt.clone(),
             further_instructions: config.append_system_prompt.clone(),
             shows_git_status: !config.guards.skips_git_status,
-            frame: self.frame(),
+            shaping_settings: self.shaping_settings(),
         }
     }
 
-    /// A digest of the settings that shape a preamble. `None` if all have their defaults.
-    fn frame(&self) -> Option<Digest> {
+    /// The settings that shape a preamble. One that has its default is null.
+    fn shaping_settings(&self) -> Vec<Value> {
         let Config { system_prompt, tools, json_schema, mcp_configs, servers, .. } = &*self.setup.config;
-        let mut frame = vec![json!(self.backend.runs_tools), json!(system_prompt), json!(tools), json!(json_schema)];
+        let mut settings = vec![json!(system_prompt), json!(tools), json!(json_schema)];
         if !mcp_configs.is_empty() {
-            frame.extend(servers.iter().map(|(name, _)| json!(name)));
+            settings.extend(servers.iter().map(|(name, _)| json!(name)));
         }
-        frame.extend(self.setup.tools.of_host().iter().map(|tool| json!(tool)));
-        frame[1..].iter().any(|part| !part.is_null()).then(|| Digest::of(json!(frame).to_string().as_bytes()))
+        settings
     }
 }
 

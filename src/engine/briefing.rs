@@ -8,13 +8,13 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use serde_json::{Value, json};
 
 use super::event::Event;
 use super::permissions::Permissions;
 use super::recorder::Recorder;
 use super::scoped::{Given, Scoped};
 use super::shell::working_folder;
-use crate::Result;
 use crate::record::store::Change;
 use crate::session::{
     Capabilities, Digest, FileMark, Head, JobMark, ModelKnowledge, Note, Preamble, Settings, ToolDefinition, Topic,
@@ -24,6 +24,7 @@ use crate::system::text::{Redaction, is_valid_schema};
 use crate::tools::ToolSet;
 use crate::tools::route::{agents, reports, skill_list};
 use crate::workspace::{Drift, GitError, Instructions, Workspace, digest_of_file};
+use crate::{Result, Warning, WarningKind};
 
 const STATUS_LINES: usize = 15;
 const PLAN_MODE: &str =
@@ -46,8 +47,8 @@ pub(super) struct Briefing {
     /// The host's instructions, which follow those from files.
     pub further_instructions: Option<String>,
     pub shows_git_status: bool,
-    /// A digest of the settings that shape a preamble. A stored preamble with another one is replaced.
-    pub frame: Option<Digest>,
+    /// The settings that shape a preamble. One that has its default is null.
+    pub shaping_settings: Vec<Value>,
 }
 
 /// What to tell the model with the next message.
@@ -55,7 +56,7 @@ pub(super) struct Briefing {
 pub(super) struct Brief {
     pub preamble: Option<Preamble>,
     pub notes: Vec<Note>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     pub receipt: Receipt,
 }
 
@@ -99,7 +100,7 @@ impl Briefing {
         // A preamble without tools was made for a backend that has its own.
         let suits = |preamble: &&Preamble| {
             let suits_backend = preamble.frame.is_some() || preamble.tools.is_empty() == self.backend.runs_tools;
-            suits_backend && preamble.frame == self.frame && self.has_sound_tools(preamble)
+            suits_backend && preamble.frame == self.frame() && self.has_sound_tools(preamble)
         };
         match preamble.filter(suits).filter(|_| !head.metadata.settings.needs_preamble) {
             _ if !self.backend.has_model => {
@@ -114,6 +115,18 @@ impl Briefing {
             None => brief.preamble = Some(self.new_preamble(settings, window, &mut brief)),
         }
         brief
+    }
+
+    /// A digest of all that the host has put into a preamble, or `None` if that is nothing.
+    /// A stored preamble with another one is replaced. The host's servers must have listed their tools by now.
+    fn frame(&self) -> Option<Digest> {
+        let mut parts = self.shaping_settings.clone();
+        parts.extend(self.tools.of_host().iter().map(|tool| json!(tool)));
+        if parts.iter().all(Value::is_null) {
+            return None;
+        }
+        parts.insert(0, json!(self.backend.runs_tools));
+        Some(Digest::of(json!(parts).to_string().as_bytes()))
     }
 
     /// Whether the API takes the tools of a stored preamble. An earlier release passed on whatever a server offered.
@@ -155,7 +168,7 @@ impl Briefing {
     fn current_facts(&self, settings: &Settings, brief: &mut Brief) -> (String, ModelKnowledge) {
         let Self { workspace, permissions, .. } = self;
         let Instructions { found, warnings, .. } = Instructions::standing(workspace);
-        brief.warnings.extend(warnings);
+        brief.warnings.extend(Warning::all(WarningKind::Instructions, warnings));
         let mut instructions = found.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n\n");
         if let Some(more) = &self.further_instructions {
             instructions = format!("{instructions}\n\n{more}").trim().to_owned();
@@ -201,7 +214,7 @@ impl Briefing {
         if !preamble.tools.is_empty() && tools.servers().tools().any(|(_, tool)| is_new(&tool.definition)) {
             let warning =
                 "the MCP servers' tools have changed; Claude gets the new ones with the next /compact or /clear";
-            brief.warnings.push(warning.to_owned());
+            brief.warnings.push(Warning::new(WarningKind::Tool, warning));
         }
     }
 
@@ -211,7 +224,9 @@ impl Briefing {
         let (files, status) = (workspace.file_count(), workspace.status());
         brief.receipt.changes.push(Change::Counts { files, changed: status.as_ref().ok().map(Vec::len) });
         if let Err(error @ (GitError::Unreadable(_) | GitError::Special(_))) = &status {
-            brief.warnings.push(format!("the repository's status is unknown: {error}"));
+            brief
+                .warnings
+                .push(Warning::new(WarningKind::Prompt, format!("the repository's status is unknown: {error}")));
         }
         let folder = self.folder(settings);
         let (root, cwd) = (workspace.root().display(), folder.display());
@@ -265,7 +280,7 @@ impl Briefing {
         let [situation, instructions] = [situation, instructions].map(|text| self.redaction.apply(&text));
         let role = self.role.as_ref().map(|text| self.redaction.apply(text));
         Preamble {
-            frame: self.frame.clone(),
+            frame: self.frame(),
             ..context::preamble(self.backend, role.as_deref(), definitions, &situation, &instructions)
         }
     }

@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::Error;
 use crate::config::Config;
 use crate::session::{Cost, TurnStatus, Usage};
+use crate::{Error, Input};
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Spent {
@@ -104,9 +104,12 @@ impl Budget {
 
 /// The error for a budget in dollars that cannot be kept.
 pub(super) fn unknown_price(model: &str) -> Error {
-    Error::Invalid(format!(
-        "the price of {model} is unknown, so a budget in dollars cannot be kept; give one in tokens, or add the price to the setting `models`"
-    ))
+    Error::invalid(
+        Input::Setting,
+        format!(
+            "the price of {model} is unknown, so a budget in dollars cannot be kept; give one in tokens, or add the price to the setting `models`"
+        ),
+    )
 }
 
 #[cfg(test)]

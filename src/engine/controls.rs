@@ -13,7 +13,7 @@ use crate::policy::permission::{PermissionMode, Rule};
 use crate::session::models::{Effort, Models};
 use crate::system::blocking::unblock;
 use crate::tools::Jobs;
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 /// Steers an engine. What it changes holds from the next request or call, for as long as the engine lives.
 ///
@@ -45,7 +45,7 @@ impl Controls {
     pub async fn send(&self, text: impl Into<String>) -> Result<bool> {
         let (text, redaction) = (text.into(), self.config.redaction());
         if text.trim().is_empty() || text.len() > Prompt::MAX_BYTES {
-            return Err(Error::Invalid("the message is empty, or longer than 32 MiB".to_owned()));
+            return Err(Error::invalid(Input::Prompt, "the message is empty, or longer than 32 MiB"));
         }
         let text = unblock(move || redaction.apply(&text)).await;
         let (stored, is_stored) = oneshot::channel();
@@ -97,7 +97,7 @@ impl Controls {
     /// Adds rules that allow. It is an error if the managed settings admit only their own.
     pub fn allow(&self, rules: Vec<Rule>) -> Result<()> {
         match self.config.guards.only_allow_rules {
-            Some(_) => Err(Error::Invalid("the managed settings admit only their own allow rules".to_owned())),
+            Some(_) => Err(Error::forbidden("the managed settings admit only their own allow rules")),
             None => {
                 self.permissions.allow(rules);
                 Ok(())

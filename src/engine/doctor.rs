@@ -8,7 +8,7 @@ use crate::config::{Config, sandbox_of};
 use crate::engine::{NO_API_CREDENTIALS, claude_program, messages_api, provider};
 use crate::record::remote::Occasion;
 use crate::record::store::{SessionStatus, Store};
-use crate::session::Provider;
+use crate::session::{Provider, SessionId};
 use crate::tools::route::reports;
 use crate::workspace::{GitError, Workspace};
 
@@ -24,6 +24,9 @@ pub struct Check {
     pub evidence: String,
     /// What to do about it.
     pub fix: Option<String>,
+    /// The damaged sessions that it found, for [`Store::repair`].
+    #[serde(skip)]
+    pub damaged: Vec<SessionId>,
 }
 
 /// The outcome of a [`Check`].
@@ -44,7 +47,8 @@ pub enum Finding {
 
 impl Check {
     fn pass(name: &str, evidence: impl ToString) -> Self {
-        Self { name: name.to_owned(), status: Finding::Pass, evidence: evidence.to_string(), fix: None }
+        let evidence = evidence.to_string();
+        Self { name: name.to_owned(), status: Finding::Pass, evidence, fix: None, damaged: Vec::new() }
     }
 
     fn with(self, status: Finding, fix: &str) -> Self {
@@ -150,16 +154,16 @@ fn check_store(store: &Store) -> Check {
     if let Err(error) = tempfile::tempfile_in(folder) {
         return failure(&format!("cannot write in {}: {error}", folder.display()));
     }
-    let damaged = sessions.iter().filter(|session| session.status == SessionStatus::Damaged).count();
-    let check = Check::pass(
-        "store",
-        format!("{} is writable; sessions: {}, damaged: {damaged}", store.directory().display(), sessions.len()),
-    );
-    if damaged == 0 {
-        check
-    } else {
-        check.with(Finding::Warning, "find them with `qport list-sessions`, and run `qport repair-session ID`")
+    let count = sessions.len();
+    let damaged = sessions.into_iter().filter(|session| session.status == SessionStatus::Damaged);
+    let damaged: Vec<_> = damaged.map(|session| session.session_id).collect();
+    let evidence =
+        format!("{} is writable; sessions: {count}, damaged: {}", store.directory().display(), damaged.len());
+    let check = Check::pass("store", evidence);
+    if damaged.is_empty() {
+        return check;
     }
+    Check { damaged, ..check.with(Finding::Warning, "repair the damaged sessions") }
 }
 
 fn check_git(workspace: &Workspace) -> Check {

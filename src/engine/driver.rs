@@ -14,7 +14,7 @@ use crate::session::models::Models;
 use crate::session::{BackendKind, Capabilities, Provider};
 use crate::system::blocking::unblock;
 use crate::workspace::Workspace;
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 /// What carries out a turn.
 #[derive(Debug)]
@@ -39,15 +39,15 @@ impl Driver {
             (None | Some(BackendKind::Api), Some(provider)) => {
                 Ok(Self::Model(Arc::new(messages_api(provider, config, workspace).await?)))
             }
-            (Some(BackendKind::Api), None) => Err(Error::NoCredentials(NO_API_CREDENTIALS.to_owned())),
+            (Some(BackendKind::Api), None) => Err(Error::no_credentials(NO_API_CREDENTIALS)),
             (Some(BackendKind::Cli), _) => Ok(Self::Agent(Box::new(cli(config, workspace).await?))),
-            (Some(BackendKind::Tui), _) => Err(Error::Invalid("there is no tui backend; choose cli".to_owned())),
+            (Some(BackendKind::Tui), _) => Err(Error::invalid(Input::Setting, "there is no tui backend; choose cli")),
             (Some(BackendKind::Offline), _) => Ok(Self::Offline),
             (None, None) => match signed_in_cli(config, workspace, has_run_in_claude_code, cancel).await {
                 Ok(claude) => Ok(claude.map_or(Self::Offline, |claude| Self::Agent(Box::new(claude)))),
-                Err(Error::NoCredentials(_)) if config.allow_offline => Ok(Self::Offline),
-                Err(Error::NoCredentials(cause)) => {
-                    Err(Error::NoCredentials(format!("there is no API key, and {cause}")))
+                Err(Error::NoCredentials { .. }) if config.allow_offline => Ok(Self::Offline),
+                Err(Error::NoCredentials { missing: cause }) => {
+                    Err(Error::no_credentials(format!("there is no API key, and {cause}")))
                 }
                 Err(error) => Err(error),
             },
@@ -118,7 +118,7 @@ async fn cli(config: &Config, workspace: &Workspace) -> Result<ClaudeCli> {
 fn session_args(config: &Config, workspace: &Workspace) -> Result<Vec<String>> {
     if !config.host_tools.is_empty() || !config.host_hooks.is_empty() || !config.host_servers.is_empty() {
         let cause = "tools, hooks and MCP servers inside the host need the api backend; set ANTHROPIC_API_KEY";
-        return Err(Error::Invalid(cause.to_owned()));
+        return Err(Error::invalid(Input::Setting, cause));
     }
     let models = Models::new(&config.models, &workspace.env);
     for name in config.fallback_model.iter().flat_map(|names| names.split(',')) {
@@ -157,7 +157,7 @@ async fn signed_in_cli(
 pub(crate) fn tui(config: &Config, workspace: &Workspace, options: PipeOptions) -> Result<ClaudeTui> {
     if config.sandbox {
         let cause = "a pipe cannot confine commands; use the cli backend, or turn the sandbox off";
-        return Err(Error::Invalid(cause.to_owned()));
+        return Err(Error::forbidden(cause));
     }
     let mut extra_args = checked_args(&config.claude_args, workspace)?;
     // Its calls never reach qport's gate, and nobody answers its questions. So Claude Code gets these rules as denials.

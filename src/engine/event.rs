@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::question::{PermissionRequest, QuestionRequest, Subagent, ToolCall};
+use crate::Warning;
 use crate::policy::permission::Rule;
 use crate::session::{
     BackendKind, Block, CompactionMethod, Cost, Kind, Message, ReplyInfo, Role, SessionId, StopReason, TurnStatus,
@@ -81,7 +82,7 @@ pub enum Event {
     /// This many secrets were replaced by placeholders.
     Redacted(usize),
     /// Something was skipped, cut or worked around.
-    Warning(String),
+    Warning(Warning),
     /// The last event of every turn that [started](Event::Started), also of one that failed.
     Finished(TurnResult),
     /// Something happened in a subagent's own session: it started, spoke, compacted or finished.
@@ -109,7 +110,9 @@ impl Event {
             Self::Questions(QuestionRequest { subagent, .. }) | Self::Retrying { subagent, .. } => {
                 *subagent = Some(origin.clone());
             }
-            Self::Warning(text) => *text = format!("subagent {}: {text}", origin.session_id),
+            Self::Warning(warning) => {
+                *warning = Warning::new(warning.kind().clone(), format!("subagent {}: {warning}", origin.session_id));
+            }
             // The count is for the turn as a whole.
             Self::Redacted(_) => {}
             _ => return Self::Subagent { subagent: origin.clone(), event: Box::new(self) },

@@ -6,7 +6,6 @@ use serde::Serialize;
 
 use super::next_request::NextRequest;
 use super::overview::Overview;
-use crate::Result;
 use crate::config::{Config, Search, redaction_at_hand};
 use crate::record::history::apply::{self, ApplyOptions, FilePlan};
 use crate::record::history::blame::{self, BlameLine};
@@ -21,6 +20,7 @@ use crate::record::store::{Scope, SessionSummary, Store};
 use crate::session::SessionId;
 use crate::system::text::Redaction;
 use crate::workspace::{Drift, Workspace};
+use crate::{Result, Warning, WarningKind};
 
 /// The history of a workspace: its sessions, and the ways in and out.
 #[derive(Debug)]
@@ -40,7 +40,7 @@ pub struct Inspection {
     /// What changed since its last turn, if anything.
     pub drift: Option<Drift>,
     /// What was wrong with its files.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 /// The forms in which a session can be exported as text.
@@ -173,7 +173,12 @@ impl History {
     pub fn import_replacing(&self, source: &Path) -> Result<Imported> {
         let source = self.workspace.cwd().join(source);
         let arrival = self.store.import_in_place_of(&source)?;
-        Ok(Imported { session_id: arrival.id, source, added_messages: arrival.added, warnings: arrival.warnings })
+        Ok(Imported {
+            session_id: arrival.id,
+            source,
+            added_messages: arrival.added,
+            warnings: Warning::all(WarningKind::Import, arrival.warnings),
+        })
     }
 
     /// Replaces a secret by a placeholder in a session and its subagents, and in all that the store keeps of them
@@ -191,7 +196,7 @@ impl History {
                 Some(id) => Some(format!("{id} has gone on here too, so the export has become a fork of it")),
                 None => None,
             };
-            let warnings = arrival.warnings.into_iter().chain(warning).collect();
+            let warnings = Warning::all(WarningKind::Import, arrival.warnings.into_iter().chain(warning));
             return Ok(Imported { session_id: arrival.id, source, added_messages: arrival.added, warnings });
         }
         interop::import_transcript(&source, &self.workspace, &self.store, &self.redaction())

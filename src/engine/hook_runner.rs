@@ -22,7 +22,7 @@ use crate::session::{Capabilities, Kind, Message, Note, SessionId, ToolUse, Topi
 use crate::system::blocking::unblock;
 use crate::system::text::{Redaction, one_line};
 use crate::workspace::Workspace;
-use crate::{Error, Result};
+use crate::{Error, Result, WarningKind};
 
 /// Longer context goes to a file, and the model gets its start.
 const MAX_CONTEXT_CHARS: usize = 10_000;
@@ -150,7 +150,8 @@ impl HookRunner {
                 && !std::mem::replace(&mut is_file_current, true)
                 && let Err(error) = recorder.save_copy().await
             {
-                recorder.warn(format!("the {event} hooks see an older state of the session: {error}"));
+                recorder
+                    .warn(WarningKind::Hook, format!("the {event} hooks see an older state of the session: {error}"));
             }
             let Some(mut said) = self.cancel.run_until_cancelled(self.run_one(hook, &payload)).await else {
                 outcome.was_interrupted |= !hook.is_async;
@@ -172,10 +173,10 @@ impl HookRunner {
             *text = self.redaction.apply(text);
         }
         outcome.shell_setup.drain(..).for_each(|script| self.site.shell.add_setup(script));
-        outcome.warnings.drain(..).for_each(|warning| recorder.warn(warning));
+        recorder.warn_all(WarningKind::Hook, outcome.warnings.drain(..));
         if let Some(reason) = &outcome.stop_reason {
             self.has_ended_turn.store(true, Ordering::Relaxed);
-            recorder.warn(format!("a {event} hook ended the turn: {reason}"));
+            recorder.warn(WarningKind::Hook, format!("a {event} hook ended the turn: {reason}"));
         }
         outcome
     }
@@ -243,9 +244,7 @@ impl HookRunner {
     async fn judge_prompt(&self, recorder: &mut Recorder<'_>, input: HookInput<'_>) -> Result<Option<Vec<Note>>> {
         let (event, outcome) = (input.event_and_subjects().0, self.run(recorder, input).await);
         match outcome.block_reason().or_else(|| outcome.stop_reason.clone()) {
-            Some(reason) => {
-                Err(Error::Invalid(format!("a {event} hook refused the prompt: {}", one_line(&reason, 1000))))
-            }
+            Some(reason) => Err(Error::RefusedByHook { event, reason: one_line(&reason, 1000) }),
             None if outcome.was_interrupted => Ok(None),
             None => notes_of(recorder, outcome).await.map(Some),
         }
@@ -257,7 +256,7 @@ impl HookRunner {
             self.run(recorder, HookInput::PostToolBatch { tool_calls: calls.iter().map(Into::into).collect() }).await;
         if let Some(reason) = outcome.block_reason() {
             self.has_ended_turn.store(true, Ordering::Relaxed);
-            recorder.warn(format!("a PostToolBatch hook ended the turn: {reason}"));
+            recorder.warn(WarningKind::Hook, format!("a PostToolBatch hook ended the turn: {reason}"));
         }
         store_notes(recorder, outcome).await
     }

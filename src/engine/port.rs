@@ -20,7 +20,7 @@ use crate::record::store::{Change, Scope, Writer};
 use crate::session::SessionId;
 use crate::system::text::one_line;
 use crate::tools::route::{Catalogue, RouteMatch};
-use crate::{Error, Result};
+use crate::{Error, Input, Result, Warning};
 
 const MAX_TITLE_BYTES: usize = 500;
 
@@ -107,7 +107,7 @@ impl QueryEnginePort {
 
     /// What was wrong with the session's files when they were opened. If nobody takes these, the
     /// next turn reports them as [`Event::Warning`].
-    pub fn take_warnings(&mut self) -> Vec<String> {
+    pub fn take_warnings(&mut self) -> Vec<Warning> {
         self.session.writer.get_mut().take_warnings()
     }
 
@@ -199,10 +199,10 @@ impl QueryEnginePort {
         let mut writer = self.session.writer.get_mut();
         if let Some(title) = title.filter(|title| !title.trim().is_empty()) {
             if title.len() > MAX_TITLE_BYTES {
-                return Err(Error::Invalid(format!(
-                    "the title has {} bytes; shorten it to {MAX_TITLE_BYTES}",
-                    title.len()
-                )));
+                return Err(Error::invalid(
+                    Input::Title,
+                    format!("the title has {} bytes; shorten it to {MAX_TITLE_BYTES}", title.len()),
+                ));
             }
             let title = config.redaction().apply(title);
             writer.record(Change::Title(one_line(&title, usize::MAX)))?;

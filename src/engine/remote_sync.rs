@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 
 use super::recorder::Recorder;
-use crate::Result;
 use crate::config::Config;
 use crate::record::remote::{Exchange, Occasion, Pace, Push, Remote, Transfer};
 use crate::record::store::{SharedWriter, Store};
+use crate::{Error, Result, Warning, WarningKind};
 
 /// After a failure the remote is left alone for this long, so that a dead one does not hold up every step.
 const REST: Duration = Duration::from_secs(20);
@@ -56,8 +56,8 @@ impl RemoteSync {
         self.exchange.as_ref().filter(|_| self.state().failed_at.is_none_or(|at| at.elapsed() > REST))
     }
 
-    /// Takes in what other machines have added. Returns the warnings.
-    pub(super) async fn pull(&self, writer: &mut SharedWriter, cancel: &CancellationToken) -> Vec<String> {
+    /// Takes in what other machines have added.
+    pub(super) async fn pull(&self, writer: &mut SharedWriter, cancel: &CancellationToken) -> Vec<Warning> {
         *self.state() = State::default();
         let Some(exchange) = self.if_awake().filter(|_| writer.get().is_stored()) else { return Vec::new() };
         let mut report = Transfer::of(writer.id().clone());
@@ -86,7 +86,10 @@ impl RemoteSync {
         tokio::select! {
             biased;
             () = self.push(recorder, Pace::Last) => {}
-            () = interrupted => recorder.warn("the turn is not on the remote yet; the next turn or `qport push-session` sends it"),
+            () = interrupted => {
+                let kind = WarningKind::NotPushed(recorder.session().id().clone());
+                recorder.warn(kind, "the turn is not on the remote yet, and goes there with the next one");
+            }
         }
     }
 
@@ -98,24 +101,35 @@ impl RemoteSync {
         let metadata = recorder.session().head.metadata.clone();
         self.state().pushed_messages = metadata.message_count;
         recorder.settings.parent = metadata.settings.parent;
-        self.conclude(pushed.map(|()| true), &report).into_iter().for_each(|warning| recorder.warn(warning));
+        recorder.report(self.conclude(pushed.map(|()| true), &report));
     }
 
     fn conclude(
         &self,
         is_in_step: Result<bool>,
         Transfer { session_id: id, fork, has_new_files, .. }: &Transfer,
-    ) -> Vec<String> {
+    ) -> Vec<Warning> {
         let mut state = self.state();
         state.is_in_step = matches!(is_in_step, Ok(true));
         state.failed_at = is_in_step.is_err().then(Instant::now);
-        let forked = fork
-            .as_ref()
-            .map(|fork| format!("{id} has gone on elsewhere too, so this machine continues as its fork {fork}"));
-        let files = has_new_files
-            .then(|| format!("files were changed elsewhere; `qport pull-session {id} --files` brings them here"));
-        let failure =
-            is_in_step.err().map(|error| format!("the session is safe here, but not in step with the remote. {error}"));
-        [forked, files, failure].into_iter().flatten().collect()
+        let mut warnings = Vec::new();
+        if let Some(fork) = fork {
+            let message = format!("{id} has gone on elsewhere too, so this machine continues as its fork {fork}");
+            warnings.push(Warning::new(WarningKind::Remote, message));
+        }
+        if *has_new_files {
+            warnings.push(Warning::new(WarningKind::FilesElsewhere(id.clone()), "files were changed elsewhere"));
+        }
+        if let Err(error) = is_in_step {
+            let kind = match &error {
+                Error::RemovedFromRemote { id, .. } => WarningKind::NotPushed(id.clone()),
+                _ => WarningKind::Remote,
+            };
+            warnings.push(Warning::new(
+                kind,
+                format!("the session is safe here, but not in step with the remote. {error}"),
+            ));
+        }
+        warnings
     }
 }

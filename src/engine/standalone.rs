@@ -11,7 +11,7 @@ use crate::record::remote::{Occasion, Transfer};
 use crate::session::SessionId;
 use crate::system::process::Launch;
 use crate::tools::Trimmer;
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 /// Types a prompt into the interactive `claude`, and reads the answer from its screen. Nothing is stored.
 ///
@@ -25,7 +25,7 @@ pub async fn pipe(
     on_text: Option<&mut (dyn FnMut(&str) + Send)>,
 ) -> Result<PipeResult> {
     if prompt.trim().is_empty() {
-        return Err(Error::Invalid("the prompt is empty; say what to do".to_owned()));
+        return Err(Error::invalid(Input::Prompt, "the prompt is empty; say what to do"));
     }
     let tui = crate::engine::tui(config, &config.locate()?.0, options)?;
     tui.run((tui.program.command(), uuid::Uuid::new_v4()), prompt, cancel, on_text).await

@@ -14,6 +14,7 @@ use crate::session::models::Models;
 use crate::tools::ToolSet;
 use crate::tools::mcp::Servers;
 use crate::workspace::{GuardedFiles, Workspace};
+use crate::{Input, Warning, WarningKind};
 
 /// Each call is held against every rule.
 const MAX_RULES: usize = 10_000;
@@ -50,9 +51,12 @@ impl Setup {
         let mut config = within_guards(with_settings(config)?);
         let rule_count = config.allowed_tools.len() + config.asked_tools.len() + config.disallowed_tools.len();
         if rule_count > MAX_RULES {
-            return Err(crate::Error::Invalid(format!(
-                "the settings hold {rule_count} permission rules, and the limit is {MAX_RULES}; let a wildcard stand for several"
-            )));
+            return Err(crate::Error::invalid(
+                Input::Setting,
+                format!(
+                    "the settings hold {rule_count} permission rules, and the limit is {MAX_RULES}; let a wildcard stand for several"
+                ),
+            ));
         }
         let (mut workspace, store) = config.locate()?;
         config.learn_secrets(&workspace, Search::Top);
@@ -63,10 +67,8 @@ impl Setup {
         let mut tools = ToolSet::new(Servers::new(&config.servers, &workspace, &store));
         let unknown = config.tools.as_ref().map(|names| tools.keep_only(names)).unwrap_or_default();
         if !unknown.is_empty() && !config.capabilities().runs_tools {
-            config
-                .load_warnings
-                .get_or_insert_default()
-                .push(format!("the api backend has no tool named {}", unknown.join(" or ")));
+            let message = format!("the api backend has no tool named {}", unknown.join(" or "));
+            config.load_warnings.get_or_insert_default().push(Warning::new(WarningKind::Settings, message));
         }
         config.host_tools.iter().try_for_each(|tool| tools.add_hosts(tool))?;
         config.json_schema.as_ref().map_or(Ok(()), |schema| tools.add_structured_output(schema))?;
@@ -94,7 +96,7 @@ pub(super) struct OpenSession {
     /// Whether a prompt has been sent since the session was opened.
     pub has_prompted: bool,
     /// What was skipped in the settings, for the next turn to report.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Drop for OpenSession {

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::Error;
+use crate::{Error, Input};
 
 const MAX_LEN: usize = 128;
 /// The first bytes of the ID of every copy that qport has Claude Code keep, and where the bytes for its session start.
@@ -70,9 +70,10 @@ impl TryFrom<String> for SessionId {
         if is_plain && (1..=MAX_LEN).contains(&text.len()) {
             Ok(Self(text))
         } else {
-            Err(Error::Invalid(format!(
-                "{text:?} is not a session ID; use up to {MAX_LEN} letters, digits, `_` and `-`"
-            )))
+            Err(Error::invalid(
+                Input::SessionId,
+                format!("{text:?} is not a session ID; use up to {MAX_LEN} letters, digits, `_` and `-`"),
+            ))
         }
     }
 }

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use imagesize::ImageType;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 /// The strictest of the providers' limits, which count the base64 text.
 const MAX_BASE64_BYTES: usize = 5 * 1024 * 1024;
@@ -28,7 +28,8 @@ impl Image {
 
     /// Checks the contents of an image file against the API's limits. `name` is for the error.
     pub fn from_bytes(name: &str, bytes: &[u8]) -> Result<Self> {
-        let media_type = inspect(bytes).map_err(|fault| Error::Invalid(format!("the image {name} {fault}")))?;
+        let media_type =
+            inspect(bytes).map_err(|fault| Error::invalid(Input::Prompt, format!("the image {name} {fault}")))?;
         Ok(Self { source: Source::Base64 { media_type: media_type.to_owned(), data: BASE64_STANDARD.encode(bytes) } })
     }
 

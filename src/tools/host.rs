@@ -16,7 +16,7 @@ use crate::policy::permission::Access;
 use crate::session::{Extra, ToolDefinition};
 use crate::system::blocking::unblock;
 use crate::system::text::{cap, one_line};
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 /// What a call to a [`HostTool`] would do. Rules, modes and checkpoints go by it. A rule can also name the tool.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -85,7 +85,9 @@ impl HostTool {
         } else {
             Some("name it with up to 64 letters, digits, `_` and `-`".to_owned())
         };
-        fault.map_or(Ok(()), |fault| Err(Error::Invalid(format!("the tool {name:?} cannot be offered: {fault}"))))
+        fault.map_or(Ok(()), |fault| {
+            Err(Error::invalid(Input::Tool, format!("the tool {name:?} cannot be offered: {fault}")))
+        })
     }
 }
 

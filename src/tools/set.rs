@@ -7,6 +7,7 @@ use super::mcp_tool::McpTool;
 use super::structured_output::{STRUCTURED_OUTPUT, StructuredOutput};
 use super::tool::{Call, Tool, Typed};
 use super::{ask_user, edit, exit_plan_mode, glob, grep, read, recall, shell, skill, task, todo_write, write};
+use crate::Input;
 use crate::policy::permission::Rule;
 use crate::session::{ToolDefinition, ToolUse};
 use crate::tools::mcp::Servers;
@@ -100,7 +101,7 @@ impl ToolSet {
             || name == "Agent"
             || BUILT_IN.iter().any(|own| own.name().eq_ignore_ascii_case(name))
         {
-            return Err(crate::Error::Invalid(format!("the name {name} is taken; give the tool another")));
+            return Err(crate::Error::invalid(Input::Tool, format!("the name {name} is taken; give the tool another")));
         }
         tool.check().map(|()| self.add(Arc::new(tool.clone())))
     }

@@ -12,7 +12,7 @@ use super::tool::{Call, Tool};
 use crate::policy::permission::Access;
 use crate::session::{Extra, ToolDefinition};
 use crate::system::text::{Schema, one_line};
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 pub(crate) const STRUCTURED_OUTPUT: &str = "StructuredOutput";
 const DESCRIPTION: &str = "Give your final answer. Call it once, when the work is done: it ends the turn.";
@@ -26,7 +26,10 @@ pub(super) struct StructuredOutput {
 impl StructuredOutput {
     pub(super) fn of(schema: &Value) -> Result<Arc<Self>> {
         let invalid = |cause: &str| {
-            Error::Invalid(format!("cannot use the JSON schema: {}; correct it", one_line(cause, MAX_FAULT_BYTES)))
+            Error::invalid(
+                Input::Tool,
+                format!("cannot use the JSON schema: {}; correct it", one_line(cause, MAX_FAULT_BYTES)),
+            )
         };
         let definition = ToolDefinition {
             name: STRUCTURED_OUTPUT.to_owned(),

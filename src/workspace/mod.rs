@@ -35,7 +35,7 @@ pub(crate) use text_file::{GuardedFiles, read_text};
 pub const DEFAULT_DIRECTORY: &str = ".port_sessions";
 
 use crate::system::process::Environment;
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 /// A git work tree, or a plain folder.
 #[derive(Debug, Clone)]
@@ -147,5 +147,5 @@ impl Workspace {
 }
 
 fn not_a_folder(folder: &Path, error: &io::Error) -> Error {
-    Error::Invalid(format!("cannot work in {}: {error}; name an existing folder", folder.display()))
+    Error::invalid(Input::Folder, format!("cannot work in {}: {error}; name an existing folder", folder.display()))
 }

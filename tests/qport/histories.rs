@@ -100,7 +100,7 @@ async fn play(actions: Vec<Action>) {
                 assert!(matches!(outcome, Ok(_) | Err(qport::Error::Backend { .. })), "{outcome:?}");
             }
             Action::Command(command) => {
-                assert!(matches!(engine.submit_message(*command).await, Ok(_) | Err(qport::Error::Invalid(_))))
+                assert!(matches!(engine.submit_message(*command).await, Ok(_) | Err(qport::Error::Invalid { .. })))
             }
             Action::EditByHand => world.write("README.md", format!("edit {number}")),
             Action::Reload => {}

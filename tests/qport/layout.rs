@@ -7,7 +7,7 @@ use regex::Regex;
 
 use crate::support::files_below;
 
-/// A folder may use only those in later rows. All may use `error`.
+/// A folder may use only those in later rows. All may use `error` and `warning`.
 const FOLDERS: [&[&str]; 8] = [
     &["engine"],
     &["config"],
@@ -96,7 +96,7 @@ fn home_of(path: &[String], sources: &[Source]) -> Option<Vec<String>> {
 #[test]
 fn a_folder_uses_only_those_below_it() {
     let row_of = |folder: &str| FOLDERS.iter().position(|row| row.contains(&folder));
-    for source in library().filter(|source| source.module[0] != "error") {
+    for source in library().filter(|source| !["error", "warning"].contains(&&*source.module[0])) {
         let own = row_of(&source.module[0]).unwrap_or_else(|| panic!("{} is in no folder", source.name()));
         for path in source.uses().into_iter().filter(|path| path[0] != source.module[0]) {
             assert!(row_of(&path[0]).is_none_or(|row| row > own), "{} uses {}", source.name(), path.join("::"));
@@ -169,12 +169,17 @@ fn the_library_never_prints_exits_or_reads_the_environment() {
 }
 
 #[test]
-fn the_librarys_messages_name_no_flag() {
+fn the_librarys_messages_name_no_command_line() {
     // These are about the flags of other programs.
     let about_others = ["claude_code::probe", "permission::expansion", "process::bubblewrap"];
     let is_about_others = |source: &Source| about_others.iter().any(|name| source.name().ends_with(name));
     for source in library().filter(|source| !is_about_others(source)) {
-        assert_eq!(source.matches(r#""[^"\n]*[a-z,;] `?--[a-z][^"\n]*""#), Vec::<String>::new(), "{}", source.name());
+        assert_eq!(
+            source.matches(r#""[^"\n]*(?:[a-z,;] `?--[a-z]|`qport [a-z])[^"\n]*""#),
+            Vec::<String>::new(),
+            "{}",
+            source.name()
+        );
     }
 }
 

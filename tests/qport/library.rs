@@ -127,7 +127,7 @@ async fn a_turn_can_be_dropped_at_any_await() {
     let id = engine.session_id().clone();
     drop(engine);
     let mut engine = QueryEnginePort::from_saved_session(config, &id).unwrap();
-    assert_eq!(engine.take_warnings(), Vec::<String>::new());
+    assert_eq!(engine.take_warnings(), []);
     assert_eq!(engine.submit_message("last").await.unwrap().text, "done");
 }
 

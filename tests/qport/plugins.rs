@@ -104,7 +104,7 @@ fn a_call_that_an_untrusted_guard_would_see_needs_approval() {
         let world = with_installed(&guard);
         set_up(&world);
         assert!(!runs(&world, BYPASS) && !world.has("hooked"));
-        assert_has!(world.mock.last().results()[0], "qport trust");
+        assert_has!(world.mock.last().results()[0], "hook that you have not trusted yet");
 
         world.mock.script([call("Read", json!({"file_path": "README.md"}))]);
         world.bootstrap(&["go"]);

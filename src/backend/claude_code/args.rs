@@ -1,7 +1,7 @@
 //! The arguments that a user may pass on to Claude Code.
 
 use crate::workspace::Workspace;
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 /// Arguments that qport sets itself, or that would end the protocol or get around the permissions.
 const RESERVED_ARGS: [&str; 31] = [
@@ -42,9 +42,10 @@ const RESERVED_ARGS: [&str; 31] = [
 pub(crate) fn checked_args(extra_args: &[String], workspace: &Workspace) -> Result<Vec<String>> {
     let is_reserved = |arg: &&String| RESERVED_ARGS.contains(&arg.split('=').next().unwrap_or_default());
     if let Some(arg) = extra_args.iter().find(is_reserved) {
-        return Err(Error::Invalid(format!(
-            "{arg} cannot be passed to Claude Code, since qport controls that itself; leave it out"
-        )));
+        return Err(Error::invalid(
+            Input::Setting,
+            format!("{arg} cannot be passed to Claude Code, since qport controls that itself; leave it out"),
+        ));
     }
     let mut extra_args = extra_args.to_vec();
     extra_args.extend(workspace.is_bare.then(|| "--bare".to_owned()));

@@ -15,7 +15,7 @@ use crate::session::context::RequestMessage;
 use crate::system::blocking::unblock;
 use crate::system::process::{CREDENTIALS, Launch};
 use crate::workspace::{SettingSource, Workspace};
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 /// It names a script that Claude Code runs before each command.
 pub(super) const ENV_FILE_VARIABLE: &str = "CLAUDE_ENV_FILE";
@@ -39,10 +39,11 @@ impl Program {
         let named = named.or(workspace.env.get("CLAUDE_PATH").map(Path::new));
         let found = workspace.env.find_program(named.unwrap_or(Path::new("claude")), workspace.cwd());
         let path = found.ok_or_else(|| match named {
-            Some(path) => {
-                Error::Invalid(format!("{} is not a program; correct the path of the `claude` program", path.display()))
-            }
-            None => Error::NoCredentials("no `claude` program is on PATH".to_owned()),
+            Some(path) => Error::invalid(
+                Input::Setting,
+                format!("{} is not a program; correct the path of the `claude` program", path.display()),
+            ),
+            None => Error::no_credentials("no `claude` program is on PATH"),
         })?;
         Ok(Self { path, workspace: workspace.clone(), max_retries })
     }
@@ -85,7 +86,7 @@ impl Program {
         // It reads the settings of the folder that it starts in, and a checkout's are not trusted.
         command.args(args).current_dir("/");
         let output = command.output(b"", QUERY_TIMEOUT).await;
-        output.map_err(|error| Error::NoCredentials(format!("{} does not run: {error}", self.path.display())))
+        output.map_err(|error| Error::no_credentials(format!("{} does not run: {error}", self.path.display())))
     }
 
     pub(crate) async fn version(&self) -> Result<String> {
@@ -93,7 +94,7 @@ impl Program {
         let version = output.split_whitespace().next().unwrap_or_default();
         match version.split('.').next().and_then(|major| major.parse::<u32>().ok()) {
             Some(OLDEST_MAJOR_VERSION..) => Ok(version.to_owned()),
-            _ => Err(Error::NoCredentials(format!(
+            _ => Err(Error::no_credentials(format!(
                 "{} is not Claude Code {OLDEST_MAJOR_VERSION} or later",
                 self.path.display()
             ))),
@@ -132,7 +133,7 @@ impl Program {
 }
 
 pub(super) fn not_signed_in() -> Error {
-    Error::NoCredentials("Claude Code is not signed in".to_owned())
+    Error::no_credentials("Claude Code is not signed in")
 }
 
 /// A private folder for the files that Claude Code reads as it starts. Dropping it removes them.

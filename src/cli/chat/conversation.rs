@@ -3,7 +3,10 @@
 use std::ops::ControlFlow;
 
 use jiff::Timestamp;
-use qport::{Config, Event, History, Image, Prompt, QueryEnginePort, SessionId, Store, TranscriptItem, TurnStatus};
+use qport::{
+    Config, Event, History, Image, Prompt, QueryEnginePort, SessionId, Store, TranscriptItem, TurnStatus, Warning,
+    WarningKind,
+};
 use tokio::sync::mpsc;
 
 use super::command::{self, Command, Line};
@@ -13,7 +16,7 @@ use super::history::Sent;
 use super::ui::{Ui, Wish};
 use super::watch::Watch;
 use super::{steering, welcome};
-use crate::cli::failure::{Exit, Failure, Outcome};
+use crate::cli::failure::{Exit, Failure, Outcome, warning_text};
 use crate::cli::projects;
 use crate::cli::terminal::Label;
 
@@ -136,8 +139,12 @@ impl Conversation {
             move |event| {
                 if let Event::Started(start) = &event {
                     *has_started = true;
-                    let warning =
-                        |error| Event::Warning(format!("the session did not become the current one: {error}"));
+                    let warning = |error| {
+                        Event::Warning(Warning::new(
+                            WarningKind::Store,
+                            format!("the session did not become the current one: {error}"),
+                        ))
+                    };
                     store
                         .set_current(&start.session_id)
                         .err()
@@ -173,7 +180,7 @@ impl Conversation {
             self.explain(&error.into());
         }
         projects::remember(&self.store);
-        self.engine.take_warnings().iter().for_each(|warning| self.ui.tell(Label::Warning, warning));
+        self.show_warnings();
         let overview = self.engine.overview();
         (self.ui.queued, self.ui.footer.model) = (overview.queued.into(), overview.model);
     }
@@ -202,6 +209,12 @@ impl Conversation {
         Ok(self.store.set_current(id)?)
     }
 
+    fn show_warnings(&mut self) {
+        for warning in self.engine.take_warnings() {
+            self.ui.tell(Label::Warning, &warning_text(&warning));
+        }
+    }
+
     fn adopt_engine(&mut self) {
         let (overview, ui) = (self.engine.overview(), &mut self.ui);
         self.engine_commands = self.engine.command_descriptions().into_iter().map(|(name, _)| name).collect();
@@ -226,6 +239,6 @@ impl Conversation {
             Ok(inspection) => welcome::welcome_back(&mut self.ui, &id, &overview, inspection.drift.as_ref()),
             Err(_) => welcome::greet(&mut self.ui, &id),
         }
-        self.engine.take_warnings().iter().for_each(|warning| self.ui.tell(Label::Warning, warning));
+        self.show_warnings();
     }
 }

@@ -1,6 +1,6 @@
 //! `qport config`
 
-use crate::cli::failure::{Exit, Outcome};
+use crate::cli::failure::{Exit, Outcome, warn_of};
 use crate::cli::settings::Global;
 use crate::cli::terminal;
 
@@ -8,7 +8,7 @@ pub(super) fn run(global: &Global) -> Outcome {
     let settings = global.config().load_settings()?;
     let ignored: Vec<_> =
         settings.ignored_keys.into_iter().map(|found| [found.key, "not honoured".to_owned(), found.source]).collect();
-    settings.warnings.iter().for_each(|warning| terminal::warn(warning));
+    warn_of(&settings.warnings);
     if global.json {
         // The array holds qport's own settings alone.
         ignored.iter().for_each(|[key, _, source]| terminal::note(&format!("{source}: {key} is not honoured")));

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use qport::internal::{Finding, diagnose, probe_claude};
 
-use crate::cli::failure::{Exit, Outcome};
+use crate::cli::failure::{Exit, Outcome, warn_of};
 use crate::cli::settings::Global;
 use crate::cli::{runtime, terminal};
 
@@ -21,14 +21,21 @@ pub(in crate::cli) struct Args {
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
         let mut config = global.config();
-        config.load_settings()?.warnings.iter().for_each(|warning| terminal::warn(warning));
+        warn_of(&config.load_settings()?.warnings);
         config.claude_bin = self.claude_bin.or(config.claude_bin);
-        let checks = if self.probe {
+        let mut checks = if self.probe {
             terminal::note("the probe runs four short turns, which spends tokens");
             runtime::block_on(probe_claude(&config))
         } else {
             runtime::block_on(diagnose(&config))
         }??;
+        for check in &mut checks {
+            match &check.damaged[..] {
+                [] => {}
+                [id] => check.fix = Some(format!("run `qport repair-session {id}`")),
+                _ => check.fix = Some("find them with `qport list-sessions`, and run `qport repair-session ID`".into()),
+            }
+        }
 
         if global.json {
             terminal::print_json(&checks)?;

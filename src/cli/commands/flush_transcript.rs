@@ -2,7 +2,7 @@
 
 use qport::Push;
 
-use crate::cli::failure::{Exit, Outcome};
+use crate::cli::failure::{Exit, Outcome, warn_of};
 use crate::cli::settings::{Global, SessionFlags};
 use crate::cli::{remote, terminal, turn};
 
@@ -25,7 +25,7 @@ impl Args {
         config.push = Push::Never;
         let session = self.target.choose(&store, || loaded.clone())?;
         let mut engine = turn::engine_for(config, session.as_ref())?;
-        engine.take_warnings().iter().for_each(|warning| terminal::warn(warning));
+        warn_of(&engine.take_warnings());
         let saved = engine.flush_transcript(self.title.as_deref())?;
         if session.is_none() {
             store.set_current(&saved.session_id)?;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use qport::{AgentKind, History, ImportableSession};
 
-use crate::cli::failure::{Exit, Failure, Kind, Outcome};
+use crate::cli::failure::{Exit, Failure, Kind, Outcome, warn_of};
 use crate::cli::settings::Global;
 use crate::cli::{terminal, wording};
 
@@ -63,7 +63,7 @@ impl Args {
             let added =
                 format!("{} from {}", wording::counted(import.added_messages, "message"), import.source.display());
             terminal::print_fields(&[("Session-ID", import.session_id.to_string()), ("Added", added)])?;
-            import.warnings.iter().for_each(|warning| terminal::warn(warning));
+            warn_of(&import.warnings);
         }
         Ok(exit)
     }

@@ -3,7 +3,7 @@
 use qport::{Config, Inspection, NextRequest, SessionId, SessionStatus};
 use serde::Serialize;
 
-use crate::cli::failure::{Exit, Failure, Kind, Outcome};
+use crate::cli::failure::{Exit, Failure, Kind, Outcome, warn_of};
 use crate::cli::screen::{Console, candidates, pick_session};
 use crate::cli::settings::{Global, ProjectFlags};
 use crate::cli::{lookup, projects, runtime, terminal, wording};
@@ -36,7 +36,7 @@ impl Args {
         }
         let (store, history) = (config.store()?, config.history()?);
         let loaded = Loaded { inspection: history.inspect(&id)?, next_request: history.next_request(&id)? };
-        loaded.inspection.warnings.iter().for_each(|warning| terminal::warn(warning));
+        warn_of(&loaded.inspection.warnings);
         store.hand_over(&id)?;
         if global.json { terminal::print_json(&loaded) } else { describe(loaded) }?;
         if store.directory() != own.directory() {

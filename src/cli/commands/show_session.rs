@@ -3,7 +3,7 @@
 use console::style;
 use qport::TranscriptItem;
 
-use crate::cli::failure::{Exit, Outcome};
+use crate::cli::failure::{Exit, Outcome, warn_of};
 use crate::cli::render::{FinishedCall, Markdown};
 use crate::cli::settings::{Global, SessionArg};
 use crate::cli::terminal::{self, inert, inert_line};
@@ -24,7 +24,7 @@ pub(in crate::cli) struct Args {
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
         let transcript = global.history()?.transcript(&self.session.resolve(global)?)?;
-        transcript.warnings.iter().for_each(|warning| terminal::warn(warning));
+        warn_of(&transcript.warnings);
         if global.json {
             return global.report(&transcript, "");
         }

@@ -2,6 +2,7 @@
 
 use qport::{CompactionMethod, CompactionReport, Event};
 
+use crate::cli::failure::warning_text;
 use crate::cli::terminal::Label;
 use crate::cli::wording::counted;
 
@@ -17,7 +18,7 @@ pub(in crate::cli) fn notice(event: &Event) -> Option<String> {
         Event::Redacted(count) => {
             Label::Note.on(&format!("redacted {}; --no-redact turns that off", counted(*count, "secret")))
         }
-        Event::Warning(warning) => Label::Warning.on(warning),
+        Event::Warning(warning) => Label::Warning.on(&warning_text(warning)),
         // Of what a subagent says and does in its own session, only a compaction is worth a line.
         Event::Subagent { event, .. } if matches!(**event, Event::Compacted(_)) => return notice(event),
         _ => return None,

@@ -4,6 +4,7 @@ use qport::internal::unblock;
 use qport::{Event, Prompt, QueryEnginePort, Store, TurnResult};
 use tokio_util::sync::CancellationToken;
 
+use crate::cli::failure::warn_of;
 use crate::cli::{projects, terminal};
 
 /// Runs a turn until it ends, or `stop` ends it. A turn that is stopped before it starts still stores its prompt.
@@ -51,11 +52,10 @@ pub(super) async fn save(
             if is_lasting {
                 projects::remember(&store);
             }
-            engine
-                .take_warnings()
-                .into_iter()
-                .chain(saved.err().map(|error| error.to_string()))
-                .for_each(|warning| terminal::warn(&warning));
+            warn_of(&engine.take_warnings());
+            if let Err(error) = saved {
+                terminal::warn(&error.to_string());
+            }
         }
         engine
     })

@@ -6,7 +6,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::summariser::{Material, Summariser};
 use super::window::Window;
-use crate::Result;
 use crate::backend::model::Model;
 use crate::engine::briefing::{Brief, Briefing};
 use crate::engine::budget::Budget;
@@ -20,6 +19,7 @@ use crate::session::context::{WindowPlan, compaction_blocks, returning, visuals}
 use crate::session::models::Models;
 use crate::session::{Compaction, CompactionMethod, Kind, Message, ReplyInfo};
 use crate::system::blocking::unblock;
+use crate::{Result, WarningKind};
 
 /// No window is guessed to be smaller than this.
 const SMALLEST_GUESS: u64 = 8000;
@@ -89,8 +89,10 @@ impl Compactor {
         let size = TokenEstimate::of_context(&recorder.session());
         let window = unblock(move || named.unwrap_or_else(|| size.tokens().max(SMALLEST_GUESS))).await;
         if self.window.shrink(window, named.is_some(), &mut recorder.settings) {
-            recorder
-                .warn(format!("the server refused the request as too long; taking its window to be {window} tokens"));
+            recorder.warn(
+                WarningKind::Compaction,
+                format!("the server refused the request as too long; taking its window to be {window} tokens"),
+            );
         }
         recorder.store_settings()
     }
@@ -159,7 +161,7 @@ impl Compactor {
         let was_cache_cold = matches!(occasion, Occasion::Returning);
         let report = CompactionReport { method, tokens_before, tokens_after, was_cache_cold };
         let message = Message::of_text(Kind::Compaction(Box::new(compaction)), "The context was compacted.");
-        brief.warnings.into_iter().for_each(|warning| recorder.warn(warning));
+        recorder.report(brief.warnings);
         recorder.append(message.with_preamble(brief.preamble))?;
         brief.receipt.store(recorder)?;
         recorder.emit(Event::Compacted(report));

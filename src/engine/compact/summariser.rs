@@ -10,7 +10,7 @@ use crate::session::context::{WindowPlan, summary};
 use crate::session::models::Models;
 use crate::session::{CompactionMethod, Cost, ReplyInfo, Session, Step, StopReason, TurnStatus, Usage};
 use crate::system::blocking::unblock;
-use crate::{Error, Result};
+use crate::{Error, Result, WarningKind};
 
 /// In a history many times the window, such as an imported one, only this many parts at its end go to the model.
 const MAX_REQUESTS: usize = 12;
@@ -71,15 +71,20 @@ impl Summariser {
                 (CompactionMethod::Summary, unblock(move || fit(&text, limit)).await)
             }
             Ok(text) => {
-                recorder.warn("the model's summary lacks its sections, so a digest is kept beside it");
+                recorder.warn(
+                    WarningKind::Compaction,
+                    "the model's summary lacks its sections, so a digest is kept beside it",
+                );
                 let both =
                     move || format!("{}\n\n{}", fit(&text, limit / 3), fit(&material.digest(all), limit / 3 * 2));
                 (CompactionMethod::Summary, unblock(both).await)
             }
             Err(NoSummary::Fatal(error)) => return Err(error),
             Err(reason) => {
-                recorder
-                    .warn(format!("no summary could be had ({reason}), so the context is compacted without a model"));
+                recorder.warn(
+                    WarningKind::Compaction,
+                    format!("no summary could be had ({reason}), so the context is compacted without a model"),
+                );
                 (CompactionMethod::Digest, unblock(move || material.digest(all)).await)
             }
         })
@@ -101,9 +106,10 @@ impl Summariser {
         })
         .await;
         if abridged > 0 {
-            recorder.warn(format!(
-                "the oldest {abridged} steps are abridged without a model before the rest is summarised"
-            ));
+            recorder.warn(
+                WarningKind::Compaction,
+                format!("the oldest {abridged} steps are abridged without a model before the rest is summarised"),
+            );
         }
         let Material { focus, plan, limit, .. } = &**material;
         for chunk in chunks {
@@ -127,7 +133,7 @@ impl Summariser {
             }
             let reply = answered.map_err(|failure| match failure {
                 // The turn's own request would be refused too, so a digest would lose text for nothing.
-                Failure::Fatal(error @ Error::Unauthorized(_)) => NoSummary::Fatal(error),
+                Failure::Fatal(error @ Error::Unauthorized { .. }) => NoSummary::Fatal(error),
                 other => NoSummary::Request(other.into()),
             })?;
             bill.charge(reply.info.usage, reply.info.cost_usd)?;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use crate::Result;
 use crate::engine::inbox::with_grace;
 use crate::engine::recorder::Recorder;
 use crate::record::history::unfinished;
@@ -15,6 +14,7 @@ use crate::session::{Checkpoint, CheckpointState, SessionId};
 use crate::system::blocking::unblock;
 use crate::system::text::one_line;
 use crate::workspace::Workspace;
+use crate::{Result, SnapshotFault, WarningKind};
 
 /// A sync of less than this is awaited even after an interrupt, like that of the master.
 const QUICK_SYNC_BYTES: u64 = 1 << 20;
@@ -107,7 +107,7 @@ impl Checkpointer {
             Err(_) if self.cancel.is_cancelled() => return None,
             Err(error) => {
                 self.has_scan_failed |= is_scan;
-                recorder.warn(format!("this turn cannot be rewound: {error}"));
+                recorder.warn(WarningKind::Checkpoint, format!("this turn cannot be rewound: {error}"));
                 return None;
             }
         };
@@ -161,10 +161,13 @@ impl Checkpointer {
                 });
                 recorder.record(Change::Closed { at, checkpoints: closed.into_iter().collect() })
             }),
-            None => Err(crate::Error::Checkpoint("the turn was interrupted".to_owned())),
+            None => Err(SnapshotFault::Interrupted.into()),
         };
         if let Err(error) = recorded {
-            recorder.warn(format!("a rewind will list this call's changes to files as uncertain: {error}"));
+            recorder.warn(
+                WarningKind::Checkpoint,
+                format!("a rewind will list this call's changes to files as uncertain: {error}"),
+            );
         }
         if is_merge_due {
             self.merge_packs(recorder).await;
@@ -180,7 +183,7 @@ impl Checkpointer {
         let merging = unblock(move || store.merge_snapshots(&cancel));
         if let Some(Err(error)) = self.cancel.run_until_cancelled(merging).await {
             self.has_merge_failed = true;
-            recorder.warn(format!("the snapshots were not tidied: {error}"));
+            recorder.warn(WarningKind::Checkpoint, format!("the snapshots were not tidied: {error}"));
         }
     }
 
@@ -222,7 +225,10 @@ impl Checkpointer {
                 other => other.map(drop),
             };
             if let Some(error) = recorded.err().filter(|_| !self.cancel.is_cancelled()) {
-                recorder.warn(format!("the changes of a call that was cut off are not recorded yet: {error}"));
+                recorder.warn(
+                    WarningKind::Checkpoint,
+                    format!("the changes of a call that was cut off are not recorded yet: {error}"),
+                );
             }
         }
     }
@@ -242,7 +248,7 @@ impl Checkpointer {
             store.prune_snapshots(&cancel)
         });
         if let Some(Err(error)) = self.cancel.run_until_cancelled(tidying).await {
-            recorder.warn(format!("the snapshots were not tidied: {error}"));
+            recorder.warn(WarningKind::Checkpoint, format!("the snapshots were not tidied: {error}"));
         }
     }
 }
@@ -265,8 +271,9 @@ fn warn_of_unrecorded_files(recorder: &mut Recorder<'_>, scan: &Scan) {
     let names: Vec<_> = scan.unrecorded_files().iter().map(|path| path.display().to_string()).collect();
     if !names.is_empty() {
         let names = one_line(&names.join(", "), 200);
-        recorder.warn(format!(
-            "checkpoints leave out ignored files, and these, which are over 8 MiB or unreadable: {names}"
-        ));
+        recorder.warn(
+            WarningKind::Checkpoint,
+            format!("checkpoints leave out ignored files, and these, which are over 8 MiB or unreadable: {names}"),
+        );
     }
 }

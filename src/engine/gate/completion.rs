@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use super::admission::{Admitted, Gate};
-use crate::Result;
 use crate::engine::event::Event;
 use crate::engine::hook_runner::texts_for_model;
 use crate::engine::question::ToolCall;
@@ -17,6 +16,7 @@ use crate::session::{Block, Content, ToolResult, ToolUse, Topic};
 use crate::system::blocking::unblock;
 use crate::system::text::cap;
 use crate::tools::{Effect, Outcome, STRUCTURED_OUTPUT};
+use crate::{Result, WarningKind};
 
 impl Gate {
     /// Ends a call whose result is no part of this transcript: one that an agent's own subagent made.
@@ -40,7 +40,7 @@ impl Gate {
         .await;
         let text = scoped.text().map(|text| self.judge.redaction.apply(&text));
         recorder.settings.scoped_instructions = scoped.given;
-        scoped.warnings.into_iter().for_each(|warning| recorder.warn(warning));
+        recorder.warn_all(WarningKind::Instructions, scoped.warnings);
         text
     }
 
@@ -91,7 +91,7 @@ impl Gate {
             Some(Effect::StartedJob(mark)) => recorder.settings.jobs.push(mark),
             Some(Effect::Skill { .. }) | None => {}
         }
-        warnings.into_iter().for_each(|warning| recorder.warn(warning));
+        recorder.warn_all(WarningKind::Tool, warnings);
         let unneeded_log = (is_command && log.is_none()).then(|| recorder.log_for(&call.id));
         recorder.add_to_totals(usage, cost)?;
         touched.into_iter().try_for_each(|touch| self.files.mark(recorder, touch))?;

@@ -3,13 +3,13 @@
 #[cfg(test)]
 mod tests;
 
-use crate::Result;
 use crate::backend::model::{Progress, ProgressSink, Reply};
 use crate::engine::budget::Budget;
 use crate::engine::event::{Denial, Event, EventSink, ModelMessage};
 use crate::record::store::{Change, Log, SessionView, SharedWriter, Writer};
 use crate::session::{Block, Cost, Kind, Message, Settings, ToolResult, ToolUse, Usage, redact_blocks};
 use crate::system::text::Redaction;
+use crate::{Result, Warning, WarningKind};
 
 /// Owns a turn's writer, its events and its partial reply. A thing is stored first, and then announced.
 ///
@@ -102,14 +102,24 @@ impl<'a> Recorder<'a> {
         (self.emit)(event);
     }
 
-    pub(in crate::engine) fn warn(&mut self, warning: impl Into<String>) {
-        self.emit(Event::Warning(warning.into()));
+    pub(in crate::engine) fn warn(&mut self, kind: WarningKind, message: impl Into<String>) {
+        self.emit(Event::Warning(Warning::new(kind, message)));
+    }
+
+    pub(in crate::engine) fn warn_all(&mut self, kind: WarningKind, messages: impl IntoIterator<Item = String>) {
+        self.report(Warning::all(kind, messages));
+    }
+
+    pub(in crate::engine) fn report(&mut self, warnings: Vec<Warning>) {
+        for warning in warnings {
+            self.emit(Event::Warning(warning));
+        }
     }
 
     /// Reports what the store has found wrong with its files, and mended.
     pub(in crate::engine) fn report_warnings(&mut self) {
         let warnings = self.writer.get_mut().take_warnings();
-        warnings.into_iter().for_each(|warning| self.warn(warning));
+        self.report(warnings);
     }
 
     /// Brings the session's copy up to date, for another program to read.
@@ -165,7 +175,7 @@ impl<'a> Recorder<'a> {
             self.answer = text;
         }
         self.announce(Message::new(Kind::Reply(reply.info), reply.content))?;
-        reply.remarks.into_iter().for_each(|remark| self.warn(remark));
+        self.warn_all(WarningKind::Model, reply.remarks);
         Ok(calls)
     }
 

@@ -7,7 +7,6 @@ use async_trait::async_trait;
 
 use super::news::follow_host;
 use super::parts::Turn;
-use crate::Result;
 use crate::backend::claude_code::tools::{access_of, touched_by};
 use crate::backend::model::{Progress, ProgressSink, Reply};
 use crate::backend::{Agent, AgentHost, AgentOutcome, AgentTask, Objection, Permit};
@@ -20,6 +19,7 @@ use crate::session::context::{Request, RequestMessage, note_block, pins_block};
 use crate::session::{Block, Kind, Message, NativeSession, Role, StopReason, ToolResult, ToolUse, TurnStatus};
 use crate::system::blocking::unblock;
 use crate::tools::Outcome;
+use crate::{Result, WarningKind};
 
 /// An agent takes no message while it runs, so what was queued meanwhile starts it again.
 pub(super) async fn run(turn: &mut Turn<'_>, agent: &mut dyn Agent) -> Result<TurnStatus> {
@@ -216,6 +216,6 @@ impl AgentHost for Host<'_, '_> {
     }
 
     fn warn(&mut self, warning: String) {
-        self.turn.recorder.warn(warning);
+        self.turn.recorder.warn(WarningKind::Model, warning);
     }
 }

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::Result;
 use crate::engine::call_context::CallContexts;
 use crate::engine::gate::{Admission, Gate};
 use crate::engine::recorder::Recorder;
@@ -14,6 +13,7 @@ use crate::system::blocking::unblock;
 use crate::system::text::mentions;
 use crate::tools::{CallError, Outcome, ToolSet};
 use crate::workspace::Workspace;
+use crate::{Result, WarningKind};
 
 const MAX_ATTACHMENTS: usize = 20;
 
@@ -61,8 +61,10 @@ impl Aside<'_, '_> {
         let found = unblock(move || Mention::all_in(&text, &workspace)).await;
         if found.len() > MAX_ATTACHMENTS {
             let count = found.len();
-            self.recorder
-                .warn(format!("the prompt names {count} files, and only the first {MAX_ATTACHMENTS} are attached"));
+            self.recorder.warn(
+                WarningKind::Prompt,
+                format!("the prompt names {count} files, and only the first {MAX_ATTACHMENTS} are attached"),
+            );
         }
         for mention in found.iter().take(MAX_ATTACHMENTS) {
             self.recorder.ensure_stored().await?;

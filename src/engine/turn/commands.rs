@@ -5,7 +5,7 @@ use crate::session::context::{WindowPlan, compaction};
 use crate::session::{Kind, Message, TurnStatus};
 use crate::system::blocking::unblock;
 use crate::tools::route::Control;
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 /// A control command whose arguments have been checked.
 pub(super) enum CheckedControl {
@@ -20,7 +20,7 @@ pub(super) async fn check_control(
     mut pins: Vec<String>,
     plan: WindowPlan,
 ) -> Result<CheckedControl> {
-    let invalid = |text: String| Err(Error::Invalid(text));
+    let invalid = |text: String| Err(Error::invalid(Input::Command, text));
     let (message, answer) = match control {
         Control::Compact => return Ok(CheckedControl::Compact { focus: arguments.to_owned() }),
         Control::Mcp => return Ok(CheckedControl::Servers),

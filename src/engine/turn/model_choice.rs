@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use crate::Result;
 use crate::config::Config;
 use crate::engine::budget::unknown_price;
 use crate::engine::compact::{Compactor, Window};
@@ -12,6 +11,7 @@ use crate::engine::recorder::Recorder;
 use crate::engine::state::Setup;
 use crate::session::models::{Effort, Models};
 use crate::session::{Capabilities, Provider, Settings};
+use crate::{Result, WarningKind};
 
 /// The model that answers a turn, and its effort.
 pub(in crate::engine) struct ModelChoice {
@@ -97,8 +97,9 @@ impl ModelChoice {
         if let Some(wanted) = self.effort().filter(|_| !self.is_for_subagent) {
             match self.models.effort(model, wanted) {
                 Some(taken) if taken == wanted => {}
-                Some(taken) => recorder.warn(format!("{model} does not take the effort {wanted}, so it gets {taken}")),
-                None => recorder.warn(format!("{model} takes no effort, so none is sent")),
+                Some(taken) => recorder
+                    .warn(WarningKind::Model, format!("{model} does not take the effort {wanted}, so it gets {taken}")),
+                None => recorder.warn(WarningKind::Model, format!("{model} takes no effort, so none is sent")),
             }
         }
         Ok(())

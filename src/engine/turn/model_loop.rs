@@ -15,7 +15,7 @@ use crate::session::{
     BackendKind, Block, Kind, Message, ReplyInfo, StopReason, ToolResult, Topic, TurnStatus, Withheld,
 };
 use crate::tools::STRUCTURED_OUTPUT;
-use crate::{Error, Result};
+use crate::{Error, Result, WarningKind};
 
 /// How often one request is compacted further because the server still finds it too long.
 const MAX_OVERFLOWS: u32 = 4;
@@ -57,7 +57,10 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn Model>) -> Result<T
                 return Err(Error::backend("the server twice announced a call and sent none".to_owned()));
             }
             Some(StopReason::Other(reason)) => {
-                turn.recorder.warn(format!("the reply stopped for a reason that qport does not know: {reason}"));
+                turn.recorder.warn(
+                    WarningKind::Model,
+                    format!("the reply stopped for a reason that qport does not know: {reason}"),
+                );
                 TurnStatus::Success
             }
             Some(StopReason::EndTurn | StopReason::StopSequence) | None => TurnStatus::Success,
@@ -105,7 +108,7 @@ async fn next_reply(
             Ok(reply) => return Ok(reply.map_or(ControlFlow::Break(TurnStatus::Interrupted), ControlFlow::Continue)),
             Err(Failure::Unavailable(error)) if let Some(fallback) = fallbacks.pop_front() => {
                 turn.model.switch(fallback, &mut turn.compactor, &mut turn.recorder)?;
-                turn.recorder.warn(format!("{error}; {} takes over for this turn", turn.model.id));
+                turn.recorder.warn(WarningKind::Model, format!("{error}; {} takes over for this turn", turn.model.id));
                 turn.compactor.learn_window(&mut turn.recorder).await;
             }
             Err(Failure::TooLong { window, .. }) if overflows < MAX_OVERFLOWS => {
@@ -116,7 +119,10 @@ async fn next_reply(
                 withheld.push(blocks);
                 let what = if blocks == Withheld::Images { "images" } else { "thinking" };
                 turn.recorder.append(Message::of_text(Kind::Withhold { blocks }, &message))?;
-                turn.recorder.warn(format!("{message}; earlier {what} will be left out of this session's requests"));
+                turn.recorder.warn(
+                    WarningKind::Model,
+                    format!("{message}; earlier {what} will be left out of this session's requests"),
+                );
             }
             Err(failure) => return Err(failure.into()),
         }

@@ -12,12 +12,13 @@ use crate::session::context::note_block;
 use crate::session::{Extra, Kind, Message, ToolUse, Topic};
 use crate::system::blocking::unblock;
 use crate::tools::{CallError, Context, Effect, Outcome, ToolSet};
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 pub(in crate::engine) async fn run_own_command(mut turn: Turn<'_>, line: &str) -> Result<()> {
     let input = Extra::from_iter([("command".to_owned(), line.into())]);
     let call = ToolUse { id: "user".to_owned(), name: "Bash".to_owned(), input, extra: Extra::new() };
-    let prepared = ToolSet::built_in().prepare(&call).map_err(|error| Error::Invalid(error.to_string()))?;
+    let prepared =
+        ToolSet::built_in().prepare(&call).map_err(|error| Error::invalid(Input::Command, error.to_string()))?;
     let config = turn.setup.config.clone();
     let workspace = turn.setup.workspace.clone();
     unblock(move || config.learn_secrets(&workspace, Search::Whole)).await;

@@ -9,7 +9,6 @@ use tokio_util::sync::CancellationToken;
 use super::aside::Aside;
 use super::model_choice::ModelChoice;
 use super::reports::Reporter;
-use crate::Result;
 use crate::backend::model::Model;
 use crate::config::Search;
 use crate::engine::assembly::Assembly;
@@ -29,6 +28,7 @@ use crate::session::{BackendKind, SessionId, TurnStatus};
 use crate::system::text::Redaction;
 use crate::tools::Subagents;
 use crate::tools::route::{Catalogue, RouteMatch};
+use crate::{Result, WarningKind};
 
 /// A `Task` call that is about to run.
 pub(in crate::engine) struct TaskCall {
@@ -93,7 +93,7 @@ impl<'a> Turn<'a> {
         let assembly = Assembly::new(setup, driver.capabilities(), cancel.clone());
         let mut recorder = Recorder::new(writer, emit, assembly.redaction.clone(), budget.clone());
         recorder.report_warnings();
-        warnings.drain(..).for_each(|warning| recorder.warn(warning));
+        recorder.report(std::mem::take(warnings));
         let model = ModelChoice::new(setup, driver, &mut recorder.settings)?;
         let window = model.window(&recorder.settings);
         let hooks = assembly.hook_runner();
@@ -147,7 +147,7 @@ impl<'a> Turn<'a> {
     pub(in crate::engine) async fn prepare_servers(&mut self) {
         if self.backend.capabilities().needs_tools() && self.setup.subagent.is_none() {
             let warnings = self.cancel.run_until_cancelled(self.setup.tools.servers().prepare()).await;
-            warnings.into_iter().flatten().for_each(|warning| self.recorder.warn(warning));
+            self.recorder.warn_all(WarningKind::Tool, warnings.unwrap_or_default());
         }
     }
 
@@ -184,7 +184,10 @@ impl<'a> Turn<'a> {
         let outcome = outcome.and(self.recorder.with_writer(store_ending).await);
         self.setup.remote_sync.push_turn(&mut self.recorder, &self.cancel).await;
         if let Err(error) = self.recorder.save_copy().await {
-            self.recorder.warn(format!("the turn is stored, but the session's file is not up to date: {error}"));
+            self.recorder.warn(
+                WarningKind::Store,
+                format!("the turn is stored, but the session's file is not up to date: {error}"),
+            );
         }
         self.recorder.report_warnings();
         self.recorder.report_redactions();

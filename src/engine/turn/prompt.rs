@@ -12,7 +12,7 @@ use crate::record::store::Change;
 use crate::session::{Kind, Message, Note, Session, Topic, TurnStatus};
 use crate::system::blocking::unblock;
 use crate::tools::route::{Action, Catalogue, Entry, RouteMatch};
-use crate::{Error, Result};
+use crate::{Error, Input, Result, WarningKind};
 
 const OFFLINE_NOTICE: &str = "No model was called: this is the offline backend. The prompt is stored, and Claude will see it \
     in the next turn that has a model. To get one, set ANTHROPIC_API_KEY, or install Claude Code and sign in.";
@@ -56,13 +56,16 @@ pub(in crate::engine) async fn run(mut turn: Turn<'_>, driver: &mut Driver, prom
     let Some((routing, catalogue, warnings)) = abandon.run_until_cancelled(routing).await else {
         return turn.finish(Ok(TurnStatus::Interrupted)).await;
     };
-    warnings.into_iter().for_each(|warning| turn.recorder.warn(warning));
+    turn.recorder.warn_all(WarningKind::Instructions, warnings);
     let Routing { text, named, ranked, matches } = routing?;
     turn.matches = matches;
 
     let outcome = match named.as_ref().map(|(entry, arguments)| (&entry.action, &entry.name, arguments.as_str())) {
         Some((Action::Report(_) | Action::Control(_), name, _)) if !images.is_empty() => {
-            return Err(Error::Invalid(format!("/{name} takes no image; send the image with a prompt")));
+            return Err(Error::invalid(
+                Input::Command,
+                format!("/{name} takes no image; send the image with a prompt"),
+            ));
         }
         Some((Action::Report(report), _, "")) => {
             store_command(&mut turn, &text, &catalogue).await?;
@@ -118,7 +121,7 @@ fn check(prompt: &Prompt) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(Error::Invalid(fault))
+    Err(Error::invalid(Input::Prompt, fault))
 }
 
 /// Without a `limit`, the text is neither a command nor routed.

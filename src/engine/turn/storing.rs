@@ -9,7 +9,7 @@ use crate::session::context::{WindowPlan, compaction};
 use crate::session::{Block, Image, Kind, Message, Note, PromptInfo, Session, Topic, TurnStatus};
 use crate::system::blocking::unblock;
 use crate::tools::route::{Catalogue, Entry};
-use crate::{Error, Result};
+use crate::{Error, Result, WarningKind};
 
 /// What the user says in a turn. Any string converts into one.
 #[derive(Debug, Clone, Default)]
@@ -61,11 +61,11 @@ pub(super) async fn dequeue(turn: &mut Turn<'_>, count: usize) -> Result<Vec<Eve
             Ok(_) if turn.recorder.session().head.metadata.turn_count == turns_before => break,
             Ok(drift) => events.extend([Event::Dequeued(text)].into_iter().chain(drift)),
             // It would block the queue for good. It stays in the transcript, unsent.
-            Err(error @ (Error::Invalid(_) | Error::TooLarge { .. })) => {
+            Err(error @ (Error::Invalid { .. } | Error::RefusedByHook { .. } | Error::TooLarge { .. })) => {
                 turn.recorder.append(Message::of_text(Kind::Command, text))?;
                 let rest = turn.recorder.session().head.metadata.queued[1..].to_vec();
                 turn.recorder.record(Change::Queue(rest))?;
-                turn.recorder.warn(format!("a queued message is not sent: {error}"));
+                turn.recorder.warn(WarningKind::Prompt, format!("a queued message is not sent: {error}"));
             }
             Err(error) => return Err(error),
         }
@@ -162,7 +162,7 @@ async fn brief(turn: &mut Turn<'_>, content: &[Block], routing: Option<(&[Entry]
         (brief, fits)
     })
     .await;
-    brief.warnings.drain(..).for_each(|warning| turn.recorder.warn(warning));
+    turn.recorder.report(std::mem::take(&mut brief.warnings));
     fits?;
     if let Some((routed, catalogue)) = routing {
         let reporter = turn.reporter(catalogue);

@@ -10,7 +10,7 @@ use crate::system::blocking::unblock;
 use crate::system::text::{cap, one_line};
 use crate::tools::route::{Piece, Template, skill};
 use crate::tools::{NO_OUTPUT, Outcome};
-use crate::{Error, Result};
+use crate::{Error, Input, Result, WarningKind};
 
 /// A template that is filled in.
 #[derive(Default)]
@@ -23,7 +23,7 @@ pub(super) struct Expansion {
 /// It is [`Error::Invalid`] if the template cannot be used, or one of its commands fails or is refused.
 pub(super) async fn expand(turn: &mut Turn<'_>, name: &str, template: &Template, arguments: &str) -> Result<Expansion> {
     if let Some(fault) = &template.fault {
-        return Err(Error::Invalid(format!("cannot use /{name}: {fault}; correct its file")));
+        return Err(Error::invalid(Input::Command, format!("cannot use /{name}: {fault}; correct its file")));
     }
     adopt_settings(turn, name, template)?;
     let workspace = turn.setup.workspace.clone();
@@ -57,7 +57,7 @@ pub(super) async fn expand(turn: &mut Turn<'_>, name: &str, template: &Template,
 
 fn adopt_settings(turn: &mut Turn<'_>, name: &str, template: &Template) -> Result<()> {
     if !template.is_trusted {
-        turn.recorder.warn(format!("/{name} is only text until you have seen it with `qport trust`"));
+        turn.recorder.warn(WarningKind::Untrusted, format!("/{name} is only text until you trust it"));
     }
     if let Some(model) = template.model.as_ref().filter(|_| template.is_trusted) {
         turn.model.switch(model, &mut turn.compactor, &mut turn.recorder)?;
@@ -84,7 +84,7 @@ async fn output_of(aside: &mut Aside<'_, '_>, name: &str, line: String) -> Resul
         output.strip_prefix("Exit code 1\n").filter(|_| simple_commands(&line).last().is_some_and(answers_with_1));
     if result.is_error && answer.is_none() && !aside.contexts.cancel.is_cancelled() {
         let (line, output) = (one_line(&aside.contexts.redaction.apply(&line), 200), one_line(&output, 1000));
-        return Err(Error::Invalid(format!("/{name} needs the output of `{line}`: {output}")));
+        return Err(Error::invalid(Input::Command, format!("/{name} needs the output of `{line}`: {output}")));
     }
     Ok(Some(answer.unwrap_or(&output)).filter(|output| *output != NO_OUTPUT).unwrap_or_default().to_owned())
 }
@@ -96,7 +96,7 @@ pub(super) async fn load_skill(turn: &mut Turn<'_>, name: String, arguments: &st
         return Ok(Outcome::error(format!("There is no skill {name:?}. Use a name that is listed under Workspace.")));
     };
     let Expansion { text, own_words } = match expand(turn, &name, &template, arguments).await {
-        Err(Error::Invalid(cause)) => return Ok(Outcome::error(cause)),
+        Err(error @ (Error::Invalid { .. } | Error::Forbidden { .. })) => return Ok(Outcome::error(error.to_string())),
         other => other?,
     };
     // Half a skill is of little use, so it gets more room than other results.

@@ -213,7 +213,7 @@ impl Hook {
 
     /// The user can answer for a guard of calls. A prompt has no such question, so it is refused.
     fn strictest_outcome(&self) -> HookOutcome {
-        let reason = format!("{} has a {} hook that runs only after `qport trust`", self.source, self.event);
+        let reason = format!("{} has a {} hook that you have not trusted yet", self.source, self.event);
         let mut outcome = HookOutcome::default();
         if self.event.is_about_calls() {
             outcome.decision = Some(Decision::Ask);

@@ -11,7 +11,7 @@ use super::domain::DomainPattern;
 use super::path_pattern::PathPattern;
 use super::wildcard::fits_wildcard;
 use crate::workspace::Workspace;
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 /// The names whose spelling is checked. A rule can name any other tool too.
 const COMMON_TOOLS: [&str; 9] = ["Bash", "Read", "Write", "Edit", "Glob", "Grep", "Recall", "Task", "Agent"];
@@ -104,10 +104,13 @@ impl FromStr for Rule {
 
     fn from_str(text: &str) -> Result<Self> {
         let invalid = |cause: &dyn fmt::Display| {
-            Error::Invalid(format!(
-                "{:?} is not a permission rule: {cause}; write it as Read, Bash(cargo test:*) or Edit(src/**)",
-                &text[..text.floor_char_boundary(200)]
-            ))
+            Error::invalid(
+                Input::Rule,
+                format!(
+                    "{:?} is not a permission rule: {cause}; write it as Read, Bash(cargo test:*) or Edit(src/**)",
+                    &text[..text.floor_char_boundary(200)]
+                ),
+            )
         };
         if text.len() > MAX_RULE_BYTES {
             return Err(invalid(&"it is longer than 256 KiB"));

@@ -48,7 +48,7 @@ impl Sandbox {
         settings.unset_variables.extend(CREDENTIAL_VARIABLES.map(str::to_owned));
         let layout = Layout::new(settings, workspace, store)?;
         let bubblewrap = Bubblewrap::new(&workspace.env)
-            .map_err(|cause| Error::Invalid(format!("a sandbox is asked for, but {cause}")))?;
+            .map_err(|cause| Error::forbidden(format!("a sandbox is asked for, but {cause}")))?;
         Ok(Self { bubblewrap, layout })
     }
 

@@ -12,7 +12,7 @@ use crate::record::snapshot::{Activity, Change, Claim, Entry, Restoration, Spare
 use crate::record::store::{Scope, Store};
 use crate::session::SessionId;
 use crate::workspace::Workspace;
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 /// Which of a session's changes to bring here, and how.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -146,7 +146,10 @@ pub(crate) fn ensure_applied(workspace: &Workspace, store: &Store, id: &SessionI
     if changes.is_empty() && plan.conflicts.is_empty() {
         return Unapplied::remove(store, id, &applied);
     }
-    Err(Error::Invalid(format!(
-        "{id} has changed files elsewhere; pull its files into this checkout first, or rewind only its conversation"
-    )))
+    Err(Error::invalid(
+        Input::Rewind,
+        format!(
+            "{id} has changed files elsewhere; pull its files into this checkout first, or rewind only its conversation"
+        ),
+    ))
 }

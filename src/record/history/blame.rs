@@ -14,7 +14,7 @@ use crate::record::store::{Scope, Store};
 use crate::session::{Session, SessionId};
 use crate::system::disk::read_regular;
 use crate::workspace::Workspace;
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
@@ -37,7 +37,10 @@ pub struct BlameLine {
 pub(crate) fn blame(workspace: &Workspace, store: &Store, path: &Path) -> Result<Vec<BlameLine>> {
     let full = workspace.resolve(path);
     let unusable = |cause: &dyn std::fmt::Display| {
-        Error::Invalid(format!("cannot blame {}: {cause}; name a text file in the workspace", path.display()))
+        Error::invalid(
+            Input::File,
+            format!("cannot blame {}: {cause}; name a text file in the workspace", path.display()),
+        )
     };
     let name = full
         .strip_prefix(workspace.root())

@@ -73,7 +73,7 @@ pub(crate) fn diff(
         let turn = calls[0].turn.unwrap_or_default();
         match diff_of_turn(&recorded, &session, turn, calls, is_private) {
             Ok(diff) => diffs.extend(Some(diff).filter(|diff| !diff.files.is_empty() || !diff.uncertain.is_empty())),
-            Err(error @ Error::Checkpoint(_)) => {
+            Err(error @ Error::Checkpoint { .. }) => {
                 missing.push(turn);
                 cause = Some(error);
             }

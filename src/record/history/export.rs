@@ -32,7 +32,7 @@ impl Censor<'_> {
         let diffs = match changes::diff(self.workspace, store, id, None, &is_private) {
             Ok((diffs, _)) => diffs,
             // An imported or a pulled session may have no snapshots.
-            Err(Error::Checkpoint(_)) => Vec::new(),
+            Err(Error::Checkpoint { .. }) => Vec::new(),
             Err(error) => return Err(error),
         };
         let diffs: Vec<_> = diffs.into_iter().filter(|diff| !diff.files.is_empty()).collect();

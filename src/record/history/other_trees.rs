@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use crate::record::snapshot::{Change, ChangeSet, Place, Site, Spared, Uncertainty};
 use crate::session::SessionId;
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 pub(super) struct OtherTrees<'a> {
     site: &'a Site,
@@ -52,10 +52,13 @@ impl<'a> OtherTrees<'a> {
     }
 
     fn belongs_in(&self, root: &OsString) -> Error {
-        Error::Invalid(format!(
-            "{} changed files in another project or work tree, {}; rewind it there, or rewind only its conversation",
-            self.session,
-            root.display()
-        ))
+        Error::invalid(
+            Input::Rewind,
+            format!(
+                "{} changed files in another project or work tree, {}; rewind it there, or rewind only its conversation",
+                self.session,
+                root.display()
+            ),
+        )
     }
 }

@@ -8,7 +8,7 @@ use super::recorded::{Recorded, checkpoints};
 use crate::record::store::{MIN_SECRET_CHARS, Scope, Store};
 use crate::session::SessionId;
 use crate::workspace::Workspace;
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 /// A line of a longer secret is replaced by itself from this length on.
 const MIN_LINE_CHARS: usize = 8;
@@ -29,7 +29,10 @@ pub struct Redacted {
 
 pub(crate) fn redact(workspace: &Workspace, store: &Store, id: &SessionId, secret: &str) -> Result<Redacted> {
     if secret.trim().chars().count() < MIN_SECRET_CHARS {
-        return Err(Error::Invalid(format!("a secret has at least {MIN_SECRET_CHARS} characters; name all of it")));
+        return Err(Error::invalid(
+            Input::Query,
+            format!("a secret has at least {MIN_SECRET_CHARS} characters; name all of it"),
+        ));
     }
     // A tool may have numbered or indented its lines, and a title has only the first.
     let lines = secret.lines().map(str::trim).filter(|line| *line != secret && line.chars().count() >= MIN_LINE_CHARS);

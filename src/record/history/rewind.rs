@@ -16,7 +16,7 @@ use crate::record::snapshot::{self, Activity, ChangeSet, Claim, Entry, Record, R
 use crate::record::store::{Change, Scope, Store, Writer};
 use crate::session::{Checkpoint, CheckpointState, FileMark, Kind, Message, SessionId, TurnStatus};
 use crate::workspace::{Workspace, digest_of_file};
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 /// What to rewind, and how far.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -85,7 +85,8 @@ pub(crate) fn plan(workspace: &Workspace, store: &Store, writer: Writer, request
     let last_rewind = || session.messages.iter().rposition(|message| matches!(message.kind, Kind::Rewind { .. }));
     let to_message = match request.to_turn {
         Some(turn) => end_of_turn(session, turn)?,
-        None => last_rewind().ok_or_else(|| Error::Invalid(format!("{id} has no rewind to undo; name a turn")))?,
+        None => last_rewind()
+            .ok_or_else(|| Error::invalid(Input::Rewind, format!("{id} has no rewind to undo; name a turn")))?,
     };
     let (now, then) = (session.thread(session.messages.len()), session.thread(to_message));
     let is_dropped =
@@ -131,7 +132,7 @@ impl RewindPlan {
         let mut other_trees = OtherTrees::new(&recorded.site, &self.session_id);
         let mut changes_of = |checkpoint: &Checkpoint| {
             let set = recorded.changes(head, checkpoint).map_err(|error| match (error, checkpoint.turn) {
-                (Error::Checkpoint(cause), Some(turn)) => Error::Checkpoint(format!("in turn {turn}, {cause}")),
+                (Error::Checkpoint { fault, .. }, turn) => Error::Checkpoint { turn, fault },
                 (error, _) => error,
             })?;
             other_trees.sift(set)

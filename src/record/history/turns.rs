@@ -8,7 +8,7 @@ use crate::{Error, Result};
 pub(super) fn start_of_turn(session: &Session, turn: usize) -> Result<usize> {
     session.turns().find(|(number, _)| *number == turn).map(|(_, message)| message).ok_or_else(|| {
         let count = session.head.metadata.turn_count;
-        Error::Invalid(format!("there is no turn {turn}: the session has {count}; see `qport show-session`"))
+        Error::NoSuchTurn { turn, count }
     })
 }
 

@@ -10,7 +10,7 @@ use crate::record::store::{Change, Scope, Store};
 use crate::session::{Head, Import, Message, SessionId, TurnStatus};
 use crate::system::text::Redaction;
 use crate::workspace::Workspace;
-use crate::{Error, Result};
+use crate::{Error, Result, Warning, WarningKind};
 
 /// What an import did.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -23,7 +23,7 @@ pub struct Imported {
     /// The number of messages that this import added.
     pub added_messages: usize,
     /// What was skipped, joined or replaced.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 /// Imports a transcript, or what it has gained since it was last imported.
@@ -96,6 +96,7 @@ pub(crate) fn import_transcript(
         }
     };
     warnings.extend(branch_note);
+    let warnings = Warning::all(WarningKind::Import, warnings);
     Ok(Imported { session_id, source: source.to_owned(), added_messages, warnings })
 }
 

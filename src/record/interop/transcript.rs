@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::Warning;
 use crate::record::store::SessionSummary;
 use crate::session::{Block, Cost, Kind, Message, Role, Session, SessionId, Usage, describe};
 
@@ -27,7 +28,7 @@ pub struct Transcript {
     /// What happened, in order.
     pub items: Vec<TranscriptItem>,
     /// What was wrong with the session's files.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 /// One thing that happened in a session.
@@ -57,7 +58,7 @@ pub enum TranscriptItem {
 }
 
 impl Transcript {
-    pub(crate) fn of(session: &Session, is_running: bool, warnings: Vec<String>) -> Self {
+    pub(crate) fn of(session: &Session, is_running: bool, warnings: Vec<Warning>) -> Self {
         let metadata = &session.head.metadata;
         let mut transcript = Self {
             summary: SessionSummary::of(&session.head, is_running),

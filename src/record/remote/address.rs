@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use reqwest::Url;
 
 use crate::system::process::Environment;
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 const KEY_VARIABLES: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 /// Before the name of an `AWS_` variable, it marks one that is for the remote alone.
@@ -42,7 +42,10 @@ impl Address {
         };
         address.ok_or_else(|| {
             let shown = without_user(text);
-            Error::Invalid(format!("{shown:?} is no remote; write s3://BUCKET/PREFIX, file:///FOLDER or git+URL"))
+            Error::invalid(
+                Input::Setting,
+                format!("{shown:?} is no remote; write s3://BUCKET/PREFIX, file:///FOLDER or git+URL"),
+            )
         })
     }
 }

@@ -91,7 +91,7 @@ impl Exchange {
     }
 
     pub(super) fn failure(&self, cause: impl std::fmt::Display) -> Error {
-        Error::Remote(format!("{}: {cause}", self.name))
+        Error::Remote { address: self.name.clone(), cause: cause.to_string() }
     }
 
     /// Takes in what the remote has more, and tells whether it has the session at all.
@@ -109,7 +109,7 @@ impl Exchange {
             incoming::fetch(&*self.storage, &id, link.as_ref(), &own_name, self.occasion == Occasion::Command).await;
         match (found.map_err(|error| self.failure(error))?, link) {
             (Found::Absent, Some(_)) if self.occasion == Occasion::Turn => {
-                Err(self.failure(format!("{id} has been removed there; `qport push-session {id}` puts it back")))
+                Err(Error::RemovedFromRemote { address: self.name.clone(), id })
             }
             (Found::Absent, _) => Ok(false),
             (Found::Same { tag }, Some(link)) if tag != link.tag => {
@@ -168,7 +168,7 @@ impl Exchange {
         if let Some(objects) = &mut objects {
             let imported = sync_objects.iter().try_for_each(|object| sync_object::import(objects, object));
             imported.map_err(|error| {
-                if let Error::Checkpoint(_) = error {
+                if let Error::Checkpoint { .. } = error {
                     self.failure(format!("a snapshot of {id} is damaged"))
                 } else {
                     error

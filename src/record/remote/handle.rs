@@ -16,7 +16,7 @@ use crate::session::{Digest, SessionId};
 use crate::system::blocking::unblock;
 use crate::system::process::Environment;
 use crate::workspace::Workspace;
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 /// When a turn exchanges its session with the remote.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -180,5 +180,5 @@ impl Remote {
 }
 
 fn unusable(name: &str, cause: &dyn std::fmt::Display) -> Error {
-    Error::Invalid(format!("the remote {name} cannot be used: {cause}"))
+    Error::invalid(Input::Setting, format!("the remote {name} cannot be used: {cause}"))
 }

@@ -105,7 +105,7 @@ pub(super) fn prepare(
 }
 
 fn pack(value: &impl Serialize) -> Result<(Hash, Vec<u8>)> {
-    segment::pack(value).map_err(|error| Error::Remote(format!("cannot pack the session: {error}")))
+    segment::pack(value).map_err(|error| Error::Io { action: "pack", path: "the session".into(), cause: error.into() })
 }
 
 /// Collects the items of one segment.

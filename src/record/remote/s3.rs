@@ -11,7 +11,7 @@ use reqwest::Url;
 use super::address::aws_variable;
 use crate::system::http;
 use crate::system::process::Environment;
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 /// Gives the crate qport's own client, which takes its proxy from the caller's variables alone.
 #[derive(Debug)]
@@ -37,22 +37,26 @@ fn region(env: &Environment) -> &str {
 pub(super) fn connect(bucket: &str, env: &Environment) -> Result<AmazonS3> {
     let variable = |name| aws_variable(env, name).map(str::to_owned);
     let Some((key_id, secret_key)) = variable("AWS_ACCESS_KEY_ID").zip(variable("AWS_SECRET_ACCESS_KEY")) else {
-        return Err(Error::Invalid(format!(
-            "the remote s3://{bucket} needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY; \
+        return Err(Error::invalid(
+            Input::Setting,
+            format!(
+                "the remote s3://{bucket} needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY; \
              for a profile or a role, `aws configure export-credentials --format env` prints them"
-        )));
+            ),
+        ));
     };
     let credential = AwsCredential { key_id, secret_key, token: variable("AWS_SESSION_TOKEN") };
     // These go into headers, and the crate panics on what a header cannot hold.
     let in_headers = [credential.key_id.as_str(), credential.token.as_deref().unwrap_or_default(), region(env)];
     if !in_headers.iter().all(|text| text.bytes().all(|byte| byte.is_ascii_graphic())) {
-        return Err(Error::Invalid(
-            "AWS_ACCESS_KEY_ID, AWS_SESSION_TOKEN or AWS_REGION has a stray character; set it again".to_owned(),
+        return Err(Error::invalid(
+            Input::Setting,
+            "AWS_ACCESS_KEY_ID, AWS_SESSION_TOKEN or AWS_REGION has a stray character; set it again",
         ));
     }
     let url = Url::parse(&endpoint(env)).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
     let url = url.ok_or_else(|| {
-        Error::Invalid("AWS_ENDPOINT_URL is not a URL; write it like https://s3.example.com".to_owned())
+        Error::invalid(Input::Setting, "AWS_ENDPOINT_URL is not a URL; write it like https://s3.example.com")
     })?;
     let client =
         http::client_for(&url, env)?.build().map_err(|error| Error::backend_because("cannot set up HTTP", error))?;
@@ -66,5 +70,5 @@ pub(super) fn connect(bucket: &str, env: &Environment) -> Result<AmazonS3> {
         .with_retry(RetryConfig { max_retries: 2, retry_timeout: Duration::from_secs(10), ..RetryConfig::default() })
         .with_disable_bulk_delete(true)
         .build()
-        .map_err(|error| Error::Invalid(format!("the remote s3://{bucket} cannot be used: {error}")))
+        .map_err(|error| Error::invalid(Input::Setting, format!("the remote s3://{bucket} cannot be used: {error}")))
 }

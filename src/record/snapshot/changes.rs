@@ -8,7 +8,7 @@ use super::object_id::ObjectId;
 use super::objects::{Objects, missing};
 use super::record::{Change, Entry, MAX_DEPTH, Record};
 use super::walk::MAX_ENTRIES;
-use crate::{Error, Result};
+use crate::{Result, SnapshotFault};
 
 /// Every name whose entry differs. Folders with the same ID are not opened.
 pub(super) fn between(objects: &Objects, before: ObjectId, after: ObjectId) -> Result<Vec<Change>> {
@@ -24,7 +24,7 @@ pub(super) fn between(objects: &Objects, before: ObjectId, after: ObjectId) -> R
         // A store can arrive with a checkout, and a few records can describe any number of files.
         visited += pairs.len() as u64;
         if depth > MAX_DEPTH || visited > 2 * MAX_ENTRIES {
-            return Err(Error::Checkpoint("a snapshot is beyond the limits on files and depth".to_owned()));
+            return Err(SnapshotFault::BeyondLimit("a snapshot is beyond the limits on files and depth").into());
         }
         for (name, sides) in pairs.into_iter().filter(|(_, [before, after])| before != after) {
             let name = Path::new(&folder).join(name).into_os_string();

@@ -15,7 +15,7 @@ use super::packs::{Lock, PackCache, pack_folder};
 use super::record::{MAX_FILE_BYTES, Record};
 use super::{format_1, merge};
 use crate::session::SnapshotId;
-use crate::{Error, Result};
+use crate::{Error, Result, SnapshotFault};
 
 /// A large content is cut where its bytes say, not at fixed places. Two versions then share most of their chunks.
 const CHUNK_BYTES: usize = 32 * 1024;
@@ -37,7 +37,7 @@ pub(crate) struct Objects {
 }
 
 pub(super) fn missing() -> Error {
-    Error::Checkpoint("a snapshot is damaged or not in this store; snapshots stay where they were taken".to_owned())
+    SnapshotFault::Missing.into()
 }
 
 /// Compression leaves a short text as it is, and a `grep -r` through the project would then print a deleted secret.
@@ -174,7 +174,7 @@ impl Objects {
             return Ok(id);
         }
         if bytes.len() > MAX_PART_BYTES {
-            return Err(Error::Checkpoint("the list of files is larger than 256 MiB".to_owned()));
+            return Err(SnapshotFault::BeyondLimit("the list of files is larger than 256 MiB").into());
         }
         let packed = Packed { form, bytes: inverted(compress_to_vec(bytes, FASTEST_COMPRESSION)) };
         let mut draft = self.draft();

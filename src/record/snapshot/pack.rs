@@ -15,7 +15,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::object_id::ObjectId;
 use crate::system::disk::{self, Stamp};
-use crate::{Error, Result};
+use crate::{Error, Result, SnapshotFault};
 
 pub(super) const EXTENSION: &str = "pack";
 /// The version and a line end follow it.
@@ -256,7 +256,7 @@ impl Drop for Draft {
 }
 
 pub(super) fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
-    postcard::to_stdvec(value).map_err(|error| Error::Checkpoint(error.to_string()))
+    postcard::to_stdvec(value).map_err(|error| SnapshotFault::Other(error.to_string()).into())
 }
 
 #[cfg(test)]

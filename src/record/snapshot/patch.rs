@@ -8,7 +8,7 @@ use git2::{DiffOptions, FileMode, Index, IndexEntry, IndexTime, ObjectType, Odb,
 use super::objects::{Objects, missing};
 use super::record::{Change, Entry, EntryKind};
 use crate::workspace::patch_bytes;
-use crate::{Error, Result};
+use crate::{Error, Result, SnapshotFault};
 
 /// A patch in two forms, which differ only where a text file is not UTF-8.
 #[derive(Debug, Default)]
@@ -48,7 +48,7 @@ impl Patch {
         let sides = [side(change.before)?, side(change.after)?];
         let render = |is_binary| {
             render(change.name.as_bytes(), &sides, is_binary)
-                .map_err(|error| Error::Checkpoint(error.message().to_owned()))
+                .map_err(|error| Error::from(SnapshotFault::Other(error.message().to_owned())))
         };
         let bytes = render(false)?;
         if bytes.is_empty() {

@@ -21,7 +21,7 @@ use super::objects::Objects;
 use super::record::{Entry, MAX_DEPTH, MAX_FILE_BYTES, Record, Skip};
 use super::site::{Site, is_reserved, read_entry, skipped_file};
 use crate::system::disk::Stamp;
-use crate::{Error, Result};
+use crate::{Error, Result, SnapshotFault};
 
 pub(super) const MAX_ENTRIES: u64 = 200_000;
 const MAX_READ_BYTES: u64 = 2 << 30;
@@ -291,13 +291,13 @@ impl<'a> Walk<'a> {
         let (entries, cost) =
             (self.entries.fetch_add(entries, Relaxed) + entries, self.cost.fetch_add(cost, Relaxed) + cost);
         let fault = if self.occasion.cancel.is_cancelled() {
-            "the turn was interrupted"
+            SnapshotFault::Interrupted
         } else if entries > MAX_ENTRIES || cost.saturating_sub(entries * OPENING_COST) > MAX_READ_BYTES {
-            "the folder has more than 200,000 files or 2 GiB that are not ignored"
+            SnapshotFault::BeyondLimit("the folder has more than 200,000 files or 2 GiB that are not ignored")
         } else {
             return Ok(cost > LARGE_COST);
         };
-        Err(Error::Checkpoint(fault.to_owned()))
+        Err(fault.into())
     }
 
     /// Maps a folder's entries, on threads from the moment that the walk turns out to be large.

@@ -19,7 +19,7 @@ use super::site::Site;
 use super::walk::{Occasion, Phase};
 use super::{attribution, changes, scan_cache};
 use crate::session::{SessionId, SnapshotId};
-use crate::{Error, Result};
+use crate::{Result, SnapshotFault};
 
 /// During a call that takes this long, a person may well save a file.
 const LONG_CALL: Duration = Duration::from_secs(3);
@@ -186,7 +186,7 @@ pub(super) fn copy_from_git(
     let repository = absent.peek().and_then(|_| git2::Repository::open(site.root()).ok());
     for entry in absent {
         if cancel.is_cancelled() {
-            return Err(Error::Checkpoint("the turn was interrupted".to_owned()));
+            return Err(SnapshotFault::Interrupted.into());
         }
         let in_git = || Some(repository.as_ref()?.find_blob(entry.id.for_git()).ok()?.content().to_vec());
         // If the call has had git prune it, a rewind will say that the copy is gone.

@@ -94,7 +94,7 @@ fn survives(is_foreign: bool, is_in_git: bool, steps: Range<usize>) -> bool {
 
     let stored = || {
         let (session, warnings) = store.read(&id, Scope::Whole).unwrap();
-        assert_eq!(warnings, Vec::<String>::new(), "step {first}");
+        assert_eq!(warnings, [], "step {first}");
         session.messages.iter().map(Message::text).collect::<Vec<_>>()
     };
     assert_eq!(stored(), promised.texts, "a reader after step {first}");

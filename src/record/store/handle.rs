@@ -23,7 +23,7 @@ use super::{
 use crate::record::snapshot::{Looks, PackCache, SharedPackCache, Site};
 use crate::session::{Head, Message, Parent, Session, SessionId};
 use crate::workspace::Workspace;
-use crate::{Error, Result};
+use crate::{Error, Input, Result, Warning, WarningKind};
 
 /// The sessions of a workspace. Get one from [`Config::store`](crate::Config::store).
 ///
@@ -55,7 +55,7 @@ impl Store {
     /// Writes the folder of session files again if it has vanished, as after `git clean -fdx`.
     ///
     /// The other methods do that too. This one also returns what has been mended since its last call, for the user to read.
-    pub fn mend(&self) -> Vec<String> {
+    pub fn mend(&self) -> Vec<Warning> {
         self.caught_up().notices.take()
     }
 
@@ -92,7 +92,7 @@ impl Store {
         pointer.session_id.or(pointer.one_off)
     }
 
-    /// Makes a session the current one of this work tree, which `qport send` continues.
+    /// Makes a session the current one of this work tree.
     pub fn set_current(&self, id: &SessionId) -> Result<()> {
         current::point_to(&self.folders, &Pointer { session_id: Some(id.clone()), ..Pointer::default() })
     }
@@ -216,9 +216,10 @@ impl Store {
             } else {
                 "a session in the trash".to_owned()
             };
-            return Err(Error::Invalid(format!(
-                "the ID {id} is in use by {place}; resume that session, or choose another ID"
-            )));
+            return Err(Error::invalid(
+                Input::SessionId,
+                format!("the ID {id} is in use by {place}; resume that session, or choose another ID"),
+            ));
         }
         Ok(id.clone())
     }
@@ -249,9 +250,10 @@ impl Store {
     }
 
     /// A session as it stands, and what was wrong with its files.
-    pub(crate) fn read(&self, id: &SessionId, scope: Scope) -> Result<(Session, Vec<String>)> {
+    pub(crate) fn read(&self, id: &SessionId, scope: Scope) -> Result<(Session, Vec<Warning>)> {
         catch_up::session(self.caught_up(), id);
-        reader::read(&self.folders, id, scope)
+        let (session, faults) = reader::read(&self.folders, id, scope)?;
+        Ok((session, Warning::all(WarningKind::Store, faults)))
     }
 
     pub(crate) fn is_running(&self, id: &SessionId) -> bool {

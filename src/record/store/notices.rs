@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::session::SessionId;
+use crate::{Warning, WarningKind};
 
 /// One command can touch every session, and nobody reads a line for each.
 const MAX_SHOWN: usize = 10;
@@ -38,17 +39,18 @@ impl Notices {
         self.pending().restored_copies.insert(id.clone());
     }
 
-    pub(super) fn take(&self) -> Vec<String> {
+    pub(super) fn take(&self) -> Vec<Warning> {
         let Pending { mut texts, restored_copies } = std::mem::take(&mut *self.pending());
         if let more @ 1.. = texts.len().saturating_sub(MAX_SHOWN) {
             texts.splice(MAX_SHOWN.., [format!("{more} further notices about the store's files are left out")]);
         }
+        let mut warnings = Warning::all(WarningKind::Store, texts);
         let restored = match restored_copies.len() {
-            0 => return texts,
+            0 => return warnings,
             1 => "the file of 1 session had vanished, and was".to_owned(),
             count => format!("the files of {count} sessions had vanished, and were"),
         };
-        texts.push(format!("{restored} written again; only `qport delete-session` deletes a session"));
-        texts
+        warnings.push(Warning::new(WarningKind::CopyRestored, format!("{restored} written again")));
+        warnings
     }
 }

@@ -13,7 +13,7 @@ use super::{cache, frame, log, purge, reader};
 use crate::session::SessionId;
 use crate::system::disk;
 use crate::system::text::KNOWN_SECRET_PLACEHOLDER as PLACEHOLDER;
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 /// Outside a call's input, these fields hold no text of anyone's. Changing one would break the session.
 #[rustfmt::skip]
@@ -100,7 +100,8 @@ pub(super) fn redacted(copy: Continuation, secrets: &[String], count: &mut usize
 }
 
 fn without(mut copy: Continuation, secret: &str, count: &mut usize) -> Result<Continuation> {
-    let unusable = || Error::Invalid("that text is part of the session's structure; name the whole secret".to_owned());
+    let unusable =
+        || Error::invalid(Input::Query, "that text is part of the session's structure; name the whole secret");
     let mut messages = Vec::new();
     for stored in std::mem::take(&mut copy.messages) {
         let mut value: Value = serde_json::from_str(&stored.line).map_err(|_| unusable())?;

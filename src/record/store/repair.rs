@@ -55,7 +55,7 @@ pub(super) fn repair(folders: &Folders, id: &SessionId) -> Result<Repair> {
         opened => opened?,
     };
     writer.close_open_turn()?;
-    losses.extend(writer.take_warnings());
+    losses.extend(writer.take_warnings().iter().map(ToString::to_string));
     let message_count = writer.session().head.metadata.message_count;
     Ok(Repair { session_id: id.clone(), original, message_count, losses })
 }

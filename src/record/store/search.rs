@@ -18,7 +18,7 @@ use super::{listing, log, reader};
 use crate::session::{Kind, Message, SessionId};
 use crate::system::disk;
 use crate::system::text::one_line;
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 const MAX_QUERY_BYTES: usize = 1000;
 const RECALL_TOOL: &str = "Recall";
@@ -197,7 +197,7 @@ impl Query {
 /// Searches titles, prompts, answers, calls and their full output, in any letter case.
 pub(super) fn search(folders: &Folders, query: &str, wanted: Wanted) -> Result<SearchResults> {
     let query = Query::new(query.trim(), wanted).ok_or_else(|| {
-        Error::Invalid(format!("a query has 1 to {MAX_QUERY_BYTES} bytes; give some words to look for"))
+        Error::invalid(Input::Query, format!("a query has 1 to {MAX_QUERY_BYTES} bytes; give some words to look for"))
     })?;
     let logged = listing::ids_in(folders, Area::Logs)?;
     let search_one = |bytes: &mut Vec<u8>, session: &SessionSummary| {

@@ -11,7 +11,7 @@ use super::{listing, reader};
 use crate::record::snapshot::{PackCache, Pruning, merge_packs};
 use crate::session::{Checkpoint, SessionId, SnapshotId};
 use crate::system::disk;
-use crate::{Error, Result};
+use crate::{Error, Result, SnapshotFault};
 
 /// Prunes the snapshots, if that is due and nobody else uses them.
 pub(super) fn prune(folders: &Folders, cancel: &CancellationToken) -> Result<()> {
@@ -65,7 +65,7 @@ fn needed(folders: &Folders, purged: &[SessionId]) -> Result<Vec<SnapshotId>> {
 
 /// All that looks like a record's name, for a file that is damaged or of a later release.
 fn named_anywhere_in(path: &Path) -> Result<Vec<SnapshotId>> {
-    let names = Regex::new("(?-u)[0-9a-f]{40}").map_err(|error| Error::Checkpoint(error.to_string()))?;
+    let names = Regex::new("(?-u)[0-9a-f]{40}").map_err(|error| SnapshotFault::Other(error.to_string()))?;
     let mut bytes = disk::read_if_present(path)?.unwrap_or_default();
     // The file may be in UTF-16.
     bytes.retain(|byte| *byte != 0);

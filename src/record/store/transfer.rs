@@ -13,7 +13,7 @@ use super::writer::Writer;
 use super::{log, reader};
 use crate::session::{Head, Session, SessionId};
 use crate::system::disk;
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 /// Stores the first messages of a session under a new head. `branch` gives the head, and how many.
 pub(super) fn fork(
@@ -55,7 +55,10 @@ fn read_export(path: &Path) -> Result<Option<(Continuation, Vec<String>)>> {
     let Some(Identity { session_id: id }) = identity else { return Ok(None) };
     let Parsed { mut copy, mut warnings, .. } = match file::read(&id, &path) {
         Err(Error::Damaged { cause, .. }) => {
-            return Err(Error::Invalid(format!("cannot import {}: {cause}; export it again", path.display())));
+            return Err(Error::invalid(
+                Input::File,
+                format!("cannot import {}: {cause}; export it again", path.display()),
+            ));
         }
         other => other?,
     };
@@ -79,7 +82,8 @@ pub(super) fn import(folders: &Folders, path: &Path) -> Result<Option<Arrival>> 
 
 /// Makes a file the session of its ID, whatever that holds. The earlier master is set aside.
 pub(super) fn import_in_place_of(folders: &Folders, path: &Path) -> Result<Arrival> {
-    let no_session = || Error::Invalid(format!("{} is no session of qport's; name its JSON file", path.display()));
+    let no_session =
+        || Error::invalid(Input::File, format!("{} is no session of qport's; name its JSON file", path.display()));
     // It is read first, since it may be the session's own copy, which opening the session sets aside.
     let (mut copy, mut warnings) = read_export(path)?.ok_or_else(no_session)?;
     let (id, added) = (copy.head.session_id.clone(), copy.len());

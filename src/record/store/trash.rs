@@ -9,7 +9,7 @@ use super::writer::Writer;
 use super::{catch_up, directory};
 use crate::session::SessionId;
 use crate::system::disk;
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 fn files(folders: &Folders, id: &SessionId) -> [PathBuf; 2] {
     [folders.copy_path(id), folders.master_path(id)]
@@ -49,7 +49,10 @@ pub(super) fn delete(folders: &Folders, id: &SessionId) -> Result<()> {
 pub(super) fn restore(folders: &Folders, id: &SessionId) -> Result<()> {
     let lock = lock::lock(folders, id, Waiting::No)?;
     if folders.has(id) {
-        return Err(Error::Invalid(format!("{id} is in the store already, at {}", folders.copy_path(id).display())));
+        return Err(Error::invalid(
+            Input::SessionId,
+            format!("{id} is in the store already, at {}", folders.copy_path(id).display()),
+        ));
     } else if !folders.trash().has(id) {
         return Err(Error::NoSuchSession { query: id.to_string(), directory: folders.area(Area::Trash) });
     }

@@ -13,7 +13,7 @@ use super::{directory, legacy, packers, reader};
 use crate::session::{Head, Kind, Message, Session, SessionId, ToolResult};
 use crate::system::disk;
 use crate::system::text::cap;
-use crate::{Error, Result};
+use crate::{Error, Input, Result, Warning, WarningKind};
 
 /// How much of a dead command's output goes into its result. The log keeps the rest.
 const RECOVERED_OUTPUT_BYTES: usize = 4000;
@@ -112,8 +112,8 @@ impl Writer {
     }
 
     /// What was wrong with the files, once.
-    pub(crate) fn take_warnings(&mut self) -> Vec<String> {
-        [self.folders.notices.take(), std::mem::take(&mut self.warnings)].concat()
+    pub(crate) fn take_warnings(&mut self) -> Vec<Warning> {
+        [self.folders.notices.take(), Warning::all(WarningKind::Store, self.warnings.drain(..))].concat()
     }
 
     /// False for a new session of which nothing has been written yet.
@@ -132,7 +132,10 @@ impl Writer {
             directory::ensure(&self.folders)?;
             self.lock_again()?;
             if self.folders.has(self.id()) {
-                return Err(Error::Invalid(format!("the ID {} has been taken meanwhile; choose another", self.id())));
+                return Err(Error::invalid(
+                    Input::SessionId,
+                    format!("the ID {} has been taken meanwhile; choose another", self.id()),
+                ));
             }
             self.replace(Continuation::whole(head, Vec::new()))?;
             if let Err(error) = packers::exclude_store(&self.folders) {
@@ -206,11 +209,7 @@ impl Writer {
         if self.master.as_ref().map_or(0, Master::len) + bytes as u64 <= limit {
             return Ok(());
         }
-        Err(Error::Invalid(format!(
-            "{} is near the limit of {:.0} for a session; fork it at an earlier turn, or start a new one",
-            self.id(),
-            bytesize::ByteSize(disk::MAX_FILE_BYTES)
-        )))
+        Err(Error::SessionFull { id: self.id().clone(), limit: disk::MAX_FILE_BYTES })
     }
 
     /// The messages with these indices, each with its line.

@@ -8,7 +8,7 @@ use rustls::ClientConfig;
 use rustls_platform_verifier::BuilderVerifierExt;
 
 use crate::system::process::Environment;
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -32,7 +32,8 @@ pub(crate) fn client_for(url: &Url, env: &Environment) -> Result<ClientBuilder> 
     let either_case = |name: &str| env.get(&name.to_lowercase()).or_else(|| env.get(&name.to_uppercase()));
     let proxy = either_case(&format!("{}_proxy", url.scheme())).or_else(|| either_case("all_proxy"));
     if let Some(proxy) = proxy {
-        let invalid = |_| Error::Invalid("the proxy variable is not a URL; write it like http://proxy:3128".to_owned());
+        let invalid =
+            |_| Error::invalid(Input::Setting, "the proxy variable is not a URL; write it like http://proxy:3128");
         let exceptions = either_case("no_proxy").and_then(NoProxy::from_string);
         builder = builder.proxy(Proxy::all(proxy).map_err(invalid)?.no_proxy(exceptions));
     }

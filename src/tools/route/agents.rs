@@ -11,7 +11,7 @@ use crate::policy::hooks::{Hook, HookEvent, parse_hooks};
 use crate::policy::permission::{PermissionMode, Rule};
 use crate::system::text::{FrontMatter, one_line};
 use crate::workspace::{Workspace, read_text};
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 #[derive(Debug)]
 pub(crate) struct AgentDefinition {
@@ -104,7 +104,7 @@ struct Keys<'a> {
 
 impl Keys<'_> {
     fn invalid(&self, key: &str, cause: impl Display) -> Error {
-        Error::Invalid(format!("cannot use {}: `{key}`: {cause}; correct it", self.source))
+        Error::invalid(Input::Setting, format!("cannot use {}: `{key}`: {cause}; correct it", self.source))
     }
 
     fn parsed<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {

@@ -19,7 +19,7 @@ use crate::session::Block;
 use crate::session::context::note_block;
 use crate::session::models::Effort;
 use crate::system::blocking::unblock;
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 #[derive(Debug)]
 pub(crate) struct ClaudeCli {
@@ -103,7 +103,7 @@ impl Agent for ClaudeCli {
         let has_settings = |args: &[String]| args.iter().any(|arg| arg.split('=').next() == Some("--settings"));
         if has_settings(&self.extra_args) && has_settings(&guard_args) {
             let cause = "further settings for Claude Code would replace the guards that qport hands it; put them into its settings file";
-            return Err(Error::Invalid(cause.to_owned()));
+            return Err(Error::invalid(Input::Setting, cause));
         }
         // Claude Code runs a last block that starts with `/`, and inlines any `@path` in it unasked.
         if !task

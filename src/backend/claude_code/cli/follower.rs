@@ -127,7 +127,7 @@ impl<'a> TurnFollower<'a> {
                 Some(Some(Line::Result(end))) => return Ok(Ending::Finished(end)),
                 // The first refusal may only mean that a sign-in is due for renewal.
                 Some(Some(Line::System(System::ApiRetry { attempt: 2.., error_status: Some(401), .. }))) => {
-                    return Ok(Ending::Failed(Error::Unauthorized("the API answered Claude Code with 401".to_owned())));
+                    return Ok(Ending::Failed(Error::unauthorized("the API answered Claude Code with 401")));
                 }
                 Some(Some(line @ (Line::User { .. } | Line::ControlRequest { .. }))) => self.deferred.push_back(line),
                 Some(Some(line)) => self.take(line).await?,

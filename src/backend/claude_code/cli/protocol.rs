@@ -174,7 +174,7 @@ impl TurnEnd {
             _ if self.api_error.as_deref() == Some("max_output_tokens") => Ok(TurnStatus::OutputLimit),
             _ if !self.is_error => Ok(TurnStatus::Success),
             _ if self.api_error.as_deref() == Some("no_credential") => Err(not_signed_in()),
-            _ if self.api_error_status == Some(401) => Err(Error::Unauthorized(cause())),
+            _ if self.api_error_status == Some(401) => Err(Error::unauthorized(cause())),
             _ => Err(Error::backend(format!("Claude Code failed: {}", cause()))),
         }
     }

@@ -120,7 +120,7 @@ impl Model for MessagesApi {
         loop {
             let (error, asked_delay) = match self.attempt(query, sink).await {
                 Ok(reply) => return Ok(reply),
-                Err(Attempt::Final(Failure::Fatal(Error::Unauthorized(_))))
+                Err(Attempt::Final(Failure::Fatal(Error::Unauthorized { .. })))
                     if !has_renewed && self.transport.renew().await =>
                 {
                     has_renewed = true;

@@ -129,10 +129,10 @@ impl ApiError {
             status == 400 && phrases.iter().any(|phrase| self.message.to_lowercase().contains(phrase))
         };
         Attempt::Final(match status {
-            401 => Error::Unauthorized(message).into(),
+            401 => Error::unauthorized(message).into(),
             // That is how AWS refuses credentials.
             403 if ["security token", "signature"].iter().any(|word| self.message.to_lowercase().contains(word)) => {
-                Error::Unauthorized(message).into()
+                Error::unauthorized(message).into()
             }
             _ if status == 413
                 || self.n_ctx.is_some()

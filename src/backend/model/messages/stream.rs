@@ -27,8 +27,9 @@ pub(super) async fn read(
 ) -> Result<Reply, Attempt> {
     let content_type = response.headers().get("content-type").and_then(|value| value.to_str().ok()).unwrap_or_default();
     if ["text/html", "application/json"].iter().any(|wrong| content_type.starts_with(wrong)) {
+        let server = response.url().origin().ascii_serialization();
         return Err(Error::backend(format!(
-            "the server answered with {content_type}, not an event stream; check the base URL, which `qport doctor` shows"
+            "{server} answered with {content_type}, not an event stream; check the base URL"
         ))
         .into());
     }

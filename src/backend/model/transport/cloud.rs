@@ -53,7 +53,7 @@ pub(super) fn failure(what: &str, error: &reqsign_core::Error) -> Error {
     let innermost = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source()).last();
     let cause = innermost.map(ToString::to_string).unwrap_or_default();
     let message = format!("{what} ({})", one_line(&Redaction::new(true).apply(&cause), 400));
-    if error.is_retryable() { Error::backend(message) } else { Error::Unauthorized(message) }
+    if error.is_retryable() { Error::backend(message) } else { Error::unauthorized(message) }
 }
 
 pub(super) fn read_file(path: &Path) -> io::Result<Vec<u8>> {

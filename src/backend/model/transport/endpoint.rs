@@ -7,7 +7,7 @@ use reqwest::{Method, Request, Url};
 use crate::session::Provider;
 use crate::session::models::names;
 use crate::system::process::Environment;
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 pub(crate) const API_VERSION: &str = "2026-10-21";
 pub(super) const KEY_HEADER: HeaderName = HeaderName::from_static("x-api-key");
@@ -42,7 +42,7 @@ impl Transport {
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"));
         let base = base.ok_or_else(|| {
-            Error::Invalid(format!("{variable} is not an http or https URL; write it like {default}"))
+            Error::invalid(Input::Setting, format!("{variable} is not an http or https URL; write it like {default}"))
         })?;
         let mut headers = HeaderMap::new();
         // Vertex takes it in the body.
@@ -54,8 +54,9 @@ impl Transport {
             let parsed = line
                 .split_once(':')
                 .and_then(|(name, value)| Some((name.trim().parse::<HeaderName>().ok()?, value.trim())));
-            let (name, value) =
-                parsed.ok_or_else(|| Error::Invalid(format!("{CUSTOM} must hold one `Name: value` to a line")))?;
+            let (name, value) = parsed.ok_or_else(|| {
+                Error::invalid(Input::Setting, format!("{CUSTOM} must hold one `Name: value` to a line"))
+            })?;
             headers.insert(name, secret(CUSTOM, value)?);
         }
         Ok(Self {
@@ -147,7 +148,8 @@ impl Transport {
 }
 
 pub(super) fn secret(source: &str, text: &str) -> Result<HeaderValue> {
-    let invalid = |_| Error::Invalid(format!("{source} holds a character that a header cannot; set it again"));
+    let invalid =
+        |_| Error::invalid(Input::Setting, format!("{source} holds a character that a header cannot; set it again"));
     let mut value = HeaderValue::from_str(text).map_err(invalid)?;
     value.set_sensitive(true);
     Ok(value)
@@ -156,12 +158,15 @@ pub(super) fn secret(source: &str, text: &str) -> Result<HeaderValue> {
 /// A name that becomes part of a host's name. With a dot or a slash, it could send the credentials elsewhere.
 pub(super) fn label<'a>(what: &str, text: &'a str) -> Result<&'a str> {
     let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-    is_plain
-        .then_some(text)
-        .ok_or_else(|| Error::Invalid(format!("{what} is {text:?}; give a name of letters, digits and `-`")))
+    is_plain.then_some(text).ok_or_else(|| {
+        Error::invalid(Input::Setting, format!("{what} is {text:?}; give a name of letters, digits and `-`"))
+    })
 }
 
 #[cfg(not(feature = "clouds"))]
 pub(super) fn lacks_feature(provider: Provider) -> Error {
-    Error::Invalid(format!("signing in to {provider} needs the feature `clouds`, which this build of qport lacks"))
+    Error::invalid(
+        Input::Setting,
+        format!("signing in to {provider} needs the feature `clouds`, which this build of qport lacks"),
+    )
 }

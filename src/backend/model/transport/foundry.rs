@@ -6,7 +6,7 @@ use super::endpoint::{KEY_HEADER, Transport, label};
 use super::key_helper::KeyHelper;
 use crate::session::Provider;
 use crate::system::process::Environment;
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 const BASE_URL: &str = "ANTHROPIC_FOUNDRY_BASE_URL";
 const RESOURCE: &str = "ANTHROPIC_FOUNDRY_RESOURCE";
@@ -17,7 +17,9 @@ pub(super) fn connect(env: &Environment, helper: Option<KeyHelper>) -> Result<Tr
     let resource = env.get(RESOURCE).or(env.get(BASE_URL).map(|_| "RESOURCE"));
     let resource = label(
         RESOURCE,
-        resource.ok_or_else(|| Error::Invalid(format!("Foundry needs {RESOURCE} or {BASE_URL}; set one")))?,
+        resource.ok_or_else(|| {
+            Error::invalid(Input::Setting, format!("Foundry needs {RESOURCE} or {BASE_URL}; set one"))
+        })?,
     )?;
     let transport = Transport::new(
         Provider::Foundry,
@@ -32,8 +34,9 @@ pub(super) fn connect(env: &Environment, helper: Option<KeyHelper>) -> Result<Tr
         }
         _ if env.is_on("CLAUDE_CODE_SKIP_FOUNDRY_AUTH") => transport.behind_gateway(env),
         (.., Some(helper)) => Ok(transport.with_credentials(KeyHelper::NAME, helper.for_tokens())),
-        _ => Err(Error::Invalid(format!(
-            "Foundry has no credentials; set {KEY} or {TOKEN}, or an apiKeyHelper that prints a token"
-        ))),
+        _ => Err(Error::invalid(
+            Input::Setting,
+            format!("Foundry has no credentials; set {KEY} or {TOKEN}, or an apiKeyHelper that prints a token"),
+        )),
     }
 }

@@ -16,7 +16,7 @@ use super::cloud::{Renewable, context, failure, read_file};
 use super::endpoint::{Credentials, secret};
 use crate::system::process::Environment;
 use crate::system::text::decode;
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 const TOKEN_URL: &str = "https://oauth2.googleapis.com/token";
@@ -49,9 +49,11 @@ impl Account {
             .get("GOOGLE_APPLICATION_CREDENTIALS")
             .map(PathBuf::from)
             .or_else(|| Some(gcloud?.join("application_default_credentials.json")));
-        let path = path.ok_or_else(|| Error::Invalid(format!("Vertex has no credentials; {REMEDY}")))?;
-        Self::read(&path, env)
-            .map_err(|cause| Error::Invalid(format!("Vertex cannot use {}: {cause}; {REMEDY}", path.display())))
+        let path =
+            path.ok_or_else(|| Error::invalid(Input::Setting, format!("Vertex has no credentials; {REMEDY}")))?;
+        Self::read(&path, env).map_err(|cause| {
+            Error::invalid(Input::Setting, format!("Vertex cannot use {}: {cause}; {REMEDY}", path.display()))
+        })
     }
 
     fn read(path: &Path, env: &Environment) -> Result<Self, Box<dyn std::error::Error>> {
@@ -87,7 +89,7 @@ impl Credentials for Account {
             self.source
         );
         let credential = self.tokens.signer().credential_for(None).await.map_err(|error| failure(&what, &error))?;
-        let token = credential.token.ok_or(Error::Unauthorized(what))?.access_token;
+        let token = credential.token.ok_or(Error::unauthorized(what))?.access_token;
         request.headers_mut().insert(AUTHORIZATION, secret("Google's token", &format!("Bearer {token}"))?);
         Ok(())
     }

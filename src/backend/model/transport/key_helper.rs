@@ -53,7 +53,7 @@ impl KeyHelper {
         if let Some((key, _)) = last.as_ref().filter(|(_, printed)| printed.elapsed() < lifetime) {
             return Ok(key.clone());
         }
-        let failed = |cause: String| Error::NoCredentials(format!("the helper for the API key {cause}"));
+        let failed = |cause: String| Error::no_credentials(format!("the helper for the API key {cause}"));
         let mut helper = Launch::new("/bin/sh", &self.env, &self.folder);
         helper.args(["-c", &self.command]);
         let output = helper

@@ -5,7 +5,7 @@ use super::endpoint::{Transport, label};
 use super::google::Account;
 use crate::session::Provider;
 use crate::system::process::Environment;
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 pub(super) fn connect(env: &Environment) -> Result<Transport> {
     let region = label("CLOUD_ML_REGION", env.get("CLOUD_ML_REGION").unwrap_or("global"))?;
@@ -25,7 +25,7 @@ pub(super) fn connect(env: &Environment) -> Result<Transport> {
         .find_map(|name| env.get(name));
     let project = named
         .or(of_account.as_deref())
-        .ok_or_else(|| Error::Invalid("Vertex needs a project; set ANTHROPIC_VERTEX_PROJECT_ID".to_owned()))?;
+        .ok_or_else(|| Error::invalid(Input::Setting, "Vertex needs a project; set ANTHROPIC_VERTEX_PROJECT_ID"))?;
     transport.base = transport.url(&["projects", project, "locations", region, "publishers", "anthropic", "models"]);
     Ok(transport)
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::session::{Checkout, Kind, Message, redact_blocks, title_from};
 use crate::system::text::{Redaction, decode, mend_surrogates};
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 const MAX_FILE_BYTES: u64 = 2 << 30;
 const LISTED_PLACES: usize = 5;
@@ -43,7 +43,7 @@ fn unusable(path: &Path, cause: &dyn std::fmt::Display) -> Error {
         Some(extension) if extension == "zst" => "unpack it with `unzstd` first",
         _ => "name a whole JSON export of qport or opencode, or a .jsonl transcript of Claude Code, Codex or pi",
     };
-    Error::Invalid(format!("cannot import {}: {cause}; {remedy}", path.display()))
+    Error::invalid(Input::File, format!("cannot import {}: {cause}; {remedy}", path.display()))
 }
 
 pub(crate) fn read_text(path: &Path) -> Result<String> {
