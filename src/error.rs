@@ -106,7 +106,7 @@ pub enum Error {
     #[non_exhaustive]
     Conflict { files: Vec<String> },
 
-    /// A rewind failed after it had begun to change things. [`Rewind::undo`](crate::Rewind::undo) takes back what it did.
+    /// A rewind failed after it had begun to change things. [`Rewind::undo`](crate::changes::Rewind::undo) takes back what it did.
     #[error("the rewind of {id} stopped half-way: {cause}")]
     #[non_exhaustive]
     RewindStopped { id: SessionId, cause: Box<Error> },

@@ -6,8 +6,15 @@
 //! in one JSON file. The library never prints, exits or reads the environment: it takes a
 //! [`Config`] and reports [`Event`]s. Its futures need a Tokio runtime with I/O and time enabled.
 //!
-//! [`Store`] lists, searches and deletes sessions, and [`History`] reads, forks, rewinds and exports
-//! them. Times are [`jiff`]'s, and free-form JSON is [`serde_json`]'s.
+//! | To | Start at |
+//! |---|---|
+//! | Run turns, and steer them | [`QueryEnginePort`], [`Event`], [`Controls`], [`turn`] |
+//! | Add tools, hooks and MCP servers | [`HostTool`], [`HostHook`], [`HostServer`] |
+//! | Answer with a model of your own, as in a test | [`model`] |
+//! | List, search, read and export sessions | [`Store`], [`History`], [`history`] |
+//! | See what a session did to files, and undo it | [`changes`] |
+//! | Carry sessions to another machine | [`remote`] |
+//!
 //! Turn off the default features to build without the command line's dependencies.
 //!
 //! ```
@@ -31,13 +38,21 @@
 //! # }
 //! ```
 
+// The library never prints, exits or reads the environment. clippy.toml has the list.
+#![cfg_attr(not(test), deny(clippy::disallowed_methods))]
+
 #[cfg(not(unix))]
 compile_error!("qport needs a Unix system; on Windows, build it in WSL");
+
+/// Compiles the README's Rust block with the other doc tests.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
 
 mod backend;
 mod config;
 mod engine;
-mod error;
+pub mod error;
 mod policy;
 mod record;
 mod session;
@@ -46,44 +61,100 @@ mod tools;
 mod warning;
 mod workspace;
 
-pub use config::{Config, IgnoredKey, LoadedSettings};
-pub use engine::{
-    CompactionReport, Controls, Denial, Event, ExportFormat, History, Inspection, Interrupter, ModelMessage,
-    NextRequest, Overview, PermissionRequest, Prompt, QueryEnginePort, Question, QuestionRequest, SavedSession,
-    Subagent, Suggestion, ToolCall, TurnResult, TurnStart,
-};
-pub use error::{Error, Input, Result, SnapshotFault};
+pub use config::Config;
+pub use engine::{Controls, Event, History, PermissionRequest, Prompt, QueryEnginePort, SavedSession, TurnResult};
+pub use error::{Error, Result};
 pub use policy::hooks::{HookAnswer, HookEvent, HookRequest, HostHook};
 pub use policy::permission::{PermissionMode, Rule};
-pub use record::history::{
-    ApplyOptions, BlameLine, FilePlan, LeftFile, LeftReason, Redacted, Rewind, RewindPlan, TurnDiff, UsageBy,
-    UsageReport, UsageRow,
-};
-pub use record::interop::{AgentKind, ImportableSession, Imported, Transcript, TranscriptItem};
-pub use record::remote::{Push, Remote, RemoteSession, Transfer};
-pub use record::store::{Repair, SearchHit, SearchResults, SessionStatus, SessionSummary, Store};
-pub use session::models::Effort;
-pub use session::{BackendKind, CompactionMethod, Cost, Image, SessionId, Todo, TodoStatus, TurnStatus, Usage};
+pub use record::store::Store;
+pub use session::{SessionId, TurnStatus};
 pub use tools::mcp::HostServer;
-pub use tools::route::{MatchKind, RouteMatch};
-pub use tools::{HostTool, ToolAccess};
+pub use tools::{HostTool, ToolAccess, ToolContext};
 pub use warning::{Warning, WarningKind};
-pub use workspace::{Drift, DriftChange, SettingSource};
+// The crates whose types are in qport's signatures.
+pub use {jiff, schemars, serde_json, tokio_util::sync::CancellationToken};
 
-/// What only the `qport` binary needs. It is no part of the API, and any release may change it.
-#[doc(hidden)]
-pub mod internal {
+pub mod turn {
+    //! What goes into a turn, and the details of its [events](crate::Event) and its [result](crate::TurnResult).
+
+    pub use crate::engine::{
+        CommandInfo, CompactionReport, Denial, ModelMessage, Question, QuestionRequest, Subagent, Suggestion, ToolCall,
+        ToolOutcome, TurnStart,
+    };
+    pub use crate::session::{CompactionMethod, Cost, Image, Todo, TodoStatus, Usage};
+    pub use crate::tools::mcp::ServerState;
+    pub use crate::tools::route::{MatchKind, RouteMatch, is_command_name};
+    pub use crate::workspace::{Drift, DriftChange};
+}
+
+pub mod model {
+    //! A model of your own in place of Claude, for [`Config::with_model`](crate::Config::with_model).
+
+    pub use crate::engine::{Model, ModelError, Query, Reply, TextStream};
+    pub use crate::session::ToolDefinition;
+}
+
+pub mod history {
+    //! Stored sessions, as [`Store`](crate::Store) and [`History`](crate::History) list, read, import and export them.
+
+    pub use crate::engine::{ExportFormat, Inspection, NextRequest, Overview};
+    pub use crate::record::history::{Redacted, UsageBy, UsageReport, UsageRow};
+    pub use crate::record::interop::{AgentKind, ImportableSession, Imported, Transcript, TranscriptItem};
+    pub use crate::record::store::{Repair, SearchHit, SearchMode, SearchResults, SessionStatus, SessionSummary};
+}
+
+pub mod changes {
+    //! What sessions did to files: [diffs](crate::History::diff), [blame](crate::History::blame) and
+    //! [rewinds](crate::History::plan_rewind).
+
+    pub use crate::record::history::{
+        ApplyOptions, BlameLine, FilePlan, LeftFile, LeftReason, Rewind, RewindPlan, RewindTarget, SessionDiff,
+        TurnDiff,
+    };
+    pub use crate::record::snapshot::Patch;
+}
+
+pub mod remote {
+    //! Copies of sessions in git, a bucket or a folder, for other machines.
+
+    pub use crate::record::remote::{Push, Remote, RemoteSession, Transfer};
+}
+
+pub mod settings {
+    //! The values in a [`Config`](crate::Config), where they came from, and their declarations for a front end.
+
+    pub use crate::config::{Flag, Form, IgnoredKey, LoadedSettings, SETTINGS, Setting, SettingField};
+    pub use crate::engine::Rules;
+    pub use crate::session::BackendKind;
+    pub use crate::session::models::Effort;
+    pub use crate::workspace::SettingSource;
+}
+
+pub mod doctor {
+    //! Finds out whether qport can work here, and what to do if not.
+
+    pub use crate::engine::{Check, Finding, diagnose, probe_claude};
+}
+
+pub mod claude_code {
+    //! Claude Code outside a session: a prompt typed into its screen, and the protocol of its SDKs.
+
     pub use crate::backend::claude_code::{PipeOptions, PipeResult, ScreenRole, ScreenTurn, wire};
-    pub use crate::config::{Flag, Form, SETTINGS, Setting, SettingField};
-    pub use crate::engine::doctor::{Check, Finding, diagnose, probe_claude};
-    pub use crate::engine::standalone::{edit_file, pipe, push_briefly, start_command, trimmer};
+    pub use crate::engine::pipe;
+}
+
+pub mod trim {
+    //! Condenses a command's output as the `Bash` tool does. Start with [`Config::trimmer`](crate::Config::trimmer).
+
     pub use crate::policy::hooks::{HOOK_ARGUMENTS, is_own_hook};
+    pub use crate::tools::{Trimmer, prefix_runners};
+}
+
+pub mod io {
+    //! Reads and writes as qport does, so that a front end treats the same input in the same way.
+
     pub use crate::system::blocking::unblock;
     pub use crate::system::disk::read_regular;
-    pub use crate::system::process::run_as_init;
     pub use crate::system::text::{decode, decode_checked, mend_surrogates, parse_json};
-    pub use crate::tools::route::is_command_name;
-    pub use crate::tools::{Trimmer, prefix_runners};
-    pub use crate::workspace::DEFAULT_DIRECTORY;
     pub use crate::workspace::replace_file;
 }

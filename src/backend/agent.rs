@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
 use crate::Result;
-use crate::backend::model::{Model, ProgressSink, Reply};
+use crate::backend::model::{ModelClient, ProgressSink, Reply};
 use crate::policy::hooks::Hook;
 use crate::policy::permission::Policy;
 use crate::policy::sandbox::Sandbox;
@@ -109,7 +109,7 @@ pub(crate) trait AgentHost: ProgressSink {
 #[async_trait]
 pub(crate) trait Agent: Send + Sync + std::fmt::Debug {
     /// A model that can write the summary for a compaction.
-    fn summariser(&self) -> Arc<dyn Model>;
+    fn summariser(&self) -> Arc<dyn ModelClient>;
 
     /// Dropping the future ends the agent's process. An error is the host's; the agent's own is in the outcome.
     async fn run_turn(&mut self, task: AgentTask, host: &mut dyn AgentHost) -> Result<AgentOutcome>;

@@ -1,4 +1,4 @@
-//! What answers a prompt: a [`Model`](model::Model) that only replies, or an [`Agent`] that runs its own calls.
+//! What answers a prompt: a [model](model::ModelClient) that only replies, or an [`Agent`] that runs its own calls.
 
 mod agent;
 pub(crate) mod claude_code;

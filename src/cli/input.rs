@@ -6,7 +6,8 @@ use std::path::Path;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use qport::{Config, Image, Prompt};
+use qport::turn::Image;
+use qport::{Config, Prompt};
 
 use super::failure::Failure;
 use super::settings::TurnFlags;
@@ -58,7 +59,7 @@ pub(super) fn read_line() -> Result<Option<String>, Failure> {
     if line.len() > Prompt::MAX_BYTES {
         return Err(Failure::usage("a line is longer than 32 MiB; put the text in a file and name that"));
     }
-    Ok((!line.is_empty()).then(|| qport::internal::decode(&line).trim_end_matches(['\r', '\n']).to_owned()))
+    Ok((!line.is_empty()).then(|| qport::io::decode(&line).trim_end_matches(['\r', '\n']).to_owned()))
 }
 
 pub(super) fn with_images(text: String, flags: &TurnFlags, config: &Config) -> Result<Prompt, Failure> {
@@ -87,7 +88,7 @@ pub(super) fn read_stdin() -> Result<String, Failure> {
     if bytes.len() > Prompt::MAX_BYTES {
         return Err(Failure::usage("standard input is longer than 32 MiB; put it in a file and name that"));
     }
-    let (text, has_errors) = qport::internal::decode_checked(&bytes);
+    let (text, has_errors) = qport::io::decode_checked(&bytes);
     if has_errors {
         terminal::warn("standard input is not all UTF-8; the other bytes became U+FFFD");
     }

@@ -1,6 +1,7 @@
 //! Finds the session that a user means, here or on the remote.
 
-use qport::{Config, Error, SessionId, Store, Transfer};
+use qport::remote::Transfer;
+use qport::{Config, Error, SessionId, Store};
 
 use super::failure::{Failure, Kind};
 use super::{runtime, terminal};

@@ -5,7 +5,10 @@ mod chat;
 mod commands;
 mod export;
 mod failure;
+mod init;
 mod input;
+mod invocation;
+mod logging;
 mod lookup;
 mod projects;
 mod remote;
@@ -29,8 +32,9 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use self::commands::{Cli, WithoutCommand};
+use self::commands::{Cli, WithoutCommand, print};
 use self::failure::{Exit, Failure, Outcome};
+use self::invocation::{Dialect, Invocation};
 
 pub(crate) fn main() -> ExitCode {
     let args: Vec<_> = std::env::args_os().collect();
@@ -39,43 +43,30 @@ pub(crate) fn main() -> ExitCode {
             .unwrap_or_else(|failure| failure.report(false))
             .into();
     }
-    // The arguments of `trim` are another command's.
-    let own_args: Vec<_> = args.iter().take_while(|arg| *arg != "--" && *arg != "trim").collect();
-    if serve::sdk::is_asked_for(&own_args) {
-        let parsed = commands::print::Args::try_parse_from(&args).map_err(|error| Failure::of_arguments(&error));
-        return parsed
-            .and_then(commands::print::Args::run)
-            .unwrap_or_else(|failure| serve::sdk::refuse_to_start(&failure))
-            .into();
-    }
-    let is_print = own_args.into_iter().any(|arg| arg == "-p" || arg == "--print");
-    let parsed = match is_print {
-        true => commands::print::Args::try_parse_from(&args).map(commands::print::Args::run),
-        false => Cli::try_parse_from(&args)
-            .map(Cli::run)
-            .or_else(|error| WithoutCommand::parse(&args).map(WithoutCommand::run).ok_or(error)),
+    let Invocation { dialect, wants_json } = Invocation::of(&args);
+    let parsed = match dialect {
+        Dialect::Print | Dialect::Sdk => print::Args::try_parse_from(&args).map(print::Args::run),
+        Dialect::Commands => match Cli::try_parse_from(&args) {
+            Ok(cli) => Ok(cli.run()),
+            Err(error) => WithoutCommand::parse(&args).map(WithoutCommand::run).ok_or(error),
+        },
     };
     let outcome = match parsed {
         Ok(outcome) => outcome,
-        Err(error) if error.use_stderr() && wants_json(&args) => Err(Failure::of_arguments(&error)),
+        Err(error) if dialect == Dialect::Sdk || (wants_json && error.use_stderr()) => {
+            Err(Failure::of_arguments(&error))
+        }
         Err(error) => error.exit(),
     };
-    outcome.unwrap_or_else(|failure| failure.report(wants_json(&args))).into()
+    let exit = outcome.unwrap_or_else(|failure| match dialect {
+        Dialect::Sdk => serve::sdk::refuse_to_start(&failure),
+        Dialect::Print | Dialect::Commands => failure.report(wants_json),
+    });
+    exit.into()
 }
 
 /// As a container's first process, qport would keep a zombie for each orphan. So it runs as its own child.
 fn run_under_init(args: &[OsString]) -> Outcome {
-    let status = runtime::block_on(qport::internal::run_as_init(&std::env::current_exe()?, args))??;
+    let status = runtime::block_on(init::run_as_init(&std::env::current_exe()?, args))??;
     Ok(Exit::Passed(failure::code_of(status)))
-}
-
-/// Looks at the raw arguments, because those that do not parse must fail in JSON too.
-fn wants_json(args: &[OsString]) -> bool {
-    let args: Vec<_> = args.iter().take_while(|arg| *arg != "--").filter_map(|arg| arg.to_str()).collect();
-    let formats = args.iter().zip(args.iter().skip(1).chain([&""])).filter_map(|(flag, next)| match *flag {
-        "--json" => Some("json"),
-        "--output-format" => Some(next),
-        _ => flag.strip_prefix("--output-format="),
-    });
-    formats.into_iter().any(|format| format.ends_with("json"))
 }

@@ -5,7 +5,6 @@
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use qport::internal::DEFAULT_DIRECTORY;
 use qport::{Config, SessionId, Store};
 
 use super::terminal;
@@ -23,7 +22,7 @@ pub(super) fn remember(store: &Store) {
     let directory = store.directory().as_os_str().as_bytes();
     let record = records().map(|folder| folder.join(format!("{:016x}", xxhash_rust::xxh3::xxh3_64(directory))));
     if let Some(record) = record.filter(|record| !record.exists() && store.directory().exists()) {
-        let _ = qport::internal::replace_file(&record, directory, 0o600);
+        let _ = qport::io::replace_file(&record, directory, 0o600);
     }
 }
 
@@ -31,7 +30,7 @@ pub(super) fn remember(store: &Store) {
 fn directories() -> Vec<PathBuf> {
     let records = records().into_iter().filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
     let read = |record: std::fs::DirEntry| {
-        let bytes = qport::internal::read_regular(&record.path(), MAX_RECORD_BYTES).ok()?;
+        let bytes = qport::io::read_regular(&record.path(), MAX_RECORD_BYTES).ok()?;
         Some(PathBuf::from(std::ffi::OsString::from_vec(bytes)))
     };
     let mut directories: Vec<_> =
@@ -43,7 +42,7 @@ fn directories() -> Vec<PathBuf> {
 
 /// Where a store is, as people name it: by its project, unless they chose the folder.
 fn name_of(directory: &Path) -> &Path {
-    directory.parent().filter(|_| directory.ends_with(DEFAULT_DIRECTORY)).unwrap_or(directory)
+    directory.parent().filter(|_| directory.ends_with(Store::DEFAULT_DIRECTORY)).unwrap_or(directory)
 }
 
 pub(super) struct Project {

@@ -2,7 +2,8 @@
 
 use futures_util::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
-use qport::{Config, Remote, SessionId, Transfer};
+use qport::remote::{Remote, Transfer};
+use qport::{Config, SessionId};
 use serde::Serialize;
 
 use super::failure::{Exit, Failure, Outcome};
@@ -27,10 +28,11 @@ pub(super) fn connect(global: &Global) -> Result<Remote, Failure> {
 
 /// Pushes a change that no turn has made, as a turn would: a failure is a warning.
 pub(super) fn push_if_set(config: Option<Config>, id: &SessionId) {
-    let Some(config) = config.filter(|config| config.remote.is_some() && config.push != qport::Push::Never) else {
+    let Some(config) = config.filter(|config| config.remote.is_some() && config.push != qport::remote::Push::Never)
+    else {
         return;
     };
-    match runtime::block_on(qport::internal::push_briefly(&config, id)) {
+    match runtime::block_on(config.push_briefly(id)) {
         Ok(Ok(transfer)) => transfer.iter().for_each(tell_of_fork),
         Ok(Err(error)) => {
             terminal::warn(&format!("the session is safe here, but not in step with the remote. {error}"))

@@ -3,7 +3,7 @@
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser, ValueParser};
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use qport::Config;
-use qport::internal::{Flag, Form, SETTINGS, SettingField};
+use qport::settings::{Flag, Form, SETTINGS, SettingField};
 use serde_json::Value;
 
 /// The settings that were given as flags, with their values.

@@ -28,6 +28,9 @@ pub(super) struct Global {
     /// Print one JSON value, on failure too
     #[arg(long, global = true)]
     pub json: bool,
+    /// Print what qport is waiting for to standard error (or set QPORT_LOG)
+    #[arg(long, global = true)]
+    pub debug: bool,
     #[arg(skip)]
     store: OnceCell<Store>,
     /// The stores inside other handles. Each has notices of its own.

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use qport::{Config, SessionId, SettingSource};
+use qport::settings::SettingSource;
+use qport::{Config, SessionId};
 
 use super::failure::Failure;
 
@@ -83,9 +84,9 @@ impl SetupFlags {
                 .working_dir
                 .join(path)
                 .canonicalize()
-                .and_then(|path| qport::internal::read_regular(&path, MAX_PROMPT_FILE_BYTES));
+                .and_then(|path| qport::io::read_regular(&path, MAX_PROMPT_FILE_BYTES));
             let bytes = bytes.map_err(|error| Failure::usage(format!("cannot read {}: {error}", path.display())))?;
-            Ok::<_, Failure>(qport::internal::decode(&bytes).replace("\r\n", "\n"))
+            Ok::<_, Failure>(qport::io::decode(&bytes).replace("\r\n", "\n"))
         };
         let own = self.system_prompt_file.as_ref().map(read).transpose()?;
         let appended = self.append_system_prompt_file.as_ref().map(read).transpose()?;

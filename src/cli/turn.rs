@@ -88,7 +88,7 @@ pub(super) async fn drive(
     signals: &mut Signals,
     (store, role): (&Store, Role),
 ) -> io::Result<qport::Result<TurnResult>> {
-    let (interrupter, mut output) = (engine.interrupter(), Ok(()));
+    let (controls, mut output) = (engine.controls(), Ok(()));
     let on_event = |event| {
         if let Event::Started(start) = &event
             && let Err(error) = move_pointer(store, &start.session_id, role)
@@ -96,13 +96,13 @@ pub(super) async fn drive(
             terminal::warn(&format!("the session did not become the current one: {error}"));
         }
         if output.is_ok() {
-            output = renderer.event(event).inspect_err(|_| interrupter.interrupt());
+            output = renderer.event(event).inspect_err(|_| controls.interrupt());
         }
     };
     let listen = async {
         loop {
             signals.next().await;
-            interrupter.interrupt();
+            controls.interrupt();
         }
     };
     let turn = tokio::select! {
@@ -126,7 +126,7 @@ async fn open(config: Config, session: Option<SessionId>, signals: &mut Signals)
         return Ok(engine_for(config, session.as_ref())?);
     }
     tokio::select! {
-        opened = qport::internal::unblock(move || engine_for(config, session.as_ref())) => Ok(opened?),
+        opened = qport::io::unblock(move || engine_for(config, session.as_ref())) => Ok(opened?),
         () = signals.next() => Err(Failure::new(Kind::Interrupted, format!("{} while waiting", TurnStatus::Interrupted), "the prompt was not stored")),
     }
 }

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
+use crate::Error;
+use crate::error::Input;
 use crate::workspace::{SettingSource, Workspace, read_text};
-use crate::{Error, Input};
 
 /// A settings file that exists.
 pub(super) struct File {

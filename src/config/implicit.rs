@@ -3,8 +3,9 @@
 use super::secrets::Search;
 use super::settings::Config;
 use super::values::Values;
+use crate::error::Input;
 use crate::system::text::Redaction;
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 /// `config` with the settings files, unless they are loaded or not wanted. What the host has set wins over them.
 pub(crate) fn with_settings(mut config: Config) -> Result<Config> {

@@ -10,12 +10,14 @@ use super::settings::Config;
 use super::sources::read_layers;
 use super::trust;
 use super::values::Values;
+use crate::error::Input;
+use crate::policy::permission::Rule;
 use crate::record::remote::without_user;
 use crate::system::process::Environment;
 use crate::system::text::Redaction;
 use crate::tools::route::{AgentDefinition, agents, command_requests};
 use crate::workspace::{Instructions, Workspace};
-use crate::{Error, Input, Result, Warning, WarningKind};
+use crate::{Error, Result, Warning, WarningKind};
 
 const UNTRUSTED: &str = "this checkout has hooks, servers or wider permissions that are ignored until you trust them";
 
@@ -46,7 +48,6 @@ pub struct IgnoredKey {
 #[non_exhaustive]
 pub struct LoadedSettings {
     /// Every setting, as it now stands.
-    #[doc(hidden)]
     pub values: Vec<Setting>,
     /// What the checkout asks for that needs the user's trust, one thing each.
     pub requests: Vec<String>,
@@ -62,7 +63,7 @@ impl Config {
     /// Adds allow rules to `.claude/settings.local.json`, and keeps that file out of git.
     ///
     /// It is `true` if they hold from now on. They do not if the file had rules that the user has yet to [trust](Self::trust).
-    pub fn save_allow_rules(&self, rules: &[crate::Rule]) -> Result<bool> {
+    pub fn save_allow_rules(&self, rules: &[Rule]) -> Result<bool> {
         super::save::allow_rules(self, rules)
     }
 

@@ -6,9 +6,10 @@ use super::file::File;
 use super::guards::Guards;
 use super::settings::Config;
 use super::{claude, trust};
+use crate::error::Input;
 use crate::policy::permission::Rule;
 use crate::workspace::{SettingSource, Workspace, replace_file};
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
 

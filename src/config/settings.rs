@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -9,6 +10,8 @@ use serde_json::{Value, json};
 use super::declaration::{AUTO, Declaration, Flag, Form};
 use super::guards::Guards;
 use super::secrets::{Search, Secrets};
+use crate::backend::model::ModelClient;
+use crate::error::Input;
 use crate::policy::hooks::{Hook, HostHook};
 use crate::policy::permission::{PermissionMode, Rule};
 use crate::record::remote::{self, Occasion, Push, Remote};
@@ -21,7 +24,7 @@ use crate::system::text::Redaction;
 use crate::tools::HostTool;
 use crate::tools::mcp::{HostServer, ServerConfig};
 use crate::workspace::{SettingSource, Workspace};
-use crate::{Input, Result, Warning};
+use crate::{Result, Warning};
 
 pub(super) const MAX_TURNS: &str = "CLAUDE_CODE_MAX_TURNS";
 pub(super) const SKIP_HISTORY: &str = "CLAUDE_CODE_SKIP_PROMPT_HISTORY";
@@ -95,6 +98,8 @@ settings! {
     pub host_hooks: Vec<HostHook> = Vec::new();
     /// MCP servers that run inside the host.
     pub host_servers: Vec<HostServer> = Vec::new();
+    /// What answers on the api backend in place of a server.
+    pub(crate) host_model: Option<Arc<dyn ModelClient>> = None;
     /// Whether events carry the output of a command as it comes, and the diff of each edit. Both take time.
     pub reports_details: bool = false;
     /// Whether a turn may run offline when no model can be reached, rather than fail.

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::file::user_folder;
+use crate::error::Input;
 use crate::session::Digest;
 use crate::system::disk;
 use crate::workspace::{Workspace, replace_file};
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 const MAX_RECORD_BYTES: u64 = 16 << 20;
 

@@ -3,9 +3,10 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use crate::Error;
 use crate::config::Config;
+use crate::error::Input;
 use crate::session::{Cost, TurnStatus, Usage};
-use crate::{Error, Input};
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Spent {

@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
-use super::inbox::{QueuedMessage, SharedSteering};
+use super::inbox::{Interrupter, QueuedMessage, SharedSteering};
 use super::permissions::Permissions;
 use super::state::Setup;
 use super::turn::Prompt;
 use crate::config::Config;
+use crate::error::Input;
 use crate::policy::permission::{PermissionMode, Rule};
 use crate::session::models::{Effort, Models};
 use crate::system::blocking::unblock;
 use crate::tools::Jobs;
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 /// Steers an engine. What it changes holds from the next request or call, for as long as the engine lives.
 ///
@@ -25,23 +26,45 @@ pub struct Controls {
     permissions: Permissions,
     steering: SharedSteering,
     jobs: Jobs,
+    interrupter: Interrupter,
+}
+
+/// The permission rules that hold.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Rules {
+    /// Calls that match run unasked.
+    pub allowed: Vec<Rule>,
+    /// Calls that match need the user's approval.
+    pub asked: Vec<Rule>,
+    /// Calls that match never run.
+    pub disallowed: Vec<Rule>,
 }
 
 impl Controls {
-    pub(super) fn of(setup: &Setup) -> Self {
+    pub(super) fn of(setup: &Setup, interrupter: &Interrupter) -> Self {
         Self {
             config: Arc::clone(&setup.config),
             models: setup.models.clone(),
             permissions: setup.permissions.clone(),
             steering: setup.steering.clone(),
             jobs: setup.shell.jobs.clone(),
+            interrupter: interrupter.clone(),
         }
+    }
+
+    /// Stops the running turn, or else the next one as soon as its prompt is stored.
+    ///
+    /// The turn keeps what it has, and ends as [interrupted](crate::TurnStatus::Interrupted).
+    /// A prompt that may be too large for the window is stored only if it has been found to fit by then.
+    pub fn interrupt(&self) {
+        self.interrupter.interrupt();
     }
 
     /// Stores a message for the running turn, which sends it with its next request.
     /// It is `false`, and nothing is stored, if no turn is running.
     ///
-    /// If the turn ends first, the message stays [queued](crate::Overview::queued). An empty prompt then sends it.
+    /// If the turn ends first, the message stays [queued](crate::history::Overview::queued). An empty prompt then sends it.
     pub async fn send(&self, text: impl Into<String>) -> Result<bool> {
         let (text, redaction) = (text.into(), self.config.redaction());
         if text.trim().is_empty() || text.len() > Prompt::MAX_BYTES {
@@ -88,10 +111,10 @@ impl Controls {
         *self.steering.get().effort.insert(self.config.guards.max_effort.map_or(effort, |max| max.min(effort)))
     }
 
-    /// The rules that allow, those that ask, and those that forbid.
-    pub fn rules(&self) -> [Vec<Rule>; 3] {
+    /// The rules from the settings, and those that were added since.
+    pub fn rules(&self) -> Rules {
         let policy = self.permissions.policy();
-        [policy.allowed, policy.asked, policy.disallowed]
+        Rules { allowed: policy.allowed, asked: policy.asked, disallowed: policy.disallowed }
     }
 
     /// Adds rules that allow. It is an error if the managed settings admit only their own.

@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
+use super::driver::{NO_API_CREDENTIALS, claude_program, messages_api, provider};
 use crate::Result;
 use crate::backend::claude_code::probe;
 use crate::config::{Config, sandbox_of};
-use crate::engine::{NO_API_CREDENTIALS, claude_program, messages_api, provider};
 use crate::record::remote::Occasion;
 use crate::record::store::{SessionStatus, Store};
 use crate::session::{Provider, SessionId};

@@ -8,19 +8,20 @@ use tokio_util::sync::CancellationToken;
 use crate::backend::Agent;
 use crate::backend::claude_code::{ClaudeCli, ClaudeTui, PipeOptions, Program, checked_args, project_agents};
 use crate::backend::model::transport::{self, KeyHelper};
-use crate::backend::model::{MessagesApi, Model};
+use crate::backend::model::{MessagesApi, ModelClient};
 use crate::config::Config;
+use crate::error::Input;
 use crate::session::models::Models;
 use crate::session::{BackendKind, Capabilities, Provider};
 use crate::system::blocking::unblock;
 use crate::workspace::Workspace;
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 /// What carries out a turn.
 #[derive(Debug)]
 pub(super) enum Driver {
     /// A model answers, and qport runs the calls.
-    Model(Arc<dyn Model>),
+    Model(Arc<dyn ModelClient>),
     /// Another program runs the whole turn.
     Agent(Box<dyn Agent>),
     Offline,
@@ -35,6 +36,9 @@ impl Driver {
         has_run_in_claude_code: bool,
         cancel: &CancellationToken,
     ) -> Result<Self> {
+        if let (Some(model), Some(BackendKind::Api)) = (&config.host_model, config.backend) {
+            return Ok(Self::Model(Arc::clone(model)));
+        }
         match (config.backend, provider(config, workspace)) {
             (None | Some(BackendKind::Api), Some(provider)) => {
                 Ok(Self::Model(Arc::new(messages_api(provider, config, workspace).await?)))
@@ -77,7 +81,7 @@ impl Driver {
     }
 
     /// A model for single requests, such as that for a summary.
-    pub(super) fn model(&self) -> Option<Arc<dyn Model>> {
+    pub(super) fn model(&self) -> Option<Arc<dyn ModelClient>> {
         match self {
             Self::Model(model) => Some(Arc::clone(model)),
             Self::Agent(agent) => Some(agent.summariser()),
@@ -86,14 +90,14 @@ impl Driver {
     }
 }
 
-pub(crate) const NO_API_CREDENTIALS: &str = "the api backend has no credentials";
+pub(super) const NO_API_CREDENTIALS: &str = "the api backend has no credentials";
 
 /// Who would serve the api backend. `None` if nothing is set up for that.
-pub(crate) fn provider(config: &Config, workspace: &Workspace) -> Option<Provider> {
+pub(super) fn provider(config: &Config, workspace: &Workspace) -> Option<Provider> {
     transport::provider_in(&workspace.env, config.api_key_helper.is_some())
 }
 
-pub(crate) async fn messages_api(provider: Provider, config: &Config, workspace: &Workspace) -> Result<MessagesApi> {
+pub(super) async fn messages_api(provider: Provider, config: &Config, workspace: &Workspace) -> Result<MessagesApi> {
     let helper = config
         .api_key_helper
         .as_ref()
@@ -102,7 +106,7 @@ pub(crate) async fn messages_api(provider: Provider, config: &Config, workspace:
     MessagesApi::new(transport, &config.env, config.max_retries, Duration::from_secs(config.reply_timeout.into()))
 }
 
-pub(crate) fn claude_program(config: &Config, workspace: &Workspace) -> Result<Program> {
+pub(super) fn claude_program(config: &Config, workspace: &Workspace) -> Result<Program> {
     Program::find(workspace, config.claude_bin.as_deref(), config.max_retries)
 }
 
@@ -154,7 +158,7 @@ async fn signed_in_cli(
 }
 
 /// Claude Code's screen, for `qport pipe`.
-pub(crate) fn tui(config: &Config, workspace: &Workspace, options: PipeOptions) -> Result<ClaudeTui> {
+pub(super) fn tui(config: &Config, workspace: &Workspace, options: PipeOptions) -> Result<ClaudeTui> {
     if config.sandbox {
         let cause = "a pipe cannot confine commands; use the cli backend, or turn the sandbox off";
         return Err(Error::forbidden(cause));

@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::message::ModelMessage;
 use super::question::{PermissionRequest, QuestionRequest, Subagent, ToolCall};
 use crate::Warning;
 use crate::policy::permission::Rule;
-use crate::session::{
-    BackendKind, Block, CompactionMethod, Cost, Kind, Message, ReplyInfo, Role, SessionId, StopReason, TurnStatus,
-    Usage,
-};
+use crate::session::{BackendKind, CompactionMethod, Cost, SessionId, TurnStatus, Usage};
+use crate::tools::mcp::ServerState;
 use crate::tools::route::RouteMatch;
 use crate::workspace::Drift;
 
@@ -106,10 +105,9 @@ impl Event {
             | Self::ToolFinished { call, .. }
             | Self::ToolOutput { call, .. }
             | Self::Permission(PermissionRequest { call, .. })
+            | Self::Questions(QuestionRequest { call, .. })
             | Self::Denied(Denial { call, .. }) => call.subagent = Some(origin.clone()),
-            Self::Questions(QuestionRequest { subagent, .. }) | Self::Retrying { subagent, .. } => {
-                *subagent = Some(origin.clone());
-            }
+            Self::Retrying { subagent, .. } => *subagent = Some(origin.clone()),
             Self::Warning(warning) => {
                 *warning = Warning::new(warning.kind().clone(), format!("subagent {}: {warning}", origin.session_id));
             }
@@ -135,68 +133,8 @@ pub struct TurnStart {
     pub tools: Vec<String>,
     /// The names of the commands in the catalogue.
     pub commands: Vec<String>,
-    /// The name of each MCP server, and whether it answered when it was last asked for its tools.
-    pub servers: Vec<(String, bool)>,
-}
-
-/// A reply or a tool result. It serialises in the shape of the Messages API.
-#[derive(Debug, Clone, Serialize)]
-pub struct ModelMessage {
-    role: Role,
-    content: Vec<Block>,
-    #[serde(flatten)]
-    reply: Option<ReplyFields>,
-}
-
-#[derive(Debug, Clone, Serialize)]
-#[serde(tag = "type", rename = "message")]
-struct ReplyFields {
-    id: Option<String>,
-    model: Option<String>,
-    stop_reason: Option<StopReason>,
-    usage: Usage,
-    #[serde(skip)]
-    cost: Cost,
-}
-
-impl ModelMessage {
-    pub(super) fn of(Message { role, content, kind, .. }: Message) -> Self {
-        let reply = match kind {
-            Kind::Reply(ReplyInfo { id, model, stop_reason, usage, cost_usd: cost, .. }) => {
-                Some(ReplyFields { id, model, stop_reason, usage, cost })
-            }
-            _ => None,
-        };
-        Self { role, content, reply }
-    }
-
-    /// For a reply: the tokens of its request, and what they cost.
-    pub fn spent(&self) -> Option<(Usage, Cost)> {
-        self.reply.as_ref().map(|reply| (reply.usage, reply.cost))
-    }
-
-    /// For a reply: the model that gave it.
-    pub fn model(&self) -> Option<&str> {
-        self.reply.as_ref()?.model.as_deref()
-    }
-
-    /// For a reply: the calls that it asks for. None has been judged yet.
-    pub fn calls(&self) -> impl Iterator<Item = ToolCall> {
-        self.content
-            .iter()
-            .filter_map(|block| if let Block::ToolUse(call) = block { Some(ToolCall::of(call)) } else { None })
-    }
-
-    /// For a tool result: the ID of its call, its text, and whether the call failed.
-    pub fn result(&self) -> Option<(&str, String, bool)> {
-        let Some(Block::ToolResult(result)) = self.content.first() else { return None };
-        Some((&result.tool_use_id, result.content.text(), result.is_error))
-    }
-
-    /// Whether it is a reply, rather than a tool result.
-    pub fn is_reply(&self) -> bool {
-        self.role == Role::Assistant
-    }
+    /// The MCP servers.
+    pub servers: Vec<ServerState>,
 }
 
 /// A call that was not run.

@@ -7,14 +7,9 @@ use serde::Serialize;
 use super::next_request::NextRequest;
 use super::overview::Overview;
 use crate::config::{Config, Search, redaction_at_hand};
-use crate::record::history::apply::{self, ApplyOptions, FilePlan};
-use crate::record::history::blame::{self, BlameLine};
-use crate::record::history::changes::{self, TurnDiff};
-use crate::record::history::export::Censor;
-use crate::record::history::fork;
-use crate::record::history::redact::{self, Redacted};
-use crate::record::history::rewind::{self, Rewind, RewindPlan};
-use crate::record::history::usage::{self, UsageBy, UsageReport};
+use crate::record::history::{
+    self, ApplyOptions, BlameLine, Censor, FilePlan, Redacted, Rewind, RewindPlan, SessionDiff, UsageBy, UsageReport,
+};
 use crate::record::interop::{self, AgentKind, ImportableSession, Imported, Transcript};
 use crate::record::store::{Scope, SessionSummary, Store};
 use crate::session::SessionId;
@@ -96,54 +91,48 @@ impl History {
     /// The parent is only read, and the files stay as they are.
     pub fn fork(&self, id: &SessionId, at_turn: Option<usize>, title: Option<&str>) -> Result<SessionSummary> {
         let new_id = self.store.unused_id(self.config.session_id.as_ref())?;
-        fork::fork(&self.store, id, new_id, at_turn, title.map(|title| self.redaction().apply(title)))
+        history::fork(&self.store, id, new_id, at_turn, title.map(|title| self.redaction().apply(title)))
     }
 
     /// Works out a rewind, and changes nothing yet.
     pub fn plan_rewind(&self, id: &SessionId, request: Rewind) -> Result<RewindPlan> {
         if request.files {
-            apply::ensure_applied(&self.workspace, &self.store, id)?;
+            history::ensure_applied(&self.workspace, &self.store, id)?;
         }
         let writer = self.store.open_writer(id, self.config.wait, Scope::Whole)?;
-        rewind::plan(&self.workspace, &self.store, writer, request)
+        history::plan_rewind(&self.workspace, &self.store, writer, request)
     }
 
-    /// Works out how to bring here what a [pulled](crate::Remote::pull) session has changed elsewhere, and changes nothing yet.
+    /// Works out how to bring here what a [pulled](crate::remote::Remote::pull) session has changed elsewhere, and changes nothing yet.
     pub fn plan_files(&self, id: &SessionId, options: ApplyOptions) -> Result<FilePlan> {
-        apply::plan(&self.workspace, &self.store, id, options)
+        history::plan_files(&self.workspace, &self.store, id, options)
     }
 
     /// What each turn changed, or only `turn`. What others changed between its calls is not in it.
     ///
-    /// A turn whose snapshots are gone is left out. If that leaves none, it is an error.
-    pub fn diff(&self, id: &SessionId, turn: Option<usize>) -> Result<Vec<TurnDiff>> {
-        self.diff_with_gaps(id, turn).map(|(diffs, _)| diffs)
-    }
-
-    /// Like [`Self::diff`], with the numbers of the turns that are left out.
-    #[doc(hidden)]
-    pub fn diff_with_gaps(&self, id: &SessionId, turn: Option<usize>) -> Result<(Vec<TurnDiff>, Vec<usize>)> {
-        changes::diff(&self.workspace, &self.store, id, turn, &|_| false)
+    /// It is an error if the snapshots of all these turns are gone.
+    pub fn diff(&self, id: &SessionId, turn: Option<usize>) -> Result<SessionDiff> {
+        history::diff(&self.workspace, &self.store, id, turn, &|_| false)
     }
 
     /// Whether a session read or changed a file, or one below a folder.
     pub fn has_touched(&self, id: &SessionId, path: &Path) -> Result<bool> {
-        changes::has_touched(&self.workspace, &self.store, id, path)
+        history::has_touched(&self.workspace, &self.store, id, path)
     }
 
     /// Each line of a file, with the turn that wrote it. Renames are not followed.
     pub fn blame(&self, path: &Path) -> Result<Vec<BlameLine>> {
-        blame::blame(&self.workspace, &self.store, path)
+        history::blame(&self.workspace, &self.store, path)
     }
 
     /// Adds up all sessions. Each request counts once: not again in a fork, nor in the parent of a subagent.
     pub fn usage(&self, by: UsageBy) -> Result<UsageReport> {
-        usage::usage(&[&self.store], by)
+        history::usage(&[&self.store], by)
     }
 
     /// The same for several workspaces. A session that more than one of them has counts once.
     pub fn usage_of_all(histories: &[Self], by: UsageBy) -> Result<UsageReport> {
-        usage::usage(&histories.iter().map(|history| &history.store).collect::<Vec<_>>(), by)
+        history::usage(&histories.iter().map(|history| &history.store).collect::<Vec<_>>(), by)
     }
 
     /// A session as text. With [`Config::redact`], the secrets that are known now are replaced too, and the two
@@ -184,7 +173,7 @@ impl History {
     /// Replaces a secret by a placeholder in a session and its subagents, and in all that the store keeps of them
     /// but snapshots. A remote keeps its copy until the session is purged there and pushed again.
     pub fn redact(&self, id: &SessionId, secret: &str) -> Result<Redacted> {
-        redact::redact(&self.workspace, &self.store, id, secret)
+        history::redact(&self.workspace, &self.store, id, secret)
     }
 
     /// Imports a JSON export, or a session of Claude Code, Codex, pi or opencode. Importing again adds only what is new.

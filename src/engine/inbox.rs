@@ -1,30 +1,19 @@
 //! What the host says to a turn while it runs.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::session::models::Effort;
 
-/// How long the work that wraps up a turn may go on after an interrupt.
-const GRACE: Duration = Duration::from_millis(50);
-
-/// Stops an engine's turn from another task or thread.
-#[derive(Debug, Clone)]
-pub struct Interrupter(Arc<Mutex<CancellationToken>>);
+/// Stops an engine's turn from another task or thread. Clones share it.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Interrupter(Arc<Mutex<CancellationToken>>);
 
 impl Interrupter {
-    /// Stops the running turn, or else the next one as soon as its prompt is stored.
-    /// The turn keeps what it has, and ends as [interrupted](crate::TurnStatus::Interrupted).
-    /// A prompt that may be too large for the window is stored only if it has been found to fit by then.
-    pub fn interrupt(&self) {
+    pub(super) fn interrupt(&self) {
         self.token().cancel();
-    }
-
-    pub(super) fn new() -> Self {
-        Self(Arc::default())
     }
 
     fn token(&self) -> MutexGuard<'_, CancellationToken> {
@@ -82,17 +71,4 @@ impl SharedSteering {
 pub(super) struct QueuedMessage {
     pub text: String,
     pub stored: oneshot::Sender<crate::Result<()>>,
-}
-
-/// Runs work that should be done even after an interrupt, but gives up if it would delay the interrupt.
-pub(super) async fn with_grace<T>(cancel: &CancellationToken, work: impl Future<Output = T>) -> Option<T> {
-    let grace_over = async {
-        cancel.cancelled().await;
-        tokio::time::sleep(GRACE).await;
-    };
-    tokio::select! {
-        biased;
-        output = work => Some(output),
-        () = grace_over => None,
-    }
 }

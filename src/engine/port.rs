@@ -16,11 +16,12 @@ use super::state::{OpenSession, Setup};
 use super::subagent;
 use super::turn::{self, Prompt, Turn};
 use crate::config::Config;
+use crate::error::Input;
 use crate::record::store::{Change, Scope, Writer};
 use crate::session::SessionId;
 use crate::system::text::one_line;
 use crate::tools::route::{Catalogue, RouteMatch};
-use crate::{Error, Input, Result, Warning};
+use crate::{Error, Result, Warning};
 
 const MAX_TITLE_BYTES: usize = 500;
 
@@ -55,6 +56,16 @@ pub struct SavedSession {
     pub size_bytes: u64,
 }
 
+/// A command or a skill that a prompt can start with.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CommandInfo {
+    /// Its name, without the slash.
+    pub name: String,
+    /// What it does.
+    pub description: String,
+}
+
 impl QueryEnginePort {
     /// Starts a new session in the configured workspace. Nothing is stored until a turn or a flush.
     pub fn from_workspace(config: Config) -> Result<Self> {
@@ -77,7 +88,7 @@ impl QueryEnginePort {
     }
 
     fn new(setup: Setup, writer: Writer) -> Self {
-        Self { driver: Driver::Offline, session: OpenSession::new(setup, writer), interrupter: Interrupter::new() }
+        Self { driver: Driver::Offline, session: OpenSession::new(setup, writer), interrupter: Interrupter::default() }
     }
 
     fn catalogue(&self) -> Catalogue {
@@ -89,14 +100,9 @@ impl QueryEnginePort {
         self.session.writer.id()
     }
 
-    /// A handle that can stop this engine's turns.
-    pub fn interrupter(&self) -> Interrupter {
-        self.interrupter.clone()
-    }
-
-    /// A handle that can send this engine a message during a turn, and change its model, mode and rules.
+    /// A handle that can stop a turn, send it a message, and change the model, the mode and the rules.
     pub fn controls(&self) -> Controls {
-        Controls::of(&self.session.setup)
+        Controls::of(&self.session.setup, &self.interrupter)
     }
 
     /// Where the session stands.
@@ -117,9 +123,11 @@ impl QueryEnginePort {
         Ok(catalogue.rank(prompt, self.session.setup.config.route_limit)?.into_iter().map(|(_, found)| found).collect())
     }
 
-    /// The commands that a prompt can start with: each name without its slash, and what the command does.
-    pub fn command_descriptions(&self) -> Vec<(String, String)> {
-        self.catalogue().commands().map(|entry| (entry.name.clone(), entry.description.clone())).collect()
+    /// The commands that a prompt can start with.
+    pub fn commands(&self) -> Vec<CommandInfo> {
+        let catalogue = self.catalogue();
+        let entries = catalogue.commands();
+        entries.map(|entry| CommandInfo { name: entry.name.clone(), description: entry.description.clone() }).collect()
     }
 
     /// Runs one turn to its end. A call that needs permission is denied, since nobody can be asked.

@@ -104,8 +104,6 @@ impl PermissionRequest {
 pub struct QuestionRequest {
     /// The questions, in order.
     pub questions: Vec<Question>,
-    /// The subagent that asks, if one does.
-    pub subagent: Option<Subagent>,
     /// The call that asks them.
     pub call: ToolCall,
     pub(super) answers: oneshot::Sender<Vec<Vec<String>>>,

@@ -7,6 +7,7 @@ use super::permissions::Permissions;
 use super::remote_sync::RemoteSync;
 use super::shell::Shell;
 use crate::config::{Config, Search, sandbox_of, with_settings, within_guards};
+use crate::error::Input;
 use crate::policy::sandbox::Sandbox;
 use crate::record::store::{SharedWriter, Store, Writer};
 use crate::session::SessionId;
@@ -14,7 +15,7 @@ use crate::session::models::Models;
 use crate::tools::ToolSet;
 use crate::tools::mcp::Servers;
 use crate::workspace::{GuardedFiles, Workspace};
-use crate::{Input, Warning, WarningKind};
+use crate::{Warning, WarningKind};
 
 /// Each call is held against every rule.
 const MAX_RULES: usize = 10_000;

@@ -6,7 +6,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Error, Input};
+use crate::Error;
+use crate::error::Input;
 
 const MAX_LEN: usize = 128;
 /// The first bytes of the ID of every copy that qport has Claude Code keep, and where the bytes for its session start.

@@ -4,7 +4,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use imagesize::ImageType;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Input, Result};
+use crate::error::Input;
+use crate::{Error, Result};
 
 /// The strictest of the providers' limits, which count the base64 text.
 const MAX_BASE64_BYTES: usize = 5 * 1024 * 1024;

@@ -33,7 +33,8 @@ pub use message::CompactionMethod;
 pub(crate) use message::{
     Compaction, Kind, Message, Note, PromptInfo, ReplyInfo, Role, Step, StopReason, Topic, Withheld,
 };
-pub(crate) use preamble::{Preamble, ToolDefinition};
+pub(crate) use preamble::Preamble;
+pub use preamble::ToolDefinition;
 pub(crate) use redact::redact_blocks;
 pub(crate) use todo::TODO_TOOL;
 pub use todo::{Todo, TodoStatus};

@@ -14,10 +14,15 @@ pub(crate) struct Preamble {
     pub frame: Option<Digest>,
 }
 
+/// A tool as the model is told of it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct ToolDefinition {
+#[non_exhaustive]
+pub struct ToolDefinition {
+    /// The name to call it by.
     pub name: String,
+    /// What it does.
     pub description: String,
+    /// The JSON Schema of its input.
     pub input_schema: Value,
 }
 

@@ -1,14 +1,36 @@
-//! Keeps slow synchronous work off the async runtime, so that other sessions and interrupts go on meanwhile.
+//! Keeps slow work from holding up other sessions and interrupts.
+
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+/// How long the work that wraps up a turn may go on after an interrupt.
+const GRACE: Duration = Duration::from_millis(50);
 
 /// Runs `work` on a thread for blocking work, and waits for its result.
 ///
 /// Dropping the future does not stop the work, so work that can take long should watch a cancellation token.
 pub async fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+    let span = tracing::Span::current();
+    match tokio::task::spawn_blocking(move || span.in_scope(work)).await.map_err(tokio::task::JoinError::try_into_panic)
+    {
         Ok(output) => output,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // The runtime is shutting down, and will drop this future.
         Err(Err(_)) => std::future::pending().await,
+    }
+}
+
+/// Runs work that should be done even after an interrupt, but gives up if it would delay the interrupt.
+pub(crate) async fn with_grace<T>(cancel: &CancellationToken, work: impl Future<Output = T>) -> Option<T> {
+    let grace_over = async {
+        cancel.cancelled().await;
+        tokio::time::sleep(GRACE).await;
+    };
+    tokio::select! {
+        biased;
+        output = work => Some(output),
+        () = grace_over => None,
     }
 }
 

@@ -8,15 +8,17 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use tokio_util::sync::CancellationToken;
 
 use super::context::Context;
 use super::outcome::{CallResult, Outcome};
 use super::tool::{Call, Tool, input_schema};
+use crate::error::Input;
 use crate::policy::permission::Access;
-use crate::session::{Extra, ToolDefinition};
-use crate::system::blocking::unblock;
+use crate::session::{Extra, SessionId, ToolDefinition};
+use crate::system::blocking::{unblock, with_grace};
 use crate::system::text::{cap, one_line};
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 /// What a call to a [`HostTool`] would do. Rules, modes and checkpoints go by it. A rule can also name the tool.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -30,6 +32,16 @@ pub enum ToolAccess {
     Write(PathBuf),
     /// It may do anything, so it needs a rule or the user's approval.
     Anything,
+}
+
+/// What a call to a [`HostTool`] knows of its turn.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ToolContext {
+    /// The session that makes the call. A subagent has its own.
+    pub session_id: SessionId,
+    /// It is cancelled when the turn is interrupted, or over. Hand it to work on other threads and tasks.
+    pub cancellation: CancellationToken,
 }
 
 type Prepare = dyn Fn(&Extra) -> serde_json::Result<Box<dyn Call>> + Send + Sync;
@@ -56,6 +68,22 @@ impl HostTool {
         I: DeserializeOwned + JsonSchema + Send + Sync + 'static,
         F: Future<Output = Result<String, String>> + Send + 'static,
     {
+        Self::with_context(name, description, access, move |input, _| run(input))
+    }
+
+    /// Like [`Self::new`], for a tool that needs to know its session, or to see an interrupt.
+    ///
+    /// After an interrupt, `run` has 50 ms to return. Then its future is dropped.
+    pub fn with_context<I, F>(
+        name: &str,
+        description: &str,
+        access: impl Fn(&I) -> ToolAccess + Send + Sync + 'static,
+        run: impl Fn(I, ToolContext) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        I: DeserializeOwned + JsonSchema + Send + Sync + 'static,
+        F: Future<Output = Result<String, String>> + Send + 'static,
+    {
         let run = Arc::new(run);
         let prepare = move |input: &Extra| {
             let (input, run) = (I::deserialize(input)?, Arc::clone(&run));
@@ -65,7 +93,8 @@ impl HostTool {
                 ToolAccess::Write(path) => Access::Write(path),
                 ToolAccess::Anything => Access::Unknown,
             };
-            Ok(Box::new(HostCall { access, start: Box::new(move || run(input).boxed()) }) as Box<dyn Call>)
+            Ok(Box::new(HostCall { access, start: Box::new(move |context| run(input, context).boxed()) })
+                as Box<dyn Call>)
         };
         let definition = ToolDefinition {
             name: name.to_owned(),
@@ -123,10 +152,12 @@ impl Tool for HostTool {
     }
 }
 
+type Running = BoxFuture<'static, Result<String, String>>;
+
 struct HostCall {
     access: Access,
     /// None of the host's body runs before the call is admitted.
-    start: Box<dyn FnOnce() -> BoxFuture<'static, Result<String, String>> + Send + Sync>,
+    start: Box<dyn FnOnce(ToolContext) -> Running + Send + Sync>,
 }
 
 #[async_trait]
@@ -136,7 +167,8 @@ impl Call for HostCall {
     }
 
     async fn run(self: Box<Self>, context: Context) -> CallResult {
-        let returned = context.cancel.run_until_cancelled((self.start)()).await;
+        let given = ToolContext { session_id: context.session.clone(), cancellation: context.cancel.child_token() };
+        let returned = with_grace(&context.cancel, (self.start)(given)).await;
         let returned = returned.ok_or_else(|| "Interrupted: the call may have had effects.".to_owned())?;
         let fit = move |text: String| cap(&context.redaction.apply(&text), context.output_bytes);
         Ok(unblock(move || returned.map_or_else(|text| Outcome::error(fit(text)), |text| Outcome::text(fit(text))))

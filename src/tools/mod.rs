@@ -37,7 +37,7 @@ pub(crate) use ask_user::{AskUserQuestion, AskedQuestion};
 pub use command_output::{Trimmer, prefix_runners};
 pub(crate) use context::{Context, Subagents, TaskRequest};
 pub(crate) use files::{PLACEHOLDER_REFUSAL, read_file};
-pub use host::{HostTool, ToolAccess};
+pub use host::{HostTool, ToolAccess, ToolContext};
 pub(crate) use jobs::{JobState, Jobs};
 pub(crate) use outcome::{CallError, Effect, Outcome, Touch};
 pub(crate) use set::{InvalidCall, ToolSet};

@@ -9,7 +9,7 @@ use super::outcome::{CallResult, Outcome};
 use super::search::listing;
 use super::tool::{Call, TypedTool};
 use crate::policy::permission::Access;
-use crate::record::store::{Scope, Wanted};
+use crate::record::store::{Scope, SearchMode};
 use crate::session::{Block, Content, Kind, Message, SessionId, handle};
 use crate::system::blocking::unblock;
 use crate::system::text::one_line;
@@ -102,8 +102,8 @@ impl Recall {
 }
 
 fn search_project(query: &str, context: &Context) -> CallResult {
-    let wanted = if guards_files(context) { Wanted::AllSpokenWords } else { Wanted::AllWords };
-    let hits = context.store.search_for(query, wanted).map_err(|error| error.to_string())?.hits;
+    let mode = if guards_files(context) { SearchMode::AllSpokenWords } else { SearchMode::AllWords };
+    let hits = context.store.search(query, mode).map_err(|error| error.to_string())?.hits;
     let sessions =
         hits.chunk_by(|a, b| a.session_id == b.session_id).filter(|hits| hits[0].session_id != context.session);
     let lines = sessions.flat_map(|hits| {

@@ -7,7 +7,7 @@ use super::mcp_tool::McpTool;
 use super::structured_output::{STRUCTURED_OUTPUT, StructuredOutput};
 use super::tool::{Call, Tool, Typed};
 use super::{ask_user, edit, exit_plan_mode, glob, grep, read, recall, shell, skill, task, todo_write, write};
-use crate::Input;
+use crate::error::Input;
 use crate::policy::permission::Rule;
 use crate::session::{ToolDefinition, ToolUse};
 use crate::tools::mcp::Servers;

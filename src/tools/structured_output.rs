@@ -9,10 +9,11 @@ use serde_json::Value;
 use super::context::Context;
 use super::outcome::{CallResult, Outcome};
 use super::tool::{Call, Tool};
+use crate::error::Input;
 use crate::policy::permission::Access;
 use crate::session::{Extra, ToolDefinition};
 use crate::system::text::{Schema, one_line};
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 pub(crate) const STRUCTURED_OUTPUT: &str = "StructuredOutput";
 const DESCRIPTION: &str = "Give your final answer. Call it once, when the work is done: it ends the turn.";

@@ -32,10 +32,11 @@ pub(crate) use replace::restore_file;
 pub(crate) use text_file::{GuardedFiles, read_text};
 
 /// The folder of session files, at the workspace's root.
-pub const DEFAULT_DIRECTORY: &str = ".port_sessions";
+pub(crate) const DEFAULT_DIRECTORY: &str = ".port_sessions";
 
+use crate::error::Input;
 use crate::system::process::Environment;
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 /// A git work tree, or a plain folder.
 #[derive(Debug, Clone)]

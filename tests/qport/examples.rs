@@ -12,7 +12,7 @@ use crate::support::{World, files_below};
 const NEEDS: [(&str, &str); 3] = [("jq ", "jq"), ("qport pipe ", "claude"), ("sandbox = true", "bwrap")];
 /// The starts of the blocks that build qport, show output or a layout, or are compiled as a doctest.
 const NOT_RUN: [&str; 8] =
-    ["v1/", "cli/ ", "cargo run", "benches/run", "qport = {", "$ qport", ".port_sessions/ ", "let config"];
+    ["v1/", "cli/ ", "cargo run", "benches/run", "qport = {", "$ qport", ".port_sessions/ ", "async fn"];
 
 /// Each block of a page: what follows its fence, and its text.
 fn blocks(page: &Path) -> Vec<(String, String)> {
@@ -53,7 +53,7 @@ pub(crate) fn run_examples(need: Option<&str>, world: fn() -> World) {
                 world.mock.script([call("StructuredOutput", serde_json::json!({}))]);
             }
             match info.split_once(' ').unwrap_or((&info, "")) {
-                ("", _) => world.sh(&format!("set -o pipefail\n{}", text.replace(" ID", &format!(" {id}")))),
+                ("" | "sh", _) => world.sh(&format!("set -o pipefail\n{}", text.replace(" ID", &format!(" {id}")))),
                 ("toml", _) => {
                     world.write("../home/.config/qport/config.toml", text);
                     assert_eq!(world.ok(&["bootstrap", "hi"]).err(), "", "{}", page.display());

@@ -76,7 +76,7 @@ async fn play(actions: Vec<Action>) {
         match &action {
             Action::Turn { replies, ending } => {
                 world.mock.script(replies.iter().map(|index| steps()[*index].clone()));
-                let (interrupter, mut index) = (engine.interrupter(), 0);
+                let (controls, mut index) = (engine.controls(), 0);
                 let on_event = |event: Event| {
                     if *ending == Ending::Crash(index) {
                         // What `kill -9` leaves is what the files hold at this instant.
@@ -91,7 +91,7 @@ async fn play(actions: Vec<Action>) {
                     if [Ending::Interrupt(index), Ending::Crash(index)].contains(ending)
                         && !matches!(event, Event::Finished(_))
                     {
-                        interrupter.interrupt();
+                        controls.interrupt();
                     }
                     index += 1;
                 };

@@ -1,9 +1,8 @@
 //! Tools, hooks and servers that an embedding program brings.
 
-use qport::{
-    BackendKind, Config, Event, HookAnswer, HookEvent, HostHook, HostServer, HostTool, QueryEnginePort, Rewind,
-    ToolAccess,
-};
+use qport::changes::Rewind;
+use qport::settings::BackendKind;
+use qport::{Config, Event, HookAnswer, HookEvent, HostHook, HostServer, HostTool, QueryEnginePort, ToolAccess};
 use serde_json::json;
 
 use crate::support::World;
@@ -91,6 +90,40 @@ async fn a_server_inside_the_host_is_asked_anew_in_each_run() {
         QueryEnginePort::from_saved_session(config, &id).unwrap().submit_message("go").await.unwrap();
         assert_has!(world.mock.last().body["tools"].to_string(), format!("mcp__own__{tool}"));
         assert_has!(world.mock.last().results().pop().unwrap(), "out of order");
+    }
+}
+
+#[tokio::test]
+async fn a_tool_of_the_hosts_sees_an_interrupt_and_cannot_hold_it_up() {
+    for (heeds_it, result) in [(true, "stopped in sess_"), (false, "Interrupted")] {
+        let world = World::new();
+        let mut config = world.config();
+        let run = move |_: Stamp, context: qport::ToolContext| async move {
+            context.cancellation.cancelled().await;
+            if !heeds_it {
+                std::future::pending::<()>().await;
+            }
+            Err(format!("stopped in {}", context.session_id))
+        };
+        config.host_tools.push(HostTool::with_context("Wait", "Wait.", |_| ToolAccess::Harmless, run));
+        world.mock.script([call("Wait", json!({"file": "a"}))]);
+        let mut engine = QueryEnginePort::from_workspace(config).unwrap();
+        let controls = engine.controls();
+        let mut output = String::new();
+        let on_event = |event| match event {
+            Event::ToolStarted(_) => {
+                let controls = controls.clone();
+                tokio::spawn(async move {
+                    tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+                    controls.interrupt();
+                });
+            }
+            Event::ToolFinished { output: text, .. } => output = text,
+            _ => {}
+        };
+        let turn = engine.stream_submit_message("go", on_event).await.unwrap();
+        assert_eq!(turn.status, qport::TurnStatus::Interrupted);
+        assert_has!(output, result);
     }
 }
 

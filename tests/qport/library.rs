@@ -55,8 +55,8 @@ async fn an_engine_goes_on_after_an_interrupt_and_after_a_dropped_turn() {
     let world = World::new();
     world.mock.script([say("first words").after(1, Mishap::Stall), say("second words").after(1, Mishap::Stall)]);
     let mut engine = QueryEnginePort::from_workspace(world.config()).unwrap();
-    let interrupter = engine.interrupter();
-    let on_text = |event| matches!(event, Event::Text(_)).then(|| interrupter.interrupt()).unwrap_or_default();
+    let controls = engine.controls();
+    let on_text = |event| matches!(event, Event::Text(_)).then(|| controls.interrupt()).unwrap_or_default();
     assert_eq!(engine.stream_submit_message("one", on_text).await.unwrap().status, TurnStatus::Interrupted);
 
     let shown = tokio::sync::Notify::new();
@@ -85,17 +85,17 @@ async fn interrupting_a_turn_and_dropping_it_leaves_the_next_one_alone() {
     let world = World::new();
     world.mock.script([say("first words").after(1, Mishap::Stall)]);
     let mut engine = QueryEnginePort::from_workspace(world.config()).unwrap();
-    let (interrupter, shown) = (engine.interrupter(), tokio::sync::Notify::new());
+    let (controls, shown) = (engine.controls(), tokio::sync::Notify::new());
     let on_text = |event| matches!(event, Event::Text(_)).then(|| shown.notify_one()).unwrap_or_default();
     tokio::select! {
         biased;
-        () = async { shown.notified().await; interrupter.interrupt() } => {}
+        () = async { shown.notified().await; controls.interrupt() } => {}
         _ = engine.stream_submit_message("one", on_text) => unreachable!(),
     }
     assert_eq!(engine.submit_message("two").await.unwrap().status, TurnStatus::Success);
 
     // An interrupt between turns still stops the next, once its prompt is stored.
-    interrupter.interrupt();
+    controls.interrupt();
     assert_eq!(engine.submit_message("three").await.unwrap().status, TurnStatus::Interrupted);
     assert_eq!(engine.submit_message("four").await.unwrap().status, TurnStatus::Success);
     assert_has!(world.mock.last().text(), "one", "two", "three");
@@ -141,13 +141,13 @@ async fn two_engines_share_a_thread_and_an_interrupt_does_not_wait_for_git() {
     fake_claude::install(&stuck, "git", "#!/bin/sh\n: > ../asked\nwhile [ -e \"$0\" ]; do sleep 0.05; done\n");
     let mut slow = QueryEnginePort::from_workspace(stuck.config()).unwrap();
     let mut quick = QueryEnginePort::from_workspace(free.config()).unwrap();
-    let interrupter = slow.interrupter();
+    let controls = slow.controls();
     let meanwhile = async {
         while !stuck.has("../asked") {
             tokio::time::sleep(std::time::Duration::from_millis(2)).await;
         }
         let turn = quick.submit_message("two").await;
-        interrupter.interrupt();
+        controls.interrupt();
         turn
     };
     let (first, second) = tokio::join!(slow.submit_message("one"), meanwhile);
@@ -195,9 +195,21 @@ async fn an_interrupt_does_not_let_in_a_prompt_that_cannot_fit() {
     let world = World::new();
     let mut engine = QueryEnginePort::from_workspace(world.config()).unwrap();
     engine.submit_message("small").await.unwrap();
-    engine.interrupter().interrupt();
+    engine.controls().interrupt();
     let turn = engine.submit_message("huge ".repeat(2_000_000)).await.unwrap();
     assert_eq!(turn.status, TurnStatus::Interrupted);
     engine.submit_message("next").await.unwrap();
     assert_lacks!(world.stored_text(), "huge");
+}
+
+#[test]
+fn the_librarys_messages_name_no_command_line() {
+    let command_line = regex::Regex::new(r#""[^"\n]*(?:[a-z,;] `?--[a-z]|`qport [a-z])[^"\n]*""#).unwrap();
+    // These are about the flags of other programs.
+    let about_others = ["claude_code/probe.rs", "permission/expansion.rs", "process/bubblewrap.rs"];
+    for (file, code) in crate::layout::library_sources() {
+        if !about_others.iter().any(|name| file.ends_with(name)) {
+            assert_eq!(command_line.find(&code).map(|found| found.as_str()), None, "{file}");
+        }
+    }
 }

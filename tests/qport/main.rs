@@ -37,6 +37,7 @@ mod instructions;
 mod known_secrets;
 mod layout;
 mod library;
+mod logging;
 mod manuals;
 mod mcp;
 mod memory;
@@ -46,6 +47,7 @@ mod mounts;
 mod official_clients;
 mod other_agents;
 mod output;
+mod own_model;
 mod owners;
 mod permissions;
 mod pipe;
@@ -72,3 +74,12 @@ mod vanishing;
 mod web;
 mod workflow;
 mod workspace;
+
+#[test]
+fn no_test_file_is_left_out() {
+    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/qport")).unwrap() {
+        let name = entry.unwrap().path().file_stem().unwrap().display().to_string();
+        let is_declared = include_str!("main.rs").contains(&format!("mod {name};"));
+        assert!(is_declared || ["main", "snapshots"].contains(&name.as_str()), "{name} is not declared");
+    }
+}

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
-use qport::{Config, Error, PermissionMode, QueryEnginePort, Rewind, SessionId};
+use qport::changes::Rewind;
+use qport::{Config, Error, PermissionMode, QueryEnginePort, SessionId};
 use serde_json::json;
 
 use crate::support::mock::{bash, call};

@@ -1,7 +1,8 @@
 //! The arguments that a user may pass on to Claude Code.
 
+use crate::error::Input;
 use crate::workspace::Workspace;
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 /// Arguments that qport sets itself, or that would end the protocol or get around the permissions.
 const RESERVED_ARGS: [&str; 31] = [

@@ -10,12 +10,13 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use tempfile::NamedTempFile;
 
+use crate::error::Input;
 use crate::record::interop::claude_transcript;
 use crate::session::context::RequestMessage;
 use crate::system::blocking::unblock;
 use crate::system::process::{CREDENTIALS, Launch};
 use crate::workspace::{SettingSource, Workspace};
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 /// It names a script that Claude Code runs before each command.
 pub(super) const ENV_FILE_VARIABLE: &str = "CLAUDE_ENV_FILE";

@@ -8,6 +8,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::policy::permission::PermissionMode;
+
 /// A line of either side. `R` is what that side can ask.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "type")]
@@ -91,7 +93,7 @@ pub enum ToCli {
         model: Option<String>,
     },
     SetPermissionMode {
-        mode: crate::PermissionMode,
+        mode: PermissionMode,
     },
     #[serde(other)]
     Other,
@@ -153,7 +155,7 @@ pub enum Permission {
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum PermissionUpdate {
     AddRules { rules: Vec<RuleParts>, behavior: RuleBehavior, destination: Option<String> },
-    SetMode { mode: crate::PermissionMode },
+    SetMode { mode: PermissionMode },
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]

@@ -110,7 +110,7 @@ pub(crate) enum ServerLimits {
 
 /// Something that answers requests. qport runs the calls in its replies.
 #[async_trait]
-pub(crate) trait Model: Send + Sync + std::fmt::Debug {
+pub(crate) trait ModelClient: Send + Sync + std::fmt::Debug {
     /// Tells this server from others that use the same model names.
     fn endpoint(&self) -> &str;
 

@@ -4,5 +4,5 @@ mod interface;
 mod messages;
 pub(crate) mod transport;
 
-pub(crate) use interface::{CacheLife, Failure, Model, Progress, ProgressSink, Query, Reply, ServerLimits};
+pub(crate) use interface::{CacheLife, Failure, ModelClient, Progress, ProgressSink, Query, Reply, ServerLimits};
 pub(crate) use messages::MessagesApi;

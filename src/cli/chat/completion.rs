@@ -55,9 +55,8 @@ impl Completion {
 
     fn list_files(&self) -> Vec<String> {
         let mut walk = ignore::WalkBuilder::new(&self.folder);
-        walk.hidden(false).filter_entry(|entry| {
-            entry.file_name() != ".git" && entry.file_name() != qport::internal::DEFAULT_DIRECTORY
-        });
+        walk.hidden(false)
+            .filter_entry(|entry| entry.file_name() != ".git" && entry.file_name() != qport::Store::DEFAULT_DIRECTORY);
         let files = walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
         let names = files.filter_map(|entry| Some(entry.path().strip_prefix(&self.folder).ok()?.to_str()?.to_owned()));
         names.take(MAX_FILES).collect()

@@ -3,10 +3,9 @@
 use std::ops::ControlFlow;
 
 use jiff::Timestamp;
-use qport::{
-    Config, Event, History, Image, Prompt, QueryEnginePort, SessionId, Store, TranscriptItem, TurnStatus, Warning,
-    WarningKind,
-};
+use qport::history::TranscriptItem;
+use qport::turn::Image;
+use qport::{Config, Event, History, Prompt, QueryEnginePort, SessionId, Store, TurnStatus, Warning, WarningKind};
 use tokio::sync::mpsc;
 
 use super::command::{self, Command, Line};
@@ -155,8 +154,7 @@ impl Conversation {
                 drop(sender.send(event));
             }
         };
-        let (interrupter, engine_commands) = (self.engine.interrupter(), &self.engine_commands);
-        let watch = Watch { ui: &mut self.ui, interrupter, engine_commands }.run(events);
+        let watch = Watch { ui: &mut self.ui, engine_commands: &self.engine_commands }.run(events);
         let (turn, ()) = tokio::join!(self.engine.stream_submit_message(prompt, on_event), watch);
         if has_started {
             self.save();
@@ -166,8 +164,7 @@ impl Conversation {
 
     async fn run_command(&mut self, line: &str) -> Result<(), Failure> {
         let (sender, events) = mpsc::unbounded_channel();
-        let (interrupter, engine_commands) = (self.engine.interrupter(), &self.engine_commands);
-        let watch = Watch { ui: &mut self.ui, interrupter, engine_commands }.run(events);
+        let watch = Watch { ui: &mut self.ui, engine_commands: &self.engine_commands }.run(events);
         let (ran, ()) = tokio::join!(self.engine.run_command(line, move |event| drop(sender.send(event))), watch);
         self.save();
         Ok(ran?)
@@ -195,15 +192,19 @@ impl Conversation {
         config.wait = false;
         let opened = QueryEnginePort::from_saved_session(config, id).map(|engine| self.engine = engine);
         let (old, new) = (self.ui.controls.clone(), self.engine.controls());
-        let ([allowed, _, denied], [known, ..]) = (old.rules(), new.rules());
-        let added: Vec<_> = allowed.into_iter().filter(|rule| !known.contains(rule)).collect();
-        new.forbid(denied.into_iter().filter(|rule| !new.rules()[2].contains(rule)).collect());
+        let known = new.rules();
+        let added: Vec<_> = old.rules().allowed.into_iter().filter(|rule| !known.allowed.contains(rule)).collect();
+        new.forbid(old.rules().disallowed.into_iter().filter(|rule| !known.disallowed.contains(rule)).collect());
         new.set_mode(old.mode())?;
         if !added.is_empty() {
             new.allow(added)?;
         }
-        old.effort().map(|effort| new.set_effort(effort));
-        self.ui.chosen_model.as_ref().map(|model| new.set_model(model)).transpose()?;
+        if let Some(effort) = old.effort() {
+            new.set_effort(effort);
+        }
+        if let Some(model) = &self.ui.chosen_model {
+            new.set_model(model)?;
+        }
         self.adopt_engine();
         opened?;
         Ok(self.store.set_current(id)?)
@@ -217,7 +218,7 @@ impl Conversation {
 
     fn adopt_engine(&mut self) {
         let (overview, ui) = (self.engine.overview(), &mut self.ui);
-        self.engine_commands = self.engine.command_descriptions().into_iter().map(|(name, _)| name).collect();
+        self.engine_commands = self.engine.commands().into_iter().map(|command| command.name).collect();
         let names = self.engine_commands.iter().cloned().chain(command::names()).collect();
         ui.draft.completion = Completion::new(names, ui.config.working_dir.clone());
         (ui.controls, ui.footer) = (self.engine.controls(), Footer::of(&overview));

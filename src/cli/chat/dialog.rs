@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use console::style;
 use crossterm::event::KeyCode::{Enter, Esc};
-use qport::{Config, Controls, PermissionMode, PermissionRequest, Question, QuestionRequest};
+use qport::turn::{Question, QuestionRequest};
+use qport::{Config, Controls, PermissionMode, PermissionRequest};
 
 use crate::cli::render::wrap::wrapped;
 use crate::cli::render::{Markdown, diff_lines, joined, permission_heading, previews_diff};

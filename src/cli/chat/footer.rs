@@ -1,7 +1,9 @@
 //! The line below the input: the model, the mode, how full the context is, and the cost.
 
 use console::{measure_text_width, style};
-use qport::{Controls, Cost, Event, Overview, PermissionMode};
+use qport::history::Overview;
+use qport::turn::Cost;
+use qport::{Controls, Event, PermissionMode};
 
 use crate::cli::terminal::inert_line;
 
@@ -21,7 +23,7 @@ impl Footer {
     pub(super) fn event(&mut self, event: &Event) {
         match event {
             Event::Message(message) => {
-                if let Some((usage, cost)) = message.spent() {
+                if let (Some(usage), Some(cost)) = (message.usage(), message.cost()) {
                     self.context_tokens = usage.total_tokens();
                     self.cost += cost;
                 }

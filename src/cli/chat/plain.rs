@@ -3,7 +3,8 @@
 use std::io::{self, IsTerminal, Write};
 
 use console::style;
-use qport::{Config, Image, Prompt, QueryEnginePort, TurnResult};
+use qport::turn::Image;
+use qport::{Config, Prompt, QueryEnginePort, TurnResult};
 
 use crate::cli::failure::{Exit, Failure, Kind, Outcome};
 use crate::cli::render::{Renderer, Style};
@@ -26,7 +27,7 @@ pub(super) async fn converse(
     let mut exit = Exit::Done;
     loop {
         let line = tokio::select! {
-            line = qport::internal::unblock(read_line) => line?,
+            line = qport::io::unblock(read_line) => line?,
             () = signals.termination() => return Ok(Exit::Interrupted),
         };
         let mut prompt = match line {

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use qport::{ExportFormat, QueryEnginePort, Rewind, SessionId, TranscriptItem};
+use qport::changes::Rewind;
+use qport::history::{ExportFormat, TranscriptItem};
+use qport::{QueryEnginePort, SessionId};
 
 use super::conversation::Conversation;
 use crate::cli::failure::Failure;
@@ -72,7 +74,7 @@ impl Conversation {
         if text.is_empty() {
             return Err(Failure::usage("type what to find after /search"));
         }
-        let found = self.store.search(text)?;
+        let found = self.store.search(text, qport::history::SearchMode::Phrase)?;
         found.errors.iter().for_each(|error| self.ui.tell(Label::Warning, &format!("not searched: {error}")));
         self.ui.console.print(&hit_lines(&found.hits[..found.hits.len().min(SHOWN_HITS)]));
         match found.hits.len() {
@@ -125,7 +127,7 @@ impl Conversation {
     /// The number and the prompt of the first turn to take back.
     async fn pick_turn(&mut self, id: &SessionId) -> Result<Option<(usize, String)>, Failure> {
         // The turns are worth listing even if their snapshots are gone; the plan then says so.
-        let diffs = self.history.diff(id, None).unwrap_or_default();
+        let diffs = self.history.diff(id, None).unwrap_or_default().turns;
         let turns = self.history.transcript(id)?.items.into_iter().rev().filter_map(|item| match item {
             TranscriptItem::Prompt { turn, text, is_rewound: false, .. } => Some((turn, text)),
             _ => None,

@@ -1,6 +1,7 @@
 //! The commands that change how the engine works. They act during a turn too.
 
-use qport::{Effort, PermissionMode, Rule};
+use qport::settings::Effort;
+use qport::{PermissionMode, Rule};
 
 use super::ui::Ui;
 use crate::cli::failure::Failure;
@@ -54,7 +55,8 @@ pub(super) fn permissions(ui: &mut Ui, typed: &str) -> Result<(), Failure> {
         _ => return Err(Failure::usage("type /permissions allow RULE, or /permissions deny RULE")),
     }
     ui.console.print_line(format_args!("mode:  {}", ui.controls.mode()));
-    for (label, rules) in ["allow:", "ask:", "deny:"].into_iter().zip(ui.controls.rules()) {
+    let rules = ui.controls.rules();
+    for (label, rules) in [("allow:", rules.allowed), ("ask:", rules.asked), ("deny:", rules.disallowed)] {
         let rules = if rules.is_empty() { "none".to_owned() } else { inert_line(&joined(&rules)) };
         ui.console.print_line(format_args!("{label:<6} {rules}"));
     }

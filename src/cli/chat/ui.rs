@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use console::style;
@@ -206,13 +207,20 @@ impl Ui {
         let file = tempfile::Builder::new().prefix("qport-").suffix(".md").tempfile()?;
         std::fs::write(&file, self.draft.text())?;
         self.console.hand_back();
-        let status = qport::internal::edit_file(&self.config, file.path()).await;
+        let status = self.editor_for(file.path()).kill_on_drop(true).status().await;
         self.console.take_over()?;
         if !status?.success() {
             return Err(io::Error::other("the editor failed"));
         }
-        self.draft.set(qport::internal::decode(&std::fs::read(&file)?).replace("\r\n", "\n").trim_end());
+        self.draft.set(qport::io::decode(&std::fs::read(&file)?).replace("\r\n", "\n").trim_end());
         Ok(())
+    }
+
+    /// The user's editor. Its variable may hold arguments too, so a shell starts it.
+    fn editor_for(&self, file: &Path) -> tokio::process::Command {
+        let mut shell = self.config.command("/bin/sh");
+        shell.args(["-c", r#"eval "${VISUAL:-${EDITOR:-vi}}" '"$1"'"#, "sh"]).arg(file);
+        shell.into()
     }
 
     pub(super) fn draw(&mut self) {

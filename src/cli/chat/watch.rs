@@ -1,6 +1,6 @@
 //! Keeps the screen and the input alive while the engine works.
 
-use qport::{Event, Interrupter};
+use qport::Event;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::command::{Command, Line};
@@ -10,7 +10,6 @@ use crate::cli::failure::Failure;
 
 pub(super) struct Watch<'a> {
     pub ui: &'a mut Ui,
-    pub interrupter: Interrupter,
     pub engine_commands: &'a [String],
 }
 
@@ -28,7 +27,7 @@ impl Watch<'_> {
                     Some(Wish::Stop | Wish::Leave) => {
                         // They are still in the history.
                         self.ui.waiting.clear();
-                        self.interrupter.interrupt();
+                        self.ui.controls.interrupt();
                     }
                     None => {}
                 },
@@ -68,5 +67,5 @@ impl Watch<'_> {
 /// A mistyped command is for the engine to refuse, not for the model to read.
 fn is_command_like(text: &str) -> bool {
     let name = text.split_whitespace().next().and_then(|word| word.strip_prefix('/'));
-    name.is_some_and(qport::internal::is_command_name)
+    name.is_some_and(qport::turn::is_command_name)
 }

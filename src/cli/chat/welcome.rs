@@ -1,7 +1,9 @@
 //! What a chat shows first: where its session stands.
 
 use console::style;
-use qport::{Drift, Overview, SessionId, TodoStatus};
+use qport::SessionId;
+use qport::history::Overview;
+use qport::turn::{Drift, TodoStatus};
 
 use super::ui::Ui;
 use crate::cli::render::{Markdown, todo_lines};

@@ -15,7 +15,7 @@ impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
         global.catch_up()?;
         let lines = global.history()?.blame(&self.file)?;
-        let origin = |line: &qport::BlameLine| {
+        let origin = |line: &qport::changes::BlameLine| {
             line.session_id.as_ref().zip(line.turn).map(|(id, turn)| format!("{id} turn {turn}"))
         };
         let width = lines.iter().filter_map(origin).map(|origin| origin.len()).max().unwrap_or(0);

@@ -55,7 +55,9 @@ impl WithoutCommand {
     }
 
     pub(in crate::cli) fn run(self) -> Outcome {
-        let (global, store) = (&self.global, self.global.store()?);
+        let global = &self.global;
+        crate::cli::logging::start(global.debug);
+        let store = global.store()?;
         let session = match &self.resume {
             Some(query) if query.is_empty() => {
                 Some(load_session::pick(&ProjectFlags { all_projects: false }, global)?.0)

@@ -17,7 +17,7 @@ impl Args {
     pub(super) fn run(self, mut commands: clap::Command, global: &Global) -> Outcome {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut commands, "qport", &mut script);
-        let script = qport::internal::decode(&script);
+        let script = qport::io::decode(&script);
         global.report(&json!({"text": script}), script.trim_end())
     }
 }

@@ -19,7 +19,8 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let (diffs, missing) = global.history()?.diff_with_gaps(&self.session.resolve(global)?, self.turn)?;
+        let qport::changes::SessionDiff { turns: diffs, missing_turns: missing, .. } =
+            global.history()?.diff(&self.session.resolve(global)?, self.turn)?;
         if !missing.is_empty() {
             let turns: Vec<_> = missing.iter().map(usize::to_string).collect();
             terminal::warn(&format!("the snapshots of these turns are not in this store: {}", turns.join(", ")));
@@ -37,10 +38,10 @@ impl Args {
             ))?;
             if io::stdout().is_terminal() {
                 let coloured = |line| format!("{}\n", terminal::diff_line(line));
-                terminal::write(&terminal::inert(&diff.readable_patch()).lines().map(coloured).collect::<String>())?;
+                terminal::write(&terminal::inert(&diff.patch.readable()).lines().map(coloured).collect::<String>())?;
             } else {
                 // Off a terminal it must stay a patch that applies.
-                terminal::write_bytes(&diff.patch_bytes)?;
+                terminal::write_bytes(diff.patch.as_bytes())?;
             }
             for left in &diff.uncertain {
                 terminal::note(&format!("turn {} may also have changed {}, but {left}", diff.turn, left.file));

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use qport::internal::{Finding, diagnose, probe_claude};
+use qport::doctor::{Finding, diagnose, probe_claude};
 
 use crate::cli::failure::{Exit, Outcome, warn_of};
 use crate::cli::settings::Global;

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
-use qport::ExportFormat;
+use qport::history::ExportFormat;
 use serde_json::json;
 
 use crate::cli::export::save;

@@ -1,6 +1,6 @@
 //! `qport flush-transcript`
 
-use qport::Push;
+use qport::remote::Push;
 
 use crate::cli::failure::{Exit, Outcome, warn_of};
 use crate::cli::settings::{Global, SessionFlags};

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use qport::internal::{HOOK_ARGUMENTS, decode, is_own_hook, prefix_runners, replace_file};
+use qport::io::{decode, replace_file};
+use qport::trim::{HOOK_ARGUMENTS, is_own_hook, prefix_runners};
 use serde_json::{Value, json};
 
 use crate::cli::failure::{Exit, Failure, Outcome};
@@ -49,7 +50,7 @@ impl Args {
 
 /// The call with its runners wrapped, or `{}` to leave it alone. A failure here must never block a call.
 fn answer(event: &str, program: &str) -> Value {
-    let event: Value = qport::internal::parse_json(event).unwrap_or_else(|error| {
+    let event: Value = qport::io::parse_json(event).unwrap_or_else(|error| {
         terminal::warn(&format!("the hook's input is not JSON: {error}"));
         Value::Null
     });
@@ -85,7 +86,7 @@ impl Place {
         let unusable = |cause: &dyn std::fmt::Display| {
             Failure::usage(format!("cannot edit {}: {cause}; it is unchanged", path.display()))
         };
-        let bytes = path.exists().then(|| qport::internal::read_regular(&path, 16 << 20)).transpose();
+        let bytes = path.exists().then(|| qport::io::read_regular(&path, 16 << 20)).transpose();
         let bytes = bytes.map_err(|error| unusable(&error))?.unwrap_or_default();
         let text = decode(&bytes);
         let before: Value = if text.trim().is_empty() {

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use qport::{AgentKind, History, ImportableSession};
+use qport::History;
+use qport::history::{AgentKind, ImportableSession};
 
 use crate::cli::failure::{Exit, Failure, Kind, Outcome, warn_of};
 use crate::cli::settings::Global;

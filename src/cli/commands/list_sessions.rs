@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp, civil};
-use qport::{RemoteSession, SessionSummary};
+use qport::history::SessionSummary;
+use qport::remote::RemoteSession;
 
 use crate::cli::failure::{Exit, Outcome};
 use crate::cli::projects::InProject;

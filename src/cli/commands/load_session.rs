@@ -1,6 +1,7 @@
 //! `qport load-session`
 
-use qport::{Config, Inspection, NextRequest, SessionId, SessionStatus};
+use qport::history::{Inspection, NextRequest, SessionStatus};
+use qport::{Config, SessionId};
 use serde::Serialize;
 
 use crate::cli::failure::{Exit, Failure, Kind, Outcome, warn_of};

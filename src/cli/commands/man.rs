@@ -19,7 +19,7 @@ impl Args {
         let Some(folder) = self.output.map(|folder| global.config().working_dir.join(folder)) else {
             let mut page = Vec::new();
             clap_mangen::Man::new(commands).render(&mut page)?;
-            let page = qport::internal::decode(&page);
+            let page = qport::io::decode(&page);
             return global.report(&json!({"text": page}), page.trim_end());
         };
         let path = folder.display().to_string();

@@ -38,6 +38,7 @@ use clap::{CommandFactory, Parser};
 
 pub(super) use self::chat::WithoutCommand;
 use super::failure::Outcome;
+use super::logging;
 use super::settings::Global;
 
 /// A session engine for Claude: stop at any moment, carry on with nothing lost
@@ -126,6 +127,7 @@ pub(super) fn documented_commands() -> clap::Command {
 impl Cli {
     pub(super) fn run(self) -> Outcome {
         let global = &self.global;
+        logging::start(global.debug);
         match self.command {
             Command::Bootstrap(args) => args.run(global),
             Command::FlushTranscript(args) => args.run(global),

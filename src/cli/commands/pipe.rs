@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use qport::internal::{PipeOptions, PipeResult, ScreenRole, pipe};
+use qport::claude_code::{PipeOptions, PipeResult, ScreenRole, pipe};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 

@@ -2,7 +2,8 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use qport::{Config, ExportFormat, PermissionMode, SessionId};
+use qport::history::ExportFormat;
+use qport::{Config, PermissionMode, SessionId};
 use tempfile::TempDir;
 
 use crate::cli::failure::{Failure, Outcome};
@@ -49,6 +50,7 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub(in crate::cli) fn run(self) -> Outcome {
+        crate::cli::logging::start(self.global.debug);
         if self.sdk.is_on() {
             return self.serve();
         }
@@ -118,7 +120,7 @@ fn move_to_scratch_store(config: &mut Config, session: Option<&SessionId>) -> Re
     as_stored.redact = false;
     let exported = session.map(|id| as_stored.history()?.export(id, ExportFormat::Json)).transpose()?;
     config.is_store_temporary = true;
-    config.push = qport::Push::Never;
+    config.push = qport::remote::Push::Never;
     config.sessions_dir = Some(scratch.path().join("store"));
     if let Some(json) = exported {
         let copy = scratch.path().join("session.json");

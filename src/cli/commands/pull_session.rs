@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use qport::{ApplyOptions, Error, FilePlan, Remote, SessionId, Store};
+use qport::changes::{ApplyOptions, FilePlan};
+use qport::remote::Remote;
+use qport::{Error, SessionId, Store};
 use serde::Serialize;
 
 use crate::cli::failure::{Failure, Kind, Outcome};

@@ -1,6 +1,6 @@
 //! `qport push-session`
 
-use qport::SessionStatus;
+use qport::history::SessionStatus;
 
 use crate::cli::failure::Outcome;
 use crate::cli::remote::{self, Report};

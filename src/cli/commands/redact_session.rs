@@ -1,6 +1,8 @@
 //! `qport redact-session`
 
-use qport::{Error, Redacted, Remote, SessionId, Transfer};
+use qport::history::Redacted;
+use qport::remote::{Remote, Transfer};
+use qport::{Error, SessionId};
 
 use super::delete_session::resolve_anywhere;
 use crate::cli::failure::{Failure, Outcome};

@@ -1,6 +1,6 @@
 //! `qport rewind-session`
 
-use qport::Rewind;
+use qport::changes::Rewind;
 use serde_json::json;
 
 use crate::cli::failure::Outcome;

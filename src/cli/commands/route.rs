@@ -1,6 +1,7 @@
 //! `qport route`
 
-use qport::{MatchKind, QueryEnginePort};
+use qport::QueryEnginePort;
+use qport::turn::MatchKind;
 
 use crate::cli::failure::{Exit, Outcome};
 use crate::cli::settings::Global;

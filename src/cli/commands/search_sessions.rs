@@ -1,6 +1,6 @@
 //! `qport search-sessions`
 
-use qport::SearchResults;
+use qport::history::SearchResults;
 
 use crate::cli::failure::{Exit, Outcome};
 use crate::cli::render::hit_lines;
@@ -27,8 +27,10 @@ impl Args {
         let query = self.query.join(" ");
         let mut hits = self.projects.gather(global, |project| {
             let store = &project.store;
-            let SearchResults { hits, errors, .. } =
-                if self.all_words { store.search_all_words(&query) } else { store.search(&query) }?;
+            let SearchResults { hits, errors, .. } = store.search(
+                &query,
+                if self.all_words { qport::history::SearchMode::AllWords } else { qport::history::SearchMode::Phrase },
+            )?;
             errors.iter().for_each(|error| terminal::warn(&format!("not searched: {error}")));
             Ok(hits)
         })?;

@@ -1,7 +1,7 @@
 //! `qport show-session`
 
 use console::style;
-use qport::TranscriptItem;
+use qport::history::TranscriptItem;
 
 use crate::cli::failure::{Exit, Outcome, warn_of};
 use crate::cli::render::{FinishedCall, Markdown};

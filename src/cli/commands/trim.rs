@@ -5,8 +5,10 @@ use std::io::{self, IsTerminal, Read};
 use std::time::Duration;
 
 use qport::Config;
-use qport::internal::{self, Trimmer};
+use qport::trim::Trimmer;
 use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+use tokio::process::{Child, Command};
 
 use crate::cli::failure::{Exit, Failure, Outcome, code_of};
 use crate::cli::settings::Global;
@@ -35,7 +37,7 @@ impl Args {
         config.redact = !self.no_redact;
         let words: Vec<_> = self.command.iter().map(|word| word.to_string_lossy()).collect();
         let line = shlex::try_join(words.iter().map(AsRef::as_ref)).ok().filter(|line| !line.is_empty());
-        let mut trimmer = internal::trimmer(&config, line.as_deref())?;
+        let mut trimmer = config.trimmer(line.as_deref())?;
 
         let code = match self.command.split_first() {
             None if io::stdin().is_terminal() => {
@@ -69,9 +71,18 @@ fn filter(trimmer: &mut Trimmer) -> io::Result<()> {
     Ok(())
 }
 
+/// Starts the command as a shell would, with the user's terminal. Its standard output and error arrive as one stream.
+fn start(config: &Config, program: &OsStr, args: &[OsString]) -> io::Result<(Child, pipe::Receiver)> {
+    let (reader, writer) = io::pipe()?;
+    let mut command = Command::new(program);
+    command.args(args).current_dir(&config.working_dir).kill_on_drop(true);
+    let child = command.stdout(writer.try_clone()?).stderr(writer).spawn()?;
+    Ok((child, pipe::Receiver::from_owned_fd(reader.into())?))
+}
+
 async fn run(config: &Config, program: &OsStr, args: &[OsString], trimmer: &mut Trimmer) -> io::Result<u8> {
     let mut signals = Signals::listen()?;
-    let (mut child, mut output) = internal::start_command(config, program, args)?;
+    let (mut child, mut output) = start(config, program, args)?;
     let (mut buffer, mut is_open) = (vec![0; READ_BYTES], true);
     let status = loop {
         tokio::select! {

@@ -1,7 +1,8 @@
 //! `qport usage`
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use qport::{History, UsageBy, UsageReport, UsageRow};
+use qport::History;
+use qport::history::{UsageBy, UsageReport, UsageRow};
 
 use crate::cli::failure::{Exit, Outcome};
 use crate::cli::settings::{Global, ProjectFlags};

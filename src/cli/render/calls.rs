@@ -1,7 +1,7 @@
 //! A finished call as a terminal shows it: its diff, the end of its output, or its todo list.
 
 use console::style;
-use qport::{Todo, TodoStatus};
+use qport::turn::{Todo, TodoStatus};
 use serde::Deserialize;
 use serde_json::Value;
 use similar::TextDiff;

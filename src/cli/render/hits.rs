@@ -1,7 +1,7 @@
 //! The results of a search, by session.
 
 use console::style;
-use qport::SearchHit;
+use qport::history::SearchHit;
 
 use crate::cli::terminal::inert_line;
 

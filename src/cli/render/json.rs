@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use qport::{
-    BackendKind, Config, Cost, Denial, Event, ModelMessage, PermissionMode, RouteMatch, SessionId, TurnResult,
-    TurnStatus, Usage,
-};
+use qport::settings::BackendKind;
+use qport::turn::{Cost, Denial, ModelMessage, RouteMatch, Usage};
+use qport::{Config, Event, PermissionMode, SessionId, TurnResult, TurnStatus};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -126,7 +125,7 @@ enum System<'a> {
         compact_metadata: CompactMetadata,
     },
     Drift {
-        drift: &'a qport::Drift,
+        drift: &'a qport::turn::Drift,
     },
     TextWithdrawn,
 }
@@ -141,7 +140,7 @@ struct Server<'a> {
 struct CompactMetadata {
     pre_tokens: u64,
     post_tokens: u64,
-    method: qport::CompactionMethod,
+    method: qport::turn::CompactionMethod,
 }
 
 #[derive(Serialize)]
@@ -202,7 +201,7 @@ impl Stream {
     }
 
     fn count(&mut self, message: &ModelMessage) {
-        let Some((model, (usage, cost))) = message.model().zip(message.spent()) else { return };
+        let (Some(model), Some(usage), Some(cost)) = (message.model(), message.usage(), message.cost()) else { return };
         let total = self.by_model.entry(model.to_owned()).or_default();
         total.input_tokens += usage.input_tokens;
         total.output_tokens += usage.output_tokens;
@@ -234,7 +233,10 @@ impl Stream {
                     mcp_servers: start
                         .servers
                         .iter()
-                        .map(|(name, is_up)| Server { name, status: if *is_up { "connected" } else { "failed" } })
+                        .map(|server| Server {
+                            name: &server.name,
+                            status: if server.is_up { "connected" } else { "failed" },
+                        })
                         .collect(),
                     claude_code_version: CLAUDE_CODE_VERSION,
                     qport_version: env!("CARGO_PKG_VERSION"),

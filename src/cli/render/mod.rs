@@ -16,7 +16,8 @@ pub(super) mod wrap;
 
 use std::io::{self, IsTerminal};
 
-use qport::{Config, Event, MatchKind, TurnResult, TurnStatus};
+use qport::turn::MatchKind;
+use qport::{Config, Event, TurnResult, TurnStatus};
 
 use self::answer::Answer;
 pub(super) use self::calls::{FinishedCall, diff_lines, todo_lines};

@@ -1,6 +1,7 @@
 //! The events that are told in a line of their own.
 
-use qport::{CompactionMethod, CompactionReport, Event};
+use qport::Event;
+use qport::turn::{CompactionMethod, CompactionReport};
 
 use crate::cli::failure::warning_text;
 use crate::cli::terminal::Label;

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
-use qport::{Denial, Event};
+use qport::Event;
+use qport::turn::Denial;
 use rustix::termios::{LocalModes, OptionalActions, Termios, tcgetattr, tcgetpgrp, tcsetattr};
 
 use super::notices::notice;

@@ -2,7 +2,8 @@
 //! ends the turn. Without a terminal a request is dropped, which declines it.
 
 use console::style;
-use qport::{PermissionRequest, Question, QuestionRequest, Rule, Suggestion};
+use qport::turn::{Question, QuestionRequest, Suggestion};
+use qport::{PermissionRequest, Rule};
 
 use super::calls::with_lone_returns;
 use crate::cli::answers::read_answer;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use qport::{FilePlan, LeftFile, RewindPlan};
+use qport::changes::{FilePlan, LeftFile, RewindPlan};
 
 use crate::cli::terminal;
 

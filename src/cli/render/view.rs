@@ -1,7 +1,8 @@
 //! A turn as a person watches it: lines that are finished, and below them a few that still change.
 
 use console::style;
-use qport::{Event, Todo, TodoStatus, ToolCall};
+use qport::Event;
+use qport::turn::{Todo, TodoStatus, ToolCall};
 
 use super::calls::{FinishedCall, last_lines, todos_of};
 use super::markdown::Markdown;

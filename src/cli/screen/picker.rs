@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use console::{Alignment, pad_str, style};
-use qport::{Config, SessionId, SessionSummary, Store};
+use qport::history::SessionSummary;
+use qport::{Config, SessionId, Store};
 
 use super::console::Console;
 use super::editor::Editor;

@@ -34,8 +34,8 @@ pub(super) fn read_lines() -> tokio::sync::mpsc::Receiver<Result<Value, String>>
                 }
                 Ok(_) if line.trim_ascii().is_empty() => continue,
                 Ok(_) => {
-                    qport::internal::mend_surrogates(&mut line);
-                    qport::internal::parse_json(&qport::internal::decode(&line))
+                    qport::io::mend_surrogates(&mut line);
+                    qport::io::parse_json(&qport::io::decode(&line))
                         .map_err(|error| format!("a line cannot be read as JSON: {error}"))
                 }
             };

@@ -1,6 +1,6 @@
 //! Runs turns for a server, without ever blocking its other sessions.
 
-use qport::internal::unblock;
+use qport::io::unblock;
 use qport::{Event, Prompt, QueryEnginePort, Store, TurnResult};
 use tokio_util::sync::CancellationToken;
 
@@ -22,10 +22,10 @@ pub(super) async fn run(
         }
         on_event(event);
     };
-    let interrupter = engine.interrupter();
+    let controls = engine.controls();
     let interrupt = async {
         stop.cancelled().await;
-        interrupter.interrupt();
+        controls.interrupt();
         std::future::pending().await
     };
     tokio::select! {

@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::summariser::{Material, Summariser};
 use super::window::Window;
-use crate::backend::model::Model;
+use crate::backend::model::ModelClient;
 use crate::engine::briefing::{Brief, Briefing};
 use crate::engine::budget::Budget;
 use crate::engine::event::{CompactionReport, Event};
@@ -48,7 +48,7 @@ pub(in crate::engine) struct Compactor {
 impl Compactor {
     pub(in crate::engine) fn new(
         window: Window,
-        model: Option<Arc<dyn Model>>,
+        model: Option<Arc<dyn ModelClient>>,
         models: &Models,
         budget: &Budget,
         briefing: &Briefing,
@@ -143,6 +143,7 @@ impl Compactor {
     }
 
     /// Appends a compaction, unless the turn is interrupted first.
+    #[tracing::instrument(name = "compaction", level = "debug", skip_all)]
     pub(in crate::engine) async fn compact(
         &mut self,
         recorder: &mut Recorder<'_>,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::backend::model::{Failure, Model, Progress, ProgressSink, Query};
+use crate::backend::model::{Failure, ModelClient, Progress, ProgressSink, Query};
 use crate::engine::budget::Budget;
 use crate::engine::recorder::Recorder;
 use crate::session::context::tokens::fit;
@@ -16,7 +16,7 @@ use crate::{Error, Result, WarningKind};
 const MAX_REQUESTS: usize = 12;
 
 pub(super) struct Summariser {
-    pub model: Option<Arc<dyn Model>>,
+    pub model: Option<Arc<dyn ModelClient>>,
     pub model_id: String,
     pub models: Models,
     pub budget: Budget,

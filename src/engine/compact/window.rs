@@ -1,6 +1,6 @@
 //! Finds out how large the model's context window is.
 
-use crate::backend::model::{Model, ServerLimits};
+use crate::backend::model::{ModelClient, ServerLimits};
 use crate::session::context::WindowPlan;
 use crate::session::models::{Models, table};
 use crate::session::{Digest, Limits, Settings};
@@ -37,7 +37,7 @@ impl Window {
     }
 
     /// Remembers a window that a setting gave, or else asks the server about a model that is not known.
-    pub(super) async fn learn(&mut self, server: Option<&dyn Model>, settings: &mut Settings) {
+    pub(super) async fn learn(&mut self, server: Option<&dyn ModelClient>, settings: &mut Settings) {
         match (self.forced, server) {
             (Some(window), _) => {
                 self.remember(Limits { window, ..self.known.unwrap_or(table::ASSUMED_LIMITS) }, settings)

@@ -54,6 +54,7 @@ pub(super) struct Approver {
 
 impl Approver {
     /// Asks whether a call may run: first the hooks that answer for the user, and then the user.
+    #[tracing::instrument(name = "approval", level = "debug", skip_all, fields(tool = call.name, id = call.id))]
     pub(super) async fn approve(
         &self,
         recorder: &mut Recorder<'_>,
@@ -106,6 +107,7 @@ impl Approver {
     }
 
     /// Asks the questions in a call's input. Returns the answers, keyed by the text of each question.
+    #[tracing::instrument(name = "questions", level = "debug", skip_all)]
     pub(super) async fn ask_questions(&self, recorder: &mut Recorder<'_>, call: &ToolUse) -> Result<Value, Refusal> {
         let asked = AskUserQuestion::deserialize(&call.input)
             .map_err(|source| InvalidCall::Input { tool: call.name.clone(), source })?;
@@ -120,8 +122,7 @@ impl Approver {
         };
         let questions: Vec<_> = asked.questions.into_iter().map(question).collect();
         let (answers, answered) = oneshot::channel();
-        let request =
-            QuestionRequest { questions: questions.clone(), subagent: None, call: ToolCall::of(call), answers };
+        let request = QuestionRequest { questions: questions.clone(), call: ToolCall::of(call), answers };
         Some(request)
             .filter(|_| self.permissions.policy().may_ask())
             .into_iter()

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use crate::engine::inbox::with_grace;
 use crate::engine::recorder::Recorder;
-use crate::record::history::unfinished;
+use crate::error::SnapshotFault;
+use crate::record::history::close_unfinished;
 use crate::record::snapshot::{Findings, Naming, PackCache, Reach, Scan, Watch, cache_scan};
 use crate::record::store::{Change, Store};
 use crate::session::{Checkpoint, CheckpointState, SessionId};
-use crate::system::blocking::unblock;
+use crate::system::blocking::{unblock, with_grace};
 use crate::system::text::one_line;
 use crate::workspace::Workspace;
-use crate::{Result, SnapshotFault, WarningKind};
+use crate::{Result, WarningKind};
 
 /// A sync of less than this is awaited even after an interrupt, like that of the master.
 const QUICK_SYNC_BYTES: u64 = 1 << 20;
@@ -81,6 +81,7 @@ impl Checkpointer {
     }
 
     /// Records what a call could change. An interrupt abandons that.
+    #[tracing::instrument(name = "snapshot_before", level = "debug", skip_all)]
     pub(in crate::engine) async fn open(
         &mut self,
         recorder: &mut Recorder<'_>,
@@ -144,6 +145,7 @@ impl Checkpointer {
     }
 
     /// Records what a call has changed. If that would delay an interrupt, the checkpoint stays open.
+    #[tracing::instrument(name = "snapshot_after", level = "debug", skip_all)]
     pub(super) async fn close(&mut self, recorder: &mut Recorder<'_>, Opened(at): Opened) {
         let Some(place) = self.open.iter().position(|(checkpoint, ..)| checkpoint.at == at) else { return };
         let (checkpoint, watch, naming) = self.open.remove(place);
@@ -218,7 +220,7 @@ impl Checkpointer {
         for checkpoint in checkpoints {
             let (workspace, store, cancel) = (self.workspace.clone(), self.store.clone(), self.cancel.clone());
             let checkout = recorder.session().head.workspace_context.checkout.clone();
-            let closing = unblock(move || unfinished::close(&workspace, &store, &checkpoint, &checkout, &cancel));
+            let closing = unblock(move || close_unfinished(&workspace, &store, &checkpoint, &checkout, &cancel));
             let Some(closed) = with_grace(&self.cancel, closing).await else { return };
             let recorded = match closed {
                 Ok(Some((change, _objects))) => recorder.with_writer(|writer| writer.record(change)).await,

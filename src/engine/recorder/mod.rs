@@ -3,9 +3,10 @@
 #[cfg(test)]
 mod tests;
 
+use super::message::ModelMessage;
 use crate::backend::model::{Progress, ProgressSink, Reply};
 use crate::engine::budget::Budget;
-use crate::engine::event::{Denial, Event, EventSink, ModelMessage};
+use crate::engine::event::{Denial, Event, EventSink};
 use crate::record::store::{Change, Log, SessionView, SharedWriter, Writer};
 use crate::session::{Block, Cost, Kind, Message, Settings, ToolResult, ToolUse, Usage, redact_blocks};
 use crate::system::text::Redaction;

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
+use tracing::Instrument;
 
 use super::parts::{TaskCall, Turn};
 use super::templates::load_skill;
 use crate::Result;
-use crate::backend::model::Model;
+use crate::backend::model::ModelClient;
 use crate::engine::event::Event;
 use crate::engine::gate::Admission;
 use crate::engine::recorder::Recorder;
@@ -19,7 +20,7 @@ use crate::tools::{CallError, Context, Effect, Outcome};
 const MAX_PARALLEL_CALLS: usize = 8;
 
 /// Runs a reply's calls in order. Neighbours that only read run together, and so do subagents.
-pub(super) async fn run_calls(turn: &mut Turn<'_>, model: &Arc<dyn Model>, calls: &[ToolUse]) -> Result<()> {
+pub(super) async fn run_calls(turn: &mut Turn<'_>, model: &Arc<dyn ModelClient>, calls: &[ToolUse]) -> Result<()> {
     let tools = &turn.setup.tools;
     let run_together = |a: &ToolUse, b: &ToolUse| match [a, b].map(|call| tools.prepare(call).map(|call| call.access()))
     {
@@ -33,7 +34,7 @@ pub(super) async fn run_calls(turn: &mut Turn<'_>, model: &Arc<dyn Model>, calls
 }
 
 /// Admits all the calls, runs them together, and stores their results in their order.
-async fn run_batch(turn: &mut Turn<'_>, model: &Arc<dyn Model>, calls: &[ToolUse]) -> Result<()> {
+async fn run_batch(turn: &mut Turn<'_>, model: &Arc<dyn ModelClient>, calls: &[ToolUse]) -> Result<()> {
     let (events, mut subagent_events) = mpsc::unbounded_channel();
     let mut runs = Vec::new();
     for call in calls {
@@ -56,7 +57,8 @@ async fn run_batch(turn: &mut Turn<'_>, model: &Arc<dyn Model>, calls: &[ToolUse
         };
         runs.push(async move {
             let (admitted, running) = start?;
-            Ok((admitted, running.await))
+            let span = tracing::debug_span!("call", tool = call.name, id = call.id);
+            Ok((admitted, running.instrument(span).await))
         });
     }
 

@@ -1,11 +1,12 @@
 //! The built-in commands that change a session, such as `/pin` and `/compact`.
 
 use super::parts::Turn;
+use crate::error::Input;
 use crate::session::context::{WindowPlan, compaction};
 use crate::session::{Kind, Message, TurnStatus};
 use crate::system::blocking::unblock;
 use crate::tools::route::Control;
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 /// A control command whose arguments have been checked.
 pub(super) enum CheckedControl {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::calls::run_calls;
 use super::news::{follow_host, report_jobs};
 use super::parts::Turn;
-use crate::backend::model::{CacheLife, Failure, Model, Query, Reply};
+use crate::backend::model::{CacheLife, Failure, ModelClient, Query, Reply};
 use crate::engine::budget::unknown_price;
 use crate::engine::recorder::Recorder;
 use crate::session::context::{Request, note_block};
@@ -20,7 +20,7 @@ use crate::{Error, Result, WarningKind};
 /// How often one request is compacted further because the server still finds it too long.
 const MAX_OVERFLOWS: u32 = 4;
 
-pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn Model>) -> Result<TurnStatus> {
+pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn ModelClient>) -> Result<TurnStatus> {
     let (mut has_hook_objected, mut has_lacked_call) = (false, false);
     let mut owes_reminder = turn.setup.config.json_schema.is_some();
     let fallbacks = turn.setup.config.fallback_model.clone().unwrap_or_default();
@@ -92,7 +92,7 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn Model>) -> Result<T
 /// Sends the next request, and mends the context if the server refuses it. It breaks if the turn must stop first.
 async fn next_reply(
     turn: &mut Turn<'_>,
-    model: &dyn Model,
+    model: &dyn ModelClient,
     fallbacks: &mut VecDeque<&str>,
 ) -> Result<ControlFlow<TurnStatus, Reply>> {
     let (mut overflows, mut withheld) = (0, Vec::new());
@@ -130,7 +130,7 @@ async fn next_reply(
 }
 
 /// Streams one reply. `None` means that the turn was interrupted.
-async fn send(turn: &mut Turn<'_>, model: &dyn Model, request: &Request) -> Result<Option<Reply>, Failure> {
+async fn send(turn: &mut Turn<'_>, model: &dyn ModelClient, request: &Request) -> Result<Option<Reply>, Failure> {
     let query = Query {
         request,
         model: &turn.model.id,

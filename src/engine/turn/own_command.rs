@@ -8,11 +8,12 @@ use crate::config::Search;
 use crate::engine::event::Event;
 use crate::engine::question::ToolCall;
 use crate::engine::shell::move_to;
+use crate::error::Input;
 use crate::session::context::note_block;
 use crate::session::{Extra, Kind, Message, ToolUse, Topic};
 use crate::system::blocking::unblock;
 use crate::tools::{CallError, Context, Effect, Outcome, ToolSet};
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 pub(in crate::engine) async fn run_own_command(mut turn: Turn<'_>, line: &str) -> Result<()> {
     let input = Extra::from_iter([("command".to_owned(), line.into())]);

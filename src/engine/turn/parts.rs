@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::aside::Aside;
 use super::model_choice::ModelChoice;
 use super::reports::Reporter;
-use crate::backend::model::Model;
+use crate::backend::model::ModelClient;
 use crate::config::Search;
 use crate::engine::assembly::Assembly;
 use crate::engine::briefing::Briefing;
@@ -35,7 +35,7 @@ pub(in crate::engine) struct TaskCall {
     pub tool_use_id: String,
     /// The ID for the subagent's session.
     pub session_id: SessionId,
-    pub model: Arc<dyn Model>,
+    pub model: Arc<dyn ModelClient>,
     /// Leads to the events of the parent's turn.
     pub events: UnboundedSender<Event>,
 }

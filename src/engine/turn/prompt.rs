@@ -8,11 +8,12 @@ use super::templates::{self, Expansion};
 use super::{agent_loop, commands, model_loop};
 use crate::engine::driver::Driver;
 use crate::engine::event::{Event, TurnResult, TurnStart};
+use crate::error::Input;
 use crate::record::store::Change;
 use crate::session::{Kind, Message, Note, Session, Topic, TurnStatus};
 use crate::system::blocking::unblock;
 use crate::tools::route::{Action, Catalogue, Entry, RouteMatch};
-use crate::{Error, Input, Result, WarningKind};
+use crate::{Error, Result, WarningKind};
 
 const OFFLINE_NOTICE: &str = "No model was called: this is the offline backend. The prompt is stored, and Claude will see it \
     in the next turn that has a model. To get one, set ANTHROPIC_API_KEY, or install Claude Code and sign in.";
@@ -29,6 +30,7 @@ struct Routing {
 }
 
 /// Runs a turn to its end.
+#[tracing::instrument(name = "turn", level = "debug", skip_all, fields(session = %turn.recorder.session().id()))]
 pub(in crate::engine) async fn run(mut turn: Turn<'_>, driver: &mut Driver, prompt: Prompt) -> Result<TurnResult> {
     // These were queued before this prompt was given, so they go first.
     let earlier = turn.recorder.session().head.metadata.queued.len();

@@ -4,13 +4,14 @@ use serde_json::json;
 
 use super::aside::Aside;
 use super::parts::Turn;
+use crate::error::Input;
 use crate::policy::permission::shell::simple_commands;
 use crate::session::{Block, Content};
 use crate::system::blocking::unblock;
 use crate::system::text::{cap, one_line};
 use crate::tools::route::{Piece, Template, skill};
 use crate::tools::{NO_OUTPUT, Outcome};
-use crate::{Error, Input, Result, WarningKind};
+use crate::{Error, Result, WarningKind};
 
 /// A template that is filled in.
 #[derive(Default)]

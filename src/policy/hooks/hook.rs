@@ -142,6 +142,7 @@ impl Hook {
     }
 
     /// Runs the hook, and returns what it says.
+    #[tracing::instrument(name = "hook", level = "debug", skip_all, fields(event = %self.event, source = self.source))]
     pub(crate) async fn run(&self, input: &Value, workspace: &Workspace) -> HookOutcome {
         if !self.is_trusted {
             return self.strictest_outcome();

@@ -10,8 +10,9 @@ use super::command_pattern::CommandPattern;
 use super::domain::DomainPattern;
 use super::path_pattern::PathPattern;
 use super::wildcard::fits_wildcard;
+use crate::error::Input;
 use crate::workspace::Workspace;
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 /// The names whose spelling is checked. A rule can name any other tool too.
 const COMMON_TOOLS: [&str; 9] = ["Bash", "Read", "Write", "Edit", "Glob", "Grep", "Recall", "Task", "Agent"];

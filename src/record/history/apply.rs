@@ -7,12 +7,13 @@ use serde::Serialize;
 
 use super::left::LeftFile;
 use super::recorded::{Recorded, checkpoints};
+use crate::error::Input;
 use crate::record::remote::Unapplied;
 use crate::record::snapshot::{Activity, Change, Claim, Entry, Restoration, Spared, Uncertainty, carry_out};
 use crate::record::store::{Scope, Store};
 use crate::session::SessionId;
 use crate::workspace::Workspace;
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 /// Which of a session's changes to bring here, and how.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -57,7 +58,12 @@ struct Work {
     applied: Unapplied,
 }
 
-pub(crate) fn plan(workspace: &Workspace, store: &Store, id: &SessionId, options: ApplyOptions) -> Result<FilePlan> {
+pub(crate) fn plan_files(
+    workspace: &Workspace,
+    store: &Store,
+    id: &SessionId,
+    options: ApplyOptions,
+) -> Result<FilePlan> {
     plan_work(workspace, store, id, options).map(|(plan, _)| plan)
 }
 

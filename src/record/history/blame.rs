@@ -9,12 +9,13 @@ use similar::{DiffOp, TextDiff};
 
 use super::recorded::{Recorded, own_checkpoints};
 use super::turns::prompt_of;
+use crate::error::Input;
 use crate::record::snapshot::Entry;
 use crate::record::store::{Scope, Store};
 use crate::session::{Session, SessionId};
 use crate::system::disk::read_regular;
 use crate::workspace::Workspace;
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 

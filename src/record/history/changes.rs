@@ -15,6 +15,16 @@ use crate::session::{Checkpoint, Session, SessionId};
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
+/// What a session changed.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SessionDiff {
+    /// The turns that changed something, oldest first.
+    pub turns: Vec<TurnDiff>,
+    /// The numbers of the turns that are left out, because their snapshots are gone.
+    pub missing_turns: Vec<usize>,
+}
+
 /// What one turn changed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -25,33 +35,14 @@ pub struct TurnDiff {
     pub prompt: String,
     /// The files that it created, changed or deleted.
     pub files: Vec<String>,
-    /// The changes, as `git apply` takes them. A file that is not UTF-8 has a binary patch.
-    pub patch: String,
-    /// The same, with the lines of every text file as they are, in any encoding.
-    #[serde(skip)]
-    pub patch_bytes: Vec<u8>,
+    /// The changes.
+    pub patch: Patch,
     /// The files that changed during its calls, but perhaps not by them. They are not in the patch.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub uncertain: Vec<LeftFile>,
 }
 
-impl TurnDiff {
-    /// The changes for people to read: binary files are only named, and bytes that are not UTF-8 become U+FFFD.
-    pub fn readable_patch(&self) -> String {
-        let (text, mut is_binary) = (String::from_utf8_lossy(&self.patch_bytes), false);
-        let readable = text.split_inclusive('\n').filter_map(|line| {
-            is_binary &= !line.starts_with("diff ");
-            if line == "GIT binary patch\n" {
-                is_binary = true;
-                return Some("Binary files differ\n");
-            }
-            (!is_binary).then_some(line)
-        });
-        readable.collect()
-    }
-}
-
-/// What each turn changed, or only the turn `only`, and the turns whose snapshots are gone.
+/// What each turn changed, or only the turn `only`.
 /// A file for which `is_private` holds is named, and not in the patch.
 pub(crate) fn diff(
     workspace: &Workspace,
@@ -59,7 +50,7 @@ pub(crate) fn diff(
     id: &SessionId,
     only: Option<usize>,
     is_private: &dyn Fn(&Path) -> bool,
-) -> Result<(Vec<TurnDiff>, Vec<usize>)> {
+) -> Result<SessionDiff> {
     let (session, _) = store.read(id, Scope::Whole)?;
     only.map(|turn| start_of_turn(&session, turn)).transpose()?;
     let mut checkpoints = checkpoints(store, &session.head);
@@ -82,7 +73,7 @@ pub(crate) fn diff(
     }
     match cause {
         Some(error) if diffs.is_empty() => Err(error),
-        _ => Ok((diffs, missing)),
+        _ => Ok(SessionDiff { turns: diffs, missing_turns: missing }),
     }
 }
 
@@ -106,9 +97,10 @@ fn diff_of_turn(
     }
     let private = own.extract_if(.., |change| is_private(change.path()));
     let private: BTreeSet<_> = private.map(|change| change.path().display().to_string()).collect();
-    let Patch { bytes, text, mut files } = Patch::of(&recorded.objects, own)?;
+    let patch = Patch::of(&recorded.objects, own)?;
+    let mut files = patch.files.clone();
     files.extend(private);
-    Ok(TurnDiff { turn, prompt: prompt_of(session, turn), files, patch: text, patch_bytes: bytes, uncertain })
+    Ok(TurnDiff { turn, prompt: prompt_of(session, turn), files, patch, uncertain })
 }
 
 pub(crate) fn has_touched(workspace: &Workspace, store: &Store, id: &SessionId, path: &Path) -> Result<bool> {

@@ -30,21 +30,21 @@ impl Censor<'_> {
     pub(crate) fn html(&self, transcript: Transcript, store: &Store, id: &SessionId) -> Result<String> {
         let is_private = |name: &Path| self.is_private(&self.workspace.root().join(name));
         let diffs = match changes::diff(self.workspace, store, id, None, &is_private) {
-            Ok((diffs, _)) => diffs,
+            Ok(diff) => diff.turns,
             // An imported or a pulled session may have no snapshots.
             Err(Error::Checkpoint { .. }) => Vec::new(),
             Err(error) => return Err(error),
         };
         let diffs: Vec<_> = diffs.into_iter().filter(|diff| !diff.files.is_empty()).collect();
         // A diff is made from the files as they were, so it may hold a secret that no `.env` has any more.
-        for (name, value) in diffs.iter().flat_map(|diff| variables_in(&diff.readable_patch())) {
+        for (name, value) in diffs.iter().flat_map(|diff| variables_in(&diff.patch.readable())) {
             let is_constant = name == name.to_uppercase() && !value.contains(['(', '[']);
             if is_constant && self.hides_files {
                 self.redaction.learn_variable(&name, &value);
             }
         }
         let diffs = diffs.into_iter();
-        let patches = diffs.map(|diff| (diff.turn, diff.files.clone(), self.redaction.apply(&diff.readable_patch())));
+        let patches = diffs.map(|diff| (diff.turn, diff.files.clone(), self.redaction.apply(&diff.patch.readable())));
         Ok(interop::to_html(&self.censored(transcript), &patches.collect::<Vec<_>>()))
     }
 

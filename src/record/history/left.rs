@@ -19,7 +19,7 @@ pub struct LeftFile {
     /// The other session, if that is the reason.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub session_id: Option<SessionId>,
-    /// Whether the session may have made the change, so that [`Rewind::uncertain`](crate::Rewind::uncertain) takes it back.
+    /// Whether the session may have made the change, so that [`Rewind::uncertain`](crate::changes::Rewind::uncertain) takes it back.
     pub is_uncertain: bool,
 }
 

@@ -1,26 +1,35 @@
 //! What the record tells of the files and the cost: diffs, blame, rewinds, forks, exports and usage.
 
-pub(crate) mod apply;
-pub(crate) mod blame;
-pub(crate) mod changes;
-pub(crate) mod export;
+mod apply;
+mod blame;
+mod changes;
+mod export;
 #[cfg(test)]
 mod fault_tests;
-pub(crate) mod fork;
+mod fork;
 mod left;
 mod other_trees;
 mod overlap;
 mod recorded;
-pub(crate) mod redact;
-pub(crate) mod rewind;
+mod redact;
+mod rewind;
 mod turns;
-pub(crate) mod unfinished;
-pub(crate) mod usage;
+mod unfinished;
+mod usage;
 
 pub use apply::{ApplyOptions, FilePlan};
+pub(crate) use apply::{ensure_applied, plan_files};
 pub use blame::BlameLine;
-pub use changes::TurnDiff;
+pub(crate) use blame::blame;
+pub use changes::{SessionDiff, TurnDiff};
+pub(crate) use changes::{diff, has_touched};
+pub(crate) use export::Censor;
+pub(crate) use fork::fork;
 pub use left::{LeftFile, LeftReason};
 pub use redact::Redacted;
-pub use rewind::{Rewind, RewindPlan};
+pub(crate) use redact::redact;
+pub(crate) use rewind::plan_rewind;
+pub use rewind::{Rewind, RewindPlan, RewindTarget};
+pub(crate) use unfinished::close_unfinished;
+pub(crate) use usage::usage;
 pub use usage::{UsageBy, UsageReport, UsageRow};

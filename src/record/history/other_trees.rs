@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use crate::error::Input;
 use crate::record::snapshot::{Change, ChangeSet, Place, Site, Spared, Uncertainty};
 use crate::session::SessionId;
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 pub(super) struct OtherTrees<'a> {
     site: &'a Site,

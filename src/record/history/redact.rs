@@ -5,10 +5,11 @@ use std::collections::{BTreeSet, HashSet};
 use serde::Serialize;
 
 use super::recorded::{Recorded, checkpoints};
-use crate::record::store::{MIN_SECRET_CHARS, Scope, Store};
+use crate::error::Input;
+use crate::record::store::{MIN_SECRET_CHARS, Scope, SearchMode, Store};
 use crate::session::SessionId;
 use crate::workspace::Workspace;
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 /// A line of a longer secret is replaced by itself from this length on.
 const MIN_LINE_CHARS: usize = 8;
@@ -39,7 +40,7 @@ pub(crate) fn redact(workspace: &Workspace, store: &Store, id: &SessionId, secre
     let secrets: Vec<_> = [secret].into_iter().chain(lines).map(str::to_owned).collect();
     let replaced = store.redact(id, &secrets)?;
     // A query has a limit on its length, and the start of a long secret is as telling.
-    let hits = store.search(&secret[..secret.floor_char_boundary(200)])?.hits;
+    let hits = store.search(&secret[..secret.floor_char_boundary(200)], SearchMode::Phrase)?.hits;
     let in_sessions: BTreeSet<_> = hits.into_iter().map(|hit| hit.session_id).filter(|other| other != id).collect();
     let in_snapshots_of = files_with(workspace, store, id, secret)?.into_iter().collect();
     Ok(Redacted { session_id: id.clone(), replaced, in_snapshots_of, in_sessions: in_sessions.into_iter().collect() })

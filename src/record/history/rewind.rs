@@ -12,18 +12,19 @@ use super::overlap::join_overlapping;
 use super::recorded::{Recorded, checkpoints, own_checkpoints};
 use super::turns::{end_of_turn, settings_after};
 use super::unfinished;
+use crate::error::Input;
 use crate::record::snapshot::{self, Activity, ChangeSet, Claim, Entry, Record, Restoration, carry_out};
 use crate::record::store::{Change, Scope, Store, Writer};
 use crate::session::{Checkpoint, CheckpointState, FileMark, Kind, Message, SessionId, TurnStatus};
 use crate::workspace::{Workspace, digest_of_file};
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 /// What to rewind, and how far.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Rewind {
-    /// The turn to go back to the end of; 0 is the start. `None` undoes the last rewind.
-    pub to_turn: Option<usize>,
+    /// Where to go.
+    pub target: RewindTarget,
     /// Whether the files go back.
     pub files: bool,
     /// Whether the conversation goes back.
@@ -32,15 +33,25 @@ pub struct Rewind {
     pub uncertain: bool,
 }
 
+/// The point that a [`Rewind`] goes to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RewindTarget {
+    /// The end of this turn. Turn 0 is the start of the session.
+    Turn(usize),
+    /// The moment before the last rewind.
+    BeforeLastRewind,
+}
+
 impl Rewind {
     /// Files and conversation, as they were after `turn`.
     pub fn to(turn: usize) -> Self {
-        Self { to_turn: Some(turn), ..Self::undo() }
+        Self { target: RewindTarget::Turn(turn), ..Self::undo() }
     }
 
     /// Files and conversation, as they were before the last rewind.
     pub fn undo() -> Self {
-        Self { to_turn: None, files: true, conversation: true, uncertain: false }
+        Self { target: RewindTarget::BeforeLastRewind, files: true, conversation: true, uncertain: false }
     }
 }
 
@@ -80,12 +91,12 @@ struct FileWork {
     conflicts: Vec<String>,
 }
 
-pub(crate) fn plan(workspace: &Workspace, store: &Store, writer: Writer, request: Rewind) -> Result<RewindPlan> {
+pub(crate) fn plan_rewind(workspace: &Workspace, store: &Store, writer: Writer, request: Rewind) -> Result<RewindPlan> {
     let (session, id) = (writer.session(), writer.session().id().clone());
     let last_rewind = || session.messages.iter().rposition(|message| matches!(message.kind, Kind::Rewind { .. }));
-    let to_message = match request.to_turn {
-        Some(turn) => end_of_turn(session, turn)?,
-        None => last_rewind()
+    let to_message = match request.target {
+        RewindTarget::Turn(turn) => end_of_turn(session, turn)?,
+        RewindTarget::BeforeLastRewind => last_rewind()
             .ok_or_else(|| Error::invalid(Input::Rewind, format!("{id} has no rewind to undo; name a turn")))?,
     };
     let (now, then) = (session.thread(session.messages.len()), session.thread(to_message));
@@ -221,14 +232,14 @@ impl RewindPlan {
         let checkout = self.writer.session().head.workspace_context.checkout.clone();
         for open in self.writer.session().open_checkpoints().iter().filter(|_| self.request.files) {
             if let Some((closing, _objects)) =
-                unfinished::close(&self.workspace, &self.store, open, &checkout, &CancellationToken::new())?
+                unfinished::close_unfinished(&self.workspace, &self.store, open, &checkout, &CancellationToken::new())?
             {
                 self.writer.record(closing)?;
             }
         }
         self.writer.close_open_turn()?;
         // The turn to go back to may be the one that has only now ended.
-        if let Some(turn) = self.request.to_turn {
+        if let RewindTarget::Turn(turn) = self.request.target {
             self.to_message = end_of_turn(self.writer.session(), turn)?;
         }
         Ok(())
@@ -246,7 +257,7 @@ impl RewindPlan {
     }
 
     fn record_in_transcript(&mut self) -> Result<()> {
-        let (writer, Rewind { to_turn, conversation, files, .. }) = (&mut self.writer, self.request);
+        let (writer, Rewind { target, conversation, files, .. }) = (&mut self.writer, self.request);
         if conversation {
             writer.record(Change::Settings(settings_after(writer.session(), self.to_message)))?;
             writer.record(Change::Status(TurnStatus::Success))?;
@@ -256,8 +267,10 @@ impl RewindPlan {
             (true, true) => "The files and the conversation were",
             (false, true) => "The conversation was",
         };
-        let text = to_turn
-            .map_or_else(|| "The last rewind was undone.".to_owned(), |turn| format!("{what} rewound to turn {turn}."));
+        let text = match target {
+            RewindTarget::Turn(turn) => format!("{what} rewound to turn {turn}."),
+            RewindTarget::BeforeLastRewind => "The last rewind was undone.".to_owned(),
+        };
         writer.append(Message::of_text(Kind::Rewind { to_message: conversation.then_some(self.to_message) }, text))
     }
 

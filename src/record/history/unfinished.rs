@@ -9,7 +9,7 @@ use crate::workspace::Workspace;
 use crate::{Error, Result};
 
 /// The checkpoints that this one stands for: a subagent's, as part of its parent's call, or else itself.
-pub(crate) fn expand(store: &Store, checkpoint: &Checkpoint) -> Result<Vec<Checkpoint>> {
+pub(super) fn expand(store: &Store, checkpoint: &Checkpoint) -> Result<Vec<Checkpoint>> {
     let CheckpointState::Subagent { subagent } = &checkpoint.state else { return Ok(vec![checkpoint.clone()]) };
     let of_subagent = match store.read(subagent, Scope::Live) {
         // It never started.
@@ -25,7 +25,7 @@ pub(crate) fn expand(store: &Store, checkpoint: &Checkpoint) -> Result<Vec<Check
 /// The change that closes an open checkpoint. `None` if it belongs to another project, and has to be closed there.
 ///
 /// The objects must be held until the change is recorded.
-pub(crate) fn close(
+pub(crate) fn close_unfinished(
     workspace: &Workspace,
     store: &Store,
     checkpoint: &Checkpoint,

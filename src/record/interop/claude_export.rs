@@ -6,11 +6,12 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use super::claude_transcript;
+use crate::error::Input;
 use crate::session::context::Request;
 use crate::session::{Session, redact_blocks};
 use crate::system::text::Redaction;
 use crate::workspace::Workspace;
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 /// Writes the session's live context, and returns the file's path.
 pub(crate) fn export_to_claude(

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use reqwest::Url;
 
+use crate::error::Input;
 use crate::system::process::Environment;
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 const KEY_VARIABLES: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 /// Before the name of an `AWS_` variable, it marks one that is for the remote alone.

@@ -96,6 +96,7 @@ impl Exchange {
 
     /// Takes in what the remote has more, and tells whether it has the session at all.
     /// If both have gone on, the writer goes on in a fork.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub(crate) async fn pull(&self, writer: &mut SharedWriter, report: &mut Transfer) -> Result<bool> {
         let (this, id) = (self.clone(), writer.id().clone());
         if let Some(link) = self.take_unsaved_link(&id) {
@@ -230,6 +231,7 @@ impl Exchange {
     }
 
     /// Sends what the remote lacks. Unless a pull has just `found` the session there, it pulls first.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub(crate) async fn push(
         &self,
         writer: &mut SharedWriter,

@@ -11,12 +11,13 @@ use super::git::Git;
 use super::listing::{self, RemoteSession};
 use super::segment::number_in;
 use super::storage::{Storage, Timeout};
+use crate::error::Input;
 use crate::record::store::{Scope, SharedWriter, Store, choose};
 use crate::session::{Digest, SessionId};
 use crate::system::blocking::unblock;
 use crate::system::process::Environment;
 use crate::workspace::Workspace;
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 /// When a turn exchanges its session with the remote.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

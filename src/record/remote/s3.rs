@@ -9,9 +9,10 @@ use object_store::{ClientOptions, RetryConfig, StaticCredentialProvider};
 use reqwest::Url;
 
 use super::address::aws_variable;
+use crate::error::Input;
 use crate::system::http;
 use crate::system::process::Environment;
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 /// Gives the crate qport's own client, which takes its proxy from the caller's variables alone.
 #[derive(Debug)]

@@ -8,7 +8,8 @@ use super::object_id::ObjectId;
 use super::objects::{Objects, missing};
 use super::record::{Change, Entry, MAX_DEPTH, Record};
 use super::walk::MAX_ENTRIES;
-use crate::{Result, SnapshotFault};
+use crate::Result;
+use crate::error::SnapshotFault;
 
 /// Every name whose entry differs. Folders with the same ID are not opened.
 pub(super) fn between(objects: &Objects, before: ObjectId, after: ObjectId) -> Result<Vec<Change>> {

@@ -36,7 +36,7 @@ pub(crate) use looks::Looks;
 pub(crate) use merge::{merge_packs, take_in_old_packs};
 pub(crate) use objects::Objects;
 pub(crate) use packs::{PackCache, SharedPackCache};
-pub(crate) use patch::Patch;
+pub use patch::Patch;
 pub(crate) use prune::Pruning;
 pub(crate) use record::{Change, ChangeSet, Entry, Record, Skip, Uncertainty};
 pub(crate) use restore::{Restoration, Spared};

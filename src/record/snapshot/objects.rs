@@ -14,8 +14,9 @@ use super::pack::{Draft, Form, MAX_PART_BYTES, Pack, Packed, encode};
 use super::packs::{Lock, PackCache, pack_folder};
 use super::record::{MAX_FILE_BYTES, Record};
 use super::{format_1, merge};
+use crate::error::SnapshotFault;
 use crate::session::SnapshotId;
-use crate::{Error, Result, SnapshotFault};
+use crate::{Error, Result};
 
 /// A large content is cut where its bytes say, not at fixed places. Two versions then share most of their chunks.
 const CHUNK_BYTES: usize = 32 * 1024;

@@ -14,8 +14,9 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::object_id::ObjectId;
+use crate::error::SnapshotFault;
 use crate::system::disk::{self, Stamp};
-use crate::{Error, Result, SnapshotFault};
+use crate::{Error, Result};
 
 pub(super) const EXTENSION: &str = "pack";
 /// The version and a line end follow it.

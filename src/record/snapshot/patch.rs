@@ -4,23 +4,49 @@ use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
 
 use git2::{DiffOptions, FileMode, Index, IndexEntry, IndexTime, ObjectType, Odb, Repository};
+use serde::Serialize;
 
 use super::objects::{Objects, missing};
 use super::record::{Change, Entry, EntryKind};
+use crate::error::SnapshotFault;
 use crate::workspace::patch_bytes;
-use crate::{Error, Result, SnapshotFault};
+use crate::{Error, Result};
 
-/// A patch in two forms, which differ only where a text file is not UTF-8.
-#[derive(Debug, Default)]
-pub(crate) struct Patch {
-    /// Each changed line as it is.
-    pub bytes: Vec<u8>,
-    /// Such a file as a binary patch, so that no byte is lost.
-    pub text: String,
-    pub files: Vec<String>,
+/// Changes to files, as `git apply` takes them.
+///
+/// It serialises as a string. There, a text file that is not UTF-8 has a binary patch, so that no byte is lost.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[serde(transparent)]
+pub struct Patch {
+    #[serde(skip)]
+    bytes: Vec<u8>,
+    text: String,
+    #[serde(skip)]
+    pub(crate) files: Vec<String>,
 }
 
 impl Patch {
+    /// The patch with the lines of every text file as they are, in any encoding.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The patch for people to read: binary files are only named, and bytes that are not UTF-8 become U+FFFD.
+    pub fn readable(&self) -> String {
+        let mut readable = String::new();
+        let mut is_binary = false;
+        for line in String::from_utf8_lossy(&self.bytes).split_inclusive('\n') {
+            if line == "GIT binary patch\n" {
+                is_binary = true;
+                readable.push_str("Binary files differ\n");
+            } else if !is_binary || line.starts_with("diff ") {
+                is_binary = false;
+                readable.push_str(line);
+            }
+        }
+        readable
+    }
+
     /// The patch for changes in the order in which they were made. Those that follow each other in one file are joined.
     pub(crate) fn of(objects: &Objects, changes: impl IntoIterator<Item = Change>) -> Result<Self> {
         let (mut joined, mut last_of_name) = (Vec::<Change>::new(), HashMap::new());

@@ -20,8 +20,9 @@ use super::ignore_rules::Rules;
 use super::objects::Objects;
 use super::record::{Entry, MAX_DEPTH, MAX_FILE_BYTES, Record, Skip};
 use super::site::{Site, is_reserved, read_entry, skipped_file};
+use crate::error::SnapshotFault;
 use crate::system::disk::Stamp;
-use crate::{Error, Result, SnapshotFault};
+use crate::{Error, Result};
 
 pub(super) const MAX_ENTRIES: u64 = 200_000;
 const MAX_READ_BYTES: u64 = 2 << 30;

@@ -18,8 +18,9 @@ use super::scan::Scan;
 use super::site::Site;
 use super::walk::{Occasion, Phase};
 use super::{attribution, changes, scan_cache};
+use crate::Result;
+use crate::error::SnapshotFault;
 use crate::session::{SessionId, SnapshotId};
-use crate::{Result, SnapshotFault};
 
 /// During a call that takes this long, a person may well save a file.
 const LONG_CALL: Duration = Duration::from_secs(3);

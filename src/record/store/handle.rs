@@ -13,17 +13,18 @@ use super::lock::{self, Waiting};
 use super::log::{self, Log};
 use super::master::Scope;
 use super::repair::{self, Repair};
-use super::search::{self, SearchResults, Wanted};
+use super::search::{self, SearchMode, SearchResults};
 use super::summary::SessionSummary;
 use super::transfer::{self, Arrival};
 use super::writer::Writer;
 use super::{
     cache, catch_up, export, listing, purge, reader, redact, relocate, remote_notes, resolve, snapshots, trash,
 };
+use crate::error::Input;
 use crate::record::snapshot::{Looks, PackCache, SharedPackCache, Site};
 use crate::session::{Head, Message, Parent, Session, SessionId};
 use crate::workspace::Workspace;
-use crate::{Error, Input, Result, Warning, WarningKind};
+use crate::{Error, Result, Warning, WarningKind};
 
 /// The sessions of a workspace. Get one from [`Config::store`](crate::Config::store).
 ///
@@ -37,6 +38,9 @@ pub struct Store {
 }
 
 impl Store {
+    /// The name of the folder in a workspace that holds its session files, unless the settings name another.
+    pub const DEFAULT_DIRECTORY: &str = crate::workspace::DEFAULT_DIRECTORY;
+
     /// The folder that holds the session files. It is created on the first write.
     pub fn directory(&self) -> &Path {
         self.folders.directory()
@@ -71,19 +75,9 @@ impl Store {
         Ok(id)
     }
 
-    /// Searches titles, prompts, answers, calls and their full output for a text, in any letter case.
-    /// The newest session comes first.
-    pub fn search(&self, query: &str) -> Result<SearchResults> {
-        self.search_for(query, Wanted::Phrase)
-    }
-
-    /// Finds the sessions that hold every word of `query`. Those that have the most of them in one message come first.
-    pub fn search_all_words(&self, query: &str) -> Result<SearchResults> {
-        self.search_for(query, Wanted::AllWords)
-    }
-
-    pub(crate) fn search_for(&self, query: &str, wanted: Wanted) -> Result<SearchResults> {
-        search::search(self.caught_up(), query, wanted)
+    /// Searches titles, prompts, answers, calls and their full output, in any letter case.
+    pub fn search(&self, query: &str, mode: SearchMode) -> Result<SearchResults> {
+        search::search(self.caught_up(), query, mode)
     }
 
     /// This work tree's current session, if it has one that still exists.
@@ -98,7 +92,6 @@ impl Store {
     }
 
     /// Notes the session of a one-off turn. It becomes the current one only if the user has chosen none.
-    #[doc(hidden)]
     pub fn set_one_off(&self, id: &SessionId) -> Result<()> {
         let chosen = current::pointer(&self.folders).session_id;
         current::point_to(
@@ -108,20 +101,17 @@ impl Store {
     }
 
     /// The session of the last turn: a one-off, or else the current one.
-    #[doc(hidden)]
     pub fn last_used(&self) -> Option<SessionId> {
         let pointer = current::pointer(self.caught_up());
         pointer.one_off.or(pointer.session_id)
     }
 
     /// Makes a session the current one, and offers it to whoever would next start a new one.
-    #[doc(hidden)]
     pub fn hand_over(&self, id: &SessionId) -> Result<()> {
         current::point_to(&self.folders, &Pointer { session_id: Some(id.clone()), is_handed_over: true, one_off: None })
     }
 
     /// The session that [`Self::hand_over`] left for the next turn, until one has used it up.
-    #[doc(hidden)]
     pub fn handed_over(&self) -> Option<SessionId> {
         let pointer = current::pointer(self.caught_up());
         pointer.session_id.filter(|_| pointer.is_handed_over)
@@ -165,13 +155,11 @@ impl Store {
     }
 
     /// The addresses of the remotes that are known to have a copy of a session. One may be empty if it is not known.
-    #[doc(hidden)]
     pub fn remotes_of(&self, id: &SessionId) -> Vec<String> {
         remote_notes::holders(&self.folders, id)
     }
 
     /// A private folder for temporary copies of a session. A purge removes what a crash leaves in it.
-    #[doc(hidden)]
     pub fn scratch_folder(&self, id: &SessionId) -> Result<PathBuf> {
         let folder = self.folders.prepare(Area::Scratch)?.join(id.as_str());
         crate::system::disk::ensure_folder_unsynced(&folder).map(|()| folder)

@@ -38,6 +38,7 @@ pub(super) struct Lock {
 }
 
 /// Takes a session's lock. If it is held, waits or fails with [`Error::Busy`].
+#[tracing::instrument(level = "debug", skip_all, fields(session = %id))]
 pub(super) fn lock(folders: &Folders, id: &SessionId, waiting: Waiting) -> Result<Lock> {
     folders.prepare(Area::Locks)?;
     let path = folders.part(Area::Locks, id);

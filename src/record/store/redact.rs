@@ -10,10 +10,11 @@ use super::lock::{self, Waiting};
 use super::master::{Master, Scope};
 use super::writer::Writer;
 use super::{cache, frame, log, purge, reader};
+use crate::error::Input;
 use crate::session::SessionId;
 use crate::system::disk;
 use crate::system::text::KNOWN_SECRET_PLACEHOLDER as PLACEHOLDER;
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 /// Outside a call's input, these fields hold no text of anyone's. Changing one would break the session.
 #[rustfmt::skip]

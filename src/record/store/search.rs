@@ -15,10 +15,11 @@ use super::frame::{self, Sort};
 use super::master::Scope;
 use super::summary::{SessionStatus, SessionSummary};
 use super::{listing, log, reader};
+use crate::error::Input;
 use crate::session::{Kind, Message, SessionId};
 use crate::system::disk;
 use crate::system::text::one_line;
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 const MAX_QUERY_BYTES: usize = 1000;
 const RECALL_TOOL: &str = "Recall";
@@ -57,14 +58,15 @@ pub struct SearchResults {
     pub errors: Vec<Error>,
 }
 
-/// What must be found.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Wanted {
+/// What a [search](crate::Store::search) must find.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SearchMode {
     /// The text as it stands. The newest session comes first.
     Phrase,
     /// Each of its words, anywhere in a session. The best session comes first.
     AllWords,
-    /// The same, in prompts and answers alone.
+    /// Each of its words, in prompts and answers alone.
     AllSpokenWords,
 }
 
@@ -88,7 +90,7 @@ impl Term {
 struct Query {
     /// The longest first, since it is likely the rarest.
     terms: Vec<Term>,
-    wanted: Wanted,
+    mode: SearchMode,
     /// Find the lines that open a turn or have a log.
     landmarks: [Finder<'static>; 2],
 }
@@ -101,12 +103,12 @@ struct Fit {
 }
 
 impl Query {
-    fn new(text: &str, wanted: Wanted) -> Option<Self> {
+    fn new(text: &str, mode: SearchMode) -> Option<Self> {
         (1..=MAX_QUERY_BYTES).contains(&text.len()).then_some(())?;
-        let mut terms = if wanted == Wanted::Phrase { vec![text] } else { text.split_whitespace().collect() };
+        let mut terms = if mode == SearchMode::Phrase { vec![text] } else { text.split_whitespace().collect() };
         terms.sort_by_key(|term| Reverse(term.len()));
         let landmarks = [r#""prompt""#, r#""log""#].map(Finder::new);
-        Some(Self { terms: terms.into_iter().map(Term::new).collect::<Option<_>>()?, wanted, landmarks })
+        Some(Self { terms: terms.into_iter().map(Term::new).collect::<Option<_>>()?, mode, landmarks })
     }
 
     /// The bytes of the master are of no further use unless this is true.
@@ -158,7 +160,7 @@ impl Query {
             let found: Vec<_> = self.terms.iter().map(|term| term.matcher.find(text)).collect();
             is_found.iter_mut().zip(&found).for_each(|(is_found, found)| *is_found |= found.is_some());
             let fit =
-                Fit { terms: found.iter().flatten().count(), is_spoken: is_spoken && self.wanted != Wanted::Phrase };
+                Fit { terms: found.iter().flatten().count(), is_spoken: is_spoken && self.mode != SearchMode::Phrase };
             Some((fit, hit(session, (turn, message), text, found.into_iter().flatten().next()?)))
         };
         for (number, message) in messages {
@@ -171,13 +173,13 @@ impl Query {
                 message.calls().map(|call| &call.id).chain(message.results().map(|result| &result.tool_use_id));
             let is_echo = ids.any(|id| recalls.contains(id));
             let earlier = hits.last().filter(|(_, hit)| hit.turn == turn).map(|(fit, _)| *fit);
-            let text = match self.wanted {
+            let text = match self.mode {
                 _ if matches!(message.kind, Kind::Compaction(_) | Kind::Local) => continue,
-                Wanted::Phrase if earlier.is_some() => continue,
-                Wanted::AllWords if is_echo => message.text(),
-                Wanted::AllSpokenWords if !matches!(message.kind, Kind::Prompt(_) | Kind::Reply(_)) => continue,
-                Wanted::AllSpokenWords => message.text(),
-                Wanted::Phrase | Wanted::AllWords => log::full_text(folders, &session.session_id, message),
+                SearchMode::Phrase if earlier.is_some() => continue,
+                SearchMode::AllWords if is_echo => message.text(),
+                SearchMode::AllSpokenWords if !matches!(message.kind, Kind::Prompt(_) | Kind::Reply(_)) => continue,
+                SearchMode::AllSpokenWords => message.text(),
+                SearchMode::Phrase | SearchMode::AllWords => log::full_text(folders, &session.session_id, message),
             };
             if let Some(better) = look(&text, is_spoken, (turn, *number)).filter(|(fit, _)| Some(*fit) > earlier) {
                 hits.truncate(hits.len() - usize::from(earlier.is_some()));
@@ -195,8 +197,8 @@ impl Query {
 }
 
 /// Searches titles, prompts, answers, calls and their full output, in any letter case.
-pub(super) fn search(folders: &Folders, query: &str, wanted: Wanted) -> Result<SearchResults> {
-    let query = Query::new(query.trim(), wanted).ok_or_else(|| {
+pub(super) fn search(folders: &Folders, query: &str, mode: SearchMode) -> Result<SearchResults> {
+    let query = Query::new(query.trim(), mode).ok_or_else(|| {
         Error::invalid(Input::Query, format!("a query has 1 to {MAX_QUERY_BYTES} bytes; give some words to look for"))
     })?;
     let logged = listing::ids_in(folders, Area::Logs)?;

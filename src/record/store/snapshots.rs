@@ -8,10 +8,11 @@ use tokio_util::sync::CancellationToken;
 use super::folders::{Area, Folders, entries};
 use super::master::Scope;
 use super::{listing, reader};
+use crate::error::SnapshotFault;
 use crate::record::snapshot::{PackCache, Pruning, merge_packs};
 use crate::session::{Checkpoint, SessionId, SnapshotId};
 use crate::system::disk;
-use crate::{Error, Result, SnapshotFault};
+use crate::{Error, Result};
 
 /// Prunes the snapshots, if that is due and nobody else uses them.
 pub(super) fn prune(folders: &Folders, cancel: &CancellationToken) -> Result<()> {

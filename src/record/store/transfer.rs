@@ -11,9 +11,10 @@ use super::folders::Folders;
 use super::join::{Joined, Origin, Relation};
 use super::writer::Writer;
 use super::{log, reader};
+use crate::error::Input;
 use crate::session::{Head, Session, SessionId};
 use crate::system::disk;
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 /// Stores the first messages of a session under a new head. `branch` gives the head, and how many.
 pub(super) fn fork(

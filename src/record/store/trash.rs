@@ -7,9 +7,10 @@ use super::lock::{self, Waiting};
 use super::master::Scope;
 use super::writer::Writer;
 use super::{catch_up, directory};
+use crate::error::Input;
 use crate::session::SessionId;
 use crate::system::disk;
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 fn files(folders: &Folders, id: &SessionId) -> [PathBuf; 2] {
     [folders.copy_path(id), folders.master_path(id)]

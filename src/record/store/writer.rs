@@ -10,10 +10,11 @@ use super::log::{self, Log};
 use super::master::{Master, Scope};
 use super::receipt::Receipt;
 use super::{directory, legacy, packers, reader};
+use crate::error::Input;
 use crate::session::{Head, Kind, Message, Session, SessionId, ToolResult};
 use crate::system::disk;
 use crate::system::text::cap;
-use crate::{Error, Input, Result, Warning, WarningKind};
+use crate::{Error, Result, Warning, WarningKind};
 
 /// How much of a dead command's output goes into its result. The log keeps the rest.
 const RECOVERED_OUTPUT_BYTES: usize = 4000;

@@ -167,6 +167,7 @@ pub(crate) fn write(file: &mut File, bytes: &[u8], path: &Path) -> Result<()> {
     written.map_err(Error::io("write", path))
 }
 
+#[tracing::instrument(level = "debug", skip(file))]
 pub(crate) fn sync(file: &File, path: &Path) -> Result<()> {
     step().and_then(|()| file.sync_data()).map_err(Error::io("sync", path))
 }
@@ -176,6 +177,7 @@ pub(crate) fn sync_folder_of(path: &Path) -> Result<()> {
     sync_folder(path.parent().unwrap_or(path))
 }
 
+#[tracing::instrument(name = "sync", level = "debug")]
 pub(crate) fn sync_folder(folder: &Path) -> Result<()> {
     let open = || OpenOptions::new().read(true).custom_flags(libc::O_DIRECTORY).open(folder);
     change("sync", folder, || open()?.sync_all())

@@ -7,8 +7,9 @@ use reqwest::{Client, ClientBuilder, NoProxy, Proxy, Url, redirect};
 use rustls::ClientConfig;
 use rustls_platform_verifier::BuilderVerifierExt;
 
+use crate::error::Input;
 use crate::system::process::Environment;
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 

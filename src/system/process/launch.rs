@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessSession};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::net::unix::pipe;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
 use super::child::Child;
@@ -37,6 +36,7 @@ pub(super) struct Started {
 
 impl Launch {
     /// A program that runs in `folder` with the variables of `env`, less qport's own credentials.
+    #[allow(clippy::disallowed_methods, reason = "this is the one place")]
     pub(crate) fn new(program: impl AsRef<OsStr>, env: &Environment, folder: &Path) -> Self {
         let mut command = Command::new(program);
         command.env_clear().envs(env.without_credentials()).current_dir(folder);
@@ -141,18 +141,9 @@ impl Launch {
         self.command.stdin(Stdio::null()).output()
     }
 
-    /// Runs the program to its end, with the user's terminal.
-    pub(crate) async fn run_in_foreground(self) -> io::Result<std::process::ExitStatus> {
-        tokio::process::Command::from(self.command).kill_on_drop(true).status().await
-    }
-
-    /// Starts the program as a shell would, with the user's terminal and input.
-    /// Its standard output and error arrive as one stream.
-    pub(crate) fn spawn_in_foreground(self) -> io::Result<(tokio::process::Child, pipe::Receiver)> {
-        let (reader, writer) = io::pipe()?;
-        let mut command = tokio::process::Command::from(self.command);
-        let child = command.stdout(writer.try_clone()?).stderr(writer).kill_on_drop(true).spawn()?;
-        Ok((child, pipe::Receiver::from_owned_fd(reader.into())?))
+    /// For a caller that starts the program by itself, without a watchdog.
+    pub(crate) fn into_command(self) -> Command {
+        self.command
     }
 }
 

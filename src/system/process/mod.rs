@@ -3,7 +3,6 @@
 mod bubblewrap;
 mod child;
 mod environment;
-mod init;
 mod job;
 mod launch;
 mod pty;
@@ -13,7 +12,6 @@ mod watchdog;
 pub(crate) use bubblewrap::{Bubblewrap, Exposure, Mounts};
 pub(crate) use child::Child;
 pub(crate) use environment::{CREDENTIALS, Environment, SCRUB};
-pub use init::run_as_init;
 pub(crate) use job::{Job, Script};
 pub(crate) use launch::Launch;
 pub(crate) use pty::Pty;

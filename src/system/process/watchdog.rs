@@ -33,6 +33,7 @@ impl Watchdog {
     /// Starts a watchdog. That comes before the program, so that there is no moment at which nothing would kill it.
     pub(super) fn start() -> io::Result<Self> {
         let (input, lifeline) = io::pipe()?;
+        #[allow(clippy::disallowed_methods, reason = "a `Launch` needs a watchdog")]
         let mut shell = tokio::process::Command::new("/bin/sh");
         shell.args(["-c", &[KILL_TREE, SCRIPT].concat()]).env_clear().process_group(0);
         Ok(Self { shell: shell.stdin(input).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?, lifeline })

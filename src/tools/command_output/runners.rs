@@ -52,9 +52,9 @@ fn is_runner(words: &[String]) -> bool {
 /// a runner that watches for changes and never ends.
 ///
 /// ```
-/// let line = qport::internal::prefix_runners("cd app && cargo test 2>&1", "qport trim --");
+/// let line = qport::trim::prefix_runners("cd app && cargo test 2>&1", "qport trim --");
 /// assert_eq!(line.as_deref(), Some("cd app && qport trim -- cargo test 2>&1"));
-/// assert_eq!(qport::internal::prefix_runners("cargo test | tail", "qport trim --"), None);
+/// assert_eq!(qport::trim::prefix_runners("cargo test | tail", "qport trim --"), None);
 /// ```
 pub fn prefix_runners(command_line: &str, prefix: &str) -> Option<String> {
     let is_wanted = |words: &[String]| is_runner(words) && !words.iter().any(|word| word.starts_with("--watch"));

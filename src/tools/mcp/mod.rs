@@ -17,4 +17,5 @@ pub(crate) use connection::ALLOWLIST_ENV;
 pub(crate) use definition::RemoteTool;
 pub use host::HostServer;
 pub(crate) use server::Server;
+pub use servers::ServerState;
 pub(crate) use servers::Servers;

@@ -80,6 +80,7 @@ impl Server {
         }
     }
 
+    #[tracing::instrument(name = "mcp_tools", level = "debug", skip_all, fields(server = self.name()))]
     pub(super) async fn refresh(self: Arc<Self>) {
         let started = Instant::now();
         if let Err(error) = self.connect().await {

@@ -14,6 +14,16 @@ use crate::workspace::Workspace;
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Servers(Vec<Arc<Server>>);
 
+/// How an MCP server is doing.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ServerState {
+    /// Its name in the settings.
+    pub name: String,
+    /// Whether it answered when it was last asked for its tools.
+    pub is_up: bool,
+}
+
 impl Servers {
     pub(crate) fn new(configs: &[(String, ServerConfig)], workspace: &Workspace, store: &Store) -> Self {
         Self(configs.iter().map(|(name, config)| Arc::new(Server::new(name, config, workspace, store))).collect())
@@ -30,9 +40,12 @@ impl Servers {
         all.filter(move |(_, tool)| names.insert(tool.definition.name.clone()))
     }
 
-    /// Each server's name, and whether it has answered when it was last asked for its tools.
-    pub(crate) fn states(&self) -> Vec<(String, bool)> {
-        self.0.iter().map(|server| (server.name().to_owned(), server.listing().failure.is_none())).collect()
+    pub(crate) fn states(&self) -> Vec<ServerState> {
+        let state = |server: &Arc<Server>| ServerState {
+            name: server.name().to_owned(),
+            is_up: server.listing().failure.is_none(),
+        };
+        self.0.iter().map(state).collect()
     }
 
     /// What the servers have to say to the model, each after its name.

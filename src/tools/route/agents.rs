@@ -7,11 +7,12 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::custom::{claude_folders, commands_in};
+use crate::error::Input;
 use crate::policy::hooks::{Hook, HookEvent, parse_hooks};
 use crate::policy::permission::{PermissionMode, Rule};
 use crate::system::text::{FrontMatter, one_line};
 use crate::workspace::{Workspace, read_text};
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 #[derive(Debug)]
 pub(crate) struct AgentDefinition {

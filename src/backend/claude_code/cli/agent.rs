@@ -13,13 +13,14 @@ use super::protocol;
 use crate::backend::claude_code::guards::Handover;
 use crate::backend::claude_code::program::{ENV_FILE_VARIABLE, Program, SeedFolder};
 use crate::backend::claude_code::project_agents::ProjectAgents;
-use crate::backend::model::Model;
+use crate::backend::model::ModelClient;
 use crate::backend::{Agent, AgentHost, AgentOutcome, AgentTask};
+use crate::error::Input;
 use crate::session::Block;
 use crate::session::context::note_block;
 use crate::session::models::Effort;
 use crate::system::blocking::unblock;
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 #[derive(Debug)]
 pub(crate) struct ClaudeCli {
@@ -54,6 +55,7 @@ impl ClaudeCli {
     }
 
     /// Asking Claude Code takes nearly as long as a short turn, so it is the last resort.
+    #[tracing::instrument(name = "claude_code_sign_in", level = "debug", skip_all)]
     pub(crate) async fn ensure_signed_in(&self) -> Result<()> {
         if self.program.has_token() { Ok(()) } else { self.program.sign_in_method().await.map(drop) }
     }
@@ -93,10 +95,11 @@ impl ClaudeCli {
 
 #[async_trait]
 impl Agent for ClaudeCli {
-    fn summariser(&self) -> Arc<dyn Model> {
+    fn summariser(&self) -> Arc<dyn ModelClient> {
         Arc::new(OneShot { program: self.program.clone(), extra_args: self.extra_args.clone() })
     }
 
+    #[tracing::instrument(name = "claude_code", level = "debug", skip_all)]
     async fn run_turn(&mut self, mut task: AgentTask, host: &mut dyn AgentHost) -> Result<AgentOutcome> {
         let guards = Arc::clone(&task.guards);
         let guard_args = unblock(move || Handover::of(&guards).args()).await;

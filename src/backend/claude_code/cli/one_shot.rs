@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::process::Process;
 use super::protocol::Line;
 use crate::backend::claude_code::program::Program;
-use crate::backend::model::{Failure, Model, ProgressSink, Query, Reply};
+use crate::backend::model::{Failure, ModelClient, ProgressSink, Query, Reply};
 use crate::session::context::note_block;
 use crate::session::{Block, ReplyInfo, StopReason};
 
@@ -16,7 +16,7 @@ pub(super) struct OneShot {
 }
 
 #[async_trait]
-impl Model for OneShot {
+impl ModelClient for OneShot {
     fn endpoint(&self) -> &str {
         Program::ENDPOINT
     }

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use super::assembly::Assembly;
 use super::failure::Attempt;
 use super::{body, stream};
-use crate::backend::model::interface::{Failure, Model, Progress, ProgressSink, Query, Reply, ServerLimits};
+use crate::backend::model::interface::{Failure, ModelClient, Progress, ProgressSink, Query, Reply, ServerLimits};
 use crate::backend::model::transport::Transport;
 use crate::session::Limits;
 use crate::session::models::table::{ASSUMED_LIMITS, split_suffix};
@@ -61,6 +61,7 @@ impl MessagesApi {
         self.transport.base.origin().ascii_serialization()
     }
 
+    #[tracing::instrument(name = "request", level = "debug", skip_all, fields(model = query.model, to = self.origin()))]
     async fn attempt(&self, query: &Query<'_>, sink: &mut dyn ProgressSink) -> Result<Reply, Attempt> {
         let (model, is_long) = split_suffix(query.model);
         let model = self.transport.name_of(model);
@@ -79,6 +80,7 @@ impl MessagesApi {
         let sent = timeout(self.stall_timeout, self.client.execute(request)).await.map_err(stalled)?;
         let response =
             sent.map_err(|error| Attempt::broken(&format!("cannot reach {}", self.origin()), error.without_url()))?;
+        tracing::debug!(status = response.status().as_u16(), "the response has begun");
         if !response.status().is_success() {
             return Err(timeout(self.stall_timeout, Attempt::of_response(response, &headers))
                 .await
@@ -89,11 +91,12 @@ impl MessagesApi {
 }
 
 #[async_trait]
-impl Model for MessagesApi {
+impl ModelClient for MessagesApi {
     fn endpoint(&self) -> &str {
         self.transport.base.as_str()
     }
 
+    #[tracing::instrument(name = "model_limits", level = "debug", skip(self))]
     async fn limits(&self, model: &str) -> ServerLimits {
         #[derive(Deserialize)]
         struct ModelInfo {
@@ -143,6 +146,7 @@ impl Model for MessagesApi {
                 return Err(Failure::Unavailable(Error::Backend { message, cause: Some(Box::new(error)) }));
             }
             sink.progress(Progress::Retrying { attempt, delay, cause: &error.to_string() })?;
+            tracing::debug!(attempt, ?delay, "waiting to retry");
             tokio::time::sleep(delay).await;
         }
     }

@@ -4,10 +4,11 @@ use async_trait::async_trait;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, Request, Url};
 
+use crate::error::Input;
 use crate::session::Provider;
 use crate::session::models::names;
 use crate::system::process::Environment;
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 pub(crate) const API_VERSION: &str = "2026-10-21";
 pub(super) const KEY_HEADER: HeaderName = HeaderName::from_static("x-api-key");

@@ -4,9 +4,10 @@ use reqwest::header::{AUTHORIZATION, HeaderName};
 
 use super::endpoint::{KEY_HEADER, Transport, label};
 use super::key_helper::KeyHelper;
+use crate::error::Input;
 use crate::session::Provider;
 use crate::system::process::Environment;
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 const BASE_URL: &str = "ANTHROPIC_FOUNDRY_BASE_URL";
 const RESOURCE: &str = "ANTHROPIC_FOUNDRY_RESOURCE";

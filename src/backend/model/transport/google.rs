@@ -14,9 +14,10 @@ use serde::Deserialize;
 
 use super::cloud::{Renewable, context, failure, read_file};
 use super::endpoint::{Credentials, secret};
+use crate::error::Input;
 use crate::system::process::Environment;
 use crate::system::text::decode;
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 const TOKEN_URL: &str = "https://oauth2.googleapis.com/token";

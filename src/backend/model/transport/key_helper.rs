@@ -46,6 +46,7 @@ impl KeyHelper {
     }
 
     /// The key. The command runs again once the last one has grown old.
+    #[tracing::instrument(name = "key_helper", level = "debug", skip_all)]
     async fn key(&self) -> Result<String> {
         let lifetime = self.env.get("CLAUDE_CODE_API_KEY_HELPER_TTL_MS").and_then(|text| text.parse().ok());
         let lifetime = lifetime.map_or(DEFAULT_LIFETIME, Duration::from_millis);

@@ -3,9 +3,10 @@
 use super::endpoint::{Transport, label};
 #[cfg(feature = "clouds")]
 use super::google::Account;
+use crate::error::Input;
 use crate::session::Provider;
 use crate::system::process::Environment;
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 pub(super) fn connect(env: &Environment) -> Result<Transport> {
     let region = label("CLOUD_ML_REGION", env.get("CLOUD_ML_REGION").unwrap_or("global"))?;

@@ -20,8 +20,8 @@ pub(super) struct Described<'a> {
     pub input: &'a Value,
 }
 
-impl<'a> From<&'a qport::ToolCall> for Described<'a> {
-    fn from(call: &'a qport::ToolCall) -> Self {
+impl<'a> From<&'a qport::turn::ToolCall> for Described<'a> {
+    fn from(call: &'a qport::turn::ToolCall) -> Self {
         Self { id: &call.tool_use_id, tool: &call.tool_name, summary: &call.summary, input: &call.tool_input }
     }
 }
@@ -45,8 +45,8 @@ impl Described<'_> {
         let text = |key: &str| self.input[key].as_str();
         let path = text("file_path").or(text("path")).map(|path| folder.join(path));
         let old_text = |path: &Path| {
-            let bytes = qport::internal::read_regular(path, MAX_OLD_TEXT_BYTES).ok()?;
-            Some(qport::internal::decode(&bytes).into_owned())
+            let bytes = qport::io::read_regular(path, MAX_OLD_TEXT_BYTES).ok()?;
+            Some(qport::io::decode(&bytes).into_owned())
         };
         let content: Option<ToolCallContent> = match (self.tool, path.clone()) {
             ("Edit", Some(path)) => text("new_string")

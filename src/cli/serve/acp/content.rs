@@ -1,7 +1,8 @@
 //! What an editor sends, in qport's terms: a prompt, and its MCP servers.
 
 use agent_client_protocol_schema::v1::{ContentBlock, EmbeddedResourceResource, McpServer};
-use qport::{Image, Prompt};
+use qport::Prompt;
+use qport::turn::Image;
 use serde_json::{Map, json};
 
 use crate::cli::failure::Failure;

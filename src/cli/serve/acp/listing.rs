@@ -1,7 +1,8 @@
 //! `session/list`
 
 use agent_client_protocol_schema::v1::{ListSessionsRequest, ListSessionsResponse, SessionInfo};
-use qport::{Config, SessionStatus, SessionSummary};
+use qport::Config;
+use qport::history::{SessionStatus, SessionSummary};
 
 use crate::cli::failure::Failure;
 use crate::cli::projects::{Project, warn_of_left_out};

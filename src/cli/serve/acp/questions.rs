@@ -4,7 +4,8 @@ use agent_client_protocol_schema::v1::{
     PermissionOption, PermissionOptionKind, RequestPermissionOutcome, RequestPermissionRequest,
     RequestPermissionResponse, ToolCall, ToolCallContent, ToolCallUpdate, ToolCallUpdateFields,
 };
-use qport::{PermissionRequest, QuestionRequest};
+use qport::PermissionRequest;
+use qport::turn::QuestionRequest;
 
 use super::content::fenced;
 use super::rpc::Editor;

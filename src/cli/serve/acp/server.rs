@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use agent_client_protocol_schema::ProtocolVersion;
 use agent_client_protocol_schema::v1::{self as acp, Error, ErrorCode, McpServer};
-use qport::internal::unblock;
+use qport::io::unblock;
 use qport::{Config, QueryEnginePort, Store};
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -3,7 +3,7 @@
 use agent_client_protocol_schema::v1::{
     AvailableCommand, AvailableCommandsUpdate, Error, NewSessionResponse, PromptResponse, SessionUpdate, StopReason,
 };
-use qport::internal::unblock;
+use qport::io::unblock;
 use qport::{Config, Prompt, QueryEnginePort, Store, TurnStatus};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -67,7 +67,7 @@ impl Session {
         let (engine, commands, transcript) = unblock(move || {
             let is_stored = store.has(engine.session_id());
             let transcript = (replays && is_stored).then(|| config.history()?.transcript(engine.session_id()));
-            let commands = engine.command_descriptions();
+            let commands = engine.commands();
             (engine, commands, transcript.transpose())
         })
         .await;
@@ -90,7 +90,7 @@ impl Session {
         );
         answer.as_object_mut().filter(|_| !is_new).map(|fields| fields.shift_remove("sessionId"));
         respond(&self.editor.peer, id, Ok(answer));
-        let commands = commands.into_iter().map(|(name, description)| AvailableCommand::new(name, description));
+        let commands = commands.into_iter().map(|command| AvailableCommand::new(command.name, command.description));
         self.editor.update(SessionUpdate::AvailableCommandsUpdate(AvailableCommandsUpdate::new(commands.collect())));
         if !is_new {
             updates::send_standing(&self.editor, &overview);

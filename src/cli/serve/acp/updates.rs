@@ -7,7 +7,9 @@ use agent_client_protocol_schema::v1::{
     self as acp, ContentBlock, ContentChunk, ImageContent, Notice, NoticeSeverity, Plan, PlanEntry, PlanEntryPriority,
     PlanEntryStatus, SessionUpdate, ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields, UsageUpdate,
 };
-use qport::{Event, ModelMessage, Overview, Todo, TodoStatus, ToolCall, TranscriptItem};
+use qport::Event;
+use qport::history::{Overview, TranscriptItem};
+use qport::turn::{ModelMessage, Todo, TodoStatus, ToolCall};
 use tokio::task::JoinSet;
 
 use super::calls::{Described, ending};
@@ -88,8 +90,8 @@ impl<'a> Reporter<'a> {
 
     fn message(&mut self, message: &ModelMessage) {
         message.calls().for_each(|call| self.announce(&call));
-        if let Some((id, output, is_error)) = message.result() {
-            self.end(id, &output, is_error);
+        for result in message.results() {
+            self.end(&result.tool_use_id, &result.text, result.is_error);
         }
     }
 

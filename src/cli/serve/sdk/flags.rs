@@ -1,7 +1,5 @@
 //! The flags that only the SDKs pass.
 
-use std::ffi::OsString;
-
 use serde_json::Value;
 
 #[derive(Debug, Clone, clap::Args)]
@@ -34,12 +32,6 @@ impl SdkFlags {
     pub(in crate::cli) fn is_on(&self) -> bool {
         self.input_format.as_deref() == Some("stream-json")
     }
-}
-
-/// Looks at the raw arguments, because those that do not parse must be refused in the protocol too.
-pub(in crate::cli) fn is_asked_for(args: &[&OsString]) -> bool {
-    args.iter().any(|arg| *arg == "--input-format=stream-json")
-        || args.windows(2).any(|pair| pair[0] == "--input-format" && pair[1] == "stream-json")
 }
 
 /// Takes the servers that run inside the client out of the values of `--mcp-config`, and returns their names.

@@ -1,7 +1,8 @@
 //! The lines that a client sends.
 
-use qport::internal::wire::{Control, Response};
-use qport::{Image, Prompt};
+use qport::Prompt;
+use qport::claude_code::wire::{Control, Response};
+use qport::turn::Image;
 use serde::Deserialize;
 use serde_json::Value;
 

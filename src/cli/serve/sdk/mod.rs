@@ -7,5 +7,5 @@ mod runner;
 mod server;
 mod setup;
 
-pub(in crate::cli) use flags::{SdkFlags, is_asked_for, take_own_servers};
+pub(in crate::cli) use flags::{SdkFlags, take_own_servers};
 pub(in crate::cli) use server::{Launch, refuse_to_start, serve};

@@ -1,7 +1,8 @@
 //! Puts a turn's questions to the client's `can_use_tool`.
 
-use qport::internal::wire::{FromCli, Permission, PermissionUpdate, RuleBehavior, RuleParts};
-use qport::{Controls, PermissionMode, PermissionRequest, QuestionRequest, Rule, ToolCall};
+use qport::claude_code::wire::{FromCli, Permission, PermissionUpdate, RuleBehavior, RuleParts};
+use qport::turn::{QuestionRequest, ToolCall};
+use qport::{Controls, PermissionMode, PermissionRequest, Rule};
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
@@ -123,7 +124,7 @@ impl Asker {
     /// The client answers by adding `answers` to the call's input.
     pub(super) async fn answer(self, request: QuestionRequest) {
         let Ok(Some(input)) = self.verdict(&request.call, &[], None).await else { return };
-        let chosen = |question: &qport::Question| match input.get("answers")?.get(&question.text)? {
+        let chosen = |question: &qport::turn::Question| match input.get("answers")?.get(&question.text)? {
             Value::String(answer) => Some(vec![answer.clone()]),
             several => serde_json::from_value(several.clone()).ok(),
         };

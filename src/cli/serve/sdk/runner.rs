@@ -1,6 +1,6 @@
 //! Runs a client's messages as turns, one after another, and prints what happens.
 
-use qport::internal::unblock;
+use qport::io::unblock;
 use qport::{Event, Prompt, QueryEnginePort, Store, TurnResult};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use qport::internal::unblock;
-use qport::internal::wire::{Control, Initialize, ToCli};
+use qport::claude_code::wire::{Control, Initialize, ToCli};
+use qport::io::unblock;
 use qport::{Config, PermissionMode};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -173,8 +173,8 @@ impl Server {
         let may_bypass =
             flags.allow_dangerously_skip_permissions || config.permission_mode == PermissionMode::BypassPermissions;
         let engine = unblock(move || turn::engine_for(config, session.as_ref())).await?;
-        let describe = |(name, description)| json!({"name": name, "description": description, "argumentHint": ""});
-        let commands: Vec<_> = engine.command_descriptions().into_iter().map(describe).collect();
+        let describe = |qport::turn::CommandInfo { name, description, .. }| json!({"name": name, "description": description, "argumentHint": ""});
+        let commands: Vec<_> = engine.commands().into_iter().map(describe).collect();
         let (steering, (jobs, queue)) =
             (Steering { controls: engine.controls(), may_bypass }, mpsc::unbounded_channel());
         let runner = Runner {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use qport::internal::wire::{Control, FromCli, HookMatcher, Initialize};
+use qport::claude_code::wire::{Control, FromCli, HookMatcher, Initialize};
 use qport::{Config, HookAnswer, HookEvent, HostHook, HostServer};
 use serde_json::{Value, json};
 

@@ -5,9 +5,10 @@ use std::path::Path;
 
 use jiff::Timestamp;
 
+use crate::error::Input;
 use crate::session::{Checkout, Kind, Message, redact_blocks, title_from};
 use crate::system::text::{Redaction, decode, mend_surrogates};
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 const MAX_FILE_BYTES: u64 = 2 << 30;
 const LISTED_PLACES: usize = 5;

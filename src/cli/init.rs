@@ -15,7 +15,7 @@ const PASSED_ON: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::
 /// Runs a program to its end, passes signals on to it, and collects all other children meanwhile.
 ///
 /// The process must start nothing else, since this would take those children's exit statuses too.
-pub async fn run_as_init(program: &Path, args: &[OsString]) -> io::Result<ExitStatus> {
+pub(super) async fn run_as_init(program: &Path, args: &[OsString]) -> io::Result<ExitStatus> {
     let listen = |which: Signal| signal(SignalKind::from_raw(which.as_raw()));
     let mut child_ended = listen(Signal::CHILD)?;
     let mut signals = PASSED_ON.into_iter().map(listen).collect::<io::Result<Vec<_>>>()?;
