@@ -1,8 +1,10 @@
 //! Lets a session's writer do its slow work beside the runtime.
 
 use std::ops::Deref;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Weak};
-use std::time::Duration;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use crossbeam_utils::sync::WaitGroup;
+use tokio::sync::OwnedMutexGuard;
 
 use super::change::Change;
 use super::writer::Writer;
@@ -11,14 +13,27 @@ use crate::system::blocking::unblock;
 
 /// A [`Writer`] that can be lent to another thread for a sync or a copy.
 ///
-/// Only one side uses it at a time, since [`Self::run`] borrows it mutably. The locks matter when a turn's
-/// future is dropped during such work: the work goes on, and the writer stays with the engine.
+/// Such work goes on if the future that waits for it is dropped, as that of a turn may be. Later work then waits for it.
 #[derive(Debug)]
 pub(crate) struct SharedWriter {
     id: SessionId,
     writer: Arc<RwLock<Writer>>,
-    /// Keeps new work from overtaking what a dropped turn left behind.
+    /// Held for the whole of a loan, so that others wait in order, and without blocking the runtime.
     queue: Arc<tokio::sync::Mutex<()>>,
+    loans: WaitGroup,
+}
+
+/// The writer on another thread. The fields are dropped in this order, so the loan ends after it has let go.
+struct Loan {
+    writer: Arc<RwLock<Writer>>,
+    _place_in_queue: OwnedMutexGuard<()>,
+    _outstanding: WaitGroup,
+}
+
+impl Loan {
+    fn writer(&self) -> RwLockWriteGuard<'_, Writer> {
+        self.writer.write().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// A view of the session. It cannot be held across an `await`.
@@ -34,7 +49,8 @@ impl Deref for SessionView<'_> {
 
 impl SharedWriter {
     pub(crate) fn new(writer: Writer) -> Self {
-        Self { id: writer.session().id().clone(), writer: Arc::new(RwLock::new(writer)), queue: Arc::default() }
+        let id = writer.session().id().clone();
+        Self { id, writer: Arc::new(RwLock::new(writer)), queue: Arc::default(), loans: WaitGroup::new() }
     }
 
     /// The session's ID. It changes if the writer goes on in a fork.
@@ -54,18 +70,20 @@ impl SharedWriter {
         SessionView(self.get())
     }
 
-    /// A second way to the writer, for the task that runs the turn.
+    /// A second way to the writer. The session stays locked while it lives.
     pub(crate) fn queue_handle(&self) -> QueueHandle {
-        QueueHandle { writer: Arc::downgrade(&self.writer), queue: Arc::clone(&self.queue) }
+        QueueHandle { writer: Arc::clone(&self.writer), queue: Arc::clone(&self.queue) }
     }
 
     /// Runs `work` on another thread.
     pub(crate) async fn run<T: Send + 'static>(&mut self, work: impl FnOnce(&mut Writer) -> T + Send + 'static) -> T {
-        let place_in_queue = Arc::clone(&self.queue).lock_owned().await;
-        let writer = Arc::clone(&self.writer);
+        let loan = Loan {
+            _place_in_queue: Arc::clone(&self.queue).lock_owned().await,
+            _outstanding: self.loans.clone(),
+            writer: Arc::clone(&self.writer),
+        };
         let (output, id) = unblock(move || {
-            let _place_in_queue = place_in_queue;
-            let mut writer = writer.write().unwrap_or_else(PoisonError::into_inner);
+            let mut writer = loan.writer();
             (work(&mut writer), writer.session().id().clone())
         })
         .await;
@@ -75,18 +93,15 @@ impl SharedWriter {
 }
 
 /// Queues messages while the turn's own future has borrowed the writer.
-///
-/// It must be polled by the same task as that future. Then the two never hold the lock at once.
 pub(crate) struct QueueHandle {
-    writer: Weak<RwLock<Writer>>,
+    writer: Arc<RwLock<Writer>>,
     queue: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl QueueHandle {
     pub(crate) async fn queue(&self, text: String) -> crate::Result<()> {
         let _no_work_elsewhere = self.queue.lock().await;
-        let Some(writer) = self.writer.upgrade() else { return Ok(()) };
-        let mut writer = writer.write().unwrap_or_else(PoisonError::into_inner);
+        let mut writer = self.writer.write().unwrap_or_else(PoisonError::into_inner);
         let queued = [&writer.session().head.metadata.queued[..], &[text]].concat();
         writer.record(Change::Queue(queued))
     }
@@ -95,8 +110,6 @@ impl QueueHandle {
 impl Drop for SharedWriter {
     /// Waits for leftover work, so that the session's lock is free once its engine is dropped.
     fn drop(&mut self) {
-        while Arc::strong_count(&self.writer) > 1 {
-            std::thread::sleep(Duration::from_millis(1));
-        }
+        std::mem::take(&mut self.loans).wait();
     }
 }
