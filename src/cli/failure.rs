@@ -154,7 +154,9 @@ impl Failure {
 
     /// The same for a chat, where nobody needs to be told how to go on.
     pub(super) fn explain_briefly(&self) {
-        self.brief_lines().iter().for_each(terminal::tell);
+        for line in self.brief_lines() {
+            terminal::tell(&line);
+        }
     }
 
     pub(super) fn brief_lines(&self) -> Vec<String> {

@@ -50,7 +50,8 @@ fn section(command: &Command, turn_flags: &Command) -> String {
 
 #[test]
 fn the_command_reference_is_up_to_date() {
-    let (mut root, mut turn_flags) = (documented_commands(), TurnFlags::augment_args(Command::new("turn")));
+    let mut root = documented_commands();
+    let mut turn_flags = TurnFlags::augment_args(Command::new("turn"));
     root.build();
     turn_flags.build();
     let page = format!(

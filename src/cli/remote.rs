@@ -33,7 +33,8 @@ pub(super) fn push_if_set(config: Option<Config>, id: &SessionId) {
         return;
     };
     match runtime::block_on(config.push_briefly(id)) {
-        Ok(Ok(transfer)) => transfer.iter().for_each(tell_of_fork),
+        Ok(Ok(Some(transfer))) => tell_of_fork(&transfer),
+        Ok(Ok(None)) => {}
         Ok(Err(error)) => {
             terminal::warn(&format!("the session is safe here, but not in step with the remote. {error}"))
         }
@@ -99,12 +100,17 @@ impl Report {
 
     /// Prints it for people, unless `--json` is given, and tells of forks and failures in any case.
     pub(super) fn show(&self, global: &Global) -> Outcome {
-        self.sessions.iter().for_each(tell_of_fork);
-        self.failures.iter().for_each(|failed| failed.error.explain());
+        for transfer in &self.sessions {
+            tell_of_fork(transfer);
+        }
+        for failed in &self.failures {
+            failed.error.explain();
+        }
         let moved: Vec<_> = self.sessions.iter().filter(|transfer| transfer.bytes > 0).collect();
         if !global.json {
             for Transfer { session_id, pulled_messages, pushed_messages, bytes, .. } in &moved {
-                let (pulled, size) = (wording::counted(*pulled_messages, "message"), bytesize::ByteSize(*bytes));
+                let pulled = wording::counted(*pulled_messages, "message");
+                let size = bytesize::ByteSize(*bytes);
                 terminal::print(&format!("{session_id}: {pulled} pulled, {pushed_messages} pushed ({size})"))?;
             }
             if moved.is_empty() && self.failures.is_empty() {

@@ -41,12 +41,16 @@ pub(super) struct Global {
 impl Drop for Global {
     /// Tells the user what else was mended in the store while the command ran.
     fn drop(&mut self) {
-        self.watched.get_mut().iter().for_each(report_mending);
+        for store in self.watched.get_mut() {
+            report_mending(store);
+        }
         if let Some(store) = self.store.get() {
             report_mending(store);
             projects::remember(store);
             // A command may have made the folder a repository, and the store then has to move before git cleans it.
-            self.config().store().iter().for_each(report_mending);
+            if let Ok(store) = self.config().store() {
+                report_mending(&store);
+            }
         }
     }
 }
@@ -135,7 +139,8 @@ impl ProjectFlags {
         global: &Global,
         mut read: impl FnMut(&Project) -> qport::Result<Vec<T>>,
     ) -> Result<Vec<InProject<T>>, Failure> {
-        let (store, mut all) = (global.store()?, Vec::new());
+        let store = global.store()?;
+        let mut all = Vec::new();
         let mut add = |project: &Project| {
             let name = self.all_projects.then(|| project.name.clone());
             read(project).map(|rows| all.extend(rows.into_iter().map(|row| InProject { row, project: name.clone() })))

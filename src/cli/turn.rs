@@ -42,7 +42,8 @@ pub(super) enum Role {
 pub(super) fn run(text: Option<&str>, flags: &TurnFlags, global: &Global, target: Target) -> Outcome {
     let config = flags.config(global)?;
     let text = with_piped_input(Some(text.unwrap_or_default()))?;
-    let (prompt, renderer) = (with_images(text, flags, &config)?, Renderer::new(flags, global, &config, Style::Report));
+    let prompt = with_images(text, flags, &config)?;
+    let renderer = Renderer::new(flags, global, &config, Style::Report);
     let session = flags.setup.session_for(target.session, &config)?;
     run_with(prompt, config, Target { session, ..target }, renderer)
 }
@@ -88,7 +89,8 @@ pub(super) async fn drive(
     signals: &mut Signals,
     (store, role): (&Store, Role),
 ) -> io::Result<qport::Result<TurnResult>> {
-    let (controls, mut output) = (engine.controls(), Ok(()));
+    let controls = engine.controls();
+    let mut output = Ok(());
     let on_event = |event| {
         if let Event::Started(start) = &event
             && let Err(error) = move_pointer(store, &start.session_id, role)

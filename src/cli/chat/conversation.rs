@@ -36,7 +36,8 @@ impl Conversation {
     pub(super) fn open(engine: QueryEnginePort, mut config: Config, images: Vec<Image>) -> Result<Self, Failure> {
         // A chosen ID is for the first session alone.
         config.session_id = None;
-        let (store, history) = (config.store()?, config.history()?);
+        let store = config.store()?;
+        let history = config.history()?;
         let ui = Ui::open(config, engine.controls(), Footer::of(&engine.overview()))?;
         let mut chat = Self { ui, engine, store, history, engine_commands: Vec::new(), images };
         chat.adopt_engine();
@@ -45,7 +46,10 @@ impl Conversation {
     }
 
     pub(super) async fn run(mut self, first_prompt: Option<String>) -> Outcome {
-        self.ui.waiting.extend(first_prompt.inspect(|prompt| self.ui.draft.sent.push(prompt)));
+        if let Some(prompt) = first_prompt {
+            self.ui.draft.sent.push(&prompt);
+            self.ui.waiting.push_back(prompt);
+        }
         while let Some(text) = self.read().await {
             match self.carry_out(&text).await {
                 Ok(ControlFlow::Break(())) => break,
@@ -123,7 +127,9 @@ impl Conversation {
         prompt.images = std::mem::take(&mut self.images);
         loop {
             let status = self.run_turn(prompt).await?;
-            Failure::of_status(status).iter().for_each(|failure| self.explain(failure));
+            if let Some(failure) = Failure::of_status(status) {
+                self.explain(&failure);
+            }
             if status != TurnStatus::Success || self.ui.queued.is_empty() || self.ui.console.is_closed() {
                 return Ok(());
             }
@@ -132,7 +138,9 @@ impl Conversation {
     }
 
     async fn run_turn(&mut self, prompt: Prompt) -> Result<TurnStatus, Failure> {
-        let ((sender, events), store, mut has_started) = (mpsc::unbounded_channel(), &self.store, false);
+        let (sender, events) = mpsc::unbounded_channel();
+        let store = &self.store;
+        let mut has_started = false;
         let on_event = {
             let has_started = &mut has_started;
             move |event| {
@@ -144,11 +152,9 @@ impl Conversation {
                             format!("the session did not become the current one: {error}"),
                         ))
                     };
-                    store
-                        .set_current(&start.session_id)
-                        .err()
-                        .into_iter()
-                        .for_each(|error| drop(sender.send(warning(error))));
+                    if let Err(error) = store.set_current(&start.session_id) {
+                        drop(sender.send(warning(error)));
+                    }
                 }
                 // The screen listens until this sender is gone.
                 drop(sender.send(event));
@@ -179,11 +185,14 @@ impl Conversation {
         projects::remember(&self.store);
         self.show_warnings();
         let overview = self.engine.overview();
-        (self.ui.queued, self.ui.footer.model) = (overview.queued.into(), overview.model);
+        self.ui.queued = overview.queued.into();
+        self.ui.footer.model = overview.model;
     }
 
     fn explain(&mut self, failure: &Failure) {
-        failure.brief_lines().iter().for_each(|line| self.ui.console.print_line(line));
+        for line in &failure.brief_lines() {
+            self.ui.console.print_line(line);
+        }
     }
 
     /// Goes on in a stored session, with all that the user has set in this chat.
@@ -191,7 +200,8 @@ impl Conversation {
         let mut config = self.ui.config.clone();
         config.wait = false;
         let opened = QueryEnginePort::from_saved_session(config, id).map(|engine| self.engine = engine);
-        let (old, new) = (self.ui.controls.clone(), self.engine.controls());
+        let old = self.ui.controls.clone();
+        let new = self.engine.controls();
         let known = new.rules();
         let added: Vec<_> = old.rules().allowed.into_iter().filter(|rule| !known.allowed.contains(rule)).collect();
         new.forbid(old.rules().disallowed.into_iter().filter(|rule| !known.disallowed.contains(rule)).collect());
@@ -217,14 +227,19 @@ impl Conversation {
     }
 
     fn adopt_engine(&mut self) {
-        let (overview, ui) = (self.engine.overview(), &mut self.ui);
+        let overview = self.engine.overview();
+        let ui = &mut self.ui;
         self.engine_commands = self.engine.commands().into_iter().map(|command| command.name).collect();
         let names = self.engine_commands.iter().cloned().chain(command::names()).collect();
         ui.draft.completion = Completion::new(names, ui.config.working_dir.clone());
-        (ui.controls, ui.footer) = (self.engine.controls(), Footer::of(&overview));
-        (ui.queued, ui.view.todos) = (overview.queued.into(), overview.todos);
+        ui.controls = self.engine.controls();
+        ui.footer = Footer::of(&overview);
+        ui.queued = overview.queued.into();
+        ui.view.todos = overview.todos;
 
-        let (config, id, now) = (ui.config.clone(), self.engine.session_id().clone(), Timestamp::now());
+        let config = ui.config.clone();
+        let id = self.engine.session_id().clone();
+        let now = Timestamp::now();
         let earlier = move |item| match item {
             TranscriptItem::Prompt { text, at, .. } if at < Some(now) => Some(text),
             _ => None,
@@ -235,7 +250,8 @@ impl Conversation {
     }
 
     pub(super) fn welcome(&mut self) {
-        let (id, overview) = (self.engine.session_id().clone(), self.engine.overview());
+        let id = self.engine.session_id().clone();
+        let overview = self.engine.overview();
         match self.history.inspect(&id) {
             Ok(inspection) => welcome::welcome_back(&mut self.ui, &id, &overview, inspection.drift.as_ref()),
             Err(_) => welcome::greet(&mut self.ui, &id),

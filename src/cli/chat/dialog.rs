@@ -76,7 +76,8 @@ impl Dialog {
             request.answer(answers);
             return None;
         };
-        let (menu, ticked) = (Menu::numbered(question_rows(question, &BTreeSet::new())), BTreeSet::new());
+        let menu = Menu::numbered(question_rows(question, &BTreeSet::new()));
+        let ticked = BTreeSet::new();
         Some(Self {
             subject: Subject::Questions { request: Box::new(request), answers, ticked },
             menu,
@@ -128,7 +129,9 @@ impl Dialog {
             (Subject::Permission { request, .. }, Reply::Words(reason)) if reason.is_empty() => request.deny(),
             (Subject::Permission { request, .. }, Reply::Words(reason)) => request.deny_because(reason),
             (Subject::Permission { request, approvals }, Reply::Row(row)) => {
-                approve(*request, approvals[row], host).iter().for_each(|notice| console.print_line(notice));
+                if let Some(notice) = approve(*request, approvals[row], host) {
+                    console.print_line(notice);
+                }
             }
             (Subject::Questions { request, mut answers, mut ticked }, reply) => {
                 let question = &request.questions[answers.len()];

@@ -63,7 +63,8 @@ impl Draft {
 
     pub(super) fn set(&mut self, text: &str) {
         self.editor.set(String::new());
-        (self.pastes, self.suggestions) = (Vec::new(), None);
+        self.pastes = Vec::new();
+        self.suggestions = None;
         self.paste(text);
     }
 
@@ -81,7 +82,9 @@ impl Draft {
     /// Ctrl-Y brings it back.
     pub(super) fn discard(&mut self) {
         self.editor.kill_all();
-        (self.recalled, self.search, self.suggestions) = (None, None, None);
+        self.recalled = None;
+        self.search = None;
+        self.suggestions = None;
     }
 
     /// It is `true` if the user asks to send the text.
@@ -89,7 +92,8 @@ impl Draft {
         if *input == Input::Redraw || self.press_in_search(input) || self.press_in_suggestions(input) {
             return false;
         }
-        let (before, width) = (self.editor.before_cursor(), columns - MARGIN);
+        let before = self.editor.before_cursor();
+        let width = columns - MARGIN;
         let label = self.pastes.iter().map(|(label, _)| label).find(|label| before.ends_with(*label));
         match (input, label) {
             (Key(Enter), _) if before.ends_with('\\') => self.editor.replace_last(1, "\n"),
@@ -155,7 +159,9 @@ impl Draft {
             Ctrl(Char('r')) => search.skipped + 1,
             Key(Char(_) | Backspace) | Paste(_) => 0,
             _ => {
-                search.found.iter().for_each(|found| self.set(found));
+                if let Some(found) = &search.found {
+                    self.set(found);
+                }
                 return true;
             }
         };
@@ -163,7 +169,8 @@ impl Draft {
         let query = search.query.text().to_lowercase();
         let found = self.sent.newest_first().filter(|entry| entry.to_lowercase().contains(&query)).nth(older);
         if found.is_some() || older == 0 {
-            (search.skipped, search.found) = (older, found.cloned());
+            search.skipped = older;
+            search.found = found.cloned();
         }
         self.search = Some(search);
         true

@@ -30,7 +30,8 @@ impl Footer {
             }
             Event::Compacted(report) => self.context_tokens = report.tokens_after,
             Event::Finished(turn) => {
-                (self.context_tokens, self.context_window) = (turn.context_tokens, turn.context_window);
+                self.context_tokens = turn.context_tokens;
+                self.context_window = turn.context_window;
                 self.cost = turn.session_cost;
             }
             _ => {}
@@ -47,7 +48,8 @@ impl Footer {
             mode => style(mode.to_string()).magenta(),
         };
         let percent = self.context_tokens.saturating_mul(100) / self.context_window.max(1);
-        let (left, right) = (format!("  {model}{effort} ·"), format!("· context {percent}% · {}", self.cost));
+        let left = format!("  {model}{effort} ·");
+        let right = format!("· context {percent}% · {}", self.cost);
         let line = format!("{} {mode} {}", style(left).dim(), style(right).dim());
         let keys = "   Shift-Tab: mode · /help";
         let keys = if measure_text_width(&line) + measure_text_width(keys) < columns { keys } else { "" };

@@ -22,7 +22,8 @@ pub(super) async fn converse(
 ) -> Outcome {
     let greeting = format!("{} · /help lists the commands · Ctrl-D leaves", engine.session_id());
     terminal::tell(style(greeting).dim().for_stderr());
-    let (mut signals, store) = (Signals::listen()?, global.store()?);
+    let mut signals = Signals::listen()?;
+    let store = global.store()?;
     // A person has seen each failure. A script has only the exit code, which is that of the last turn to fail.
     let mut exit = Exit::Done;
     loop {
@@ -62,7 +63,9 @@ pub(super) async fn converse(
         if signals.is_terminated() {
             return Ok(Exit::Interrupted);
         }
-        outcome.iter().for_each(|turn| terminal::tell(style(status_line(turn)).dim().for_stderr()));
+        if let Ok(turn) = &outcome {
+            terminal::tell(style(status_line(turn)).dim().for_stderr());
+        }
     }
 }
 

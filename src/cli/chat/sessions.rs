@@ -75,7 +75,9 @@ impl Conversation {
             return Err(Failure::usage("type what to find after /search"));
         }
         let found = self.store.search(text, qport::history::SearchMode::Phrase)?;
-        found.errors.iter().for_each(|error| self.ui.tell(Label::Warning, &format!("not searched: {error}")));
+        for error in &found.errors {
+            self.ui.tell(Label::Warning, &format!("not searched: {error}"));
+        }
         self.ui.console.print(&hit_lines(&found.hits[..found.hits.len().min(SHOWN_HITS)]));
         match found.hits.len() {
             0 => self.ui.tell(Label::Note, "no session holds that text"),
@@ -119,7 +121,9 @@ impl Conversation {
         let outcome = self.preview_and_rewind(&id, request).await;
         self.switch_to(&id)?;
         if outcome?.is_some_and(|done| done.conversation) {
-            prompt.iter().for_each(|prompt| self.ui.draft.set(prompt));
+            if let Some(prompt) = &prompt {
+                self.ui.draft.set(prompt);
+            }
         }
         Ok(())
     }

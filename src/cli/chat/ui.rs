@@ -70,8 +70,11 @@ pub(super) struct Ui {
 
 impl Ui {
     pub(super) fn open(config: Config, controls: Controls, footer: Footer) -> io::Result<Self> {
-        let (console, view, draft) = (Console::open()?, View::default(), Draft::default());
-        let (queued, dialogs) = (VecDeque::new(), VecDeque::new());
+        let console = Console::open()?;
+        let view = View::default();
+        let draft = Draft::default();
+        let queued = VecDeque::new();
+        let dialogs = VecDeque::new();
         Ok(Self {
             console,
             config,
@@ -94,25 +97,31 @@ impl Ui {
 
     /// Shows what the user has sent.
     pub(super) fn echo(&mut self, text: &str) {
-        let (start, width) = (inert(&text[..text.floor_char_boundary(ECHOED_BYTES)]), self.console.size().1 - 3);
+        let start = inert(&text[..text.floor_char_boundary(ECHOED_BYTES)]);
+        let width = self.console.size().1 - 3;
         let rows: Vec<_> = start.lines().take(ECHOED_LINES).flat_map(|line| wrapped(line, "", width)).collect();
         let rows: Vec<_> = rows.iter().map(|row| style(row).bold().to_string()).collect();
         let is_cut = text.len() > ECHOED_BYTES || text.lines().count() > ECHOED_LINES;
         let rest = is_cut.then(|| format!("\n  … {} in all", counted(text.lines().count(), "line")));
-        let (prompt, rest) = (style(">").cyan().bold(), style(rest.unwrap_or_default()).dim());
+        let prompt = style(">").cyan().bold();
+        let rest = style(rest.unwrap_or_default()).dim();
         self.console.print(&format!("\n{prompt} {}{rest}\n\n", rows.join("\n  ")));
     }
 
     /// Shows the queue as sent, since it goes ahead of the next prompt.
     pub(super) fn echo_queue(&mut self) {
         self.echoed_ahead = self.queued.len();
-        self.queued.clone().iter().for_each(|text| self.echo(text));
+        for text in &self.queued.clone() {
+            self.echo(text);
+        }
     }
 
     pub(super) fn event(&mut self, event: Event) {
         self.console.print(&self.view.event(&event));
         self.footer.event(&event);
-        notice(&event).iter().for_each(|line| self.console.print_line(line));
+        if let Some(line) = notice(&event) {
+            self.console.print_line(line);
+        }
         let dialog = match event {
             Event::Permission(request) => Some(Dialog::permission(request, self.controls.mode(), &mut self.console)),
             Event::Questions(request) => Dialog::questions(request),
@@ -134,7 +143,8 @@ impl Ui {
         self.console.print(&self.view.end());
         self.draft.completion.forget_files();
         self.dialogs.clear();
-        (self.busy_since, self.echoed_ahead) = (None, 0);
+        self.busy_since = None;
+        self.echoed_ahead = 0;
     }
 
     pub(super) async fn press(&mut self, input: &Input) -> Option<Wish> {

@@ -33,7 +33,11 @@ impl Watch<'_> {
                 },
                 count = events.recv_many(&mut batch, usize::MAX) => match count {
                     0 => break,
-                    _ => batch.drain(..).for_each(|event| self.ui.event(event)),
+                    _ => {
+                        for event in batch.drain(..) {
+                            self.ui.event(event);
+                        }
+                    }
                 },
                 () = tokio::time::sleep(TICK) => {}
             }
@@ -42,7 +46,8 @@ impl Watch<'_> {
     }
 
     async fn send(&mut self) {
-        let (text, ui) = (self.ui.draft.text(), &mut *self.ui);
+        let text = self.ui.draft.text();
+        let ui = &mut *self.ui;
         let outcome = match Line::parse(&text, self.engine_commands) {
             _ if text.trim().is_empty() => return,
             Line::Own(Command::Model, name) => steering::model(ui, name).await.map(|()| true),
@@ -59,7 +64,11 @@ impl Watch<'_> {
         match outcome {
             Ok(true) => drop(ui.draft.take()),
             Ok(false) => ui.waiting.push_back(ui.draft.take()),
-            Err(failure) => failure.brief_lines().iter().for_each(|line| ui.console.print_line(line)),
+            Err(failure) => {
+                for line in failure.brief_lines() {
+                    ui.console.print_line(&line);
+                }
+            }
         }
     }
 }

@@ -19,14 +19,18 @@ pub(super) fn greet(ui: &mut Ui, id: &SessionId) {
 pub(super) fn welcome_back(ui: &mut Ui, id: &SessionId, overview: &Overview, drift: Option<&Drift>) {
     let facts = style(format!("{id} · {}", age(overview.updated_at))).dim();
     ui.console.print_line(format_args!("{}\n{facts}", style(inert_line(&overview.title)).bold()));
-    overview.last_prompt.iter().for_each(|prompt| ui.echo(prompt));
+    if let Some(prompt) = &overview.last_prompt {
+        ui.echo(prompt);
+    }
 
     let answer = Markdown::of(overview.last_answer.as_deref().unwrap_or_default());
     let skipped = answer.lines().count().saturating_sub(ANSWER_LINES);
     if skipped > 0 {
         ui.console.print_line(style("…").dim());
     }
-    answer.lines().skip(skipped).for_each(|line| ui.console.print_line(line));
+    for line in answer.lines().skip(skipped) {
+        ui.console.print_line(line);
+    }
 
     let open: Vec<_> = overview.todos.iter().filter(|todo| todo.status != TodoStatus::Completed).cloned().collect();
     if !open.is_empty() {

@@ -11,7 +11,9 @@ pub(super) fn run(global: &Global) -> Outcome {
     warn_of(&settings.warnings);
     if global.json {
         // The array holds qport's own settings alone.
-        ignored.iter().for_each(|[key, _, source]| terminal::note(&format!("{source}: {key} is not honoured")));
+        for [key, _, source] in &ignored {
+            terminal::note(&format!("{source}: {key} is not honoured"));
+        }
         terminal::print_json(&settings.values)?;
     } else {
         let rows = settings.values.into_iter().map(|setting| {

@@ -16,7 +16,9 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let (mut config, store, loaded) = (global.config(), global.store()?, global.loaded_config());
+        let mut config = global.config();
+        let store = global.store()?;
+        let loaded = global.loaded_config();
         config.wait = self.target.wait;
         // No turn runs, so neither a broken settings file nor a missing sandbox may keep a session from being saved.
         config.loads_settings = false;

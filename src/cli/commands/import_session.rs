@@ -43,7 +43,8 @@ impl Args {
             None => return list(history.importable_sessions(), global),
         };
 
-        let (mut imports, mut exit) = (Vec::new(), Exit::Done);
+        let mut imports = Vec::new();
+        let mut exit = Exit::Done;
         for source in sources {
             let imported = if self.replace { history.import_replacing(&source) } else { history.import(&source) };
             match imported.map_err(Failure::from) {

@@ -69,7 +69,8 @@ impl Args {
             let current = store.current();
             let rows = sessions.into_iter().map(|InProject { row: session, project }| {
                 let mark = if current.as_ref() == Some(&session.session_id) { " *" } else { "" };
-                let (updated, count) = (wording::local_time(session.updated_at), session.message_count.to_string());
+                let updated = wording::local_time(session.updated_at);
+                let count = session.message_count.to_string();
                 let place = [project, session.branch].into_iter().flatten().collect::<Vec<_>>().join(" · ");
                 [
                     format!("{}{mark}", session.session_id),
@@ -93,7 +94,8 @@ impl Args {
     }
 
     fn list_remote(&self, global: &Global) -> Outcome {
-        let (remote, all_projects) = (remote::connect(global)?, self.projects.all_projects);
+        let remote = remote::connect(global)?;
+        let all_projects = self.projects.all_projects;
         let mut sessions = runtime::block_on(remote.list())??;
         let others = sessions.extract_if(.., |session| !all_projects && !session.is_of_this_project).count();
         sessions.retain(|session| self.shows(&session.summary, global));
@@ -105,7 +107,8 @@ impl Args {
         } else {
             let rows = sessions.into_iter().map(|RemoteSession { summary, written_by, project, .. }| {
                 let title = if all_projects { format!("{project} · {}", summary.title) } else { summary.title };
-                let (updated, count) = (wording::local_time(summary.updated_at), summary.message_count.to_string());
+                let updated = wording::local_time(summary.updated_at);
+                let count = summary.message_count.to_string();
                 [summary.session_id.to_string(), title, written_by, updated, count, summary.status.to_string()]
             });
             terminal::print_table(["ID", "Title", "Written by", "Updated", "Msgs", "Status"], &[1, 2], rows)?;

@@ -35,13 +35,16 @@ impl Args {
         if let Err(error) = config.load_settings() {
             terminal::warn(&format!("the estimate leaves out your settings: {error}"));
         }
-        let (store, history) = (config.store()?, config.history()?);
+        let store = config.store()?;
+        let history = config.history()?;
         let loaded = Loaded { inspection: history.inspect(&id)?, next_request: history.next_request(&id)? };
         warn_of(&loaded.inspection.warnings);
         store.hand_over(&id)?;
         if global.json { terminal::print_json(&loaded) } else { describe(loaded) }?;
         if store.directory() != own.directory() {
-            projects::way_to(id.as_str(), own.directory()).iter().for_each(|way| terminal::note(way));
+            if let Some(way) = projects::way_to(id.as_str(), own.directory()) {
+                terminal::note(&way);
+            }
         }
         Ok(Exit::Done)
     }

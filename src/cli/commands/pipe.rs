@@ -79,7 +79,9 @@ impl Args {
     }
 
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let (options, started, mut config) = (self.options(), Instant::now(), global.config());
+        let options = self.options();
+        let started = Instant::now();
+        let mut config = global.config();
         // A relative program is meant from here, not from where it will run.
         let bin =
             self.bin
@@ -96,7 +98,8 @@ impl Args {
         config.claude_bin = bin.or(config.claude_bin);
         let prompt = input::with_piped_input(self.text.or(self.prompt).as_deref())?;
 
-        let (cancel, mut is_interrupted) = (CancellationToken::new(), false);
+        let cancel = CancellationToken::new();
+        let mut is_interrupted = false;
         let mut print_delta = |text: &str| {
             terminal::print_json(&json!({"type": "text_delta", "text": text})).unwrap_or_else(|_| cancel.cancel())
         };
@@ -145,6 +148,8 @@ fn as_json(result: &PipeResult, failure: Option<&Failure>, duration: Duration) -
         "source": if result.is_from_transcript { "transcript" } else { "screen" },
         "turns": result.turns,
     });
-    failure.inspect(|failure| json["error"] = json!(failure));
+    if let Some(failure) = failure {
+        json["error"] = json!(failure);
+    }
     json
 }

@@ -45,7 +45,8 @@ struct Pulled<'a> {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let (remote, store) = (remote::connect(global)?, global.store()?);
+        let remote = remote::connect(global)?;
+        let store = global.store()?;
         let report = runtime::block_on(async {
             let ids = self.chosen(&remote, &store).await?;
             Report::gather(&remote, &ids, self.all, async |id| remote.pull(id).await).await

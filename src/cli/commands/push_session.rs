@@ -19,15 +19,16 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let (remote, store) = (remote::connect(global)?, global.store()?);
+        let remote = remote::connect(global)?;
+        let store = global.store()?;
         let ids = match &self.id {
             Some(query) => vec![store.resolve(query)?],
             None => {
                 let (running, idle): (Vec<_>, Vec<_>) =
                     store.list()?.into_iter().partition(|session| session.status == SessionStatus::Running);
-                running.iter().for_each(|session| {
+                for session in &running {
                     terminal::note(&format!("{} is left out, since it is running", session.session_id))
-                });
+                }
                 idle.into_iter().map(|session| session.session_id).collect()
             }
         };

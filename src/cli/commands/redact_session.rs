@@ -24,7 +24,8 @@ pub(in crate::cli) struct Args {
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
         let secret = self.text.filter(|text| text != "-").map_or_else(input::read_stdin, Ok)?;
-        let (store, history) = (global.store()?, global.history()?);
+        let store = global.store()?;
+        let history = global.history()?;
         let id = resolve_anywhere(&store, &self.session.query)?;
         let remote = self.remote.then(|| remote::connect(global)).transpose()?;
         let remotes = remote::listed(&store.remotes_of(&id));

@@ -31,7 +31,9 @@ impl Args {
                 &query,
                 if self.all_words { qport::history::SearchMode::AllWords } else { qport::history::SearchMode::Phrase },
             )?;
-            errors.iter().for_each(|error| terminal::warn(&format!("not searched: {error}")));
+            for error in &errors {
+                terminal::warn(&format!("not searched: {error}"));
+            }
             Ok(hits)
         })?;
         hits.truncate(self.limit.unwrap_or(usize::MAX));

@@ -77,8 +77,8 @@ impl Args {
     }
 
     fn folded(&self, output: &str) -> String {
-        let (output, (lines, width)) =
-            (inert(output), if self.full { (usize::MAX, usize::MAX) } else { (FOLDED_LINES, FOLDED_WIDTH) });
+        let output = inert(output);
+        let (lines, width) = if self.full { (usize::MAX, usize::MAX) } else { (FOLDED_LINES, FOLDED_WIDTH) };
         let shown: String = output
             .lines()
             .take(lines)

@@ -83,7 +83,8 @@ fn start(config: &Config, program: &OsStr, args: &[OsString]) -> io::Result<(Chi
 async fn run(config: &Config, program: &OsStr, args: &[OsString], trimmer: &mut Trimmer) -> io::Result<u8> {
     let mut signals = Signals::listen()?;
     let (mut child, mut output) = start(config, program, args)?;
-    let (mut buffer, mut is_open) = (vec![0; READ_BYTES], true);
+    let mut buffer = vec![0; READ_BYTES];
+    let mut is_open = true;
     let status = loop {
         tokio::select! {
             read = output.read(&mut buffer), if is_open => match read? {

@@ -26,7 +26,9 @@ impl Args {
         let found = self.projects.gather(global, |project| Ok(vec![project.config.history()?]))?;
         let histories: Vec<_> = found.into_iter().map(|found| found.row).collect();
         let UsageReport { rows, errors, .. } = History::usage_of_all(&histories, self.by)?;
-        errors.iter().for_each(|error| terminal::warn(&format!("not counted: {error}")));
+        for error in &errors {
+            terminal::warn(&format!("not counted: {error}"));
+        }
         if global.json || rows.is_empty() {
             return global.report(&rows, "No session has used any tokens yet.");
         }

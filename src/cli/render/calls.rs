@@ -93,7 +93,8 @@ impl FinishedCall<'_> {
 
 pub(super) fn last_lines(output: &str) -> String {
     let lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
-    let (skipped, width) = (lines.len().saturating_sub(OUTPUT_LINES), terminal::width().saturating_sub(5));
+    let skipped = lines.len().saturating_sub(OUTPUT_LINES);
+    let width = terminal::width().saturating_sub(5);
     let gap = (skipped > 0).then(|| format!("… {}", counted(skipped, "earlier line")));
     let shown = gap.into_iter().chain(lines[skipped..].iter().map(|line| cut(&inert(line), width)));
     shown.map(|line| format!("    {}\n", style(line).dim())).collect()
@@ -101,7 +102,9 @@ pub(super) fn last_lines(output: &str) -> String {
 
 /// A unified diff in colour, with the lines' numbers in place of its headers.
 pub(in crate::cli) fn diff_lines(diff: &str, limit: usize) -> String {
-    let (diff, mut numbers, mut shown) = (inert(&with_lone_returns(diff)), None, Vec::new());
+    let diff = inert(&with_lone_returns(diff));
+    let mut numbers = None;
+    let mut shown = Vec::new();
     for line in diff.lines().skip(if diff.starts_with("--- ") { 2 } else { 0 }) {
         if let Some(starts) = hunk_starts(line) {
             shown.extend(numbers.replace(starts).map(|_| format!("{}\n", style("    ⋮").dim())));

@@ -62,7 +62,8 @@ impl Markdown {
             self.table_rows.push(line.to_owned());
             return String::new();
         }
-        let (table, info) = (self.end_table(), text.trim_start_matches('`'));
+        let table = self.end_table();
+        let info = text.trim_start_matches('`');
         let fence = text.len() - info.len();
         match &mut self.block {
             Some((open, _)) if fence >= *open && info.trim().is_empty() => self.block = None,
@@ -109,7 +110,9 @@ fn is_number(word: &str) -> bool {
 
 /// A line outside code blocks. Its text is taken from the source, since an entity could decode to a control character.
 fn inline(line: &str) -> String {
-    let (mut styled, mut styles, mut copied) = (String::new(), vec![Style::new()], 0);
+    let mut styled = String::new();
+    let mut styles = vec![Style::new()];
+    let mut copied = 0;
     for (event, range) in Parser::new(line).into_offset_iter() {
         let current = styles.last().cloned().unwrap_or_default();
         let marks = match event {

@@ -84,10 +84,13 @@ impl Progress {
         }
         if !is_over && !is_asking {
             self.spin(&view.activity());
-            let (lines, width) = (view.live_lines(), terminal::width() - 1);
+            let lines = view.live_lines();
+            let width = terminal::width() - 1;
             let lines = lines.iter().skip(lines.len().saturating_sub(MAX_LIVE_LINES));
             let prefix: String = lines.map(|line| cut(line, width) + "\n").collect();
-            self.spinner.iter().for_each(|spinner| spinner.set_prefix(prefix.clone()));
+            if let Some(spinner) = &self.spinner {
+                spinner.set_prefix(prefix.clone());
+            }
         }
     }
 
@@ -100,7 +103,9 @@ impl Progress {
         }
         let was_spinning = self.spinner.is_some();
         self.pause();
-        notice(&event).iter().for_each(terminal::tell);
+        if let Some(text) = notice(&event) {
+            terminal::tell(&text);
+        }
         match event {
             Event::Finished(_) => return,
             Event::Permission(request) => return questions::ask_permission(request),
@@ -136,7 +141,8 @@ fn hint_at_rules(denial: &Denial) {
 /// A job that exits 0 with its work undone must say so where the reader of its log looks first.
 pub(super) fn sum_up_denials(denials: &[Denial]) {
     if let Some(first) = denials.first().filter(|_| !terminal::can_ask()) {
-        let (count, more) = (counted(denials.len(), "call"), if denials.len() > 1 { ", …" } else { "" });
+        let count = counted(denials.len(), "call");
+        let more = if denials.len() > 1 { ", …" } else { "" };
         terminal::warn(&inert_line(&format!(
             "{count} denied, so the work may be incomplete: {}{more}",
             first.call.summary

@@ -14,7 +14,9 @@ pub(super) fn drawn(rows: &[String], width: usize, text_of: impl Fn(&str) -> Str
         .set_width(u16::try_from(width).ok()?)
         .set_header(row(header).into_iter().map(|cell| cell.add_attribute(Attribute::Bold)))
         .add_rows(body.iter().map(|line| row(line)));
-    table.column_iter_mut().zip(alignments).for_each(|(column, alignment)| column.set_cell_alignment(alignment));
+    for (column, alignment) in table.column_iter_mut().zip(alignments) {
+        column.set_cell_alignment(alignment);
+    }
     Some(format!("{table}\n"))
 }
 

@@ -50,7 +50,9 @@ impl View {
             Event::Retrying { .. } | Event::Subagent { .. } => String::new(),
             Event::ToolOutput { call, last_lines, .. } => {
                 let running = self.running.iter_mut().find(|running| running.call == *call);
-                running.into_iter().for_each(|running| running.last_lines.clone_from(last_lines));
+                if let Some(running) = running {
+                    running.last_lines.clone_from(last_lines);
+                }
                 String::new()
             }
             Event::ToolStarted(call) => {
@@ -59,7 +61,8 @@ impl View {
             }
             Event::ToolFinished { call, is_error, output, diff, .. } => {
                 self.running.retain(|running| running.call != *call);
-                let (summary, input) = (&call.summary, &call.tool_input);
+                let summary = &call.summary;
+                let input = &call.tool_input;
                 let finished = FinishedCall { summary, input, output, is_error: *is_error, diff: diff.as_deref() };
                 let lines = self.call_lines(call, &finished);
                 self.end_text() + &self.part(Part::Call, lines)

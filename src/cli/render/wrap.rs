@@ -10,7 +10,10 @@ const RESET: &str = "\x1b[0m";
 pub(in crate::cli) fn wrapped(line: &str, hanging: &str, width: usize) -> Vec<String> {
     let margin = measure_text_width(hanging);
     let (hanging, margin) = if margin < width / 2 { (hanging, margin) } else { ("", 0) };
-    let (mut rows, mut row, mut column, mut style) = (Vec::new(), String::new(), 0, String::new());
+    let mut rows = Vec::new();
+    let mut row = String::new();
+    let mut column = 0;
+    let mut style = String::new();
     for word in line.replace('\t', "    ").split_inclusive(' ') {
         let len = measure_text_width(word.trim_end());
         let mut needs_break = column > margin && column + len > width && margin + len <= width;
@@ -27,7 +30,9 @@ pub(in crate::cli) fn wrapped(line: &str, hanging: &str, width: usize) -> Vec<St
                 } else if is_full || std::mem::take(&mut needs_break) {
                     // Each row carries its own style, since it may be painted alone.
                     rows.push(format!("{}{}", row.trim_end(), if style.is_empty() { "" } else { RESET }));
-                    (row, column, needs_break) = (format!("{hanging}{style}"), margin, false);
+                    row = format!("{hanging}{style}");
+                    column = margin;
+                    needs_break = false;
                 }
                 row += letter;
                 column += letter.width();

@@ -50,7 +50,9 @@ impl Console {
                 report(panic);
             }));
         });
-        let (signals, region, finished) = (Signals::listen()?, Region::default(), String::new());
+        let signals = Signals::listen()?;
+        let region = Region::default();
+        let finished = String::new();
         let mut console = Self { events: None, signals, region, finished, is_closed: false };
         console.take_over().map(|()| console)
     }

@@ -86,7 +86,8 @@ impl Editor {
         let rows = self.rows(width);
         let (row, column) = self.place(&rows);
         let Some(target) = row.checked_add_signed(step).and_then(|row| rows.get(row)) else { return false };
-        let (text, mut used) = (self.text[target.clone()].trim_end(), 0);
+        let text = self.text[target.clone()].trim_end();
+        let mut used = 0;
         let is_past = |(_, letter): &(usize, &str)| {
             used += shown(letter).width();
             used > column
@@ -97,7 +98,8 @@ impl Editor {
 
     /// At most `height` rows around the cursor, each of `width` columns after the `prompt`'s.
     pub(in crate::cli) fn frame(&self, prompt: &str, width: usize, height: usize) -> Frame {
-        let (rows, margin) = (self.rows(width), console::measure_text_width(prompt));
+        let rows = self.rows(width);
+        let margin = console::measure_text_width(prompt);
         let (row, column) = self.place(&rows);
         let first = (row + 1).saturating_sub(height.max(1));
         let line = |(index, range): (usize, &Range<usize>)| {
@@ -115,18 +117,22 @@ impl Editor {
 
     /// The text of each row. Rows break after a space where they can.
     fn rows(&self, width: usize) -> Vec<Range<usize>> {
-        let (mut rows, mut start, mut column) = (Vec::new(), 0, 0);
+        let mut rows = Vec::new();
+        let mut start = 0;
+        let mut column = 0;
         for (at, letter) in self.text.grapheme_indices(true) {
             if letter.ends_with('\n') {
                 rows.push(start..at);
-                (start, column) = (at + letter.len(), 0);
+                start = at + letter.len();
+                column = 0;
                 continue;
             }
             let len = if letter.len() == 1 && letter != "\t" { 1 } else { shown(letter).width() };
             while column + len > width && at > start {
                 let end = self.text[start..at].rfind(' ').map_or(at, |space| start + space + 1);
                 rows.push(start..end);
-                (start, column) = (end, shown(&self.text[end..at]).width());
+                start = end;
+                column = shown(&self.text[end..at]).width();
             }
             column += len;
         }

@@ -24,7 +24,8 @@ pub(in crate::cli) type Candidate = InProject<(SessionSummary, Rc<Config>)>;
 
 /// The sessions of a project that a user can go on with.
 pub(in crate::cli) fn candidates(store: &Store, config: &Config) -> qport::Result<Vec<(SessionSummary, Rc<Config>)>> {
-    let (sessions, config) = (store.list()?, Rc::new(config.clone()));
+    let sessions = store.list()?;
+    let config = Rc::new(config.clone());
     Ok(sessions.into_iter().filter(|session| !session.is_subagent).map(|session| (session, config.clone())).collect())
 }
 
@@ -32,7 +33,8 @@ pub(in crate::cli) async fn pick_session<'a>(
     console: &mut Console,
     sessions: &'a [Candidate],
 ) -> Option<&'a Candidate> {
-    let (mut filter, mut previews) = (Editor::default(), HashMap::new());
+    let mut filter = Editor::default();
+    let mut previews = HashMap::new();
     loop {
         let typed = filter.text().to_lowercase();
         let found: Vec<_> = sessions.iter().filter(|session| is_match(session, &typed)).collect();

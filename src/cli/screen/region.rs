@@ -71,7 +71,8 @@ impl Region {
         let (row, column) = frame.resting_place();
         let _ = write!(text, "\r{}{}", up(frame.lines.len().saturating_sub(row + 1)), right(column));
         text.extend(frame.cursor.map(|_| Show.to_string()));
-        (self.shown, self.size) = (frame, size);
+        self.shown = frame;
+        self.size = size;
         text + END_UPDATE
     }
 

@@ -61,7 +61,8 @@ impl Output {
     pub(super) fn open() -> Self {
         let (lines, queue) = mpsc::channel::<String>();
         let output = Self { lines, counts: Arc::default(), gone: CancellationToken::new() };
-        let (counts, gone) = (Arc::clone(&output.counts), output.gone.clone());
+        let counts = Arc::clone(&output.counts);
+        let gone = output.gone.clone();
         std::thread::spawn(move || {
             let write = |piece: &[u8]| {
                 let mut stdout = io::stdout().lock();
@@ -110,7 +111,8 @@ impl Output {
 
     /// Waits a while, and tells whether more than `limit` was unread all that time, with nothing written.
     async fn is_stuck_beyond(&self, limit: usize) -> bool {
-        let (was_beyond, written) = (self.unread() > limit, self.written());
+        let was_beyond = self.unread() > limit;
+        let written = self.written();
         tokio::time::sleep(TIMEOUT).await;
         was_beyond && self.written() == written
     }

@@ -8,7 +8,8 @@ use serde_json::{Map, json};
 use crate::cli::failure::Failure;
 
 pub(super) fn prompt_of(blocks: Vec<ContentBlock>) -> Result<Prompt, Failure> {
-    let (mut prompt, mut attached) = (Prompt::default(), String::new());
+    let mut prompt = Prompt::default();
+    let mut attached = String::new();
     let mut was_text = false;
     for block in blocks {
         // An editor splits a sentence around each mention.

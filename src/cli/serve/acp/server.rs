@@ -64,7 +64,9 @@ struct Server {
 }
 
 pub(in crate::cli) async fn serve(base: Config, flags: TurnFlags) -> Outcome {
-    let (mut signals, mut lines, output) = (Signals::listen()?, stdio::read_lines(), Output::open());
+    let mut signals = Signals::listen()?;
+    let mut lines = stdio::read_lines();
+    let output = Output::open();
     let mut server = Server {
         base,
         flags: Arc::new(flags),
@@ -89,7 +91,9 @@ pub(in crate::cli) async fn serve(base: Config, flags: TurnFlags) -> Outcome {
     while let Some(Ok(opened)) = server.openings.join_next().await {
         server.adopt(opened);
     }
-    server.sessions.drain().for_each(|(_, handle)| handle.stop.cancel());
+    for (_, handle) in server.sessions.drain() {
+        handle.stop.cancel();
+    }
     server.peer.end_input();
     while server.tasks.join_next().await.is_some() {}
     output.drain().await;
@@ -136,15 +140,18 @@ impl Server {
                 self.open(parse(params)?, Job(id.clone(), work)).map_err(invalid)?;
             }
             "session/list" => {
-                let (request, base, peer, id) = (parse(params)?, self.base.clone(), self.peer.clone(), id.clone());
+                let request = parse(params)?;
+                let base = self.base.clone();
+                let peer = self.peer.clone();
+                let id = id.clone();
                 self.tasks.spawn(async move {
                     respond(&peer, &id, unblock(|| listing::list(base, request)).await.map_err(error_of))
                 });
             }
             "session/prompt" => {
                 let request: acp::PromptRequest = parse(params)?;
-                let (handle, prompt) =
-                    (self.session(&request.session_id)?, content::prompt_of(request.prompt).map_err(invalid)?);
+                let handle = self.session(&request.session_id)?;
+                let prompt = content::prompt_of(request.prompt).map_err(invalid)?;
                 handle.send(Job(id.clone(), Work::Prompt(prompt, handle.stop.clone())));
             }
             "session/close" => {
@@ -161,8 +168,8 @@ impl Server {
             }
             "session/set_config_option" => {
                 let request: acp::SetSessionConfigOptionRequest = parse(params)?;
-                let (handle, value) =
-                    (self.session(&request.session_id)?, request.value.as_value_id().map(ToString::to_string));
+                let handle = self.session(&request.session_id)?;
+                let value = request.value.as_value_id().map(ToString::to_string);
                 handle.set(&request.config_id.0, &value.unwrap_or_default()).map_err(invalid)?;
                 return Ok(Some(json!(acp::SetSessionConfigOptionResponse::new(handle.options.menus()))));
             }
@@ -192,7 +199,8 @@ impl Server {
             handle.send(job);
             return Ok(());
         }
-        let (mut config, flags) = (self.base.clone(), Arc::clone(&self.flags));
+        let mut config = self.base.clone();
+        let flags = Arc::clone(&self.flags);
         config.working_dir = cwd;
         config.allow_offline = false;
         config.mcp_configs.extend(content::servers_json(mcp_servers)?);
@@ -218,8 +226,8 @@ impl Server {
             Err(failure) => return respond(&self.peer, &job.0, Err::<(), _>(error_of(failure))),
         };
         let editor = Editor { peer: self.peer.clone(), session: session.clone(), shows_notices: self.shows_notices };
-        let (options, (jobs, queue)) =
-            (Options::new(engine.controls(), engine.overview().model), mpsc::unbounded_channel());
+        let options = Options::new(engine.controls(), engine.overview().model);
+        let (jobs, queue) = mpsc::unbounded_channel();
         let folder = config.working_dir.clone();
         self.tasks
             .spawn(Session { editor: editor.clone(), options: options.clone(), config, store }.run(engine, queue));

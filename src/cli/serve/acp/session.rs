@@ -59,11 +59,14 @@ impl Session {
         }
         // The editor hears of it only when the session's lock is free.
         unblock(move || drop(engine)).await;
-        closing.iter().for_each(|id| respond(&self.editor.peer, id, Ok(json!({}))));
+        if let Some(id) = &closing {
+            respond(&self.editor.peer, id, Ok(json!({})));
+        }
     }
 
     async fn introduce(&self, engine: QueryEnginePort, id: &Value, is_new: bool, replays: bool) -> QueryEnginePort {
-        let (config, store) = (self.config.clone(), self.store.clone());
+        let config = self.config.clone();
+        let store = self.store.clone();
         let (engine, commands, transcript) = unblock(move || {
             let is_stored = store.has(engine.session_id());
             let transcript = (replays && is_stored).then(|| config.history()?.transcript(engine.session_id()));

@@ -51,10 +51,12 @@ impl<'a> Reporter<'a> {
             }
             Event::ToolFinished { call, is_error, output, .. } => {
                 self.end(&call.tool_use_id, &output, is_error);
-                if call.tool_name == "TodoWrite" && call.subagent.is_none() && !is_error {
-                    serde_json::from_value::<Vec<Todo>>(call.tool_input["todos"].clone())
-                        .iter()
-                        .for_each(|todos| send_plan(self.editor, todos));
+                if call.tool_name == "TodoWrite"
+                    && call.subagent.is_none()
+                    && !is_error
+                    && let Ok(todos) = serde_json::from_value::<Vec<Todo>>(call.tool_input["todos"].clone())
+                {
+                    send_plan(self.editor, &todos);
                 }
                 self.options.report_mode(self.editor);
             }
@@ -76,8 +78,8 @@ impl<'a> Reporter<'a> {
     /// An editor without notices gets a warning as part of the answer, since few users read its log.
     fn tell(&self, event: &Event) {
         let Some(text) = notice(event) else { return };
-        let (plain, is_warning) =
-            (console::strip_ansi_codes(&text), matches!(event, Event::Warning(_) | Event::TextWithdrawn));
+        let plain = console::strip_ansi_codes(&text);
+        let is_warning = matches!(event, Event::Warning(_) | Event::TextWithdrawn);
         if self.editor.shows_notices {
             let severity = if is_warning { NoticeSeverity::Warning } else { NoticeSeverity::Info };
             self.editor.update(SessionUpdate::Notice(Notice::new(severity, plain)));
@@ -89,7 +91,9 @@ impl<'a> Reporter<'a> {
     }
 
     fn message(&mut self, message: &ModelMessage) {
-        message.calls().for_each(|call| self.announce(&call));
+        for call in message.calls() {
+            self.announce(&call);
+        }
         for result in message.results() {
             self.end(&result.tool_use_id, &result.text, result.is_error);
         }
@@ -116,7 +120,9 @@ impl<'a> Reporter<'a> {
     /// Ends the calls that the turn has left open, and withdraws its questions.
     pub(super) async fn finish(mut self) {
         self.questions.shutdown().await;
-        self.open.keys().for_each(|id| self.change(id, ending("The turn ended first.", true, false)));
+        for id in self.open.keys() {
+            self.change(id, ending("The turn ended first.", true, false));
+        }
     }
 }
 

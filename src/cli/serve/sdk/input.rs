@@ -85,7 +85,8 @@ fn prompt_in(line: &Value) -> Result<Prompt, Box<dyn std::error::Error>> {
         Value::String(text) => vec![Block::Text { text }],
         blocks => serde_json::from_value(blocks)?,
     };
-    let (mut texts, mut images) = (Vec::new(), Vec::new());
+    let mut texts = Vec::new();
+    let mut images = Vec::new();
     for block in blocks {
         match block {
             Block::Text { text } => texts.push(text),

@@ -49,9 +49,10 @@ impl Runner {
             engine = turns::save(engine, self.store.clone(), title, self.is_store_lasting).await;
             match (&result, &failure) {
                 (Some(result), _) => self.peer.output.send(&self.stream.result(result, failure.as_ref())),
-                (None, failure) => failure.iter().for_each(|failure| {
-                    self.peer.output.send(&json::failure_without_turn(failure, Some(engine.session_id())))
-                }),
+                (None, Some(failure)) => {
+                    self.peer.output.send(&json::failure_without_turn(failure, Some(engine.session_id())));
+                }
+                (None, None) => {}
             }
             exit = failure.map_or(Exit::Done, |failure| {
                 failure.explain_briefly();
@@ -71,11 +72,16 @@ impl Runner {
     ) -> (Option<TurnResult>, Option<Failure>) {
         let asker = Asker { peer: self.peer.clone(), steering: self.steering.clone(), stop: stop.clone() };
         // Dropping these withdraws the questions that are still open.
-        let (mut questions, mut result) = (JoinSet::new(), None);
+        let mut questions = JoinSet::new();
+        let mut result = None;
         self.stream.permission_mode = self.steering.controls.mode();
         let on_event = |event: Event| {
-            self.stream.line(&event).inspect(|line| self.peer.output.send(line));
-            notice(&event).inspect(|text| terminal::tell(text));
+            if let Some(line) = self.stream.line(&event) {
+                self.peer.output.send(&line);
+            }
+            if let Some(text) = notice(&event) {
+                terminal::tell(&text);
+            }
             match event {
                 Event::Started(start) if self.replays => {
                     line["session_id"] = json!(start.session_id);

@@ -65,7 +65,9 @@ pub(in crate::cli) fn refuse_to_start(failure: &Failure) -> Exit {
 }
 
 pub(in crate::cli) async fn serve(launch: Launch) -> Outcome {
-    let (mut signals, mut lines, output) = (Signals::listen()?, stdio::read_lines(), Output::open());
+    let mut signals = Signals::listen()?;
+    let mut lines = stdio::read_lines();
+    let output = Output::open();
     let shutdown = output.gone.child_token();
     let on_signal = shutdown.clone();
     tokio::spawn(async move {
@@ -141,7 +143,9 @@ impl Server {
             ToCli::Interrupt { cancel_queued } => {
                 self.unfinished.retain(|(_, stop)| !stop.is_cancelled());
                 let count = if cancel_queued { self.unfinished.len() } else { self.unfinished.len().min(1) };
-                self.unfinished.drain(..count).for_each(|(_, stop)| stop.cancel());
+                for (_, stop) in self.unfinished.drain(..count) {
+                    stop.cancel();
+                }
                 Ok(
                     json!({"still_queued": self.unfinished.iter().filter_map(|(id, _)| id.as_str()).collect::<Vec<_>>()}),
                 )
@@ -164,19 +168,21 @@ impl Server {
     async fn open(&mut self, request: Initialize) -> Result<Value, Failure> {
         let prepare = self.launch.prepare.take().ok_or_else(|| Failure::usage("the session is open already"))?;
         let Launch { base, own_servers, has_partial_messages, flags, .. } = &self.launch;
-        let (mut base, title) = (base.clone(), request.title.clone());
+        let mut base = base.clone();
+        let title = request.title.clone();
         // A refusal must come before `prepare`, which may store a fork.
         setup::before_loading(&request, own_servers, &mut base, &self.peer).map_err(Failure::usage)?;
         let Prepared { mut config, session, scratch } = unblock(|| prepare(base)).await?;
         setup::after_loading(request, &mut config);
-        let (stream, store) = (Stream::new(*has_partial_messages, &config), config.store()?);
+        let stream = Stream::new(*has_partial_messages, &config);
+        let store = config.store()?;
         let may_bypass =
             flags.allow_dangerously_skip_permissions || config.permission_mode == PermissionMode::BypassPermissions;
         let engine = unblock(move || turn::engine_for(config, session.as_ref())).await?;
         let describe = |qport::turn::CommandInfo { name, description, .. }| json!({"name": name, "description": description, "argumentHint": ""});
         let commands: Vec<_> = engine.commands().into_iter().map(describe).collect();
-        let (steering, (jobs, queue)) =
-            (Steering { controls: engine.controls(), may_bypass }, mpsc::unbounded_channel());
+        let steering = Steering { controls: engine.controls(), may_bypass };
+        let (jobs, queue) = mpsc::unbounded_channel();
         let runner = Runner {
             peer: self.peer.clone(),
             steering: steering.clone(),

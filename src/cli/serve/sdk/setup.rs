@@ -62,9 +62,11 @@ pub(super) fn after_loading(request: Initialize, config: &mut Config) {
 }
 
 fn hook(event: HookEvent, matcher: &HookMatcher, callback_id: &str, peer: &Peer) -> HostHook {
-    let (peer, callback_id) = (peer.clone(), callback_id.to_owned());
+    let peer = peer.clone();
+    let callback_id = callback_id.to_owned();
     let mut hook = HostHook::new(event, move |asked| {
-        let (peer, tool_use_id) = (peer.clone(), asked.json["tool_use_id"].as_str().map(str::to_owned));
+        let peer = peer.clone();
+        let tool_use_id = asked.json["tool_use_id"].as_str().map(str::to_owned);
         let request = FromCli::HookCallback { callback_id: callback_id.clone(), input: asked.json, tool_use_id };
         async move {
             ask(&peer, request)
@@ -79,9 +81,11 @@ fn hook(event: HookEvent, matcher: &HookMatcher, callback_id: &str, peer: &Peer)
 }
 
 fn server(name: &str, peer: &Peer) -> HostServer {
-    let (peer, server_name) = (peer.clone(), name.to_owned());
+    let peer = peer.clone();
+    let server_name = name.to_owned();
     HostServer::new(name, move |message| {
-        let (peer, request) = (peer.clone(), FromCli::McpMessage { server_name: server_name.clone(), message });
+        let peer = peer.clone();
+        let request = FromCli::McpMessage { server_name: server_name.clone(), message };
         async move { ask(&peer, request).await.map(|answer| answer["mcp_response"].clone()) }
     })
 }
