@@ -69,7 +69,8 @@ pub(crate) fn inert_repository(folder: &Path) -> Option<Inert> {
 }
 
 fn is_inert(repository: &Repository, depth_left: usize) -> Option<bool> {
-    let (config, mut keys) = (repository.config().ok()?, Vec::new());
+    let config = repository.config().ok()?;
+    let mut keys = Vec::new();
     let take = |entry: &git2::ConfigEntry<'_>| {
         let is_own = matches!(entry.level(), ConfigLevel::Local | ConfigLevel::Worktree);
         let is_switch = !entry.has_value() || [&b"true"[..], b"false"].contains(&entry.value_bytes());

@@ -83,7 +83,9 @@ impl<'a> Instructions<'a> {
         let boundary = place.boundary.as_deref();
         let (local, shared): (Vec<_>, Vec<_>) =
             place.files.iter().filter(|_| wants_general).partition(|path| path.ends_with("CLAUDE.local.md"));
-        shared.into_iter().for_each(|path| self.add_file(path, boundary, 0));
+        for path in shared {
+            self.add_file(path, boundary, 0);
+        }
         for path in place.rules.iter().flat_map(|folder| rule_files(folder)) {
             let Some(text) = self.read(&path, boundary) else { continue };
             let (front, body) = FrontMatter::split(&text);
@@ -98,7 +100,9 @@ impl<'a> Instructions<'a> {
                 self.add_text(&path, body, boundary, 0);
             }
         }
-        local.into_iter().for_each(|path| self.add_file(path, boundary, 0));
+        for path in local {
+            self.add_file(path, boundary, 0);
+        }
     }
 
     /// A rule whose globs cannot be understood holds for every file.

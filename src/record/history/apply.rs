@@ -68,10 +68,13 @@ pub(crate) fn plan_files(
 }
 
 fn plan_work(workspace: &Workspace, store: &Store, id: &SessionId, options: ApplyOptions) -> Result<(FilePlan, Work)> {
-    let (head, unapplied) = (store.read(id, Scope::Live)?.0.head, Unapplied::read(store, id));
+    let head = store.read(id, Scope::Live)?.0.head;
+    let unapplied = Unapplied::read(store, id);
     let recorded = Recorded::open(workspace, store)?;
-    let (mut chains, mut applied) = (BTreeMap::<PathBuf, Vec<Change>>::new(), Unapplied::default());
-    let (mut left, mut missing_turns) = (BTreeMap::new(), Vec::new());
+    let mut chains = BTreeMap::<PathBuf, Vec<Change>>::new();
+    let mut applied = Unapplied::default();
+    let mut left = BTreeMap::new();
+    let mut missing_turns = Vec::new();
     for checkpoint in checkpoints(store, &head).iter().filter(|checkpoint| !checkpoint.is_open()) {
         let Some(record) = checkpoint.records().pop().filter(|record| options.again || unapplied.0.contains(record))
         else {

@@ -51,7 +51,8 @@ pub(crate) fn blame(workspace: &Workspace, store: &Store, path: &Path) -> Result
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).replace("\r\n", "\n");
     let now = text(&read_regular(&full, MAX_FILE_BYTES).map_err(|error| unusable(&error))?);
 
-    let (mut steps, mut opened) = (Vec::new(), None);
+    let mut steps = Vec::new();
+    let mut opened = None;
     for summary in store.list()? {
         let Ok((Session { head, .. }, _)) = store.read(&summary.session_id, Scope::Live) else { continue };
         let mut at = Timestamp::MIN;
@@ -91,7 +92,8 @@ pub(crate) fn blame(workspace: &Workspace, store: &Store, path: &Path) -> Result
         session.as_ref().map(|(session, _)| prompt_of(session, *turn))
     };
     let line = |(line, (text, author)): (usize, (&str, Option<Author>))| {
-        let (prompt, (session_id, turn)) = (author.as_ref().and_then(&mut prompt), author.unzip());
+        let prompt = author.as_ref().and_then(&mut prompt);
+        let (session_id, turn) = author.unzip();
         BlameLine { line, text: text.to_owned(), session_id, turn, prompt }
     };
     Ok((1..).zip(tracker.text.lines().zip(tracker.authors)).map(line).collect())

@@ -59,7 +59,9 @@ pub(crate) fn diff(
         return Ok(Default::default());
     }
     let recorded = Recorded::open(workspace, store)?;
-    let (mut diffs, mut missing, mut cause) = (Vec::new(), Vec::new(), None);
+    let mut diffs = Vec::new();
+    let mut missing = Vec::new();
+    let mut cause = None;
     for calls in checkpoints.chunk_by(|a, b| a.turn == b.turn) {
         let turn = calls[0].turn.unwrap_or_default();
         match diff_of_turn(&recorded, &session, turn, calls, is_private) {
@@ -84,7 +86,8 @@ fn diff_of_turn(
     calls: &[Checkpoint],
     is_private: &dyn Fn(&Path) -> bool,
 ) -> Result<TurnDiff> {
-    let (mut own, mut uncertain) = (Vec::new(), Vec::new());
+    let mut own = Vec::new();
+    let mut uncertain = Vec::new();
     for calls in calls.chunk_by(|a, b| a.message == b.message) {
         let mut sets = calls.iter().map(|call| recorded.changes(&session.head, call)).collect::<Result<Vec<_>>>()?;
         join_overlapping(calls, &mut sets);

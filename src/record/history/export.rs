@@ -87,7 +87,9 @@ impl Censor<'_> {
                         *output = Some(LEFT_OUT.to_owned());
                     }
                     self.redaction.apply_within(input);
-                    output.iter_mut().chain([summary]).for_each(redact);
+                    for text in output.iter_mut().chain([summary]) {
+                        redact(text);
+                    }
                 }
                 TranscriptItem::Image { .. } => {}
             }

@@ -40,7 +40,8 @@ fn project() -> (tempfile::TempDir, Config, SessionId) {
 
 /// Records a call as the gate does. It runs only if its checkpoint is on disk.
 fn record_call(config: &Config, id: &SessionId) -> Result<()> {
-    let ((workspace, store), cancel) = (config.locate()?, CancellationToken::new());
+    let (workspace, store) = config.locate()?;
+    let cancel = CancellationToken::new();
     let mut writer = store.open_writer(id, false, Scope::Live)?;
     let (watch, opening, _) =
         Watch::begin(store.snapshot_site(&workspace)?, id, Reach::Anything, None, &cancel)?.unwrap();
@@ -114,7 +115,8 @@ fn a_rewind_says_truly_how_far_it_got_and_can_be_undone_whichever_step_fails() {
 fn a_purge_that_fails_spares_the_other_sessions_and_can_be_repeated() {
     let survives = |steps: Range<usize>| {
         let (folder, config, id) = project();
-        let (before, store) = (contents(folder.path()), config.store().unwrap());
+        let before = contents(folder.path());
+        let store = config.store().unwrap();
         record_call(&config, &id).unwrap();
         let fork = config.history().unwrap().fork(&id, None, None).unwrap().session_id;
         let (_, was_reached) = failing(steps.clone(), || store.purge(&fork));

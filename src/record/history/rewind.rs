@@ -92,14 +92,16 @@ struct FileWork {
 }
 
 pub(crate) fn plan_rewind(workspace: &Workspace, store: &Store, writer: Writer, request: Rewind) -> Result<RewindPlan> {
-    let (session, id) = (writer.session(), writer.session().id().clone());
+    let session = writer.session();
+    let id = writer.session().id().clone();
     let last_rewind = || session.messages.iter().rposition(|message| matches!(message.kind, Kind::Rewind { .. }));
     let to_message = match request.target {
         RewindTarget::Turn(turn) => end_of_turn(session, turn)?,
         RewindTarget::BeforeLastRewind => last_rewind()
             .ok_or_else(|| Error::invalid(Input::Rewind, format!("{id} has no rewind to undo; name a turn")))?,
     };
-    let (now, then) = (session.thread(session.messages.len()), session.thread(to_message));
+    let now = session.thread(session.messages.len());
+    let then = session.thread(to_message);
     let is_dropped =
         |message| request.conversation && now.binary_search(&message).is_ok() && then.binary_search(&message).is_err();
     let dropped_turns = session.turns().filter(|(_, message)| is_dropped(*message)).map(|(turn, _)| turn).collect();
@@ -257,7 +259,8 @@ impl RewindPlan {
     }
 
     fn record_in_transcript(&mut self) -> Result<()> {
-        let (writer, Rewind { target, conversation, files, .. }) = (&mut self.writer, self.request);
+        let writer = &mut self.writer;
+        let Rewind { target, conversation, files, .. } = self.request;
         if conversation {
             writer.record(Change::Settings(settings_after(writer.session(), self.to_message)))?;
             writer.record(Change::Status(TurnStatus::Success))?;

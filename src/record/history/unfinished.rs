@@ -37,7 +37,8 @@ pub(crate) fn close_unfinished(
         return Ok(Some((Change::Closed { at: checkpoint.at, checkpoints: expanded }, None)));
     }
     let site = store.snapshot_site(workspace)?;
-    let (mut objects, mut checkpoints) = (site.objects()?, Vec::new());
+    let mut objects = site.objects()?;
+    let mut checkpoints = Vec::new();
     for one in expanded {
         let changes = match one.records().pop().filter(|_| one.is_open()) {
             None => {

@@ -96,7 +96,8 @@ pub(crate) fn usage(stores: &[&Store], by: UsageBy) -> Result<UsageReport> {
     for (store, summary) in longest.into_values() {
         let read = store.read(&summary.session_id, Scope::Whole);
         let Ok((session, _)) = read.map_err(|error| errors.push(error)) else { continue };
-        let (id, metadata) = (summary.session_id, &session.head.metadata);
+        let id = summary.session_id;
+        let metadata = &session.head.metadata;
         let parent = metadata.settings.parent.as_ref();
         let own_messages = session.messages.get(parent.map_or(0, |parent| parent.messages)..).unwrap_or_default();
         for message in own_messages {

@@ -52,7 +52,8 @@ pub(crate) fn find_sessions(
         if is_in_own_folder || Path::new(&transcript.checkout.root).starts_with(workspace.root()) {
             let session_id = Some(SessionId::derived_from(&transcript.id)).filter(|id| store.has(id));
             let source_id = if agent == AgentKind::ClaudeCode { stem_of(&source) } else { transcript.id };
-            let (title, updated_at) = (transcript.title, transcript.updated_at);
+            let title = transcript.title;
+            let updated_at = transcript.updated_at;
             sessions.push(ImportableSession { source_id, source, title, updated_at, session_id, agent });
         }
     }
@@ -92,7 +93,8 @@ fn transcripts_in(folder: &Path, depth: usize) -> impl Iterator<Item = PathBuf> 
 }
 
 fn files_of_claude_code(workspace: &Workspace) -> Vec<PathBuf> {
-    let (root, projects) = (slug(workspace.root()), workspace.env.claude_dir().map(|folder| folder.join("projects")));
+    let root = slug(workspace.root());
+    let projects = workspace.env.claude_dir().map(|folder| folder.join("projects"));
     let projects = projects.into_iter().flat_map(fs::read_dir).flatten().flatten();
     let own = projects.filter(|project| project.file_name().as_encoded_bytes().starts_with(root.as_bytes()));
     // Subagents' files are parts of other sessions, and qport's own copies are in the store already.

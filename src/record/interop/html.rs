@@ -60,7 +60,8 @@ fn call(summary: &str, input: &Value, output: Option<&str>, is_error: bool) -> S
         (_, _, Some(body)) => format!("<pre>{}</pre>", escaped(body)),
         _ => format!("<pre>{}</pre>", escaped(&format!("{input:#}"))),
     };
-    let (class, output) = (if is_error { "call failed" } else { "call" }, escaped(output.unwrap_or("(no result)")));
+    let class = if is_error { "call failed" } else { "call" };
+    let output = escaped(output.unwrap_or("(no result)"));
     format!("<details class=\"{class}\"><summary>{}</summary>{shown}<pre>{output}</pre></details>", escaped(summary))
 }
 
@@ -94,7 +95,8 @@ pub(crate) fn to_html(transcript: &Transcript, patches: &[(usize, Vec<String>, S
         };
         patches.iter().filter(|(number, ..)| *number == turn).map(details).collect()
     };
-    let (mut body, mut current) = (String::from("<section>"), 0);
+    let mut body = String::from("<section>");
+    let mut current = 0;
     for item in &transcript.items {
         body += &match item {
             TranscriptItem::Prompt { turn, text, at, is_rewound } => {
@@ -126,7 +128,8 @@ pub(crate) fn to_html(transcript: &Transcript, patches: &[(usize, Vec<String>, S
         };
         body.push('\n');
     }
-    let (summary, usage) = (&transcript.summary, transcript.usage);
+    let summary = &transcript.summary;
+    let usage = transcript.usage;
     let facts = [
         ("Turns", current.to_string()),
         ("Tokens in", usage.prompt_tokens().to_string()),

@@ -59,7 +59,8 @@ pub(crate) fn import_transcript(
                 checkout.root = workspace.root().display().to_string();
             }
             let mut head = Head { title, updated_at, ..Head::new(session_id.clone(), created_at) };
-            (head.workspace_context.checkout, head.metadata.settings.import) = (checkout, import);
+            head.workspace_context.checkout = checkout;
+            head.metadata.settings.import = import;
             head.metadata.settings.has_redacted = has_redacted;
             let count = messages.len();
             store.store_new(head, messages)?;
@@ -68,7 +69,8 @@ pub(crate) fn import_transcript(
         opened => {
             let mut writer = opened?;
             let metadata = &writer.session().head.metadata;
-            let (mut settings, stored) = (metadata.settings.clone(), metadata.message_count);
+            let mut settings = metadata.settings.clone();
+            let stored = metadata.message_count;
             let noted = settings.import.as_ref().map_or(0, |import| import.messages);
             // An import that stopped half-way has stored more than it has noted.
             let pairs = writer.stored_messages(noted.min(stored)..stored)?.into_iter().zip(messages.iter().skip(noted));

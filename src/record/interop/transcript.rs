@@ -69,7 +69,9 @@ impl Transcript {
             items: Vec::new(),
             warnings,
         };
-        let (thread, mut turn, mut calls) = (session.thread(session.messages.len()), 0, HashMap::new());
+        let thread = session.thread(session.messages.len());
+        let mut turn = 0;
+        let mut calls = HashMap::new();
         for (number, message) in (1..).zip(&session.messages) {
             match &message.kind {
                 Kind::Prompt(_) => {
@@ -85,8 +87,9 @@ impl Transcript {
                     transcript.context_sizes.extend(Some(reply.usage.prompt_tokens()).filter(|size| *size > 0))
                 }
                 Kind::Compaction(compaction) => {
-                    let (tokens_before, tokens_after, summary) =
-                        (compaction.tokens_before, compaction.tokens_after, compaction.summary.clone());
+                    let tokens_before = compaction.tokens_before;
+                    let tokens_after = compaction.tokens_after;
+                    let summary = compaction.summary.clone();
                     transcript.items.push(TranscriptItem::Compaction { tokens_before, tokens_after, summary });
                 }
                 Kind::Command | Kind::Local | Kind::Rewind { .. } => {
@@ -126,7 +129,8 @@ impl Transcript {
                     if let Some(TranscriptItem::ToolCall { output, is_error, .. }) =
                         calls.get(&*result.tool_use_id).and_then(|index| self.items.get_mut(*index))
                     {
-                        (*output, *is_error) = (Some(result.content.text()), result.is_error);
+                        *output = Some(result.content.text());
+                        *is_error = result.is_error;
                     }
                 }
                 _ => {}

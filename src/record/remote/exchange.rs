@@ -98,7 +98,8 @@ impl Exchange {
     /// If both have gone on, the writer goes on in a fork.
     #[tracing::instrument(level = "debug", skip_all)]
     pub(crate) async fn pull(&self, writer: &mut SharedWriter, report: &mut Transfer) -> Result<bool> {
-        let (this, id) = (self.clone(), writer.id().clone());
+        let this = self.clone();
+        let id = writer.id().clone();
         if let Some(link) = self.take_unsaved_link(&id) {
             self.save(id.clone(), link).await?;
         }
@@ -118,7 +119,8 @@ impl Exchange {
             }
             (Found::Same { .. }, _) => Ok(true),
             (Found::New(incoming), link) => {
-                let (this, mut next) = (self.clone(), report.clone());
+                let this = self.clone();
+                let mut next = report.clone();
                 let (taken, next) =
                     writer.run(move |writer| (this.take_in(writer, *incoming, link, &mut next), next)).await;
                 // A fork must be reported even if a later step has failed.
@@ -136,7 +138,9 @@ impl Exchange {
         for id in open.iter().filter_map(|checkpoint| checkpoint.subagent()).filter(|_| !is_subagent) {
             let mut own_report = Transfer::of(id.clone());
             self.pull(&mut self.open(id).await?, &mut own_report).await?;
-            let (store, id, parent) = (self.store.clone(), id.clone(), parent.id().clone());
+            let store = self.store.clone();
+            let id = id.clone();
+            let parent = parent.id().clone();
             unblock(move || Unapplied::add(&store, &parent, Unapplied::read(&store, &id).0)).await?;
             report.has_new_files |= own_report.has_new_files;
         }
@@ -145,7 +149,8 @@ impl Exchange {
 
     /// The writer of a session, which need not be here yet.
     pub(super) async fn open(&self, id: &SessionId) -> Result<SharedWriter> {
-        let (store, id) = (self.store.clone(), id.clone());
+        let store = self.store.clone();
+        let id = id.clone();
         let open = move || match store.open_writer(&id, false, Scope::Live) {
             Err(Error::NoSuchSession { .. }) => Ok(store.create_writer(id)),
             opened => opened,
@@ -161,8 +166,11 @@ impl Exchange {
         report: &mut Transfer,
     ) -> Result<()> {
         let Incoming { mut copy, sync_objects, made_elsewhere, number, hash, tag, is_own, bytes } = incoming;
-        let (id, own) = (writer.session().id().clone(), portable(&writer.session().head));
-        let (own_len, their_len, their_head) = (own.metadata.message_count, copy.len(), copy.head.clone());
+        let id = writer.session().id().clone();
+        let own = portable(&writer.session().head);
+        let own_len = own.metadata.message_count;
+        let their_len = copy.len();
+        let their_head = copy.head.clone();
         // The objects keep what has arrived from being pruned until the session names it.
         let mut objects =
             (!sync_objects.is_empty()).then(|| self.store.snapshot_site(&self.workspace)?.objects()).transpose()?;
@@ -226,7 +234,8 @@ impl Exchange {
     }
 
     async fn save(&self, id: SessionId, link: Link) -> Result<()> {
-        let (store, key) = (self.store.clone(), self.key.clone());
+        let store = self.store.clone();
+        let key = self.key.clone();
         unblock(move || store.write_remote_note(&id, &key, &link)).await
     }
 
@@ -244,7 +253,8 @@ impl Exchange {
             let id = writer.id().clone();
             // After a failure, this finds the segment that arrived after all, or a rival's.
             found = found || self.pull(writer, report).await?;
-            let (this, is_there) = (self.clone(), std::mem::take(&mut found) && *writer.id() == id);
+            let this = self.clone();
+            let is_there = std::mem::take(&mut found) && *writer.id() == id;
             let unsaved = self.take_unsaved_link(&id).filter(|_| is_there);
             let is_saved = unsaved.is_none();
             let prepare = move |writer: &mut Writer| {
@@ -278,7 +288,8 @@ impl Exchange {
     /// Has the server prove, once for each store, that it would refuse the second of two rivals.
     async fn ensure_checked(&self) -> Result<()> {
         let name = format!("remote-{}-checked.json", self.key);
-        let (store, known) = (self.store.clone(), name.clone());
+        let store = self.store.clone();
+        let known = name.clone();
         if !self.storage.needs_check() || unblock(move || store.read_cached(&known) == Some(true)).await {
             return Ok(());
         }

@@ -38,7 +38,9 @@ impl Machine {
     }
 
     fn push_all(&self) {
-        self.store.list().unwrap().iter().for_each(|session| drop(run(self.remote.push(&session.session_id)).unwrap()));
+        for session in self.store.list().unwrap().iter() {
+            run(self.remote.push(&session.session_id)).unwrap();
+        }
     }
 
     /// Pulls what the listing shows, which must be all that there is.

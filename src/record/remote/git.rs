@@ -48,7 +48,8 @@ impl Git {
         &self,
         work: impl FnOnce(&Repository) -> Result<T, git2::Error> + Send + 'static,
     ) -> io::Result<T> {
-        let (store, name) = (self.store.clone(), self.mirror_name.clone());
+        let store = self.store.clone();
+        let name = self.mirror_name.clone();
         unblock(move || {
             let path = store.cache_folder().map_err(io::Error::other)?.join(name);
             let done = open_mirror(&path).and_then(|mirror| work(&mirror));
@@ -143,7 +144,9 @@ impl Storage for Git {
     }
 
     async fn publish(&self, id: &SessionId, upload: Upload) -> io::Result<String> {
-        let (name, limit, summary_name) = (session_ref(id), self.timeout.for_bytes(upload.size()), id.to_string());
+        let name = session_ref(id);
+        let limit = self.timeout.for_bytes(upload.size());
+        let summary_name = id.to_string();
         let known = name.clone();
         let write = move |mirror: &Repository| {
             let Upload { mut parts, segment, summary } = upload;

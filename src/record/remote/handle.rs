@@ -55,10 +55,13 @@ impl Remote {
             (Occasion::Turn, Address::Git(_)) => 5,
             (Occasion::Turn, _) => 3,
         };
-        let (name, timeout) = (address.to_string(), Timeout(Duration::from_secs(seconds)));
+        let name = address.to_string();
+        let timeout = Timeout(Duration::from_secs(seconds));
         let (storage, place): (Arc<dyn Storage>, _) = match address {
             Address::Git(url) => {
-                let (env, folder, store) = (env.clone(), workspace.root().to_owned(), store.clone());
+                let env = env.clone();
+                let folder = workspace.root().to_owned();
+                let store = store.clone();
                 let mirror_name = format!("remote-{}.git", Digest::of(name.as_bytes()).as_str());
                 (Arc::new(Git { url, env, folder, store, mirror_name, timeout }), String::new())
             }
@@ -126,7 +129,9 @@ impl Remote {
 
     /// Sends what the remote lacks of a session, after taking in what this store lacks.
     pub async fn push(&self, id: &SessionId) -> Result<Transfer> {
-        let (store, stored, mut report) = (self.0.store.clone(), id.clone(), Transfer::of(id.clone()));
+        let store = self.0.store.clone();
+        let stored = id.clone();
+        let mut report = Transfer::of(id.clone());
         let mut writer = SharedWriter::new(unblock(move || store.open_writer(&stored, false, Scope::Live)).await?);
         self.0.push(&mut writer, false, Pace::Last, &mut report).await.map(|()| report)
     }

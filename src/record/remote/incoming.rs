@@ -118,7 +118,9 @@ async fn follow(
     ensure_unbroken(files, number + 1)?;
     let by_name: HashMap<_, _> = files.iter().map(|file| (file.name(), file)).collect();
     let (mut hash, mut head) = link.map(|link| (link.hash.clone(), link.head.clone())).unzip();
-    let (after, mut load, mut is_own) = (link.map_or(0, Link::messages), Load::default(), false);
+    let after = link.map_or(0, Link::messages);
+    let mut load = Load::default();
+    let mut is_own = false;
 
     let downloads: Vec<_> =
         segments.values().map(|file| async move { (*file, download::<Segment>(storage, file).await) }).collect();

@@ -65,9 +65,11 @@ pub(super) async fn list(
     cache_name: String,
 ) -> io::Result<Vec<RemoteSession>> {
     let files = storage.summaries().await?;
-    let (reader, name) = (store.clone(), cache_name.clone());
+    let reader = store.clone();
+    let name = cache_name.clone();
     let mut cached: Cache = unblock(move || reader.read_cached(&name)).await.unwrap_or_default();
-    let (mut current, mut reads) = (Cache::new(), Vec::new());
+    let mut current = Cache::new();
+    let mut reads = Vec::new();
     for (id, file) in files.into_iter().filter_map(|file| Some((file.name().parse::<SessionId>().ok()?, file))) {
         match cached.remove(&id).filter(|(tag, _)| *tag == file.tag) {
             Some(known) => drop(current.insert(id, known)),
@@ -81,7 +83,8 @@ pub(super) async fn list(
         if has_changed {
             store.write_cached(&cache_name, &current);
         }
-        let (own, mut verdicts) = (Project::of(&workspace, &store), HashMap::new());
+        let own = Project::of(&workspace, &store);
+        let mut verdicts = HashMap::new();
         let describe = |(_, Summary { session, written_by, project, started_by })| RemoteSession {
             started_by,
             summary: session,

@@ -56,7 +56,9 @@ pub(super) fn prepare(
     sends_files: bool,
 ) -> Result<Outgoing> {
     let own = &writer.session().head;
-    let (id, known, count) = (&own.session_id, link.as_ref().map_or(0, Link::messages), own.metadata.message_count);
+    let id = &own.session_id;
+    let known = link.as_ref().map_or(0, Link::messages);
+    let count = own.metadata.message_count;
     let number = link.as_ref().map_or(1, |link| link.number + 1);
     let mut packer = Packer { number, ..Packer::default() };
     for StoredMessage { message, line } in writer.stored_messages(known..count)? {

@@ -29,7 +29,9 @@ impl Project {
             let commits = std::iter::successors(head.clone().filter(|_| !repository.is_shallow()), |commit| {
                 commit.parent(0).ok()
             });
-            commits.last().map(|root| root.id().to_string()).inspect(|root| store.write_cached(ROOT_COMMIT_CACHE, root))
+            let root = commits.last()?.id().to_string();
+            store.write_cached(ROOT_COMMIT_CACHE, &root);
+            Some(root)
         };
         let url = repository.config().and_then(|config| config.get_string("remote.origin.url")).ok();
         Self {

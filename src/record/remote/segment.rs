@@ -62,7 +62,8 @@ impl HeadChange {
     /// What travels of `head`, less what `before` has. Only that is copied, since a push may follow every call.
     pub(super) fn between(before: Option<&Head>, head: &Head) -> Self {
         let nothing = WorkspaceContext::default();
-        let (before, now) = (before.map_or(&nothing, |head| &head.workspace_context), &head.workspace_context);
+        let before = before.map_or(&nothing, |head| &head.workspace_context);
+        let now = &head.workspace_context;
         let checkpoints = || now.checkpoints.iter().filter(|checkpoint| is_portable(checkpoint));
         let kept_checkpoints = before.checkpoints.iter().zip(checkpoints()).take_while(|(a, b)| a == b).count();
         let files = now.files.iter().filter(|(name, mark)| before.files.get(*name) != Some(mark));

@@ -48,7 +48,8 @@ impl Activity {
         let folder = site.prepare_running_folder()?;
         // A file that is not locked counts as a crashed call, so it gets its name afterwards.
         let draft = folder.join(format!("{:016x}.draft", rand::random::<u64>()));
-        let (file, path) = (disk::create(&draft)?, draft.with_extension(EXTENSION));
+        let file = disk::create(&draft)?;
+        let path = draft.with_extension(EXTENSION);
         file.lock().map_err(Error::io("lock", &draft))?;
         disk::change("write", &path, || std::fs::rename(&draft, &path))?;
         let activity = Self { file, path, session: session.clone() };

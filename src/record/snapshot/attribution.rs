@@ -110,7 +110,8 @@ pub(super) fn doubt_moved_in(changes: &mut [Change], site: &Site, before: &Scan,
             had_content.filter(|change| (change.uncertainty.is_some() || change.skip().is_some()) == is_in_doubt);
         sources.map(|change| (change.before.map(|entry| entry.id), before.inode_of(change.path()))).unzip()
     };
-    let ((known_contents, known_inodes), (doubted_contents, _)) = (sources(false), sources(true));
+    let (known_contents, known_inodes) = sources(false);
+    let (doubted_contents, _) = sources(true);
     let mut vanished = changes.iter().filter(|change| change.after.is_none()).filter_map(Change::skip);
     let has_uncopied_vanished = vanished.any(|skip| skip != Skip::Special);
 

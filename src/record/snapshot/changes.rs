@@ -13,7 +13,8 @@ use crate::error::SnapshotFault;
 
 /// Every name whose entry differs. Folders with the same ID are not opened.
 pub(super) fn between(objects: &Objects, before: ObjectId, after: ObjectId) -> Result<Vec<Change>> {
-    let (mut changes, mut visited) = (Vec::new(), 0);
+    let mut changes = Vec::new();
+    let mut visited = 0;
     let mut folders = vec![(OsString::new(), Some(before), Some(after), 0)];
     while let Some((folder, before, after, depth)) = folders.pop() {
         let mut pairs = BTreeMap::<OsString, [Option<Entry>; 2]>::new();

@@ -33,7 +33,8 @@ pub(super) fn content(folder: &Path, id: ObjectId) -> Option<Vec<u8>> {
 
 /// A tree's entries. Git knows only whether a file is executable, so they get the usual permissions.
 pub(super) fn tree(folder: &Path, id: ObjectId) -> Option<Vec<(OsString, Entry)>> {
-    let (bytes, mut entries) = (read(folder, id, "tree")?, Vec::new());
+    let bytes = read(folder, id, "tree")?;
+    let mut entries = Vec::new();
     let mut rest = bytes.as_slice();
     while let Some(end) = memchr::memchr(0, rest) {
         let (mode, name) = rest[..end].split_at(memchr::memchr(b' ', &rest[..end])?);

@@ -39,7 +39,8 @@ impl<'a> GitIndex<'a> {
 
     /// Whether git tracks this file, or one in this folder.
     pub(super) fn tracks(&self, full: &Path) -> bool {
-        let (name, files) = (self.name_of(full), self.files());
+        let name = self.name_of(full);
+        let files = self.files();
         let inside = [name, b"/"].concat();
         files.contains_key(name)
             || files.range(inside.clone()..).next().is_some_and(|(next, _)| next.starts_with(&inside))
@@ -96,7 +97,8 @@ impl GitTraces {
     pub(super) fn have_commits_arrived(&self, workspace: &Workspace, has_head_moved: bool) -> bool {
         const MAX_NEW_BYTES: u64 = 1 << 20;
         let read_new_lines = || {
-            let (mut file, mut bytes) = (disk::open(&reflog(workspace)?).ok()?, Vec::new());
+            let mut file = disk::open(&reflog(workspace)?).ok()?;
+            let mut bytes = Vec::new();
             file.seek(SeekFrom::Start(self.reflog_len)).ok()?;
             file.take(MAX_NEW_BYTES).read_to_end(&mut bytes).ok().map(|_| String::from_utf8_lossy(&bytes).into_owned())
         };

@@ -61,7 +61,8 @@ impl<'a> Rules<'a> {
         let mut parts = name.components();
         let Some(first) = parts.next() else { return false };
         let rules = self.with_file_in(folder);
-        let (next, rest) = (folder.join(first), parts.as_path());
+        let next = folder.join(first);
+        let rest = parts.as_path();
         rules.ignore(&next, rest != Path::new("") || next.is_dir()) || rules.ignore_below(&next, rest)
     }
 
@@ -69,7 +70,9 @@ impl<'a> Rules<'a> {
         let mut builder = GitignoreBuilder::new(&self.folder);
         for bytes in self.files.iter().filter_map(|file| disk::read_regular(file, MAX_FILE_BYTES).ok()) {
             // Git, too, passes over a pattern that it cannot parse.
-            decode(&bytes).lines().for_each(|line| drop(builder.add_line(None, line)));
+            for line in decode(&bytes).lines() {
+                let _ = builder.add_line(None, line);
+            }
         }
         builder.build().ok()
     }

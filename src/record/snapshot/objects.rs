@@ -44,7 +44,9 @@ pub(super) fn missing() -> Error {
 /// Compression leaves a short text as it is, and a `grep -r` through the project would then print a deleted secret.
 /// Inverting the bytes prevents that. It is no encryption.
 fn inverted(mut bytes: Vec<u8>) -> Vec<u8> {
-    bytes.iter_mut().for_each(|byte| *byte = !*byte);
+    for byte in &mut bytes {
+        *byte = !*byte;
+    }
     bytes
 }
 

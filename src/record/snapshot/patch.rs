@@ -49,7 +49,8 @@ impl Patch {
 
     /// The patch for changes in the order in which they were made. Those that follow each other in one file are joined.
     pub(crate) fn of(objects: &Objects, changes: impl IntoIterator<Item = Change>) -> Result<Self> {
-        let (mut joined, mut last_of_name) = (Vec::<Change>::new(), HashMap::new());
+        let mut joined = Vec::<Change>::new();
+        let mut last_of_name = HashMap::new();
         for change in changes.into_iter().filter(Change::has_contents) {
             match last_of_name.get(&change.name).filter(|place: &&usize| joined[**place].after == change.before) {
                 Some(place) => joined[*place].after = change.after,
@@ -102,8 +103,10 @@ fn render(name: &[u8], sides: &[Option<(Entry, Vec<u8>)>; 2], is_binary: bool) -
             0 => FileMode::Blob,
             _ => FileMode::BlobExecutable,
         };
-        let (id, time, mode, path) =
-            (contents.write(ObjectType::Blob, content)?, IndexTime::new(0, 0), mode.into(), name.to_vec());
+        let id = contents.write(ObjectType::Blob, content)?;
+        let time = IndexTime::new(0, 0);
+        let mode = mode.into();
+        let path = name.to_vec();
         let (dev, ino, uid, gid, file_size, flags, flags_extended) = Default::default();
         let entry = IndexEntry {
             ctime: time,

@@ -122,7 +122,8 @@ impl<'a> Restoration<'a> {
         // Between two runs, the file was changed by hand or is another machine's. That is not the session's change.
         for run in chain[done..].chunk_by(|a, b| a.after == b.before) {
             let is_absent = self.plans.get(first.path()).is_some_and(|plan| plan.planned.is_none());
-            let (start, end) = (run[0].before.filter(|_| !is_absent), run[run.len() - 1].after);
+            let start = run[0].before.filter(|_| !is_absent);
+            let end = run[run.len() - 1].after;
             if start != end {
                 self.undo_one(&Change { name: first.name.clone(), before: end, after: start, uncertainty: None })?;
             }
@@ -161,10 +162,12 @@ impl<'a> Restoration<'a> {
 
     /// What `planned` is without the change, or `None` if someone else has changed the same thing since.
     fn without(&mut self, planned: Option<Entry>, change: &Change) -> Result<Option<Option<Entry>>> {
-        let (before, after) = (change.before, change.after);
+        let before = change.before;
+        let after = change.after;
         let with_permissions = |earlier: Entry| match (planned, after, before) {
             (Some(now), Some(after), Some(before)) if now.kind == earlier.kind && after.kind == before.kind => {
-                let (gained, lost) = (after.permissions & !before.permissions, before.permissions & !after.permissions);
+                let gained = after.permissions & !before.permissions;
+                let lost = before.permissions & !after.permissions;
                 Entry { permissions: now.permissions & !gained | lost, ..earlier }
             }
             _ => earlier,

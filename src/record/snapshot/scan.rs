@@ -44,7 +44,8 @@ impl Scan {
 
     /// The files that are too large or unreadable.
     pub(crate) fn unrecorded_files(&self) -> Vec<PathBuf> {
-        let (mut found, mut folders) = (Vec::new(), vec![(PathBuf::new(), &self.root)]);
+        let mut found = Vec::new();
+        let mut folders = vec![(PathBuf::new(), &self.root)];
         while let Some((path, folder)) = folders.pop() {
             for node in folder.children() {
                 let path = || path.join(OsStr::from_bytes(&node.name));

@@ -289,8 +289,8 @@ impl<'a> Walk<'a> {
 
     /// Adds to the totals, and tells whether the cost is large by now. It is an error if the walk must stop.
     fn count(&self, entries: u64, cost: u64) -> Result<bool> {
-        let (entries, cost) =
-            (self.entries.fetch_add(entries, Relaxed) + entries, self.cost.fetch_add(cost, Relaxed) + cost);
+        let entries = self.entries.fetch_add(entries, Relaxed) + entries;
+        let cost = self.cost.fetch_add(cost, Relaxed) + cost;
         let fault = if self.occasion.cancel.is_cancelled() {
             SnapshotFault::Interrupted
         } else if entries > MAX_ENTRIES || cost.saturating_sub(entries * OPENING_COST) > MAX_READ_BYTES {
@@ -303,7 +303,8 @@ impl<'a> Walk<'a> {
 
     /// Maps a folder's entries, on threads from the moment that the walk turns out to be large.
     fn map<T: Send, U: Send>(&self, items: Vec<T>, map: impl Fn(T) -> Result<U> + Sync) -> Result<Vec<U>> {
-        let (mut mapped, mut items) = (Vec::with_capacity(items.len()), items.into_iter());
+        let mut mapped = Vec::with_capacity(items.len());
+        let mut items = items.into_iter();
         while items.len() > 0 {
             let is_large = self.entries.load(Relaxed) > LARGE_ENTRIES || self.cost.load(Relaxed) > LARGE_COST;
             if let Some(pool) =

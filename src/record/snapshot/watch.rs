@@ -81,14 +81,17 @@ impl Watch {
             },
             Reach::Anything => None,
         };
-        let (activity, mut objects, origin) = (Activity::begin(&site, session)?, site.objects()?, site.origin());
+        let activity = Activity::begin(&site, session)?;
+        let mut objects = site.objects()?;
+        let origin = site.origin();
         let look = site.looks.begin();
         let (before, record, claim) = if let Some(file) = file {
             let entries = paths_before(&site, &objects, file)?;
             let claim = Claim::Paths(entries.iter().map(|(name, _)| name.display().to_string()).collect());
             (Before::Paths(entries.clone()), Record::PathsBefore { origin: origin.clone(), entries }, claim)
         } else {
-            let (traces, started) = (GitTraces::of(&site.workspace), activity.started()?);
+            let traces = GitTraces::of(&site.workspace);
+            let started = activity.started()?;
             let previous = last_scan.or_else(|| scan_cache::read(&site).map(Arc::new));
             let occasion = Occasion { site: &site, objects: &objects, started: &started, phase: Phase::Before, cancel };
             let scan = Arc::new(Scan::take(&occasion, previous.as_deref())?);

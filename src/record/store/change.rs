@@ -109,7 +109,8 @@ impl State {
             Change::Checkpoint(checkpoint) => match &checkpoint.state {
                 // Format 1 closed a checkpoint by writing it again.
                 CheckpointState::Format1 { before, after: Some(after), .. } => {
-                    let (at, has_changes) = (checkpoint.at, before != after);
+                    let at = checkpoint.at;
+                    let has_changes = before != after;
                     put_checkpoints(head, Some(at), Some(checkpoint).filter(|_| has_changes));
                 }
                 _ => put_checkpoints(head, None, [checkpoint]),
@@ -126,7 +127,8 @@ impl State {
 
 /// Adds checkpoints, in place of the open one that began at `replaced`.
 fn put_checkpoints(head: &mut Head, replaced: Option<Timestamp>, new: impl IntoIterator<Item = Checkpoint>) {
-    let (checkpoints, count) = (&mut head.workspace_context.checkpoints, head.metadata.message_count);
+    let checkpoints = &mut head.workspace_context.checkpoints;
+    let count = head.metadata.message_count;
     let open = replaced.and_then(|at| checkpoints.iter().rposition(|open| open.is_open() && open.at == at));
     let of_subagent =
         open.map(|open| &checkpoints[open]).filter(|open| matches!(open.state, CheckpointState::Subagent { .. }));

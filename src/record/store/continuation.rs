@@ -81,7 +81,8 @@ impl Rebuilt {
 
     pub(super) fn push(&mut self, message: Message) {
         let head = &self.state.session.head;
-        let (seq, at) = (head.metadata.journal_seq, head.updated_at);
+        let seq = head.metadata.journal_seq;
+        let at = head.updated_at;
         self.apply(Record { seq, at, change: Change::Message(message) }, None);
     }
 

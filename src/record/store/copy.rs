@@ -48,14 +48,16 @@ impl Writer {
 
     /// Writes the copy, whatever is there. It needs no sync, since it can be written again.
     pub(super) fn overwrite_copy(&mut self) -> Result<()> {
-        let (folders, id) = (self.folders.clone(), self.id().clone());
+        let folders = self.folders.clone();
+        let id = self.id().clone();
         let master = self.master()?;
         master.sync()?;
         let partial = master.state.partial_reply().map(StoredMessage::of);
         let mut head = master.state.session.head.clone();
         head.metadata.message_count += usize::from(partial.is_some());
 
-        let (path, draft) = (folders.copy_path(&id), folders.hidden().join(format!("{id}.draft")));
+        let path = folders.copy_path(&id);
+        let draft = folders.hidden().join(format!("{id}.draft"));
         let mut attempts = 0;
         let file = loop {
             attempts += 1;
@@ -79,7 +81,8 @@ impl Writer {
 
     /// A copy that qport has not written is input, never the truth. What cannot be taken up is set aside.
     pub(super) fn take_in_copy(&mut self) -> Result<()> {
-        let (id, path) = (self.id().clone(), self.folders.copy_path(self.id()));
+        let id = self.id().clone();
+        let path = self.folders.copy_path(self.id());
         let Some(stamp) = Stamp::at(&path) else { return Ok(()) };
         // A power cut can leave a master that is shorter than its copy.
         let count = self.session().head.metadata.message_count + usize::from(!self.partial_text().is_empty());
@@ -135,7 +138,8 @@ impl Writer {
     }
 
     fn set_copy_aside(&mut self, what_happened: &str) -> Result<()> {
-        let (id, path) = (self.id().clone(), self.folders.copy_path(self.id()));
+        let id = self.id().clone();
+        let path = self.folders.copy_path(self.id());
         let kept = match self.folders.keep_original(&id, &path) {
             // It is too large to be read, or no plain file.
             Err(Error::Io { action: "read", .. }) => {
@@ -184,7 +188,8 @@ impl Writer {
 
     /// Moves into the master what an earlier release has stored. If it stops at any step, it can be run again.
     pub(super) fn take_in_old_files(&mut self) -> Result<()> {
-        let (id, copy_path) = (self.id().clone(), self.folders.copy_path(self.id()));
+        let id = self.id().clone();
+        let copy_path = self.folders.copy_path(self.id());
         for old in legacy::old_files(&self.folders, &id) {
             log::seal_all(&self.folders, &id)?;
             let mut warnings = Vec::new();

@@ -50,7 +50,8 @@ pub(super) fn point_to(folders: &Folders, new: &Pointer) -> Result<()> {
         directory::ensure(folders)?;
     }
     folders.prepare(Area::Current)?;
-    let ([in_vault, in_directory], json) = (paths(folders), serde_json::json!(new).to_string());
+    let [in_vault, in_directory] = paths(folders);
+    let json = serde_json::json!(new).to_string();
     // The turn that follows syncs, and takes the new name along.
     let fill = |file: &mut File| file.write_all(json.as_bytes());
     disk::replace_unsynced(&in_vault, &disk::unique_draft(&in_vault), |file| {

@@ -69,7 +69,8 @@ pub(super) fn store_in(folder: &Path, is_in_git: bool) -> Store {
 /// Runs a session's life with these steps failing, and tells whether any of them was reached.
 fn survives(is_foreign: bool, is_in_git: bool, steps: Range<usize>) -> bool {
     const FOREIGN: &str = r#"{"messages": ["foreign prompt"]}"#;
-    let (folder, first) = (tempfile::tempdir().unwrap(), steps.start);
+    let folder = tempfile::tempdir().unwrap();
+    let first = steps.start;
     let store = store_in(folder.path(), is_in_git);
     let mut promised = Promised::default();
     if is_foreign {

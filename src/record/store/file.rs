@@ -143,7 +143,8 @@ impl<'de> Deserialize<'de> for Outline<'de> {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                let (mut fields, mut messages) = (Extra::new(), None);
+                let mut fields = Extra::new();
+                let mut messages = None;
                 while let Some(key) = map.next_key::<String>()? {
                     if key != "messages" {
                         fields.insert(key, map.next_value()?);

@@ -134,7 +134,11 @@ pub(super) fn message(value: Value, is_ours: bool) -> serde_json::Result<StoredM
         Value::Object(fields) => fields,
         _ => return Err(serde_json::Error::custom("it is neither text nor an object")),
     };
-    fields.iter_mut().filter(|(key, _)| *key != "content").for_each(|(_, value)| restore_integers(value));
+    for (key, value) in &mut fields {
+        if key != "content" {
+            restore_integers(value);
+        }
+    }
     match fields.get_mut("content") {
         Some(content @ Value::String(_)) => *content = json!([{"type": "text", "text": content}]),
         Some(content @ Value::Null) => *content = json!([]),

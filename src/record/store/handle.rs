@@ -228,7 +228,9 @@ impl Store {
     pub(crate) fn store_new(&self, head: Head, messages: Vec<Message>) -> Result<()> {
         let mut writer = Writer::claim(self.for_change()?, &head.session_id)?;
         let mut session = Session { head, messages: Vec::new() };
-        messages.into_iter().for_each(|message| session.push(message));
+        for message in messages {
+            session.push(message);
+        }
         session.head.metadata.last_status = None;
         writer.replace(Continuation::whole(
             session.head,

@@ -55,7 +55,8 @@ impl Writer {
         let own = self.stored_messages(other.after..self.session().head.metadata.message_count)?;
         let alike = own.iter().zip(&other.messages).take_while(|(own, other)| own.message == other.message).count();
         let relation = self.relation(&own[alike..], &other, alike, origin);
-        let (shared, added) = (other.after + alike, other.messages.len() - alike);
+        let shared = other.after + alike;
+        let added = other.messages.len() - alike;
         drop(own);
         let mut joined = Joined { relation, added, fork: None };
         match (relation, origin) {
@@ -88,7 +89,8 @@ impl Writer {
 
     /// `own` are this session's messages after the `alike` ones.
     fn relation(&self, own: &[StoredMessage], other: &Continuation, alike: usize, origin: Origin) -> Relation {
-        let (head, theirs) = (&self.session().head, &other.messages[alike..]);
+        let head = &self.session().head;
+        let theirs = &other.messages[alike..];
         // A message keeps its time when it is edited.
         let times: HashSet<_> = own.iter().filter_map(|stored| stored.message.at).collect();
         let is_known = |stored: &StoredMessage| stored.message.at.is_some_and(|at| times.contains(&at));
@@ -114,7 +116,8 @@ impl Writer {
     fn keep_own_fields(&self, other: &mut Continuation, origin: Origin) -> Result<()> {
         /// The first prompt is among the first messages, if the title comes from it.
         const SEARCHED_MESSAGES: usize = 50;
-        let (own, head) = (&self.session().head, &mut other.head);
+        let own = &self.session().head;
+        let head = &mut other.head;
         head.metadata.settings.has_redacted |= own.metadata.settings.has_redacted;
         if own.metadata.settings.has_redacted && is_redacted_title(&own.title, &head.title) {
             head.title.clone_from(&own.title);

@@ -39,7 +39,8 @@ fn summaries(folders: &Folders) -> Result<Vec<SessionSummary>> {
     let read_cache =
         || (!folders.is_trash()).then(|| cache::read_cached::<Vec<Receipt>>(folders, CACHE_NAME)).flatten();
     let (stamps, cached) = rayon::join(|| stamps_of_all(folders), read_cache);
-    let (mut changed, mut receipts) = (stamps?, cached.unwrap_or_default());
+    let mut changed = stamps?;
+    let mut receipts = cached.unwrap_or_default();
     receipts.retain(|Receipt { stamps, summary }| {
         changed.get(&summary.session_id) == Some(stamps) && changed.remove(&summary.session_id).is_some()
     });

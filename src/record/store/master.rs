@@ -84,7 +84,8 @@ impl Master {
             Scope::Live => self.last_opening().map_err(Error::io("read", &self.path))?,
             Scope::Whole => 0,
         };
-        let (state, offsets) = (&mut self.state, &mut self.offsets);
+        let state = &mut self.state;
+        let offsets = &mut self.offsets;
         let mut version = None;
         let mut is_whole = true;
         let scanned = frame::scan(lines, |offset, record| {
@@ -162,7 +163,8 @@ impl Master {
     }
 
     pub(super) fn append_message(&mut self, stored: StoredMessage, at: Timestamp) -> Result<()> {
-        let (head, offset) = (&self.state.session.head, self.len);
+        let head = &self.state.session.head;
+        let offset = self.len;
         let seq = head.metadata.journal_seq.saturating_add(1);
         let totals = stored.message.opens_context().then(|| Totals::of(head));
         let sort = if totals.is_some() { Sort::Opening } else { Sort::Message };

@@ -24,7 +24,8 @@ pub(super) fn read(folders: &Folders, id: &SessionId, scope: Scope) -> Result<(S
 
 /// The same with the lines that its messages are stored as.
 pub(super) fn whole(folders: &Folders, id: &SessionId) -> Result<(Continuation, Vec<String>)> {
-    let (master, copy) = (folders.master_path(id), folders.copy_path(id));
+    let master = folders.master_path(id);
+    let copy = folders.copy_path(id);
     if disk::exists(&master) {
         return of_master(folders, id, &master);
     }

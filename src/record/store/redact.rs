@@ -172,7 +172,9 @@ fn replace_in_bytes(bytes: &mut Vec<u8>, secrets: &[String]) -> usize {
     for spelling in secrets.iter().flat_map(|secret| crate::system::text::spellings_in_json(secret)) {
         for encode in encodings {
             let places: Vec<_> = memchr::memmem::find_iter(bytes, &encode(&spelling)).collect();
-            let (len, mut start, mut replaced) = (encode(&spelling).len(), 0, Vec::new());
+            let len = encode(&spelling).len();
+            let mut start = 0;
+            let mut replaced = Vec::new();
             for place in &places {
                 replaced.extend([&bytes[start..*place], &encode(PLACEHOLDER)].concat());
                 start = place + len;

@@ -63,7 +63,8 @@ impl Merger<'_> {
     /// Puts a folder's content into another. `owner` is the session that it all belongs to, if that is known.
     fn merge(&self, from: &Path, to: &Path, owner: Option<&SessionId>) -> Result<()> {
         for entry in disk::entries(from)? {
-            let (source, target) = (entry.path(), to.join(entry.file_name()));
+            let source = entry.path();
+            let target = to.join(entry.file_name());
             let named = source.file_stem().and_then(|name| name.to_str()?.parse::<SessionId>().ok());
             let owner = owner.or(named.as_ref());
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {

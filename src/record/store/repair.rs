@@ -38,7 +38,8 @@ pub struct Repair {
 ///
 /// A session that has a master needs no more than to be opened.
 pub(super) fn repair(folders: &Folders, id: &SessionId) -> Result<Repair> {
-    let (mut original, mut losses) = (None, Vec::new());
+    let mut original = None;
+    let mut losses = Vec::new();
     let mut writer = match Writer::open(folders, id, Waiting::No, Scope::Live) {
         Err(Error::Damaged { path, .. }) => {
             let mut writer = Writer::claim(folders, id)?;
@@ -116,7 +117,8 @@ fn salvage(id: &SessionId, bytes: &[u8], modified: jiff::Timestamp, losses: &mut
 fn intact_messages(bytes: &[u8], start: usize) -> Vec<(Range<usize>, StoredMessage)> {
     // A bare string is a message only in the Python port's files, where each starts a line.
     let has_bare_prompts = start > 0 && bytes[start..].trim_ascii_start().starts_with(b"\"");
-    let (mut found, mut at) = (Vec::new(), start);
+    let mut found = Vec::new();
+    let mut at = start;
     while let Some(skip) = memchr::memchr(if has_bare_prompts { b'"' } else { b'{' }, &bytes[at..]) {
         at += skip;
         let is_element = |end: usize| matches!(bytes[end..].trim_ascii_start().first(), None | Some(b',' | b']'));

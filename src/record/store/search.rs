@@ -154,11 +154,15 @@ impl Query {
         session: &SessionSummary,
         messages: &[(usize, Message)],
     ) -> (Fit, Vec<SearchHit>) {
-        let (mut hits, mut turn) = (Vec::<(Fit, SearchHit)>::new(), 0);
-        let (mut is_found, mut recalls) = (vec![false; self.terms.len()], HashSet::new());
+        let mut hits = Vec::<(Fit, SearchHit)>::new();
+        let mut turn = 0;
+        let mut is_found = vec![false; self.terms.len()];
+        let mut recalls = HashSet::new();
         let mut look = |text: &str, is_spoken, (turn, message)| {
             let found: Vec<_> = self.terms.iter().map(|term| term.matcher.find(text)).collect();
-            is_found.iter_mut().zip(&found).for_each(|(is_found, found)| *is_found |= found.is_some());
+            for (is_found, found) in is_found.iter_mut().zip(&found) {
+                *is_found |= found.is_some();
+            }
             let fit =
                 Fit { terms: found.iter().flatten().count(), is_spoken: is_spoken && self.mode != SearchMode::Phrase };
             Some((fit, hit(session, (turn, message), text, found.into_iter().flatten().next()?)))
@@ -219,7 +223,8 @@ pub(super) fn search(folders: &Folders, query: &str, mode: SearchMode) -> Result
     let outcomes: Vec<_> =
         listing::in_parallel(folders, || sessions.par_iter().map_init(Vec::new, search_one).collect())?;
 
-    let (mut found, mut errors) = (Vec::new(), Vec::new());
+    let mut found = Vec::new();
+    let mut errors = Vec::new();
     for outcome in outcomes {
         match outcome {
             Ok(hits) => found.push(hits),
@@ -237,9 +242,11 @@ fn hit(session: &SessionSummary, (turn, message): (usize, usize), text: &str, fo
     let end = text.ceil_char_boundary(found.end() + CONTEXT_BYTES);
     let flat = |part: &str| part.replace(char::is_whitespace, " ");
     let before = format!("{}{}", if start > 0 { "…" } else { "" }, flat(&text[start..found.start()]).trim_start());
-    let (matched, after) = (flat(found.as_str()), flat(&text[found.end()..end]));
+    let matched = flat(found.as_str());
+    let after = flat(&text[found.end()..end]);
     let snippet = format!("{before}{matched}{}{}", after.trim_end(), if end < text.len() { "…" } else { "" });
-    let (session_id, title) = (session.session_id.clone(), one_line(&session.title, 500));
+    let session_id = session.session_id.clone();
+    let title = one_line(&session.title, 500);
     let highlight = before.len()..before.len() + matched.len();
     SearchHit { session_id, title, turn, snippet, highlight, message, offset: start }
 }

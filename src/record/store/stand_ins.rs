@@ -23,7 +23,8 @@ pub(super) fn fill(head: &Head, intact: Vec<StoredMessage>, gaps: &[&[u8]]) -> V
     let mut lost_prompts = head.metadata.turn_count.saturating_sub(prompts);
     let remains = remains_in(gaps, head.metadata.message_count.checked_sub(intact.len()));
 
-    let (mut entries, mut intact) = (Vec::<StoredMessage>::new(), intact.into_iter());
+    let mut entries = Vec::<StoredMessage>::new();
+    let mut intact = intact.into_iter();
     for lost in remains {
         let next = intact.next();
         let mut follows_turn = entries.last().is_none_or(|last| ends_turn(&last.message));

@@ -87,7 +87,8 @@ pub(super) fn import_in_place_of(folders: &Folders, path: &Path) -> Result<Arriv
         || Error::invalid(Input::File, format!("{} is no session of qport's; name its JSON file", path.display()));
     // It is read first, since it may be the session's own copy, which opening the session sets aside.
     let (mut copy, mut warnings) = read_export(path)?.ok_or_else(no_session)?;
-    let (id, added) = (copy.head.session_id.clone(), copy.len());
+    let id = copy.head.session_id.clone();
+    let added = copy.len();
     let is_own_copy = path.canonicalize().is_ok_and(|path| path == folders.copy_path(&id));
     let mut writer = if is_own_copy { Writer::claim(folders, &id) } else { Writer::open_or_claim(folders, &id) }?;
     if writer.is_stored() {

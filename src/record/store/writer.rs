@@ -42,7 +42,8 @@ pub(crate) struct Writer {
 impl Writer {
     /// A new session. Nothing is stored until it changes or is saved.
     pub(super) fn create(folders: &Folders, head: Head) -> Self {
-        let (folders, blank) = (folders.clone(), State::new(head));
+        let folders = folders.clone();
+        let blank = State::new(head);
         Self { folders, master: None, blank, scope: Scope::Live, receipt: None, warnings: Vec::new(), lock: None }
     }
 
@@ -80,7 +81,8 @@ impl Writer {
 
     /// Reads the master. A damaged one is set aside, and written anew from what is intact.
     pub(super) fn load(&mut self) -> Result<()> {
-        let (id, path) = (self.id().clone(), self.folders.master_path(self.id()));
+        let id = self.id().clone();
+        let path = self.folders.master_path(self.id());
         self.receipt = Receipt::read(&self.folders, &id);
         if !disk::exists(&path) {
             return Ok(());
@@ -235,7 +237,8 @@ impl Writer {
             return Ok(());
         };
         self.folders.ensure_unmoved()?;
-        let (count, partial_text) = (self.session().head.metadata.message_count, self.partial_text().to_owned());
+        let count = self.session().head.metadata.message_count;
+        let partial_text = self.partial_text().to_owned();
         if !master.is_as_written() {
             self.load()?;
             self.take_in_copy()?;

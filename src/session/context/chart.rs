@@ -29,7 +29,8 @@ pub(crate) fn chart(session: &Session, plan: WindowPlan) -> String {
     items.sort_by_key(|(size, ..)| std::cmp::Reverse(*size));
 
     // The total is the API's own count where there is one; the estimates only share it out.
-    let (total, estimated) = (TokenEstimate::of_context(session).tokens(), sizes.iter().sum::<u64>().max(1));
+    let total = TokenEstimate::of_context(session).tokens();
+    let estimated = sizes.iter().sum::<u64>().max(1);
     let scaled = |size: u64| size.saturating_mul(total) / estimated;
     let WindowPlan { window, prompt_tokens, .. } = plan;
     let mut lines =

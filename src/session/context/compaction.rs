@@ -63,8 +63,8 @@ impl Draft {
                     compaction.prompts.push(Step { message: number, text: message.typed() });
                     let joined = [compaction.task.as_slice(), &message.content].concat();
                     let is_joined = prompt.continues && ensure_fits(preamble, &compaction.pins, &joined, plan).is_ok();
-                    (compaction.task, compaction.task_message) =
-                        (if is_joined { joined } else { message.content.clone() }, number);
+                    compaction.task = if is_joined { joined } else { message.content.clone() };
+                    compaction.task_message = number;
                 }
                 _ => {}
             }
@@ -73,7 +73,8 @@ impl Draft {
         // A finished task that no longer fits must not block the session: it is in the history too.
         let fixed = match ensure_fits(preamble, &compaction.pins, &compaction.task, plan) {
             Err(_) if !is_in_turn => {
-                (compaction.task, compaction.task_message) = (Vec::new(), 0);
+                compaction.task = Vec::new();
+                compaction.task_message = 0;
                 ensure_fits(preamble, &compaction.pins, &[], plan)?
             }
             other => other?,
@@ -132,7 +133,8 @@ impl Draft {
     /// Takes the summary that Claude Code wrote in place of the history.
     pub(crate) fn adopt_summary(&mut self, summary: String) {
         self.take_old_steps(true);
-        (self.compaction.method, self.compaction.summary) = (CompactionMethod::ClaudeCode, summary);
+        self.compaction.method = CompactionMethod::ClaudeCode;
+        self.compaction.summary = summary;
     }
 
     /// Whether stubs alone made enough room.
@@ -181,7 +183,8 @@ pub(crate) fn ensure_fits(
     let most = plan.prompt_tokens / 100 * MAX_VERBATIM_PERCENT;
     let all = standing().with_blocks(task);
     let Some(total) = all.tokens_over(most) else { return Ok(all) };
-    let (standing, window) = (standing().tokens(), plan.window);
+    let standing = standing().tokens();
+    let window = plan.window;
     Err(match most.checked_sub(standing) {
         Some(limit) => Error::TooLarge { what: "the prompt", tokens: total.saturating_sub(standing), limit, window },
         None => Error::TooLarge {

@@ -10,7 +10,8 @@ const NOTICE: &str =
 
 /// The live context as it is sent, each message with its number.
 pub(super) fn without_declined(session: &Session) -> Vec<(usize, Cow<'_, Message>)> {
-    let (mut kept, mut is_declined) = (Vec::new(), false);
+    let mut kept = Vec::new();
+    let mut is_declined = false;
     for (number, message) in session.live().rev() {
         is_declined |= matches!(&message.kind, Kind::Reply(reply) if reply.stop_reason == Some(StopReason::Refusal));
         let notice = || vec![note_block("declined", NOTICE)];

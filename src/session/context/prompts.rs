@@ -31,7 +31,9 @@ pub(super) fn fitted(mut prompts: Vec<Step>, limit: u64) -> Vec<Step> {
         }
         prompts = without_repeats(prompts);
         if !fits(&prompts) {
-            prompts.iter_mut().for_each(|prompt| prompt.text = shortened(&prompt.text, bytes));
+            for prompt in &mut prompts {
+                prompt.text = shortened(&prompt.text, bytes);
+            }
         }
     }
     without_the_least(prompts, limit)
@@ -59,7 +61,9 @@ fn rules_in(text: &str) -> impl Iterator<Item = &str> {
 fn without_repeats(prompts: Vec<Step>) -> Vec<Step> {
     let keys: Vec<_> = prompts.iter().map(|prompt| prompt.text.trim().to_lowercase()).collect();
     let mut ends = HashMap::new();
-    keys.iter().enumerate().for_each(|(place, key)| ends.entry(key).or_insert([place; 2])[1] = place);
+    for (place, key) in keys.iter().enumerate() {
+        ends.entry(key).or_insert([place; 2])[1] = place;
+    }
     let kept = prompts.into_iter().enumerate().filter(|(place, _)| ends[&keys[*place]].contains(place));
     kept.map(|(_, prompt)| prompt).collect()
 }
@@ -83,7 +87,9 @@ fn shortened(text: &str, bytes: usize) -> String {
 fn without_log_lines(text: &str) -> String {
     let kind_of = |line: &str| line.replace(|c: char| c.is_ascii_digit(), "");
     let mut counts = HashMap::<_, usize>::new();
-    text.lines().for_each(|line| *counts.entry(kind_of(line)).or_default() += 1);
+    for line in text.lines() {
+        *counts.entry(kind_of(line)).or_default() += 1;
+    }
     let shown = |line: &str| match counts.get_mut(&kind_of(line)).filter(|_| !line.trim().is_empty()) {
         Some(0) => None,
         Some(count @ MIN_LOG_LINES..) => Some(format!("{line} [and {} like it]", std::mem::take(count) - 1)),
@@ -102,7 +108,8 @@ enum Worth {
 
 /// Leaves prompts out by their worth, and of equal ones those in the middle first.
 fn without_the_least(prompts: Vec<Step>, limit: u64) -> Vec<Step> {
-    let (mut total, mut by_worth) = (prompts.iter().map(size).sum::<u64>(), BTreeMap::<_, Vec<_>>::new());
+    let mut total = prompts.iter().map(size).sum::<u64>();
+    let mut by_worth = BTreeMap::<_, Vec<_>>::new();
     for (place, prompt) in prompts.into_iter().enumerate() {
         let worth = match &prompt.text {
             text if place < OPENING_PROMPTS || rules_in(text).next().is_some() => Worth::Lasting,

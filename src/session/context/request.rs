@@ -253,7 +253,9 @@ mod tests {
     fn request(messages: &[Message]) -> Vec<RequestMessage> {
         let mut session =
             Session { head: Head::new(SessionId::random(), jiff::Timestamp::now()), messages: Vec::new() };
-        messages.iter().for_each(|message| session.push(message.clone()));
+        for message in messages.iter() {
+            session.push(message.clone());
+        }
         Request::of(&session).messages
     }
 

@@ -58,7 +58,8 @@ fn call_line(call: &ToolUse, detail: Detail) -> String {
 }
 
 fn result_line(result: &ToolResult, detail: Detail) -> String {
-    let (text, label) = (result.content.text(), if result.is_error { "Error" } else { "Result" });
+    let text = result.content.text();
+    let label = if result.is_error { "Error" } else { "Result" };
     let size = format!("{} lines, {} bytes", text.lines().count(), text.len());
     let told = match detail {
         _ if text.is_empty() && !result.content.blocks().is_empty() => "[an image]".to_owned(),

@@ -24,7 +24,8 @@ pub(crate) fn chunks(session: &Session, steps: &[Step], plan: WindowPlan, summar
     // A failed summary costs more than a further request, so a chunk stays well inside the window.
     let limit = plan.prompt_tokens.saturating_sub(summary_tokens + estimate(INSTRUCTIONS)) / 10 * 7;
     let live: std::collections::HashMap<_, _> = session.live().collect();
-    let (mut chunks, mut room) = (Vec::<Chunk>::new(), 0);
+    let mut chunks = Vec::<Chunk>::new();
+    let mut room = 0;
     for step in steps {
         let detailed =
             live.get(&step.message).and_then(|message| retell::step(step.message, message, Detail::Excerpts));

@@ -103,7 +103,8 @@ pub(crate) fn estimate(text: &str) -> u64 {
     }
     let tokeniser = tiktoken_rs::cl100k_base_singleton();
     let stride = CHUNK_BYTES * text.len().div_ceil(CHUNK_BYTES * MAX_CHUNKS);
-    let (mut tokens, mut bytes) = (0, 0);
+    let mut tokens = 0;
+    let mut bytes = 0;
     for start in (0..text.len()).step_by(stride) {
         let chunk = &text[text.floor_char_boundary(start)..text.floor_char_boundary(start + CHUNK_BYTES)];
         tokens += tokeniser.count_ordinary(chunk) as u64;
@@ -135,7 +136,8 @@ mod tests {
     #[test]
     fn sampling_stays_close_to_the_full_count() {
         let line = "fn größe(x: u32) -> u32 { x + 12345 } // 🦀\n";
-        let (small, large) = (estimate(&line.repeat(1000)), estimate(&line.repeat(100_000)));
+        let small = estimate(&line.repeat(1000));
+        let large = estimate(&line.repeat(100_000));
         assert!(large.abs_diff(small * 100) < large / 50, "{small} and {large}");
     }
 }

@@ -88,7 +88,9 @@ impl Bubblewrap {
             add("--unshare-net", &[]);
         }
         add("--ro-bind / / --dev /dev --proc /proc --setenv TMPDIR", &[&own("tmp")]);
-        unset.iter().for_each(|name| add("--unsetenv", &[name.as_ref()]));
+        for name in unset {
+            add("--unsetenv", &[name.as_ref()]);
+        }
 
         // The filter stays out of reach even if the folder around it is writable.
         mounts.extend([(self.own.path().to_owned(), Exposure::ReadOnly), (own("tmp"), Exposure::Writable)]);
@@ -112,10 +114,11 @@ impl Bubblewrap {
         if covers_work {
             add("--setenv GIT_CONFIG_PARAMETERS", &[self.git_settings.as_ref()]);
         }
-        mounts
-            .iter()
-            .filter(|(path, exposure)| **exposure == Exposure::Hidden && path.is_dir())
-            .for_each(|(path, _)| add("--remount-ro", &[path]));
+        for (path, exposure) in &mounts {
+            if *exposure == Exposure::Hidden && path.is_dir() {
+                add("--remount-ro", &[path]);
+            }
+        }
         add("--", &[]);
         Ok(words)
     }

@@ -94,7 +94,8 @@ impl Job {
             // The command has killed its watchdog.
             let _ = self.process.start_kill();
         }
-        let (mut report, mut folder) = (BufReader::new(self.folder_report?.take(MAX_PATH_BYTES)), String::new());
+        let mut report = BufReader::new(self.folder_report?.take(MAX_PATH_BYTES));
+        let mut folder = String::new();
         tokio::time::timeout(REPORT_TIMEOUT, report.read_line(&mut folder)).await.ok()?.ok()?;
         folder.strip_suffix('\n').map(PathBuf::from)
     }

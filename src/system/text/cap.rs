@@ -97,7 +97,9 @@ mod tests {
         let text: String = (0..500).map(|n| format!("Zeile {n} 🦀\n")).collect();
         for limit in [10, 333, text.len() - 1, text.len()] {
             let mut kept = HeadAndTail::new(limit);
-            text.split_inclusive(' ').for_each(|piece| kept.push(piece));
+            for piece in text.split_inclusive(' ') {
+                kept.push(piece);
+            }
             assert_eq!(kept.finish(), cap(&text, limit));
         }
         assert_eq!(cap(&text, text.len()), text);

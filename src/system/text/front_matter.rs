@@ -80,7 +80,8 @@ impl<'a> FrontMatter<'a> {
     /// A value as JSON. `None` if the key is absent or has no value.
     pub(crate) fn value(&self, key: &str) -> Result<Option<Value>, BadYaml> {
         let Some(raw) = self.raw(key) else { return Ok(None) };
-        let (document, mut depth) = (format!("key: {}", raw.replace('\t', "  ")), 0_usize);
+        let document = format!("key: {}", raw.replace('\t', "  "));
+        let mut depth = 0_usize;
         for token in Scanner::new(document.chars()) {
             match token.1 {
                 TokenType::BlockSequenceStart

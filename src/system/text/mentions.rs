@@ -50,7 +50,8 @@ pub(crate) fn without_comments(text: &str) -> String {
     } else {
         Vec::new()
     };
-    let (mut kept, mut copied) = (String::new(), 0);
+    let mut kept = String::new();
+    let mut copied = 0;
     for block in blocks.into_iter().filter(|block| text[block.clone()].trim_start().starts_with("<!--")) {
         if let Some(len) = text[block.clone()].find("-->") {
             kept += &text[copied..block.start];

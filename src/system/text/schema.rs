@@ -16,7 +16,8 @@ pub(crate) struct Schema {
 impl Schema {
     /// The error says what is wrong with it. It cannot refer to a file or a URL.
     pub(crate) fn compile(schema: &Value) -> Result<Self, String> {
-        let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
+        let mut compiler = Compiler::new();
+        let mut schemas = Schemas::new();
         compiler.use_loader(Box::new(SchemeUrlLoader::new()));
         let described = |error: CompileError| format!("{error:#}");
         compiler.add_resource(LOCATION, schema.clone()).map_err(described)?;

@@ -7,7 +7,8 @@ pub fn mend_surrogates(json: &mut [u8]) -> usize {
         let digits = json.get(at..at + ESCAPE_LEN)?.strip_prefix(b"\\u")?;
         u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
     };
-    let (mut lone, mut resume_at) = (Vec::new(), 0);
+    let mut lone = Vec::new();
+    let mut resume_at = 0;
     for at in memchr::memmem::find_iter(json, b"\\u") {
         let is_escaped = || json[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
         match (unit_at(at), unit_at(at + ESCAPE_LEN)) {

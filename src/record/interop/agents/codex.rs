@@ -74,7 +74,11 @@ fn take_item(
 ) {
     let id = call_id.unwrap_or_default();
     match (kind.as_str(), role.as_str()) {
-        ("message", "assistant") => builder.texts(content).into_iter().for_each(|text| builder.say(text)),
+        ("message", "assistant") => {
+            for text in builder.texts(content) {
+                builder.say(text);
+            }
+        }
         ("message", "user") => {
             let mut texts = builder.texts(content);
             if texts.extract_if(.., |text| NOT_TYPED.iter().any(|start| text.trim_start().starts_with(start))).count()

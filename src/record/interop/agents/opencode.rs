@@ -91,7 +91,8 @@ fn take_message(builder: &mut Builder, Said { info, parts }: Said) {
     if info.summary == true {
         return builder.remark(COMPACTION);
     }
-    let (mut typed, mut results) = (Vec::new(), Vec::new());
+    let mut typed = Vec::new();
+    let mut results = Vec::new();
     for Part { kind, text, synthetic, tool, call_id, state } in parts {
         match kind.as_str() {
             "text" if synthetic => builder.remark(INJECTED),

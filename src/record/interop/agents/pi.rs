@@ -81,7 +81,9 @@ fn way_to_last(entries: &[(usize, Entry)]) -> Vec<bool> {
         entry => index.checked_sub(1).filter(|_| entry.id.is_empty()),
     };
     let mut is_on_the_way = vec![false; entries.len()];
-    std::iter::successors(entries.len().checked_sub(1), parent_of).for_each(|index| is_on_the_way[index] = true);
+    for index in std::iter::successors(entries.len().checked_sub(1), parent_of) {
+        is_on_the_way[index] = true;
+    }
     is_on_the_way
 }
 

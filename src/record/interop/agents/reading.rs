@@ -50,7 +50,8 @@ fn header_of(text: &str) -> Option<Header> {
 
 /// The folder in which a session of Codex or pi was started. Only its first line is read.
 pub(in crate::record::interop) fn folder_of(path: &Path) -> Option<String> {
-    let (file, mut line) = (path.is_file().then(|| std::fs::File::open(path))?.ok()?, Vec::new());
+    let file = path.is_file().then(|| std::fs::File::open(path))?.ok()?;
+    let mut line = Vec::new();
     BufReader::new(file.take(MAX_HEADER_BYTES)).read_until(b'\n', &mut line).ok()?;
     header_of(&decode(&line)).map(|(Header::Codex { payload: place } | Header::Pi(place))| place.cwd)
 }

@@ -90,7 +90,9 @@ impl Draft {
             redact_blocks(&mut message.content, redaction);
             if let Kind::Compaction(compaction) = &mut message.kind {
                 let texts = compaction.history.iter_mut().map(|step| &mut step.text).chain([&mut compaction.summary]);
-                texts.for_each(|text| *text = redaction.apply(text));
+                for text in texts {
+                    *text = redaction.apply(text);
+                }
             }
         }
         let first_prompt = messages.iter().find(|message| matches!(message.kind, Kind::Prompt(_))).map(Message::text);

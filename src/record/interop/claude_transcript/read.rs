@@ -190,7 +190,8 @@ impl Reader {
         let history = preserved
             .into_iter()
             .filter_map(|index| retell::step(index + 1, &self.draft.messages[index], Detail::Excerpts));
-        let (method, history) = (CompactionMethod::ClaudeCode, history.collect());
+        let method = CompactionMethod::ClaudeCode;
+        let history = history.collect();
         Compaction {
             method,
             tokens_before: pre_tokens,

@@ -35,7 +35,8 @@ struct Message<'a> {
 
 /// The JSON must be compact: Claude Code finds a session by searching its text.
 pub(crate) fn render(messages: &[RequestMessage], session_id: Uuid, cwd: &Path) -> String {
-    let (cwd, timestamp) = (cwd.display().to_string(), format!("{:.3}", Timestamp::now()));
+    let cwd = cwd.display().to_string();
+    let timestamp = format!("{:.3}", Timestamp::now());
     let mut parent_uuid = None;
     let line = |content: &RequestMessage| {
         let uuid = Uuid::new_v4();

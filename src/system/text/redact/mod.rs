@@ -152,7 +152,9 @@ impl Redactor {
     /// No secret spans lines but a private key, so the other lines need no closer look.
     fn cued_lines_of<'a>(&mut self, text: &'a str) -> Cow<'a, str> {
         let mut cued = cued_lines(text.as_bytes()).into_iter();
-        let (mut redacted, mut copied, mut seen) = (String::new(), 0, 0);
+        let mut redacted = String::new();
+        let mut copied = 0;
+        let mut seen = 0;
         while seen < text.len() {
             let Some(start) = self.is_in_key.then_some(seen).or_else(|| cued.find(|start| *start >= seen)) else {
                 break;

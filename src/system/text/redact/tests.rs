@@ -121,7 +121,8 @@ fn a_key_is_followed_across_pieces_and_keeps_its_lines() {
     let hidden = "[REDACTED:private-key]";
     assert_eq!(seen, [lines[0], hidden, hidden, lines[3], lines[4]].map(|line| format!("> {line}\r\n")));
 
-    let (whole, expected) = (lines.join("\n"), [lines[0], hidden, hidden, lines[3], lines[4]].join("\n"));
+    let whole = lines.join("\n");
+    let expected = [lines[0], hidden, hidden, lines[3], lines[4]].join("\n");
     for cut in whole.match_indices('\n').map(|(newline, _)| newline + 1) {
         let pieces = [format!("{padding}{}", &whole[..cut]), format!("{}{padding}", &whole[cut..])];
         assert_eq!(pieces.map(|piece| redactor.lines(&piece).into_owned()).concat().trim(), expected);

@@ -73,7 +73,8 @@ impl Block {
 
     /// What a failure says, whatever its test is called and whichever numbers it holds.
     pub(super) fn signature(&self) -> u64 {
-        let (has_message, has_place) = (self.has(Rank::Message), self.has(Rank::Place));
+        let has_message = self.has(Rank::Message);
+        let has_place = self.has(Rank::Place);
         let is_telling = |rank: Rank| match rank {
             Rank::Heading => !has_message && !has_place,
             Rank::Detail => self.has_heading,
@@ -116,7 +117,8 @@ impl Block {
         let mut order: Vec<_> =
             (0..self.lines.len()).map(|index| (std::cmp::Reverse(self.urgency(index)), index)).collect();
         order.sort_unstable();
-        let (mut room, mut is_kept) = (limit, vec![false; self.lines.len()]);
+        let mut room = limit;
+        let mut is_kept = vec![false; self.lines.len()];
         for (std::cmp::Reverse((is_essential, ..)), index) in order {
             let len = self.lines[index].1.len() + 1;
             is_kept[index] = is_essential || len <= room;
@@ -148,7 +150,8 @@ impl Block {
 
 /// This has no branch, since a processor cannot guess where the digits are.
 pub(super) fn without_digits(line: &str) -> Vec<u8> {
-    let (mut kept, mut len) = (vec![0; line.len()], 0);
+    let mut kept = vec![0; line.len()];
+    let mut len = 0;
     for byte in line.bytes() {
         kept[len] = byte;
         len += usize::from(!byte.is_ascii_digit());

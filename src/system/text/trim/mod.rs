@@ -69,11 +69,15 @@ fn remember(lines: &mut VecDeque<String>, line: &str, limit: usize) {
 impl Condenser {
     /// Takes a run of whole lines.
     pub(crate) fn push(&mut self, text: &str) {
-        self.sorter.get_or_insert_with(Sorter::start).push(text).into_iter().for_each(|batch| self.take_all(&batch));
+        for batch in self.sorter.get_or_insert_with(Sorter::start).push(text) {
+            self.take_all(&batch);
+        }
     }
 
     fn take_all(&mut self, batch: &Batch) {
-        batch.lines().for_each(|(class, line)| self.take(class, line));
+        for (class, line) in batch.lines() {
+            self.take(class, line);
+        }
     }
 
     fn take(&mut self, class: Class, line: &str) {
@@ -144,7 +148,9 @@ impl Condenser {
         }
         let block = self.open.get_or_insert_with(|| Block::new(class == Class::Heading));
         let is_heading = class == Class::Heading;
-        self.lead.drain(..).for_each(|line| block.push(&line, Rank::Place));
+        for line in self.lead.drain(..) {
+            block.push(&line, Rank::Place);
+        }
         block.push(line, if is_heading { Rank::Heading } else { Rank::Message });
     }
 
@@ -166,7 +172,9 @@ impl Condenser {
     /// The condensed text, or `None` if this was no runner's output, or a failure has no explanation in it.
     /// If it `fits` as it is, that is also so when it may hold failures of an unknown form.
     pub(crate) fn finish(mut self, is_known_runner: bool, has_failed: bool, fits: bool) -> Option<String> {
-        self.sorter.take()?.finish().for_each(|batch| self.take_all(&batch));
+        for batch in self.sorter.take()?.finish() {
+            self.take_all(&batch);
+        }
         self.close();
         // Data may hold a line or two that look like a runner's. A crash after much logging is another matter.
         let has_located_failure = self.blocks.iter().any(|block| block.weight() >= 2);

@@ -28,7 +28,8 @@ impl RareLines {
     /// `is_telling` says whether the line has a message or a place.
     pub(super) fn push(&mut self, line: &str, is_telling: bool) {
         let mut words = line.split_ascii_whitespace();
-        let (first, last) = (words.next().unwrap_or_default(), words.next_back().unwrap_or_default());
+        let first = words.next().unwrap_or_default();
+        let last = words.next_back().unwrap_or_default();
         let shape = xxh3_64(&without_digits(first)).rotate_left(1) ^ xxh3_64(&without_digits(last));
         match self.shapes.get(&shape) {
             Some(place) => self.lines[*place].count += 1,

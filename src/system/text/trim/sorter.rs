@@ -76,7 +76,8 @@ impl Sorter {
     /// Without its threads no batch comes back, and the output is only capped.
     pub(super) fn start() -> Self {
         let lane = |_| {
-            let ((texts, unsorted), (sorted, batches)) = (sync_channel(BACKLOG), channel());
+            let (texts, unsorted) = sync_channel(BACKLOG);
+            let (sorted, batches) = channel();
             let thread = std::thread::Builder::new().spawn(move || {
                 let mut classifier = Classifier::new();
                 unsorted.iter().try_for_each(|text| sorted.send(Batch::of(text, &mut classifier)))
@@ -102,7 +103,9 @@ impl Sorter {
     }
 
     fn next(&mut self, receive: fn(&Receiver<Batch>) -> Option<Batch>) -> Option<Batch> {
-        receive(self.batches.first()?).inspect(|_| self.batches.rotate_left(1))
+        let batch = receive(self.batches.first()?)?;
+        self.batches.rotate_left(1);
+        Some(batch)
     }
 }
 
@@ -113,7 +116,8 @@ mod tests {
     #[test]
     fn lines_come_back_in_order_and_without_decoration() {
         let decorated = ["\x1b[1;31mö\x1b[0m\x1b[K {}", "10%\r99%\rö {}\r", "\x1b[32mö\x1b[2A\x1b[0m {} ", "ö {}"];
-        let (mut sorter, mut batches) = (Sorter::start(), Vec::new());
+        let mut sorter = Sorter::start();
+        let mut batches = Vec::new();
         for (number, line) in (0..1000).zip(decorated.iter().cycle()) {
             let ending = if number % 3 == 0 { "" } else { "\n" };
             batches.extend(sorter.push(&format!("\n{}{ending}", line.replace("{}", &number.to_string()))));
