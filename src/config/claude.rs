@@ -18,7 +18,8 @@ use crate::tools::mcp::ServerConfig;
 
 /// What only restricts goes straight into `guards`.
 pub(super) fn settings(file: &File, guards: &mut Guards) -> Result<Layer, SourceError> {
-    let (mut keys, mut layer) = (Keys::of(file)?, Layer::of(file));
+    let mut keys = Keys::of(file)?;
+    let mut layer = Layer::of(file);
     permissions(keys.inner("permissions")?, &mut layer, guards)?;
     claude_sandbox::read(keys.inner("sandbox")?, &mut layer, guards)?;
     hooks(&mut keys, &mut layer)?;
@@ -130,7 +131,9 @@ fn hooks(keys: &mut Keys<'_>, layer: &mut Layer) -> Result<(), SourceError> {
     layer.warnings.extend(defined.all_warnings(name));
     layer.unknown_events = defined.unknown_events;
     layer.hooks = defined.hooks;
-    layer.hooks.iter_mut().for_each(|hook| hook.is_given = keys.file.is_given);
+    for hook in &mut layer.hooks {
+        hook.is_given = keys.file.is_given;
+    }
     Ok(())
 }
 

@@ -42,8 +42,9 @@ pub(super) fn read(mut keys: Keys<'_>, layer: &mut Layer, guards: &mut Guards) -
     guards.calls.blocks_leaving_sandbox |= keys.take("allowUnsandboxedCommands")? == Some(false);
     guards.sandbox.excludes_commands |= keys.peek("excludedCommands").is_some();
 
-    let (mut files, mut credentials, network) =
-        (keys.inner("filesystem")?, keys.inner("credentials")?, keys.inner("network")?);
+    let mut files = keys.inner("filesystem")?;
+    let mut credentials = keys.inner("credentials")?;
+    let network = keys.inner("network")?;
     let lists = [
         ("sandbox_write", files.list::<Entry>("allowWrite")?),
         ("sandbox_write", files.list("allow")?),

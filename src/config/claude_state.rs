@@ -52,7 +52,8 @@ impl ClaudeState {
         crate::system::text::check_json_file(&bytes).map_err(|error| invalid(error.into()))?;
         let mut stored: Stored =
             serde_json::from_str(&crate::system::text::decode(&bytes)).map_err(|error| invalid(error.into()))?;
-        let (mut local, mut turned_down) = (Extra::new(), Vec::new());
+        let mut local = Extra::new();
+        let mut turned_down = Vec::new();
         let folders = [workspace.main_root()].into_iter().chain(workspace.settings_folders());
         for project in folders.filter_map(|folder| stored.projects.remove(folder)) {
             local.extend(project.mcp_servers);

@@ -25,7 +25,8 @@ pub(crate) fn within_guards(mut config: Config) -> Config {
             "{key} limits what is kept of sessions, and qport keeps them until you delete them; run the turn without session persistence"
         ));
     }
-    let (guards, mut warnings) = (&config.guards, Vec::new());
+    let guards = &config.guards;
+    let mut warnings = Vec::new();
     if let Some(file) =
         guards.bypass_disabled_in.as_ref().filter(|_| config.permission_mode == PermissionMode::BypassPermissions)
     {
@@ -42,7 +43,8 @@ pub(crate) fn within_guards(mut config: Config) -> Config {
     }
     config.hooks.extend(config.host_hooks.iter().cloned().map(Hook::of_host));
     for server in &config.host_servers {
-        let (name, server) = (server.name.clone(), ServerConfig::Host(server.clone()));
+        let name = server.name.clone();
+        let server = ServerConfig::Host(server.clone());
         if guards.servers.admit(&name, &server) {
             config.servers.retain(|(other, _)| *other != name);
             config.servers.push((name, server));

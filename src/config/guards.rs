@@ -132,7 +132,8 @@ impl ModelList {
                 .to_owned()
         };
         let names_model = |name: &String| {
-            let (model, name) = (bare(model), bare(name));
+            let model = bare(model);
+            let name = bare(name);
             let is_version = name.contains('-');
             let is_minor_version = |rest: &str| rest.split('-').next().is_some_and(|next| next.parse::<u8>().is_ok());
             let extends = model.strip_prefix(&name).and_then(|rest| rest.strip_prefix('-'));

@@ -77,7 +77,8 @@ impl Config {
             // Rules and hooks add up, so a second load would keep those that were withdrawn since the first.
             return Err(Error::invalid(Input::Setting, "the settings are loaded already; load them into a new Config"));
         }
-        let ((mut workspace, _), mut guards) = (self.locate()?, Guards::default());
+        let (mut workspace, _) = self.locate()?;
+        let mut guards = Guards::default();
         let mut layers = read_layers(self, &workspace, &mut guards)?;
         guards.customisation.managed_folder = Some(managed_folder(&workspace));
         workspace.customisation = guards.customisation.clone();
@@ -96,7 +97,9 @@ impl Config {
                 .map_err(|error| Error::invalid(Input::Setting, error.to_string()))?;
         }
         let mut merged = Values::of(self);
-        layers.iter().for_each(|layer| merged.merge(&layer.values));
+        for layer in &layers {
+            merged.merge(&layer.values);
+        }
         let values = merged.entries().map(|(key, value)| describe(key, value, &layers)).collect();
         merged.store_in(self).map_err(|error| Error::invalid(Input::Setting, error.to_string()))?;
 
@@ -105,7 +108,8 @@ impl Config {
         guards.ignores_own_hooks |= disables_hooks;
         guards.ignores_plugin_hooks |= disables_hooks;
         let ignores_managed_hooks = layers.iter().any(|layer| layer.disables_hooks && layer.is_managed);
-        let (mut warnings, mut ignored_keys) = (Vec::new(), Vec::new());
+        let mut warnings = Vec::new();
+        let mut ignored_keys = Vec::new();
         self.env = self.env.with(layers.iter().flat_map(|layer| layer.variables.clone()));
         for mut layer in layers {
             guards.untrusted_destination = guards.untrusted_destination.or(untrusted_destination(&layer, &self.env));
@@ -158,10 +162,14 @@ fn untrusted_destination(layer: &Layer, env: &Environment) -> Option<UntrustedDe
 fn drop_untrusted(layers: &mut [Layer], defaults: Values, workspace: &Workspace) -> (Vec<String>, bool) {
     let (of_project, of_user): (Vec<_>, Vec<_>) = layers.iter_mut().partition(|layer| layer.is_from_project);
     let mut own = defaults;
-    of_user.iter().for_each(|layer| own.merge(&layer.values));
+    for layer in &of_user {
+        own.merge(&layer.values);
+    }
     let requests: Vec<_> = of_project.iter().flat_map(|layer| layer.requests(&own)).collect();
     let trusted = if requests.is_empty() { Vec::new() } else { trust::recorded(workspace) };
-    of_project.into_iter().for_each(|layer| layer.keep_trusted(&trusted, &own));
+    for layer in of_project {
+        layer.keep_trusted(&trusted, &own);
+    }
     let is_trusted = requests.iter().all(|request| trusted.contains(request));
     (requests, is_trusted)
 }

@@ -15,7 +15,8 @@ const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
 
 pub(super) fn allow_rules(config: &Config, rules: &[Rule]) -> Result<bool> {
     let (mut workspace, _) = config.locate()?;
-    (workspace.is_bare, workspace.sources) = (false, None);
+    workspace.is_bare = false;
+    workspace.sources = None;
     let path = workspace.resolve(&workspace.root().join(LOCAL_SETTINGS));
     if !path.starts_with(workspace.root()) {
         return Err(Error::invalid(
@@ -31,7 +32,8 @@ pub(super) fn allow_rules(config: &Config, rules: &[Rule]) -> Result<bool> {
                 .and_then(|layer| layer.allow_request()),
         )
     };
-    let (before, mut trusted) = (read()?, trust::recorded(&workspace));
+    let before = read()?;
+    let mut trusted = trust::recorded(&workspace);
     let was_trusted = request_of(before.as_ref())?.is_none_or(|request| trusted.contains(&request));
 
     // The file has just been parsed as settings, so these keys hold what they should.

@@ -64,7 +64,8 @@ fn settings_files(workspace: &Workspace) -> Result<Vec<(Option<File>, Parser)>, 
 
 /// The MCP servers: the user's, the project's, the user's for this project, and those given for this run.
 fn server_layers(config: &Config, workspace: &Workspace, guards: &mut Guards) -> Result<Vec<Layer>, SourceError> {
-    let (mut of_project, mut given) = (Vec::new(), Vec::new());
+    let mut of_project = Vec::new();
+    let mut given = Vec::new();
     for folder in workspace.settings_folders().filter(|_| !config.strict_mcp_config) {
         let file = File::read(Some(folder.join(".mcp.json")), workspace, SettingSource::Project)?;
         of_project.extend(file.as_ref().map(claude::servers).transpose()?);

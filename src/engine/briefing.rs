@@ -91,7 +91,8 @@ impl Receipt {
 impl Briefing {
     /// The brief for a prompt. `preamble` is the one that is in force.
     pub(super) fn for_prompt(&self, head: &Head, preamble: Option<&Preamble>, window: u64) -> Brief {
-        let (mut brief, settings) = (Brief::default(), &head.metadata.settings);
+        let mut brief = Brief::default();
+        let settings = &head.metadata.settings;
         self.note_drift(head, &mut brief);
         if head.metadata.last_status == Some(TurnStatus::Interrupted) {
             let text = "The previous turn was interrupted before it finished.".to_owned();
@@ -149,7 +150,8 @@ impl Briefing {
     }
 
     fn note_drift(&self, head: &Head, brief: &mut Brief) {
-        let (workspace, known) = (&self.workspace, &head.workspace_context);
+        let workspace = &self.workspace;
+        let known = &head.workspace_context;
         let checkout = workspace.new_checkout(&known.checkout);
         let drift = Drift::find(workspace, known, checkout.as_ref());
         brief.receipt.changes.extend(checkout.map(Change::Checkout));
@@ -185,7 +187,8 @@ impl Briefing {
 
     /// Notes what differs from what the model was last told. After a fork or a rewind that may be unknown, and the model is told everything.
     fn note_news(&self, settings: &Settings, brief: &mut Brief) {
-        let (before, (instructions, now)) = (settings.model_knowledge.as_ref(), self.current_facts(settings, brief));
+        let before = settings.model_knowledge.as_ref();
+        let (instructions, now) = self.current_facts(settings, brief);
         let mut note = |topic, text: String| brief.notes.push(Note { topic, text });
         if before.is_none_or(|before| before.date != now.date) {
             note(Topic::Date, format!("Today is {}.", now.date));
@@ -221,7 +224,8 @@ impl Briefing {
     /// Describes the workspace, and counts its files for the session's head.
     fn survey(&self, settings: &Settings, brief: &mut Brief) -> String {
         let workspace = &self.workspace;
-        let (files, status) = (workspace.file_count(), workspace.status());
+        let files = workspace.file_count();
+        let status = workspace.status();
         brief.receipt.changes.push(Change::Counts { files, changed: status.as_ref().ok().map(Vec::len) });
         if let Err(error @ (GitError::Unreadable(_) | GitError::Special(_))) = &status {
             brief
@@ -229,7 +233,8 @@ impl Briefing {
                 .push(Warning::new(WarningKind::Prompt, format!("the repository's status is unknown: {error}")));
         }
         let folder = self.folder(settings);
-        let (root, cwd) = (workspace.root().display(), folder.display());
+        let root = workspace.root().display();
+        let cwd = folder.display();
         let mut survey = format!("Root: {root} ({files} files)\nWorking folder: {cwd}");
         if self.shows_git_status {
             survey += &format!("\n{}", reports::status(workspace, &status, STATUS_LINES));

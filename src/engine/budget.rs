@@ -67,18 +67,25 @@ impl Budget {
 
     /// Runs a request, and counts its time.
     pub(super) async fn timed<T>(&self, request: impl Future<Output = T>) -> T {
-        let (started, output) = (Instant::now(), request.await);
-        self.meters().for_each(|mut spent| spent.waited += started.elapsed());
+        let started = Instant::now();
+        let output = request.await;
+        for mut spent in self.meters() {
+            spent.waited += started.elapsed();
+        }
         output
     }
 
     pub(super) fn count_request(&self) {
-        self.meters().for_each(|mut spent| spent.requests += 1);
+        for mut spent in self.meters() {
+            spent.requests += 1;
+        }
     }
 
     /// Takes back the count of a request that brought no reply.
     pub(super) fn uncount_request(&self) {
-        self.meters().for_each(|mut spent| spent.requests -= 1);
+        for mut spent in self.meters() {
+            spent.requests -= 1;
+        }
     }
 
     /// What the holder of this budget has used, with its subagents.
@@ -122,7 +129,8 @@ mod tests {
         let mut config = Config::new(".");
         config.max_budget_usd = Some(1.0);
         let parent = Budget::new(&config);
-        let (first, second) = (parent.for_subagent(None), parent.for_subagent(None));
+        let first = parent.for_subagent(None);
+        let second = parent.for_subagent(None);
         first.charge(Usage::default(), Cost::from_usd(0.75));
         assert_eq!(second.limit_reached(), None);
         second.charge(Usage::default(), Cost::from_usd(0.25));

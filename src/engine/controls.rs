@@ -66,7 +66,8 @@ impl Controls {
     ///
     /// If the turn ends first, the message stays [queued](crate::history::Overview::queued). An empty prompt then sends it.
     pub async fn send(&self, text: impl Into<String>) -> Result<bool> {
-        let (text, redaction) = (text.into(), self.config.redaction());
+        let text = text.into();
+        let redaction = self.config.redaction();
         if text.trim().is_empty() || text.len() > Prompt::MAX_BYTES {
             return Err(Error::invalid(Input::Prompt, "the message is empty, or longer than 32 MiB"));
         }

@@ -59,7 +59,8 @@ impl Check {
 /// Checks the store, git, the credentials, the backends and the remote. No model is called.
 pub async fn diagnose(config: &Config) -> Result<Vec<Check>> {
     let (workspace, store) = config.locate()?;
-    let (api, cli) = (check_api(config, &workspace).await, check_cli(config, &workspace).await);
+    let api = check_api(config, &workspace).await;
+    let cli = check_cli(config, &workspace).await;
     let choice = match (provider(config, &workspace).is_some(), cli.status) {
         (true, _) if api.status == Finding::Failure => {
             Check::pass("auto backend", "api").with(Finding::Warning, "mend the api backend above")

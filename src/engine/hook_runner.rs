@@ -139,7 +139,8 @@ impl HookRunner {
             cwd: working_folder(&recorder.settings, &self.site.permissions.policy()).display().to_string(),
             permission_mode: self.site.permissions.mode(),
         });
-        let (mut call, mut is_file_current) = (input.call().cloned(), false);
+        let mut call = input.call().cloned();
+        let mut is_file_current = false;
         for hook in hooks {
             let fit = self.cancel.run_until_cancelled(self.fit(hook, call.as_ref())).await;
             if fit == Some(Fit::No) {
@@ -172,7 +173,9 @@ impl HookRunner {
         for text in reasons.iter_mut().chain(context).chain(updated_output).chain(warnings) {
             *text = self.redaction.apply(text);
         }
-        outcome.shell_setup.drain(..).for_each(|script| self.site.shell.add_setup(script));
+        for script in outcome.shell_setup.drain(..) {
+            self.site.shell.add_setup(script);
+        }
         recorder.warn_all(WarningKind::Hook, outcome.warnings.drain(..));
         if let Some(reason) = &outcome.stop_reason {
             self.has_ended_turn.store(true, Ordering::Relaxed);
@@ -201,7 +204,9 @@ impl HookRunner {
         if !hook.is_async {
             return hook.run(payload, &self.site.workspace).await;
         }
-        let (hook, payload, workspace) = (hook.clone(), payload.clone(), self.site.workspace.clone());
+        let hook = hook.clone();
+        let payload = payload.clone();
+        let workspace = self.site.workspace.clone();
         let running = tokio::spawn(async move { drop(hook.run(&payload, &workspace).await) });
         self.in_background.lock().unwrap_or_else(PoisonError::into_inner).push(running);
         HookOutcome::default()
@@ -242,7 +247,8 @@ impl HookRunner {
     }
 
     async fn judge_prompt(&self, recorder: &mut Recorder<'_>, input: HookInput<'_>) -> Result<Option<Vec<Note>>> {
-        let (event, outcome) = (input.event_and_subjects().0, self.run(recorder, input).await);
+        let event = input.event_and_subjects().0;
+        let outcome = self.run(recorder, input).await;
         match outcome.block_reason().or_else(|| outcome.stop_reason.clone()) {
             Some(reason) => Err(Error::RefusedByHook { event, reason: one_line(&reason, 1000) }),
             None if outcome.was_interrupted => Ok(None),
@@ -278,7 +284,8 @@ impl HookRunner {
     /// Runs the `Stop` hooks, and tells whether one wants the model to go on. Its reason is then stored for the model.
     pub(super) async fn objects_to_stopping(&self, recorder: &mut Recorder<'_>, has_objected: bool) -> Result<bool> {
         let answer = recorder.answer.clone();
-        let (stop_hook_active, last_assistant_message) = (has_objected, answer.as_str());
+        let stop_hook_active = has_objected;
+        let last_assistant_message = answer.as_str();
         let input = match &self.site.subagent {
             Some(SubagentRole { name: agent, .. }) => {
                 HookInput::SubagentStop { stop_hook_active, last_assistant_message, agent }

@@ -31,8 +31,8 @@ pub struct NextRequest {
 
 impl NextRequest {
     pub(super) fn of(session: &Session, config: &Config) -> Result<Self> {
-        let (Overview { model, context_window: window, .. }, cache) =
-            (Overview::of(session, config, None), Cache::of(session));
+        let Overview { model, context_window: window, .. } = Overview::of(session, config, None);
+        let cache = Cache::of(session);
         let may_compact = config.compact_when_cold && !config.capabilities().builds_requests;
         let plan = WindowPlan::new(Limits { window, ..table::ASSUMED_LIMITS });
         let compacted =

@@ -36,7 +36,8 @@ pub struct Overview {
 impl Overview {
     /// `chosen_model` is one that the host has set since the session was opened.
     pub(crate) fn of(session: &Session, config: &Config, chosen_model: Option<String>) -> Self {
-        let (metadata, models) = (&session.head.metadata, Models::new(&config.models, &config.env));
+        let metadata = &session.head.metadata;
+        let models = Models::new(&config.models, &config.env);
         let named = chosen_model.as_ref().or(config.model.as_ref()).or(metadata.settings.model.as_ref());
         let model = models.resolve(named.unwrap_or(&config.default_model));
         let learned = metadata

@@ -144,7 +144,8 @@ impl QueryEnginePort {
         prompt: impl Into<Prompt>,
         mut on_event: impl FnMut(Event) + Send,
     ) -> Result<TurnResult> {
-        let (prompt, inbox) = (prompt.into(), Inbox::open(&self.interrupter));
+        let prompt = prompt.into();
+        let inbox = Inbox::open(&self.interrupter);
         let (sender, mut queue) = mpsc::unbounded_channel();
         let queue_handle = self.session.writer.queue_handle();
         self.session.setup.steering.get().queue = Some(sender);
@@ -180,7 +181,8 @@ impl QueryEnginePort {
     ///
     /// Turns do this by themselves before every request; calling it only moves the work earlier.
     pub async fn compact_messages_if_needed(&mut self) -> Result<Option<CompactionReport>> {
-        let (inbox, mut warnings) = (Inbox::open(&self.interrupter), Vec::new());
+        let inbox = Inbox::open(&self.interrupter);
+        let mut warnings = Vec::new();
         let mut keep_warning = |event| {
             if let Event::Warning(warning) = event {
                 warnings.push(warning);

@@ -36,7 +36,8 @@ pub struct Subagent {
 
 impl ToolCall {
     pub(in crate::engine) fn of(call: &ToolUse) -> Self {
-        let (tool_name, tool_use_id) = (call.name.clone(), call.id.clone());
+        let tool_name = call.name.clone();
+        let tool_use_id = call.id.clone();
         Self { tool_name, tool_use_id, tool_input: call.input.clone().into(), summary: describe(call), subagent: None }
     }
 }

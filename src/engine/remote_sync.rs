@@ -95,8 +95,8 @@ impl RemoteSync {
 
     async fn push(&self, recorder: &mut Recorder<'_>, pace: Pace) {
         let Some(exchange) = self.if_awake().filter(|_| recorder.writer().get().is_stored()) else { return };
-        let (mut report, is_in_step) =
-            (Transfer::of(recorder.writer().id().clone()), std::mem::take(&mut self.state().is_in_step));
+        let mut report = Transfer::of(recorder.writer().id().clone());
+        let is_in_step = std::mem::take(&mut self.state().is_in_step);
         let pushed = Box::pin(exchange.push(recorder.writer(), is_in_step, pace, &mut report)).await;
         let metadata = recorder.session().head.metadata.clone();
         self.state().pushed_messages = metadata.message_count;

@@ -60,7 +60,8 @@ pub(super) fn working_folder(settings: &Settings, policy: &Policy) -> PathBuf {
 
 /// Remembers a change of folder that the model knows of.
 pub(super) fn move_to(folder: &Path, settings: &mut Settings, workspace: &Workspace) {
-    let (from, to) = (workspace.name_of(workspace.cwd()), workspace.name_of(folder));
+    let from = workspace.name_of(workspace.cwd());
+    let to = workspace.name_of(folder);
     if let Some(knowledge) = &mut settings.model_knowledge {
         knowledge.folder.clone_from(&to);
     }

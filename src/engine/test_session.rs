@@ -19,7 +19,8 @@ impl TestSession {
         let folder = tempfile::tempdir().unwrap();
         let mut config = Config::new(folder.path());
         configure(&mut config);
-        let (budget, setup) = (Budget::new(&config), Setup::new(config).unwrap());
+        let budget = Budget::new(&config);
+        let setup = Setup::new(config).unwrap();
         let writer = setup.store.create_writer(crate::session::SessionId::random());
         Self { open: OpenSession::new(setup, writer), budget, folder }
     }

@@ -82,7 +82,8 @@ impl Edit {
         // Where each removed carriage return was, in the text without them.
         let removed: Vec<_> = text.match_indices("\r\n").enumerate().map(|(earlier, (at, _))| at - earlier).collect();
         let in_file = |offset: usize| offset + removed.partition_point(|at| *at < offset);
-        let (mut edited, mut copied) = (String::new(), 0);
+        let mut edited = String::new();
+        let mut copied = 0;
         for start in starts {
             edited += &text[copied..in_file(start)];
             edited += &self.replacement_in(&text[in_file(start)..], text);

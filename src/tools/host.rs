@@ -86,7 +86,8 @@ impl HostTool {
     {
         let run = Arc::new(run);
         let prepare = move |input: &Extra| {
-            let (input, run) = (I::deserialize(input)?, Arc::clone(&run));
+            let input = I::deserialize(input)?;
+            let run = Arc::clone(&run);
             let access = match access(&input) {
                 ToolAccess::Harmless => Access::Session,
                 ToolAccess::Read(path) => Access::Read(path),

@@ -69,7 +69,8 @@ impl Jobs {
         mut running: Running,
         guard: impl Send + 'static,
     ) {
-        let ((announce, ending), stop) = (watch::channel(None), CancellationToken::new());
+        let (announce, ending) = watch::channel(None);
+        let stop = CancellationToken::new();
         let lifeline = running.job.take_lifeline();
         let entry = Entry {
             command: command.clone(),
@@ -81,7 +82,8 @@ impl Jobs {
             lifeline,
         };
         self.entries().insert(id.to_owned(), entry);
-        let (entries, id) = (Arc::downgrade(&self.0), id.to_owned());
+        let entries = Arc::downgrade(&self.0);
+        let id = id.to_owned();
         let kill = move || {
             if let Some(entries) = entries.upgrade() {
                 Self(entries).entries().get_mut(&id).and_then(|entry| entry.lifeline.take());
@@ -107,7 +109,9 @@ impl Jobs {
 
     /// Kills a job, with all that it started.
     pub(super) fn stop(&self, id: &str) {
-        self.entries().get(id).inspect(|entry| entry.stop.cancel());
+        if let Some(entry) = self.entries().get(id) {
+            entry.stop.cancel();
+        }
     }
 
     pub(super) async fn wait_for(&self, id: &str) {

@@ -87,7 +87,8 @@ fn left_out(what: &str, base64: &str) -> String {
 }
 
 fn outcome_of(result: CallToolResult, tool: &str, context: &Context) -> Outcome {
-    let (mut texts, mut images) = (Vec::new(), Vec::new());
+    let mut texts = Vec::new();
+    let mut images = Vec::new();
     for block in result.content {
         match block {
             ContentBlock::Text(content) => texts.push(content.text),

@@ -22,7 +22,8 @@ pub(super) fn excerpt(name: &str, bytes: &[u8], wanted: Option<&str>, window: u6
     let range = range
         .ok_or_else(|| format!("{name} has {total} pages. Give pages as one number or a range, such as 1-{total}."))?;
     let most = (window / 4 / Document::TOKENS_PER_PAGE).clamp(1, MAX_PAGES) as u32;
-    let (first, last) = (*range.start(), (*range.end()).min(range.start().saturating_add(most - 1)));
+    let first = *range.start();
+    let last = (*range.end()).min(range.start().saturating_add(most - 1));
 
     let mut kept = bytes.to_vec();
     if (first, last) != (1, total) || pdf.was_encrypted() {

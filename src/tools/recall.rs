@@ -67,7 +67,8 @@ impl Recall {
             None => (context.session.clone(), wanted),
         };
         let (session, _) = context.store.read(&id, Scope::Whole).map_err(|error| error.to_string())?;
-        let (messages, source) = (&session.messages, &Source { id, context });
+        let messages = &session.messages;
+        let source = &Source { id, context };
         let chosen = wanted.map(|handle| {
             let number = handle.trim_start_matches('m').parse::<usize>().ok();
             let found = number.and_then(|number| Some((number, messages.get(number.checked_sub(1)?)?)));
@@ -131,10 +132,12 @@ fn search<'a>(
     let query = query.to_lowercase();
     let words: Vec<_> = query.split_whitespace().collect();
     // Lines with the words in a row come first; the rest only fill up.
-    let (mut exact, mut loose) = (Vec::new(), Vec::new());
+    let mut exact = Vec::new();
+    let mut loose = Vec::new();
     for (number, message) in items.take_while(|_| !context.cancel.is_cancelled()) {
         let text = source.text_of(message);
-        let (exact_end, loose_end) = (exact.len() + per_item, (loose.len() + per_item).min(MAX_HITS + 1));
+        let exact_end = exact.len() + per_item;
+        let loose_end = (loose.len() + per_item).min(MAX_HITS + 1);
         for line in text.lines() {
             let lower = line.to_lowercase();
             let (hits, at) = match lower.find(query.trim()) {
@@ -154,9 +157,10 @@ fn search<'a>(
 }
 
 fn fetch(message: &Message, offset: usize, source: &Source) -> Outcome {
-    let (text, context) = (source.text_of(message), source.context);
-    let (start, end) =
-        (text.floor_char_boundary(offset), text.floor_char_boundary(offset.saturating_add(context.output_bytes)));
+    let text = source.text_of(message);
+    let context = source.context;
+    let start = text.floor_char_boundary(offset);
+    let end = text.floor_char_boundary(offset.saturating_add(context.output_bytes));
     let mut page = text[start..end].to_owned();
     if end < text.len() {
         page += &format!("\n[The item has {} bytes. Continue with offset {end}.]", text.len());

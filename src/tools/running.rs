@@ -54,9 +54,11 @@ impl Running {
         on_end: impl FnOnce(),
     ) -> Result<Finished> {
         let Self { mut job, mut output, mut capture, time_limit } = self;
-        let (mut buffer, mut is_open) = (vec![0; READ_BYTES], true);
+        let mut buffer = vec![0; READ_BYTES];
+        let mut is_open = true;
         let mut time_is_up = std::pin::pin!(sleep(time_limit));
-        let (mut reports, mut has_news) = (interval(REPORT_INTERVAL), false);
+        let mut reports = interval(REPORT_INTERVAL);
+        let mut has_news = false;
         reports.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let ending = loop {
             tokio::select! {
@@ -68,7 +70,9 @@ impl Running {
                     _ => is_open = false,
                 },
                 _ = reports.tick(), if has_news => {
-                    on_output.inspect(|watcher| watcher(capture.last_lines()));
+                    if let Some(watcher) = on_output {
+                        watcher(capture.last_lines());
+                    }
                     has_news = false;
                 }
                 status = job.exited() => break Ending::Exited(status),

@@ -29,8 +29,8 @@ impl Call for TodoWrite {
 
     async fn run(self: Box<Self>, context: Context) -> CallResult {
         // Every compaction carries the list whole.
-        let (bytes, limit) =
-            (self.todos.iter().map(|todo| todo.content.len() + 16).sum::<usize>(), context.output_bytes / 2);
+        let bytes = self.todos.iter().map(|todo| todo.content.len() + 16).sum::<usize>();
+        let limit = context.output_bytes / 2;
         if bytes > limit {
             return Err(format!("The list has about {bytes} bytes. Shorten it to {limit}.").into());
         }

@@ -47,7 +47,8 @@ impl<'a> Handover<'a> {
 
     /// Paths are made absolute, in each of their meanings. A rule for a whole tool would hide the tool from the model.
     fn deny_rules(&self) -> Option<Vec<String>> {
-        let (workspace, mut rules) = (&self.policy.workspace, Vec::new());
+        let workspace = &self.policy.workspace;
+        let mut rules = Vec::new();
         for rule in self.policy.disallowed.iter().filter(|rule| !rule.is_whole_tool()) {
             let tool = if ["Read", "Grep", "Glob"].iter().any(|tool| rule.is_for(tool)) { "Read" } else { "Edit" };
             let paths = rule.places(workspace).into_iter().map(|(folder, glob)| {
@@ -61,7 +62,8 @@ impl<'a> Handover<'a> {
     }
 
     fn sandbox_settings(&self, sandbox: &Sandbox) -> Value {
-        let (settings, [read_only, hidden]) = (sandbox.settings(), sandbox.guarded_paths(self.policy));
+        let settings = sandbox.settings();
+        let [read_only, hidden] = sandbox.guarded_paths(self.policy);
         let writable: Vec<_> =
             settings.writable.iter().map(|path| self.policy.workspace.resolve_from_root(path)).collect();
         // Claude Code's commands load their shell's set-up from its own folder.

@@ -155,7 +155,8 @@ impl SeedFolder {
     /// Makes `command` start from a copy of `history`.
     pub(super) async fn seed(&self, command: &mut Launch, history: Vec<RequestMessage>, cwd: &Path) -> Result<()> {
         if !history.is_empty() {
-            let (id, cwd) = (uuid::Uuid::new_v4(), cwd.to_owned());
+            let id = uuid::Uuid::new_v4();
+            let cwd = cwd.to_owned();
             let seed =
                 self.write(&format!("{id}.jsonl"), move || claude_transcript::render(&history, id, &cwd)).await?;
             command.arg("--resume").arg(seed).arg("--fork-session");

@@ -61,7 +61,8 @@ impl Plugin {
         is_from_project: bool,
         workspace: &Workspace,
     ) -> Result<Defined, SourceError> {
-        let (mut files, mut objects) = (Vec::new(), Vec::new());
+        let mut files = Vec::new();
+        let mut objects = Vec::new();
         let mut pending: Vec<_> = self.listed_hooks.iter().chain(&self.manifest.hooks).collect();
         while let Some(source) = pending.pop() {
             match source {
@@ -80,7 +81,8 @@ impl Plugin {
             objects.push((path.clone(), content.ok_or_else(missing)?));
         }
 
-        let (variables, mut all) = (self.variables(options, workspace), Defined::default());
+        let variables = self.variables(options, workspace);
+        let mut all = Defined::default();
         for (path, mut object) in objects {
             // Only Claude Code can run a mod's modules.
             object.retain(|key, _| !["$schema", "description", "modules"].contains(&key.as_str()));

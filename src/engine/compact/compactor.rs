@@ -103,7 +103,8 @@ impl Compactor {
         recorder: &mut Recorder<'_>,
         overflows: u32,
     ) -> Result<Option<CompactionReport>> {
-        let (size, limit) = (TokenEstimate::of_context(&recorder.session()), self.plan().prompt_tokens);
+        let size = TokenEstimate::of_context(&recorder.session());
+        let limit = self.plan().prompt_tokens;
         let mut is_needed = overflows > 0 || visuals::has_too_many_images(&recorder.session());
         if !is_needed && size.may_exceed(limit) {
             let counting = unblock(move || size.tokens_over(limit).is_some());
@@ -117,7 +118,8 @@ impl Compactor {
         if !returning::may_be_worthwhile(&recorder.session()) {
             return Ok(());
         }
-        let (session, plan) = (recorder.session().clone(), self.plan());
+        let session = recorder.session().clone();
+        let plan = self.plan();
         let sizing = unblock(move || returning::worthwhile_size(&session, plan));
         if self.cancel.run_until_cancelled(sizing).await.flatten().is_some() {
             self.compact(recorder, Occasion::Returning).await?;
@@ -179,8 +181,10 @@ impl Compactor {
             Occasion::Mirrored { summary } => (0, "", true, Some(self.briefing.redaction.apply(summary))),
         };
         let is_returning = matches!(occasion, Occasion::Returning);
-        let (session, briefing, plan, focus) =
-            (recorder.session().clone(), self.briefing.clone(), self.plan(), focus.to_owned());
+        let session = recorder.session().clone();
+        let briefing = self.briefing.clone();
+        let plan = self.plan();
+        let focus = focus.to_owned();
         let (mut compaction, mut brief, preamble, stage_two) = unblock(move || -> Result<_> {
             // The prompt cache is lost anyway, so this is the moment to bring the preamble up to date.
             let mut brief = Brief::default();
@@ -194,7 +198,8 @@ impl Compactor {
                 draft.trim_recent_output(&session, returning::RECENT_OUTPUT_TOKENS);
             } else if !draft.is_small_enough() || !focus.is_empty() {
                 let fitting_stubs = draft.is_small_enough().then(|| draft.compaction.clone());
-                let (steps, limit) = (draft.take_old_steps(is_in_turn), draft.summary_tokens());
+                let steps = draft.take_old_steps(is_in_turn);
+                let limit = draft.summary_tokens();
                 let earlier = std::mem::take(&mut draft.compaction.summary);
                 stage_two = Some((Material { session, earlier, steps, focus, plan, limit }, fitting_stubs));
             }

@@ -64,7 +64,8 @@ impl Summariser {
         requests: &mut ReplyInfo,
     ) -> Result<(CompactionMethod, String)> {
         let material = Arc::new(material);
-        let (limit, all) = (material.limit, material.steps.len());
+        let limit = material.limit;
+        let all = material.steps.len();
         requests.model = Some(self.model_id.clone());
         Ok(match self.ask_model(recorder, &material, requests).await {
             Ok(text) if summary::has_sections(&text) => {

@@ -123,10 +123,11 @@ impl Approver {
         let questions: Vec<_> = asked.questions.into_iter().map(question).collect();
         let (answers, answered) = oneshot::channel();
         let request = QuestionRequest { questions: questions.clone(), call: ToolCall::of(call), answers };
-        Some(request)
-            .filter(|_| self.permissions.policy().may_ask())
-            .into_iter()
-            .for_each(|request| recorder.emit(Event::Questions(request)));
+        if self.permissions.policy().may_ask() {
+            recorder.emit(Event::Questions(request));
+        } else {
+            drop(request);
+        }
         let Some(Ok(answers)) = self.cancel.run_until_cancelled(answered).await else {
             return Err(deny(recorder, call, "nobody can be asked", Vec::new()));
         };

@@ -92,7 +92,9 @@ impl Checkpointer {
         if is_scan && self.has_scan_failed {
             return None;
         }
-        let (workspace, store, cancel) = (self.workspace.clone(), self.store.clone(), self.cancel.clone());
+        let workspace = self.workspace.clone();
+        let store = self.store.clone();
+        let cancel = self.cancel.clone();
         let session = self.parent.clone().unwrap_or_else(|| recorder.session().id().clone());
         let last_scan = self.last_scan.take_if(|_| is_scan);
         let is_first = last_scan.is_none() && recorder.session().head.workspace_context.checkpoints.is_empty();
@@ -211,14 +213,17 @@ impl Checkpointer {
 
     /// Takes over the checkpoints of a subagent that has ended. Others may still be running.
     pub(super) async fn close_for_subagent(&self, recorder: &mut Recorder<'_>, subagent: SessionId) {
-        let (mut checkpoints, state) = (recorder.session().open_checkpoints(), CheckpointState::Subagent { subagent });
+        let mut checkpoints = recorder.session().open_checkpoints();
+        let state = CheckpointState::Subagent { subagent };
         checkpoints.retain(|checkpoint| checkpoint.state == state);
         self.close_afterwards(recorder, checkpoints).await;
     }
 
     async fn close_afterwards(&self, recorder: &mut Recorder<'_>, checkpoints: Vec<Checkpoint>) {
         for checkpoint in checkpoints {
-            let (workspace, store, cancel) = (self.workspace.clone(), self.store.clone(), self.cancel.clone());
+            let workspace = self.workspace.clone();
+            let store = self.store.clone();
+            let cancel = self.cancel.clone();
             let checkout = recorder.session().head.workspace_context.checkout.clone();
             let closing = unblock(move || close_unfinished(&workspace, &store, &checkpoint, &checkout, &cancel));
             let Some(closed) = with_grace(&self.cancel, closing).await else { return };
@@ -243,7 +248,9 @@ impl Checkpointer {
         if !self.has_recorded {
             return;
         }
-        let (workspace, store, cancel) = (self.workspace.clone(), self.store.clone(), self.cancel.clone());
+        let workspace = self.workspace.clone();
+        let store = self.store.clone();
+        let cancel = self.cancel.clone();
         let scan = self.last_scan.take();
         let tidying = unblock(move || {
             scan.map_or(Ok(()), |scan| cache_scan(&store.snapshot_site(&workspace)?, &scan))?;

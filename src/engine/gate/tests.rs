@@ -22,7 +22,8 @@ async fn pass(
     cancel: &CancellationToken,
     calls: &[(&str, Value)],
 ) -> Vec<String> {
-    let (setup, log) = (session.open.setup.clone(), std::sync::Mutex::new(Vec::new()));
+    let setup = session.open.setup.clone();
+    let log = std::sync::Mutex::new(Vec::new());
     let mut emit = |event: Event| {
         log.lock().unwrap().push(format!("{event:?}").split(['(', ' ']).next().unwrap().to_owned());
         if let Event::Permission(request) = event {
@@ -93,7 +94,8 @@ async fn a_placeholder_that_a_file_holds_already_may_stay() {
 async fn only_a_call_that_may_write_takes_a_snapshot_and_none_runs_after_an_interrupt() {
     for backend in BACKENDS {
         let mut session = TestSession::new(|config| config.permission_mode = PermissionMode::BypassPermissions);
-        let (running, interrupted) = (CancellationToken::new(), CancellationToken::new());
+        let running = CancellationToken::new();
+        let interrupted = CancellationToken::new();
         interrupted.cancel();
         pass(&mut session, backend, &running, &[("Glob", json!({"pattern": "*"}))]).await;
         assert!(pass(&mut session, backend, &interrupted, &[bash("make")]).await[0].starts_with("Not run"));

@@ -17,7 +17,8 @@ fn reply(text: &str) -> Reply {
 
 /// What the host is shown, with `<void>` for a withdrawal, and the texts that the transcript keeps.
 fn play(act: impl FnOnce(&mut Recorder<'_>) -> crate::Result<()>) -> (String, Vec<String>) {
-    let (mut session, mut shown) = (TestSession::new(|_| {}), String::new());
+    let mut session = TestSession::new(|_| {});
+    let mut shown = String::new();
     let mut emit = |event| match event {
         Event::Text(text) => shown += &text,
         Event::TextWithdrawn => shown += "<void>",
@@ -33,7 +34,9 @@ fn play(act: impl FnOnce(&mut Recorder<'_>) -> crate::Result<()>) -> (String, Ve
 #[test]
 fn text_is_on_disk_before_it_is_announced() {
     let mut session = TestSession::new(|_| {});
-    let (store, id, mut stored) = (session.open.setup.store.clone(), session.open.writer.id().clone(), Vec::new());
+    let store = session.open.setup.store.clone();
+    let id = session.open.writer.id().clone();
+    let mut stored = Vec::new();
     let mut emit = |_| stored.push(store.read(&id, Scope::Whole).unwrap().0.messages[0].text());
     let mut recorder = session.recorder(&mut emit);
     for piece in ["one ", "two"] {
@@ -78,7 +81,9 @@ fn what_is_stored_as_spent_is_charged_once() {
     let mut session = TestSession::new(|_| {});
     let mut answer = reply("hi");
     answer.info.usage.output_tokens = 7;
-    let (usage, cost, mut ignore) = (answer.info.usage, answer.info.cost_usd, drop);
+    let usage = answer.info.usage;
+    let cost = answer.info.cost_usd;
+    let mut ignore = drop;
     let mut recorder = session.recorder(&mut ignore);
     recorder.store_reply(answer).unwrap();
     recorder.spend(usage, cost).unwrap();

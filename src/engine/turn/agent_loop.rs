@@ -198,8 +198,9 @@ impl AgentHost for Host<'_, '_> {
         };
         let mut outcome = Outcome { content: result.content, is_error: result.is_error, ..Outcome::default() };
         if !outcome.is_error {
-            let (tool, access, workspace) =
-                (admitted.call.name.clone(), admitted.access.clone(), setup.workspace.clone());
+            let tool = admitted.call.name.clone();
+            let access = admitted.access.clone();
+            let workspace = setup.workspace.clone();
             outcome.touched.extend(unblock(move || touched_by(&tool, &access, &workspace)).await);
         }
         gate.complete(recorder, *admitted, outcome, compactor.plan().output_bytes).await.map(drop)

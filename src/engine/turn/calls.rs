@@ -43,7 +43,8 @@ async fn run_batch(turn: &mut Turn<'_>, model: &Arc<dyn ModelClient>, calls: &[T
         let start = match turn.gate.admit(&mut turn.recorder, call, inspect).await? {
             Admission::Granted(admitted, prepared) => {
                 let subagents = turn.subagents.zip(admitted.subagent.clone()).map(|(make, session_id)| {
-                    let (tool_use_id, model) = (call.id.clone(), Arc::clone(model));
+                    let tool_use_id = call.id.clone();
+                    let model = Arc::clone(model);
                     make(turn, TaskCall { tool_use_id, session_id, model, events: events.clone() })
                 });
                 let context = Context {

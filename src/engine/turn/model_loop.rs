@@ -21,7 +21,8 @@ use crate::{Error, Result, WarningKind};
 const MAX_OVERFLOWS: u32 = 4;
 
 pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn ModelClient>) -> Result<TurnStatus> {
-    let (mut has_hook_objected, mut has_lacked_call) = (false, false);
+    let mut has_hook_objected = false;
+    let mut has_lacked_call = false;
     let mut owes_reminder = turn.setup.config.json_schema.is_some();
     let fallbacks = turn.setup.config.fallback_model.clone().unwrap_or_default();
     let mut fallbacks = fallbacks.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
@@ -95,7 +96,8 @@ async fn next_reply(
     model: &dyn ModelClient,
     fallbacks: &mut VecDeque<&str>,
 ) -> Result<ControlFlow<TurnStatus, Reply>> {
-    let (mut overflows, mut withheld) = (0, Vec::new());
+    let mut overflows = 0;
+    let mut withheld = Vec::new();
     loop {
         match turn.make_room(overflows).await? {
             Some(TurnStatus::Error) => return Err(unknown_price("a model that answered")),

@@ -16,7 +16,9 @@ pub(super) async fn follow_host(turn: &mut Turn<'_>) -> Result<()> {
     }
     turn.model.follow_host(&mut turn.compactor, &mut turn.recorder)?;
     let count = turn.recorder.session().head.metadata.queued.len();
-    dequeue(turn, count).await?.into_iter().for_each(|event| turn.recorder.emit(event));
+    for event in dequeue(turn, count).await? {
+        turn.recorder.emit(event);
+    }
     let is_planning = turn.setup.permissions.is_planning();
     if let Some(knowledge) =
         turn.recorder.settings.model_knowledge.as_mut().filter(|told| told.is_planning != is_planning)

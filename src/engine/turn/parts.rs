@@ -193,7 +193,8 @@ impl<'a> Turn<'a> {
         self.recorder.report_redactions();
 
         let spent = self.budget.spent();
-        let (text, permission_denials) = (self.recorder.answer.clone(), self.recorder.denials.clone());
+        let text = self.recorder.answer.clone();
+        let permission_denials = self.recorder.denials.clone();
         let session = self.recorder.session();
         let result = TurnResult {
             session_id: session.id().clone(),

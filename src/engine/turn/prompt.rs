@@ -170,7 +170,9 @@ async fn open_turn(
     if turn.has_prompt {
         announce(turn, catalogue);
     }
-    news.into_iter().for_each(|event| turn.recorder.emit(event));
+    for event in news {
+        turn.recorder.emit(event);
+    }
     Ok(())
 }
 

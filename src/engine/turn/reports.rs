@@ -40,7 +40,8 @@ impl Reporter<'_> {
             Report::Log => unblock(move || reports::log(&workspace)).await,
             Report::Cost => cost(&self.writer.session().head.metadata),
             Report::Context => {
-                let (session, plan) = (self.writer.session().clone(), self.plan);
+                let session = self.writer.session().clone();
+                let plan = self.plan;
                 unblock(move || chart::chart(&session, plan)).await
             }
             Report::Pins => pin_list(&self.writer.session().pins()),
@@ -53,7 +54,8 @@ impl Reporter<'_> {
 
     /// The notes for the entries that a prompt was routed to. Reports only read, so they are run. The others are only named.
     pub(super) async fn routing_notes(&self, routed: &[Entry]) -> Vec<Note> {
-        let (mut notes, mut hints) = (Vec::new(), Vec::new());
+        let mut notes = Vec::new();
+        let mut hints = Vec::new();
         let limit = (self.plan.output_bytes / 4).min(MAX_NOTE_BYTES);
         for Entry { name, description, action, .. } in routed {
             match action {

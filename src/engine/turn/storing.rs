@@ -154,7 +154,9 @@ async fn brief(turn: &mut Turn<'_>, content: &[Block], routing: Option<(&[Entry]
         let session = turn.recorder.session();
         (session.head.clone(), session.preamble().cloned(), session.pins())
     };
-    let (briefing, plan, content) = (turn.briefing.clone(), turn.compactor.plan(), content.to_vec());
+    let briefing = turn.briefing.clone();
+    let plan = turn.compactor.plan();
+    let content = content.to_vec();
     let (mut brief, fits) = unblock(move || {
         let brief = briefing.for_prompt(&head, in_force.as_ref(), plan.window);
         let preamble = brief.preamble.as_ref().or(in_force.as_ref()).filter(|_| briefing.backend.has_model);

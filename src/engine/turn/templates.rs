@@ -84,7 +84,8 @@ async fn output_of(aside: &mut Aside<'_, '_>, name: &str, line: String) -> Resul
     let answer =
         output.strip_prefix("Exit code 1\n").filter(|_| simple_commands(&line).last().is_some_and(answers_with_1));
     if result.is_error && answer.is_none() && !aside.contexts.cancel.is_cancelled() {
-        let (line, output) = (one_line(&aside.contexts.redaction.apply(&line), 200), one_line(&output, 1000));
+        let line = one_line(&aside.contexts.redaction.apply(&line), 200);
+        let output = one_line(&output, 1000);
         return Err(Error::invalid(Input::Command, format!("/{name} needs the output of `{line}`: {output}")));
     }
     Ok(Some(answer.unwrap_or(&output)).filter(|output| *output != NO_OUTPUT).unwrap_or_default().to_owned())
@@ -92,7 +93,8 @@ async fn output_of(aside: &mut Aside<'_, '_>, name: &str, line: String) -> Resul
 
 /// The result of a `Skill` call.
 pub(super) async fn load_skill(turn: &mut Turn<'_>, name: String, arguments: &str) -> Result<Outcome> {
-    let (workspace, wanted) = (turn.setup.workspace.clone(), name.clone());
+    let workspace = turn.setup.workspace.clone();
+    let wanted = name.clone();
     let Some(template) = unblock(move || skill(&workspace, &wanted)).await else {
         return Ok(Outcome::error(format!("There is no skill {name:?}. Use a name that is listed under Workspace.")));
     };

@@ -96,7 +96,11 @@ impl Hook {
         };
         match &mut self.action {
             Action::Shell(command) => fill(command, false),
-            Action::Program(program, args) => args.iter_mut().chain([program]).for_each(|word| fill(word, true)),
+            Action::Program(program, args) => {
+                for word in args.iter_mut().chain([program]) {
+                    fill(word, true);
+                }
+            }
             Action::Host(_) | Action::Unsupported(_) => {}
         }
         Self { variables: variables.clone(), ..self }

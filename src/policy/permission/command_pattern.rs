@@ -21,7 +21,8 @@ impl CommandPattern {
     /// A backslash makes `*`, a parenthesis or another backslash stand for itself.
     pub(super) fn parse(specifier: &str) -> Self {
         let prefix = specifier.strip_suffix(":*").or_else(|| specifier.strip_suffix(" *"));
-        let (mut parts, mut part) = (Vec::new(), String::new());
+        let mut parts = Vec::new();
+        let mut part = String::new();
         let mut chars = prefix.unwrap_or(specifier).chars().peekable();
         while let Some(c) = chars.next() {
             match c {
@@ -49,7 +50,9 @@ impl CommandPattern {
     fn fits_text(&self, parts: &[String], text: &str) -> bool {
         let with_more = || {
             let mut parts = parts.to_vec();
-            parts.last_mut().into_iter().for_each(|last| last.push(' '));
+            if let Some(last) = parts.last_mut() {
+                last.push(' ');
+            }
             parts.push(String::new());
             parts
         };

@@ -72,7 +72,8 @@ impl PathPattern {
         // To forbid all that is in a folder is to forbid the folder, which a command can name as a whole.
         let glob = self.glob.strip_suffix("/**").unwrap_or(&self.glob);
         let fixed_len = glob.find(GLOB_CHARS).map_or(glob.len(), |special| glob[..special].rfind('/').unwrap_or(0));
-        let (fixed, rest) = (&glob[..fixed_len], glob[fixed_len..].trim_start_matches('/'));
+        let fixed = &glob[..fixed_len];
+        let rest = glob[fixed_len..].trim_start_matches('/');
 
         let mut meanings = Vec::new();
         for base in bases {

@@ -68,7 +68,8 @@ impl Possibilities {
             return;
         }
         let script = Script::parse(&text.text);
-        let (commands, inputs) = (script.commands.clone(), script.inputs.clone());
+        let commands = script.commands.clone();
+        let inputs = script.inputs.clone();
         self.scripts.push(script);
         for words in commands {
             self.add_command(words, &inputs, depth);
@@ -87,7 +88,8 @@ impl Possibilities {
             if self.words > MAX_WORDS || hides_command(&words[start]) {
                 return self.add_anything();
             }
-            let (name, arguments) = (words[start].as_program(), &words[start + 1..]);
+            let name = words[start].as_program();
+            let arguments = &words[start + 1..];
             for script in scripts_run_by(&name.text, arguments, inputs) {
                 self.add_script(&script, depth + 1);
             }
@@ -121,7 +123,8 @@ fn mark_supplied_words(words: &mut Vec<Word>, runner: usize) {
 /// The places at which a command may start.
 fn starts(words: &[Word]) -> Vec<usize> {
     let name = |place: usize| words[place].as_program().text;
-    let (mut starts, mut pending) = (Vec::new(), Vec::from_iter((!words.is_empty()).then_some(0)));
+    let mut starts = Vec::new();
+    let mut pending = Vec::from_iter((!words.is_empty()).then_some(0));
     while let Some(start) = pending.pop() {
         if starts.contains(&start) {
             continue;

@@ -48,7 +48,8 @@ pub(super) enum Pattern {
 impl Rule {
     /// Parses rules that are separated by commas or spaces.
     pub fn parse_list(text: &str) -> Result<Vec<Self>> {
-        let (mut depth, mut is_escaped) = (0_usize, false);
+        let mut depth = 0_usize;
+        let mut is_escaped = false;
         let is_separator = |c: char| {
             match c {
                 '(' if !is_escaped => depth += 1,
@@ -95,7 +96,8 @@ impl Rule {
 /// `mcp__server` stands for all of that server's tools. A name can be written as its server gives it.
 fn names_fit(pattern: &str, tool: &str, may_be_server: bool) -> bool {
     let plain = |name: &str| name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-*".contains(c), "_");
-    let (pattern, tool) = (plain(pattern), plain(tool));
+    let pattern = plain(pattern);
+    let tool = plain(tool);
     fits_wildcard(&pattern, &tool)
         || (may_be_server && pattern.starts_with("mcp__") && fits_wildcard(&format!("{pattern}__*"), &tool))
 }

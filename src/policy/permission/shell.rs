@@ -137,7 +137,8 @@ fn is_too_deep(tree: &Tree) -> bool {
 /// The simple commands whose output is the line's own, each with the offset of its program's name.
 pub(crate) fn printing_commands(text: &str) -> Vec<(usize, Vec<String>)> {
     let Some(tree) = syntax_tree(text).filter(|tree| !tree.root_node().has_error()) else { return Vec::new() };
-    let (mut found, mut pending) = (Vec::new(), vec![tree.root_node()]);
+    let mut found = Vec::new();
+    let mut pending = vec![tree.root_node()];
     while let Some(node) = pending.pop() {
         let children: Vec<_> = node.named_children(&mut node.walk()).collect();
         let is_in_background = node.next_sibling().is_some_and(|next| next.kind() == "&");

@@ -15,8 +15,10 @@ const BYPASS: PermissionMode = PermissionMode::BypassPermissions;
 pub(super) fn policy(folder: &Path, mode: PermissionMode, allowed: &str, disallowed: &str) -> Policy {
     let home = folder.ancestors().find(|folder| folder.join("home").exists()).unwrap_or(folder).join("home");
     let workspace = Workspace::discover(folder, Environment::new(vec![("HOME".into(), home.into())])).unwrap();
-    let (allowed, disallowed) = (Rule::parse_list(allowed).unwrap(), Rule::parse_list(disallowed).unwrap());
-    let (store, restrictions) = (workspace.root().join("kept"), Restrictions::default());
+    let allowed = Rule::parse_list(allowed).unwrap();
+    let disallowed = Rule::parse_list(disallowed).unwrap();
+    let store = workspace.root().join("kept");
+    let restrictions = Restrictions::default();
     Policy {
         mode,
         asked: Vec::new(),
@@ -262,7 +264,9 @@ fn a_rule_about_a_file_holds_for_the_commands_that_name_it() {
         "ls | tee lock", "dd of=lock", "sort -o lock x", "git checkout -- lock", "mv lock x",
         "cat \"$(pwd)/.env\"", "cat $R/pkg/secrets/k", "grep -e x .env", "grep -f .env x", "grep x .env", "grep -- -x .env", "sed -i -e p lock", "du .env | xargs cat",
     ];
-    forbidden.iter().for_each(|line| assert!(!runs(&policy, line), "{line}"));
+    for line in forbidden.iter() {
+        assert!(!runs(&policy, line), "{line}");
+    }
     for line in [
         "echo .env >> .gitignore",
         "cat lock",
@@ -306,7 +310,8 @@ fn a_tool_can_be_named_in_every_way_that_claude_code_takes() {
     let folder = tempfile::tempdir().unwrap();
     let remote =
         ("mcp__my_db__get_row_1234abcd", Access::Remote { name: "mcp__my.db__get.row".into(), needs_user: false });
-    let (agent, bash) = (("Task", Access::of_subagent(Some("rev"))), ("Bash", Access::Run("make".into())));
+    let agent = ("Task", Access::of_subagent(Some("rev")));
+    let bash = ("Bash", Access::Run("make".into()));
     for (rule, (tool, access), allows, forbids) in [
         ("mcp__my.db__get.row", &remote, true, true),
         ("mcp__my_db__get_*", &remote, true, true),

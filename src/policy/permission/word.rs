@@ -23,7 +23,9 @@ impl Word {
         if let Some(text) = quoted_heredoc(source) {
             return Self::literal(text);
         }
-        let (mut kind, mut quote, mut chars) = (WordKind::Literal, None, source.chars().peekable());
+        let mut kind = WordKind::Literal;
+        let mut quote = None;
+        let mut chars = source.chars().peekable();
         while let Some(c) = chars.next() {
             match (c, quote) {
                 ('\'' | '"', None) => quote = Some(c),

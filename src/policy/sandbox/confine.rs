@@ -65,7 +65,8 @@ impl Sandbox {
     }
 
     pub(crate) fn confine(&self, policy: &Policy) -> std::io::Result<Confined> {
-        let (mounts, settings) = (self.layout.mounts(policy), self.settings());
+        let mounts = self.layout.mounts(policy);
+        let settings = self.settings();
         Ok(Confined {
             hidden: mounts
                 .iter()

@@ -58,7 +58,8 @@ impl Layout {
                 .flat_map(|rule| rule.places(workspace))
                 .collect())
         };
-        let (read_only, hidden) = (places(&settings.read_only)?, places(&settings.hidden)?);
+        let read_only = places(&settings.read_only)?;
+        let hidden = places(&settings.hidden)?;
         Ok(Self { settings, workspace: workspace.clone(), store, read_only, hidden })
     }
 

@@ -93,7 +93,8 @@ impl Capture {
     }
 
     pub(in crate::tools) fn finish(self, has_failed: bool) -> Captured {
-        let (is_whole, text) = (!self.kept.is_cut(), self.kept.finish());
+        let is_whole = !self.kept.is_cut();
+        let text = self.kept.finish();
         let is_long_log = self.opening.is_none()
             && !text.starts_with("diff ")
             && !text.starts_with("--- a/")

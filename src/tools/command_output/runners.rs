@@ -61,6 +61,8 @@ pub fn prefix_runners(command_line: &str, prefix: &str) -> Option<String> {
     let starts: Vec<_> =
         shell::printing_commands(command_line).into_iter().filter(|(_, words)| is_wanted(words)).collect();
     let mut line = command_line.to_owned();
-    starts.iter().rev().for_each(|(start, _)| line.insert_str(*start, &format!("{prefix} ")));
+    for (start, _) in starts.iter().rev() {
+        line.insert_str(*start, &format!("{prefix} "));
+    }
     (!starts.is_empty()).then_some(line)
 }

@@ -37,7 +37,8 @@ impl Trimmer {
     /// A log that cannot be written must not cost the output.
     fn capture(&mut self, bytes: &[u8]) {
         if let Err(error) = self.capture.push(bytes) {
-            (self.log_error, self.capture.log) = (Some(error), None);
+            self.log_error = Some(error);
+            self.capture.log = None;
         }
     }
 
@@ -51,7 +52,9 @@ impl Trimmer {
         let log = self.capture.log.take();
         let Captured { text, is_whole } = self.capture.finish(exit_code.is_some_and(|code| code != 0));
         if is_whole {
-            log.into_iter().for_each(Log::discard);
+            if let Some(log) = log {
+                log.discard();
+            }
             return text;
         }
         let path: Option<PathBuf> = log.map(|log| log.path());

@@ -46,7 +46,8 @@ impl RemoteTool {
 
 /// The schema with the properties of its branches at its root, all optional. The server still checks the input.
 fn flattened(schema: &Extra) -> Extra {
-    let (root, mut flat) = (Value::from(schema.clone()), schema.clone());
+    let root = Value::from(schema.clone());
+    let mut flat = schema.clone();
     let mut pending = vec![(&root, 0)];
     for _ in 0..MAX_BRANCHES {
         let Some((branch, depth)) = pending.pop() else { break };

@@ -42,7 +42,8 @@ impl Transport<RoleClient> for Relay {
     type Error = io::Error;
 
     fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        let (response, sender) = (self.relay.call(json!(message)), self.sender.clone());
+        let response = self.relay.call(json!(message));
+        let sender = self.sender.clone();
         async move {
             let JsonRpcMessage::Request(request) = message else {
                 return response.await.map(drop).map_err(io::Error::other);

@@ -59,15 +59,22 @@ impl SharedListing {
     }
 
     pub(super) async fn set(&self, listing: Listing) {
-        let (listing, shared) = (Arc::new(listing), Arc::clone(&self.0));
+        let listing = Arc::new(listing);
+        let shared = Arc::clone(&self.0);
         *shared.current.lock().unwrap_or_else(PoisonError::into_inner) = Some(Arc::clone(&listing));
-        unblock(move || shared.cache_name.iter().for_each(|name| shared.store.write_cached(name, &listing))).await;
+        unblock(move || {
+            if let Some(name) = &shared.cache_name {
+                shared.store.write_cached(name, &listing);
+            }
+        })
+        .await;
     }
 
     /// Asks the server for its tools.
     pub(super) async fn renew(&self, peer: &Peer<RoleClient>) -> Result<(), ServerError> {
         let _renewing = self.0.renewal.lock().await;
-        let (offered, server) = (peer.list_all_tools().await?, self.0.server.clone());
+        let offered = peer.list_all_tools().await?;
+        let server = self.0.server.clone();
         let instructions =
             peer.peer_info().and_then(|info| Some(cap(info.instructions.as_ref()?, MAX_INSTRUCTIONS_BYTES)));
         let checked = unblock(move || {

@@ -97,7 +97,8 @@ impl Server {
     pub(crate) async fn call(&self, tool: String, input: Extra) -> Result<CallToolResult, ServerError> {
         let mut params = CallToolRequestParams::new(tool);
         params.arguments = Some(input);
-        let (connection, limit) = (self.connect().await?, self.limit("MCP_TOOL_TIMEOUT", CALL_TIMEOUT));
+        let connection = self.connect().await?;
+        let limit = self.limit("MCP_TOOL_TIMEOUT", CALL_TIMEOUT);
         match timeout(limit, connection.service.call_tool(params)).await.map_err(|_| ServerError::NoAnswer(limit))? {
             Ok(result) => {
                 // A renewal that takes longer goes on in the background.

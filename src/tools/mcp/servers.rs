@@ -65,7 +65,8 @@ impl Servers {
         }
         join_all(awaited).await;
         let warning = |server: &Arc<Server>| {
-            let (name, listing) = (server.name(), server.listing());
+            let name = server.name();
+            let listing = server.listing();
             let left_out = (!listing.left_out.is_empty())
                 .then(|| format!("tools of the MCP server {name} are left out: {}", listing.left_out.join(", ")));
             listing

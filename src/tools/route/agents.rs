@@ -68,7 +68,8 @@ fn definition(
     let name = keys.parsed("name").ok().flatten().or_else(|| keys.front.text("name")).unwrap_or(file_name);
     let defined = keys.parsed("hooks")?.map(|hooks| parse_hooks(hooks, &keys.source, is_from_project)).transpose();
     let defined = defined.map_err(|error| keys.invalid("hooks", error))?.unwrap_or_default();
-    let (warnings, mut hooks) = (defined.all_warnings(&keys.source), defined.hooks);
+    let warnings = defined.all_warnings(&keys.source);
+    let mut hooks = defined.hooks;
     for hook in &mut hooks {
         hook.agent = Some(name.clone());
         hook.event = if hook.event == HookEvent::Stop { HookEvent::SubagentStop } else { hook.event };

@@ -33,7 +33,8 @@ fn phrases() -> Vec<Phrase> {
 
 /// The reports that the prompt asks for.
 pub(super) fn asked<'a>(entries: &'a [Entry], prompt: &str) -> Vec<(&'a Entry, RouteMatch)> {
-    let (phrases, mut asked) = (phrases(), Vec::<(&Entry, RouteMatch)>::new());
+    let phrases = phrases();
+    let mut asked = Vec::<(&Entry, RouteMatch)>::new();
     for sentence in prose::sentences(prompt) {
         let found: Vec<_> =
             phrases.iter().filter_map(|phrase| Some((phrase, find(&phrase.pattern, &sentence)?))).collect();

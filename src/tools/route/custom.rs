@@ -64,7 +64,8 @@ pub(crate) fn command_requests(workspace: &Workspace) -> Vec<String> {
 
 /// Trust records hold this text, so rewording it would withdraw the user's trust.
 fn trust_request(template: &Template, workspace: &Workspace) -> Option<String> {
-    let (name, commands) = (workspace.name_of(template.path.as_ref()?), template.commands());
+    let name = workspace.name_of(template.path.as_ref()?);
+    let commands = template.commands();
     let request = format!("{name}: runs {}, and allows {}", json!(commands), json!(template.allowed));
     match &template.model {
         Some(model) => Some(format!("{request}, with the model {model:?}")),

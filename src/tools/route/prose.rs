@@ -11,8 +11,11 @@ pub(super) const QUESTION: &str = "?";
 
 /// Each sentence as its words, in lower case and with umlauts spelled out.
 pub(super) fn sentences(prompt: &str) -> Vec<Vec<String>> {
-    let (head, tail) = (END_BYTES, prompt.len().saturating_sub(END_BYTES));
-    let (mut sentences, mut is_in_fence, mut offset) = (Vec::new(), false, 0);
+    let head = END_BYTES;
+    let tail = prompt.len().saturating_sub(END_BYTES);
+    let mut sentences = Vec::new();
+    let mut is_in_fence = false;
+    let mut offset = 0;
     for line in prompt.split_inclusive('\n') {
         let start = offset;
         offset += line.len();
@@ -42,7 +45,9 @@ fn sentences_of(line: &str) -> Vec<Vec<String>> {
     // Between backticks, only a git command says what is wanted.
     let is_kept = |(place, part): &(usize, &str)| place % 2 == 0 || part.starts_with("git ");
     let parts = line.split(['`', '"']).enumerate().map(|part| if is_kept(&part) { part.1 } else { " a_name " });
-    let (text, mut sentences, mut words) = (parts.collect::<String>(), Vec::new(), Vec::new());
+    let text = parts.collect::<String>();
+    let mut sentences = Vec::new();
+    let mut words = Vec::new();
     for token in text.split_whitespace() {
         let word = token.trim_matches(|c: char| !c.is_alphanumeric() && !"/_".contains(c));
         let has_hump = word.chars().zip(word.chars().skip(1)).any(|(a, b)| a.is_lowercase() && b.is_uppercase());

@@ -19,7 +19,8 @@ pub(crate) fn overview(workspace: &Workspace) -> String {
         ))
     };
     let kind = |name: &str| Some(format!(".{}", Path::new(name).extension()?.display()));
-    let (contents, kinds) = (tally(&files, folder, 2 * LISTED), tally(&files, kind, LISTED / 2));
+    let contents = tally(&files, folder, 2 * LISTED);
+    let kinds = tally(&files, kind, LISTED / 2);
     format!(
         "Root: {}\n{}\nFiles: {}\nContents: {contents}\nKinds: {kinds}",
         workspace.root().display(),
@@ -69,7 +70,8 @@ pub(crate) fn status(workspace: &Workspace, changes: &Result<Vec<String>, GitErr
 }
 
 pub(crate) fn diff(workspace: &Workspace, policy: &Policy) -> String {
-    let (hidden, has_hidden) = (policy.hidden_files(None), Cell::new(false));
+    let hidden = policy.hidden_files(None);
+    let has_hidden = Cell::new(false);
     let patch = workspace.diff(&|name| {
         let path = workspace.root().join(name);
         let is_hidden = hidden.contains(&path) || !path.starts_with(workspace.boundary());

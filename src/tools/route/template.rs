@@ -81,7 +81,8 @@ fn split(mut body: &str) -> Vec<Piece> {
     let mut pieces = Vec::new();
     let mut text = String::new();
     while let Some(at) = body.find('!') {
-        let (before, after) = (&body[..at], &body[at + 1..]);
+        let before = &body[..at];
+        let after = &body[at + 1..];
         text += before;
         let starts_word = text.chars().next_back().is_none_or(char::is_whitespace);
         let found = match after.strip_prefix('`') {

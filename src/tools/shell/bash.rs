@@ -102,8 +102,8 @@ impl Bash {
         if context.jobs.running().len() >= MAX_RUNNING_JOBS {
             return Err(format!("{MAX_RUNNING_JOBS} jobs are running already. Stop one with TaskStop.").into());
         }
-        let (id, command) =
-            (handle(context.log.number()), one_line(&context.redaction.stream().preview(&self.command), 160));
+        let id = handle(context.log.number());
+        let command = one_line(&context.redaction.stream().preview(&self.command), 160);
         let mark = JobMark { id: id.clone(), command };
         let running = self.start(&context, confined.as_ref())?;
         // The sandbox's temporary folder must outlive the job.

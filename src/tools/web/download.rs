@@ -87,7 +87,8 @@ async fn read(mut response: Response) -> Result<Page, String> {
         .split_once("charset=")
         .map(|(_, name)| name.trim_matches(['"', ';']).to_owned())
         .unwrap_or_default();
-    let (media_type, mut body) = (content_type.split(';').next().unwrap_or_default().trim().to_owned(), Vec::new());
+    let media_type = content_type.split(';').next().unwrap_or_default().trim().to_owned();
+    let mut body = Vec::new();
     while body.len() <= MAX_BYTES
         && let Some(chunk) =
             response.chunk().await.map_err(|error| format!("The download broke: {}", error.without_url()))?

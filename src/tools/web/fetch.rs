@@ -49,7 +49,8 @@ impl Call for WebFetch {
     }
 
     async fn run(self: Box<Self>, context: Context) -> CallResult {
-        let (cancel, redaction) = (context.cancel.clone(), context.redaction.clone());
+        let cancel = context.cancel.clone();
+        let redaction = context.redaction.clone();
         let fetch = async {
             let page = download(self.url.clone(), &context.policy).await?;
             unblock(move || self.outcome_of(&page, &context)).await
@@ -82,8 +83,8 @@ impl WebFetch {
     }
 
     fn excerpt(&self, text: &str, is_cut: bool, limit: usize) -> String {
-        let (start, end) =
-            (text.floor_char_boundary(self.offset), text.floor_char_boundary(self.offset.saturating_add(limit)));
+        let start = text.floor_char_boundary(self.offset);
+        let end = text.floor_char_boundary(self.offset.saturating_add(limit));
         let notice = match end < text.len() {
             true => format!("\n[The page has {} bytes. Continue with offset {end}.]", text.len()),
             false if is_cut => format!("\n[The download ends here, at its limit of {} MiB.]", MAX_BYTES >> 20),

@@ -187,7 +187,8 @@ impl TurnEnd {
                 self.total_cost_usd.map(|total| if total >= earlier_cost { total - earlier_cost } else { total });
             return (self.usage.over(Usage::default()), cost.map_or(Cost::UNKNOWN, Cost::from_usd));
         };
-        let (mut usage, mut cost) = (Usage::default(), Cost::default());
+        let mut usage = Usage::default();
+        let mut cost = Cost::default();
         for &ModelUsage {
             input_tokens,
             output_tokens,

@@ -36,7 +36,8 @@ impl PipeResult {
         failure: Option<String>,
     ) -> Self {
         const SHOWN_LINES: usize = 40;
-        let (mut usage, mut texts) = (None, Vec::new());
+        let mut usage = None;
+        let mut texts = Vec::new();
         for message in messages {
             if let Kind::Reply(reply) = &message.kind {
                 let (tokens, cost) = usage.get_or_insert((Usage::default(), Cost::default()));
@@ -55,7 +56,8 @@ impl PipeResult {
         let failure = failure.map(|cause| {
             format!("{cause}. Its screen:\n{}", lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n"))
         });
-        let (session_id, is_from_transcript) = (id.to_string(), exact.is_some());
+        let session_id = id.to_string();
+        let is_from_transcript = exact.is_some();
         Self {
             answer: exact.unwrap_or(on_screen),
             is_from_transcript,

@@ -93,16 +93,22 @@ impl ClaudeTui {
         let mut terminal = Terminal::start(&command).map_err(|error| {
             Error::backend_because(&format!("cannot start {}", self.program.path().display()), error)
         })?;
-        let (options, start) = (self.options, Instant::now());
-        let (mut stage, mut lines, mut view, mut changed_at) = (Stage::Starting, Vec::new(), View::default(), start);
-        let (mut was_busy, mut shown) = (false, String::new());
+        let options = self.options;
+        let start = Instant::now();
+        let mut stage = Stage::Starting;
+        let mut lines = Vec::new();
+        let mut view = View::default();
+        let mut changed_at = start;
+        let mut was_busy = false;
+        let mut shown = String::new();
 
         let failure = loop {
             let next_look = Instant::now() + options.snapshot_interval.min(options.max);
             let read_output = async { while Instant::now() < next_look && terminal.advance().await {} };
             let read = cancel.run_until_cancelled(timeout_at(next_look, read_output)).await;
             let has_ended = matches!(read, Some(Ok(()))) && Instant::now() < next_look;
-            let (now, earlier) = (Instant::now(), std::mem::replace(&mut lines, terminal.lines()));
+            let now = Instant::now();
+            let earlier = std::mem::replace(&mut lines, terminal.lines());
             let before = std::mem::replace(&mut view, View::of(&lines));
             changed_at = if lines == earlier { changed_at } else { now };
             let has_answer =

@@ -125,7 +125,9 @@ impl View {
 
 /// The entries among `lines`, and the lines after the last one that belong to none.
 fn entries(lines: &[String]) -> (Vec<ScreenTurn>, Vec<&str>) {
-    let (mut turns, mut others, mut is_open) = (Vec::<ScreenTurn>::new(), Vec::new(), false);
+    let mut turns = Vec::<ScreenTurn>::new();
+    let mut others = Vec::new();
+    let mut is_open = false;
     for line in lines {
         let answer = |text| (if is_call(text) { ScreenRole::ToolCall } else { ScreenRole::Assistant }, text);
         let result = || {
@@ -164,6 +166,8 @@ fn entries(lines: &[String]) -> (Vec<ScreenTurn>, Vec<&str>) {
             }
         }
     }
-    turns.iter_mut().for_each(|turn| turn.text.truncate(turn.text.trim_end().len()));
+    for turn in &mut turns {
+        turn.text.truncate(turn.text.trim_end().len());
+    }
     (turns, others)
 }

@@ -38,7 +38,8 @@ impl Terminal {
 
     /// The scrollback and the screen, with the lines that the terminal wrapped joined again.
     pub(super) fn lines(&mut self) -> Vec<String> {
-        let (screen, mut text) = (self.emulator.screen_mut(), String::new());
+        let screen = self.emulator.screen_mut();
+        let mut text = String::new();
         screen.set_scrollback(usize::MAX);
         loop {
             let above = screen.scrollback();

@@ -119,7 +119,8 @@ impl ModelClient for MessagesApi {
     }
 
     async fn respond(&self, query: &Query<'_>, sink: &mut dyn ProgressSink) -> Result<Reply, Failure> {
-        let (mut attempt, mut has_renewed) = (0, false);
+        let mut attempt = 0;
+        let mut has_renewed = false;
         loop {
             let (error, asked_delay) = match self.attempt(query, sink).await {
                 Ok(reply) => return Ok(reply),
@@ -141,7 +142,8 @@ impl ModelClient for MessagesApi {
             }
             let delay = asked_delay.unwrap_or_else(|| backoff(attempt));
             if delay > MAX_RETRY_DELAY {
-                let (asked, most) = (delay.as_secs(), MAX_RETRY_DELAY.as_secs());
+                let asked = delay.as_secs();
+                let most = MAX_RETRY_DELAY.as_secs();
                 let message = format!("{error}; it asks for a wait of {asked} s, and qport waits at most {most} s");
                 return Err(Failure::Unavailable(Error::Backend { message, cause: Some(Box::new(error)) }));
             }

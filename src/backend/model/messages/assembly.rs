@@ -234,7 +234,8 @@ mod tests {
 
     /// The reply, and the text that was reported on the way.
     fn assemble(events: &[Value]) -> Result<(Reply, String), Attempt> {
-        let (mut assembly, mut shown) = (Assembly::new("claude-haiku-4-5", &Models::default()), String::new());
+        let mut assembly = Assembly::new("claude-haiku-4-5", &Models::default());
+        let mut shown = String::new();
         for event in events {
             assembly.take(Event::deserialize(event).unwrap(), &mut shown)?;
         }
@@ -284,7 +285,8 @@ mod tests {
         assert_eq!(json!(call_with(r#"{"a": 1}"#, "tool_use").content)[0]["input"], json!({"a": 1}));
         let too_deep = format!(r#"{{"a": {}{}}}"#, "[".repeat(MAX_BLOCK_DEPTH), "]".repeat(MAX_BLOCK_DEPTH));
         for input in [r#"{"a": "#, "[]", &too_deep] {
-            let (kept, cut) = (call_with(input, "tool_use"), call_with(input, "max_tokens"));
+            let kept = call_with(input, "tool_use");
+            let cut = call_with(input, "max_tokens");
             assert_eq!((&json!(kept.content)[0]["input"], kept.remarks.len()), (&json!({}), 1));
             assert_eq!((cut.content.len(), cut.remarks.len()), (0, 1));
         }

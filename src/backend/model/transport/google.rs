@@ -60,8 +60,9 @@ impl Account {
     fn read(path: &Path, env: &Environment) -> Result<Self, Box<dyn std::error::Error>> {
         let text = decode(&read_file(path)?).into_owned();
         let AccountFile { kind, token_uri, project_id, quota_project_id } = serde_json::from_str(&text)?;
-        let (context, requests, token_url) =
-            (context(env), RequestSigner::new("aiplatform"), token_uri.as_deref().unwrap_or(TOKEN_URL));
+        let context = context(env);
+        let requests = RequestSigner::new("aiplatform");
+        let token_url = token_uri.as_deref().unwrap_or(TOKEN_URL);
         let signer = match kind.as_str() {
             "service_account" => {
                 let tokens = ServiceAccountTokenCredentialProvider::new(serde_json::from_str(&text)?);

@@ -35,7 +35,8 @@ pub(super) fn connect(env: &Environment) -> Result<Transport> {
 #[cfg(feature = "clouds")]
 fn sign_in(transport: Transport, env: &Environment) -> Result<(Transport, Option<String>)> {
     let account = Account::find(env)?;
-    let (source, project) = (account.source.clone(), account.project.clone());
+    let source = account.source.clone();
+    let project = account.project.clone();
     Ok((transport.with_credentials(&source, account), project))
 }
 

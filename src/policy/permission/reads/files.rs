@@ -104,7 +104,8 @@ fn search_operands(program: &Program, arguments: &[Word]) -> Option<Vec<usize>> 
         [_, true] => ("FHNPSacilnoqsuvwx", "ABCgmt"),
         _ => return None,
     };
-    let (mut operands, mut places) = (Vec::new(), 0..arguments.len());
+    let mut operands = Vec::new();
+    let mut places = 0..arguments.len();
     while let Some(place) = places.next() {
         let text = &arguments[place].text;
         match text.strip_prefix('-').map(|letters| letters.trim_start_matches(|letter| without_value.contains(letter)))
