@@ -92,3 +92,27 @@ impl fmt::Display for SessionId {
         f.pad(&self.0)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_id_can_name_a_path() {
+        for text in ["", "..", "a/b", "a.json", "a\0", "é", &"a".repeat(MAX_LEN + 1)] {
+            assert!(text.parse::<SessionId>().is_err(), "{text:?}");
+        }
+        for id in [SessionId::random(), SessionId::derived_from("../..")] {
+            assert_eq!(id.as_str().parse::<SessionId>().unwrap(), id);
+        }
+    }
+
+    #[test]
+    fn a_copy_in_claude_code_belongs_to_one_session() {
+        let own = SessionId::random();
+        let copy = own.new_native_copy();
+        assert!(own.has_native_copy(copy));
+        assert!(!SessionId::random().has_native_copy(copy));
+        assert!(!SessionId::is_native_copy(Uuid::nil()));
+    }
+}

@@ -52,3 +52,19 @@ pub(crate) fn checked_args(extra_args: &[String], workspace: &Workspace) -> Resu
     extra_args.extend(workspace.is_bare.then(|| "--bare".to_owned()));
     Ok(extra_args)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::system::process::Environment;
+
+    #[test]
+    fn a_reserved_argument_is_refused_in_both_spellings() {
+        let folder = tempfile::tempdir().unwrap();
+        let workspace = Workspace::discover(folder.path(), Environment::new(Vec::new())).unwrap();
+        let check = |arg: &str| checked_args(&[arg.to_owned()], &workspace);
+        assert!(check("--permission-mode").is_err());
+        assert!(check("--permission-mode=plan").is_err());
+        assert_eq!(check("--model-x=--print").unwrap(), ["--model-x=--print"]);
+    }
+}

@@ -120,10 +120,10 @@ impl Conversation {
         self.engine = QueryEnginePort::from_workspace(self.ui.config.clone())?;
         let outcome = self.preview_and_rewind(&id, request).await;
         self.switch_to(&id)?;
-        if outcome?.is_some_and(|done| done.conversation) {
-            if let Some(prompt) = &prompt {
-                self.ui.draft.set(prompt);
-            }
+        if outcome?.is_some_and(|done| done.conversation)
+            && let Some(prompt) = &prompt
+        {
+            self.ui.draft.set(prompt);
         }
         Ok(())
     }

@@ -41,10 +41,10 @@ impl Args {
         warn_of(&loaded.inspection.warnings);
         store.hand_over(&id)?;
         if global.json { terminal::print_json(&loaded) } else { describe(loaded) }?;
-        if store.directory() != own.directory() {
-            if let Some(way) = projects::way_to(id.as_str(), own.directory()) {
-                terminal::note(&way);
-            }
+        if store.directory() != own.directory()
+            && let Some(way) = projects::way_to(id.as_str(), own.directory())
+        {
+            terminal::note(&way);
         }
         Ok(Exit::Done)
     }

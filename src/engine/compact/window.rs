@@ -71,3 +71,25 @@ impl Window {
         settings.learned_limits.insert(self.key.clone(), limits);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::system::process::Environment;
+
+    #[test]
+    fn only_a_window_that_the_server_named_is_remembered_and_only_for_that_server() {
+        let models = Models::new(&table::ModelTable::new(), &Environment::new(Vec::new()));
+        let at = |endpoint, settings: &Settings| Window::new("unlisted", &models, endpoint, None, settings);
+        let assumed = table::ASSUMED_LIMITS.window;
+        for (is_named, next_turn) in [(true, 20_000), (false, assumed)] {
+            let mut settings = Settings::default();
+            let mut window = at("here", &settings);
+            assert!(window.shrink(20_000, is_named, &mut settings));
+            assert!(!window.shrink(30_000, is_named, &mut settings));
+            assert_eq!(window.plan().window, 20_000);
+            assert_eq!(at("here", &settings).plan().window, next_turn);
+            assert_eq!(at("elsewhere", &settings).plan().window, assumed);
+        }
+    }
+}

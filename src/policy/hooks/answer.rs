@@ -240,3 +240,32 @@ impl HookOutcome {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+
+    use super::*;
+
+    fn decision(code: i32, stdout: &str) -> Option<Decision> {
+        let mut outcome = HookOutcome::default();
+        let _ = outcome.take(HookEvent::PreToolUse, ExitStatus::from_raw(code << 8), stdout, "");
+        outcome.decision
+    }
+
+    #[test]
+    fn a_refusal_survives_a_bad_answer_and_an_approval_does_not() {
+        for (word, sound, spoilt) in [
+            ("allow", Some(Decision::Allow), None),
+            ("ask", Some(Decision::Ask), Some(Decision::Ask)),
+            ("deny", Some(Decision::Deny), Some(Decision::Deny)),
+        ] {
+            let answer = |more| format!(r#"{{"hookSpecificOutput": {{"permissionDecision": "{word}"{more}}}}}"#);
+            assert_eq!(decision(0, &answer("")), sound);
+            assert_eq!(decision(1, &answer("")), spoilt);
+            assert_eq!(decision(0, &answer(r#", "additionalContext": 1"#)), spoilt);
+            assert_eq!(decision(0, &answer(r#", "hookEventName": "Stop""#)), spoilt);
+            assert_eq!(decision(2, &answer("")), Some(Decision::Deny));
+        }
+    }
+}

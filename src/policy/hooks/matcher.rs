@@ -41,3 +41,22 @@ impl Matcher {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_matches_whole_and_a_regular_expression_anywhere() {
+        for (matcher, tool, expected) in [
+            (" * ", "Bash", Some(true)),
+            ("Edit, Write|Read", "Write", Some(true)),
+            ("Edit", "NotebookEdit", Some(false)),
+            ("Edit$", "NotebookEdit", Some(true)),
+            ("^(?!Read)", "Read", Some(false)),
+            ("Bash(", "Bash", None),
+        ] {
+            assert_eq!(Matcher::parse(matcher.to_owned()).matches(tool), expected, "{matcher}");
+        }
+    }
+}

@@ -190,3 +190,27 @@ impl Layout {
 fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
     folder.read_dir().into_iter().flatten().flatten()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::system::process::Environment;
+
+    #[test]
+    fn settings_and_what_would_run_later_are_protected_inside_the_workspace() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        git2::Repository::init(&root).unwrap();
+        for name in [".claude", ".git/hooks"] {
+            std::fs::create_dir_all(root.join(name)).unwrap();
+        }
+        let workspace = Workspace::discover(&root, Environment::new(Vec::new())).unwrap();
+        let store = root.join(".port_sessions");
+        let protected = Layout::new(SandboxSettings::default(), &workspace, vec![store.clone()]).unwrap().protected();
+        let is_protected = |path: &Path| protected.iter().any(|folder| path.starts_with(folder));
+        for name in [".claude/settings.json", ".git/config", ".git/hooks/pre-commit", ".port_sessions/a.json"] {
+            assert!(is_protected(&root.join(name)), "{name} is not in {protected:?}");
+        }
+        assert!(!is_protected(&root.join("src/main.rs")));
+    }
+}

@@ -13,10 +13,14 @@ fn fenced(text: &str, language: &str) -> String {
 }
 
 fn escaped(text: &str) -> String {
-    let escape = |c: char| {
-        ["\\", ""][usize::from(!r"\`*_[]<>#|&!".contains(c))].chars().chain([if c.is_control() { ' ' } else { c }])
-    };
-    text.chars().flat_map(escape).collect()
+    let mut escaped = String::new();
+    for character in text.chars() {
+        if r"\`*_[]<>#|&!".contains(character) {
+            escaped.push('\\');
+        }
+        escaped.push(if character.is_control() { ' ' } else { character });
+    }
+    escaped
 }
 
 /// The places of the characters that make something live: a tag, an image, a link off the web, or a link's definition.
@@ -87,4 +91,24 @@ pub(crate) fn to_markdown(transcript: &Transcript) -> String {
     };
     let parts = [format!("# {}", escaped(&summary.title)), about].into_iter().chain(transcript.items.iter().map(part));
     parts.collect::<Vec<_>>().join("\n\n") + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_keeps_its_links_to_the_web_and_nothing_else_that_is_live() {
+        for text in ["![a](https://a.example/i)", "[a](file:///etc)", "<div>\r<img src=x>", "[a]: https://a.example"] {
+            assert!(!live_marks(text).is_empty(), "{text}");
+            assert!(live_marks(&quoted(text)).is_empty(), "{text}");
+        }
+        assert_eq!(quoted("[a](https://a.example) `<b>`"), "> [a](https://a.example) `<b>`");
+    }
+
+    #[test]
+    fn no_text_ends_its_fence_or_its_line() {
+        assert_eq!(fenced("a ```` b", "text"), "`````text\na ```` b\n`````");
+        assert_eq!(escaped("# a\n[b]"), r"\# a \[b\]");
+    }
 }

@@ -316,3 +316,6 @@ use test_faults::step;
 
 #[cfg(test)]
 pub(crate) mod test_faults;
+
+#[cfg(test)]
+mod tests;
