@@ -26,7 +26,7 @@ impl Model for Script {
     async fn respond(&self, query: &Query, _: &mut TextStream<'_>) -> Result<Reply, ModelError> {
         self.queries.lock().expect("no test has panicked").push(query.clone());
         let next = self.replies.lock().expect("no test has panicked").pop_front();
-        next.ok_or_else(|| ModelError::Failed("the script has no more replies".to_owned()))
+        next.ok_or_else(|| ModelError::Failed("the script has no more replies".into()))
     }
 }
 

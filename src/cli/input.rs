@@ -83,6 +83,7 @@ fn read_image(path: &Path) -> io::Result<Vec<u8>> {
     read_bounded(File::open(path)?, Image::MAX_BYTES)
 }
 
+#[tracing::instrument(level = "debug")]
 pub(super) fn read_stdin() -> Result<String, Failure> {
     let bytes = read_bounded(io::stdin(), Prompt::MAX_BYTES as u64)?;
     if bytes.len() > Prompt::MAX_BYTES {

@@ -11,16 +11,18 @@ use super::terminal;
 
 const VARIABLE: &str = "QPORT_LOG";
 
-/// Starts the log if it is asked for. The variable's filter wins over `is_debug`.
+/// Starts the log if it is asked for.
 pub(super) fn start(is_debug: bool) {
-    let text = std::env::var(VARIABLE).unwrap_or_default();
-    let filter = match text.trim() {
-        "" if is_debug => Targets::new().with_default(Level::DEBUG),
-        "" => return,
-        text => match text.parse() {
-            Ok(filter) => filter,
-            Err(error) => return terminal::warn(&format!("{VARIABLE} is ignored: {error}; try {VARIABLE}=debug")),
-        },
+    let text = if is_debug { "debug".to_owned() } else { std::env::var(VARIABLE).unwrap_or_default() };
+    let text = text.to_lowercase().replace(' ', "");
+    let text = text.trim_matches(',');
+    if ["", "off", "error", "warn", "info"].contains(&text) {
+        return;
+    }
+    let Some(filter) = text.parse().ok().filter(shows_anything) else {
+        return terminal::warn(&format!(
+            "{VARIABLE} shows nothing; write `debug`, or a filter such as `qport::record=debug`"
+        ));
     };
     // Other crates log whole requests and messages, so no filter can turn them on.
     let is_own = filter_fn(|metadata| metadata.target().starts_with("qport"));
@@ -29,4 +31,10 @@ pub(super) fn start(is_debug: bool) {
         .with_writer(io::stderr)
         .log_internal_errors(false);
     tracing_subscriber::registry().with(is_own).with(filter).with(lines).init();
+}
+
+/// All that qport logs is at the level `debug`.
+fn shows_anything(filter: &Targets) -> bool {
+    filter.would_enable("qport", &Level::DEBUG)
+        || filter.iter().any(|(target, level)| target.starts_with("qport") && level >= Level::DEBUG)
 }

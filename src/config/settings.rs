@@ -159,7 +159,7 @@ settings! {
     pub max_retries: u32 = 2
         => Declaration::of(ANY_U32).key("max_retries").harmless()
             .flag("max-retries", "N", "Retry a request up to N times after a temporary error");
-    /// How many seconds a reply may go without progress before the request counts as broken.
+    /// How many seconds a server's reply may go without progress before the request counts as broken.
     pub reply_timeout: u32 = 600
         => Declaration::of(ANY_U32).key("reply_timeout").harmless_if_lower().at_least(1);
     /// What may run without a rule.

@@ -36,7 +36,7 @@ impl Driver {
         has_run_in_claude_code: bool,
         cancel: &CancellationToken,
     ) -> Result<Self> {
-        if let (Some(model), Some(BackendKind::Api)) = (&config.host_model, config.backend) {
+        if let (Some(model), None | Some(BackendKind::Api)) = (&config.host_model, config.backend) {
             return Ok(Self::Model(Arc::clone(model)));
         }
         match (config.backend, provider(config, workspace)) {

@@ -10,7 +10,7 @@ use crate::config::{Config, Search, redaction_at_hand};
 use crate::record::history::{
     self, ApplyOptions, BlameLine, Censor, FilePlan, Redacted, Rewind, RewindPlan, SessionDiff, UsageBy, UsageReport,
 };
-use crate::record::interop::{self, AgentKind, ImportableSession, Imported, Transcript};
+use crate::record::interop::{self, ImportableSession, Imported, Transcript};
 use crate::record::store::{Scope, SessionSummary, Store};
 use crate::session::SessionId;
 use crate::system::text::Redaction;
@@ -153,8 +153,7 @@ impl History {
 
     /// The sessions that Claude Code, Codex and pi have kept for this workspace, newest first.
     pub fn importable_sessions(&self) -> Vec<ImportableSession> {
-        let agents = [AgentKind::ClaudeCode, AgentKind::Codex, AgentKind::Pi];
-        interop::find_sessions(&agents, &self.workspace, &self.store, &self.redaction())
+        interop::find_sessions(&self.workspace, &self.store, &self.redaction())
     }
 
     /// Makes a session's JSON file the session of its ID, also if it has changed or left out messages.

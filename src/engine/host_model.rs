@@ -10,11 +10,16 @@ use super::message::ModelMessage;
 use crate::Error;
 use crate::backend::model::{self as client, Failure, ModelClient, Progress, ProgressSink};
 use crate::config::Config;
+use crate::session::context::Request;
+use crate::session::context::tokens::TokenEstimate;
 use crate::session::{BackendKind, Block, Extra, ReplyInfo, StopReason, ToolDefinition, ToolUse, Usage};
+use crate::system::blocking::unblock;
 
 /// Answers a session's requests in place of Claude. qport judges and runs the calls in its replies, as for any model.
 ///
-/// It is asked for the summaries of compactions too. `examples/scripted_model.rs` uses one in a test.
+/// It is asked for subagents and for the summaries of compactions too. Its requests are priced as those of
+/// [`Config::model`], and qport neither retries them nor times them out.
+/// `examples/scripted_model.rs` uses one in a test.
 ///
 /// ```
 /// use qport::model::{Model, ModelError, Query, Reply, TextStream};
@@ -50,7 +55,7 @@ impl<M: Model> Model for Arc<M> {
 }
 
 /// One request to a [`Model`]. It serialises as the body of a request to the Messages API.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Query {
     /// The ID of the model that the session asks for.
@@ -70,7 +75,8 @@ pub struct Query {
 pub struct Reply {
     text: String,
     calls: Vec<Call>,
-    usage: Usage,
+    usage: Option<Usage>,
+    is_cut_off: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -96,25 +102,38 @@ impl Reply {
         self
     }
 
-    /// Says what the request has used, for budgets and costs. Without it, qport estimates the size of the context.
+    /// Says what the request has used. Without it, budgets and costs go by qport's estimate.
     pub fn with_usage(self, usage: Usage) -> Self {
-        Self { usage, ..self }
+        Self { usage: Some(usage), ..self }
+    }
+
+    /// Says that the text has stopped at [`Query::max_tokens`].
+    pub fn cut_off(self) -> Self {
+        Self { is_cut_off: true, ..self }
+    }
+
+    /// Its text.
+    pub fn text(&self) -> &str {
+        &self.text
     }
 }
 
-/// Why a [`Model`] has no reply. qport does not retry a request, so do that in the model.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+/// Why a [`Model`] has no reply. Text that it has streamed until then stays in the session, as a reply that was cut off.
+#[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ModelError {
     /// The request does not fit. qport compacts the context, and asks again.
     #[error("the request is too long for the model")]
-    TooLong,
-    /// This model cannot answer now. A [fallback model](Config::fallback_model) is asked, if there is one.
+    TooLong {
+        /// How many tokens would fit. Without it, qport guesses from the size of this request.
+        window: Option<u64>,
+    },
+    /// This model cannot answer now. A [fallback model](Config::fallback_model) goes on, if there is one.
     #[error("{0}")]
-    Unavailable(String),
-    /// The turn ends with [`Error::Backend`] and this message.
+    Unavailable(Box<dyn std::error::Error + Send + Sync>),
+    /// The turn ends with an [`Error::Backend`] that has this as its `cause`.
     #[error("{0}")]
-    Failed(String),
+    Failed(Box<dyn std::error::Error + Send + Sync>),
 }
 
 /// Shows the text of a reply while it is on its way. A [`Model`] that has its text at once can ignore it.
@@ -188,15 +207,13 @@ impl<M: Model> ModelClient for HostModel<M> {
             messages: asked.request.messages.iter().cloned().map(ModelMessage::of_request).collect(),
         };
         let mut stream = TextStream { sink, shown: String::new(), stored: Ok(()) };
-        let Reply { text, calls, usage } = self.0.respond(&query, &mut stream).await.map_err(failure)?;
+        let Reply { text, calls, usage, is_cut_off } = self.0.respond(&query, &mut stream).await.map_err(failure)?;
         stream.finish(&text)?;
 
-        let info = ReplyInfo {
-            model: Some(query.model),
-            stop_reason: Some(if calls.is_empty() { StopReason::EndTurn } else { StopReason::ToolUse }),
-            usage,
-            cost_usd: asked.models.cost(asked.model, usage),
-            ..ReplyInfo::default()
+        let stop_reason = match (is_cut_off, calls.is_empty()) {
+            (true, _) => StopReason::MaxTokens,
+            (false, true) => StopReason::EndTurn,
+            (false, false) => StopReason::ToolUse,
         };
         let mut content = Vec::new();
         if !text.is_empty() {
@@ -205,8 +222,29 @@ impl<M: Model> ModelClient for HostModel<M> {
         for call in calls {
             content.push(Block::ToolUse(call.into_block()?));
         }
+        let usage = match usage {
+            Some(usage) => usage,
+            None => estimate_usage(asked.request, &content).await,
+        };
+        let info = ReplyInfo {
+            model: Some(query.model),
+            stop_reason: Some(stop_reason),
+            usage,
+            cost_usd: asked.models.cost(asked.model, usage),
+            ..ReplyInfo::default()
+        };
         Ok(client::Reply { content, info, remarks: Vec::new() })
     }
+}
+
+/// A budget must hold even if the model counts nothing.
+async fn estimate_usage(request: &Request, reply: &[Block]) -> Usage {
+    let mut input = TokenEstimate::default().with_preamble(&request.preamble);
+    for message in &request.messages {
+        input = input.with_blocks(&message.content);
+    }
+    let output = TokenEstimate::default().with_blocks(reply);
+    unblock(move || Usage::new(input.tokens(), output.tokens())).await
 }
 
 impl Call {
@@ -222,8 +260,8 @@ impl Call {
 fn failure(error: ModelError) -> Failure {
     let message = error.to_string();
     match error {
-        ModelError::TooLong => Failure::TooLong { window: None, message },
-        ModelError::Unavailable(_) => Failure::Unavailable(Error::backend(message)),
-        ModelError::Failed(_) => Failure::Fatal(Error::backend(message)),
+        ModelError::TooLong { window } => Failure::TooLong { window, message },
+        ModelError::Unavailable(cause) => Failure::Unavailable(Error::Backend { message, cause: Some(cause) }),
+        ModelError::Failed(cause) => Failure::Fatal(Error::Backend { message, cause: Some(cause) }),
     }
 }

@@ -71,7 +71,7 @@ impl Setup {
             let message = format!("the api backend has no tool named {}", unknown.join(" or "));
             config.load_warnings.get_or_insert_default().push(Warning::new(WarningKind::Settings, message));
         }
-        config.host_tools.iter().try_for_each(|tool| tools.add_hosts(tool))?;
+        config.host_tools.iter().try_for_each(|tool| tools.add_host_tool(tool))?;
         config.json_schema.as_ref().map_or(Ok(()), |schema| tools.add_structured_output(schema))?;
         Ok(Self {
             tools,

@@ -28,6 +28,11 @@ fn is_zero(count: &u64) -> bool {
 }
 
 impl Usage {
+    /// The usage of a request that used no cache.
+    pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
+        Self { input_tokens, output_tokens, ..Self::default() }
+    }
+
     /// The size of the prompt: all input, cached or not.
     pub fn prompt_tokens(&self) -> u64 {
         self.input_tokens.saturating_add(self.cache_creation_input_tokens).saturating_add(self.cache_read_input_tokens)

@@ -89,7 +89,7 @@ impl HostTool {
             let input = I::deserialize(input)?;
             let run = Arc::clone(&run);
             let access = match access(&input) {
-                ToolAccess::Harmless => Access::Session,
+                ToolAccess::Harmless => Access::Harmless,
                 ToolAccess::Read(path) => Access::Read(path),
                 ToolAccess::Write(path) => Access::Write(path),
                 ToolAccess::Anything => Access::Unknown,
@@ -144,7 +144,7 @@ impl Tool for HostTool {
         self.summary()
     }
 
-    fn is_hosts(&self) -> bool {
+    fn is_from_host(&self) -> bool {
         true
     }
 

@@ -41,7 +41,7 @@ impl Tool for McpTool {
         Some(self.summary()).filter(|summary| !summary.is_empty()).unwrap_or_else(|| self.remote.name_on_server.clone())
     }
 
-    fn is_hosts(&self) -> bool {
+    fn is_from_host(&self) -> bool {
         self.server.is_in_process()
     }
 

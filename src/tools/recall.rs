@@ -47,7 +47,7 @@ impl TypedTool for Recall {
 #[async_trait]
 impl Call for Recall {
     fn access(&self) -> Access {
-        Access::Session
+        Access::Harmless
     }
 
     async fn run(self: Box<Self>, context: Context) -> CallResult {

@@ -94,7 +94,7 @@ impl ToolSet {
     }
 
     /// It is an error if another tool has its name, since rules for that one would then cover this.
-    pub(crate) fn add_hosts(&mut self, tool: &HostTool) -> crate::Result<()> {
+    pub(crate) fn add_host_tool(&mut self, tool: &HostTool) -> crate::Result<()> {
         let name = tool.name();
         if self.has(name)
             || name.starts_with("mcp__")
@@ -108,7 +108,7 @@ impl ToolSet {
 
     /// The definitions of the tools that the host has brought.
     pub(crate) fn of_host(&self) -> Vec<ToolDefinition> {
-        self.iter().filter(|tool| tool.is_hosts()).map(|tool| tool.definition()).collect()
+        self.iter().filter(|tool| tool.is_from_host()).map(|tool| tool.definition()).collect()
     }
 
     /// The built-in tools alone, for calls that the user makes through a prompt.

@@ -79,7 +79,7 @@ struct Accepted;
 #[async_trait]
 impl Call for Accepted {
     fn access(&self) -> Access {
-        Access::Session
+        Access::Harmless
     }
 
     async fn run(self: Box<Self>, _: Context) -> CallResult {

@@ -24,7 +24,7 @@ impl TypedTool for TodoWrite {
 #[async_trait]
 impl Call for TodoWrite {
     fn access(&self) -> Access {
-        Access::Session
+        Access::Harmless
     }
 
     async fn run(self: Box<Self>, context: Context) -> CallResult {

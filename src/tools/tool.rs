@@ -33,7 +33,7 @@ pub(crate) trait Tool: Debug + Send + Sync {
     }
 
     /// Whether the host has brought it for this run, so that a stored session may not know it.
-    fn is_hosts(&self) -> bool {
+    fn is_from_host(&self) -> bool {
         false
     }
 

@@ -22,7 +22,7 @@ fn the_log_names_each_wait_and_nothing_private() {
         let remote = tempfile::tempdir().unwrap();
         let world = world.with("QPORT_REMOTE", &format!("file://{}", remote.path().display()));
         let log = log_of(&world, args);
-        for wait in ["request{", "hook{event=PreToolUse", "call{tool=\"Bash\"", "sync{", "push:", "snapshot_after:"] {
+        for wait in ["request{", "hook{event=PreToolUse", "call{tool=\"Bash\"", "sync{", "push{", "snapshot_after:"] {
             assert_has!(log, wait);
         }
         for private in PRIVATE {
@@ -41,6 +41,26 @@ fn the_filter_chooses_modules_and_a_wrong_one_stops_nothing() {
     let log = log_of(&world, &["bootstrap"]);
     assert!(log.contains("hook{") && !log.contains("request{"), "{log}");
 
-    let world = world.with("QPORT_LOG", "qport=loud");
-    assert_has!(world.ok(&["bootstrap", "hi"]).err(), "QPORT_LOG is ignored");
+    for (filter, is_sound) in
+        [("DEBUG,", true), ("warn, qport=debug", true), ("qport=loud", false), ("1", false), ("debgu", false)]
+    {
+        let world = World::new().with("QPORT_LOG", filter);
+        assert_has!(
+            world.ok(&["bootstrap", "hi"]).err(),
+            if is_sound { "request{" } else { "QPORT_LOG shows nothing" }
+        );
+        assert_has!(world.ok(&["bootstrap", "hi", "--debug"]).err(), "request{");
+    }
+}
+
+#[test]
+fn a_server_that_runs_on_does_not_look_like_a_wait() {
+    let world = World::new();
+    crate::support::fake_claude::install(&world, "server", crate::mcp::SERVER);
+    world.write("tool", "today");
+    let servers = json!({"mcpServers": {"sky": {"command": "server"}}}).to_string();
+    let log = world.ok(&["bootstrap", "hi", "--debug", "--mcp-config", &servers]).err();
+    let line_with =
+        |words: [&str; 2]| log.lines().position(|line| words.iter().all(|word| line.contains(word))).unwrap();
+    assert!(line_with(["qport::tools::mcp", "close"]) < line_with(["request{", "new"]), "{log}");
 }

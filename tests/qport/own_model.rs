@@ -70,14 +70,40 @@ async fn a_session_is_compacted_although_the_model_reports_no_usage() {
 }
 
 #[tokio::test]
+async fn every_budget_holds_whether_or_not_the_model_reports_usage() {
+    let budgets: [fn(&mut qport::Config); 2] =
+        [|config| config.max_budget_tokens = Some(100), |config| config.max_budget_usd = Some(0.0001)];
+    for set_budget in budgets {
+        for usage in [None, Some(qport::turn::Usage::new(500, 5))] {
+            let world = World::new();
+            let mut config = config_with(&world, move |_, _| {
+                let reply = Reply::call("Glob", json!({"pattern": "*"}));
+                Ok(usage.into_iter().fold(reply, Reply::with_usage))
+            });
+            set_budget(&mut config);
+            let turn = QueryEnginePort::from_workspace(config).unwrap().submit_message("go").await.unwrap();
+            assert_eq!((turn.status, turn.requests), (TurnStatus::MaxBudget, 1));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_reply_that_is_cut_off_is_no_success() {
+    let world = World::new();
+    let config = config_with(&world, |_, _| Ok(Reply::say("half").cut_off()));
+    let turn = QueryEnginePort::from_workspace(config).unwrap().submit_message("go").await.unwrap();
+    assert_eq!(turn.status, TurnStatus::OutputLimit);
+}
+
+#[tokio::test]
 async fn each_error_of_the_model_has_its_effect() {
     let world = World::new();
     let mut config = config_with(&world, |query, _| {
         let last = query.messages.last().unwrap().text();
         match last {
-            _ if last.contains("fail") => Err(ModelError::Failed("out of ink".to_owned())),
+            _ if last.contains("fail") => Err(ModelError::Failed("out of ink".into())),
             _ if last.contains("list") => Ok(Reply::call("Read", json!(["README.md"]))),
-            _ if query.model != "spare" => Err(ModelError::Unavailable("busy".to_owned())),
+            _ if query.model != "spare" => Err(ModelError::Unavailable("busy".into())),
             _ => Ok(Reply::say("from the spare")),
         }
     });
@@ -96,7 +122,7 @@ async fn a_request_that_is_too_long_is_sent_again_after_a_compaction() {
     let world = World::new();
     let config = config_with(&world, |query, _| match query.messages.iter().filter(|m| m.is_reply()).count() {
         0..3 => Ok(Reply::say("word ".repeat(5000))),
-        _ => Err(ModelError::TooLong),
+        _ => Err(ModelError::TooLong { window: None }),
     });
     let mut engine = QueryEnginePort::from_workspace(config).unwrap();
     let mut compactions = 0;

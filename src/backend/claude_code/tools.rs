@@ -43,7 +43,7 @@ pub(crate) fn access_of(call: &ToolUse, workspace: &Workspace) -> Access {
             path("pattern").map(Access::Read)
         }
         "Glob" | "Grep" => Some(Access::Read(path("path").unwrap_or_else(|| ".".into()))),
-        name => HARMLESS.contains(&name).then_some(Access::Session),
+        name => HARMLESS.contains(&name).then_some(Access::Harmless),
     };
     match access {
         Some(Access::Write(path)) if is_plan_file(&path, workspace) => Access::PlanFile,

@@ -10,7 +10,7 @@ use super::domain::host_of;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Access {
     /// Read or change only the conversation itself.
-    Session,
+    Harmless,
     /// Start the subagent of this name. Its own calls are judged one by one.
     Subagent(String),
     /// Load the skill of this name, whose rules then hold for the turn.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::Serialize;
+use strum::VariantArray;
 
 use super::agents::{self, AgentKind};
 use crate::record::store::Store;
@@ -35,16 +36,11 @@ pub struct ImportableSession {
     pub agent: AgentKind,
 }
 
-/// The sessions of these agents that were started in the workspace or below it, newest first.
-pub(crate) fn find_sessions(
-    agents: &[AgentKind],
-    workspace: &Workspace,
-    store: &Store,
-    redaction: &Redaction,
-) -> Vec<ImportableSession> {
+/// The sessions of other agents that were started in the workspace or below it, newest first.
+pub(crate) fn find_sessions(workspace: &Workspace, store: &Store, redaction: &Redaction) -> Vec<ImportableSession> {
     let mut sessions = Vec::new();
     for (agent, source) in
-        agents.iter().flat_map(|agent| files_of(*agent, workspace).into_iter().map(|file| (*agent, file)))
+        AgentKind::VARIANTS.iter().flat_map(|agent| files_of(*agent, workspace).into_iter().map(|file| (*agent, file)))
     {
         let Ok(transcript) = agents::read(&source, redaction) else { continue };
         // A folder whose name only starts like ours may be `/srv/app/old` or `/srv/app-old`, so the recorded path decides.

@@ -96,7 +96,7 @@ impl Exchange {
 
     /// Takes in what the remote has more, and tells whether it has the session at all.
     /// If both have gone on, the writer goes on in a fork.
-    #[tracing::instrument(level = "debug", skip_all)]
+    #[tracing::instrument(level = "debug", skip_all, fields(remote = self.name))]
     pub(crate) async fn pull(&self, writer: &mut SharedWriter, report: &mut Transfer) -> Result<bool> {
         let this = self.clone();
         let id = writer.id().clone();
@@ -240,7 +240,7 @@ impl Exchange {
     }
 
     /// Sends what the remote lacks. Unless a pull has just `found` the session there, it pulls first.
-    #[tracing::instrument(level = "debug", skip_all)]
+    #[tracing::instrument(level = "debug", skip_all, fields(remote = self.name))]
     pub(crate) async fn push(
         &self,
         writer: &mut SharedWriter,

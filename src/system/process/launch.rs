@@ -137,6 +137,7 @@ impl Launch {
     }
 
     /// Runs a short query to its end, and blocks the thread meanwhile.
+    #[tracing::instrument(name = "program", level = "debug", skip_all, fields(path = ?self.program()))]
     pub(crate) fn output_blocking(mut self) -> io::Result<Output> {
         self.command.stdin(Stdio::null()).output()
     }

@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use jiff::{SignedDuration, Timestamp};
 use rmcp::model::{CallToolRequestParams, CallToolResult};
 use tokio::time::timeout;
+use tracing::instrument::WithSubscriber;
+use tracing::subscriber::NoSubscriber;
 
 use super::config::ServerConfig;
 use super::connection::Connection;
@@ -121,7 +123,9 @@ impl Server {
             return Ok(Arc::clone(connection));
         }
         let start = async {
-            let connection = Connection::open(&self.config, &self.workspace, &self.listing).await?;
+            // The connection's task would keep the current span open for as long as the server runs.
+            let opening = Connection::open(&self.config, &self.workspace, &self.listing);
+            let connection = opening.with_subscriber(NoSubscriber::new()).await?;
             match self.listing.renew(connection.service.peer()).await {
                 Ok(()) => Ok(connection),
                 Err(error) => Err(connection.with_last_words(error).await),

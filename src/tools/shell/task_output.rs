@@ -36,7 +36,7 @@ impl TypedTool for TaskOutput {
 #[async_trait]
 impl Call for TaskOutput {
     fn access(&self) -> Access {
-        Access::Session
+        Access::Harmless
     }
 
     async fn run(self: Box<Self>, context: Context) -> CallResult {

@@ -27,7 +27,7 @@ impl TypedTool for TaskStop {
 #[async_trait]
 impl Call for TaskStop {
     fn access(&self) -> Access {
-        Access::Session
+        Access::Harmless
     }
 
     async fn run(self: Box<Self>, context: Context) -> CallResult {

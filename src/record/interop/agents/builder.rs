@@ -42,7 +42,7 @@ enum OpenCall {
 pub(super) struct Builder {
     pub draft: Draft,
     /// Where in the file the reader is, and the time and the model there.
-    pub place: usize,
+    pub position: usize,
     pub at: Option<Timestamp>,
     pub model: Option<String>,
     /// By the agent's own IDs.
@@ -68,7 +68,7 @@ impl Builder {
     }
 
     pub(super) fn remark(&mut self, remark: &str) {
-        self.draft.remark(remark, self.place);
+        self.draft.remark(remark, self.position);
     }
 
     pub(super) fn skip_unknown(&mut self, kind: &str) {

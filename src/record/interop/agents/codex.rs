@@ -49,7 +49,7 @@ struct Payload {
 pub(super) fn parse(text: &str) -> Draft {
     let mut builder = Builder::default();
     for (number, Line { kind, timestamp, payload }) in builder.lines(text) {
-        builder.place = number;
+        builder.position = number;
         builder.at = timestamp.and_then(|text| text.parse().ok());
         match kind.as_str() {
             // A fork has its parent's header after its own.

@@ -76,7 +76,7 @@ pub(super) fn parse(text: &str) -> Option<Draft> {
     for (number, message) in (1..).zip(messages) {
         let mut json = Vec::from(message.get());
         mend_surrogates(&mut json);
-        builder.place = number;
+        builder.position = number;
         match serde_json::from_slice(&json) {
             Ok(said) => take_message(&mut builder, said),
             Err(_) => builder.remark(UNREADABLE),

@@ -49,7 +49,7 @@ pub(super) fn parse(text: &str) -> Draft {
     let entries: Vec<(_, Entry)> = builder.lines(text);
     let is_on_the_way = way_to_last(&entries);
     for ((number, entry), is_on_the_way) in entries.into_iter().zip(is_on_the_way) {
-        builder.place = number;
+        builder.position = number;
         builder.at = entry.timestamp.parse().ok();
         match entry.kind.as_str() {
             "session" => {

@@ -14,7 +14,7 @@ use crate::system::text::{Redaction, decode};
 const MAX_HEADER_BYTES: u64 = 4 << 20;
 
 /// A program whose sessions can be found and imported.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display, strum::VariantArray)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum AgentKind {
