@@ -161,12 +161,18 @@ pub(crate) struct Compaction {
     pub task_message: usize,
     pub files_read: Vec<String>,
     pub files_changed: Vec<String>,
-    /// What the user has typed since the last `/clear`, as far as its share of the window holds it.
+    /// What the user has typed and decided since the last `/clear`, as far as its share of the window holds it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub prompts: Vec<Step>,
     /// Those of them that this context shows apart, because `history` and `task` lack them.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub earlier_prompts: String,
+    /// The latest reports of subagents.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reports: Vec<Step>,
+    /// The skills that are loaded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skills: Vec<Step>,
     pub summary: String,
     /// The model that was asked for the summary, and what that cost.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -182,6 +188,42 @@ pub(crate) struct Compaction {
 pub(crate) struct Step {
     pub message: usize,
     pub text: String,
+    #[serde(default, skip_serializing_if = "StepKind::is_plain")]
+    pub kind: StepKind,
+}
+
+/// What a step is, if that decides how long it lasts.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum StepKind {
+    /// The user's answers to the model's questions.
+    Answer,
+    /// The user's reason for refusing a call.
+    Refusal,
+    /// A plan that the user has approved.
+    Plan,
+    /// What a subagent has reported.
+    Report,
+    Skill,
+    #[default]
+    #[serde(other)]
+    Plain,
+}
+
+impl Step {
+    pub(crate) fn new(message: usize, text: String) -> Self {
+        Self { message, text, kind: StepKind::Plain }
+    }
+}
+
+impl StepKind {
+    fn is_plain(&self) -> bool {
+        *self == Self::Plain
+    }
+
+    pub(crate) fn is_decision(self) -> bool {
+        matches!(self, Self::Answer | Self::Refusal | Self::Plan)
+    }
 }
 
 /// How a compaction made room.
@@ -198,6 +240,17 @@ pub enum CompactionMethod {
     Digest,
     /// Claude Code compacted, and wrote the summary.
     ClaudeCode,
+}
+
+impl Compaction {
+    /// Adds a step to those of its kind that outlast the history.
+    pub(crate) fn keep(&mut self, step: Step) {
+        match step.kind {
+            StepKind::Report => self.reports.push(step),
+            StepKind::Skill => self.skills.push(step),
+            StepKind::Plain | StepKind::Answer | StepKind::Refusal | StepKind::Plan => self.prompts.push(step),
+        }
+    }
 }
 
 impl Message {

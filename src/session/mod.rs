@@ -31,7 +31,7 @@ pub use id::SessionId;
 pub use image::Image;
 pub use message::CompactionMethod;
 pub(crate) use message::{
-    Compaction, Kind, Message, Note, PromptInfo, ReplyInfo, Role, Step, StopReason, Topic, Withheld,
+    Compaction, Kind, Message, Note, PromptInfo, ReplyInfo, Role, Step, StepKind, StopReason, Topic, Withheld,
 };
 pub(crate) use preamble::Preamble;
 pub use preamble::ToolDefinition;

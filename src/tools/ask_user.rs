@@ -8,7 +8,7 @@ use super::context::Context;
 use super::outcome::{CallResult, Outcome};
 use super::tool::{Call, TypedTool};
 use crate::policy::permission::Access;
-use crate::system::text::cap;
+use crate::session::context::decisions::ANSWERED;
 
 #[derive(Debug, Deserialize, JsonSchema)]
 pub(crate) struct AskUserQuestion {
@@ -45,6 +45,6 @@ impl Call for AskUserQuestion {
 
     async fn run(self: Box<Self>, context: Context) -> CallResult {
         let answers = context.answers.unwrap_or_default();
-        Ok(Outcome::text(cap(&format!("The user answered: {answers}"), context.output_bytes)))
+        Ok(Outcome::text(format!("{ANSWERED}{answers}")))
     }
 }

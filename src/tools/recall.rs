@@ -76,7 +76,9 @@ impl Recall {
         });
         match (query, chosen.transpose()?) {
             (None, None) => Err("Give a query or a handle.".to_owned().into()),
-            (None, Some((_, message))) => Ok(fetch(message, self.offset, source)),
+            (None, Some((number, message))) => {
+                Ok(fetch(plan_approved_by(number, messages).unwrap_or(message), self.offset, source))
+            }
             (Some(query), Some(item)) => Ok(search([item].into_iter(), query, MAX_HITS, source)),
             (Some(query), None) => {
                 // Earlier searches would only find themselves.
@@ -100,6 +102,16 @@ impl Recall {
             }
         }
     }
+}
+
+/// The reply with the plan that message `number` approves. A compaction names the plan by its approval.
+fn plan_approved_by(number: usize, messages: &[Message]) -> Option<&Message> {
+    let approval = messages[number - 1].results().find(|result| !result.is_error)?;
+    let reply = messages[..number].iter().rfind(|message| matches!(message.kind, Kind::Reply(_)))?;
+    let call = reply.calls().find(|call| call.id == approval.tool_use_id)?;
+    let plan = call.input.get("plan")?.as_str().filter(|_| call.name == "ExitPlanMode")?;
+    // Claude Code's approval has the plan itself, with the user's edits.
+    (approval.content.text().len() < plan.len()).then_some(reply)
 }
 
 fn search_project(query: &str, context: &Context) -> CallResult {

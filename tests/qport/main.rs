@@ -22,6 +22,7 @@ mod compaction;
 mod crashes;
 mod damage;
 mod day;
+mod decisions;
 mod denied_commands;
 mod doctor;
 mod examples;

@@ -201,7 +201,7 @@ impl Compactor {
                 let steps = draft.take_old_steps(is_in_turn);
                 let limit = draft.summary_tokens();
                 let earlier = std::mem::take(&mut draft.compaction.summary);
-                stage_two = Some((Material { session, earlier, steps, focus, plan, limit }, fitting_stubs));
+                stage_two = Some((Material { earlier, steps, focus, plan, limit }, fitting_stubs));
             }
             Ok((draft.compaction, brief, preamble, stage_two))
         })

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use crate::backend::model::{Failure, ModelClient, Progress, ProgressSink, Query};
 use crate::engine::budget::Budget;
 use crate::engine::recorder::Recorder;
-use crate::session::context::tokens::fit;
+use crate::record::store::Writer;
 use crate::session::context::{WindowPlan, summary};
 use crate::session::models::Models;
-use crate::session::{CompactionMethod, Cost, ReplyInfo, Session, Step, StopReason, TurnStatus, Usage};
+use crate::session::{CompactionMethod, Cost, ReplyInfo, Step, StopReason, TurnStatus, Usage};
 use crate::system::blocking::unblock;
 use crate::{Error, Result, WarningKind};
 
@@ -24,7 +24,6 @@ pub(super) struct Summariser {
 
 /// What is to be summarised.
 pub(super) struct Material {
-    pub session: Session,
     /// The summary so far.
     pub earlier: String,
     pub steps: Vec<Step>,
@@ -69,15 +68,20 @@ impl Summariser {
         requests.model = Some(self.model_id.clone());
         Ok(match self.ask_model(recorder, &material, requests).await {
             Ok(text) if summary::has_sections(&text) => {
-                (CompactionMethod::Summary, unblock(move || fit(&text, limit)).await)
+                (CompactionMethod::Summary, unblock(move || summary::within(&text, limit)).await)
             }
             Ok(text) => {
                 recorder.warn(
                     WarningKind::Compaction,
                     "the model's summary lacks its sections, so a digest is kept beside it",
                 );
-                let both =
-                    move || format!("{}\n\n{}", fit(&text, limit / 3), fit(&material.digest(all), limit / 3 * 2));
+                let both = move || {
+                    format!(
+                        "{}\n\n{}",
+                        summary::within(&text, limit / 3),
+                        summary::within(&material.digest(all), limit / 3 * 2)
+                    )
+                };
                 (CompactionMethod::Summary, unblock(both).await)
             }
             Err(NoSummary::Fatal(error)) => return Err(error),
@@ -99,8 +103,10 @@ impl Summariser {
     ) -> Result<String, NoSummary> {
         let model = self.model.as_ref().ok_or(NoSummary::NoModel)?;
         let shared = Arc::clone(material);
+        let originals = recorder.with_writer(move |writer| originals(writer, &shared.steps)).await?;
+        let shared = Arc::clone(material);
         let (abridged, mut text, chunks) = unblock(move || {
-            let mut chunks = summary::chunks(&shared.session, &shared.steps, shared.plan, shared.limit);
+            let mut chunks = summary::chunks(&originals, shared.plan, shared.limit);
             let abridged: usize =
                 chunks.drain(..chunks.len().saturating_sub(MAX_REQUESTS)).map(|chunk| chunk.steps).sum();
             (abridged, if abridged == 0 { shared.earlier.clone() } else { shared.digest(abridged) }, chunks)
@@ -118,7 +124,8 @@ impl Summariser {
                 return Err(NoSummary::Budget);
             }
             let limit = *limit;
-            let request = summary::request(&unblock(move || fit(&text, limit)).await, &chunk.text, focus, limit);
+            let request =
+                summary::request(&unblock(move || summary::within(&text, limit)).await, &chunk.text, focus, limit);
             let query = Query {
                 request: &request,
                 model: &self.model_id,
@@ -146,6 +153,15 @@ impl Summariser {
         }
         Ok(text)
     }
+}
+
+/// The steps retold from their messages, also those that an earlier compaction has made stubs of.
+fn originals(writer: &Writer, steps: &[Step]) -> Result<Vec<Step>> {
+    let original = |step: &Step| {
+        let stored = writer.stored_messages(step.message.saturating_sub(1)..step.message)?.pop();
+        Ok(stored.map_or_else(|| step.clone(), |stored| summary::original(step, &stored.message)))
+    };
+    steps.iter().map(original).collect()
 }
 
 /// Charges for a request for a summary, and for its attempts that break. Their text is shown to nobody.

@@ -78,6 +78,8 @@ pub(in crate::engine) struct Admitted {
     pub subagent: Option<SessionId>,
     /// Whether the user has approved it in person.
     pub is_confirmed: bool,
+    /// Whether an agent has asked about it again, and it was refused then. Its result is that refusal.
+    pub was_refused: bool,
     /// The files that it names.
     pub(super) files: Vec<PathBuf>,
     /// For the host: what an edit is about to change.
@@ -220,6 +222,7 @@ impl Gate {
                 seen,
                 subagent,
                 is_confirmed,
+                was_refused: false,
                 files,
                 diff,
                 hooks_before,

@@ -13,6 +13,7 @@ use crate::engine::question::{Answer, PermissionRequest, Question, QuestionReque
 use crate::engine::recorder::Recorder;
 use crate::policy::hooks::{Decision, HookInput};
 use crate::policy::permission::Rule;
+use crate::session::context::decisions;
 use crate::session::{Extra, ToolUse};
 use crate::system::text::Redaction;
 use crate::tools::{AskUserQuestion, AskedQuestion, InvalidCall, PLACEHOLDER_REFUSAL};
@@ -89,9 +90,11 @@ impl Approver {
             Ok(Answer::Changed(input)) => return Ok(Approved::Changed(input)),
             Ok(Answer::Always) => self.permissions.allow(rules),
             Ok(Answer::No(reason)) => {
-                let said =
-                    reason.map(|reason| format!(", and said: {}", self.redaction.apply(&reason))).unwrap_or_default();
-                return Err(deny(recorder, call, &format!("the user refused{said}"), rules));
+                let reason = match reason {
+                    Some(said) => format!("{}{}", decisions::REFUSED, self.redaction.apply(&said)),
+                    None => "the user refused".to_owned(),
+                };
+                return Err(deny(recorder, call, &reason, rules));
             }
             Err(_) => {
                 let because = reason.map(|reason| format!(" because {reason}")).unwrap_or_default();

@@ -11,7 +11,7 @@ use crate::engine::scoped::Scoped;
 use crate::engine::shell::move_to;
 use crate::policy::hooks::{HookInput, ToolResponse};
 use crate::policy::permission::Access;
-use crate::session::context::note_block;
+use crate::session::context::{decisions, note_block};
 use crate::session::{Block, Content, ToolResult, ToolUse, Topic};
 use crate::system::blocking::unblock;
 use crate::system::text::cap;
@@ -52,7 +52,8 @@ impl Gate {
         mut outcome: Outcome,
         output_bytes: usize,
     ) -> Result<ToolResult> {
-        let Admitted { call, access, subagent, files, diff, hooks_before, checkpoint, stamps, .. } = admitted;
+        let Admitted { call, access, subagent, files, diff, hooks_before, checkpoint, stamps, was_refused, .. } =
+            admitted;
         let is_command = matches!(access, Access::Run(_));
         let text = outcome.content.text();
         let output = text.clone();
@@ -68,6 +69,9 @@ impl Gate {
         }
         if let Some(text) = hooks_after.updated_output.take() {
             outcome.content = Content::Text(cap(&text, output_bytes));
+        }
+        if outcome.is_error && !was_refused {
+            decisions::disown(&mut outcome.content);
         }
         for hooks in [hooks_before, hooks_after] {
             for text in texts_for_model(recorder, hooks).await? {

@@ -15,7 +15,7 @@ use crate::engine::compact::Occasion;
 use crate::engine::gate::{Admission, Admitted};
 use crate::policy::permission::PermissionMode;
 use crate::record::store::Writer;
-use crate::session::context::{Request, RequestMessage, note_block, pins_block};
+use crate::session::context::{Request, RequestMessage, note_block, reminder};
 use crate::session::{Block, Kind, Message, NativeSession, Role, StopReason, ToolResult, ToolUse, TurnStatus};
 use crate::system::blocking::unblock;
 use crate::tools::Outcome;
@@ -179,7 +179,12 @@ impl AgentHost for Host<'_, '_> {
         }
         match self.turn.gate.confirm(&mut self.turn.recorder, call, reason).await {
             Ok(()) => Permit::Granted(call.input.clone()),
-            Err(refusal) => Permit::Refused(refusal.to_string()),
+            Err(refusal) => {
+                if let Some(admitted) = self.running.get_mut(&call.id) {
+                    admitted.was_refused = true;
+                }
+                Permit::Refused(refusal.to_string())
+            }
         }
     }
 
@@ -208,8 +213,9 @@ impl AgentHost for Host<'_, '_> {
 
     async fn compacted(&mut self, summary: &str) -> Result<Option<String>> {
         self.turn.compactor.compact(&mut self.turn.recorder, Occasion::Mirrored { summary }).await?;
-        let pins = self.turn.recorder.session().pins();
-        Ok(pins_block(&pins).as_text().filter(|_| !pins.is_empty()).map(str::to_owned))
+        let opening = self.turn.recorder.session().live().next().map(|(_, message)| message.kind.clone());
+        let Some(Kind::Compaction(compaction)) = opening else { return Ok(None) };
+        Ok(unblock(move || reminder(&compaction)).await)
     }
 
     fn reason_to_stop(&self) -> Option<TurnStatus> {

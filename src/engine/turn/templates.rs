@@ -6,6 +6,7 @@ use super::aside::Aside;
 use super::parts::Turn;
 use crate::error::Input;
 use crate::policy::permission::shell::simple_commands;
+use crate::session::context::SKILL_FOLDER;
 use crate::session::{Block, Content};
 use crate::system::blocking::unblock;
 use crate::system::text::{cap, one_line};
@@ -50,9 +51,7 @@ pub(super) async fn expand(turn: &mut Turn<'_>, name: &str, template: &Template,
         }
     }
     expansion.text = expansion.text.trim().to_owned();
-    expansion
-        .text
-        .extend(template.skill_folder().map(|folder| format!("\n\nThis skill's files are in {}.", folder.display())));
+    expansion.text.extend(template.skill_folder().map(|folder| format!("{SKILL_FOLDER}{}.", folder.display())));
     Ok(expansion)
 }
 

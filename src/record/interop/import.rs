@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::agents;
 use crate::record::interop::claude_transcript::NativeTranscript;
 use crate::record::store::{Change, Scope, Store};
+use crate::session::context::compaction::keep_what_lasts;
 use crate::session::{Head, Import, Message, SessionId, TurnStatus};
 use crate::system::text::Redaction;
 use crate::workspace::Workspace;
@@ -43,6 +44,7 @@ pub(crate) fn import_transcript(
         has_redacted,
         mut warnings,
     } = agents::read(source, redaction)?;
+    keep_what_lasts(&mut messages);
     let mut branch_note = None;
     while let Some(fork) = departure(store, &id, &messages) {
         branch_note = Some(format!(

@@ -4,8 +4,10 @@ use crate::session::{Block, Compaction, Kind, Message, Step, StopReason, handle}
 
 pub(super) const USER: &str = "User: ";
 pub(super) const ASSISTANT: &str = "Assistant: ";
-const EARLIER_PROMPTS: &str = "The user's earlier prompts, in their own words; some may be shortened or left out. \
-    Their rules hold until a later prompt changes them";
+const EARLIER_PROMPTS: &str = "The user's earlier prompts and decisions, in their own words; Recall has any that are \
+    left out. They hold until the user changes them";
+/// Claude Code sets a longer reminder aside in a file.
+const REMINDER_TOKENS: u64 = 2_000;
 
 /// Text from qport, marked so that the model does not take it for the user's.
 pub(crate) fn note_block(topic: impl std::fmt::Display, text: &str) -> Block {
@@ -53,12 +55,30 @@ pub(super) fn history_text(compaction: &Compaction) -> String {
     compaction.history.iter().map(line).collect()
 }
 
-pub(crate) fn pins_block(pins: &[String]) -> Block {
+fn pins_block(pins: &[String]) -> Block {
     note_block("pins", &format!("The user has pinned this. It holds for the whole session:\n\n{}", pins.join("\n\n")))
+}
+
+/// What an agent that has compacted by itself is told again: the pins, and the user's own words.
+pub(crate) fn reminder(compaction: &Compaction) -> Option<String> {
+    let words: String =
+        super::prompts::fitted(compaction.prompts.clone(), REMINDER_TOKENS).iter().map(step_line).collect();
+    let heading = "What the user has said and decided, in their own words. It holds until they change it:";
+    let mut blocks = Vec::new();
+    if !compaction.pins.is_empty() {
+        blocks.push(pins_block(&compaction.pins));
+    }
+    if !words.is_empty() {
+        blocks.push(note_block("compaction", &format!("{heading}\n{}", words.trim_end())));
+    }
+    (!blocks.is_empty()).then(|| Block::joined_text(&blocks))
 }
 
 /// A compaction as the model reads it.
 pub(crate) fn compaction_blocks(compaction: &Compaction) -> Vec<Block> {
+    // A skill that the latest prompt has loaded is in the task.
+    let lines =
+        |steps: &[Step]| steps.iter().filter(|step| step.message != compaction.task_message).map(step_line).collect();
     let sections = [
         ("Files changed", compaction.files_changed.join("\n")),
         ("Files read", compaction.files_read.join("\n")),
@@ -67,6 +87,8 @@ pub(crate) fn compaction_blocks(compaction: &Compaction) -> Vec<Block> {
             compaction.todos.iter().map(|todo| format!("- [{}] {}\n", todo.status, todo.content)).collect(),
         ),
         (EARLIER_PROMPTS, compaction.earlier_prompts.clone()),
+        ("The skills that you have loaded", lines(&compaction.skills)),
+        ("The latest reports of your subagents", lines(&compaction.reports)),
         ("Summary", compaction.summary.clone()),
         ("Latest steps", history_text(compaction)),
     ];

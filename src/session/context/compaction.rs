@@ -4,14 +4,17 @@
 //! are gone, and a tool loop cannot go on without its thinking. So the past is retold as text in a
 //! single user message, which is valid at any point, in the middle of a tool loop too.
 
+use std::collections::HashSet;
+
 use super::blocks::{USER, history_text, note_block, step_line};
 use super::declined::without_declined;
+use super::lasting::{self, Finder};
 use super::plan::WindowPlan;
 use super::prompts;
 use super::retell::{self, Detail};
 use super::tokens::{TokenEstimate, estimate, fit};
 use super::visuals::Visuals;
-use crate::session::{Block, Compaction, CompactionMethod, Kind, Message, Preamble, Session, Step, handle};
+use crate::session::{Block, Compaction, CompactionMethod, Kind, Message, Preamble, Session, Step, StepKind, handle};
 use crate::{Error, Result};
 
 // Shares of the room that the fixed parts leave, in percent. Together they stay near half, so
@@ -20,6 +23,8 @@ const FILES_SHARE: u64 = 8;
 const FRESH_SHARE: u64 = 25;
 const HISTORY_SHARE: u64 = 30;
 const PROMPTS_SHARE: u64 = 20;
+const REPORTS_SHARE: u64 = 6;
+const SKILLS_SHARE: u64 = 6;
 const SUMMARY_SHARE: u64 = 15;
 const TAIL_SHARE: u64 = 5;
 /// Of the whole request. It bounds what is stored, so that one huge prompt does not push the others out for good.
@@ -35,6 +40,8 @@ pub(crate) struct Draft {
     pub compaction: Compaction,
     /// The tokens left beside what is carried verbatim.
     room: u64,
+    /// The messages that the compaction has whole already, so that they are no recent output.
+    kept_whole: HashSet<usize>,
 }
 
 impl Draft {
@@ -47,6 +54,8 @@ impl Draft {
         is_in_turn: bool,
     ) -> Result<Self> {
         let mut compaction = Compaction { pins: session.pins(), ..Compaction::default() };
+        let mut finder = Finder::default();
+        let mut found = Vec::new();
         for (number, message) in without_declined(session) {
             match &message.kind {
                 Kind::Compaction(earlier) => {
@@ -60,7 +69,6 @@ impl Draft {
                 }
                 Kind::Clear { .. } => compaction.cleared_at = number,
                 Kind::Prompt(prompt) => {
-                    compaction.prompts.push(Step { message: number, text: message.typed() });
                     let joined = [compaction.task.as_slice(), &message.content].concat();
                     let is_joined = prompt.continues && ensure_fits(preamble, &compaction.pins, &joined, plan).is_ok();
                     compaction.task = if is_joined { joined } else { message.content.clone() };
@@ -68,7 +76,12 @@ impl Draft {
                 }
                 _ => {}
             }
-            compaction.history.extend(retell::step(number, &message, Detail::Stubs));
+            let lasting = finder.find(number, &message);
+            compaction.history.extend(told(number, &message, &lasting));
+            found.extend(lasting);
+        }
+        for step in &found {
+            compaction.keep(step.clone());
         }
         // A finished task that no longer fits must not block the session: it is in the history too.
         let fixed = match ensure_fits(preamble, &compaction.pins, &compaction.task, plan) {
@@ -83,26 +96,40 @@ impl Draft {
 
         compaction.method = CompactionMethod::Stubs;
         compaction.todos = session.todos();
-        compaction.prompts = prompts::fitted(compaction.prompts, plan.prompt_tokens / 100 * STORED_PROMPTS_PERCENT);
-        let mut draft = Self { compaction, room };
-        draft.show_earlier_prompts();
+        let mut draft = Self { compaction, room, kept_whole: HashSet::new() };
+        draft.fit_what_lasts(plan);
+        let Compaction { reports, skills, .. } = &draft.compaction;
+        let is_whole = |step: &&Step| step.kind.is_decision() || reports.contains(step) || skills.contains(step);
+        draft.kept_whole = found.iter().filter(is_whole).map(|step| step.message).collect();
         draft.compaction.files_read = draft.file_list(session, false);
         draft.compaction.files_changed = draft.file_list(session, true);
         if is_in_turn {
-            draft.compaction.fresh = fresh(session, draft.share(FRESH_SHARE), u64::MAX);
+            draft.trim_recent_output(session, u64::MAX);
         }
         Ok(draft)
     }
 
     /// Keeps only `limit` tokens of the output that the model has seen already.
     pub(crate) fn trim_recent_output(&mut self, session: &Session, limit: u64) {
-        self.compaction.fresh = fresh(session, self.share(FRESH_SHARE), limit);
+        // Reports and skills are output too, and come first.
+        let lasting = self.compaction.reports.iter().chain(&self.compaction.skills).map(lasting::size).sum();
+        let limit = limit.min(self.share(FRESH_SHARE).saturating_sub(lasting));
+        self.compaction.fresh = fresh(session, self.share(FRESH_SHARE), limit, &self.kept_whole);
+    }
+
+    fn fit_what_lasts(&mut self, plan: WindowPlan) {
+        let prompts = std::mem::take(&mut self.compaction.prompts);
+        self.compaction.prompts = prompts::fitted(prompts, plan.prompt_tokens / 100 * STORED_PROMPTS_PERCENT);
+        self.compaction.reports = lasting::fitted_reports(&self.compaction.reports, self.share(REPORTS_SHARE));
+        self.compaction.skills = lasting::fitted_skills(&self.compaction.skills, self.share(SKILLS_SHARE));
+        self.show_earlier_prompts();
     }
 
     fn show_earlier_prompts(&mut self) {
         let Compaction { prompts, history, task_message, .. } = &self.compaction;
-        let first_step = history.first().map_or(usize::MAX, |step| step.message);
-        let earlier = prompts.iter().filter(|prompt| prompt.message < first_step && prompt.message != *task_message);
+        let told = history.iter().filter(|step| step.text.starts_with(USER)).map(|step| step.message);
+        let shown_elsewhere: HashSet<_> = told.chain([*task_message]).collect();
+        let earlier = prompts.iter().filter(|prompt| !shown_elsewhere.contains(&prompt.message));
         let shown = prompts::fitted(earlier.cloned().collect(), self.share(PROMPTS_SHARE));
         self.compaction.earlier_prompts = shown.iter().map(step_line).collect();
     }
@@ -156,6 +183,47 @@ impl Draft {
     }
 }
 
+/// A message as a step of the history. `lasting` is what outlasts the history of it.
+fn told(number: usize, message: &Message, lasting: &[Step]) -> Option<Step> {
+    let decisions: Vec<_> = lasting.iter().filter(|step| step.kind.is_decision()).collect();
+    if let Some(first) = decisions.first() {
+        let lines: Vec<_> = decisions.iter().map(|step| format!("{USER}{}", step.text)).collect();
+        return Some(Step { text: lines.join("\n"), ..**first });
+    }
+    match message.kind {
+        // The skill's text is kept apart.
+        Kind::Prompt(_) if lasting.iter().any(|step| step.kind == StepKind::Skill) => {
+            Some(Step::new(number, format!("{USER}{}", message.typed())))
+        }
+        _ => retell::step(number, message, Detail::Stubs),
+    }
+}
+
+/// Gives the compactions of another program's transcript what qport's own would have kept.
+pub(crate) fn keep_what_lasts(messages: &mut [Message]) {
+    let plan = WindowPlan::new(crate::session::models::table::ASSUMED_LIMITS);
+    let mut finder = Finder::default();
+    let mut kept = Compaction::default();
+    for (number, message) in (1..).zip(messages) {
+        for step in finder.find(number, message) {
+            kept.keep(step);
+        }
+        if let Kind::Compaction(compaction) = &mut message.kind {
+            let Compaction { prompts, reports, skills, .. } = std::mem::take(&mut kept);
+            // The steps that the program has kept need not be the last ones, so all of the user's words are shown.
+            let compaction_alone = Compaction { prompts, reports, skills, ..Compaction::default() };
+            let mut draft =
+                Draft { compaction: compaction_alone, room: plan.prompt_tokens, kept_whole: HashSet::new() };
+            draft.fit_what_lasts(plan);
+            kept = draft.compaction;
+            compaction.prompts.clone_from(&kept.prompts);
+            compaction.earlier_prompts.clone_from(&kept.earlier_prompts);
+            compaction.reports.clone_from(&kept.reports);
+            compaction.skills.clone_from(&kept.skills);
+        }
+    }
+}
+
 /// How many of `sizes`, from the first on, fit into `limit`.
 pub(super) fn count_fitting(sizes: impl Iterator<Item = u64>, limit: u64) -> usize {
     let mut total = 0;
@@ -206,10 +274,11 @@ pub(crate) fn ensure_pins_fit(pins: &[String], plan: WindowPlan) -> Result<()> {
 }
 
 /// What the model has not seen yet, cut to fit if need be, after as much recent output as fits whole.
-fn fresh(session: &Session, limit: u64, recent_limit: u64) -> Vec<Block> {
+fn fresh(session: &Session, limit: u64, recent_limit: u64, kept_whole: &HashSet<usize>) -> Vec<Block> {
     let last_reply =
         session.live().rfind(|(_, message)| matches!(message.kind, Kind::Reply(_))).map_or(0, |(number, _)| number);
-    let sent = without_declined(session);
+    let mut sent = without_declined(session);
+    sent.retain(|(number, message)| !kept_whole.contains(number) || matches!(message.kind, Kind::Prompt(_)));
     let items = |is_unseen: bool| {
         let messages = sent.iter().rev().filter(move |(number, _)| (*number > last_reply) == is_unseen);
         messages.flat_map(move |(number, message)| output_of(*number, message, is_unseen).into_iter().rev())

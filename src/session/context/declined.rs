@@ -22,8 +22,10 @@ pub(super) fn without_declined(session: &Session) -> Vec<(usize, Cow<'_, Message
             Kind::Prompt(_) => Cow::Owned(Message { content: notice(), ..message.clone() }),
             Kind::Compaction(compaction) => {
                 let mut compaction = Compaction { task: notice(), fresh: Vec::new(), ..(**compaction).clone() };
-                compaction.history.retain(|step| step.message < compaction.task_message);
-                compaction.prompts.retain(|step| step.message < compaction.task_message);
+                let Compaction { history, prompts, reports, skills, task_message, .. } = &mut compaction;
+                for steps in [history, prompts, reports, skills] {
+                    steps.retain(|step| step.message < *task_message);
+                }
                 Cow::Owned(Message { kind: Kind::Compaction(Box::new(compaction)), ..message.clone() })
             }
             _ => Cow::Borrowed(message),

@@ -3,18 +3,22 @@
 mod blocks;
 pub(crate) mod chart;
 pub(crate) mod compaction;
+pub(crate) mod decisions;
 mod declined;
+mod lasting;
 mod plan;
 mod preamble;
 mod prompts;
 mod request;
 pub(crate) mod retell;
 pub(crate) mod returning;
+mod sentences;
 pub(crate) mod summary;
 pub(crate) mod tokens;
 pub(crate) mod visuals;
 
-pub(crate) use blocks::{compaction_blocks, note_block, pins_block};
+pub(crate) use blocks::{compaction_blocks, note_block, reminder};
+pub(crate) use lasting::SKILL_FOLDER;
 pub(crate) use plan::WindowPlan;
 pub(crate) use preamble::preamble;
 pub(crate) use request::{Request, RequestMessage};

@@ -1,29 +1,38 @@
-//! Keeps what the user has typed for as long as any room allows. It needs no model.
+//! Keeps what the user has typed and decided for as long as any room allows. It needs no model.
 
 use std::collections::{BTreeMap, HashMap};
 
 use super::blocks::step_line;
-use super::tokens::estimate;
-use crate::session::Step;
-use crate::system::text::cap;
+use super::lasting::{self, size};
+use super::sentences::{is_rule, sentences};
+use crate::session::{Step, StepKind};
 
 /// Long prompts are cut to these sizes, one after the other, until all fit.
 const BULK_BYTES: [usize; 4] = [4_000, 1_500, 600, 300];
 /// The first prompts say what the session is for.
 const OPENING_PROMPTS: usize = 5;
-const MAX_RULE_BYTES: usize = 200;
 /// Lines that differ only in their numbers are a log if there are this many.
 const MIN_LOG_LINES: usize = 3;
-/// Words with which people give a standing order, in English and German.
-#[rustfmt::skip]
-const RULE_WORDS: [&str; 26] = [
-    "never", "always", "must", "don't", "dont", "do not", "from now on", "going forward", "remember", "avoid", "prefer",
-    "rule", "important", "only", "nie", "niemals", "immer", "muss", "müssen", "ab jetzt", "merk", "merke", "regel",
-    "wichtig", "nur", "keinesfalls",
-];
 
-/// Shrinks the prompts to `limit` tokens, giving up the least telling text first.
+/// Shrinks the user's words to `limit` tokens, giving up the least telling text first.
 pub(super) fn fitted(mut prompts: Vec<Step>, limit: u64) -> Vec<Step> {
+    // No token is shorter than a byte, so this spares the tokeniser.
+    if prompts.iter().map(|prompt| step_line(prompt).len() as u64).sum::<u64>() <= limit {
+        return prompts;
+    }
+    // The plan that holds now is the last to give way, but leaves the others a third.
+    let Some(place) = prompts.iter().rposition(|prompt| prompt.kind == StepKind::Plan) else {
+        return shrunk(prompts, limit);
+    };
+    let plan = prompts.remove(place);
+    let others = prompts.iter().map(size).sum::<u64>().min(limit / 3);
+    let plan = lasting::within(plan, limit - others);
+    let mut kept = shrunk(prompts, limit.saturating_sub(size(&plan)));
+    kept.insert(kept.partition_point(|prompt| prompt.message < plan.message), plan);
+    kept
+}
+
+fn shrunk(mut prompts: Vec<Step>, limit: u64) -> Vec<Step> {
     let fits = |prompts: &[Step]| prompts.iter().map(size).sum::<u64>() <= limit;
     for bytes in BULK_BYTES {
         if fits(&prompts) {
@@ -31,30 +40,12 @@ pub(super) fn fitted(mut prompts: Vec<Step>, limit: u64) -> Vec<Step> {
         }
         prompts = without_repeats(prompts);
         if !fits(&prompts) {
-            for prompt in &mut prompts {
-                prompt.text = shortened(&prompt.text, bytes);
+            for prompt in prompts.iter_mut().filter(|prompt| prompt.text.len() > bytes) {
+                *prompt = lasting::shortened(prompt, &without_log_lines(&prompt.text), bytes);
             }
         }
     }
     without_the_least(prompts, limit)
-}
-
-fn size(prompt: &Step) -> u64 {
-    estimate(&step_line(prompt))
-}
-
-/// The sentences that sound like standing orders. A line of a log starts with a time or a label, or is indented.
-fn rules_in(text: &str) -> impl Iterator<Item = &str> {
-    let is_typed = |line: &&str| {
-        let first = line.trim_start_matches(['-', '*', ' ']).split(' ').next().unwrap_or_default();
-        first.starts_with(char::is_alphabetic) && !first.to_lowercase().starts_with("error")
-    };
-    let sentences = text.lines().filter(is_typed).flat_map(|line| line.split_inclusive(". "));
-    sentences.filter(|sentence| {
-        let words = sentence.to_lowercase().replace('’', "'").replace(|c: char| !c.is_alphabetic() && c != '\'', " ");
-        let words = format!(" {words} ");
-        RULE_WORDS.iter().any(|word| words.contains(&format!(" {word} ")))
-    })
 }
 
 /// Of the prompts that say the same, keeps the first and the last.
@@ -66,21 +57,6 @@ fn without_repeats(prompts: Vec<Step>) -> Vec<Step> {
     }
     let kept = prompts.into_iter().enumerate().filter(|(place, _)| ends[&keys[*place]].contains(place));
     kept.map(|(_, prompt)| prompt).collect()
-}
-
-/// What is pasted lies in the middle. Sentences there that sound like rules stay.
-fn shortened(text: &str, bytes: usize) -> String {
-    let text = if text.len() > bytes { without_log_lines(text) } else { text.to_owned() };
-    if text.len() <= bytes {
-        return text;
-    }
-    let mut short = cap(&text, bytes / 2);
-    for rule in rules_in(&text).filter(|rule| rule.len() <= MAX_RULE_BYTES) {
-        if short.len() + rule.len() < bytes && !short.contains(rule) {
-            short += &format!("\n{rule}");
-        }
-    }
-    short
 }
 
 /// Keeps the first of each kind.
@@ -112,7 +88,8 @@ fn without_the_least(prompts: Vec<Step>, limit: u64) -> Vec<Step> {
     let mut by_worth = BTreeMap::<_, Vec<_>>::new();
     for (place, prompt) in prompts.into_iter().enumerate() {
         let worth = match &prompt.text {
-            text if place < OPENING_PROMPTS || rules_in(text).next().is_some() => Worth::Lasting,
+            _ if place < OPENING_PROMPTS || prompt.kind.is_decision() => Worth::Lasting,
+            text if sentences(text).into_iter().any(is_rule) => Worth::Lasting,
             text if text.contains('\n') => Worth::Bulk,
             _ => Worth::Ordinary,
         };
@@ -133,7 +110,7 @@ mod tests {
     use super::*;
 
     fn fit(texts: impl IntoIterator<Item = String>, limit: u64) -> String {
-        let kept = fitted((1..).zip(texts).map(|(message, text)| Step { message, text }).collect(), limit);
+        let kept = fitted((1..).zip(texts).map(|(message, text)| Step::new(message, text)).collect(), limit);
         assert!(kept.iter().map(size).sum::<u64>() <= limit);
         kept.iter().map(step_line).collect()
     }

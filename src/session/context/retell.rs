@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::blocks::{ASSISTANT, USER, blocks_for_model};
+use super::decisions::asks_the_user;
 use crate::session::{Block, Kind, Message, Role, Step, ToolResult, ToolUse, Topic, describe};
 use crate::system::text::{cap, one_line};
 
@@ -45,11 +46,13 @@ pub(crate) fn step(number: usize, message: &Message, detail: Detail) -> Option<S
         _ => None,
     });
     lines.splice(0..0, told);
-    (!lines.is_empty()).then(|| Step { message: number, text: lines.join("\n") })
+    (!lines.is_empty()).then(|| Step::new(number, lines.join("\n")))
 }
 
 fn call_line(call: &ToolUse, detail: Detail) -> String {
     match detail {
+        // Its input is prose, which must not be cut. What the user says to it is kept whole.
+        Detail::Stubs if asks_the_user(call) => format!("Call: {}", call.name),
         Detail::Stubs => format!("Call: {}", describe(call)),
         Detail::Excerpts => {
             format!("Call: {} {}", call.name, cap(&Value::Object(call.input.clone()).to_string(), EXCERPT_BYTES))

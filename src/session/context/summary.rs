@@ -5,8 +5,9 @@ use super::compaction::count_fitting;
 use super::plan::WindowPlan;
 use super::request::{Request, RequestMessage};
 use super::retell::{self, Detail};
-use super::tokens::{estimate, fit};
-use crate::session::{Block, Preamble, Role, Session, Step, handle};
+use super::sentences::excerpt;
+use super::tokens::{TokenEstimate, estimate, fit};
+use crate::session::{Block, Message, Preamble, Role, Step, handle};
 use crate::system::text::one_line;
 
 const INSTRUCTIONS: &str = include_str!("templates/summariser.md");
@@ -18,18 +19,29 @@ pub(crate) struct Chunk {
     pub steps: usize,
 }
 
+/// A step as a summariser reads it: from its message, with excerpts in place of stubs.
+pub(crate) fn original(step: &Step, message: &Message) -> Step {
+    // A decision is whole already, and marked as the user's.
+    let detailed = retell::step(step.message, message, Detail::Excerpts).filter(|_| !step.kind.is_decision());
+    detailed.unwrap_or_else(|| step.clone())
+}
+
+/// A summary in at most about `limit` tokens, of whole sentences.
+pub(crate) fn within(summary: &str, limit: u64) -> String {
+    match TokenEstimate::default().with_text(summary).tokens_over(limit) {
+        Some(tokens) => excerpt(summary, (summary.len() as u64 * limit / tokens) as usize),
+        None => summary.to_owned(),
+    }
+}
+
 /// The steps as texts that each fit one request, beside a summary of `summary_tokens`.
-/// Those still in the live context come with excerpts of their output.
-pub(crate) fn chunks(session: &Session, steps: &[Step], plan: WindowPlan, summary_tokens: u64) -> Vec<Chunk> {
+pub(crate) fn chunks(steps: &[Step], plan: WindowPlan, summary_tokens: u64) -> Vec<Chunk> {
     // A failed summary costs more than a further request, so a chunk stays well inside the window.
     let limit = plan.prompt_tokens.saturating_sub(summary_tokens + estimate(INSTRUCTIONS)) / 10 * 7;
-    let live: std::collections::HashMap<_, _> = session.live().collect();
     let mut chunks = Vec::<Chunk>::new();
     let mut room = 0;
     for step in steps {
-        let detailed =
-            live.get(&step.message).and_then(|message| retell::step(step.message, message, Detail::Excerpts));
-        let line = fit(&step_line(detailed.as_ref().unwrap_or(step)), limit);
+        let line = fit(&step_line(step), limit);
         let size = estimate(&line);
         match chunks.last_mut() {
             Some(chunk) if size <= room => {
@@ -70,9 +82,10 @@ pub(crate) fn has_sections(summary: &str) -> bool {
 
 /// Abridges `steps` without a model: the start of the latest answers. The user's prompts are kept apart.
 pub(crate) fn digest(earlier: &str, steps: &[Step], limit: u64) -> String {
-    let earlier = fit(earlier, limit / 2);
+    let earlier = within(earlier, limit / 2);
     let answers = steps.iter().rev().filter(|step| step.text.starts_with(ASSISTANT));
-    let lines = answers.map(|step| step_line(&Step { text: one_line(&step.text, DIGEST_LINE_BYTES), ..*step }));
+    let abridged = |step: &Step| one_line(&excerpt(&step.text, DIGEST_LINE_BYTES), usize::MAX);
+    let lines = answers.map(|step| step_line(&Step { text: abridged(step), ..*step }));
     let count = count_fitting(lines.clone().map(|line| estimate(&line)), limit.saturating_sub(estimate(&earlier)));
     let kept: Vec<_> = lines.take(count).collect();
     let Some((first, last)) = steps.first().zip(steps.last()) else { return earlier };
