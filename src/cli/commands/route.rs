@@ -31,11 +31,16 @@ impl Args {
         } else {
             let rows = matches.into_iter().map(|found| {
                 let name = if found.kind == MatchKind::Command { format!("/{}", found.name) } else { found.name };
+                let effect = match (found.runs, found.is_hint) {
+                    (true, _) => "runs",
+                    (false, true) => "hint",
+                    (false, false) => "none",
+                };
                 [
                     found.kind.to_string(),
                     name,
                     format!("{:.2}", found.score),
-                    if found.runs { "runs" } else { "hint" }.to_owned(),
+                    effect.to_owned(),
                     found.matched_words.join(", "),
                     found.description,
                 ]

@@ -52,7 +52,7 @@ impl Reporter<'_> {
         unblock(move || redaction.excerpt(&text, |text| cap(text, MAX_OUTPUT_BYTES))).await
     }
 
-    /// The notes for the entries that a prompt was routed to. Reports only read, so they are run. The others are only named.
+    /// The notes for the entries that a prompt was routed to. Reports only read, so they are run. Commands in files are named.
     pub(super) async fn routing_notes(&self, routed: &[Entry]) -> Vec<Note> {
         let mut notes = Vec::new();
         let mut hints = Vec::new();
@@ -75,10 +75,8 @@ impl Reporter<'_> {
                 Action::Template(Template { path: Some(path), .. }) => {
                     hints.push(format!("- {description} (instructions in {})", self.workspace.name_of(path)));
                 }
-                Action::Template(_) | Action::Control(_) => {
-                    hints.push(format!("- The user's command /{name}: {description}"))
-                }
-                Action::Tool => hints.push(format!("- The {name} tool")),
+                // The model knows its tools, and cannot run the built-in commands.
+                Action::Template(_) | Action::Control(_) | Action::Tool => {}
             }
         }
         if !hints.is_empty() {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::entry::{Action, Entry, MatchKind, RouteMatch};
-use super::{asks, builtin, custom, rank};
+use super::{builtin, custom, rank};
 use crate::tools::ToolSet;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
@@ -68,14 +68,12 @@ impl Catalogue {
         let named = self.invocation(prompt)?;
         let text = named.map_or(prompt, |(_, arguments)| arguments);
         let mut ranked = rank::rank(&self.entries, text);
-        // A hint costs a line, and a word is enough for one. A report costs pages, so it must be asked for.
-        ranked.retain(|(entry, _)| !entry.is_manual && !matches!(entry.action, Action::Report(_)));
-        ranked.extend(asks::asked(&self.entries, text));
+        ranked.retain(|(entry, _)| !entry.is_manual);
         ranked.sort_by(|(_, a), (_, b)| b.score.total_cmp(&a.score));
         if let Some((entry, _)) = named {
             ranked.retain(|(other, _)| !std::ptr::eq(*other, entry));
             let found = rank::matched(entry, NAMED_SCORE, vec![format!("/{}", entry.name)]);
-            ranked.insert(0, (entry, RouteMatch { runs: true, ..found }));
+            ranked.insert(0, (entry, RouteMatch { runs: true, is_hint: false, ..found }));
         }
         ranked.truncate(limit);
         Ok(ranked)

@@ -36,10 +36,12 @@ pub struct RouteMatch {
     pub name: String,
     /// Higher is better. Scores compare only within one ranking.
     pub score: f64,
-    /// The words of the prompt that matched; for a report, its phrases.
+    /// The words of the prompt that matched.
     pub matched_words: Vec<String>,
-    /// Whether it runs. The others are only named to the model.
+    /// Whether it runs.
     pub runs: bool,
+    /// Whether it is named to the model, as the user's and the project's own commands and skills are.
+    pub is_hint: bool,
     /// What it does.
     pub description: String,
 }
@@ -78,6 +80,10 @@ pub(crate) enum Action {
 }
 
 impl Entry {
+    pub(super) fn is_report(&self) -> bool {
+        matches!(self.action, Action::Report(_))
+    }
+
     pub(super) fn kind(&self) -> MatchKind {
         if matches!(self.action, Action::Tool) { MatchKind::Tool } else { MatchKind::Command }
     }

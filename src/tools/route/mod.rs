@@ -1,12 +1,10 @@
 //! Finds the commands and tools that a prompt calls for.
 
 mod agents;
-mod asks;
 mod builtin;
 mod catalogue;
 mod custom;
 mod entry;
-mod prose;
 mod rank;
 pub(crate) mod reports;
 mod template;

@@ -8,8 +8,17 @@ use super::entry::{Action, Entry, RouteMatch};
 
 const STOP_WORDS: &str = include_str!("stop_words.txt");
 const NAME_WEIGHT: f64 = 2.0;
+/// A report that is asked for ranks above what single words bring.
+const REPORT_WEIGHT: f64 = 4.0;
 /// A pasted log says nothing about what the user wants.
 const MAX_PROMPT_BYTES: usize = 4096;
+/// A longer prompt is more than a request for a report.
+const MAX_REQUEST_BYTES: usize = 160;
+/// These can be part of a request for any report, but ask for none by themselves.
+const ASKING_WORDS: &str = "show list tell see look check review summarise summarize describe explain quick brief many \
+    much far git current session project repo repository folder directory code files latest last recent \
+    gib zeig zeige liste sag schau prüfe erkläre beschreibe kurz viel viele bisher aktuelle aktuellen sitzung projekt \
+    ordner dateien letzte letzten";
 
 /// A word with its stem in each language, since a prompt does not say which one it is in.
 struct Word {
@@ -25,21 +34,21 @@ impl Word {
 
 struct Tokeniser {
     stemmers: [Stemmer; 2],
-    stop_words: HashSet<&'static str>,
+    stop_words: HashSet<String>,
 }
 
 impl Tokeniser {
     fn new() -> Self {
         Self {
             stemmers: [Algorithm::English, Algorithm::German].map(Stemmer::create),
-            stop_words: STOP_WORDS.split_whitespace().collect(),
+            stop_words: plain(STOP_WORDS).split_whitespace().map(str::to_owned).collect(),
         }
     }
 
     fn words(&self, text: &str) -> Vec<Word> {
         let text = text.to_lowercase();
         let words =
-            text.split(|c: char| !c.is_alphanumeric()).filter(|word| word.len() > 1 && !self.stop_words.contains(word));
+            text.split(|c: char| !c.is_alphanumeric()).filter(|word| word.len() > 1 && !self.stop_words.contains(&plain(word)));
         let stems = |word: &str| {
             let [english, german] = &self.stemmers;
             // The German stemmer drops umlauts; this makes "aendern" meet "ändern".
@@ -50,24 +59,51 @@ impl Tokeniser {
     }
 }
 
+/// The words that lead to an entry.
+enum Vocabulary {
+    /// A report's words count only as they are written: "commits" asks for one, and "commit" does not.
+    Exact(String),
+    Stemmed { name: Vec<Word>, keywords: Vec<Word> },
+}
+
+impl Vocabulary {
+    fn of(entry: &Entry, tokeniser: &Tokeniser) -> Self {
+        if entry.is_report() {
+            return Self::Exact(plain(&entry.keywords));
+        }
+        Self::Stemmed { name: tokeniser.words(&entry.name), keywords: tokeniser.words(&entry.keywords) }
+    }
+
+    fn weight(&self, word: &Word) -> Option<f64> {
+        let is_among = |known: &[Word]| known.iter().any(|known| known.is_like(word));
+        match self {
+            Self::Exact(words) => words.split(' ').any(|known| known == plain(&word.text)).then_some(REPORT_WEIGHT),
+            Self::Stemmed { name, .. } if is_among(name) => Some(NAME_WEIGHT),
+            Self::Stemmed { keywords, .. } => is_among(keywords).then_some(1.0),
+        }
+    }
+}
+
+/// Spells out umlauts, as people do who have no keys for them.
+fn plain(text: &str) -> String {
+    text.replace('ä', "ae").replace('ö', "oe").replace('ü', "ue")
+}
+
+/// The entries that share words with a prompt. A report is among them only if the prompt asks for little else.
 pub(super) fn rank<'a>(entries: &'a [Entry], prompt: &str) -> Vec<(&'a Entry, RouteMatch)> {
     let tokeniser = Tokeniser::new();
+    let is_short = prompt.trim().len() <= MAX_REQUEST_BYTES;
     let mut words: Vec<Word> = Vec::new();
     for word in tokeniser.words(&prompt[..prompt.floor_char_boundary(MAX_PROMPT_BYTES)]) {
         if !words.iter().any(|earlier| earlier.is_like(&word)) {
             words.push(word);
         }
     }
-    let vocabularies: Vec<_> =
-        entries.iter().map(|entry| (tokeniser.words(&entry.name), tokeniser.words(&entry.keywords))).collect();
+    let vocabularies: Vec<_> = entries.iter().map(|entry| Vocabulary::of(entry, &tokeniser)).collect();
 
     let mut scores = vec![(0.0, Vec::new()); entries.len()];
     for word in &words {
-        let is_among = |known: &[Word]| known.iter().any(|known| known.is_like(word));
-        let weight = |(name, keywords): &(Vec<Word>, Vec<Word>)| {
-            is_among(name).then_some(NAME_WEIGHT).or(is_among(keywords).then_some(1.0))
-        };
-        let weights: Vec<_> = vocabularies.iter().map(weight).collect();
+        let weights: Vec<_> = vocabularies.iter().map(|vocabulary| vocabulary.weight(word)).collect();
         let rarity = (entries.len() as f64 / weights.iter().flatten().count() as f64).ln_1p();
         for ((score, matched), weight) in scores.iter_mut().zip(weights) {
             if let Some(weight) = weight {
@@ -76,7 +112,16 @@ pub(super) fn rank<'a>(entries: &'a [Entry], prompt: &str) -> Vec<(&'a Entry, Ro
             }
         }
     }
-    let scored = entries.iter().zip(scores).filter(|(_, (_, words))| !words.is_empty());
+
+    let asking = plain(ASKING_WORDS);
+    let is_asking = |word: &Word| {
+        asking.split_whitespace().any(|known| known == plain(&word.text)) || prompt.contains(&format!("{}/", word.text))
+    };
+    let is_most = |own: &[String]| {
+        let covered = words.iter().filter(|word| own.contains(&word.text) || is_asking(word)).count();
+        is_short && covered * 3 > words.len() * 2
+    };
+    let scored = entries.iter().zip(scores).filter(|(entry, (_, own))| !own.is_empty() && (!entry.is_report() || is_most(own)));
     scored.map(|(entry, (score, words))| (entry, matched(entry, score, words))).collect()
 }
 
@@ -87,7 +132,8 @@ pub(super) fn matched(entry: &Entry, score: f64, matched_words: Vec<String>) -> 
         name: entry.name.clone(),
         score,
         matched_words,
-        runs: matches!(entry.action, Action::Report(_)),
+        runs: entry.is_report(),
+        is_hint: matches!(&entry.action, Action::Template(template) if template.path.is_some()),
         description: entry.description.clone(),
     }
 }
