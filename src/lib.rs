@@ -100,7 +100,10 @@ pub mod history {
     pub use crate::engine::{ExportFormat, Inspection, NextRequest, Overview};
     pub use crate::record::history::{Redacted, UsageBy, UsageReport, UsageRow};
     pub use crate::record::interop::{AgentKind, ImportableSession, Imported, Transcript, TranscriptItem};
-    pub use crate::record::store::{Repair, SearchHit, SearchMode, SearchResults, SessionStatus, SessionSummary};
+    pub use crate::record::store::{
+        IndexProgress, RankedHit, RankedQuery, RankedResults, Repair, SearchHit, SearchMode, SearchResults,
+        SessionStatus, SessionSummary,
+    };
 }
 
 pub mod changes {

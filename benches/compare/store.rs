@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::peers::{self, ANSWER, PI};
 use crate::race::{Contender, FEW_ROUNDS, ROUNDS, Reading, race};
 use crate::samples::{self, Writer};
-use crate::support::World;
+use crate::support::{World, files_below};
 use crate::table::{Figure, Target, mib, ms, row};
 
 pub(crate) const SESSION_BYTES: usize = 50_000_000;
@@ -110,4 +110,47 @@ pub(crate) fn many_sessions() {
     let [_, ripgrep] = search(&world, RARE);
     beside_floor("… 10,000, `--all-words`", "rg", race(ROUNDS, [words, ripgrep]), Target::AtMost(1.25));
     beside_floor("… 10,000, all match", "rg", race(FEW_ROUNDS, search(&world, COMMON)), Target::None);
+    ranked(&world, &larger);
+}
+
+fn ranked(world: &World, larger: &World) {
+    let ranked = |world, query| Contender::new(world, &["qport", "search-sessions", "--ranked", query], "turn 3: ");
+    let [_, ripgrep] = search(world, RARE);
+    let build = Contender::new(
+        world,
+        &["sh", "-ec", "rm -r .git/qport/cache; qport search-sessions --ranked quokka"],
+        "turn 3: ",
+    );
+    let [build, floor] = race(3, [build, ripgrep]);
+    let figure = Figure { value: build.millis / floor.millis, unit: "× the floor", target: Target::None };
+    let own = format!("{}, {}", ms(build.millis), mib(build.mebibytes));
+    row("Building the index of 10,000 sessions", &own, &format!("`rg` {}", ms(floor.millis)), figure);
+    let [index, text] = [".git/qport/cache", ".port_sessions"].map(|folder| {
+        let files = files_below(&world.folder.join(folder));
+        files.iter().map(|file| file.metadata().unwrap().len()).sum::<u64>() as f64 / 1e6
+    });
+    let figure = Figure { value: index / text, unit: "× the files", target: Target::AtMost(0.5) };
+    row("… its size", &format!("{index:.0} MB"), &format!("the JSON files {text:.0} MB"), figure);
+
+    let [_, ripgrep] = search(world, RARE);
+    let [small, floor, large] = race(ROUNDS, [ranked(world, RARE), ripgrep, ranked(larger, RARE)]);
+    let work = "`search-sessions --ranked`, 10,000 sessions";
+    beside_floor(work, "rg", [small, floor], Target::AtMost(0.25));
+    row(
+        "… its memory",
+        &mib(small.mebibytes),
+        "",
+        Figure { value: small.mebibytes, unit: " MiB", target: Target::AtMost(50.0) },
+    );
+    let figure = Figure { value: large.millis / small.millis, unit: "× the time", target: Target::AtMost(3.0) };
+    row("… 100,000", &format!("{}, {}", ms(large.millis), mib(large.mebibytes)), "", figure);
+
+    let common = format!("{RARE} {COMMON}");
+    let [_, ripgrep] = search(world, RARE);
+    let work = "… 10,000, with a word that all have";
+    beside_floor(work, "rg", race(ROUNDS, [ranked(world, &common), ripgrep]), Target::None);
+    let script = format!("qport send hi --session sess_000000000001; qport search-sessions --ranked {RARE}");
+    let [_, ripgrep] = search(world, RARE);
+    let after_turn = race(FEW_ROUNDS, [Contender::new(world, &["sh", "-ec", &script], "turn 3: "), ripgrep]);
+    beside_floor("… 10,000, together with a turn before it", "rg", after_turn, Target::None);
 }

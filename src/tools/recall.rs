@@ -1,5 +1,7 @@
 //! The `Recall` tool: the model's way back to whatever has left its context.
 
+use std::ops::ControlFlow;
+
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -9,14 +11,13 @@ use super::outcome::{CallResult, Outcome};
 use super::search::listing;
 use super::tool::{Call, TypedTool};
 use crate::policy::permission::Access;
-use crate::record::store::{Scope, SearchMode};
+use crate::record::store::{RankedQuery, Scope};
 use crate::session::{Block, Content, Kind, Message, SessionId, handle};
 use crate::system::blocking::unblock;
 use crate::system::text::one_line;
 
 const MAX_HITS: usize = 60;
 const HITS_PER_MESSAGE: usize = 5;
-const HITS_PER_SESSION: usize = 3;
 const SNIPPET_BYTES: usize = 300;
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -26,7 +27,7 @@ pub(super) struct Recall {
     /// Byte of the item to start at
     #[serde(default)]
     offset: usize,
-    /// project searches the other sessions
+    /// project ranks the other sessions by query
     scope: Option<Reach>,
 }
 
@@ -51,7 +52,9 @@ impl Call for Recall {
     }
 
     async fn run(self: Box<Self>, context: Context) -> CallResult {
-        unblock(move || self.recall(&context)).await
+        let cancel = context.cancel.clone();
+        let recalled = cancel.run_until_cancelled(unblock(move || self.recall(&context))).await;
+        recalled.ok_or_else(|| "Interrupted.".to_owned())?
     }
 }
 
@@ -115,17 +118,25 @@ fn plan_approved_by(number: usize, messages: &[Message]) -> Option<&Message> {
 }
 
 fn search_project(query: &str, context: &Context) -> CallResult {
-    let mode = if guards_files(context) { SearchMode::AllSpokenWords } else { SearchMode::AllWords };
-    let hits = context.store.search(query, mode).map_err(|error| error.to_string())?.hits;
-    let sessions =
-        hits.chunk_by(|a, b| a.session_id == b.session_id).filter(|hits| hits[0].session_id != context.session);
-    let lines = sessions.flat_map(|hits| {
-        let places = hits
-            .iter()
-            .take(HITS_PER_SESSION)
-            .map(|hit| format!("{}/{} at {}: {}", hit.session_id, handle(hit.message.max(1)), hit.offset, hit.snippet));
-        [format!("# {}", hits[0].title)].into_iter().chain(places)
-    });
+    let query = RankedQuery {
+        is_said_only: guards_files(context),
+        except: Some(context.session.clone()),
+        ..RankedQuery::new(query)
+    };
+    let go_on = |_| if context.cancel.is_cancelled() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+    let mut lines = Vec::new();
+    for found in context.store.search_ranked(&query, go_on).map_err(|error| error.to_string())?.hits {
+        let hit = found.hit;
+        lines.push(format!("# {}", hit.title));
+        lines.push(format!("{}/{} at {}: {}", hit.session_id, handle(hit.message.max(1)), hit.offset, hit.snippet));
+        if let Some(files) = found.changed_files.filter(|files| !files.is_empty()) {
+            lines.push(one_line(
+                &format!("Changed since, so it may be out of date: {}", files.join(", ")),
+                SNIPPET_BYTES,
+            ));
+        }
+    }
+    let lines = lines.into_iter();
     Ok(listing(lines.map(|line| context.redaction.apply(&line)), MAX_HITS, context))
 }
 

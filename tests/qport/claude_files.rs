@@ -124,8 +124,8 @@ fn damage_and_unknown_lines_are_reported_and_noise_is_no_speech() {
         "secrets were redacted"
     );
     assert_eq!(session["title"], "My title");
-    assert_has!(world.mock.last().text(), "Its summary", "preserved answer", "new prompt");
-    assert_lacks!(world.mock.last().text(), "old prompt", "/model", "Request interrupted", "API Error", key());
+    assert_has!(world.mock.last().text(), "Its summary", "[m1] old prompt", "preserved answer", "new prompt");
+    assert_lacks!(world.mock.last().text(), "/model", "Request interrupted", "API Error", key());
     assert_has!(world.run(&["import-session", "README.md"]).expect(2).err(), "holds no messages");
 }
 

@@ -57,6 +57,7 @@ mod plugins;
 mod power_cuts;
 mod print;
 mod purging;
+mod ranked;
 mod redacting;
 mod remote_faults;
 mod remotes;

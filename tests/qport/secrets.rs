@@ -30,7 +30,8 @@ fn a_key_is_in_no_request_file_or_log_wherever_it_came_from() {
         call("Read", json!({"file_path": "id", "offset": 3})),
         call("Grep", json!({"pattern": "KEY=|^aB3", "output_mode": "content"})),
     ]);
-    let ran = world.ok(&["bootstrap", &format!("Check {key} in the git log and diff"), BYPASS]);
+    let ran = world.ok(&["bootstrap", &format!("/log Check {key}"), BYPASS]);
+    world.ok(&["send", "/diff And here?"]);
     world.ok(&["send", &format!("/pin {key}")]);
     world.ok(&["flush-transcript", &key]);
 

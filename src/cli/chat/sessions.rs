@@ -3,18 +3,17 @@
 use std::path::Path;
 
 use qport::changes::Rewind;
-use qport::history::{ExportFormat, TranscriptItem};
+use qport::history::{ExportFormat, RankedQuery, TranscriptItem};
 use qport::{QueryEnginePort, SessionId};
 
 use super::conversation::Conversation;
 use crate::cli::failure::Failure;
-use crate::cli::render::{hit_lines, rewind_preview};
-use crate::cli::screen::{Candidate, Menu, candidates, pick_session};
+use crate::cli::render::{ranked_lines, rewind_preview};
+use crate::cli::screen::{Candidate, Menu, candidates, pick_session, show_indexing};
 use crate::cli::terminal::{Label, inert, inert_line};
 use crate::cli::wording::counted;
 use crate::cli::{export, lookup};
 
-const SHOWN_HITS: usize = 20;
 const PROMPT_LETTERS: usize = 30;
 
 type Done = Result<(), Failure>;
@@ -74,15 +73,13 @@ impl Conversation {
         if text.is_empty() {
             return Err(Failure::usage("type what to find after /search"));
         }
-        let found = self.store.search(text, qport::history::SearchMode::Phrase)?;
+        let found = self.store.search_ranked(&RankedQuery::new(text), show_indexing(&mut self.ui.console))?;
         for error in &found.errors {
             self.ui.tell(Label::Warning, &format!("not searched: {error}"));
         }
-        self.ui.console.print(&hit_lines(&found.hits[..found.hits.len().min(SHOWN_HITS)]));
-        match found.hits.len() {
-            0 => self.ui.tell(Label::Note, "no session holds that text"),
-            1..=SHOWN_HITS => {}
-            all => self.ui.tell(Label::Note, &format!("`qport search-sessions` shows all {all}")),
+        self.ui.console.print(&found.hits.iter().map(ranked_lines).collect::<String>());
+        if found.hits.is_empty() {
+            self.ui.tell(Label::Note, "no session has any of these words");
         }
         Ok(())
     }

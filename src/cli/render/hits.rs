@@ -1,9 +1,21 @@
 //! The results of a search, by session.
 
 use console::style;
-use qport::history::SearchHit;
+use qport::history::{RankedHit, SearchHit};
 
 use crate::cli::terminal::inert_line;
+
+const LISTED_FILES: usize = 3;
+
+pub(in crate::cli) fn ranked_lines(found: &RankedHit) -> String {
+    let mut text = hit_lines(std::slice::from_ref(&found.hit));
+    if let Some(files) = found.changed_files.as_ref().filter(|files| !files.is_empty()) {
+        let (listed, others) = files.split_at(files.len().min(LISTED_FILES));
+        let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+        text += &format!("  {} {}{more}\n", style("changed since:").dim(), inert_line(&listed.join(", ")));
+    }
+    text
+}
 
 pub(in crate::cli) fn hit_lines(hits: &[SearchHit]) -> String {
     let mut text = String::new();

@@ -21,7 +21,7 @@ use qport::{Config, Event, TurnResult, TurnStatus};
 
 use self::answer::Answer;
 pub(super) use self::calls::{FinishedCall, diff_lines, todo_lines};
-pub(super) use self::hits::hit_lines;
+pub(super) use self::hits::{hit_lines, ranked_lines};
 use self::json::Stream;
 pub(super) use self::markdown::Markdown;
 pub(super) use self::notices::notice;

@@ -9,5 +9,5 @@ mod region;
 pub(super) use self::console::{Console, Input};
 pub(super) use self::editor::Editor;
 pub(super) use self::menu::{Choice, Menu};
-pub(super) use self::picker::{Candidate, candidates, pick_session};
+pub(super) use self::picker::{Candidate, candidates, pick_session, show_indexing};
 pub(super) use self::region::Frame;

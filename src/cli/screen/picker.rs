@@ -1,10 +1,11 @@
 //! Lets the user pick a session from a list that filters as they type.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::ops::ControlFlow;
 use std::rc::Rc;
 
 use console::{Alignment, pad_str, style};
-use qport::history::SessionSummary;
+use qport::history::{IndexProgress, RankedHit, RankedQuery, SessionSummary};
 use qport::{Config, SessionId, Store};
 
 use super::console::Console;
@@ -16,6 +17,8 @@ use crate::cli::terminal::inert_line;
 use crate::cli::wording::age;
 
 const PREVIEW_LETTERS: usize = 500;
+/// Three letters, or one Chinese character.
+const MIN_SEARCH_BYTES: usize = 3;
 const AGE_COLUMNS: usize = 14;
 const BRANCH_COLUMNS: usize = 16;
 
@@ -37,14 +40,22 @@ pub(in crate::cli) async fn pick_session<'a>(
     let mut previews = HashMap::new();
     loop {
         let typed = filter.text().to_lowercase();
-        let found: Vec<_> = sessions.iter().filter(|session| is_match(session, &typed)).collect();
+        let mut found: Vec<_> = sessions.iter().filter(|session| is_match(session, &typed)).collect();
+        let mut passages = HashMap::new();
+        for (session, hit) in about(filter.text(), sessions, console) {
+            if !is_match(session, &typed) {
+                found.push(session);
+                passages.insert(&session.row.0.session_id, inert_line(&hit.hit.snippet));
+            }
+        }
         let mut menu = Menu::new(found.iter().map(|session| row(session)).collect());
         while filter.text().to_lowercase() == typed {
             let mut frame = filter.frame(&style("Type to filter: ").bold().to_string(), console.size().1, 1);
             frame.lines.extend(menu.lines(true));
             match found.get(menu.selected).map(|session| (&session.row.0.session_id, &session.row.1)) {
                 Some((id, config)) => {
-                    frame.lines.extend_from_slice(previews.entry(id).or_insert_with(|| preview(config, id)))
+                    frame.lines.extend_from_slice(previews.entry(id).or_insert_with(|| preview(config, id)));
+                    frame.lines.extend(passages.get(id).map(|passage| format!("  found: {passage}")));
                 }
                 None => frame.lines.push(style("  no session matches").dim().to_string()),
             }
@@ -56,6 +67,40 @@ pub(in crate::cli) async fn pick_session<'a>(
                 None => filter.edit(&input),
             }
         }
+    }
+}
+
+/// The sessions that a ranked search finds, best first. They follow those whose rows have the words.
+fn about<'a>(text: &str, sessions: &'a [Candidate], console: &mut Console) -> Vec<(&'a Candidate, RankedHit)> {
+    if text.trim().len() < MIN_SEARCH_BYTES {
+        return Vec::new();
+    }
+    let mut searched = HashSet::new();
+    let mut found = Vec::new();
+    for InProject { row: (_, config), .. } in
+        sessions.iter().filter(|session| searched.insert(Rc::as_ptr(&session.row.1)))
+    {
+        // The rows can be filtered without it.
+        let results =
+            config.store().and_then(|store| store.search_ranked(&RankedQuery::new(text), show_indexing(console)));
+        for hit in results.unwrap_or_default().hits {
+            let is_it = |session: &&Candidate| {
+                Rc::ptr_eq(&session.row.1, config) && session.row.0.session_id == hit.hit.session_id
+            };
+            found.extend(sessions.iter().find(is_it).map(|session| (session, hit)));
+        }
+    }
+    found.sort_by(|(_, a), (_, b)| b.score.total_cmp(&a.score));
+    found
+}
+
+/// Shows how far the index has come, if it takes more than one step.
+pub(in crate::cli) fn show_indexing(console: &mut Console) -> impl FnMut(IndexProgress) -> ControlFlow<()> {
+    |IndexProgress { done, total, .. }| {
+        if done > 0 {
+            console.draw(Editor::default().frame(&format!("indexing {done}/{total} sessions"), console.size().1, 1));
+        }
+        ControlFlow::Continue(())
     }
 }
 

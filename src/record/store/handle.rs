@@ -1,5 +1,6 @@
 //! The store as the rest of the program and embedders use it.
 
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -9,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::continuation::{Continuation, StoredMessage};
 use super::current::{self, Pointer};
 use super::folders::{Area, Folders};
+use super::index::{self, IndexProgress, RankedQuery, RankedResults};
 use super::lock::{self, Waiting};
 use super::log::{self, Log};
 use super::master::Scope;
@@ -78,6 +80,18 @@ impl Store {
     /// Searches titles, prompts, answers, calls and their full output, in any letter case.
     pub fn search(&self, query: &str, mode: SearchMode) -> Result<SearchResults> {
         search::search(self.caught_up(), query, mode)
+    }
+
+    /// Finds the sessions that have some of the words, in any form, best first.
+    ///
+    /// It first adds what is new to the index, and meanwhile tells `on_progress`. If that breaks, the search ends with
+    /// an error, and the next one goes on where it stopped.
+    pub fn search_ranked(
+        &self,
+        query: &RankedQuery,
+        mut on_progress: impl FnMut(IndexProgress) -> ControlFlow<()>,
+    ) -> Result<RankedResults> {
+        index::search(self.caught_up(), query, &mut on_progress)
     }
 
     /// This work tree's current session, if it has one that still exists.

@@ -80,7 +80,7 @@ fn summarise(folders: &Folders, id: &SessionId) -> Option<SessionSummary> {
     }
 }
 
-fn stamps_of_all(folders: &Folders) -> Result<HashMap<SessionId, Stamps>> {
+pub(super) fn stamps_of_all(folders: &Folders) -> Result<HashMap<SessionId, Stamps>> {
     let stamps_in = |folder: &Path, suffix| -> Result<Vec<_>> {
         // A file may have been deleted since the folder was read.
         let stamped = |(id, entry): (SessionId, DirEntry)| {

@@ -22,7 +22,7 @@ use crate::system::text::one_line;
 use crate::{Error, Result};
 
 const MAX_QUERY_BYTES: usize = 1000;
-const RECALL_TOOL: &str = "Recall";
+pub(super) const RECALL_TOOL: &str = "Recall";
 const CONTEXT_BYTES: usize = 60;
 
 /// A place where a search matched: one for each turn.
@@ -48,6 +48,27 @@ pub struct SearchHit {
     pub(crate) offset: usize,
 }
 
+impl SearchHit {
+    /// A hit for the bytes `found` of a text, with `context` bytes on each side. It has no turn and no message yet.
+    pub(super) fn around(found: Range<usize>, context: usize, text: &str, id: &SessionId, title: &str) -> Self {
+        let start = text.floor_char_boundary(found.start.saturating_sub(context));
+        let end = text.ceil_char_boundary(found.end + context);
+        let flat = |part: &str| part.replace(char::is_whitespace, " ");
+        let before = format!("{}{}", if start > 0 { "…" } else { "" }, flat(&text[start..found.start]).trim_start());
+        let matched = flat(&text[found.clone()]);
+        let after = flat(&text[found.end..end]);
+        Self {
+            session_id: id.clone(),
+            title: one_line(title, 500),
+            turn: 0,
+            snippet: format!("{before}{matched}{}{}", after.trim_end(), if end < text.len() { "…" } else { "" }),
+            highlight: before.len()..before.len() + matched.len(),
+            message: 0,
+            offset: start,
+        }
+    }
+}
+
 /// What a search found.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -66,8 +87,6 @@ pub enum SearchMode {
     Phrase,
     /// Each of its words, anywhere in a session. The best session comes first.
     AllWords,
-    /// Each of its words, in prompts and answers alone.
-    AllSpokenWords,
 }
 
 struct Term {
@@ -165,7 +184,9 @@ impl Query {
             }
             let fit =
                 Fit { terms: found.iter().flatten().count(), is_spoken: is_spoken && self.mode != SearchMode::Phrase };
-            Some((fit, hit(session, (turn, message), text, found.into_iter().flatten().next()?)))
+            let first = found.into_iter().flatten().next()?.range();
+            let hit = SearchHit::around(first, CONTEXT_BYTES, text, &session.session_id, &session.title);
+            Some((fit, SearchHit { turn, message, ..hit }))
         };
         for (number, message) in messages {
             turn += usize::from(matches!(message.kind, Kind::Prompt(_)));
@@ -181,8 +202,6 @@ impl Query {
                 _ if matches!(message.kind, Kind::Compaction(_) | Kind::Local) => continue,
                 SearchMode::Phrase if earlier.is_some() => continue,
                 SearchMode::AllWords if is_echo => message.text(),
-                SearchMode::AllSpokenWords if !matches!(message.kind, Kind::Prompt(_) | Kind::Reply(_)) => continue,
-                SearchMode::AllSpokenWords => message.text(),
                 SearchMode::Phrase | SearchMode::AllWords => log::full_text(folders, &session.session_id, message),
             };
             if let Some(better) = look(&text, is_spoken, (turn, *number)).filter(|(fit, _)| Some(*fit) > earlier) {
@@ -235,18 +254,4 @@ pub(super) fn search(folders: &Folders, query: &str, mode: SearchMode) -> Result
     // The sort is stable, so among equals the newest session stays first.
     found.sort_by_key(|(fit, _)| Reverse(*fit));
     Ok(SearchResults { hits: found.into_iter().flat_map(|(_, hits)| hits).collect(), errors })
-}
-
-fn hit(session: &SessionSummary, (turn, message): (usize, usize), text: &str, found: regex::Match<'_>) -> SearchHit {
-    let start = text.floor_char_boundary(found.start().saturating_sub(CONTEXT_BYTES));
-    let end = text.ceil_char_boundary(found.end() + CONTEXT_BYTES);
-    let flat = |part: &str| part.replace(char::is_whitespace, " ");
-    let before = format!("{}{}", if start > 0 { "…" } else { "" }, flat(&text[start..found.start()]).trim_start());
-    let matched = flat(found.as_str());
-    let after = flat(&text[found.end()..end]);
-    let snippet = format!("{before}{matched}{}{}", after.trim_end(), if end < text.len() { "…" } else { "" });
-    let session_id = session.session_id.clone();
-    let title = one_line(&session.title, 500);
-    let highlight = before.len()..before.len() + matched.len();
-    SearchHit { session_id, title, turn, snippet, highlight, message, offset: start }
 }

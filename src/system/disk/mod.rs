@@ -37,6 +37,10 @@ impl Stamp {
         self.0
     }
 
+    pub(crate) fn size(self) -> u64 {
+        self.1
+    }
+
     /// When the file last changed in any way, by its file system's clock, in seconds and nanoseconds.
     pub(crate) fn changed_at(self) -> (i64, i64) {
         (self.2, self.3)

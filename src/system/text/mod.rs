@@ -10,6 +10,7 @@ mod redact;
 mod schema;
 mod surrogates;
 mod trim;
+mod words;
 
 pub(crate) use cap::{HeadAndTail, cap, one_line};
 #[cfg(feature = "web-fetch")]
@@ -28,3 +29,4 @@ pub(crate) use redact::{
 pub(crate) use schema::{Schema, is_valid_schema};
 pub use surrogates::mend_surrogates;
 pub(crate) use trim::{Condenser, THRESHOLD_BYTES};
+pub(crate) use words::{is_stop_word, without_umlauts};

@@ -1,12 +1,10 @@
 //! Scores entries by the whole words that they share with a prompt, rare words counting most.
 
-use std::collections::HashSet;
-
 use rust_stemmers::{Algorithm, Stemmer};
 
 use super::entry::{Action, Entry, RouteMatch};
+use crate::system::text::{is_stop_word, without_umlauts};
 
-const STOP_WORDS: &str = include_str!("stop_words.txt");
 const NAME_WEIGHT: f64 = 2.0;
 /// A report that is asked for ranks above what single words bring.
 const REPORT_WEIGHT: f64 = 4.0;
@@ -34,21 +32,16 @@ impl Word {
 
 struct Tokeniser {
     stemmers: [Stemmer; 2],
-    stop_words: HashSet<String>,
 }
 
 impl Tokeniser {
     fn new() -> Self {
-        Self {
-            stemmers: [Algorithm::English, Algorithm::German].map(Stemmer::create),
-            stop_words: plain(STOP_WORDS).split_whitespace().map(str::to_owned).collect(),
-        }
+        Self { stemmers: [Algorithm::English, Algorithm::German].map(Stemmer::create) }
     }
 
     fn words(&self, text: &str) -> Vec<Word> {
         let text = text.to_lowercase();
-        let words =
-            text.split(|c: char| !c.is_alphanumeric()).filter(|word| word.len() > 1 && !self.stop_words.contains(&plain(word)));
+        let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| word.len() > 1 && !is_stop_word(word));
         let stems = |word: &str| {
             let [english, german] = &self.stemmers;
             // The German stemmer drops umlauts; this makes "aendern" meet "ändern".
@@ -63,13 +56,16 @@ impl Tokeniser {
 enum Vocabulary {
     /// A report's words count only as they are written: "commits" asks for one, and "commit" does not.
     Exact(String),
-    Stemmed { name: Vec<Word>, keywords: Vec<Word> },
+    Stemmed {
+        name: Vec<Word>,
+        keywords: Vec<Word>,
+    },
 }
 
 impl Vocabulary {
     fn of(entry: &Entry, tokeniser: &Tokeniser) -> Self {
         if entry.is_report() {
-            return Self::Exact(plain(&entry.keywords));
+            return Self::Exact(without_umlauts(&entry.keywords));
         }
         Self::Stemmed { name: tokeniser.words(&entry.name), keywords: tokeniser.words(&entry.keywords) }
     }
@@ -77,16 +73,13 @@ impl Vocabulary {
     fn weight(&self, word: &Word) -> Option<f64> {
         let is_among = |known: &[Word]| known.iter().any(|known| known.is_like(word));
         match self {
-            Self::Exact(words) => words.split(' ').any(|known| known == plain(&word.text)).then_some(REPORT_WEIGHT),
+            Self::Exact(words) => {
+                words.split(' ').any(|known| known == without_umlauts(&word.text)).then_some(REPORT_WEIGHT)
+            }
             Self::Stemmed { name, .. } if is_among(name) => Some(NAME_WEIGHT),
             Self::Stemmed { keywords, .. } => is_among(keywords).then_some(1.0),
         }
     }
-}
-
-/// Spells out umlauts, as people do who have no keys for them.
-fn plain(text: &str) -> String {
-    text.replace('ä', "ae").replace('ö', "oe").replace('ü', "ue")
 }
 
 /// The entries that share words with a prompt. A report is among them only if the prompt asks for little else.
@@ -113,15 +106,17 @@ pub(super) fn rank<'a>(entries: &'a [Entry], prompt: &str) -> Vec<(&'a Entry, Ro
         }
     }
 
-    let asking = plain(ASKING_WORDS);
+    let asking = without_umlauts(ASKING_WORDS);
     let is_asking = |word: &Word| {
-        asking.split_whitespace().any(|known| known == plain(&word.text)) || prompt.contains(&format!("{}/", word.text))
+        asking.split_whitespace().any(|known| known == without_umlauts(&word.text))
+            || prompt.contains(&format!("{}/", word.text))
     };
     let is_most = |own: &[String]| {
         let covered = words.iter().filter(|word| own.contains(&word.text) || is_asking(word)).count();
         is_short && covered * 3 > words.len() * 2
     };
-    let scored = entries.iter().zip(scores).filter(|(entry, (_, own))| !own.is_empty() && (!entry.is_report() || is_most(own)));
+    let scored =
+        entries.iter().zip(scores).filter(|(entry, (_, own))| !own.is_empty() && (!entry.is_report() || is_most(own)));
     scored.map(|(entry, (score, words))| (entry, matched(entry, score, words))).collect()
 }
 
