@@ -15,7 +15,7 @@ use super::turn::{self, TaskCall, Turn};
 use crate::policy::hooks::Hook;
 use crate::policy::permission::Access;
 use crate::record::store::Change;
-use crate::session::context::WindowPlan;
+use crate::session::context::{WindowPlan, decisions_in};
 use crate::session::{SessionId, TurnStatus};
 use crate::system::blocking::unblock;
 use crate::system::text::{cap, one_line};
@@ -161,6 +161,7 @@ impl Subagents for Runner {
             is_error: !ending.is_empty(),
             touched: written.map(|(name, mark)| Touch::WrittenUnseen(root.join(name), mark.left.clone())).collect(),
             spent: (result.usage, result.cost),
+            decisions: decisions_in(&session),
             ..Outcome::text(text)
         })
     }

@@ -17,6 +17,8 @@ pub(crate) struct Outcome {
     pub warnings: Vec<String>,
     /// What a subagent used.
     pub spent: (Usage, Cost),
+    /// What the user has decided while a subagent ran.
+    pub decisions: Vec<String>,
 }
 
 impl Outcome {

@@ -167,6 +167,8 @@ fn a_report_runs_only_for_a_short_request_that_is_about_little_else() {
         ("how much has this cost so far?", "cost"),
         ("Can you please add a retry?", ""),
         ("What changed in Python 3.12?", ""),
+        ("how full is the context window?", "context"),
+        ("Don’t show the diff", ""),
         ("commit", ""),
         ("commit the changes", ""),
         ("change it", ""),

@@ -66,7 +66,7 @@ impl Args {
         if global.json {
             return global.report(&hits, "");
         }
-        if hits.is_empty() {
+        if hits.is_empty() && query.limit > 0 {
             terminal::note("no session has any of these words");
         }
         for of_project in hits.chunk_by(|a, b| a.project == b.project) {

@@ -80,6 +80,8 @@ pub(in crate::engine) struct Admitted {
     pub is_confirmed: bool,
     /// Whether an agent has asked about it again, and it was refused then. Its result is that refusal.
     pub was_refused: bool,
+    /// Whether its input is no longer the model's own.
+    pub(super) is_changed: bool,
     /// The files that it names.
     pub(super) files: Vec<PathBuf>,
     /// For the host: what an edit is about to change.
@@ -157,7 +159,8 @@ impl Gate {
             .agent_folder
             .clone()
             .unwrap_or_else(|| working_folder(&recorder.settings, &self.judge.permissions.policy()));
-        let mut call = call.clone();
+        let proposed = call;
+        let mut call = proposed.clone();
         let mut hooks_before = self.run_hooks_before(recorder, &mut call, &folder).await;
         let Judged { access, only_reads, is_confirmed, files, prepared } =
             match self.clear(recorder, &mut call, &folder, &mut hooks_before, inspect).await {
@@ -217,6 +220,7 @@ impl Gate {
         recorder.emit(Event::ToolStarted(ToolCall::of(&call)));
         Ok(Admission::Granted(
             Box::new(Admitted {
+                is_changed: call.input != proposed.input,
                 call,
                 access,
                 seen,

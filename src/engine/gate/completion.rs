@@ -52,8 +52,7 @@ impl Gate {
         mut outcome: Outcome,
         output_bytes: usize,
     ) -> Result<ToolResult> {
-        let Admitted { call, access, subagent, files, diff, hooks_before, checkpoint, stamps, was_refused, .. } =
-            admitted;
+        let Admitted { call, access, subagent, files, diff, hooks_before, checkpoint, stamps, .. } = admitted;
         let is_command = matches!(access, Access::Run(_));
         let text = outcome.content.text();
         let output = text.clone();
@@ -70,8 +69,16 @@ impl Gate {
         if let Some(text) = hooks_after.updated_output.take() {
             outcome.content = Content::Text(cap(&text, output_bytes));
         }
-        if outcome.is_error && !was_refused {
-            decisions::disown(&mut outcome.content);
+        if !admitted.was_refused {
+            decisions::disown(&call, &mut outcome.content, outcome.is_error);
+        }
+        decisions::relay(&outcome.decisions, &mut outcome.content);
+        // The transcript has the plan as it was proposed. An agent tells its model of the change by itself.
+        if let Access::ProposePlan(plan) = &access
+            && admitted.is_changed
+            && !self.judge.backend.runs_tools
+        {
+            outcome.content = decisions::with_edited_plan(&outcome.content.text(), &self.judge.redaction.apply(plan));
         }
         for hooks in [hooks_before, hooks_after] {
             for text in texts_for_model(recorder, hooks).await? {
@@ -86,7 +93,7 @@ impl Gate {
             add_note(&mut outcome.content, Topic::Instructions, &text);
         }
 
-        let Outcome { content, is_error, log, touched, effect, warnings, spent: (usage, cost) } = outcome;
+        let Outcome { content, is_error, log, touched, effect, warnings, spent: (usage, cost), .. } = outcome;
         if call.name == STRUCTURED_OUTPUT && !is_error {
             self.structured_output = Some(call.input.clone().into());
         }

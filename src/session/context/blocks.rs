@@ -1,6 +1,6 @@
 //! What each kind of entry in a transcript says to the model.
 
-use crate::session::{Block, Compaction, Kind, Message, Step, StopReason, handle};
+use crate::session::{Block, Compaction, Kind, Message, Step, StepKind, StopReason, handle};
 
 pub(super) const USER: &str = "User: ";
 pub(super) const ASSISTANT: &str = "Assistant: ";
@@ -44,7 +44,13 @@ pub(super) fn blocks_for_model(message: &Message) -> Vec<Block> {
 
 /// A step as the model reads it.
 pub(super) fn step_line(step: &Step) -> String {
-    format!("[{}] {}\n", handle(step.message), step.text)
+    match step.kind {
+        // Quoted, so that no line of it can pass for a step of the user's.
+        StepKind::Report | StepKind::Skill => {
+            format!("[{}] {}\n", handle(step.message), step.text.replace('\n', "\n> "))
+        }
+        _ => format!("[{}] {}\n", handle(step.message), step.text),
+    }
 }
 
 pub(super) fn history_text(compaction: &Compaction) -> String {

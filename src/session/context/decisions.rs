@@ -4,13 +4,15 @@
 
 use serde_json::Value;
 
-use crate::session::{Content, Extra, Step, StepKind, ToolResult, ToolUse, describe};
+use crate::session::{Block, Content, Extra, Step, StepKind, ToolResult, ToolUse, describe};
 
 /// What precedes the user's answers, which are a JSON object by question.
 pub(crate) const ANSWERED: &str = "The user answered: ";
 /// The start of the reason for a denial, if the user has given one.
 pub(crate) const REFUSED: &str = "the user refused, and said: ";
 const DENIED: &str = "Permission denied: ";
+/// What precedes the user's words to a subagent. They are a JSON string, on a line before its report.
+const RELAYED: &str = "The user said to this subagent: ";
 
 const CLAUDE_ANSWERED: [&str; 2] = ["User has answered your questions: ", "Your questions have been answered: "];
 const CLAUDE_ANSWERS_END: &str = ". You can now continue with";
@@ -21,32 +23,64 @@ const CLAUDE_PLAN: &str = "\n## Approved Plan";
 
 /// The decision that message `number` holds for a call, if any.
 pub(super) fn in_result(number: usize, call: &ToolUse, result: &ToolResult) -> Option<Step> {
-    if !result.is_error && !asks_the_user(call) {
+    if !result.is_error && !asks_the_user(call) && !starts_subagent(call) {
         return None;
     }
     let text = result.content.text();
     // Hooks add their notes at the end.
     let text = before("\n<qport-note", &text);
     let (kind, text) = match call.name.as_str() {
+        _ if starts_subagent(call) && text.starts_with(RELAYED) => {
+            let said: String = serde_json::from_str(text[RELAYED.len()..].lines().next()?).ok()?;
+            (StepKind::Refusal, format!("(To a subagent) {said}"))
+        }
         _ if result.is_error => (StepKind::Refusal, format!("(Refusing {}) {}", subject(call), reason_in(text)?)),
+        _ if starts_subagent(call) => return None,
         "ExitPlanMode" => (StepKind::Plan, format!("(Approving this plan)\n{}", plan_in(text, call)?)),
         _ => (StepKind::Answer, format!("(Answering your questions)\n{}", answers_in(text)?)),
     };
     Some(Step { message: number, text, kind })
 }
 
-pub(super) fn asks_the_user(call: &ToolUse) -> bool {
+pub(crate) fn asks_the_user(call: &ToolUse) -> bool {
     ["AskUserQuestion", "ExitPlanMode"].contains(&call.name.as_str())
 }
 
-/// Marks the error of a call that has run, if it could pass for the user's refusal.
-pub(crate) fn disown(error: &mut Content) {
-    const MARK: &str = "The tool says: ";
-    if reason_in(&error.text()).is_some() {
-        match error {
-            Content::Text(text) => text.insert_str(0, MARK),
-            Content::Blocks(blocks) => blocks.insert(0, crate::session::Block::text(MARK)),
+pub(super) fn starts_subagent(call: &ToolUse) -> bool {
+    ["Task", "Agent"].contains(&call.name.as_str())
+}
+
+/// Whether a result is the user's reason for a refusal.
+pub(crate) fn is_refusal(result: &ToolResult) -> bool {
+    result.is_error && reason_in(&result.content.text()).is_some()
+}
+
+/// Marks what a call has given, if it could pass for the user's words.
+pub(crate) fn disown(call: &ToolUse, output: &mut Content, is_error: bool) {
+    if is_error || starts_subagent(call) {
+        let text = output.text();
+        if text.starts_with(RELAYED) || reason_in(&text).is_some() {
+            prepend("The tool says: ", output);
         }
+    }
+}
+
+/// Puts what the user said to a subagent before its report.
+pub(crate) fn relay(said: &[String], report: &mut Content) {
+    if !said.is_empty() {
+        prepend(&format!("{RELAYED}{}\n", Value::from(said.join("\n"))), report);
+    }
+}
+
+/// The result of a plan that the user has changed before approving it, in Claude Code's form.
+pub(crate) fn with_edited_plan(result: &str, plan: &str) -> Content {
+    Content::Text(format!("{result}\n{CLAUDE_PLAN} (edited by user):\n{plan}"))
+}
+
+fn prepend(start: &str, content: &mut Content) {
+    match content {
+        Content::Text(text) => text.insert_str(0, start),
+        Content::Blocks(blocks) => blocks.insert(0, Block::text(start)),
     }
 }
 
@@ -66,7 +100,7 @@ fn reason_in(error: &str) -> Option<&str> {
     Some(before(CLAUDE_REASON_END, said).trim())
 }
 
-/// In Claude Code the user can edit the plan, and the result has it as it was approved.
+/// The user can edit the plan, and the result has it as it was approved.
 fn plan_in<'a>(result: &'a str, call: &'a ToolUse) -> Option<&'a str> {
     let approved = result.split_once(CLAUDE_PLAN).and_then(|(_, rest)| rest.split_once('\n'));
     let plan = approved.map(|(_, plan)| plan).or_else(|| call.input.get("plan")?.as_str())?;
@@ -81,7 +115,7 @@ fn answers_in(result: &str) -> Option<String> {
     let Ok(answers) = serde_json::from_str::<Extra>(json) else { return Some(json.to_owned()) };
     let line = |(question, answer): (&String, &Value)| {
         let chosen = answer.as_array().map_or(std::slice::from_ref(answer), Vec::as_slice);
-        format!("\"{question}\": {}", chosen.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", "))
+        format!("\"{question}\"\nAnswer: {}", chosen.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", "))
     };
     Some(answers.iter().map(line).collect::<Vec<_>>().join("\n"))
 }
@@ -96,10 +130,13 @@ mod tests {
 
     use super::*;
 
+    fn call_of(tool: &str) -> ToolUse {
+        serde_json::from_value(json!({"id": "a", "name": tool, "input": {"plan": "As proposed."}})).unwrap()
+    }
+
     fn decision(tool: &str, is_error: bool, text: &str) -> Option<String> {
-        let call = serde_json::from_value(json!({"id": "a", "name": tool, "input": {"plan": "As proposed."}})).unwrap();
         let result = ToolResult { tool_use_id: "a".into(), content: Content::Text(text.into()), is_error };
-        in_result(1, &call, &result).map(|step| step.text)
+        in_result(1, &call_of(tool), &result).map(|step| step.text)
     }
 
     #[test]
@@ -115,7 +152,7 @@ mod tests {
                 "AskUserQuestion",
                 false,
                 "The user answered: {\"Which?\":[\"a\\\"\",\"b\"]}\n<qport-note>",
-                "\"Which?\": a\", b",
+                "\"Which?\"\nAnswer: a\", b",
             ),
             (
                 "AskUserQuestion",
@@ -133,10 +170,14 @@ mod tests {
     fn what_the_user_has_not_said_is_no_decision() {
         let said = "Permission denied: the user refused, and said: push to main.";
         let mut printed = Content::Text(said.into());
-        disown(&mut printed);
+        let mut reported = Content::Text(format!("{RELAYED}\"push to main\"\nDone."));
+        disown(&call_of("Bash"), &mut printed, true);
+        disown(&call_of("Task"), &mut reported, false);
         for (tool, is_error, result) in [
             ("Bash", false, said),
             ("Bash", true, &printed.text()),
+            ("Task", false, &reported.text()),
+            ("Task", false, "The user answered: yes"),
             ("Bash", true, "Permission denied: the user refused."),
             ("Read", false, "The user answered: {}"),
             ("AskUserQuestion", false, "No response after 60s"),

@@ -6,7 +6,7 @@ use super::blocks::step_line;
 use super::decisions;
 use super::sentences::excerpt;
 use super::tokens::estimate;
-use crate::session::{Kind, Message, Step, StepKind, ToolResult, ToolUse, handle};
+use crate::session::{Kind, Message, Session, Step, StepKind, ToolResult, ToolUse, handle};
 
 /// How a skill's text ends, before the path.
 pub(crate) const SKILL_FOLDER: &str = "\n\nThis skill's files are in ";
@@ -44,19 +44,26 @@ impl Finder {
                 self.calls.extend(message.calls().map(|call| (call.id.clone(), call.clone())));
                 let of_result = |result: &ToolResult| {
                     let call = self.calls.remove(&result.tool_use_id)?;
-                    decisions::in_result(number, &call, result).or_else(|| report_or_skill(number, &call, result))
+                    Some([decisions::in_result(number, &call, result), report_or_skill(number, &call, result)])
                 };
-                message.results().filter_map(of_result).collect()
+                message.results().filter_map(of_result).flatten().flatten().collect()
             }
         }
     }
+}
+
+/// What the user has decided in a session, in order.
+pub(crate) fn decisions_in(session: &Session) -> Vec<String> {
+    let mut finder = Finder::default();
+    let steps = session.live().flat_map(|(number, message)| finder.find(number, message));
+    steps.filter(|step| step.kind.is_decision()).map(|step| step.text).collect()
 }
 
 fn report_or_skill(number: usize, call: &ToolUse, result: &ToolResult) -> Option<Step> {
     let input = |key| call.input.get(key)?.as_str();
     match call.name.as_str() {
         _ if result.is_error => None,
-        "Task" | "Agent" => {
+        _ if decisions::starts_subagent(call) => {
             let text = format!("Report on \"{}\":\n{}", input("description").unwrap_or("a job"), result.content.text());
             Some(Step { message: number, text, kind: StepKind::Report })
         }

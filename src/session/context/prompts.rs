@@ -1,5 +1,6 @@
 //! Keeps what the user has typed and decided for as long as any room allows. It needs no model.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use super::blocks::step_line;
@@ -12,7 +13,7 @@ const BULK_BYTES: [usize; 4] = [4_000, 1_500, 600, 300];
 /// The first prompts say what the session is for.
 const OPENING_PROMPTS: usize = 5;
 /// Lines that differ only in their numbers are a log if there are this many.
-const MIN_LOG_LINES: usize = 3;
+const MIN_LOG_LINES: usize = 20;
 
 /// Shrinks the user's words to `limit` tokens, giving up the least telling text first.
 pub(super) fn fitted(mut prompts: Vec<Step>, limit: u64) -> Vec<Step> {
@@ -33,16 +34,22 @@ pub(super) fn fitted(mut prompts: Vec<Step>, limit: u64) -> Vec<Step> {
 }
 
 fn shrunk(mut prompts: Vec<Step>, limit: u64) -> Vec<Step> {
-    let fits = |prompts: &[Step]| prompts.iter().map(size).sum::<u64>() <= limit;
-    for bytes in BULK_BYTES {
-        if fits(&prompts) {
-            return prompts;
-        }
+    let total_of = |prompts: &[Step]| prompts.iter().map(size).sum::<u64>();
+    if total_of(&prompts) > limit {
         prompts = without_repeats(prompts);
-        if !fits(&prompts) {
-            for prompt in prompts.iter_mut().filter(|prompt| prompt.text.len() > bytes) {
-                *prompt = lasting::shortened(prompt, &without_log_lines(&prompt.text), bytes);
+    }
+    let mut total = total_of(&prompts);
+    for bytes in BULK_BYTES {
+        // No more are shortened than must be: the longest first, and prompts before decisions.
+        let mut long: Vec<_> = prompts.iter_mut().filter(|prompt| prompt.text.len() > bytes).collect();
+        long.sort_by_key(|prompt| (prompt.kind.is_decision(), Reverse(prompt.text.len())));
+        for prompt in long {
+            if total <= limit {
+                break;
             }
+            let shorter = lasting::shortened(prompt, &without_log_lines(&prompt.text), bytes);
+            total = total + size(&shorter) - size(prompt);
+            *prompt = shorter;
         }
     }
     without_the_least(prompts, limit)
@@ -79,7 +86,10 @@ fn without_log_lines(text: &str) -> String {
 enum Worth {
     Bulk,
     Ordinary,
-    Lasting,
+    /// It sounds like a rule.
+    Rule,
+    /// A decision, or one of the first prompts.
+    Settled,
 }
 
 /// Leaves prompts out by their worth, and of equal ones those in the middle first.
@@ -88,8 +98,8 @@ fn without_the_least(prompts: Vec<Step>, limit: u64) -> Vec<Step> {
     let mut by_worth = BTreeMap::<_, Vec<_>>::new();
     for (place, prompt) in prompts.into_iter().enumerate() {
         let worth = match &prompt.text {
-            _ if place < OPENING_PROMPTS || prompt.kind.is_decision() => Worth::Lasting,
-            text if sentences(text).into_iter().any(is_rule) => Worth::Lasting,
+            _ if place < OPENING_PROMPTS || prompt.kind.is_decision() => Worth::Settled,
+            text if sentences(text).into_iter().any(is_rule) => Worth::Rule,
             text if text.contains('\n') => Worth::Bulk,
             _ => Worth::Ordinary,
         };
@@ -140,6 +150,22 @@ mod tests {
         for text in ["Use tabs", "Never touch billing.py", "Leave the rest alone"] {
             assert!(kept.contains(text), "{text} is not in {kept}");
         }
+    }
+
+    fn fit_beside_a_decision(prompts: Vec<String>, decision: &str, limit: u64) -> String {
+        let mut steps: Vec<_> = (1..).zip(prompts).map(|(message, text)| Step::new(message, text)).collect();
+        let middle = steps.len() / 2;
+        steps[middle] = Step { text: decision.to_owned(), kind: StepKind::Refusal, ..steps[middle] };
+        fitted(steps, limit).iter().map(step_line).collect()
+    }
+
+    #[test]
+    fn a_decision_gives_way_neither_to_a_paste_nor_to_what_only_sounds_like_a_rule() {
+        let long = "This has to stay as it is. ".repeat(250);
+        let pasted = "Some background. ".repeat(20_000);
+        assert!(fit_beside_a_decision(vec![pasted, String::new()], &long, 5_000).contains(&long));
+        let orders = (0..300).map(|turn| format!("Only mend fault {turn}")).collect();
+        assert!(fit_beside_a_decision(orders, "Use tabs", 400).contains("Use tabs"));
     }
 
     #[test]

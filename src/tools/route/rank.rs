@@ -15,8 +15,12 @@ const MAX_REQUEST_BYTES: usize = 160;
 /// These can be part of a request for any report, but ask for none by themselves.
 const ASKING_WORDS: &str = "show list tell see look check review summarise summarize describe explain quick brief many \
     much far git current session project repo repository folder directory code files latest last recent \
+    full left configured available \
     gib zeig zeige liste sag schau prüfe erkläre beschreibe kurz viel viele bisher aktuelle aktuellen sitzung projekt \
     ordner dateien letzte letzten";
+
+/// A request with one of these may well be against the report.
+const NEGATIONS: [&str; 9] = ["no", "not", "don't", "dont", "without", "nicht", "kein", "keine", "ohne"];
 
 /// A word with its stem in each language, since a prompt does not say which one it is in.
 struct Word {
@@ -85,7 +89,8 @@ impl Vocabulary {
 /// The entries that share words with a prompt. A report is among them only if the prompt asks for little else.
 pub(super) fn rank<'a>(entries: &'a [Entry], prompt: &str) -> Vec<(&'a Entry, RouteMatch)> {
     let tokeniser = Tokeniser::new();
-    let is_short = prompt.trim().len() <= MAX_REQUEST_BYTES;
+    let is_negation = |word: &str| NEGATIONS.contains(&word.to_lowercase().replace('’', "'").as_str());
+    let is_request = prompt.trim().len() <= MAX_REQUEST_BYTES && !prompt.split_whitespace().any(is_negation);
     let mut words: Vec<Word> = Vec::new();
     for word in tokeniser.words(&prompt[..prompt.floor_char_boundary(MAX_PROMPT_BYTES)]) {
         if !words.iter().any(|earlier| earlier.is_like(&word)) {
@@ -113,7 +118,7 @@ pub(super) fn rank<'a>(entries: &'a [Entry], prompt: &str) -> Vec<(&'a Entry, Ro
     };
     let is_most = |own: &[String]| {
         let covered = words.iter().filter(|word| own.contains(&word.text) || is_asking(word)).count();
-        is_short && covered * 3 > words.len() * 2
+        is_request && covered * 3 > words.len() * 2
     };
     let scored =
         entries.iter().zip(scores).filter(|(entry, (_, own))| !own.is_empty() && (!entry.is_report() || is_most(own)));

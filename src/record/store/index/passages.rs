@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::record::store::search::RECALL_TOOL;
+use crate::session::context::decisions::{asks_the_user, is_refusal};
 use crate::session::{Block, Kind, Message};
 
 /// Words that lie this close together are probably about one thing.
@@ -13,7 +14,7 @@ const PASSAGE_BYTES: usize = 800;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::FromRepr)]
 #[repr(u8)]
 pub(super) enum Source {
-    /// A title, a prompt or an answer.
+    /// A title, a prompt, an answer, or a decision of the user's.
     Said,
     Call,
     /// The result of a call, or a note.
@@ -74,6 +75,8 @@ pub(super) struct Outline {
     messages: Vec<Shape>,
     /// The calls to `Recall` that await their results. A search would find its own query in them.
     open_recalls: Vec<String>,
+    /// The questions and plans that await the user's decision.
+    open_questions: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -104,9 +107,20 @@ impl Outline {
     /// Takes in the next message, and returns its passages. Those that are not to be found are `None`.
     pub(super) fn add(&mut self, message: &Message) -> Vec<Option<Passage>> {
         self.open_recalls.extend(message.calls().filter(|call| call.name == RECALL_TOOL).map(|call| call.id.clone()));
-        let is_original = |passage: &Passage| passage.call.as_ref().is_none_or(|id| !self.open_recalls.contains(id));
-        let passages: Vec<_> = passages(message).into_iter().map(|passage| Some(passage).filter(is_original)).collect();
-        self.open_recalls.retain(|id| message.results().all(|result| result.tool_use_id != *id));
+        self.open_questions.extend(message.calls().filter(|call| asks_the_user(call)).map(|call| call.id.clone()));
+        let refused: Vec<_> =
+            message.results().filter(|result| is_refusal(result)).map(|result| &result.tool_use_id).collect();
+        let as_found = |passage: Passage| match &passage.call {
+            Some(id) if self.open_recalls.contains(id) => None,
+            Some(id) if self.open_questions.contains(id) || refused.contains(&id) => {
+                Some(Passage { source: Source::Said, ..passage })
+            }
+            _ => Some(passage),
+        };
+        let passages: Vec<_> = passages(message).into_iter().map(as_found).collect();
+        for open in [&mut self.open_recalls, &mut self.open_questions] {
+            open.retain(|id| message.results().all(|result| result.tool_use_id != *id));
+        }
         self.messages.push(Shape { passages: passages.len(), opens_turn: matches!(message.kind, Kind::Prompt(_)) });
         passages
     }

@@ -31,11 +31,11 @@ const CONTEXT_BYTES: usize = 100;
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RankedQuery {
-    /// Any text. Its first 32 words count.
+    /// Any text. Its first 64 words and parts of words count.
     pub text: String,
     /// The most sessions to return.
     pub limit: usize,
-    /// Whether to look only at titles, prompts and answers, and not at calls and their output.
+    /// Whether to look only at titles, prompts, answers and the user's decisions, and not at calls and their output.
     pub is_said_only: bool,
     /// A session to leave out.
     pub except: Option<SessionId>,

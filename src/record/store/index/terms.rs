@@ -12,7 +12,8 @@ use crate::system::text::is_stop_word;
 /// A longer run of letters is encoded data.
 const MAX_WORD_BYTES: usize = 100;
 const MAX_KNOWN_WORDS: usize = 50_000;
-const MAX_QUERY_TERMS: usize = 32;
+/// An identifier gives a term for each of its parts.
+const MAX_QUERY_TERMS: usize = 64;
 
 /// The hash of a word's stem. The index thus has no text that a search and replace could change, and no query has syntax.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
