@@ -54,6 +54,16 @@ fn the_session_that_is_about_the_words_comes_before_those_that_have_seen_them() 
 }
 
 #[test]
+fn of_equal_passages_the_one_whose_session_is_about_little_else_comes_first() {
+    let world = World::new();
+    let about = answered(&world, "The upload is mended.");
+    let aside = answered(&world, "The upload is mended.");
+    world.mock.script([say(&"Some other matter. ".repeat(500))]);
+    world.ok(&["send", "and on"]);
+    assert_eq!(ids(&world, "upload"), [about, aside]);
+}
+
+#[test]
 fn any_text_is_a_query() {
     let world = World::new();
     assert_eq!(ids(&world, "cache"), [""; 0]);

@@ -129,6 +129,12 @@ impl Index {
         self.0.query_row(sql, [], |row| row.try_into())
     }
 
+    /// It is 1 for a session that another process has just removed.
+    pub(super) fn passage_count(&self, session: i64) -> Result<i64> {
+        let sql = "SELECT coalesce((SELECT passages FROM sessions WHERE number = ?), 1)";
+        self.0.query_row(sql, [session], |row| row.get(0))
+    }
+
     pub(super) fn all_stamps(&self) -> Result<HashMap<SessionId, Option<Stamps>>> {
         let mut statement = self.0.prepare("SELECT id, stamps FROM sessions")?;
         statement.query_map([], |row| Ok((session_id(row, 0)?, decoded(row, 1)?)))?.collect()

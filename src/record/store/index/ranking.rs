@@ -1,7 +1,7 @@
 //! Scores sessions by their passages.
 //!
-//! A passage gets its BM25 score, in which a term counts once however often it occurs. A session gets a norm of its
-//! passages' scores: the best one decides, and further good ones add a little.
+//! A score has two parts, both by BM25. The first says whether the terms stand together: it is a norm of the passages'
+//! scores, in which the best one decides. The second takes the session as one text, and says how much of it has them.
 
 use std::collections::HashMap;
 
@@ -12,15 +12,34 @@ use super::terms::Term;
 /// A term in more passages than this is common. Reading them all would take long, and tell little.
 const MAX_MATCHES: usize = 20_000;
 /// At 1 all passages would add up, and at infinity only the best would count.
-const NORM: i32 = 4;
-/// BM25's `b`: how much a long passage is held back.
-const LENGTH_WEIGHT: f64 = 0.5;
-const USUAL_LENGTH: f64 = 50.0;
+const NORM: i32 = 6;
+/// BM25's `b`: how much a long passage is held back, and a long session.
+const PASSAGE_B: f64 = 0.5;
+const SESSION_B: f64 = 0.75;
+/// BM25's `k1`: how soon further occurrences in a session cease to count.
+const SESSION_K1: f64 = 1.2;
+const USUAL_PASSAGE_TERMS: f64 = 50.0;
+/// Only so many get the second part, which costs a look-up.
+const CANDIDATES: usize = 300;
 
 #[derive(Debug)]
 pub(super) struct Ranked {
     pub score: f64,
     pub best: Key,
+}
+
+/// Where a term is.
+struct Matches {
+    rarity: f64,
+    /// In descending order.
+    keys: Vec<Key>,
+}
+
+impl Matches {
+    fn frequency_in(&self, session: i64) -> f64 {
+        let from_there = &self.keys[self.keys.partition_point(|key| key.session() > session)..];
+        from_there.iter().take_while(|key| key.session() == session).map(|key| weight(key.source())).sum()
+    }
 }
 
 /// Output is mostly files and logs, which many sessions have seen.
@@ -34,12 +53,26 @@ fn weight(source: Source) -> f64 {
 
 /// The sessions that have any of the terms, best first. Of equal ones, the latest comes first.
 pub(super) fn rank(index: &Index, terms: &[Term], is_said_only: bool) -> rusqlite::Result<Vec<Ranked>> {
-    let mut passages: Vec<_> = passage_scores(index, terms)?.into_iter().collect();
-    passages.retain(|(key, _)| !is_said_only || key.source() == Source::Said);
-    passages.sort_unstable_by_key(|(key, _)| std::cmp::Reverse(*key));
-    for (key, score) in &mut passages {
-        *score *= weight(key.source()) / (1.0 - LENGTH_WEIGHT + LENGTH_WEIGHT * key.length() as f64 / USUAL_LENGTH);
+    let mut matches = matches_of(index, terms)?;
+    for Matches { keys, .. } in &mut matches {
+        keys.retain(|key| !is_said_only || key.source() == Source::Said);
     }
+    let mut ranked = by_passages(&matches);
+    let candidates = ranked.len().min(CANDIDATES);
+    rescore(index, &matches, &mut ranked[..candidates])?;
+    Ok(ranked)
+}
+
+fn by_passages(matches: &[Matches]) -> Vec<Ranked> {
+    let mut scores = HashMap::<Key, f64>::new();
+    for Matches { rarity, keys } in matches {
+        for key in keys {
+            let length = 1.0 - PASSAGE_B + PASSAGE_B * key.length() as f64 / USUAL_PASSAGE_TERMS;
+            *scores.entry(*key).or_default() += rarity * weight(key.source()) / length;
+        }
+    }
+    let mut passages: Vec<_> = scores.into_iter().collect();
+    passages.sort_unstable_by_key(|(key, _)| std::cmp::Reverse(*key));
     let of_session = |passages: &[(Key, f64)]| {
         let sum: f64 = passages.iter().map(|(_, score)| score.powi(NORM)).sum();
         // The title is shown anyway, so any other passage says more.
@@ -51,19 +84,29 @@ pub(super) fn rank(index: &Index, terms: &[Term], is_said_only: bool) -> rusqlit
     let mut ranked: Vec<_> =
         passages.chunk_by(|(a, _), (b, _)| a.session() == b.session()).filter_map(of_session).collect();
     ranked.sort_by(|a, b| b.score.total_cmp(&a.score));
-    Ok(ranked)
+    ranked
 }
 
-/// For each passage, how rare its terms are together.
-fn passage_scores(index: &Index, terms: &[Term]) -> rusqlite::Result<HashMap<Key, f64>> {
+/// Adds the score of each session as a whole, and sorts them again.
+fn rescore(index: &Index, matches: &[Matches], ranked: &mut [Ranked]) -> rusqlite::Result<()> {
+    let lengths = ranked.iter().map(|ranked| index.passage_count(ranked.best.session()));
+    let lengths = lengths.collect::<rusqlite::Result<Vec<_>>>()?;
+    let usual_length = lengths.iter().sum::<i64>() as f64 / lengths.len() as f64;
+    for (ranked, length) in ranked.iter_mut().zip(lengths) {
+        let saturation = SESSION_K1 * (1.0 - SESSION_B + SESSION_B * length as f64 / usual_length);
+        for term in matches {
+            let frequency = term.frequency_in(ranked.best.session());
+            ranked.score += term.rarity * frequency / (frequency + saturation);
+        }
+    }
+    ranked.sort_by(|a, b| b.score.total_cmp(&a.score));
+    Ok(())
+}
+
+fn matches_of(index: &Index, terms: &[Term]) -> rusqlite::Result<Vec<Matches>> {
     let (passages, last_session) = index.size()?;
     let rarity = |matches: f64| (((passages as f64 - matches).max(0.0) + 0.5) / (matches + 0.5)).ln_1p();
-    let mut scores = HashMap::new();
-    let mut add = |keys: Vec<Key>, score: f64| {
-        for key in keys {
-            *scores.entry(key).or_default() += score;
-        }
-    };
+    let mut matches = Vec::new();
     let mut rare = Vec::new();
     let mut common = Vec::new();
     for term in terms {
@@ -72,8 +115,7 @@ fn passage_scores(index: &Index, terms: &[Term]) -> rusqlite::Result<HashMap<Key
             common.push((*term, keys));
         } else if !keys.is_empty() {
             rare.push(*term);
-            let score = rarity(keys.len() as f64);
-            add(keys, score);
+            matches.push(Matches { rarity: rarity(keys.len() as f64), keys });
         }
     }
     // A common term counts in the latest sessions, and wherever a rare one is beside it.
@@ -83,9 +125,9 @@ fn passage_scores(index: &Index, terms: &[Term]) -> rusqlite::Result<HashMap<Key
         if !rare.is_empty() {
             keys.extend(index.matches(term, &rare, usize::MAX)?.into_iter().filter(|key| *key < oldest));
         }
-        add(keys, rarity(MAX_MATCHES as f64 / share_seen));
+        matches.push(Matches { rarity: rarity(MAX_MATCHES as f64 / share_seen), keys });
     }
-    Ok(scores)
+    Ok(matches)
 }
 
 #[cfg(test)]
