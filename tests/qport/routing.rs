@@ -169,6 +169,7 @@ fn a_report_runs_only_for_a_short_request_that_is_about_little_else() {
         ("What changed in Python 3.12?", ""),
         ("how full is the context window?", "context"),
         ("Don’t show the diff", ""),
+        ("git status and diff", "status diff"),
         ("commit", ""),
         ("commit the changes", ""),
         ("change it", ""),

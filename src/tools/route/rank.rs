@@ -86,7 +86,7 @@ impl Vocabulary {
     }
 }
 
-/// The entries that share words with a prompt. A report is among them only if the prompt asks for little else.
+/// The entries that share words with a prompt. Reports are among them only if the prompt asks for little else.
 pub(super) fn rank<'a>(entries: &'a [Entry], prompt: &str) -> Vec<(&'a Entry, RouteMatch)> {
     let tokeniser = Tokeniser::new();
     let is_negation = |word: &str| NEGATIONS.contains(&word.to_lowercase().replace('’', "'").as_str());
@@ -116,12 +116,13 @@ pub(super) fn rank<'a>(entries: &'a [Entry], prompt: &str) -> Vec<(&'a Entry, Ro
         asking.split_whitespace().any(|known| known == without_umlauts(&word.text))
             || prompt.contains(&format!("{}/", word.text))
     };
-    let is_most = |own: &[String]| {
-        let covered = words.iter().filter(|word| own.contains(&word.text) || is_asking(word)).count();
-        is_request && covered * 3 > words.len() * 2
+    let names_report = |word: &Word| {
+        entries.iter().zip(&scores).any(|(entry, (_, matched))| entry.is_report() && matched.contains(&word.text))
     };
+    let covered = words.iter().filter(|word| names_report(word) || is_asking(word)).count();
+    let wants_reports = is_request && covered * 3 > words.len() * 2;
     let scored =
-        entries.iter().zip(scores).filter(|(entry, (_, own))| !own.is_empty() && (!entry.is_report() || is_most(own)));
+        entries.iter().zip(scores).filter(|(entry, (_, own))| !own.is_empty() && (wants_reports || !entry.is_report()));
     scored.map(|(entry, (score, words))| (entry, matched(entry, score, words))).collect()
 }
 
