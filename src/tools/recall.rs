@@ -136,8 +136,7 @@ fn search_project(query: &str, context: &Context) -> CallResult {
             ));
         }
     }
-    let lines = lines.into_iter();
-    Ok(listing(lines.map(|line| context.redaction.apply(&line)), MAX_HITS, context))
+    Ok(listing(lines.iter().map(|line| context.redaction.apply(line)), MAX_HITS, context))
 }
 
 /// Another session may have read what this one's rules forbid.

@@ -27,7 +27,7 @@ pub(in crate::engine) enum Refusal {
     Invalid(#[from] InvalidCall),
     #[error("{PLACEHOLDER_REFUSAL}")]
     Placeholder,
-    #[error("Permission denied: {0}.")]
+    #[error("{start}{0}.", start = decisions::DENIED)]
     Denied(String),
 }
 

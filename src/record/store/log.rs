@@ -139,14 +139,18 @@ pub(super) fn full_text(folders: &Folders, id: &SessionId, message: &Message) ->
     {
         return text;
     }
+    message.content.iter().filter_map(searched_text).collect::<Vec<_>>().join("\n")
+}
+
+/// What a search sees of a block.
+pub(super) fn searched_text(block: &Block) -> Option<String> {
     let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let text = |block: &Block| match block {
+    match block {
         Block::Text { text } => Some(text.clone()),
         Block::ToolResult(result) => Some(result.content.text()),
         Block::ToolUse(call) => Some(call.input.values().map(plain).collect::<Vec<_>>().join("\n")),
         _ => None,
-    };
-    message.content.iter().filter_map(text).collect::<Vec<_>>().join("\n")
+    }
 }
 
 /// The text of a log. The name comes from a session file, so it may be anything.

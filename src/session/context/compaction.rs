@@ -203,19 +203,15 @@ fn told(number: usize, message: &Message, lasting: &[Step]) -> Option<Step> {
 pub(crate) fn keep_what_lasts(messages: &mut [Message]) {
     let plan = WindowPlan::new(crate::session::models::table::ASSUMED_LIMITS);
     let mut finder = Finder::default();
-    let mut kept = Compaction::default();
+    // It has no history, so all of the user's words are shown: the steps that the program has kept need not be the last ones.
+    let mut draft = Draft { compaction: Compaction::default(), room: plan.prompt_tokens, kept_whole: HashSet::new() };
     for (number, message) in (1..).zip(messages) {
         for step in finder.find(number, message) {
-            kept.keep(step);
+            draft.compaction.keep(step);
         }
         if let Kind::Compaction(compaction) = &mut message.kind {
-            let Compaction { prompts, reports, skills, .. } = std::mem::take(&mut kept);
-            // The steps that the program has kept need not be the last ones, so all of the user's words are shown.
-            let compaction_alone = Compaction { prompts, reports, skills, ..Compaction::default() };
-            let mut draft =
-                Draft { compaction: compaction_alone, room: plan.prompt_tokens, kept_whole: HashSet::new() };
             draft.fit_what_lasts(plan);
-            kept = draft.compaction;
+            let kept = &draft.compaction;
             compaction.prompts.clone_from(&kept.prompts);
             compaction.earlier_prompts.clone_from(&kept.earlier_prompts);
             compaction.reports.clone_from(&kept.reports);

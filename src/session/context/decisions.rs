@@ -10,7 +10,8 @@ use crate::session::{Block, Content, Extra, Step, StepKind, ToolResult, ToolUse,
 pub(crate) const ANSWERED: &str = "The user answered: ";
 /// The start of the reason for a denial, if the user has given one.
 pub(crate) const REFUSED: &str = "the user refused, and said: ";
-const DENIED: &str = "Permission denied: ";
+/// The start of every denial.
+pub(crate) const DENIED: &str = "Permission denied: ";
 /// What precedes the user's words to a subagent. They are a JSON string, on a line before its report.
 const RELAYED: &str = "The user said to this subagent: ";
 

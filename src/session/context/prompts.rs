@@ -35,9 +35,10 @@ pub(super) fn fitted(mut prompts: Vec<Step>, limit: u64) -> Vec<Step> {
 
 fn shrunk(mut prompts: Vec<Step>, limit: u64) -> Vec<Step> {
     let total_of = |prompts: &[Step]| prompts.iter().map(size).sum::<u64>();
-    if total_of(&prompts) > limit {
-        prompts = without_repeats(prompts);
+    if total_of(&prompts) <= limit {
+        return prompts;
     }
+    prompts = without_repeats(prompts);
     let mut total = total_of(&prompts);
     for bytes in BULK_BYTES {
         // No more are shortened than must be: the longest first, and prompts before decisions.
@@ -52,7 +53,7 @@ fn shrunk(mut prompts: Vec<Step>, limit: u64) -> Vec<Step> {
             *prompt = shorter;
         }
     }
-    without_the_least(prompts, limit)
+    without_the_least(prompts, total, limit)
 }
 
 /// Of the prompts that say the same, keeps the first and the last.
@@ -92,9 +93,8 @@ enum Worth {
     Settled,
 }
 
-/// Leaves prompts out by their worth, and of equal ones those in the middle first.
-fn without_the_least(prompts: Vec<Step>, limit: u64) -> Vec<Step> {
-    let mut total = prompts.iter().map(size).sum::<u64>();
+/// Leaves prompts out by their worth, and of equal ones those in the middle first. They have `total` tokens.
+fn without_the_least(prompts: Vec<Step>, mut total: u64, limit: u64) -> Vec<Step> {
     let mut by_worth = BTreeMap::<_, Vec<_>>::new();
     for (place, prompt) in prompts.into_iter().enumerate() {
         let worth = match &prompt.text {

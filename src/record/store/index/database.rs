@@ -129,10 +129,10 @@ impl Index {
         self.0.query_row(sql, [], |row| row.try_into())
     }
 
-    /// It is 1 for a session that another process has just removed.
-    pub(super) fn passage_count(&self, session: i64) -> Result<i64> {
-        let sql = "SELECT coalesce((SELECT passages FROM sessions WHERE number = ?), 1)";
-        self.0.query_row(sql, [session], |row| row.get(0))
+    /// A session that another process has just removed has 1.
+    pub(super) fn passage_counts(&self, sessions: impl Iterator<Item = i64>) -> Result<Vec<i64>> {
+        let mut statement = self.0.prepare("SELECT coalesce((SELECT passages FROM sessions WHERE number = ?), 1)")?;
+        sessions.map(|session| statement.query_row([session], |row| row.get(0))).collect()
     }
 
     pub(super) fn all_stamps(&self) -> Result<HashMap<SessionId, Option<Stamps>>> {

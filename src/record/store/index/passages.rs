@@ -1,8 +1,8 @@
 //! Cuts messages into the passages that a search ranks.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
+use crate::record::store::log::searched_text;
 use crate::record::store::search::RECALL_TOOL;
 use crate::session::context::decisions::{asks_the_user, is_refusal};
 use crate::session::{Block, Kind, Message};
@@ -37,17 +37,14 @@ pub(super) fn passages(message: &Message) -> Vec<Passage> {
         Kind::ToolResult { .. } | Kind::Note => Source::Output,
         _ => return Vec::new(),
     };
-    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let mut passages = Vec::new();
     let mut offset = 0;
     for block in &message.content {
-        let (source, text, call) = match block {
-            Block::Text { text } => (of_text, text.clone(), None),
-            Block::ToolUse(call) => {
-                (Source::Call, call.input.values().map(plain).collect::<Vec<_>>().join("\n"), Some(&call.id))
-            }
-            Block::ToolResult(result) => (Source::Output, result.content.text(), Some(&result.tool_use_id)),
-            _ => continue,
+        let Some(text) = searched_text(block) else { continue };
+        let (source, call) = match block {
+            Block::ToolUse(call) => (Source::Call, Some(&call.id)),
+            Block::ToolResult(result) => (Source::Output, Some(&result.tool_use_id)),
+            _ => (of_text, None),
         };
         for piece in pieces(&text) {
             passages.push(Passage { source, text: piece.to_owned(), offset, call: call.cloned() });

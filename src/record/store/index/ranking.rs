@@ -89,8 +89,7 @@ fn by_passages(matches: &[Matches]) -> Vec<Ranked> {
 
 /// Adds the score of each session as a whole, and sorts them again.
 fn rescore(index: &Index, matches: &[Matches], ranked: &mut [Ranked]) -> rusqlite::Result<()> {
-    let lengths = ranked.iter().map(|ranked| index.passage_count(ranked.best.session()));
-    let lengths = lengths.collect::<rusqlite::Result<Vec<_>>>()?;
+    let lengths = index.passage_counts(ranked.iter().map(|ranked| ranked.best.session()))?;
     let usual_length = lengths.iter().sum::<i64>() as f64 / lengths.len() as f64;
     for (ranked, length) in ranked.iter_mut().zip(lengths) {
         let saturation = SESSION_K1 * (1.0 - SESSION_B + SESSION_B * length as f64 / usual_length);
