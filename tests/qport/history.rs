@@ -101,6 +101,16 @@ fn usage_counts_each_request_once_through_imports_forks_subagents_and_summaries(
 }
 
 #[test]
+fn usage_counts_the_requests_of_a_copied_file_once() {
+    let world = World::new();
+    let id = world.bootstrap(&["one"]);
+    std::fs::copy(world.session_path(&id), world.session_path("backup")).unwrap();
+    world.ok(&["send", "two", "--session=backup"]);
+    assert_eq!(world.json(&["list-sessions"]).as_array().unwrap().len(), 2);
+    assert_eq!(column(&world.json(&["usage"]), "output_tokens"), [2 * 7]);
+}
+
+#[test]
 fn usage_counts_a_session_once_that_two_projects_have() {
     let mut world = World::new();
     let remote = format!("file://{}/remote", world.root.display());

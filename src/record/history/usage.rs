@@ -1,6 +1,6 @@
 //! Tokens and cost across sessions.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -85,6 +85,7 @@ pub(crate) fn usage(stores: &[&Store], by: UsageBy) -> Result<UsageReport> {
     let zone = TimeZone::system();
     let day_of = |at: Timestamp| zone.to_datetime(at).date();
     let mut errors = Vec::new();
+    let mut requests = HashSet::new();
     let mut longest = BTreeMap::<SessionId, (&Store, SessionSummary)>::new();
     for store in stores {
         for summary in store.list()? {
@@ -101,8 +102,12 @@ pub(crate) fn usage(stores: &[&Store], by: UsageBy) -> Result<UsageReport> {
         let parent = metadata.settings.parent.as_ref();
         let own_messages = session.messages.get(parent.map_or(0, |parent| parent.messages)..).unwrap_or_default();
         for message in own_messages {
-            if let Some(&ReplyInfo { ref model, usage, cost_usd: cost, .. }) = message.requests() {
+            if let Some(&ReplyInfo { id: ref request, ref model, usage, cost_usd: cost, .. }) = message.requests() {
                 count(&id, usage, cost);
+                // A file that was copied under another name has the same requests.
+                if request.clone().zip(message.at).is_some_and(|request| !requests.insert(request)) {
+                    continue;
+                }
                 let day = Some(day_of(message.at.unwrap_or(summary.updated_at)));
                 add(&id, Spending { day, model: model.clone(), usage, cost });
             }
