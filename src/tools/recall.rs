@@ -12,6 +12,7 @@ use super::search::listing;
 use super::tool::{Call, TypedTool};
 use crate::policy::permission::Access;
 use crate::record::store::{RankedQuery, Scope};
+use crate::session::context::decisions::approved_plan;
 use crate::session::{Block, Content, Kind, Message, SessionId, handle};
 use crate::system::blocking::unblock;
 use crate::system::text::one_line;
@@ -107,14 +108,12 @@ impl Recall {
     }
 }
 
-/// The reply with the plan that message `number` approves. A compaction names the plan by its approval.
+/// The reply with the plan that message `number` approves, unless that has the plan itself. A compaction names the plan by its approval.
 fn plan_approved_by(number: usize, messages: &[Message]) -> Option<&Message> {
     let approval = messages[number - 1].results().find(|result| !result.is_error)?;
     let reply = messages[..number].iter().rfind(|message| matches!(message.kind, Kind::Reply(_)))?;
     let call = reply.calls().find(|call| call.id == approval.tool_use_id)?;
-    let plan = call.input.get("plan")?.as_str().filter(|_| call.name == "ExitPlanMode")?;
-    // Claude Code's approval has the plan itself, with the user's edits.
-    (approval.content.text().len() < plan.len()).then_some(reply)
+    (call.name == "ExitPlanMode" && approved_plan(&approval.content.text()).is_none()).then_some(reply)
 }
 
 fn search_project(query: &str, context: &Context) -> CallResult {

@@ -170,7 +170,7 @@ async fn a_plan_beyond_its_share_loses_whole_sentences_and_can_be_recalled() {
 #[tokio::test]
 async fn a_plan_is_kept_as_the_user_has_edited_it() {
     let mut play = Play::new(200_000);
-    play.world.mock.script([call("ExitPlanMode", json!({"plan": "Use Postgres."}))]);
+    play.world.mock.script([call("ExitPlanMode", json!({"plan": format!("Use Postgres. {}", words(1, 20))}))]);
     let mut config = play.world.config();
     config.permission_mode = PermissionMode::Plan;
     let edit = |event| {
@@ -184,6 +184,8 @@ async fn a_plan_is_kept_as_the_user_has_edited_it() {
     play.read_much().await;
     assert_has!(play.world.mock.last().text(), "(Approving this plan)\nUse SQLite.");
     assert_lacks!(play.world.mock.last().text(), "Postgres");
+    play.turn("look", vec![call("Recall", json!({"handle": "m5"}))], PermissionMode::Default, "").await;
+    assert_has!(play.world.mock.last().results().pop().unwrap(), "Use SQLite.");
 }
 
 #[tokio::test]
@@ -203,6 +205,41 @@ async fn a_reason_given_to_a_subagent_holds_for_its_parent_and_its_report_cannot
         "\n> [m1] User: (Refusing it)"
     );
     assert_lacks!(sent, "(To a subagent) Push", "\n[m1] User: (Refusing it)");
+}
+
+#[tokio::test]
+async fn a_reason_outlasts_the_subagents_own_compaction() {
+    let mut play = Play::new(30_000);
+    let reads = (0..12).map(|offset| call("Read", json!({"file_path": "large", "offset": offset + 1})));
+    let steps = [call("Task", json!({"prompt": "serve"})), bash("./serve")].into_iter().chain(reads).collect();
+    play.turn("go", steps, PermissionMode::Default, "Use port 9090").await;
+    assert!(play.world.mock.requests().iter().any(|request| request.text().contains("was compacted")));
+    assert_has!(play.world.mock.last().results()[0], "Use port 9090");
+}
+
+#[tokio::test]
+#[ignore = "needs Claude Code"]
+async fn reasons_given_through_claude_code_are_kept_once_also_those_to_its_subagent() {
+    let world = crate::claude_real::world();
+    let agent = json!({"prompt": "serve", "description": "Serve", "run_in_background": false});
+    world.mock.script([bash("touch own"), call("Agent", agent), bash("touch other"), say("Refused."), say("Done.")]);
+    let mut config = world.config();
+    config.backend = Some(qport::settings::BackendKind::Cli);
+    let mut engine = QueryEnginePort::from_workspace(config).unwrap();
+    let refuse = |event| {
+        if let Event::Permission(request) = event {
+            let reason = format!("Leave {} alone", request.call.tool_input["command"].as_str().unwrap());
+            request.deny_because(reason);
+        }
+    };
+    engine.stream_submit_message("go", refuse).await.unwrap();
+    drop(engine);
+    for prompt in ["/compact", "on"] {
+        world.ok(&["send", "--session=latest", "--backend=api", prompt]);
+    }
+    let sent = world.mock.last().text();
+    assert_has!(sent, "(To a subagent) (Refusing the call Bash(touch other)) Leave touch other alone");
+    assert_eq!(sent.matches("Leave touch own alone").count(), 1, "{sent}");
 }
 
 #[tokio::test]

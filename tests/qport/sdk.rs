@@ -128,9 +128,10 @@ fn an_interrupt_withdraws_the_open_question_and_leaves_the_queue() {
         json!({"questions": [{"question": "Which?", "header": "Which", "options": [{"label": "A"}, {"label": "B"}]}]});
     world.mock.script([call("AskUserQuestion", question)]);
     tell(&mut client, "ask");
-    answer(&mut client, json!({"behavior": "allow", "updatedInput": {"answers": {"Which?": "Neither"}}}));
+    let input = json!({"answers": {"Which?": "Neither"}, "annotations": {"Which?": {"notes": "Both are slow"}}});
+    answer(&mut client, json!({"behavior": "allow", "updatedInput": input}));
     result(&mut client);
-    assert_has!(world.mock.last().results()[1], "Neither");
+    assert_has!(world.mock.last().results()[1], "Neither", "Both are slow");
 }
 
 #[test]

@@ -13,9 +13,9 @@ use crate::backend::{Agent, AgentHost, AgentOutcome, AgentTask, Objection, Permi
 use crate::engine::assembly::agent_guards;
 use crate::engine::compact::Occasion;
 use crate::engine::gate::{Admission, Admitted};
-use crate::policy::permission::PermissionMode;
+use crate::policy::permission::{Access, PermissionMode};
 use crate::record::store::Writer;
-use crate::session::context::{Request, RequestMessage, note_block, reminder};
+use crate::session::context::{Request, RequestMessage, decisions, note_block, reminder};
 use crate::session::{Block, Kind, Message, NativeSession, Role, StopReason, ToolResult, ToolUse, TurnStatus};
 use crate::system::blocking::unblock;
 use crate::tools::Outcome;
@@ -68,7 +68,13 @@ async fn run_once(
     task.input.extend(restart_note.map(|note| note_block("restart", &note)));
     let before = turn.budget.spent();
     let budget = turn.budget.clone();
-    let mut host = Host { turn, running: HashMap::new(), cut_text: String::new() };
+    let mut host = Host {
+        turn,
+        running: HashMap::new(),
+        cut_text: String::new(),
+        refusals: HashMap::new(),
+        unrelayed: Vec::new(),
+    };
     let AgentOutcome { status, native, spent, restart_note } = budget.timed(agent.run_turn(task, &mut host)).await?;
 
     let recorder = &mut turn.recorder;
@@ -128,6 +134,23 @@ struct Host<'t, 'a> {
     running: HashMap<String, Box<Admitted>>,
     /// The start of an answer that hit the output limit. The agent asks for the rest by itself.
     cut_text: String,
+    /// The results of calls that the user has refused with a reason, by their IDs. The agent would wrap them in its own words.
+    refusals: HashMap<String, ToolResult>,
+    /// The user's reasons for refusing calls of the agent's own subagents. The next subagent's report takes them along.
+    unrelayed: Vec<String>,
+}
+
+impl Host<'_, '_> {
+    fn refuse(&mut self, call: &ToolUse, told: String) -> Permit {
+        let Some(decision) = decisions::in_refusal(call, &told) else { return Permit::Refused(told) };
+        let session = self.turn.recorder.session();
+        if session.live().any(|(_, message)| message.calls().any(|own| own.id == call.id)) {
+            self.refusals.insert(call.id.clone(), ToolResult::error(&call.id, &told));
+        } else {
+            self.unrelayed.push(decision);
+        }
+        Permit::Refused(told)
+    }
 }
 
 impl ProgressSink for Host<'_, '_> {
@@ -163,7 +186,7 @@ impl AgentHost for Host<'_, '_> {
                 self.running.insert(call.id.clone(), admitted);
                 Permit::Granted(input)
             }
-            Admission::Refused(refusal) => Permit::Refused(refusal.to_string()),
+            Admission::Refused(refusal) => self.refuse(call, refusal.to_string()),
         })
     }
 
@@ -183,7 +206,7 @@ impl AgentHost for Host<'_, '_> {
                 if let Some(admitted) = self.running.get_mut(&call.id) {
                     admitted.was_refused = true;
                 }
-                Permit::Refused(refusal.to_string())
+                self.refuse(call, refusal.to_string())
             }
         }
     }
@@ -195,6 +218,7 @@ impl AgentHost for Host<'_, '_> {
     }
 
     async fn tool_result(&mut self, result: ToolResult) -> Result<()> {
+        let result = self.refusals.remove(&result.tool_use_id).unwrap_or(result);
         let Turn { gate, recorder, setup, compactor, .. } = &mut *self.turn;
         let Some(admitted) = self.running.remove(&result.tool_use_id) else {
             recorder.store_result(result, None)?;
@@ -202,6 +226,9 @@ impl AgentHost for Host<'_, '_> {
             return Ok(());
         };
         let mut outcome = Outcome { content: result.content, is_error: result.is_error, ..Outcome::default() };
+        if matches!(admitted.access, Access::Subagent(_)) {
+            outcome.decisions = std::mem::take(&mut self.unrelayed);
+        }
         if !outcome.is_error {
             let tool = admitted.call.name.clone();
             let access = admitted.access.clone();

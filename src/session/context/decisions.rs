@@ -35,7 +35,7 @@ pub(super) fn in_result(number: usize, call: &ToolUse, result: &ToolResult) -> O
             let said: String = serde_json::from_str(text[RELAYED.len()..].lines().next()?).ok()?;
             (StepKind::Refusal, format!("(To a subagent) {said}"))
         }
-        _ if result.is_error => (StepKind::Refusal, format!("(Refusing {}) {}", subject(call), reason_in(text)?)),
+        _ if result.is_error => (StepKind::Refusal, in_refusal(call, text)?),
         _ if starts_subagent(call) => return None,
         "ExitPlanMode" => (StepKind::Plan, format!("(Approving this plan)\n{}", plan_in(text, call)?)),
         _ => (StepKind::Answer, format!("(Answering your questions)\n{}", answers_in(text)?)),
@@ -54,6 +54,11 @@ pub(super) fn starts_subagent(call: &ToolUse) -> bool {
 /// Whether a result is the user's reason for a refusal.
 pub(crate) fn is_refusal(result: &ToolResult) -> bool {
     result.is_error && reason_in(&result.content.text()).is_some()
+}
+
+/// The decision in what the model is told of a refused call, if the user gave a reason.
+pub(crate) fn in_refusal(call: &ToolUse, told: &str) -> Option<String> {
+    Some(format!("(Refusing {}) {}", subject(call), reason_in(told)?))
 }
 
 /// Marks what a call has given, if it could pass for the user's words.
@@ -101,10 +106,14 @@ fn reason_in(error: &str) -> Option<&str> {
     Some(before(CLAUDE_REASON_END, said).trim())
 }
 
-/// The user can edit the plan, and the result has it as it was approved.
+/// The plan as it was approved, if the result has it. That of the call is from before the user's edits.
+pub(crate) fn approved_plan(result: &str) -> Option<&str> {
+    let (_, rest) = result.split_once(CLAUDE_PLAN)?;
+    rest.split_once('\n').map(|(_, plan)| plan)
+}
+
 fn plan_in<'a>(result: &'a str, call: &'a ToolUse) -> Option<&'a str> {
-    let approved = result.split_once(CLAUDE_PLAN).and_then(|(_, rest)| rest.split_once('\n'));
-    let plan = approved.map(|(_, plan)| plan).or_else(|| call.input.get("plan")?.as_str())?;
+    let plan = approved_plan(result).or_else(|| call.input.get("plan")?.as_str())?;
     Some(plan.trim())
 }
 

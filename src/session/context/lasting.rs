@@ -55,7 +55,10 @@ impl Finder {
 /// What the user has decided in a session, in order.
 pub(crate) fn decisions_in(session: &Session) -> Vec<String> {
     let mut finder = Finder::default();
-    let steps = session.live().flat_map(|(number, message)| finder.find(number, message));
+    let steps = session.live().flat_map(|(number, message)| match &message.kind {
+        Kind::Compaction(compaction) => compaction.prompts.clone(),
+        _ => finder.find(number, message),
+    });
     steps.filter(|step| step.kind.is_decision()).map(|step| step.text).collect()
 }
 

@@ -121,12 +121,17 @@ impl Asker {
         }
     }
 
-    /// The client answers by adding `answers` to the call's input.
+    /// The client answers by adding `answers` to the call's input, and `annotations` with the user's notes on them.
     pub(super) async fn answer(self, request: QuestionRequest) {
         let Ok(Some(input)) = self.verdict(&request.call, &[], None).await else { return };
-        let chosen = |question: &qport::turn::Question| match input.get("answers")?.get(&question.text)? {
-            Value::String(answer) => Some(vec![answer.clone()]),
-            several => serde_json::from_value(several.clone()).ok(),
+        let chosen = |question: &qport::turn::Question| {
+            let mut chosen: Vec<String> = match input.get("answers")?.get(&question.text)? {
+                Value::String(answer) => vec![answer.clone()],
+                several => serde_json::from_value(several.clone()).ok()?,
+            };
+            let notes = input.get("annotations").and_then(|all| all[&question.text]["notes"].as_str());
+            chosen.extend(notes.filter(|notes| !notes.trim().is_empty()).map(str::to_owned));
+            Some(chosen)
         };
         if let Some(answers) = request.questions.iter().map(chosen).collect() {
             request.answer(answers);
