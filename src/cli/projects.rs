@@ -21,7 +21,7 @@ fn records() -> Option<PathBuf> {
 pub(super) fn remember(store: &Store) {
     let directory = store.directory().as_os_str().as_bytes();
     let record = records().map(|folder| folder.join(format!("{:016x}", xxhash_rust::xxh3::xxh3_64(directory))));
-    if let Some(record) = record.filter(|record| !record.exists() && store.directory().exists()) {
+    if let Some(record) = record.filter(|record| !record.exists() && store.is_used()) {
         let _ = qport::io::replace_file(&record, directory, 0o600);
     }
 }
@@ -45,6 +45,12 @@ fn name_of(directory: &Path) -> &Path {
     directory.parent().filter(|_| directory.ends_with(Store::DEFAULT_DIRECTORY)).unwrap_or(directory)
 }
 
+fn config_for(directory: &Path) -> Config {
+    let mut config = Config::new(directory.parent().unwrap_or(directory)).with_env(std::env::vars_os());
+    config.sessions_dir = Some(directory.to_owned());
+    config
+}
+
 pub(super) struct Project {
     pub name: String,
     pub config: Config,
@@ -59,8 +65,7 @@ impl Project {
     /// Every known project but that of `own`.
     pub(super) fn others(own: &Store) -> impl Iterator<Item = Self> {
         directories().into_iter().filter(|directory| directory != own.directory()).filter_map(|directory| {
-            let mut config = Config::new(directory.parent().unwrap_or(&directory)).with_env(std::env::vars_os());
-            config.sessions_dir = Some(directory.clone());
+            let config = config_for(&directory);
             let store =
                 config.store().inspect_err(|error| warn_of_left_out(&name_of(&directory).display().to_string(), error));
             store.ok().map(|store| Self::of(config, store))
@@ -74,9 +79,9 @@ pub(super) fn warn_of_left_out(project: &str, error: &qport::Error) {
 
 /// How to reach the session with this ID, if a known store other than `searched` has it.
 pub(super) fn way_to(id: &str, searched: &Path) -> Option<String> {
-    let file = format!("{}.json", id.parse::<SessionId>().ok()?);
-    let directory =
-        directories().into_iter().find(|directory| directory != searched && directory.join(&file).exists())?;
+    let id = id.parse::<SessionId>().ok()?;
+    let has_it = |directory: &Path| config_for(directory).store().is_ok_and(|store| store.has(&id));
+    let directory = directories().into_iter().find(|directory| directory != searched && has_it(directory))?;
     let flag = if name_of(&directory) == directory { "--directory" } else { "-C" };
     let name = name_of(&directory).display().to_string();
     Some(format!("that session lives in {name}; pass {flag} {}", shlex::try_quote(&name).ok()?))

@@ -68,6 +68,16 @@ pub(crate) struct ToolUse {
     pub extra: Extra,
 }
 
+impl ToolUse {
+    /// The name that `Recall` has in Claude Code, through qport's plugin.
+    pub(crate) const PLUGIN_RECALL: &str = "mcp__plugin_qport_qport__recall";
+
+    /// Its result only quotes other messages.
+    pub(crate) fn is_recall(&self) -> bool {
+        ["Recall", Self::PLUGIN_RECALL].contains(&self.name.as_str())
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ToolResult {
     pub tool_use_id: String,

@@ -59,6 +59,9 @@ pub(crate) struct Metadata {
     /// What the user has said during a turn, and the model has not been sent yet.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub queued: Vec<String>,
+    /// Set for a session that was recorded from Claude Code, until qport itself saves it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_no_copy: bool,
     /// The number of the last record that this head includes.
     pub journal_seq: u64,
     #[serde(flatten)]
@@ -145,10 +148,13 @@ impl Parent {
 }
 
 /// Where an imported session came from.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Import {
     pub source_id: String,
     pub messages: usize,
+    /// Of the last title that Claude Code gave it. A title from qport holds until that changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<Digest>,
 }
 
 /// What the model was last told of the things that change. A difference becomes a note.

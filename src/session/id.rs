@@ -10,6 +10,9 @@ use crate::Error;
 use crate::error::Input;
 
 const MAX_LEN: usize = 128;
+/// The digits after `sess_`, and their base.
+const DIGITS: u32 = 12;
+const BASE: u32 = 36;
 /// The first bytes of the ID of every copy that qport has Claude Code keep, and where the bytes for its session start.
 const NATIVE_COPY_MARK: [u8; 4] = *b"qpor";
 const NATIVE_OWNER_START: usize = 10;
@@ -24,15 +27,25 @@ pub struct SessionId(String);
 
 impl SessionId {
     pub(crate) fn random() -> Self {
-        let tail = (0..12).filter_map(|_| char::from_digit(rand::random_range(0..36), 36));
-        Self("sess_".chars().chain(tail).collect())
+        Self::numbered(rand::random())
     }
 
     /// The same ID for the same `origin`, so that importing twice finds the first copy.
     pub(crate) fn derived_from(origin: &str) -> Self {
-        let hash = xxhash_rust::xxh3::xxh3_128(origin.as_bytes());
-        let tail = (0..12).filter_map(|place| char::from_digit((hash / 36_u128.pow(place) % 36) as u32, 36));
-        Self("sess_".chars().chain(tail).collect())
+        Self::numbered(xxhash_rust::xxh3::xxh3_128(origin.as_bytes()))
+    }
+
+    /// The ID that has the lowest digits of `number`, the lowest first.
+    pub(super) fn numbered(number: u128) -> Self {
+        let base = u128::from(BASE);
+        let digits = (0..DIGITS).filter_map(|place| char::from_digit((number / base.pow(place) % base) as u32, BASE));
+        Self("sess_".chars().chain(digits).collect())
+    }
+
+    /// The reverse of [`Self::numbered`]. `None` for an ID that qport has not made.
+    pub(super) fn number(&self) -> Option<u64> {
+        let digits: String = self.0.strip_prefix("sess_")?.chars().rev().collect();
+        u64::from_str_radix(&digits, BASE).ok().filter(|number| Self::numbered((*number).into()) == *self)
     }
 
     /// A new ID for a copy that Claude Code keeps of this session. It tells whose copy that is.

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{BackendKind, Block, Cost, Preamble, Todo, ToolResult, ToolUse, Usage};
+use super::{BackendKind, Block, ClaudeIds, Cost, Preamble, Todo, ToolResult, ToolUse, Usage};
 
 /// One entry. It is written once and never serialised again, so fields not named here survive.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -17,9 +17,12 @@ pub(crate) struct Message {
     /// The system prompt and tools from this message on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preamble: Option<Box<Preamble>>,
+    /// Set if it comes from Claude Code's own session.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claude_ids: Option<Box<ClaudeIds>>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Role {
     User,
@@ -243,6 +246,9 @@ pub enum CompactionMethod {
 }
 
 impl Compaction {
+    /// The text of its message.
+    pub(crate) const NOTICE: &str = "The context was compacted.";
+
     /// Adds a step to those of its kind that outlast the history.
     pub(crate) fn keep(&mut self, step: Step) {
         match step.kind {
@@ -259,7 +265,7 @@ impl Message {
             Kind::Reply(_) | Kind::Local | Kind::Abandoned => Role::Assistant,
             _ => Role::User,
         };
-        Self { role, content, kind, at: Some(Timestamp::now()), preamble: None }
+        Self { role, content, kind, at: Some(Timestamp::now()), preamble: None, claude_ids: None }
     }
 
     pub(crate) fn of_text(kind: Kind, text: impl Into<String>) -> Self {
@@ -277,6 +283,24 @@ impl Message {
 
     pub(crate) fn with_preamble(self, preamble: Option<Preamble>) -> Self {
         Self { preamble: preamble.map(Box::new), ..self }
+    }
+
+    /// Its first line in Claude Code's transcript.
+    pub(crate) fn claude_line(&self) -> Option<&str> {
+        self.claude_ids.as_ref()?.line.as_deref()
+    }
+
+    pub(crate) fn is_prompt(&self) -> bool {
+        matches!(self.kind, Kind::Prompt(_))
+    }
+
+    pub(crate) fn is_reply(&self) -> bool {
+        matches!(self.kind, Kind::Reply(_))
+    }
+
+    /// Whether it is a reply that says something and calls nothing, as the last one of a turn does.
+    pub(crate) fn is_answer(&self) -> bool {
+        self.is_reply() && self.calls().next().is_none() && self.content.iter().any(|block| block.as_text().is_some())
     }
 
     pub(crate) fn text(&self) -> String {

@@ -3,6 +3,7 @@
 mod backend;
 mod block;
 mod checkpoint;
+mod claude_id;
 pub(crate) mod context;
 mod describe;
 mod document;
@@ -20,6 +21,7 @@ pub use backend::BackendKind;
 pub(crate) use backend::Capabilities;
 pub(crate) use block::{Block, Content, Extra, ToolResult, ToolUse};
 pub(crate) use checkpoint::{Checkpoint, CheckpointState, SnapshotId};
+pub(crate) use claude_id::{ClaudeId, ClaudeIds};
 pub(crate) use describe::{describe, handle};
 pub(crate) use document::Document;
 pub use head::TurnStatus;
@@ -35,7 +37,7 @@ pub(crate) use message::{
 };
 pub(crate) use preamble::Preamble;
 pub use preamble::ToolDefinition;
-pub(crate) use redact::redact_blocks;
+pub(crate) use redact::{redact_blocks, redact_call, redact_message, redact_result};
 pub(crate) use todo::TODO_TOOL;
 pub use todo::{Todo, TodoStatus};
 pub(crate) use usage::UsageUpdate;
@@ -100,7 +102,7 @@ impl Session {
     }
 
     /// Walks the conversation backwards from message `end`, leaping over what was rewound.
-    fn back_from(&self, end: usize) -> impl Iterator<Item = (usize, &Message)> {
+    pub(crate) fn back_from(&self, end: usize) -> impl Iterator<Item = (usize, &Message)> {
         let numbered =
             move |number: usize| Some((number, self.messages.get(number.checked_sub(self.archived() + 1)?)?));
         std::iter::successors(numbered(end), move |(number, message)| match message.kind {

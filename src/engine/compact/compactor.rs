@@ -163,7 +163,7 @@ impl Compactor {
         let Compaction { method, tokens_before, tokens_after, .. } = compaction;
         let was_cache_cold = matches!(occasion, Occasion::Returning);
         let report = CompactionReport { method, tokens_before, tokens_after, was_cache_cold };
-        let message = Message::of_text(Kind::Compaction(Box::new(compaction)), "The context was compacted.");
+        let message = Message::of_text(Kind::Compaction(Box::new(compaction)), Compaction::NOTICE);
         recorder.report(brief.warnings);
         recorder.append(message.with_preamble(brief.preamble))?;
         brief.receipt.store(recorder)?;

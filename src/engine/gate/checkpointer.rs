@@ -154,7 +154,7 @@ impl Checkpointer {
         let has_jobs = self.for_jobs.take_if(|opened| opened.0 == at).is_some() || self.has_jobs(recorder);
         let mut is_merge_due = false;
         let recorded = match self.findings(watch, naming, has_jobs).await {
-            Some(findings) => findings.and_then(|Findings { changes, scan, objects, until }| {
+            Some(findings) => findings.and_then(|Findings { changes, scan, objects, until, .. }| {
                 is_merge_due = objects.is_merge_due();
                 self.last_scan = scan.or(self.last_scan.take());
                 let until = self.parent.as_ref().map(|_| until);

@@ -52,6 +52,8 @@ pub enum LeftReason {
     CopyLost,
     /// It was made in another work tree. If that has been removed, the change is uncertain.
     OtherWorkTree,
+    /// It may have happened while Claude Code asked for permission to run the call.
+    PermissionDialog,
 }
 
 impl LeftFile {
@@ -64,6 +66,7 @@ impl LeftFile {
             Spared::Uncertain(Uncertainty::MovedIn) => (LeftReason::MovedIn, None),
             Spared::Uncertain(Uncertainty::Unnamed) => (LeftReason::LongCommand, None),
             Spared::Uncertain(Uncertainty::Job) => (LeftReason::BackgroundJob, None),
+            Spared::Uncertain(Uncertainty::Dialog) => (LeftReason::PermissionDialog, None),
             Spared::Skipped(Skip::IgnoredFile | Skip::IgnoredFolder) => (LeftReason::Ignored, None),
             Spared::Skipped(Skip::TooLarge) => (LeftReason::TooLarge, None),
             Spared::Skipped(Skip::Special) => (LeftReason::Special, None),
@@ -94,6 +97,7 @@ impl fmt::Display for LeftFile {
                 "it changed during a long command that does not name it, so you may have changed it"
             }
             LeftReason::BackgroundJob => "a background job may have changed it",
+            LeftReason::PermissionDialog => "you may have changed it while Claude Code asked for permission",
             LeftReason::Ignored => "git ignores it, so no copy was kept",
             LeftReason::TooLarge => "it is or was over 8 MiB, and no copy is kept of such a file",
             LeftReason::Special => "it is or was not a plain file",

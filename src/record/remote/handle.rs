@@ -13,7 +13,7 @@ use super::segment::number_in;
 use super::storage::{Storage, Timeout};
 use crate::error::Input;
 use crate::record::store::{Scope, SharedWriter, Store, choose};
-use crate::session::{Digest, SessionId};
+use crate::session::{ClaudeId, Digest, SessionId};
 use crate::system::blocking::unblock;
 use crate::system::process::Environment;
 use crate::workspace::Workspace;
@@ -114,9 +114,10 @@ impl Remote {
         listed.map_err(|error| self.0.failure(error))
     }
 
-    /// Finds a session there by its ID, or one of this project by a unique prefix, an exact title or `latest`.
+    /// Finds a session there by its ID or by Claude Code's, or one of this project by a unique prefix, an exact title or `latest`.
     pub async fn resolve(&self, query: &str) -> Result<SessionId> {
-        if let Ok(id) = query.trim().parse() {
+        let of_claude_code = uuid::Uuid::try_parse(query.trim()).ok().and_then(|uuid| uuid.to_string().parse().ok());
+        for id in query.trim().parse().into_iter().chain(of_claude_code.as_ref().map(ClaudeId::session_id)) {
             let files = self.0.storage.files(&id, 1).await.map_err(|error| self.0.failure(error))?;
             if files.iter().any(|file| number_in(file.name()).is_some()) {
                 return Ok(id);

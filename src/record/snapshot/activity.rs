@@ -2,18 +2,22 @@
 //!
 //! Each running call has a locked file. Its first line says what the call may change. A call that ends adds
 //! what it did change to the files of all the others, and removes its own. None of this has to survive a power cut.
+//!
+//! A call of Claude Code's outlasts the hook that began it, and so its lock. Its file names Claude Code's process instead.
 
 use std::fs::{File, Metadata, OpenOptions};
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::object_id::ObjectId;
 use super::site::Site;
 use crate::session::SessionId;
 use crate::system::disk;
+use crate::system::process::ProcessId;
 use crate::{Error, Result};
 
 const EXTENSION: &str = "jsonl";
@@ -32,6 +36,11 @@ struct Line {
     claim: Claim,
     /// False for what another call has added to the file.
     is_own: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Holder {
+    holder: ProcessId,
 }
 
 /// A running call. If it is dropped, the others take it for crashed.
@@ -55,12 +64,24 @@ impl Activity {
         let activity = Self { file, path, session: session.clone() };
 
         for crashed in activity.others()?.iter().filter(|path| has_crashed(path)) {
-            for line in lines_of(crashed).into_iter().filter(|line| line.is_own) {
+            for line in lines_of::<Line>(crashed).into_iter().filter(|line| line.is_own) {
                 activity.tell_others(line.session, line.claim)?;
             }
             disk::remove(crashed)?;
         }
         Ok(activity)
+    }
+
+    /// Leaves the call running for as long as `holder` does. Returns the name to [resume](Self::resume) it by.
+    pub(super) fn suspend(self, holder: ProcessId) -> Result<String> {
+        append(&self.path, &Holder { holder })?;
+        Ok(self.path.file_name().unwrap_or_default().display().to_string())
+    }
+
+    /// `None` if others have taken the call for crashed.
+    pub(super) fn resume(site: &Site, session: &SessionId, name: &str) -> Option<Self> {
+        let path = site.prepare_running_folder().ok()?.join(Path::new(name).file_name()?);
+        Some(Self { file: disk::open(&path).ok()?, path, session: session.clone() })
     }
 
     /// A file that was created when the call began.
@@ -76,7 +97,8 @@ impl Activity {
     /// The claims of other sessions' calls that have run beside this one, or still do.
     pub(super) fn rivals(&self) -> Result<Vec<(SessionId, Claim)>> {
         // A call that ends meanwhile writes to this file before it removes its own, so it is read last.
-        let running = self.others()?.iter().flat_map(|path| lines_of(path)).filter(|line| line.is_own).collect();
+        let running =
+            self.others()?.iter().flat_map(|path| lines_of::<Line>(path)).filter(|line| line.is_own).collect();
         let lines = [running, lines_of(&self.path)].into_iter().flatten();
         Ok(lines.filter(|line| line.session != self.session).map(|line| (line.session, line.claim)).collect())
     }
@@ -104,14 +126,15 @@ impl Activity {
 
 fn has_crashed(path: &Path) -> bool {
     disk::open(path).is_ok_and(|file| file.try_lock_shared().is_ok())
+        && !lines_of::<Holder>(path).iter().any(|line| line.holder.is_alive())
 }
 
-fn lines_of(path: &Path) -> Vec<Line> {
+fn lines_of<T: DeserializeOwned>(path: &Path) -> Vec<T> {
     let bytes = disk::read(path).unwrap_or_default();
     bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
 }
 
-fn append(path: &Path, line: &Line) -> Result<()> {
+fn append(path: &Path, line: &impl Serialize) -> Result<()> {
     disk::change("write", path, || {
         let mut file = OpenOptions::new().append(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
         file.write_all(format!("\n{}", serde_json::json!(line)).as_bytes())

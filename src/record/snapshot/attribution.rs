@@ -52,6 +52,14 @@ pub(super) fn doubt_unnamed(changes: &mut [Change], site: &Site, naming: &Naming
     });
 }
 
+/// The call only `ran_from` a later time than that of the first look. A name that is gone has the time of its folder.
+pub(super) fn doubt_earlier(changes: &mut [Change], site: &Site, ran_from: Timestamp) {
+    mark(changes, &Uncertainty::Dialog, |change| {
+        let nearest = change.path().ancestors().find_map(|name| Stamp::at(&site.root().join(name)));
+        nearest.is_none_or(|stamp| stamp.changed_at() < (ran_from.as_second(), ran_from.subsec_nanosecond().into()))
+    });
+}
+
 /// A submodule, or another repository in the tree, has its own commits. They count as arrived if its HEAD has moved.
 pub(super) fn doubt_inner_repositories(changes: &mut [Change], site: &Site, started: &Metadata) {
     let folders: HashSet<_> =
@@ -103,12 +111,14 @@ pub(super) fn doubt_rivals(
 /// would remove the only copy. So it must come from a file whose own change is certain, which is why this comes last.
 ///
 /// `started` is a file that was created just before the command. Times are compared with it alone.
-pub(super) fn doubt_moved_in(changes: &mut [Change], site: &Site, before: &Scan, started: &Metadata) {
+pub(super) fn doubt_moved_in(changes: &mut [Change], site: &Site, before: Option<&Scan>, started: &Metadata) {
     let sources = |is_in_doubt: bool| -> (HashSet<_>, HashSet<_>) {
         let had_content = changes.iter().filter(|change| change.before.is_some_and(Entry::has_content));
         let sources =
             had_content.filter(|change| (change.uncertainty.is_some() || change.skip().is_some()) == is_in_doubt);
-        sources.map(|change| (change.before.map(|entry| entry.id), before.inode_of(change.path()))).unzip()
+        sources
+            .map(|change| (change.before.map(|entry| entry.id), before.and_then(|scan| scan.inode_of(change.path()))))
+            .unzip()
     };
     let (known_contents, known_inodes) = sources(false);
     let (doubted_contents, _) = sources(true);

@@ -71,7 +71,7 @@ fn sync_file_system(folder: &std::fs::File) -> std::io::Result<()> {
 }
 
 /// The traces that git leaves when it brings other commits' files into the work tree.
-#[derive(Debug)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub(super) struct GitTraces {
     /// A merge, a rebase or a pick writes one of these, also if it stops before it commits.
     merge_files: [Option<Stamp>; 3],

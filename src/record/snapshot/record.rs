@@ -94,6 +94,8 @@ pub(crate) enum Uncertainty {
     Job,
     /// It was made in a work tree that has been removed. This is found at a rewind, and never stored.
     RemovedTree,
+    /// It may have been made before the call ran, while Claude Code asked for permission.
+    Dialog,
 }
 
 /// The checkout in which something was recorded.

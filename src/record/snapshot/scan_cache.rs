@@ -34,9 +34,10 @@ fn read_file(path: &Path) -> Option<Scan> {
 
 /// Keeps the scan, if that spares the next process enough.
 pub(crate) fn cache_scan(site: &Site, scan: &Scan) -> Result<()> {
-    if scan.unsaved_cost < LARGE_COST {
-        return Ok(());
-    }
+    if scan.unsaved_cost < LARGE_COST { Ok(()) } else { write(site, scan) }
+}
+
+pub(super) fn write(site: &Site, scan: &Scan) -> Result<()> {
     let folder = cache_folder(&site.folder);
     disk::ensure_folder(&folder)?;
     let path = folder.join(tree_key(site.root()));

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::looks::{self, Looks};
 use super::object_id::ObjectId;
 use super::objects::Objects;
-use super::packs::PackCache;
+use super::packs::{Lock, PackCache};
 use super::record::{Entry, EntryKind, MAX_FILE_BYTES, Origin, Skip};
 use crate::Result;
 use crate::session::Digest;
@@ -65,6 +65,12 @@ impl Site {
 
     pub(crate) fn objects(&self) -> Result<Objects> {
         Objects::open(&self.folder, self.packs.clone())
+    }
+
+    /// Whether [`Self::objects`] would have to wait for another process.
+    pub(crate) fn is_locked(&self) -> bool {
+        let is_held = |lock: Lock| lock.open(&self.folder).is_some_and(|file| file.try_lock_shared().is_err());
+        is_held(Lock::Use) || is_held(Lock::List)
     }
 
     /// The time for a checkpoint. It is later than that of every earlier one.

@@ -4,14 +4,14 @@ use std::ffi::OsString;
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tokio_util::sync::CancellationToken;
 
 use super::activity::{Activity, Claim};
 use super::attribution::Naming;
 use super::git_state::GitTraces;
+use super::object_id::ObjectId;
 use super::objects::Objects;
 use super::record::{Change, ChangeSet, Entry, MAX_FILE_BYTES, Origin, Record, Uncertainty};
 use super::scan::Scan;
@@ -23,7 +23,7 @@ use crate::error::SnapshotFault;
 use crate::session::{SessionId, SnapshotId};
 
 /// During a call that takes this long, a person may well save a file.
-const LONG_CALL: Duration = Duration::from_secs(3);
+const LONG_CALL: SignedDuration = SignedDuration::from_secs(3);
 
 /// What a call can change.
 #[derive(Debug, Clone, PartialEq)]
@@ -36,18 +36,26 @@ pub(crate) enum Reach {
 /// A call that is running.
 #[derive(Debug)]
 pub(crate) struct Watch {
-    site: Site,
-    origin: Origin,
-    activity: Activity,
-    before: Before,
+    pub(super) site: Site,
+    pub(super) origin: Origin,
+    /// `None` if other sessions have lost track of the call, so that it knows of no rivals.
+    pub(super) activity: Option<Activity>,
+    pub(super) before: Before,
     /// When it looked at the work tree.
     pub at: Timestamp,
-    began: Instant,
+    /// When the call began to run, if it had to wait for the user after that look.
+    pub ran_from: Option<Timestamp>,
 }
 
 #[derive(Debug)]
-enum Before {
-    Tree { scan: Arc<Scan>, traces: Box<GitTraces>, started: Metadata },
+pub(super) enum Before {
+    /// `scan` spares reading what has not changed. After a suspension it may be missing, or be a later one than `root`.
+    Tree {
+        root: ObjectId,
+        scan: Option<Arc<Scan>>,
+        traces: Box<GitTraces>,
+        started: Metadata,
+    },
     Paths(Vec<(OsString, Option<Entry>)>),
 }
 
@@ -56,6 +64,8 @@ enum Before {
 pub(crate) struct Findings {
     /// `None` if nothing changed.
     pub changes: Option<SnapshotId>,
+    /// The files that the call itself is known to have changed.
+    pub files: Vec<PathBuf>,
     pub objects: Objects,
     /// The scan to start the next one from.
     pub scan: Option<Arc<Scan>>,
@@ -97,7 +107,7 @@ impl Watch {
             let scan = Arc::new(Scan::take(&occasion, previous.as_deref())?);
             let root = scan.root_id();
             (
-                Before::Tree { scan, traces: Box::new(traces), started },
+                Before::Tree { root, scan: Some(scan), traces: Box::new(traces), started },
                 Record::TreeBefore { origin: origin.clone(), root },
                 Claim::Since(root),
             )
@@ -107,30 +117,36 @@ impl Watch {
         let name = objects.put_record(&record)?.into();
         objects.commit()?;
         activity.announce(claim)?;
-        Ok(Some((Self { site, origin, activity, before, at, began: Instant::now() }, name, objects)))
+        Ok(Some((Self { site, origin, activity: Some(activity), before, at, ran_from: None }, name, objects)))
     }
 
     /// The scan before the call, if it may change anything.
     pub(crate) fn scan(&self) -> Option<&Arc<Scan>> {
-        if let Before::Tree { scan, .. } = &self.before { Some(scan) } else { None }
+        if let Before::Tree { scan, .. } = &self.before { scan.as_ref() } else { None }
     }
 
     /// Looks again, now that the call has ended. `has_jobs` says that a background job may have run beside it.
     pub(crate) fn finish(self, naming: &Naming, has_jobs: bool, cancel: &CancellationToken) -> Result<Findings> {
-        let Self { site, origin, activity, before, began, .. } = self;
-        let of_unnamed =
-            has_jobs.then_some(Uncertainty::Job).or((began.elapsed() >= LONG_CALL).then_some(Uncertainty::Unnamed));
+        let Self { site, origin, activity, before, at, ran_from } = self;
+        let is_long = Timestamp::now().duration_since(ran_from.unwrap_or(at)) >= LONG_CALL;
+        let of_unnamed = has_jobs.then_some(Uncertainty::Job).or(is_long.then_some(Uncertainty::Unnamed));
         let objects = site.objects()?;
         let look = site.looks.begin();
-        let (changes, scan) = match before {
+        let (mut changes, scan) = match before {
             Before::Paths(entries) => (paths_changed(&site, &objects, entries)?, None),
-            Before::Tree { scan: before, traces, started } => {
+            Before::Tree { root, scan: before, traces, started } => {
                 let occasion =
                     Occasion { site: &site, objects: &objects, started: &started, phase: Phase::After, cancel };
-                let after = Scan::take(&occasion, Some(&before))?;
-                let mut changes = changes::between(&objects, before.root_id(), after.root_id())?;
+                let after = Scan::take(&occasion, before.as_deref())?;
+                let mut changes = changes::between(&objects, root, after.root_id())?;
                 if !changes.is_empty() {
-                    attribution::doubt_rivals(&mut changes, &objects, after.root_id(), activity.rivals()?);
+                    match &activity {
+                        Some(own) => attribution::doubt_rivals(&mut changes, &objects, after.root_id(), own.rivals()?),
+                        None => attribution::mark_all_uncertain(&mut changes, &Uncertainty::Unfinished),
+                    }
+                    if let Some(ran_from) = ran_from {
+                        attribution::doubt_earlier(&mut changes, &site, ran_from);
+                    }
                     if traces.have_commits_arrived(&site.workspace, site.origin().commit != origin.commit) {
                         attribution::doubt_commits(&mut changes, &site, origin.commit.as_deref());
                     }
@@ -141,18 +157,25 @@ impl Watch {
                     if let Some(uncertainty) = &of_unnamed {
                         attribution::doubt_unnamed(&mut changes, &site, naming, uncertainty);
                     }
-                    attribution::doubt_moved_in(&mut changes, &site, &before, &started);
+                    attribution::doubt_moved_in(&mut changes, &site, before.as_deref(), &started);
                     copy_from_git(&site, &objects, &changes, cancel)?;
                 }
                 (changes, Some(Arc::new(after)))
             }
         };
+        if let Some(ran_from) = ran_from.filter(|_| scan.is_none()) {
+            attribution::doubt_earlier(&mut changes, &site, ran_from);
+        }
         let until = site.next_instant();
         drop(look);
-        activity.end(changes.iter().map(|change| change.path().display().to_string()).collect())?;
+        if let Some(activity) = activity {
+            activity.end(changes.iter().map(|change| change.path().display().to_string()).collect())?;
+        }
+        let own = changes.iter().filter(|change| change.uncertainty.is_none() && change.has_contents());
+        let files = own.map(|change| site.root().join(change.path())).collect();
         let record = (!changes.is_empty()).then_some(Record::Changes(ChangeSet { origin, changes }));
         let changes = record.map(|record| objects.put_record(&record)).transpose()?.map(SnapshotId::from);
-        Ok(Findings { changes, objects, scan, until })
+        Ok(Findings { changes, files, objects, scan, until })
     }
 }
 

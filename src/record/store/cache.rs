@@ -11,6 +11,11 @@ pub(super) fn read_cached<T: DeserializeOwned>(folders: &Folders, name: &str) ->
     serde_json::from_slice(&disk::read(&folders.area(Area::Cache).join(name)).ok()?).ok()
 }
 
+/// Reads it, and removes it.
+pub(super) fn take_cached<T: DeserializeOwned>(folders: &Folders, name: &str) -> Option<T> {
+    read_cached(folders, name).filter(|_| disk::remove(&folders.area(Area::Cache).join(name)).is_ok())
+}
+
 pub(super) fn write_cached(folders: &Folders, name: &str, value: &impl Serialize) {
     let Ok(json) = serde_json::to_vec(value) else { return };
     // Reading must work in a store that cannot be written.

@@ -16,15 +16,14 @@ use crate::{Error, Result};
 /// Takes in another vault and the files of earlier releases, and writes the directory again if it has vanished.
 /// Unless there is such work, its time does not depend on the number of sessions. An unused store is not created.
 pub(super) fn store(folders: &Folders) -> Result<()> {
-    let is_used = [folders.area(Area::Masters), folders.area(Area::Sessions), folders.hidden()]
-        .iter()
-        .any(|path| disk::exists(path))
-        || (folders.is_default() && disk::exists(folders.directory()));
-    if !is_used {
+    if !is_used(folders) {
         return Ok(());
     }
-    let had_vanished = !directory::is_in_place(folders);
-    directory::ensure(folders)?;
+    let wants_directory = !folders.is_in_background() && directory::is_wanted(folders);
+    let had_vanished = wants_directory && !directory::is_in_place(folders);
+    if wants_directory {
+        directory::ensure(folders)?;
+    }
     let has_moved = relocate::take_in_other_vault(folders)?;
     current::take_in_pointers(folders)?;
 
@@ -59,6 +58,17 @@ pub(super) fn store(folders: &Folders) -> Result<()> {
         let _ = std::fs::remove_dir(folder);
     }
     take_in_old_packs(&folders.area(Area::Checkpoints), old_folders.iter().any(|folder| disk::exists(folder)))
+}
+
+/// Whether anything was ever stored here.
+pub(super) fn is_used(folders: &Folders) -> bool {
+    let has_sessions = |vault: &std::path::Path| {
+        [Area::Masters, Area::Sessions].iter().any(|area| disk::exists(&vault.join(area.as_ref())))
+    };
+    has_sessions(&folders.vault())
+        || folders.other_vault().is_some_and(|other| !folders.is_in_git(&other) && has_sessions(&other))
+        || disk::exists(&folders.hidden())
+        || (folders.is_default() && disk::exists(folders.directory()))
 }
 
 /// Makes a master of each JSON file that an earlier release has put into the trash. A damaged one stays as it is.
@@ -103,9 +113,9 @@ fn open_briefly(folders: &Folders, id: &SessionId) -> Result<()> {
         Err(Error::Busy { .. }) => return Ok(()),
         opened => opened?,
     };
-    let saved = writer.save_copy();
+    let saved = writer.refresh_copy();
     for warning in std::mem::take(&mut writer.warnings) {
         folders.notices.add(warning);
     }
-    saved.map(drop)
+    saved
 }

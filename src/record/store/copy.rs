@@ -23,18 +23,31 @@ const BUFFER_BYTES: usize = 128 * 1024;
 const MAX_ATTEMPTS: usize = 5;
 
 impl Writer {
-    /// Brings the copy up to date, and returns its path.
+    /// Brings the copy up to date, and returns its path. A recorded session has one from now on.
     pub(crate) fn save_copy(&mut self) -> Result<PathBuf> {
+        if self.session().head.metadata.has_no_copy && !self.folders.is_in_background() {
+            let mut head = self.session().head.clone();
+            head.metadata.has_no_copy = false;
+            self.record(Change::Head(Box::new(head)))?;
+            self.exclude_from_packages();
+        }
+        self.refresh_copy().map(|()| self.folders.copy_path(self.id()))
+    }
+
+    /// Brings the copy up to date, if the session has one.
+    pub(super) fn refresh_copy(&mut self) -> Result<()> {
         self.ensure_stored()?;
         self.catch_up()?;
         let stamps = Stamps::of(&self.folders, self.id());
-        if self.receipt.as_ref().is_none_or(|receipt| receipt.stamps != stamps) {
-            if self.receipt.is_some() && stamps.copy.is_none() {
-                self.folders.notices.add_restored_copy(self.id());
-            }
-            self.overwrite_copy()?;
+        if self.receipt.as_ref().is_some_and(|receipt| receipt.stamps == stamps) {
+            return Ok(());
         }
-        Ok(self.folders.copy_path(self.id()))
+        let has_vanished =
+            stamps.copy.is_none() && self.receipt.as_ref().is_some_and(|receipt| receipt.stamps.copy.is_some());
+        if has_vanished && !self.session().head.metadata.has_no_copy && !self.folders.is_in_background() {
+            self.folders.notices.add_restored_copy(self.id());
+        }
+        self.overwrite_copy()
     }
 
     /// Takes in what has happened to the session's files while this writer was idle.
@@ -46,7 +59,7 @@ impl Writer {
         self.take_in_copy()
     }
 
-    /// Writes the copy, whatever is there. It needs no sync, since it can be written again.
+    /// Writes the copy, whatever is there, unless the session is to have none. It needs no sync, since it can be written again.
     pub(super) fn overwrite_copy(&mut self) -> Result<()> {
         let folders = self.folders.clone();
         let id = self.id().clone();
@@ -57,6 +70,13 @@ impl Writer {
         head.metadata.message_count += usize::from(partial.is_some());
 
         let path = folders.copy_path(&id);
+        if head.metadata.has_no_copy && !disk::exists(&path) {
+            self.note_copy(None, &head, true)?;
+            return keep_spare(&folders, &id);
+        } else if folders.is_in_background() {
+            // The next command writes it.
+            return Ok(());
+        }
         let draft = folders.hidden().join(format!("{id}.draft"));
         let mut attempts = 0;
         let file = loop {
@@ -68,14 +88,14 @@ impl Writer {
             }
         };
         let stamp = file.metadata().map_err(Error::io("read", &path))?;
-        self.note_copy(Stamp::of(&stamp), &head, true)?;
+        self.note_copy(Some(Stamp::of(&stamp)), &head, true)?;
         keep_spare(&folders, &id)
     }
 
     /// Notes that the copy with this stamp holds nothing that the master lacks.
-    fn note_copy(&mut self, copy: Stamp, head: &Head, is_up_to_date: bool) -> Result<()> {
+    fn note_copy(&mut self, copy: Option<Stamp>, head: &Head, is_up_to_date: bool) -> Result<()> {
         let master = Stamp::at(&self.folders.master_path(self.id())).filter(|_| is_up_to_date);
-        let receipt = Receipt { stamps: Stamps { master, copy: Some(copy) }, summary: SessionSummary::of(head, false) };
+        let receipt = Receipt { stamps: Stamps { master, copy }, summary: SessionSummary::of(head, false) };
         self.receipt.insert(receipt).write(&self.folders)
     }
 
@@ -115,7 +135,7 @@ impl Writer {
             self.master()?.sync()?;
         }
         let head = self.session().head.clone();
-        self.note_copy(stamp, &head, matches!(joined.relation, Relation::Same | Relation::Longer))
+        self.note_copy(Some(stamp), &head, matches!(joined.relation, Relation::Same | Relation::Longer))
     }
 
     /// If `edited` comes from the last copy, and the session has gone on since, takes over the fields that are the user's.
@@ -210,7 +230,7 @@ impl Writer {
                 Stamp::at(&copy_path).filter(|_| !is_unusable && disk::have_same_content(&old.file, &copy_path))
             {
                 let head = self.session().head.clone();
-                self.note_copy(stamp, &head, false)?;
+                self.note_copy(Some(stamp), &head, false)?;
             }
             let leftovers = [Some(&old.journal), Some(&old.file).filter(|file| **file != copy_path)];
             for path in leftovers.into_iter().flatten().filter(|path| disk::exists(path)) {

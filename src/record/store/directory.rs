@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use super::folders::Folders;
+use super::folders::{Area, Folders};
 use crate::Result;
 use crate::system::disk;
 
@@ -15,8 +15,27 @@ pub(super) fn is_in_place(folders: &Folders) -> bool {
     disk::exists(&folders.hidden().join(".gitignore"))
 }
 
+/// A file in the vault of a store that has only been recorded into, and so has never had a directory.
+fn unwanted_mark(folders: &Folders) -> std::path::PathBuf {
+    folders.vault().join("no-directory")
+}
+
+pub(super) fn is_wanted(folders: &Folders) -> bool {
+    !disk::exists(&unwanted_mark(folders)) || disk::exists(folders.directory())
+}
+
 pub(super) fn ensure(folders: &Folders) -> Result<()> {
+    if folders.is_in_background() && folders.vault() != folders.hidden() {
+        if !disk::exists(&folders.area(Area::Masters)) && !disk::exists(folders.directory()) {
+            folders.prepare(Area::Locks)?;
+            disk::create(&unwanted_mark(folders))?;
+        }
+        return Ok(());
+    }
     folders.prepare_directory()?;
+    if disk::exists(&unwanted_mark(folders)) {
+        disk::remove(&unwanted_mark(folders))?;
+    }
     let directory = folders.directory();
     // A folder that the user chose may hold files that git should see.
     let is_own = |entry: fs::DirEntry| [".qport", ".gitignore"].iter().any(|name| entry.file_name() == *name);

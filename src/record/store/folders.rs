@@ -2,7 +2,8 @@
 //!
 //! A store has two folders. The *directory* holds a copy of each session, where users look for it. The *vault*
 //! holds the masters and everything else. `git clean` and `git stash --all` remove a directory that lies in a work
-//! tree, so its vault is inside git's own folder. Where that cannot serve, the vault is inside the directory.
+//! tree, so its vault is inside git's own folder. Where that cannot serve, the vault is inside the directory,
+//! unless Claude Code was recorded there first; see [`state_vault`].
 
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::notices::Notices;
+use super::state_vault;
 use crate::session::{Digest, SessionId};
 use crate::system::disk;
 use crate::workspace::{DEFAULT_DIRECTORY, Workspace};
@@ -26,6 +28,8 @@ pub(super) struct Folders {
     paths: Arc<Paths>,
     /// Whether it stands for the trash, which holds sessions as the store does.
     is_trash: bool,
+    /// Whether the directory is left as it is. It is so while Claude Code is recorded, which watches the work tree.
+    is_in_background: bool,
     /// Clones share them.
     pub notices: Notices,
 }
@@ -36,6 +40,8 @@ struct Paths {
     /// For a directory in a work tree: git's folder, and the vault's place in it.
     in_git: Option<(PathBuf, PathBuf)>,
     uses_git_folder: bool,
+    /// For the default directory: the vault's place in the user's state folder.
+    in_state: Option<PathBuf>,
     /// The top of the work tree from which the store is used, and its inode.
     root: PathBuf,
     root_inode: Option<u64>,
@@ -57,6 +63,7 @@ pub(super) enum Area {
     Masters,
     Originals,
     Receipts,
+    Recordings,
     Remotes,
     Scratch,
     Spares,
@@ -92,13 +99,22 @@ impl Folders {
             directory,
             in_git,
             uses_git_folder,
+            in_state: state_vault::place(workspace).filter(|_| is_default),
             root: workspace.root().to_owned(),
             root_inode: inode_of(workspace.root()),
             tree_key,
             is_default,
             claude_dir: workspace.env.claude_dir(),
         };
-        Self { paths: Arc::new(paths), is_trash: false, notices: Notices::default() }
+        Self { paths: Arc::new(paths), is_trash: false, is_in_background: false, notices: Notices::default() }
+    }
+
+    pub(super) fn in_background(&self) -> Self {
+        Self { is_in_background: true, ..self.clone() }
+    }
+
+    pub(super) fn is_in_background(&self) -> bool {
+        self.is_in_background
     }
 
     pub(super) fn trash(&self) -> Self {
@@ -118,13 +134,27 @@ impl Folders {
         match &self.paths.in_git {
             // A command may remove the repository while a session is open.
             Some((git_folder, vault)) if self.paths.uses_git_folder && git_folder.exists() => vault.clone(),
-            _ => self.hidden(),
+            Some(_) => self.hidden(),
+            None => {
+                let is_first_use = || self.is_in_background && !disk::exists(&self.hidden());
+                let in_state = self.paths.in_state.clone().filter(|vault| disk::exists(vault) || is_first_use());
+                in_state.unwrap_or_else(|| self.hidden())
+            }
         }
+    }
+
+    /// Whether a vault at this place lies in git's folder.
+    pub(super) fn is_in_git(&self, vault: &Path) -> bool {
+        self.paths.in_git.as_ref().is_some_and(|(_, in_git)| in_git == vault)
     }
 
     /// The place that the vault would have if git's folder could serve, or if it could not.
     pub(super) fn other_vault(&self) -> Option<PathBuf> {
         let (_, in_git) = self.paths.in_git.as_ref()?;
+        // The folder has become a repository since it was recorded in.
+        if let Some(in_state) = self.paths.in_state.clone().filter(|vault| disk::exists(vault)) {
+            return Some(in_state);
+        }
         Some(if *in_git == self.vault() { self.hidden() } else { in_git.clone() })
     }
 
@@ -191,6 +221,8 @@ impl Folders {
         if !disk::has_folder(&vault)? {
             if vault == self.hidden() {
                 self.prepare_directory()?;
+            } else if !self.is_in_git(&vault) {
+                state_vault::create(&vault, self.root())?;
             } else if let Some(stores) = vault.parent().filter(|_| !self.is_default()) {
                 stores.parent().map_or(Ok(()), disk::ensure_folder)?;
                 disk::ensure_folder(stores)?;

@@ -11,6 +11,7 @@ use super::continuation::{Continuation, StoredMessage};
 use super::current::{self, Pointer};
 use super::folders::{Area, Folders};
 use super::index::{self, IndexProgress, RankedQuery, RankedResults};
+use super::journal::{self, Journal};
 use super::lock::{self, Waiting};
 use super::log::{self, Log};
 use super::master::Scope;
@@ -24,7 +25,7 @@ use super::{
 };
 use crate::error::Input;
 use crate::record::snapshot::{Looks, PackCache, SharedPackCache, Site};
-use crate::session::{Head, Message, Parent, Session, SessionId};
+use crate::session::{ClaudeId, Head, Message, Parent, Session, SessionId};
 use crate::workspace::Workspace;
 use crate::{Error, Result, Warning, WarningKind};
 
@@ -58,6 +59,11 @@ impl Store {
         self.folders.has(id)
     }
 
+    /// Whether it has ever held a session. One that was only recorded into has no [directory](Self::directory).
+    pub fn is_used(&self) -> bool {
+        catch_up::is_used(&self.folders)
+    }
+
     /// Writes the folder of session files again if it has vanished, as after `git clean -fdx`.
     ///
     /// The other methods do that too. This one also returns what has been mended since its last call, for the user to read.
@@ -70,7 +76,7 @@ impl Store {
         listing::list(self.caught_up())
     }
 
-    /// Finds the session that a user means by an ID, a unique prefix of one, an exact title or `latest`.
+    /// Finds the session that a user means by an ID, a unique prefix of one, an exact title, `latest` or Claude Code's ID.
     pub fn resolve(&self, query: &str) -> Result<SessionId> {
         let id = resolve::resolve(self.caught_up(), query)?;
         catch_up::session(&self.folders, &id);
@@ -138,6 +144,7 @@ impl Store {
 
     /// Moves a session to the trash, from where [`Self::restore`] brings it back.
     pub fn delete(&self, id: &SessionId) -> Result<()> {
+        self.ensure_not_in_claude_code(id)?;
         let folders = self.for_change()?;
         // If the two cannot be joined, as when one is damaged, the earlier one is kept among the originals.
         if let Ok(Some(Arrival { id: fork, fork_of: Some(_), .. })) = transfer::join_trashed(folders, id) {
@@ -165,6 +172,7 @@ impl Store {
     /// Removes a session for good, from the store and the trash, with its subagents, logs, kept originals,
     /// the copies that Claude Code kept of it, and the snapshots that only it needs. If it fails, a repeat finishes the job.
     pub fn purge(&self, id: &SessionId) -> Result<()> {
+        self.ensure_not_in_claude_code(id)?;
         purge::purge(self.caught_up(), id)
     }
 
@@ -184,6 +192,41 @@ impl Store {
 impl Store {
     pub(crate) fn of(workspace: &Workspace, directory: Option<&Path>) -> Self {
         Self { folders: Folders::of(workspace, directory), looks: Looks::default(), packs: SharedPackCache::default() }
+    }
+
+    /// The same store for work beside Claude Code. It writes nothing into the work tree.
+    pub(crate) fn in_background(&self) -> Self {
+        Self { folders: self.folders.in_background(), ..self.clone() }
+    }
+
+    pub(crate) fn journal(&self, id: ClaudeId) -> Journal {
+        Journal::of(&self.folders, id)
+    }
+
+    /// The session that another agent's session becomes here.
+    pub(crate) fn session_of_source(&self, id: &str) -> SessionId {
+        id.parse().map_or_else(|_| SessionId::derived_from(id), |id| self.journal(id).session_id())
+    }
+
+    pub(crate) fn is_in_background(&self) -> bool {
+        self.folders.is_in_background()
+    }
+
+    pub(crate) fn journals(&self) -> Vec<Journal> {
+        Journal::all(&self.folders)
+    }
+
+    /// It is an error if Claude Code is in the middle of one of the session's turns. It holds no lock meanwhile.
+    fn ensure_not_in_claude_code(&self, id: &SessionId) -> Result<()> {
+        match journal::busy_sessions(&self.folders).find(|(busy, _)| busy == id && !self.folders.is_in_background()) {
+            Some((id, process)) => Err(Error::Busy { id, holder: format!("Claude Code, process {}", process.number) }),
+            None => Ok(()),
+        }
+    }
+
+    /// Has the user told of something with the next [`Self::mend`].
+    pub(crate) fn notify(&self, notice: String) {
+        self.folders.notices.add(notice);
     }
 
     /// The folders, brought up to date as far as possible: reading must work in a store that cannot be written.
@@ -235,7 +278,22 @@ impl Store {
 
     /// Takes a stored session's lock. A turn that is open stays open, since it may still be running on another machine.
     pub(crate) fn open_writer(&self, id: &SessionId, wait: bool, scope: Scope) -> Result<Writer> {
+        while wait && self.ensure_not_in_claude_code(id).is_err() {
+            std::thread::sleep(std::time::Duration::from_millis(100));
+        }
+        self.ensure_not_in_claude_code(id)?;
         Writer::open(self.for_change()?, id, if wait { Waiting::Yes } else { Waiting::No }, scope)
+    }
+
+    /// Takes the lock of a session that need not exist yet, for so short a time that others wait for it.
+    pub(crate) fn open_briefly(&self, id: &SessionId) -> Result<Writer> {
+        self.ensure_not_in_claude_code(id)?;
+        let folders = self.for_change()?;
+        match Writer::open(folders, id, Waiting::Briefly, Scope::Whole) {
+            // Another process may store it before the lock is free.
+            Err(Error::NoSuchSession { .. }) => Writer::locked(folders, id, Waiting::Briefly, Scope::Whole),
+            opened => opened,
+        }
     }
 
     /// Stores a whole new session at once, with the times in its head.
@@ -261,7 +319,7 @@ impl Store {
     }
 
     pub(crate) fn is_running(&self, id: &SessionId) -> bool {
-        lock::is_running(&self.folders, id)
+        lock::is_running(&self.folders, id) || self.ensure_not_in_claude_code(id).is_err()
     }
 
     pub(crate) fn full_text(&self, id: &SessionId, message: &Message) -> String {
@@ -314,6 +372,7 @@ impl Store {
     }
 
     pub(crate) fn redact(&self, id: &SessionId, secrets: &[String]) -> Result<usize> {
+        self.ensure_not_in_claude_code(id)?;
         redact::redact(self.for_change()?, id, secrets)
     }
 
@@ -328,6 +387,10 @@ impl Store {
 
     pub(crate) fn read_cached<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         cache::read_cached(&self.folders, name)
+    }
+
+    pub(crate) fn take_cached<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        cache::take_cached(&self.folders, name)
     }
 
     pub(crate) fn write_cached(&self, name: &str, value: &impl Serialize) {
@@ -351,6 +414,10 @@ impl Store {
     /// While this is held, no index of a pack is read twice.
     pub(crate) fn pack_cache(&self) -> PackCache {
         self.packs.get()
+    }
+
+    pub(crate) fn has_snapshots(&self) -> bool {
+        crate::system::disk::exists(&self.folders.area(Area::Checkpoints))
     }
 
     pub(crate) fn merge_snapshots(&self, cancel: &CancellationToken) -> Result<()> {

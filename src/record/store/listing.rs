@@ -11,7 +11,7 @@ use super::folders::{Area, COPY_SUFFIX, Folders, MASTER_SUFFIX, entries};
 use super::master::Scope;
 use super::receipt::{Receipt, Stamps};
 use super::summary::{SessionStatus, SessionSummary};
-use super::{cache, catch_up, file, lock, reader};
+use super::{cache, catch_up, file, journal, lock, reader};
 use crate::session::SessionId;
 use crate::system::disk::Stamp;
 use crate::{Error, Result};
@@ -27,6 +27,11 @@ pub(super) fn list(folders: &Folders) -> Result<Vec<SessionSummary>> {
     let locked = if folders.is_trash() { HashSet::new() } else { ids_in(folders, Area::Locks)? };
     for summary in sessions.iter_mut().filter(|summary| locked.contains(&summary.session_id)) {
         if lock::is_running(folders, &summary.session_id) {
+            summary.status = SessionStatus::Running;
+        }
+    }
+    for (id, _) in journal::busy_sessions(folders) {
+        if let Some(summary) = sessions.iter_mut().find(|summary| summary.session_id == id && !folders.is_trash()) {
             summary.status = SessionStatus::Running;
         }
     }

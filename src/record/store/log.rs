@@ -17,7 +17,7 @@ use crate::Result;
 use crate::session::{Block, Digest, Kind, Message, SessionId};
 use crate::system::disk;
 
-const MAX_LOG_BYTES: u64 = 64 << 20;
+pub(crate) const MAX_LOG_BYTES: u64 = 64 << 20;
 const SEALED: &str = "sealed";
 /// The number of a log that belongs to no message.
 const STANDALONE: usize = 0;
@@ -38,8 +38,12 @@ pub(crate) struct Log {
 impl Log {
     /// The log for the call whose result will be message `number`.
     pub(super) fn new(folders: &Folders, session: &SessionId, number: usize, call_id: &str) -> Self {
-        let name = format!("m{number}-{:.8}.log", Digest::of(call_id.as_bytes()).as_str());
+        let name = Self::name_for(number, call_id);
         Self { folders: folders.clone(), session: session.clone(), number, name, file: None, len: 0 }
+    }
+
+    pub(crate) fn name_for(number: usize, call_id: &str) -> String {
+        format!("m{number}-{:.8}.log", Digest::of(call_id.as_bytes()).as_str())
     }
 
     /// Another handle for the same log, of which nothing is written yet.

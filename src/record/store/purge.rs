@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::folders::{Area, COPY_SUFFIX, Folders, MASTER_SUFFIX};
+use super::journal::Journal;
 use super::lock::{self, Lock, Waiting};
 use super::master::Scope;
 use super::{listing, reader, snapshots};
@@ -30,6 +31,7 @@ pub(super) fn purge(folders: &Folders, id: &SessionId) -> Result<()> {
     };
 
     remove_all(in_vaults(Area::Cache, String::new()))?;
+    remove_all(Journal::all(folders).iter().filter(|journal| journal.session_id() == *id).map(Journal::folder))?;
     for id in &ids {
         for area in [Area::Logs, Area::Originals, Area::Scratch, Area::Spares] {
             remove_all(in_vaults(area, id.to_string()))?;

@@ -14,8 +14,10 @@ use crate::{Error, Result};
 
 /// The masters come last, so that no session is here before its parts are.
 #[rustfmt::skip]
-const KEPT: [Area; 8] =
-    [Area::Remotes, Area::Logs, Area::Checkpoints, Area::Originals, Area::Trash, Area::Journals, Area::Sessions, Area::Masters];
+const KEPT: [Area; 9] = [
+    Area::Remotes, Area::Logs, Area::Checkpoints, Area::Originals, Area::Trash, Area::Journals, Area::Sessions, Area::Recordings,
+    Area::Masters,
+];
 const DROPPED: [Area; 5] = [Area::Cache, Area::Receipts, Area::Scratch, Area::Spares, Area::Locks];
 
 /// Tells whether there was anything to take in. The next call finishes what a crash has left.
@@ -23,7 +25,7 @@ pub(super) fn take_in_other_vault(folders: &Folders) -> Result<bool> {
     let Some(other) = folders.other_vault() else { return Ok(false) };
     let place = |area: Area| other.join(area.as_ref());
     // What lies in git's folder is only copied, once: the mount may be gone tomorrow.
-    let mark = Stamp::at(&other).filter(|_| other != folders.hidden());
+    let mark = Stamp::at(&other).filter(|_| folders.is_in_git(&other));
     let mark = mark.map(|stamp| folders.vault().join(format!("copied-{}", stamp.inode())));
     let has_nothing = !KEPT.into_iter().chain(DROPPED).any(|area| disk::exists(&place(area)));
     if has_nothing || mark.as_deref().is_some_and(disk::exists) || !disk::has_folder(&other)? {
@@ -48,6 +50,10 @@ pub(super) fn take_in_other_vault(folders: &Folders) -> Result<bool> {
                 disk::entries(&other)?.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"copied-"));
             for path in marks.map(|entry| entry.path()).chain(DROPPED.map(place)) {
                 disk::remove(&path)?;
+            }
+            // A vault in the state folder has nothing else to keep.
+            if other != folders.hidden() {
+                disk::remove(&other)?;
             }
         }
     }

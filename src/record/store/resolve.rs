@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::folders::Folders;
+use super::journal::Journal;
 use super::master::Scope;
 use super::summary::SessionSummary;
 use super::{listing, reader};
@@ -14,6 +15,10 @@ pub(super) fn resolve(folders: &Folders, query: &str) -> Result<SessionId> {
     if let Ok(id) = query.strip_suffix(".json").unwrap_or(query).parse()
         && folders.has(&id)
     {
+        return Ok(id);
+    }
+    let of_claude_code = query.to_ascii_lowercase().parse().map(|id| Journal::of(folders, id).session_id());
+    if let Some(id) = of_claude_code.ok().filter(|id| folders.has(id)) {
         return Ok(id);
     }
     let sessions = listing::list(folders)?;

@@ -22,7 +22,6 @@ use crate::system::text::one_line;
 use crate::{Error, Result};
 
 const MAX_QUERY_BYTES: usize = 1000;
-pub(super) const RECALL_TOOL: &str = "Recall";
 const CONTEXT_BYTES: usize = 60;
 
 /// A place where a search matched: one for each turn.
@@ -193,7 +192,7 @@ impl Query {
             let is_spoken =
                 matches!(message.kind, Kind::Prompt(_) | Kind::Reply(_)) && message.calls().next().is_none();
             // Earlier searches by the model would only find themselves.
-            recalls.extend(message.calls().filter(|call| call.name == RECALL_TOOL).map(|call| &call.id));
+            recalls.extend(message.calls().filter(|call| call.is_recall()).map(|call| &call.id));
             let mut ids =
                 message.calls().map(|call| &call.id).chain(message.results().map(|result| &result.tool_use_id));
             let is_echo = ids.any(|id| recalls.contains(id));

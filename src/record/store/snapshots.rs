@@ -6,6 +6,7 @@ use regex::bytes::Regex;
 use tokio_util::sync::CancellationToken;
 
 use super::folders::{Area, Folders, entries};
+use super::journal::Journal;
 use super::master::Scope;
 use super::{listing, reader};
 use crate::error::SnapshotFault;
@@ -44,6 +45,12 @@ pub(super) fn erase_unneeded(folders: &Folders, purged: &[SessionId]) -> Result<
 /// The records that any session names, in the trash too.
 fn needed(folders: &Folders, purged: &[SessionId]) -> Result<Vec<SnapshotId>> {
     let mut needed = Vec::new();
+    // These come first, since what leaves a journal is in a master by then.
+    for journal in Journal::all(folders) {
+        for text in journal.texts()? {
+            needed.extend(names_in(text)?);
+        }
+    }
     // The trash twice: a session may move to it or from it meanwhile.
     for folders in [&folders.trash(), folders, &folders.trash()] {
         for id in listing::ids(folders)?.into_iter().filter(|id| !purged.contains(id)) {
@@ -66,8 +73,11 @@ fn needed(folders: &Folders, purged: &[SessionId]) -> Result<Vec<SnapshotId>> {
 
 /// All that looks like a record's name, for a file that is damaged or of a later release.
 fn named_anywhere_in(path: &Path) -> Result<Vec<SnapshotId>> {
+    names_in(disk::read_if_present(path)?.unwrap_or_default())
+}
+
+fn names_in(mut bytes: Vec<u8>) -> Result<Vec<SnapshotId>> {
     let names = Regex::new("(?-u)[0-9a-f]{40}").map_err(|error| SnapshotFault::Other(error.to_string()))?;
-    let mut bytes = disk::read_if_present(path)?.unwrap_or_default();
     // The file may be in UTF-16.
     bytes.retain(|byte| *byte != 0);
     Ok(names.find_iter(&bytes).map(|name| SnapshotId(String::from_utf8_lossy(name.as_bytes()).into_owned())).collect())

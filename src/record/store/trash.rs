@@ -57,7 +57,9 @@ pub(super) fn restore(folders: &Folders, id: &SessionId) -> Result<()> {
     } else if !folders.trash().has(id) {
         return Err(Error::NoSuchSession { query: id.to_string(), directory: folders.area(Area::Trash) });
     }
-    directory::ensure(folders)?;
+    if disk::exists(&folders.trash().copy_path(id)) {
+        directory::ensure(folders)?;
+    }
     folders.prepare(Area::Masters)?;
     move_files(&folders.trash(), folders, id)?;
     drop(lock);

@@ -1,5 +1,7 @@
 //! The one handle through which a session changes.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
 use super::change::{Change, State};
@@ -49,10 +51,11 @@ impl Writer {
 
     /// Takes a session's lock, and reads its master if it has one. Its other files are not looked at.
     pub(super) fn claim(folders: &Folders, id: &SessionId) -> Result<Self> {
-        Self::locked(folders, id, Waiting::No, Scope::Live)
+        let waiting = if folders.is_in_background() { Waiting::Briefly } else { Waiting::No };
+        Self::locked(folders, id, waiting, Scope::Live)
     }
 
-    fn locked(folders: &Folders, id: &SessionId, waiting: Waiting, scope: Scope) -> Result<Self> {
+    pub(super) fn locked(folders: &Folders, id: &SessionId, waiting: Waiting, scope: Scope) -> Result<Self> {
         let mut writer = Self::create(folders, Head::new(id.clone(), Timestamp::now()));
         writer.lock = Some(lock::lock(folders, id, waiting)?);
         writer.scope = scope;
@@ -141,11 +144,27 @@ impl Writer {
                 ));
             }
             self.replace(Continuation::whole(head, Vec::new()))?;
-            if let Err(error) = packers::exclude_store(&self.folders) {
-                self.warnings.push(format!("a package of this project may hold its sessions: {error}"));
-            }
+            self.exclude_from_packages();
         }
         Ok(self.master.as_mut().expect("it was just created"))
+    }
+
+    pub(super) fn exclude_from_packages(&mut self) {
+        if let Err(error) = packers::exclude_store(&self.folders) {
+            self.warnings.push(format!("a package of this project may hold its sessions: {error}"));
+        }
+    }
+
+    /// Stores what `session` has gained since it was read under this lock, with the logs of those messages.
+    pub(crate) fn extend_to(&mut self, session: &Session, logs: BTreeMap<String, String>) -> Result<()> {
+        if !self.is_stored() {
+            directory::ensure(&self.folders)?;
+            let messages = session.messages.iter().cloned().map(StoredMessage::of).collect();
+            return self.replace(Continuation { logs, ..Continuation::whole(session.head.clone(), messages) });
+        }
+        log::store_all(&self.folders, self.id(), &logs)?;
+        let known = self.session().head.metadata.message_count;
+        session.messages.iter().skip(known).try_for_each(|message| self.append(message.clone()))
     }
 
     fn lock_again(&mut self) -> Result<()> {
@@ -292,7 +311,7 @@ impl Drop for Writer {
     fn drop(&mut self) {
         // If this fails, the master still has everything, and the next command writes the copy.
         if self.is_stored() {
-            let _ = self.save_copy();
+            let _ = self.refresh_copy();
         }
     }
 }

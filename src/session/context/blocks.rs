@@ -7,6 +7,7 @@ pub(super) const ASSISTANT: &str = "Assistant: ";
 const EARLIER_PROMPTS: &str = "The user's earlier prompts and decisions, in their own words; Recall has any that are \
     left out. They hold until the user changes them";
 /// Claude Code sets a longer reminder aside in a file.
+const MAX_REMINDER_CHARS: usize = 10_000;
 const REMINDER_TOKENS: u64 = 2_000;
 
 /// Text from qport, marked so that the model does not take it for the user's.
@@ -67,8 +68,19 @@ fn pins_block(pins: &[String]) -> Block {
 
 /// What an agent that has compacted by itself is told again: the pins, and the user's own words.
 pub(crate) fn reminder(compaction: &Compaction) -> Option<String> {
-    let words: String =
-        super::prompts::fitted(compaction.prompts.clone(), REMINDER_TOKENS).iter().map(step_line).collect();
+    let budgets = (1..=8).rev().map(|eighths| REMINDER_TOKENS / 8 * eighths);
+    let mut reminder = None;
+    for tokens in budgets {
+        reminder = reminder_within(compaction, tokens);
+        if reminder.as_ref().is_none_or(|text| text.encode_utf16().count() <= MAX_REMINDER_CHARS) {
+            break;
+        }
+    }
+    reminder
+}
+
+fn reminder_within(compaction: &Compaction, tokens: u64) -> Option<String> {
+    let words: String = super::prompts::fitted(compaction.prompts.clone(), tokens).iter().map(step_line).collect();
     let heading = "What the user has said and decided, in their own words. It holds until they change it:";
     let mut blocks = Vec::new();
     if !compaction.pins.is_empty() {

@@ -6,12 +6,13 @@
 
 use std::collections::HashSet;
 
-use super::blocks::{USER, history_text, note_block, step_line};
+use super::blocks::{USER, compaction_blocks, history_text, note_block, step_line};
 use super::declined::without_declined;
 use super::lasting::{self, Finder};
 use super::plan::WindowPlan;
 use super::prompts;
 use super::retell::{self, Detail};
+use super::summary;
 use super::tokens::{TokenEstimate, estimate, fit};
 use super::visuals::Visuals;
 use crate::session::{Block, Compaction, CompactionMethod, Kind, Message, Preamble, Session, Step, StepKind, handle};
@@ -199,25 +200,38 @@ fn told(number: usize, message: &Message, lasting: &[Step]) -> Option<Step> {
     }
 }
 
-/// Gives the compactions of another program's transcript what qport's own would have kept.
-pub(crate) fn keep_what_lasts(messages: &mut [Message]) {
+/// What qport's own compaction would keep word for word of the session's context. It has no summary and no history.
+pub(crate) fn what_lasts(session: &Session) -> Compaction {
     let plan = WindowPlan::new(crate::session::models::table::ASSUMED_LIMITS);
+    let mut compaction = Compaction { pins: session.pins(), todos: session.todos(), ..Compaction::default() };
     let mut finder = Finder::default();
-    // It has no history, so all of the user's words are shown: the steps that the program has kept need not be the last ones.
-    let mut draft = Draft { compaction: Compaction::default(), room: plan.prompt_tokens, kept_whole: HashSet::new() };
-    for (number, message) in (1..).zip(messages) {
-        for step in finder.find(number, message) {
-            draft.compaction.keep(step);
+    for (number, message) in session.live() {
+        if let Kind::Compaction(earlier) = &message.kind {
+            compaction.prompts.clone_from(&earlier.prompts);
+            compaction.reports.clone_from(&earlier.reports);
+            compaction.skills.clone_from(&earlier.skills);
         }
-        if let Kind::Compaction(compaction) = &mut message.kind {
-            draft.fit_what_lasts(plan);
-            let kept = &draft.compaction;
-            compaction.prompts.clone_from(&kept.prompts);
-            compaction.earlier_prompts.clone_from(&kept.earlier_prompts);
-            compaction.reports.clone_from(&kept.reports);
-            compaction.skills.clone_from(&kept.skills);
+        for step in finder.find(number, message) {
+            compaction.keep(step);
         }
     }
+    let mut draft = Draft { compaction, room: plan.prompt_tokens, kept_whole: HashSet::new() };
+    draft.fit_what_lasts(plan);
+    draft.compaction
+}
+
+/// Compacts without a model, as qport does when no summary can be had.
+pub(crate) fn without_model(session: &Session, plan: WindowPlan, is_in_turn: bool) -> Result<Compaction> {
+    let mut draft = Draft::new(session, &Preamble::default(), plan, 0, is_in_turn)?;
+    draft.compaction.tokens_before = TokenEstimate::of_context(session).tokens();
+    if !draft.is_small_enough() {
+        let steps = draft.take_old_steps(is_in_turn);
+        draft.compaction.summary = summary::digest(&draft.compaction.summary, &steps, draft.summary_tokens());
+        draft.compaction.method = CompactionMethod::Digest;
+    }
+    draft.compaction.tokens_after =
+        TokenEstimate::default().with_blocks(&compaction_blocks(&draft.compaction)).tokens();
+    Ok(draft.compaction)
 }
 
 /// How many of `sizes`, from the first on, fit into `limit`.

@@ -39,9 +39,15 @@ impl Request {
 
     /// The context for another program to take over. Its system prompt differs, so no thinking is valid there.
     pub(crate) fn portable_messages(session: &Session) -> Vec<RequestMessage> {
+        Self::numbered_portable_messages(session).into_iter().map(|(_, message)| message).collect()
+    }
+
+    /// The same, each with the number of the entry that it comes from. A filler has that of the entry before it.
+    pub(crate) fn numbered_portable_messages(session: &Session) -> Vec<(usize, RequestMessage)> {
         let mut builder = Self::build(session, false);
         builder.close_calls();
-        builder.messages
+        let last = builder.numbers.last().copied().unwrap_or_default();
+        builder.numbers.into_iter().chain(std::iter::repeat(last)).zip(builder.messages).collect()
     }
 
     fn build(session: &Session, has_thinking: bool) -> Builder {
@@ -137,6 +143,8 @@ impl BlockFilter {
 #[derive(Default)]
 struct Builder {
     messages: Vec<RequestMessage>,
+    /// The number of the entry behind each.
+    numbers: Vec<usize>,
     /// The stored and the sent ID of each call that awaits its result.
     open_calls: Vec<(String, String)>,
     used_ids: HashSet<String>,
@@ -148,6 +156,11 @@ impl Builder {
             Role::Assistant if blocks.iter().all(Block::is_thinking) => {}
             Role::Assistant => self.push_reply(number, blocks),
             Role::User => self.push_input(blocks),
+        }
+        if self.messages.len() > self.numbers.len() {
+            let before = self.numbers.last().copied().unwrap_or(number);
+            self.numbers.resize(self.messages.len() - 1, before);
+            self.numbers.push(number);
         }
     }
 

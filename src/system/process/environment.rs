@@ -100,6 +100,12 @@ impl Environment {
         which::which_in(name, std::env::join_paths(absolute).ok().filter(|path| !path.is_empty()), folder).ok()
     }
 
+    /// qport's folder for what it keeps of this user outside any project.
+    pub(crate) fn state_dir(&self) -> Option<PathBuf> {
+        let folder = |name| self.get(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        Some(folder("XDG_STATE_HOME").or_else(|| Some(folder("HOME")?.join(".local/state")))?.join("qport"))
+    }
+
     /// Where the user keeps their Claude Code commands and instructions.
     pub(crate) fn claude_dir(&self) -> Option<PathBuf> {
         self.get("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(|| Some(Path::new(self.get("HOME")?).join(".claude")))

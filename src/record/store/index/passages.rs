@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 
 use crate::record::store::log::searched_text;
-use crate::record::store::search::RECALL_TOOL;
 use crate::session::context::decisions::{asks_the_user, is_refusal};
 use crate::session::{Block, Kind, Message};
 
@@ -103,7 +102,7 @@ impl Outline {
 
     /// Takes in the next message, and returns its passages. Those that are not to be found are `None`.
     pub(super) fn add(&mut self, message: &Message) -> Vec<Option<Passage>> {
-        self.open_recalls.extend(message.calls().filter(|call| call.name == RECALL_TOOL).map(|call| call.id.clone()));
+        self.open_recalls.extend(message.calls().filter(|call| call.is_recall()).map(|call| call.id.clone()));
         self.open_questions.extend(message.calls().filter(|call| asks_the_user(call)).map(|call| call.id.clone()));
         let refused: Vec<_> =
             message.results().filter(|result| is_refusal(result)).map(|result| &result.tool_use_id).collect();
