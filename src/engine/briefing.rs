@@ -156,9 +156,7 @@ impl Briefing {
         let drift = Drift::find(workspace, known, checkout.as_ref());
         brief.receipt.changes.extend(checkout.map(Change::Checkout));
         let Some(drift) = drift else { return };
-        let advice = "Read a changed file again before you rely on it.";
-        let text = self.redaction.apply(&format!("The workspace has changed since your last turn:\n{drift}\n{advice}"));
-        brief.notes.push(Note { topic: Topic::Drift, text });
+        brief.notes.push(Note { topic: Topic::Drift, text: self.redaction.apply(&drift.for_model()) });
         for name in drift.changed_files.iter().chain(&drift.deleted_files) {
             let mark = FileMark { left: digest_of_file(&workspace.root().join(name)), ..known.files[name].clone() };
             brief.receipt.changes.push(Change::File { name: name.clone(), mark });

@@ -4,6 +4,7 @@
 
 pub(crate) mod history;
 pub(crate) mod interop;
+pub(crate) mod recording;
 pub(crate) mod remote;
 pub(crate) mod snapshot;
 pub(crate) mod store;

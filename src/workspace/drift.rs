@@ -66,6 +66,12 @@ impl Drift {
         }
         (drift != Self::default()).then_some(drift)
     }
+
+    /// As the model is told of it.
+    pub(crate) fn for_model(&self) -> String {
+        let advice = "Read a changed file again before you rely on it.";
+        format!("The workspace has changed since your last turn:\n{self}\n{advice}")
+    }
 }
 
 impl Checkout {

@@ -17,25 +17,26 @@ pub(crate) fn fork(
 ) -> Result<SessionSummary> {
     let make_head = |parent: &Session| {
         let kept = at_turn.map_or(Ok(parent.messages.len()), |turn| end_of_turn(parent, turn))?;
-        let title = title.unwrap_or_else(|| format!("{} (fork)", parent.head.title));
-        let now = Timestamp::now();
-        let mut head = Head {
-            session_id: new_id,
-            title: one_line(&title, 500),
-            created_at: now,
-            updated_at: now,
-            ..parent.head.clone()
-        };
-        let metadata = &mut head.metadata;
-        let lineage =
-            Parent { session_id: id.clone(), turn: Some(at_turn.unwrap_or(metadata.turn_count)), messages: kept };
-        metadata.settings = Settings { parent: Some(lineage), import: None, ..settings_after(parent, kept) };
-        metadata.queued.clear();
-        metadata.usage = Usage::default();
-        metadata.total_cost_usd = Cost::default();
-        metadata.last_status = metadata.last_status.filter(|_| kept == parent.messages.len());
-        head.workspace_context.checkpoints.retain(|checkpoint| checkpoint.is_within(kept) && !checkpoint.is_open());
+        let mut head = fork_head(parent, new_id, kept);
+        head.title = one_line(&title.unwrap_or(head.title), 500);
         Ok((head, kept))
     };
     store.fork(id, make_head).map(|head| SessionSummary::of(&head, false))
+}
+
+/// The head of a session that takes over the first `kept` messages of a whole `parent`.
+pub(crate) fn fork_head(parent: &Session, session_id: SessionId, kept: usize) -> Head {
+    let now = Timestamp::now();
+    let title = format!("{} (fork)", parent.head.title);
+    let mut head = Head { session_id, title, created_at: now, updated_at: now, ..parent.head.clone() };
+    let turn = parent.turns().take_while(|(_, prompt)| *prompt <= kept).count();
+    let lineage = Parent { session_id: parent.id().clone(), turn: Some(turn), messages: kept };
+    let metadata = &mut head.metadata;
+    metadata.settings = Settings { parent: Some(lineage), import: None, ..settings_after(parent, kept) };
+    metadata.queued.clear();
+    metadata.usage = Usage::default();
+    metadata.total_cost_usd = Cost::default();
+    metadata.last_status = metadata.last_status.filter(|_| kept == parent.messages.len());
+    head.workspace_context.checkpoints.retain(|checkpoint| checkpoint.is_within(kept) && !checkpoint.is_open());
+    head
 }

@@ -24,7 +24,7 @@ pub(crate) use blame::blame;
 pub use changes::{SessionDiff, TurnDiff};
 pub(crate) use changes::{diff, has_touched};
 pub(crate) use export::Censor;
-pub(crate) use fork::fork;
+pub(crate) use fork::{fork, fork_head};
 pub use left::{LeftFile, LeftReason};
 pub use redact::Redacted;
 pub(crate) use redact::redact;

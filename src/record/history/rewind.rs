@@ -10,7 +10,7 @@ use super::left::LeftFile;
 use super::other_trees::OtherTrees;
 use super::overlap::join_overlapping;
 use super::recorded::{Recorded, checkpoints, own_checkpoints};
-use super::turns::{end_of_turn, settings_after};
+use super::turns::{end_of_turn, settings_after, start_of_turn};
 use super::unfinished;
 use crate::error::Input;
 use crate::record::snapshot::{self, Activity, ChangeSet, Claim, Entry, Record, Restoration, carry_out};
@@ -39,6 +39,8 @@ pub struct Rewind {
 pub enum RewindTarget {
     /// The end of this turn. Turn 0 is the start of the session.
     Turn(usize),
+    /// The moment before this turn's prompt. That is after any rewind that followed the turn before.
+    BeforeTurn(usize),
     /// The moment before the last rewind.
     BeforeLastRewind,
 }
@@ -97,6 +99,7 @@ pub(crate) fn plan_rewind(workspace: &Workspace, store: &Store, writer: Writer, 
     let last_rewind = || session.messages.iter().rposition(|message| matches!(message.kind, Kind::Rewind { .. }));
     let to_message = match request.target {
         RewindTarget::Turn(turn) => end_of_turn(session, turn)?,
+        RewindTarget::BeforeTurn(turn) => start_of_turn(session, turn)? - 1,
         RewindTarget::BeforeLastRewind => last_rewind()
             .ok_or_else(|| Error::invalid(Input::Rewind, format!("{id} has no rewind to undo; name a turn")))?,
     };
@@ -272,6 +275,7 @@ impl RewindPlan {
         };
         let text = match target {
             RewindTarget::Turn(turn) => format!("{what} rewound to turn {turn}."),
+            RewindTarget::BeforeTurn(turn) => format!("{what} rewound to before turn {turn}."),
             RewindTarget::BeforeLastRewind => "The last rewind was undone.".to_owned(),
         };
         writer.append(Message::of_text(Kind::Rewind { to_message: conversation.then_some(self.to_message) }, text))

@@ -8,13 +8,12 @@ use serde::Serialize;
 use strum::VariantArray;
 
 use super::agents::{self, AgentKind};
+use super::claude_transcript::places::slug;
 use crate::record::store::Store;
 use crate::session::SessionId;
 use crate::system::text::Redaction;
 use crate::workspace::Workspace;
 
-/// Claude Code cuts a longer folder name here, and adds a hash.
-const MAX_SLUG_LEN: usize = 200;
 /// Codex has a folder for the year, the month and the day.
 const MAX_DEPTH: usize = 4;
 
@@ -45,8 +44,8 @@ pub(crate) fn find_sessions(workspace: &Workspace, store: &Store, redaction: &Re
         let Ok(transcript) = agents::read(&source, redaction) else { continue };
         // A folder whose name only starts like ours may be `/srv/app/old` or `/srv/app-old`, so the recorded path decides.
         let is_in_own_folder = source.parent().is_some_and(|folder| folder.ends_with(slug(workspace.root())));
-        if is_in_own_folder || Path::new(&transcript.checkout.root).starts_with(workspace.root()) {
-            let session_id = Some(SessionId::derived_from(&transcript.id)).filter(|id| store.has(id));
+        if is_in_own_folder || Path::new(&transcript.folder).starts_with(workspace.root()) {
+            let session_id = Some(store.session_of_source(&transcript.id)).filter(|id| store.has(id));
             let source_id = if agent == AgentKind::ClaudeCode { stem_of(&source) } else { transcript.id };
             let title = transcript.title;
             let updated_at = transcript.updated_at;
@@ -93,13 +92,12 @@ fn files_of_claude_code(workspace: &Workspace) -> Vec<PathBuf> {
     let projects = workspace.env.claude_dir().map(|folder| folder.join("projects"));
     let projects = projects.into_iter().flat_map(fs::read_dir).flatten().flatten();
     let own = projects.filter(|project| project.file_name().as_encoded_bytes().starts_with(root.as_bytes()));
-    // Subagents' files are parts of other sessions, and qport's own copies are in the store already.
-    let is_users = |stem: String| !stem.starts_with("agent-") && !stem.parse().is_ok_and(SessionId::is_native_copy);
-    own.flat_map(|project| transcripts_in(&project.path(), 1)).filter(|file| is_users(stem_of(file))).collect()
+    own.flat_map(|project| claude_transcripts_in(&project.path())).collect()
 }
 
-/// The name of the folder in which Claude Code keeps the sessions that were started in `folder`.
-fn slug(folder: &Path) -> String {
-    let plain = |unit: u16| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).map_or('-', char::from);
-    folder.to_string_lossy().encode_utf16().map(plain).take(MAX_SLUG_LEN).collect()
+/// The user's sessions in one of Claude Code's project folders.
+pub(crate) fn claude_transcripts_in(project: &Path) -> Vec<PathBuf> {
+    // Subagents' files are parts of other sessions, and qport's own copies are in the store already.
+    let is_users = |stem: String| !stem.starts_with("agent-") && !stem.parse().is_ok_and(SessionId::is_native_copy);
+    transcripts_in(project, 1).filter(|file| is_users(stem_of(file))).collect()
 }

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::agents;
-use crate::record::interop::claude_transcript::NativeTranscript;
+use super::claude_transcript::{self, NativeTranscript, Thread};
+use crate::record::recording;
 use crate::record::store::{Change, Scope, Store};
-use crate::session::context::compaction::keep_what_lasts;
-use crate::session::{Head, Import, Message, SessionId, TurnStatus};
+use crate::session::{Checkout, Head, Import, Message, SessionId, TurnStatus};
 use crate::system::text::Redaction;
 use crate::workspace::Workspace;
 use crate::{Error, Result, Warning, WarningKind};
@@ -34,17 +34,12 @@ pub(crate) fn import_transcript(
     store: &Store,
     redaction: &Redaction,
 ) -> Result<Imported> {
-    let NativeTranscript {
-        mut id,
-        title,
-        created_at,
-        updated_at,
-        mut checkout,
-        mut messages,
-        has_redacted,
-        mut warnings,
-    } = agents::read(source, redaction)?;
-    keep_what_lasts(&mut messages);
+    let text = claude_transcript::read_text(source)?;
+    let Some(draft) = agents::parse(&text) else {
+        return recording::import(source, claude_transcript::parse(&text, Thread::Main), workspace, store, redaction);
+    };
+    let NativeTranscript { mut id, title, created_at, updated_at, folder, mut messages, has_redacted, mut warnings } =
+        draft.finish(source, redaction)?;
     let mut branch_note = None;
     while let Some(fork) = departure(store, &id, &messages) {
         branch_note = Some(format!(
@@ -54,14 +49,11 @@ pub(crate) fn import_transcript(
         id = fork;
     }
     let session_id = SessionId::derived_from(&id);
-    let import = Some(Import { source_id: id, messages: messages.len() });
+    let import = Some(Import { source_id: id, messages: messages.len(), title: None });
     let added_messages = match store.open_writer(&session_id, false, Scope::Live) {
         Err(Error::NoSuchSession { .. }) => {
-            if Path::new(&checkout.root).starts_with(workspace.root()) {
-                checkout.root = workspace.root().display().to_string();
-            }
             let mut head = Head { title, updated_at, ..Head::new(session_id.clone(), created_at) };
-            head.workspace_context.checkout = checkout;
+            head.workspace_context.checkout = place_in(workspace, folder);
             head.metadata.settings.import = import;
             head.metadata.settings.has_redacted = has_redacted;
             let count = messages.len();
@@ -102,6 +94,12 @@ pub(crate) fn import_transcript(
     warnings.extend(branch_note);
     let warnings = Warning::all(WarningKind::Import, warnings);
     Ok(Imported { session_id, source: source.to_owned(), added_messages, warnings })
+}
+
+/// The checkout of a session that another agent has started in `folder`.
+pub(crate) fn place_in(workspace: &Workspace, folder: String) -> Checkout {
+    let is_here = Path::new(&folder).starts_with(workspace.root());
+    Checkout { root: if is_here { workspace.root().display().to_string() } else { folder }, ..Checkout::default() }
 }
 
 /// The name for the branch that `messages` are on, if the source was taken back after its import as `id`, and went on.

@@ -7,4 +7,4 @@ mod pi;
 mod reading;
 
 pub use reading::AgentKind;
-pub(super) use reading::{folder_of, read};
+pub(super) use reading::{folder_of, parse, read};

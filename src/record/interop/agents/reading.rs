@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{codex, opencode, pi};
 use crate::Result;
-use crate::record::interop::claude_transcript::{self, NativeTranscript};
+use crate::record::interop::claude_transcript::{self, Draft, NativeTranscript, Thread};
 use crate::system::text::{Redaction, decode};
 
 /// Codex puts its whole system prompt into the first line.
@@ -58,10 +58,14 @@ pub(in crate::record::interop) fn folder_of(path: &Path) -> Option<String> {
 
 pub(in crate::record::interop) fn read(path: &Path, redaction: &Redaction) -> Result<NativeTranscript> {
     let text = claude_transcript::read_text(path)?;
-    let draft = match header_of(&text) {
-        Some(Header::Codex { .. }) => codex::parse(&text),
-        Some(Header::Pi(_)) => pi::parse(&text),
-        None => opencode::parse(&text).unwrap_or_else(|| claude_transcript::parse(&text)),
-    };
-    draft.finish(path, redaction)
+    parse(&text).unwrap_or_else(|| claude_transcript::parse(&text, Thread::Main).draft).finish(path, redaction)
+}
+
+/// `None` unless it is of Codex, pi or opencode. Claude Code's transcripts have no header.
+pub(in crate::record::interop) fn parse(text: &str) -> Option<Draft> {
+    match header_of(text) {
+        Some(Header::Codex { .. }) => Some(codex::parse(text)),
+        Some(Header::Pi(_)) => Some(pi::parse(text)),
+        None => opencode::parse(text),
+    }
 }

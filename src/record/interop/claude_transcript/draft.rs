@@ -6,7 +6,7 @@ use std::path::Path;
 use jiff::Timestamp;
 
 use crate::error::Input;
-use crate::session::{Checkout, Kind, Message, redact_blocks, title_from};
+use crate::session::{Kind, Message, redact_message, title_from};
 use crate::system::text::{Redaction, decode, mend_surrogates};
 use crate::{Error, Result};
 
@@ -20,7 +20,7 @@ pub(crate) struct NativeTranscript {
     pub title: String,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
-    pub checkout: Checkout,
+    pub folder: String,
     pub messages: Vec<Message>,
     pub has_redacted: bool,
     pub warnings: Vec<String>,
@@ -74,52 +74,56 @@ impl Draft {
         pieces
     }
 
-    pub(crate) fn finish(self, path: &Path, redaction: &Redaction) -> Result<NativeTranscript> {
-        let Self { id, title, folder, mut messages, counts_messages, remarks } = self;
-        if messages.is_empty() {
-            return Err(unusable(
-                path,
-                &if remarks.contains_key(UNREADABLE) {
-                    "it holds no messages that can be read, and may be cut off"
-                } else {
-                    "it holds no messages"
-                },
-            ));
-        }
-        for message in &mut messages {
-            redact_blocks(&mut message.content, redaction);
-            if let Kind::Compaction(compaction) = &mut message.kind {
-                let texts = compaction.history.iter_mut().map(|step| &mut step.text).chain([&mut compaction.summary]);
-                for text in texts {
-                    *text = redaction.apply(text);
-                }
+    /// It is an error if there is nothing to import.
+    pub(crate) fn ensure_usable(&self, path: &Path) -> Result<()> {
+        match self.messages.is_empty() {
+            false => Ok(()),
+            true if self.remarks.contains_key(UNREADABLE) => {
+                Err(unusable(path, &"it holds no messages that can be read, and may be cut off"))
             }
+            true => Err(unusable(path, &"it holds no messages")),
         }
-        let first_prompt = messages.iter().find(|message| matches!(message.kind, Kind::Prompt(_))).map(Message::text);
-        let title = Some(redaction.apply(&title)).filter(|title| !title.is_empty()).or(first_prompt);
-        let modified = || path.metadata().and_then(|metadata| metadata.modified()).ok()?.try_into().ok();
-        let times = || messages.iter().filter_map(|message| message.at);
+    }
 
-        let unit = if counts_messages { "message" } else { "line" };
-        let describe = |(remark, places): (String, Vec<usize>)| {
+    /// The program's own ID for the session, or else its file's path.
+    pub(crate) fn source_id(&self, path: &Path) -> String {
+        if self.id.is_empty() { path.canonicalize().unwrap_or_default().display().to_string() } else { self.id.clone() }
+    }
+
+    /// What was skipped, and how many `secrets` were replaced.
+    pub(crate) fn warnings(&self, secrets: usize) -> Vec<String> {
+        let unit = if self.counts_messages { "message" } else { "line" };
+        let describe = |(remark, places): (&String, &Vec<usize>)| {
             let listed: Vec<_> = places.iter().take(LISTED_PLACES).map(usize::to_string).collect();
             match places.len() - listed.len() {
                 0 => format!("{unit} {}: {remark}", listed.join(", ")),
                 more => format!("{unit} {} and {more} more: {remark}", listed.join(", ")),
             }
         };
-        let mut warnings: Vec<_> = remarks.into_iter().map(describe).collect();
+        let redacted = (secrets > 0).then(|| format!("secrets were redacted, {secrets} in all"));
+        self.remarks.iter().map(describe).chain(redacted).collect()
+    }
+
+    pub(crate) fn finish(mut self, path: &Path, redaction: &Redaction) -> Result<NativeTranscript> {
+        self.ensure_usable(path)?;
+        let mut messages = std::mem::take(&mut self.messages);
+        for message in &mut messages {
+            redact_message(message, redaction);
+        }
+        let first_prompt = messages.iter().find(|message| matches!(message.kind, Kind::Prompt(_))).map(Message::typed);
+        let title = Some(redaction.apply(&self.title)).filter(|title| !title.is_empty()).or(first_prompt);
+        let modified = || path.metadata().and_then(|metadata| metadata.modified()).ok()?.try_into().ok();
+        let times = || messages.iter().filter_map(|message| message.at);
         let secrets = redaction.take_count();
-        warnings.extend((secrets > 0).then(|| format!("secrets were redacted, {secrets} in all")));
         Ok(NativeTranscript {
-            id: if id.is_empty() { path.canonicalize().unwrap_or_default().display().to_string() } else { id },
+            id: self.source_id(path),
             title: title_from(&title.unwrap_or_default()),
             created_at: times().min().or_else(modified).unwrap_or_default(),
             updated_at: times().max().or_else(modified).unwrap_or_default(),
-            checkout: Checkout { root: folder, ..Checkout::default() },
             messages,
             has_redacted: secrets > 0,
-            warnings,
+            warnings: self.warnings(secrets),
+            folder: self.folder,
         })
     }
 }

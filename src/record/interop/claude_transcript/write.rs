@@ -17,7 +17,7 @@ struct Line<'a> {
     role: Role,
     uuid: Uuid,
     parent_uuid: Option<Uuid>,
-    session_id: Uuid,
+    session_id: &'a str,
     cwd: &'a str,
     timestamp: &'a str,
     is_sidechain: bool,
@@ -33,13 +33,20 @@ struct Message<'a> {
     content: &'a RequestMessage,
 }
 
-/// The JSON must be compact: Claude Code finds a session by searching its text.
 pub(crate) fn render(messages: &[RequestMessage], session_id: Uuid, cwd: &Path) -> String {
+    render_lines(messages.iter().map(|message| (Uuid::new_v4(), message)), &session_id.to_string(), cwd)
+}
+
+/// A chain of lines with these IDs. The JSON must be compact: Claude Code finds a session by searching its text.
+pub(crate) fn render_lines<'a>(
+    lines: impl Iterator<Item = (Uuid, &'a RequestMessage)>,
+    session_id: &str,
+    cwd: &Path,
+) -> String {
     let cwd = cwd.display().to_string();
     let timestamp = format!("{:.3}", Timestamp::now());
     let mut parent_uuid = None;
-    let line = |content: &RequestMessage| {
-        let uuid = Uuid::new_v4();
+    let line = |(uuid, content): (Uuid, &RequestMessage)| {
         let message =
             Message { id: (content.role == Role::Assistant).then(|| format!("msg_{}", uuid.simple())), content };
         let parent_uuid = parent_uuid.replace(uuid);
@@ -57,5 +64,5 @@ pub(crate) fn render(messages: &[RequestMessage], session_id: Uuid, cwd: &Path) 
             })
         )
     };
-    messages.iter().map(line).collect()
+    lines.map(line).collect()
 }
