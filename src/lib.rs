@@ -14,6 +14,7 @@
 //! | List, search, read and export sessions | [`Store`], [`History`], [`history`] |
 //! | See what a session did to files, and undo it | [`changes`] |
 //! | Carry sessions to another machine | [`remote`] |
+//! | Record Claude Code's own sessions | [`plugin`] |
 //!
 //! Turn off the default features to build without the command line's dependencies.
 //!
@@ -144,6 +145,16 @@ pub mod claude_code {
 
     pub use crate::backend::claude_code::{PipeOptions, PipeResult, ScreenRole, ScreenTurn, wire};
     pub use crate::engine::pipe;
+}
+
+pub mod plugin {
+    //! qport as a plugin of Claude Code. Start with [`Config::plugin`](crate::Config::plugin).
+
+    pub use crate::engine::plugin::{
+        EarlierSession, HookReply, Installation, PluginScope, PluginState, RecallRequest, SyncRequest, answer_hook,
+        earlier_sessions, sync,
+    };
+    pub use crate::record::recording::ClaudeSession;
 }
 
 pub mod trim {

@@ -28,6 +28,8 @@ pub(crate) struct Guards {
     pub(super) forbids_given_servers: Option<String>,
     /// The key or the variable that forbids keeping a session for good.
     pub(super) limits_history: Option<String>,
+    /// Whether `enabledPlugins` turns qport's plugin off.
+    pub(super) disables_own_plugin: bool,
     pub skips_attachments: bool,
     pub skips_git_status: bool,
     /// Why no turn may run, each with what to do about it.

@@ -6,6 +6,7 @@ use serde_json::json;
 use super::file::managed_folder;
 use super::guards::{Guards, UntrustedDestination};
 use super::layer::Layer;
+use super::recording::own_plugin_id;
 use super::settings::Config;
 use super::sources::read_layers;
 use super::trust;
@@ -108,6 +109,8 @@ impl Config {
         guards.ignores_own_hooks |= disables_hooks;
         guards.ignores_plugin_hooks |= disables_hooks;
         let ignores_managed_hooks = layers.iter().any(|layer| layer.disables_hooks && layer.is_managed);
+        guards.disables_own_plugin =
+            layers.iter().rev().find_map(|layer| layer.plugins.get(&own_plugin_id())) == Some(&false);
         let mut warnings = Vec::new();
         let mut ignored_keys = Vec::new();
         self.env = self.env.with(layers.iter().flat_map(|layer| layer.variables.clone()));

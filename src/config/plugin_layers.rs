@@ -6,6 +6,7 @@ use super::file::SourceError;
 use super::guards::Guards;
 use super::layer::Layer;
 use super::plugins::{Catalogue, Plugin, SKILLS_DIR, among_skills};
+use super::recording::own_plugin_id;
 use super::trust;
 use crate::session::Extra;
 use crate::workspace::{SettingSource, Workspace};
@@ -21,6 +22,8 @@ pub(super) fn plugin_layers(
     let named: BTreeSet<_> =
         layers.iter().flat_map(|layer| &layer.plugins).filter(|(_, is_on)| **is_on).map(|(id, _)| id).collect();
     let mut found = in_skills_folders(workspace)?;
+    // It records Claude Code, and a turn of qport's records itself.
+    found.retain(|(plugin, _)| plugin.id != own_plugin_id());
     if named.is_empty() && found.is_empty() {
         return Ok(Vec::new());
     }

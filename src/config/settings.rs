@@ -216,6 +216,12 @@ settings! {
     pub push: Push = Push::Turn
         => Declaration::of(Form::Choice(&["turn", "call", "never"])).key("push").harmless_if(|project, own| project == own || project == "never")
             .flag("push", "WHEN", "With a remote, push at the end of the turn, around each call too, or never");
+    /// Whether the plugin records Claude Code's sessions.
+    pub record: bool = true
+        => Declaration::of(Form::Switch).key("record").harmless_if(|project, own| project == false || own == true);
+    /// Whether the plugin compacts Claude Code's context in its place, without a model.
+    pub replace_compaction: bool = false
+        => Declaration::of(Form::Switch).key("replace_compaction").harmless();
     /// Takes the place of qport's own words to the model. The workspace and the instructions still follow it.
     pub system_prompt: Option<String> = None
         => Declaration::of(Form::Text).flag("system-prompt", "TEXT", "Use this in place of qport's own system prompt");
@@ -279,9 +285,11 @@ impl Config {
         self.env.is_on(SKIP_HISTORY)
     }
 
-    /// The store that these settings lead to.
+    /// The store that these settings lead to. What Claude Code's hooks have left there is taken in first.
     pub fn store(&self) -> Result<Store> {
-        self.locate().map(|(_, store)| store)
+        let (workspace, store) = self.locate()?;
+        self.take_in_recordings(&workspace, &store);
+        Ok(store)
     }
 
     /// The remote that these settings name, if any. It is an error if its credentials are missing.
@@ -307,9 +315,14 @@ impl Config {
 
     /// It reads folders and files.
     pub(crate) fn learn_secrets(&self, workspace: &Workspace, search: Search) {
+        self.learn_secrets_in(workspace, search, &[]);
+    }
+
+    /// The same, also in the files that a call has `named`.
+    pub(crate) fn learn_secrets_in(&self, workspace: &Workspace, search: Search, named: &[PathBuf]) {
         if self.redact {
             self.secrets.learn_settings(&self.env, &self.servers);
-            self.secrets.learn_files(workspace, search, &[]);
+            self.secrets.learn_files(workspace, search, named);
         }
     }
 

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::driver::{NO_API_CREDENTIALS, claude_program, messages_api, provider};
+use super::plugin::{PluginScope, PluginState};
 use crate::Result;
 use crate::backend::claude_code::probe;
 use crate::config::{Config, sandbox_of};
@@ -71,6 +72,8 @@ pub async fn diagnose(config: &Config) -> Result<Vec<Check>> {
     };
     let mut checks = vec![check_store(&store), check_git(&workspace), api, cli, choice];
     checks.extend(check_remote(config).await);
+    checks
+        .extend([PluginScope::User, PluginScope::Project].into_iter().filter_map(|scope| check_plugin(config, scope)));
     if !config.ignored_keys.is_empty() {
         let found = Check::pass("settings", format!("not honoured: {}", config.ignored_keys.join(", ")));
         checks.push(found.with(Finding::Warning, "none is needed if these are for Claude Code alone"));
@@ -139,6 +142,23 @@ async fn check_remote(config: &Config) -> Option<Check> {
         Ok(remote) => match remote.ping().await {
             Ok(()) => Check::pass(NAME, format!("{} can be read", remote.address())),
             Err(error) => Check::pass(NAME, error).with(Finding::Warning, "check its address and your access to it"),
+        },
+    })
+}
+
+/// `None` if it is not installed there.
+fn check_plugin(config: &Config, scope: PluginScope) -> Option<Check> {
+    let place = config.plugin(scope).ok()?;
+    let check = Check::pass("plugin", format!("{}: {}", place.folder.display(), place.state));
+    let fix = format!("install the {scope}'s plugin again");
+    Some(match place.state {
+        PluginState::NotInstalled | PluginState::Foreign => return None,
+        PluginState::NoBinary => check.with(Finding::Failure, &fix),
+        PluginState::Outdated => check.with(Finding::Warning, &fix),
+        PluginState::Installed => match config.reason_not_to_record() {
+            Some(reason) => Check::pass("plugin", format!("{}, but {reason}", check.evidence))
+                .with(Finding::Warning, "none is needed if this project is not to be recorded"),
+            None => check,
         },
     })
 }

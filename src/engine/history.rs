@@ -11,6 +11,7 @@ use crate::record::history::{
     self, ApplyOptions, BlameLine, Censor, FilePlan, Redacted, Rewind, RewindPlan, SessionDiff, UsageBy, UsageReport,
 };
 use crate::record::interop::{self, ImportableSession, Imported, Transcript};
+use crate::record::recording::{self, ClaudeSession};
 use crate::record::store::{Scope, SessionSummary, Store};
 use crate::session::SessionId;
 use crate::system::text::Redaction;
@@ -54,6 +55,7 @@ impl Config {
     /// The history that these settings lead to.
     pub fn history(&self) -> Result<History> {
         let (workspace, store) = self.locate()?;
+        self.take_in_recordings(&workspace, &store);
         Ok(History { workspace, store, config: self.clone() })
     }
 }
@@ -188,6 +190,12 @@ impl History {
             return Ok(Imported { session_id: arrival.id, source, added_messages: arrival.added, warnings });
         }
         interop::import_transcript(&source, &self.workspace, &self.store, &self.redaction())
+    }
+
+    /// Writes Claude Code's files for a session, for the working folder and under the ID that the session has there.
+    /// Nothing is overwritten: what a transcript has beyond the session is taken in, and what it lacks is appended.
+    pub fn load_into_claude(&self, id: &SessionId) -> Result<ClaudeSession> {
+        recording::restore(&self.workspace, &self.store, id, &self.redaction())
     }
 
     /// Writes a session's context as a new file that `claude --resume` continues, and returns its path.

@@ -18,6 +18,7 @@ mod message;
 mod next_request;
 mod overview;
 mod permissions;
+pub(crate) mod plugin;
 mod port;
 mod question;
 mod recorder;

@@ -79,6 +79,7 @@ impl QueryEnginePort {
     /// [`Store::resolve`](crate::Store::resolve) finds the ID for a prefix or a title.
     pub fn from_saved_session(config: Config, id: &SessionId) -> Result<Self> {
         let setup = Setup::new(config)?;
+        setup.config.take_in_recordings(&setup.workspace, &setup.store);
         let mut writer = setup.store.open_writer(id, setup.config.wait, Scope::Live)?;
         // With a remote, an open turn may have ended on another machine, which the next turn's pull will show.
         if setup.config.remote.is_none() {

@@ -46,7 +46,8 @@ impl Glob {
         Ok(search::listing(
             found.map(|path| context.redaction.apply(&search::shown(&path, context))),
             MAX_FILES,
-            context,
+            context.output_bytes,
+            &context.cancel,
         ))
     }
 }

@@ -110,7 +110,7 @@ impl Grep {
             report.lines().map(|line| context.redaction.apply(line)).collect::<Vec<_>>()
         });
         let max_lines = self.head_limit.map_or(DEFAULT_LINES, |limit| if limit == 0 { usize::MAX } else { limit });
-        Ok(search::listing(lines, max_lines, context))
+        Ok(search::listing(lines, max_lines, context.output_bytes, &context.cancel))
     }
 
     fn report(

@@ -40,6 +40,8 @@ pub(crate) use files::{PLACEHOLDER_REFUSAL, read_file};
 pub use host::{HostTool, ToolAccess, ToolContext};
 pub(crate) use jobs::{JobState, Jobs};
 pub(crate) use outcome::{CallError, Effect, Outcome, Touch};
+pub(crate) use recall::{Archive, Recall};
 pub(crate) use set::{InvalidCall, ToolSet};
 pub(crate) use shell::NO_OUTPUT;
 pub(crate) use structured_output::STRUCTURED_OUTPUT;
+pub(crate) use tool::input_schema;

@@ -5,24 +5,25 @@ use std::ops::ControlFlow;
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
 
 use super::context::Context;
 use super::outcome::{CallResult, Outcome};
 use super::search::listing;
 use super::tool::{Call, TypedTool};
 use crate::policy::permission::Access;
-use crate::record::store::{RankedQuery, Scope};
+use crate::record::store::{RankedQuery, Scope, Store};
 use crate::session::context::decisions::approved_plan;
 use crate::session::{Block, Content, Kind, Message, SessionId, handle};
 use crate::system::blocking::unblock;
-use crate::system::text::one_line;
+use crate::system::text::{Redaction, one_line};
 
 const MAX_HITS: usize = 60;
 const HITS_PER_MESSAGE: usize = 5;
 const SNIPPET_BYTES: usize = 300;
 
 #[derive(Debug, Deserialize, JsonSchema)]
-pub(super) struct Recall {
+pub(crate) struct Recall {
     query: Option<String>,
     handle: Option<String>,
     /// Byte of the item to start at
@@ -37,6 +38,18 @@ pub(super) struct Recall {
 enum Reach {
     Session,
     Project,
+}
+
+/// What a recall searches, and how much it may show.
+pub(crate) struct Archive<'a> {
+    pub store: &'a Store,
+    /// The session that asks. Without one, a query searches the project.
+    pub session: Option<&'a SessionId>,
+    pub redaction: &'a Redaction,
+    /// Whether rules restrict reading. Another session may have read what this one's rules forbid.
+    pub guards_files: bool,
+    pub output_bytes: usize,
+    pub cancel: &'a CancellationToken,
 }
 
 impl TypedTool for Recall {
@@ -54,25 +67,43 @@ impl Call for Recall {
 
     async fn run(self: Box<Self>, context: Context) -> CallResult {
         let cancel = context.cancel.clone();
-        let recalled = cancel.run_until_cancelled(unblock(move || self.recall(&context))).await;
+        let recalled = cancel
+            .run_until_cancelled(unblock(move || {
+                let Context { store, session, redaction, policy, output_bytes, cancel, .. } = &context;
+                let guards_files = policy.guarded_files().is_some();
+                self.answer(&Archive {
+                    store,
+                    session: Some(session),
+                    redaction,
+                    guards_files,
+                    output_bytes: *output_bytes,
+                    cancel,
+                })
+            }))
+            .await;
         recalled.ok_or_else(|| "Interrupted.".to_owned())?
     }
 }
 
 impl Recall {
-    fn recall(&self, context: &Context) -> CallResult {
+    pub(crate) fn answer(&self, archive: &Archive) -> CallResult {
         let [query, wanted] =
             [&self.query, &self.handle].map(|text| text.as_deref().map(str::trim).filter(|text| !text.is_empty()));
-        if let (Some(query), None, Some(Reach::Project)) = (query, wanted, &self.scope) {
-            return search_project(query, context);
+        if let (Some(query), None) = (query, wanted)
+            && (self.scope == Some(Reach::Project) || archive.session.is_none())
+        {
+            return search_project(query, archive);
         }
         let (id, wanted) = match wanted.and_then(|handle| handle.split_once('/')) {
             Some((id, handle)) => (id.parse::<SessionId>().map_err(|error| error.to_string())?, Some(handle)),
-            None => (context.session.clone(), wanted),
+            None => {
+                let unnamed = || "Give a query, or a handle with its session, such as sess_…/m12.".to_owned();
+                (archive.session.ok_or_else(unnamed)?.clone(), wanted)
+            }
         };
-        let (session, _) = context.store.read(&id, Scope::Whole).map_err(|error| error.to_string())?;
+        let (session, _) = archive.store.read(&id, Scope::Whole).map_err(|error| error.to_string())?;
         let messages = &session.messages;
-        let source = &Source { id, context };
+        let source = &Source { id, archive };
         let chosen = wanted.map(|handle| {
             let number = handle.trim_start_matches('m').parse::<usize>().ok();
             let found = number.and_then(|number| Some((number, messages.get(number.checked_sub(1)?)?)));
@@ -89,7 +120,7 @@ impl Recall {
                 let recalls: std::collections::HashSet<_> = messages
                     .iter()
                     .flat_map(Message::calls)
-                    .filter(|call| call.name == Self::NAME)
+                    .filter(|call| call.is_recall())
                     .map(|call| &call.id)
                     .collect();
                 let is_original = |message: &Message| {
@@ -116,15 +147,12 @@ fn plan_approved_by(number: usize, messages: &[Message]) -> Option<&Message> {
     (call.name == "ExitPlanMode" && approved_plan(&approval.content.text()).is_none()).then_some(reply)
 }
 
-fn search_project(query: &str, context: &Context) -> CallResult {
-    let query = RankedQuery {
-        is_said_only: guards_files(context),
-        except: Some(context.session.clone()),
-        ..RankedQuery::new(query)
-    };
-    let go_on = |_| if context.cancel.is_cancelled() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+fn search_project(query: &str, archive: &Archive) -> CallResult {
+    let query =
+        RankedQuery { is_said_only: archive.guards_files, except: archive.session.cloned(), ..RankedQuery::new(query) };
+    let go_on = |_| if archive.cancel.is_cancelled() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
     let mut lines = Vec::new();
-    for found in context.store.search_ranked(&query, go_on).map_err(|error| error.to_string())?.hits {
+    for found in archive.store.search_ranked(&query, go_on).map_err(|error| error.to_string())?.hits {
         let hit = found.hit;
         lines.push(format!("# {}", hit.title));
         lines.push(format!("{}/{} at {}: {}", hit.session_id, handle(hit.message.max(1)), hit.offset, hit.snippet));
@@ -135,12 +163,7 @@ fn search_project(query: &str, context: &Context) -> CallResult {
             ));
         }
     }
-    Ok(listing(lines.iter().map(|line| context.redaction.apply(line)), MAX_HITS, context))
-}
-
-/// Another session may have read what this one's rules forbid.
-fn guards_files(Context { policy, .. }: &Context) -> bool {
-    policy.guarded_files().is_some()
+    Ok(listing(lines.iter().map(|line| archive.redaction.apply(line)), MAX_HITS, archive.output_bytes, archive.cancel))
 }
 
 fn search<'a>(
@@ -149,13 +172,13 @@ fn search<'a>(
     per_item: usize,
     source: &Source,
 ) -> Outcome {
-    let context = source.context;
+    let archive = source.archive;
     let query = query.to_lowercase();
     let words: Vec<_> = query.split_whitespace().collect();
     // Lines with the words in a row come first; the rest only fill up.
     let mut exact = Vec::new();
     let mut loose = Vec::new();
-    for (number, message) in items.take_while(|_| !context.cancel.is_cancelled()) {
+    for (number, message) in items.take_while(|_| !archive.cancel.is_cancelled()) {
         let text = source.text_of(message);
         let exact_end = exact.len() + per_item;
         let loose_end = (loose.len() + per_item).min(MAX_HITS + 1);
@@ -174,14 +197,14 @@ fn search<'a>(
             break;
         }
     }
-    listing(exact.into_iter().chain(loose), MAX_HITS, context)
+    listing(exact.into_iter().chain(loose), MAX_HITS, archive.output_bytes, archive.cancel)
 }
 
 fn fetch(message: &Message, offset: usize, source: &Source) -> Outcome {
     let text = source.text_of(message);
-    let context = source.context;
+    let archive = source.archive;
     let start = text.floor_char_boundary(offset);
-    let end = text.floor_char_boundary(offset.saturating_add(context.output_bytes));
+    let end = text.floor_char_boundary(offset.saturating_add(archive.output_bytes));
     let mut page = text[start..end].to_owned();
     if end < text.len() {
         page += &format!("\n[The item has {} bytes. Continue with offset {end}.]", text.len());
@@ -200,18 +223,18 @@ fn fetch(message: &Message, offset: usize, source: &Source) -> Outcome {
 /// The session that items come from.
 struct Source<'a> {
     id: SessionId,
-    context: &'a Context,
+    archive: &'a Archive<'a>,
 }
 
 impl Source<'_> {
     fn hides_output(&self) -> bool {
-        self.id != self.context.session && guards_files(self.context)
+        Some(&self.id) != self.archive.session && self.archive.guards_files
     }
 
     /// All that a message says to the model. Another session may have been stored without redaction.
     fn text_of(&self, message: &Message) -> String {
         let text = self.stored_text_of(message);
-        if self.id == self.context.session { text } else { self.context.redaction.apply(&text) }
+        if Some(&self.id) == self.archive.session { text } else { self.archive.redaction.apply(&text) }
     }
 
     fn stored_text_of(&self, message: &Message) -> String {
@@ -225,7 +248,7 @@ impl Source<'_> {
             _ => &[],
         };
         // The notes come last, so that a search of the whole store gives the same offsets.
-        let own = self.context.store.full_text(&self.id, message);
+        let own = self.archive.store.full_text(&self.id, message);
         [own].into_iter().chain(notes.iter().map(|note| note.text.clone())).collect::<Vec<_>>().join("\n")
     }
 }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use globset::GlobMatcher;
+use tokio_util::sync::CancellationToken;
 
 use super::context::Context;
 use super::outcome::{CallError, Outcome};
@@ -56,16 +57,21 @@ pub(super) fn shown(path: &Path, context: &Context) -> String {
 }
 
 /// Joins lines until `max_lines` or the output limit, and says if there were more.
-pub(super) fn listing(lines: impl Iterator<Item = String>, max_lines: usize, context: &Context) -> Outcome {
+pub(super) fn listing(
+    lines: impl Iterator<Item = String>,
+    max_lines: usize,
+    max_bytes: usize,
+    cancel: &CancellationToken,
+) -> Outcome {
     let mut text = String::new();
     for (count, line) in lines.enumerate() {
-        if count == max_lines || text.len() + line.len() > context.output_bytes {
+        if count == max_lines || text.len() + line.len() > max_bytes {
             return Outcome::text(format!("{text}[There are more than these {count} lines. Narrow the search.]"));
         }
         text += &line;
         text.push('\n');
     }
-    if context.cancel.is_cancelled() {
+    if cancel.is_cancelled() {
         return Outcome::error(format!("Interrupted. Found until then:\n{text}"));
     }
     Outcome::text(if text.is_empty() { "No matches".to_owned() } else { text.trim_end().to_owned() })

@@ -122,7 +122,7 @@ impl Tool for Typed {
     }
 }
 
-pub(super) fn input_schema<T: JsonSchema>() -> Value {
+pub(crate) fn input_schema<T: JsonSchema>() -> Value {
     let mut schema = schema_settings().into_generator().into_root_schema_for::<T>();
     // The input type's own name and comment are meant for programmers.
     schema.remove("title");

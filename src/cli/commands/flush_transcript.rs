@@ -25,8 +25,11 @@ impl Args {
         // With a remote, an open turn may still be running elsewhere, and the engine must leave it open.
         config.remote = loaded.as_ref().and_then(|loaded| loaded.remote.clone());
         config.push = Push::Never;
+        // A session that was recorded from Claude Code is never the current one, and has no file until now.
+        let recorded = || store.resolve("latest").ok().filter(|id| !store.path(id).exists());
         let session = self.target.choose(&store, || loaded.clone())?;
-        let mut engine = turn::engine_for(config, session.as_ref())?;
+        let chosen = session.clone().or_else(recorded);
+        let mut engine = turn::engine_for(config, chosen.as_ref())?;
         warn_of(&engine.take_warnings());
         let saved = engine.flush_transcript(self.title.as_deref())?;
         if session.is_none() {

@@ -1,6 +1,7 @@
 //! `qport load-session`
 
 use qport::history::{Inspection, NextRequest, SessionStatus};
+use qport::plugin::ClaudeSession;
 use qport::{Config, SessionId};
 use serde::Serialize;
 
@@ -14,6 +15,9 @@ pub(in crate::cli) struct Args {
     /// An ID, a unique prefix, a title or `latest`; without one, pick from a list
     #[arg(conflicts_with = "all_projects")]
     id: Option<String>,
+    /// Write Claude Code's files for it, and print the command that resumes it there
+    #[arg(long)]
+    claude: bool,
     #[command(flatten)]
     projects: ProjectFlags,
 }
@@ -32,6 +36,9 @@ impl Args {
             Some(query) => (lookup::resolve(&own, &query, || global.loaded_config())?, global.config()),
             None => pick(&self.projects, global)?,
         };
+        if self.claude {
+            return load_into_claude(&id, &config, global);
+        }
         if let Err(error) = config.load_settings() {
             terminal::warn(&format!("the estimate leaves out your settings: {error}"));
         }
@@ -48,6 +55,26 @@ impl Args {
         }
         Ok(Exit::Done)
     }
+}
+
+fn load_into_claude(id: &SessionId, config: &Config, global: &Global) -> Outcome {
+    #[derive(Serialize)]
+    struct Resumable {
+        #[serde(flatten)]
+        session: ClaudeSession,
+        command: String,
+    }
+    let history = config.history()?;
+    global.watch(history.store());
+    let session = history.load_into_claude(id)?;
+    let quoted = |word: &str| shlex::try_quote(word).unwrap_or_default().into_owned();
+    let mut command = format!("claude --resume {}", quoted(&session.resume));
+    // Claude Code looks for the session under the folder in which it starts.
+    let folder = config.working_dir.canonicalize()?;
+    if folder != std::env::current_dir()? {
+        command = format!("cd {} && {command}", quoted(&folder.display().to_string()));
+    }
+    global.report(&Resumable { session, command: command.clone() }, &command)
 }
 
 /// The picked session, and the settings that lead to its project.

@@ -18,7 +18,9 @@ mod import_session;
 mod list_sessions;
 mod load_session;
 mod man;
+mod mcp;
 mod pipe;
+mod plugin;
 pub(super) mod print;
 mod pull_session;
 mod push_session;
@@ -92,6 +94,10 @@ enum Command {
     ImportSession(import_session::Args),
     /// Write a session in another format
     ExportSession(export_session::Args),
+    /// Record Claude Code's own sessions, with a plugin
+    Plugin(plugin::Args),
+    /// Let any MCP client search the sessions
+    Mcp(mcp::Args),
     /// Run a command and condense its output, keeping the full log
     Trim(trim::Args),
     /// Have Claude Code condense the output of tests and builds, with a hook
@@ -149,6 +155,8 @@ impl Cli {
             Command::PullSession(args) => args.run(global),
             Command::ImportSession(args) => args.run(global),
             Command::ExportSession(args) => args.run(global),
+            Command::Plugin(args) => args.run(global),
+            Command::Mcp(args) => args.run(global),
             Command::Trim(args) => args.run(global),
             Command::Hook(args) => args.run(global),
             Command::Trust(args) => args.run(global),

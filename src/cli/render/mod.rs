@@ -27,7 +27,7 @@ pub(super) use self::markdown::Markdown;
 pub(super) use self::notices::notice;
 use self::progress::Progress;
 pub(super) use self::questions::{joined, permission_heading, previews_diff};
-pub(super) use self::rewind::{files_preview, rewind_preview};
+pub(super) use self::rewind::{files_preview, rewind_file_lines, rewind_preview};
 pub(super) use self::view::View;
 use super::failure::Failure;
 use super::settings::{Global, OutputFormat, TurnFlags};

@@ -9,14 +9,18 @@ use crate::cli::terminal;
 /// A build or a merge can change thousands of files.
 const LISTED_FOR_EACH_REASON: usize = 20;
 
-pub(in crate::cli) fn rewind_preview(plan: &RewindPlan) -> String {
+pub(in crate::cli) fn rewind_file_lines(plan: &RewindPlan) -> Vec<String> {
     let files = file_lines([("restore", &plan.restored), ("remove", &plan.removed), ("conflict", &plan.conflicts)]);
+    files.chain(left_lines(&plan.left)).collect()
+}
+
+pub(in crate::cli) fn rewind_preview(plan: &RewindPlan) -> String {
     let turns = plan.dropped_turns.iter().map(|turn| format!("drop     turn {turn} from the conversation"));
     let has_uncertain = plan.left.iter().any(|left| left.is_uncertain);
     let flag =
         has_uncertain.then(|| "`rewind-session --include-uncertain` takes back the uncertain changes too.".to_owned());
     let closing = "What the session's calls did not change stays as it is.".to_owned();
-    files.chain(left_lines(&plan.left)).chain(turns).chain(flag).chain([closing]).collect::<Vec<_>>().join("\n")
+    rewind_file_lines(plan).into_iter().chain(turns).chain(flag).chain([closing]).collect::<Vec<_>>().join("\n")
 }
 
 pub(in crate::cli) fn files_preview(plan: &FilePlan) -> String {

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "acp")]
 pub(super) mod acp;
+pub(super) mod mcp;
 mod peer;
 pub(super) mod sdk;
 mod stdio;

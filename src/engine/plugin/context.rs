@@ -1,0 +1,45 @@
+//! What the plugin puts into Claude's context when a session starts anew or is compacted.
+
+use super::hook::Hook;
+use crate::Result;
+use crate::config::Search;
+use crate::record::recording::needs_fold;
+use crate::record::store::Scope;
+use crate::session::context::compaction::what_lasts;
+use crate::session::context::{note_block, reminder};
+use crate::session::{Block, Compaction, CompactionMethod, Kind, SessionId, Topic};
+use crate::workspace::Drift;
+
+impl Hook<'_> {
+    /// Puts the user's words, decisions and pins back after Claude Code's compaction.
+    pub(super) fn remind(&mut self) -> Result<()> {
+        let session = self.project.recording(&self.journal, &self.project.redaction(Search::Near)).preview()?;
+        let last =
+            session.live().rfind(|(_, message)| message.opens_context() || message.is_prompt() || message.is_reply());
+        let is_own =
+            |kind: &Kind| matches!(kind, Kind::Compaction(made) if made.method != CompactionMethod::ClaudeCode);
+        // qport's own compaction has them all.
+        if !last.is_some_and(|(_, message)| is_own(&message.kind)) {
+            self.tell_claude(reminder(&what_lasts(&session)));
+        }
+        Ok(())
+    }
+
+    /// What others have changed in the workspace since the session last saw it.
+    pub(super) fn drift(&self) -> Option<String> {
+        // After a kill, the session's own last changes are still in the journal.
+        if needs_fold(&self.journal) {
+            self.project.fold(&self.journal).ok()?;
+        }
+        let (session, _) = self.project.store.read(&self.journal.session_id(), Scope::Live).ok()?;
+        let workspace = self.work_tree();
+        let drift = Drift::find(&workspace, &session.head.workspace_context, workspace.checkout().as_ref())?;
+        Some(Block::joined_text(&[note_block(Topic::Drift, &self.redaction.apply(&drift.for_model()))]))
+    }
+
+    /// Pins outlast `/clear`, as they do in qport's own sessions.
+    pub(super) fn pins_of(&self, before: &SessionId) -> Option<String> {
+        let (session, _) = self.project.store.read(before, Scope::Live).ok()?;
+        reminder(&Compaction { pins: session.pins(), ..Compaction::default() })
+    }
+}

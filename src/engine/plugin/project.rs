@@ -1,0 +1,47 @@
+//! The project in which Claude Code runs, with its settings and its store.
+
+use std::path::{Path, PathBuf};
+
+use crate::Result;
+use crate::config::{Config, Search, with_settings};
+use crate::record::recording::Recording;
+use crate::record::store::{Journal, Store};
+use crate::system::text::Redaction;
+use crate::workspace::Workspace;
+
+pub(super) struct Project {
+    pub config: Config,
+    pub workspace: Workspace,
+    /// It writes nothing into the work tree.
+    pub store: Store,
+}
+
+impl Project {
+    /// It is an error if the settings cannot be loaded, since they may forbid recording.
+    pub(super) fn open(mut config: Config, folder: &Path) -> Result<Self> {
+        config.working_dir = existing(folder);
+        let config = with_settings(config)?;
+        let (workspace, store) = config.locate()?;
+        Ok(Self { config, workspace, store: store.in_background() })
+    }
+
+    pub(super) fn redaction(&self, search: Search) -> Redaction {
+        self.config.learn_secrets(&self.workspace, search);
+        self.config.redaction()
+    }
+
+    pub(super) fn recording<'a>(&'a self, journal: &'a Journal, redaction: &'a Redaction) -> Recording<'a> {
+        let Self { config, workspace, store } = self;
+        Recording { workspace, store, journal, redaction, reads_transcript: config.records() }
+    }
+
+    pub(super) fn fold(&self, journal: &Journal) -> Result<()> {
+        self.recording(journal, &self.redaction(Search::Whole)).fold()
+    }
+}
+
+/// Claude Code removes a work tree that it has made before its session's last hook. The store is that of the checkout around it.
+pub(super) fn existing(folder: &Path) -> PathBuf {
+    let worktrees = folder.ancestors().find(|above| above.ends_with(".claude/worktrees")).filter(|_| !folder.exists());
+    worktrees.and_then(|worktrees| worktrees.ancestors().nth(2)).unwrap_or(folder).to_owned()
+}

@@ -1,0 +1,144 @@
+//! The work that a hook leaves to a process of its own: folding the journal, tidying snapshots, and pushing.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use super::missed;
+use super::project::Project;
+use crate::config::Config;
+use crate::record::recording::{Unpushed, needs_fold};
+use crate::record::remote::{Occasion, Push, Remote, Transfer};
+use crate::record::store::{Journal, Mark, Store};
+use crate::session::SessionId;
+use crate::system::blocking::unblock;
+use crate::{Error, Result};
+
+/// The pauses before another try, in milliseconds. They outlast another process's push.
+const PAUSES: [u64; 8] = [100, 300, 600, 1000, 2000, 4000, 6000, 8000];
+const NOTICE: &str = "plugin-notice.json";
+/// After a failure the remote is left alone for this long, so that these processes do not pile up before a dead one.
+const REST: SignedDuration = SignedDuration::from_secs(5);
+
+/// What the last sync has to say. The next hook that can show it does so, once.
+#[derive(Serialize, Deserialize)]
+struct Notice {
+    text: String,
+    at: Timestamp,
+    is_told: bool,
+}
+
+pub(super) fn take_notice(store: &Store) -> Option<String> {
+    let notice = store.read_cached::<Notice>(NOTICE).filter(|notice| !notice.is_told)?;
+    let text = format!("qport: {}", notice.text);
+    store.write_cached(NOTICE, &Notice { is_told: true, ..notice });
+    Some(text)
+}
+
+fn leave_notice(store: &Store, text: String) {
+    let is_told = store.read_cached::<Notice>(NOTICE).is_some_and(|last| last.is_told && last.text == text);
+    store.write_cached(NOTICE, &Notice { text, at: Timestamp::now(), is_told });
+}
+
+/// Takes the session that Claude Code calls `session` into the store, and pushes it. With `sweeps`, it does the same
+/// for the sessions whose process was killed, or whose hooks failed.
+///
+/// A failure is also kept for the next hook to show.
+pub async fn sync(config: &Config, session: &str, sweeps: bool) -> Result<()> {
+    let id = session.parse()?;
+    let given = config.clone();
+    let (project, journals, folded) = unblock(move || {
+        let project = Project::open(given.clone(), &given.working_dir)?;
+        let own = project.store.journal(id);
+        let mut journals = if sweeps { project.store.journals() } else { Vec::new() };
+        journals.retain(|journal| journal.claude_id != own.claude_id);
+        journals.push(own);
+        let folded: Vec<_> = journals.iter().map(|journal| fold_when_free(&project, journal)).collect();
+        let tidied = tidy(&project.store);
+        if sweeps {
+            missed::take_in(&given);
+        }
+        Ok::<_, Error>((project, journals, folded.into_iter().collect::<Result<()>>().and(tidied)))
+    })
+    .await?;
+    if let Err(error) = &folded {
+        leave_notice(&project.store, format!("{error}. The session is kept, and taken into the store later."));
+    }
+    for journal in &journals {
+        push(&project, journal).await.inspect_err(|error| {
+            leave_notice(&project.store, format!("the session is safe here, but not on the remote yet. {error}"));
+        })?;
+    }
+    folded
+}
+
+fn fold_when_free(project: &Project, journal: &Journal) -> Result<()> {
+    for pause in PAUSES {
+        match needs_fold(journal).then(|| project.fold(journal)) {
+            Some(Err(Error::Busy { .. })) => std::thread::sleep(Duration::from_millis(pause)),
+            folded => return folded.unwrap_or(Ok(())),
+        }
+    }
+    Ok(())
+}
+
+fn tidy(store: &Store) -> Result<()> {
+    if !store.has_snapshots() {
+        return Ok(());
+    }
+    let never = CancellationToken::new();
+    store.merge_snapshots(&never).and_then(|()| store.prune_snapshots(&never))
+}
+
+async fn push(project: &Project, journal: &Journal) -> Result<()> {
+    let Project { config, store, .. } = project;
+    let Some(unpushed) = journal.mark::<Unpushed>(Mark::Unpushed) else { return Ok(()) };
+    if let Some(Remote(exchange)) = if config.push == Push::Never { None } else { config.remote_for(Occasion::Turn)? } {
+        if let Some(last) = store.read_cached::<Notice>(NOTICE) {
+            tokio::time::sleep((REST - Timestamp::now().duration_since(last.at).abs()).try_into().unwrap_or_default())
+                .await;
+        }
+        let remote = Remote(exchange.with_store(store.clone()));
+        let own = journal.session_id();
+        // As in a turn of qport's, a subagent travels only where it could be cut off with the machine.
+        let ids = unpushed.keys().filter(|id| store.has(id) && (**id == own || config.push == Push::Call));
+        for id in ids {
+            let Some(transfer) = push_when_free(&remote, id, journal).await? else { return Ok(()) };
+            match transfer.fork.filter(|_| *id == own) {
+                Some(fork) => {
+                    journal.lead_to(&fork)?;
+                    leave_notice(
+                        store,
+                        format!("{id} has gone on elsewhere too, so this machine continues as its fork {fork}"),
+                    );
+                }
+                None if store.read_cached::<Notice>(NOTICE).is_some_and(|notice| notice.is_told) => {
+                    store.take_cached::<Notice>(NOTICE);
+                }
+                None => {}
+            }
+        }
+    }
+    // Another fold may have added to it meanwhile.
+    if journal.mark::<Unpushed>(Mark::Unpushed) == Some(unpushed) {
+        journal.clear_mark(Mark::Unpushed)?;
+        journal.remove_if_empty();
+    }
+    Ok(())
+}
+
+/// `None` if another process has pushed the session meanwhile, or keeps it open.
+async fn push_when_free(remote: &Remote, id: &SessionId, journal: &Journal) -> Result<Option<Transfer>> {
+    for pause in PAUSES {
+        match remote.push(id).await {
+            Err(Error::Busy { .. }) => tokio::time::sleep(Duration::from_millis(pause)).await,
+            pushed => return pushed.map(Some),
+        }
+        if !journal.has_mark(Mark::Unpushed) {
+            break;
+        }
+    }
+    Ok(None)
+}
