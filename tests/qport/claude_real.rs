@@ -13,7 +13,12 @@ use crate::support::{BYPASS, World, fake_claude, finish, kinds, signal, wait_unt
 const CLI: &str = "--backend=cli";
 
 pub(crate) fn world() -> World {
-    let world = World::new().with("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+    with_claude(World::new())
+}
+
+pub(crate) fn with_claude(world: World) -> World {
+    let temporary = world.root.display().to_string();
+    let world = world.with("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1").with("CLAUDE_CODE_TMPDIR", &temporary);
     let program = std::env::var_os("QPORT_TEST_CLAUDE").expect("QPORT_TEST_CLAUDE names a Claude Code");
     std::os::unix::fs::symlink(program, world.root.join("bin/claude")).unwrap();
     let shell = world.root.join("bin/bash").display().to_string();

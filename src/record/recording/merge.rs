@@ -139,6 +139,7 @@ impl Merge<'_> {
 fn keep_placeholders(message: &mut Message, of_hooks: &HashMap<&str, ToolResult>) {
     for block in &mut message.content {
         if let Block::ToolResult(result) = block
+            && saved_output(&result.content.text()).is_none()
             && let Some(of_hook) = of_hooks.get(result.tool_use_id.as_str())
             && placeholder_count(&of_hook.content.text()) > placeholder_count(&result.content.text())
         {

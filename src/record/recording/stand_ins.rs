@@ -46,8 +46,9 @@ pub(super) fn stand_ins(entries: &[&Entry], present: &[&Message]) -> Vec<StandIn
     for Entry { at, event, .. } in entries {
         let mut messages = Vec::new();
         match event {
+            Event::Prompt { is_queued: true, .. } if has_turn_ended_without(*at, entries, present) => {}
             Event::Prompt { id, text, is_queued } => {
-                messages.extend(prompt(id.clone().filter(|_| !is_queued), text, *is_queued, *at, present));
+                messages.extend(prompt(id.clone().filter(|_| !is_queued), text, *at, present));
             }
             Event::Call { call, .. } => {
                 messages.extend(calls.insert(&call.id).then(|| call_of(call)));
@@ -82,7 +83,14 @@ fn is_of_prompt(message: &Message, id: &Option<String>) -> bool {
     id.is_some() && message.claude_ids.as_ref().is_some_and(|ids| ids.prompt == *id)
 }
 
-fn prompt(id: Option<String>, text: &str, is_queued: bool, at: Timestamp, present: &[&Message]) -> Option<Message> {
+/// Whether the transcript has all of the turn during which a prompt was queued. If it lacks the prompt, that was withdrawn.
+fn has_turn_ended_without(queued_at: Timestamp, entries: &[&Entry], present: &[&Message]) -> bool {
+    let is_later_line = |message: &&Message| message.claude_line().is_some() && message.at > Some(queued_at);
+    present.iter().rev().any(|message| message.is_answer() && is_later_line(message))
+        && entries.iter().any(|entry| entry.at > queued_at && matches!(entry.event, Event::Rest { .. }))
+}
+
+fn prompt(id: Option<String>, text: &str, at: Timestamp, present: &[&Message]) -> Option<Message> {
     let inputs =
         || present.iter().rev().filter(|message| matches!(message.kind, Kind::Prompt(_) | Kind::Note | Kind::Command));
     let is_recent = |message: &Message| message.at.is_some_and(|own| own >= at - CLOCK_SLACK);
@@ -93,11 +101,7 @@ fn prompt(id: Option<String>, text: &str, is_queued: bool, at: Timestamp, presen
     if inputs().any(|message| is_of_prompt(message, &id) || has_same_text(message)) {
         return None;
     }
-    let has_transcript_gone_on =
-        present.iter().any(|message| message.claude_line().is_some() && message.is_reply() && message.at > Some(at));
-    // It was withdrawn, or never had its turn.
-    let kind = if is_queued && has_transcript_gone_on { Kind::Command } else { kind_of_input(text, true)? };
-    Some(Message { claude_ids: of_prompt(id), ..Message::of_text(kind, text) })
+    Some(Message { claude_ids: of_prompt(id), ..Message::of_text(kind_of_input(text, true)?, text) })
 }
 
 fn has_answer(

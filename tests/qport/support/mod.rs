@@ -1,5 +1,6 @@
 //! An isolated world for each test: its own HOME, PATH, repository and mock server.
 
+pub(crate) mod claude_hooks;
 pub(crate) mod client;
 pub(crate) mod fake_claude;
 pub(crate) mod minio;

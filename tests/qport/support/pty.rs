@@ -35,10 +35,14 @@ pub(crate) struct Terminal {
 
 impl Terminal {
     pub(crate) fn start(world: &World, args: &[&str]) -> Self {
+        Self::of_program(world, env!("CARGO_BIN_EXE_qport").as_ref(), args)
+    }
+
+    pub(crate) fn of_program(world: &World, program: &std::path::Path, args: &[&str]) -> Self {
         let (master, slave) = pty_process::blocking::open().unwrap();
         master.resize(Size::new(ROWS, COLUMNS)).unwrap();
         let master = Arc::new(master);
-        let command = Command::new(env!("CARGO_BIN_EXE_qport")).args(args).current_dir(&world.folder);
+        let command = Command::new(program).args(args).current_dir(&world.folder);
         let child = command.env_clear().env("TERM", "xterm").envs(world.env.clone()).spawn(slave).unwrap();
 
         let parser = vt100::Parser::new(nonzero(ROWS), nonzero(COLUMNS), SCROLLBACK_ROWS);
