@@ -154,7 +154,7 @@ pub mod plugin {
         EarlierSession, HookReply, Installation, PluginScope, PluginState, RecallRequest, SyncRequest, answer_hook,
         earlier_sessions, sync,
     };
-    pub use crate::record::recording::ClaudeSession;
+    pub use crate::record::recording::ResumableSession;
 }
 
 pub mod trim {

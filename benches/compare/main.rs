@@ -11,6 +11,7 @@ mod support;
 mod calls;
 mod chat;
 mod peers;
+mod plugin;
 mod race;
 mod remote;
 mod samples;
@@ -20,13 +21,14 @@ mod table;
 mod trim;
 mod turns;
 
-const SECTIONS: [(&str, fn()); 13] = [
+const SECTIONS: [(&str, fn()); 14] = [
     ("turn", turns::in_a_small_repository),
     ("task", turns::with_twenty_calls),
     ("calls", calls::in_a_long_session),
     ("repository", turns::in_a_large_repository),
     ("sandbox", turns::in_the_sandbox),
     ("cli", turns::through_claude_code),
+    ("plugin", plugin::in_claude_code),
     ("tls", turns::over_tls),
     ("chat", chat::latency),
     ("serve", serve::editors_and_programs),

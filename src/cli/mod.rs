@@ -43,6 +43,11 @@ pub(crate) fn main() -> ExitCode {
             .unwrap_or_else(|failure| failure.report(false))
             .into();
     }
+    // Claude Code waits for this several times in each call, and building the parser would take a tenth of its time.
+    if args.get(1..).is_some_and(|args| args == ["plugin", "hook"]) {
+        commands::answer_hook(&settings::Global::default());
+        return ExitCode::SUCCESS;
+    }
     let Invocation { dialect, wants_json } = Invocation::of(&args);
     let parsed = match dialect {
         Dialect::Print | Dialect::Sdk => print::Args::try_parse_from(&args).map(print::Args::run),

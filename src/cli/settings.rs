@@ -16,7 +16,7 @@ use super::{lookup, terminal};
 /// The models that a menu offers.
 pub(super) const MODELS: [&str; 3] = ["opus", "sonnet", "haiku"];
 
-#[derive(Debug, Args)]
+#[derive(Debug, Default, Args)]
 #[command(next_help_heading = "Global options")]
 pub(super) struct Global {
     /// Run as if started in this folder

@@ -8,7 +8,7 @@ use super::guards::{Guards, UntrustedDestination};
 use super::layer::Layer;
 use super::recording::own_plugin_id;
 use super::settings::Config;
-use super::sources::read_layers;
+use super::sources::{Extent, read_layers};
 use super::trust;
 use super::values::Values;
 use crate::error::Input;
@@ -74,21 +74,22 @@ impl Config {
     /// before setting the fields that should win. A checkout's hooks, servers and wider
     /// permissions take effect only once [`Self::trust`] has recorded them.
     pub fn load_settings(&mut self) -> Result<LoadedSettings> {
+        self.load(Extent::All)
+    }
+
+    pub(super) fn load(&mut self, extent: Extent) -> Result<LoadedSettings> {
         if self.load_warnings.is_some() {
             // Rules and hooks add up, so a second load would keep those that were withdrawn since the first.
             return Err(Error::invalid(Input::Setting, "the settings are loaded already; load them into a new Config"));
         }
         let (mut workspace, _) = self.locate()?;
         let mut guards = Guards::default();
-        let mut layers = read_layers(self, &workspace, &mut guards)?;
+        let mut layers = read_layers(self, &workspace, &mut guards, extent)?;
         guards.customisation.managed_folder = Some(managed_folder(&workspace));
         workspace.customisation = guards.customisation.clone();
-        for AgentDefinition { hooks, warnings, .. } in agents(&workspace)? {
-            let is_from_project = hooks.iter().any(|hook| hook.is_from_project);
-            layers.push(Layer { is_from_project, hooks, warnings, ..Layer::default() });
+        if extent == Extent::All {
+            layers.extend(customisation_layers(&workspace)?);
         }
-        let customisations = [command_requests(&workspace), Instructions::requests(&workspace)].concat();
-        layers.push(Layer { is_from_project: true, customisations, ..Layer::default() });
         let (requests, is_trusted) = drop_untrusted(&mut layers, Values::of(self), &workspace);
 
         for layer in &mut layers {
@@ -148,6 +149,18 @@ impl Config {
     pub fn trust(&self, requests: &[String]) -> Result<()> {
         trust::record(&self.locate()?.0, requests)
     }
+}
+
+/// The hooks of subagents, and what the checkout's commands and instructions need trust for.
+fn customisation_layers(workspace: &Workspace) -> Result<Vec<Layer>> {
+    let mut layers = Vec::new();
+    for AgentDefinition { hooks, warnings, .. } in agents(workspace)? {
+        let is_from_project = hooks.iter().any(|hook| hook.is_from_project);
+        layers.push(Layer { is_from_project, hooks, warnings, ..Layer::default() });
+    }
+    let customisations = [command_requests(workspace), Instructions::requests(workspace)].concat();
+    layers.push(Layer { is_from_project: true, customisations, ..Layer::default() });
+    Ok(layers)
 }
 
 /// A prompt must not go to one place when a checkout, perhaps by the user's own hand, asks for another.

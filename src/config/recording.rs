@@ -1,11 +1,15 @@
 //! Whether Claude Code's sessions are recorded, and taking in what its hooks have left.
 
-use super::implicit::with_settings;
+use std::path::Path;
+
+use super::implicit::redaction_at_hand;
 use super::plugins::SKILLS_DIR;
 use super::secrets::Search;
 use super::settings::{Config, SKIP_HISTORY};
+use super::sources::Extent;
 use crate::record::recording::{Recording, needs_fold};
 use crate::record::store::Store;
+use crate::system::text::Redaction;
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
@@ -32,6 +36,22 @@ impl Config {
         self.reason_not_to_record().is_none()
     }
 
+    /// The settings that hold for recording in `folder`: the project's, and none of one run's flags.
+    /// It leaves out what only a turn of qport's needs, since every hook loads them.
+    pub(crate) fn for_recording(&self, folder: &Path) -> Result<Self> {
+        let mut config = self.unloaded(folder);
+        config.load(Extent::Files).map(|_| config)
+    }
+
+    fn unloaded(&self, folder: &Path) -> Self {
+        Self { env: self.env.clone(), sessions_dir: self.sessions_dir.clone(), ..Self::new(folder) }
+    }
+
+    /// For a transcript. It also knows the secrets that a hook has no time to look for.
+    pub(crate) fn thorough_redaction(&self) -> Redaction {
+        redaction_at_hand(&Self { redact: self.redact, ..self.unloaded(&self.working_dir) }, Search::Whole)
+    }
+
     /// Folds the journals that hold news. A failure becomes a notice of the store, since its other sessions can still be used.
     pub(crate) fn take_in_recordings(&self, workspace: &Workspace, store: &Store) {
         let mut journals = store.journals();
@@ -40,13 +60,11 @@ impl Config {
             return;
         }
         let fold_all = || -> Result<()> {
-            // What is recorded depends on the project's settings, not on one run's flags.
-            let config = with_settings(Self { env: self.env.clone(), ..Self::new(&self.working_dir) })?;
-            config.learn_secrets(workspace, Search::Whole);
+            let config = self.for_recording(&self.working_dir)?;
+            let redaction = &config.thorough_redaction();
             let store = &store.in_background();
             let mut outcome = Ok(());
             for journal in &journals {
-                let redaction = &config.redaction();
                 match (Recording { workspace, store, journal, redaction, reads_transcript: config.records() }).fold() {
                     // Its writer is a turn of qport's or a push, and the journal waits for that.
                     Ok(_) | Err(Error::Busy { .. }) => {}

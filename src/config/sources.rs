@@ -12,11 +12,20 @@ use crate::workspace::{SettingSource, Workspace};
 
 type Parser = fn(&File, &mut Guards) -> Result<Layer, SourceError>;
 
+/// How much of the settings to load.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Extent {
+    All,
+    /// The settings files and the variables, without plugins, servers, subagents, commands and instructions.
+    Files,
+}
+
 /// Every source that says something. A later one wins.
 pub(super) fn read_layers(
     config: &Config,
     workspace: &Workspace,
     guards: &mut Guards,
+    extent: Extent,
 ) -> Result<Vec<Layer>, SourceError> {
     let mut layers = Vec::new();
     for (file, parse) in settings_files(workspace)? {
@@ -32,8 +41,10 @@ pub(super) fn read_layers(
     for file in File::managed(workspace)? {
         layers.push(claude::settings(&file, guards)?);
     }
-    layers.extend(plugin_layers(&layers, workspace, guards)?);
-    layers.extend(server_layers(config, workspace, guards)?);
+    if extent == Extent::All {
+        layers.extend(plugin_layers(&layers, workspace, guards)?);
+        layers.extend(server_layers(config, workspace, guards)?);
+    }
     Ok(layers)
 }
 

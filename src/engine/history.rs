@@ -11,7 +11,7 @@ use crate::record::history::{
     self, ApplyOptions, BlameLine, Censor, FilePlan, Redacted, Rewind, RewindPlan, SessionDiff, UsageBy, UsageReport,
 };
 use crate::record::interop::{self, ImportableSession, Imported, Transcript};
-use crate::record::recording::{self, ClaudeSession};
+use crate::record::recording::{self, ResumableSession};
 use crate::record::store::{Scope, SessionSummary, Store};
 use crate::session::SessionId;
 use crate::system::text::Redaction;
@@ -194,7 +194,7 @@ impl History {
 
     /// Writes Claude Code's files for a session, for the working folder and under the ID that the session has there.
     /// Nothing is overwritten: what a transcript has beyond the session is taken in, and what it lacks is appended.
-    pub fn load_into_claude(&self, id: &SessionId) -> Result<ClaudeSession> {
+    pub fn load_into_claude(&self, id: &SessionId) -> Result<ResumableSession> {
         recording::restore(&self.workspace, &self.store, id, &self.redaction())
     }
 

@@ -1,7 +1,7 @@
 //! `qport load-session`
 
 use qport::history::{Inspection, NextRequest, SessionStatus};
-use qport::plugin::ClaudeSession;
+use qport::plugin::ResumableSession;
 use qport::{Config, SessionId};
 use serde::Serialize;
 
@@ -61,7 +61,7 @@ fn load_into_claude(id: &SessionId, config: &Config, global: &Global) -> Outcome
     #[derive(Serialize)]
     struct Resumable {
         #[serde(flatten)]
-        session: ClaudeSession,
+        session: ResumableSession,
         command: String,
     }
     let history = config.history()?;

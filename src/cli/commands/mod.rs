@@ -39,6 +39,7 @@ mod usage;
 use clap::{CommandFactory, Parser};
 
 pub(super) use self::chat::WithoutCommand;
+pub(super) use self::plugin::answer_hook;
 use super::failure::Outcome;
 use super::logging;
 use super::settings::Global;

@@ -5,6 +5,7 @@ mod install;
 
 use qport::plugin::PluginScope;
 
+pub(in crate::cli) use self::hook::answer as answer_hook;
 use crate::cli::failure::{Exit, Outcome};
 use crate::cli::settings::Global;
 use crate::cli::{projects, runtime};
@@ -68,10 +69,9 @@ impl Args {
                 Ok(Exit::Done)
             }
             Action::Sync { session, sweep } => {
-                let config = global.config();
-                let synced = runtime::block_on(qport::plugin::sync(&config, &session, sweep))?;
-                projects::remember(&config.store()?);
-                Ok(synced.map(|()| Exit::Done)?)
+                let store = runtime::block_on(qport::plugin::sync(&global.config(), &session, sweep))??;
+                projects::remember(&store);
+                Ok(Exit::Done)
             }
         }
     }

@@ -2,7 +2,6 @@
 
 use super::hook::Hook;
 use crate::Result;
-use crate::config::Search;
 use crate::record::recording::needs_fold;
 use crate::record::store::Scope;
 use crate::session::context::compaction::what_lasts;
@@ -13,7 +12,7 @@ use crate::workspace::Drift;
 impl Hook<'_> {
     /// Puts the user's words, decisions and pins back after Claude Code's compaction.
     pub(super) fn remind(&mut self) -> Result<()> {
-        let session = self.project.recording(&self.journal, &self.project.redaction(Search::Near)).preview()?;
+        let session = self.project.recording(&self.journal, &self.project.config.thorough_redaction()).preview()?;
         let last =
             session.live().rfind(|(_, message)| message.opens_context() || message.is_prompt() || message.is_reply());
         let is_own =

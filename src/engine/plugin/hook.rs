@@ -1,6 +1,6 @@
 //! Answers one hook of Claude Code's. Whatever goes wrong, it answers in time, and decides nothing but its own tool's permission.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use super::input::{HookEvent, HookInput, Start, StopInput};
 use super::project::Project;
 use super::reply::{HookReply, Specific, SyncRequest};
 use super::{missed, recall, sync};
-use crate::config::{Config, Search};
+use crate::config::Config;
 use crate::error::Input;
 use crate::record::recording::{Entry, Event};
 use crate::record::remote::Push;
@@ -94,7 +94,7 @@ pub(super) fn claude_process(env: &Environment) -> ProcessId {
 
 fn answer(
     config: Config,
-    folder: &std::path::Path,
+    folder: &Path,
     input: &HookInput,
     at: Timestamp,
     cancel: CancellationToken,
@@ -104,7 +104,7 @@ fn answer(
     if input.session_id.is_native_copy() || input.is_of_side_agent() || matches!(input.event, HookEvent::Other) {
         return Ok(());
     }
-    let project = &Project::open(config, folder)?;
+    let project = &Project::open(&config, folder)?;
     if let HookEvent::PreToolUse(call) = &input.event {
         reply.hook_specific_output = recall::permission(call, &input.session_id, &project.config);
     }
@@ -113,7 +113,7 @@ fn answer(
     }
     let journal = project.store.journal(input.session_id.clone());
     let source = Source { process: claude_process(&project.config.env), transcript: input.transcript_path.clone() };
-    Hook { input, project, journal, redaction: project.redaction(Search::Top), source, at, cancel, reply }.run()
+    Hook { input, project, journal, redaction: project.quick_redaction(), source, at, cancel, reply }.run()
 }
 
 impl Hook<'_> {
@@ -221,7 +221,9 @@ impl Hook<'_> {
         let config = &self.project.config;
         let is_script = config.env.get("CLAUDE_CODE_ENTRYPOINT").is_some_and(|entry| entry.starts_with("sdk"));
         let is_urgent = is_script && config.remote.is_some() && config.push != Push::Never;
-        self.request_sync().is_urgent = is_urgent;
+        let request = self.request_sync();
+        request.sweeps = true;
+        request.is_urgent = is_urgent;
         self.abandon_calls(&[])
     }
 }

@@ -80,8 +80,10 @@ fn files() -> [(&'static str, String); 8] {
     let mut hook = run(&["plugin", "hook"]);
     hook["type"] = "command".into();
     hook["timeout"] = HOOK_TIMEOUT_SECONDS.into();
-    let hooks: serde_json::Map<_, _> =
+    let mut hooks: serde_json::Map<_, _> =
         EVENTS.iter().map(|event| ((*event).to_owned(), json!([{"hooks": [hook]}]))).collect();
+    // No call has to wait for this one.
+    hooks["PostToolBatch"][0]["hooks"][0]["async"] = true.into();
     let manifest = json!({
         "name": OWN_PLUGIN, "version": env!("CARGO_PKG_VERSION"), "description": DESCRIPTION, "author": {"name": "qport"},
     });

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::hook::claude_process;
 use super::project::Project;
 use crate::Result;
-use crate::config::{Config, Search};
+use crate::config::Config;
 use crate::record::interop::claude_transcript::places::transcripts_of;
 use crate::record::interop::{Imported, claude_transcripts_in, import_transcript};
 use crate::record::recording::note_unpushed;
@@ -99,7 +99,7 @@ impl EarlierSession {
     }
 
     fn take_in(&self, config: &Config, is_pushed_later: bool) -> Result<Option<Imported>> {
-        let project = Project::open(config.clone(), &self.folder)?;
+        let project = Project::open(config, &self.folder)?;
         let id = self.transcript.file_stem().and_then(|stem| stem.to_str()?.parse::<ClaudeId>().ok());
         if !project.config.records() || id.as_ref().is_some_and(ClaudeId::is_native_copy) {
             return Ok(None);
@@ -107,8 +107,12 @@ impl EarlierSession {
         let journal = id.map(|id| project.store.journal(id));
         // The journal has what the transcript lacks, and that must come in its order.
         journal.as_ref().map(|journal| project.fold(journal)).transpose()?;
-        let imported =
-            import_transcript(&self.transcript, &project.workspace, &project.store, &project.redaction(Search::Whole))?;
+        let imported = import_transcript(
+            &self.transcript,
+            &project.workspace,
+            &project.store,
+            &project.config.thorough_redaction(),
+        )?;
         if let Some(journal) = journal.filter(|_| is_pushed_later && project.config.remote.is_some()) {
             note_unpushed(&journal, [imported.session_id.clone()])?;
         }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::Result;
-use crate::config::{Config, Search, with_settings};
+use crate::config::{Config, Search};
 use crate::record::recording::Recording;
 use crate::record::store::{Journal, Store};
 use crate::system::text::Redaction;
@@ -18,15 +18,15 @@ pub(super) struct Project {
 
 impl Project {
     /// It is an error if the settings cannot be loaded, since they may forbid recording.
-    pub(super) fn open(mut config: Config, folder: &Path) -> Result<Self> {
-        config.working_dir = existing(folder);
-        let config = with_settings(config)?;
+    pub(super) fn open(config: &Config, folder: &Path) -> Result<Self> {
+        let config = config.for_recording(&existing(folder))?;
         let (workspace, store) = config.locate()?;
         Ok(Self { config, workspace, store: store.in_background() })
     }
 
-    pub(super) fn redaction(&self, search: Search) -> Redaction {
-        self.config.learn_secrets(&self.workspace, search);
+    /// It takes no time to speak of. A fold redacts again.
+    pub(super) fn quick_redaction(&self) -> Redaction {
+        self.config.learn_secrets(&self.workspace, Search::Top);
         self.config.redaction()
     }
 
@@ -36,7 +36,7 @@ impl Project {
     }
 
     pub(super) fn fold(&self, journal: &Journal) -> Result<()> {
-        self.recording(journal, &self.redaction(Search::Whole)).fold()
+        self.recording(journal, &self.config.thorough_redaction()).fold()
     }
 }
 

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::input::CallInput;
 use super::project::Project;
 use super::reply::{Decision, Specific};
-use crate::config::{Config, Search};
+use crate::config::Config;
 use crate::engine::permissions::Permissions;
 use crate::error::Input;
 use crate::policy::permission::Rule;
@@ -42,7 +42,7 @@ impl RecallRequest {
 
     /// Answers it from the store of `config`, under that project's rules. It blocks while it uses the disk.
     pub fn answer(&self, config: &Config, cancel: &CancellationToken) -> Result<String> {
-        let project = Project::open(config.clone(), &config.working_dir)?;
+        let project = Project::open(config, &config.working_dir)?;
         let Project { config, workspace, store } = &project;
         if is_restricted(&config.disallowed_tools) {
             return Err(Error::Forbidden { message: "a rule in the settings forbids Recall".to_owned() });
@@ -56,7 +56,7 @@ impl RecallRequest {
         let archive = Archive {
             store,
             session: session.as_ref(),
-            redaction: &project.redaction(Search::Near),
+            redaction: &config.thorough_redaction(),
             guards_files: Permissions::new(config, workspace, store).policy().guarded_files().is_some(),
             output_bytes: MAX_ANSWER_BYTES,
             cancel,

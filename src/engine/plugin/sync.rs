@@ -1,8 +1,10 @@
 //! The work that a hook leaves to a process of its own: folding the journal, tidying snapshots, and pushing.
 
+use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
@@ -16,11 +18,9 @@ use crate::session::SessionId;
 use crate::system::blocking::unblock;
 use crate::{Error, Result};
 
-/// The pauses before another try, in milliseconds. They outlast another process's push.
-const PAUSES: [u64; 8] = [100, 300, 600, 1000, 2000, 4000, 6000, 8000];
+/// The pauses before another try, in milliseconds. A command of the user's may have the session open.
+const PAUSES: [u64; 5] = [100, 300, 600, 1000, 3000];
 const NOTICE: &str = "plugin-notice.json";
-/// After a failure the remote is left alone for this long, so that these processes do not pile up before a dead one.
-const REST: SignedDuration = SignedDuration::from_secs(5);
 
 /// What the last sync has to say. The next hook that can show it does so, once.
 #[derive(Serialize, Deserialize)]
@@ -43,35 +43,45 @@ fn leave_notice(store: &Store, text: String) {
 }
 
 /// Takes the session that Claude Code calls `session` into the store, and pushes it. With `sweeps`, it does the same
-/// for the sessions whose process was killed, or whose hooks failed.
+/// for the sessions whose process was killed, or whose hooks failed. Returns the store.
 ///
-/// A failure is also kept for the next hook to show.
-pub async fn sync(config: &Config, session: &str, sweeps: bool) -> Result<()> {
+/// What goes wrong with a session is not an error: it is kept for the next hook to show, and tried again later.
+pub async fn sync(config: &Config, session: &str, sweeps: bool) -> Result<Store> {
     let id = session.parse()?;
     let given = config.clone();
-    let (project, journals, folded) = unblock(move || {
-        let project = Project::open(given.clone(), &given.working_dir)?;
-        let own = project.store.journal(id);
-        let mut journals = if sweeps { project.store.journals() } else { Vec::new() };
-        journals.retain(|journal| journal.claude_id != own.claude_id);
-        journals.push(own);
-        let folded: Vec<_> = journals.iter().map(|journal| fold_when_free(&project, journal)).collect();
-        let tidied = tidy(&project.store);
-        if sweeps {
+    let project = Arc::new(unblock(move || Project::open(&given, &given.working_dir)).await?);
+    let own = project.store.journal(id);
+    sync_journal(&project, &own, sweeps).await;
+    if sweeps {
+        let given = config.clone();
+        let store = project.store.clone();
+        let journals = unblock(move || {
             missed::take_in(&given);
+            store.journals()
+        });
+        for other in journals.await.iter().filter(|other| other.claude_id != own.claude_id) {
+            sync_journal(&project, other, false).await;
         }
-        Ok::<_, Error>((project, journals, folded.into_iter().collect::<Result<()>>().and(tidied)))
-    })
-    .await?;
-    if let Err(error) = &folded {
+    }
+    Ok(project.store.clone())
+}
+
+async fn sync_journal(project: &Arc<Project>, journal: &Journal, insists: bool) {
+    let shared = Arc::clone(project);
+    let own = journal.clone();
+    let folding = unblock(move || {
+        let lock = own.queue_for_sync(insists)?;
+        // The next hook reads every pack, so they are merged first.
+        let tidied = tidy(&shared.store);
+        ControlFlow::Continue((lock, fold_when_free(&shared, &own).and(tidied)))
+    });
+    let ControlFlow::Continue((_lock, folded)) = folding.await else { return };
+    if let Err(error) = folded {
         leave_notice(&project.store, format!("{error}. The session is kept, and taken into the store later."));
     }
-    for journal in &journals {
-        push(&project, journal).await.inspect_err(|error| {
-            leave_notice(&project.store, format!("the session is safe here, but not on the remote yet. {error}"));
-        })?;
+    if let Err(error) = push(project, journal).await {
+        leave_notice(&project.store, format!("the session is safe here, but not on the remote yet. {error}"));
     }
-    folded
 }
 
 fn fold_when_free(project: &Project, journal: &Journal) -> Result<()> {
@@ -96,16 +106,12 @@ async fn push(project: &Project, journal: &Journal) -> Result<()> {
     let Project { config, store, .. } = project;
     let Some(unpushed) = journal.mark::<Unpushed>(Mark::Unpushed) else { return Ok(()) };
     if let Some(Remote(exchange)) = if config.push == Push::Never { None } else { config.remote_for(Occasion::Turn)? } {
-        if let Some(last) = store.read_cached::<Notice>(NOTICE) {
-            tokio::time::sleep((REST - Timestamp::now().duration_since(last.at).abs()).try_into().unwrap_or_default())
-                .await;
-        }
         let remote = Remote(exchange.with_store(store.clone()));
         let own = journal.session_id();
         // As in a turn of qport's, a subagent travels only where it could be cut off with the machine.
         let ids = unpushed.keys().filter(|id| store.has(id) && (**id == own || config.push == Push::Call));
         for id in ids {
-            let Some(transfer) = push_when_free(&remote, id, journal).await? else { return Ok(()) };
+            let Some(transfer) = push_when_free(&remote, id).await? else { return Ok(()) };
             match transfer.fork.filter(|_| *id == own) {
                 Some(fork) => {
                     journal.lead_to(&fork)?;
@@ -129,15 +135,12 @@ async fn push(project: &Project, journal: &Journal) -> Result<()> {
     Ok(())
 }
 
-/// `None` if another process has pushed the session meanwhile, or keeps it open.
-async fn push_when_free(remote: &Remote, id: &SessionId, journal: &Journal) -> Result<Option<Transfer>> {
+/// `None` if another process keeps the session open. A turn of qport's pushes it by itself.
+async fn push_when_free(remote: &Remote, id: &SessionId) -> Result<Option<Transfer>> {
     for pause in PAUSES {
         match remote.push(id).await {
             Err(Error::Busy { .. }) => tokio::time::sleep(Duration::from_millis(pause)).await,
             pushed => return pushed.map(Some),
-        }
-        if !journal.has_mark(Mark::Unpushed) {
-            break;
         }
     }
     Ok(None)

@@ -22,5 +22,5 @@ pub(crate) use fold::{Recording, Unpushed, needs_fold, note_unpushed, rest};
 pub(crate) use import::import;
 pub(crate) use known::number_of_line;
 pub(crate) use open_call::OpenCall;
-pub use restore::ClaudeSession;
+pub use restore::ResumableSession;
 pub(crate) use restore::restore;

@@ -27,7 +27,7 @@ use crate::{Error, Result};
 /// A session as Claude Code has it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
-pub struct ClaudeSession {
+pub struct ResumableSession {
     /// The session in the store.
     pub session_id: SessionId,
     /// Claude Code's ID for it.
@@ -46,7 +46,7 @@ pub(crate) fn restore(
     store: &Store,
     id: &SessionId,
     redaction: &Redaction,
-) -> Result<ClaudeSession> {
+) -> Result<ResumableSession> {
     let claude_id = ClaudeId::of(&store.read(id, Scope::Live)?.0.head).ok_or_else(|| {
         Error::invalid(
             Input::SessionId,
@@ -89,7 +89,7 @@ pub(crate) fn restore(
     }
     // Claude Code adds a hash of its own to a long folder name, so it would not find the file by the ID.
     let resume = if folder.len() < MAX_SLUG_LEN { claude_id.to_string() } else { path.display().to_string() };
-    Ok(ClaudeSession {
+    Ok(ResumableSession {
         session_id: id.clone(),
         claude_session_id: claude_id.to_string(),
         transcript: path,

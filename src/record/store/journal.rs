@@ -5,6 +5,7 @@
 
 use std::fs::{File, Metadata};
 use std::io::{self, Write};
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -216,6 +217,18 @@ impl Journal {
             // It goes only if it is empty.
             let _ = std::fs::remove_dir(folder);
         }
+    }
+
+    /// Waits until no other process syncs this journal. Returns the lock, if the journal exists.
+    ///
+    /// Unless the caller `insists`, it gives way if another is waiting already, which will find all that this one would.
+    pub(crate) fn queue_for_sync(&self, insists: bool) -> ControlFlow<(), Option<File>> {
+        // The folders serve as locks, so that no file is left behind.
+        let waiting = File::open(self.folder().join(ENTRIES)).ok();
+        if waiting.as_ref().is_some_and(|waiting| waiting.try_lock().is_err()) && !insists {
+            return ControlFlow::Break(());
+        }
+        ControlFlow::Continue(File::open(self.folder()).ok().filter(|running| running.lock().is_ok()))
     }
 
     /// Claude Code's process, if it is in the middle of a turn.

@@ -90,7 +90,12 @@ impl<'w> Claude<'w> {
 
     /// Runs a hook, which must succeed in silence, and returns its JSON.
     #[track_caller]
-    pub(crate) fn hook(&self, event: &str, mut input: Value) -> Value {
+    pub(crate) fn hook(&self, event: &str, input: Value) -> Value {
+        self.raw_hook(self.input(event, input).to_string().as_bytes())
+    }
+
+    /// The input with the fields that every hook gets.
+    pub(crate) fn input(&self, event: &str, mut input: Value) -> Value {
         input["hook_event_name"] = json!(event);
         input["session_id"] = json!(self.id);
         input["transcript_path"] = json!(self.transcript);
@@ -100,7 +105,7 @@ impl<'w> Claude<'w> {
             input["agent_id"] = json!(agent);
             input["agent_type"] = json!("general-purpose");
         }
-        self.raw_hook(input.to_string().as_bytes())
+        input
     }
 
     #[track_caller]
@@ -160,7 +165,7 @@ impl<'w> Claude<'w> {
         self.line(json!({"type": "user", "message": {"role": "user", "content": content.into()}}))
     }
 
-    fn reply(&mut self, block: Value) {
+    pub(crate) fn reply(&mut self, block: Value) {
         let id = format!("msg_{}", Uuid::new_v4().simple());
         for block in [json!({"type": "thinking", "thinking": "Hm.", "signature": "theirs"}), block] {
             let message =

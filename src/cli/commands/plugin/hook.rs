@@ -35,7 +35,7 @@ struct ShownPlan {
     can_apply: bool,
 }
 
-pub(super) fn answer(global: &Global) {
+pub(in crate::cli) fn answer(global: &Global) {
     let mut input = Vec::new();
     // What could not be read does not parse, and is reported as that.
     let _ = std::io::stdin().take(MAX_INPUT_BYTES).read_to_end(&mut input);
