@@ -13,8 +13,7 @@ use super::terminal;
 const MAX_RECORD_BYTES: u64 = 1 << 16;
 
 fn records() -> Option<PathBuf> {
-    let folder = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(folder("XDG_STATE_HOME").or_else(|| Some(folder("HOME")?.join(".local/state")))?.join("qport/stores"))
+    Some(Config::new(".").with_env(std::env::vars_os()).state_dir()?.join("stores"))
 }
 
 /// A home that cannot be written must not fail a command, so a failure only leaves the store unlisted.

@@ -285,6 +285,11 @@ impl Config {
         self.env.is_on(SKIP_HISTORY)
     }
 
+    /// qport's folder for what it keeps of this user outside any project. `None` if the environment names no home.
+    pub fn state_dir(&self) -> Option<PathBuf> {
+        self.env.state_dir()
+    }
+
     /// The store that these settings lead to. What Claude Code's hooks have left there is taken in first.
     pub fn store(&self) -> Result<Store> {
         let (workspace, store) = self.locate()?;

@@ -150,11 +150,14 @@ async fn check_remote(config: &Config) -> Option<Check> {
 fn check_plugin(config: &Config, scope: PluginScope) -> Option<Check> {
     let place = config.plugin(scope).ok()?;
     let check = Check::pass("plugin", format!("{}: {}", place.folder.display(), place.state));
-    let fix = format!("install the {scope}'s plugin again");
+    let fix = match scope {
+        PluginScope::User => "run `qport plugin install` again",
+        PluginScope::Project => "run `qport plugin install --project` again",
+    };
     Some(match place.state {
         PluginState::NotInstalled | PluginState::Foreign => return None,
-        PluginState::NoBinary => check.with(Finding::Failure, &fix),
-        PluginState::Outdated => check.with(Finding::Warning, &fix),
+        PluginState::NoBinary => check.with(Finding::Failure, fix),
+        PluginState::Outdated => check.with(Finding::Warning, fix),
         PluginState::Installed => match config.reason_not_to_record() {
             Some(reason) => Check::pass("plugin", format!("{}, but {reason}", check.evidence))
                 .with(Finding::Warning, "none is needed if this project is not to be recorded"),

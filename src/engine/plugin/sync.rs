@@ -4,7 +4,6 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
@@ -26,7 +25,6 @@ const NOTICE: &str = "plugin-notice.json";
 #[derive(Serialize, Deserialize)]
 struct Notice {
     text: String,
-    at: Timestamp,
     is_told: bool,
 }
 
@@ -39,7 +37,7 @@ pub(super) fn take_notice(store: &Store) -> Option<String> {
 
 fn leave_notice(store: &Store, text: String) {
     let is_told = store.read_cached::<Notice>(NOTICE).is_some_and(|last| last.is_told && last.text == text);
-    store.write_cached(NOTICE, &Notice { text, at: Timestamp::now(), is_told });
+    store.write_cached(NOTICE, &Notice { text, is_told });
 }
 
 /// Takes the session that Claude Code calls `session` into the store, and pushes it. With `sweeps`, it does the same

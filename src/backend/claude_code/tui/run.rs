@@ -11,7 +11,7 @@ use super::result::PipeResult;
 use super::screen::{MODE_KEYS, ScreenRole, View};
 use super::terminal::Terminal;
 use crate::backend::claude_code::program::Program;
-use crate::record::interop::claude_transcript;
+use crate::record::interop::claude_transcript::{self, places::transcripts_of};
 use crate::session::{Kind, Message, StopReason};
 use crate::system::blocking::unblock;
 use crate::system::process::Launch;
@@ -72,8 +72,7 @@ impl ClaudeTui {
     async fn transcript(&self, id: Uuid) -> Vec<Message> {
         let projects = self.projects.clone();
         let mut messages = unblock(move || {
-            let projects = projects.iter().flat_map(|folder| std::fs::read_dir(folder).into_iter().flatten().flatten());
-            let path = projects.map(|project| project.path().join(format!("{id}.jsonl"))).find(|path| path.exists());
+            let path = projects.iter().find_map(|folder| transcripts_of(folder, &id.to_string()).next());
             path.map(|path| claude_transcript::messages_in(&path)).unwrap_or_default()
         })
         .await;
