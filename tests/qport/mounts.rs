@@ -72,3 +72,24 @@ fn rewinds_hold_with_the_store_on_a_mount() {
     let ran = Ran(bwrap.args(["--ignored", "rewinds_hold_with_the_store_on_a_mount"]).output().unwrap());
     assert_has!(ran.expect(0).out(), "1 passed");
 }
+
+#[test]
+#[ignore = "needs bubblewrap and Claude Code"]
+fn the_plugin_records_where_an_organisation_forbids_mods() {
+    let world = crate::plugin_real::world().with("QPORT_REPLACE_COMPACTION", "1");
+    let policy = r#"{"pluginConfigs": {"cc-plugin-sec-default@builtin": {"options": {"allowManagedModsOnly": true}}}}"#;
+    world.write("../etc/claude-code/managed-settings.json", policy);
+    let claude = |args: &[&str]| {
+        let mut bwrap = world.program(crate::support::find_program("bwrap").unwrap());
+        bwrap.args(["--dev-bind", "/", "/", "--ro-bind", "../etc", "/etc", "claude", "-p", "--allowedTools=Bash"]);
+        finish(bwrap.args(args).spawn().unwrap()).expect(0)
+    };
+    world.mock.script([bash("touch made")]);
+    claude(&["--", "Never touch billing.py"]);
+    claude(&["--continue", "/compact"]);
+    // With the mod, the compaction would have been qport's, which asks no model.
+    assert!(world.mock.request_count() > 2);
+    claude(&["--continue", "go on"]);
+    assert_has!(world.mock.last().text(), "[m1] Never touch billing.py");
+    assert_eq!(world.json(&["rewind-session", "latest", "--to=0"])["removed"], serde_json::json!(["made"]));
+}

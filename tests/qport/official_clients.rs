@@ -1,4 +1,4 @@
-//! The official ACP client and both Agent SDKs, each with a script from `tests/clients`.
+//! The official ACP and MCP clients and both Agent SDKs, each with a script from `tests/clients`.
 
 use std::path::{Path, PathBuf};
 
@@ -63,4 +63,14 @@ fn both_sdks_decide_hook_serve_fork_and_get_structured_output() {
         assert_has!(world.mock.last().text(), "lighthouse", "SHOUTED");
         assert!(world.has("changed") && !world.has("asked"));
     }
+}
+
+#[test]
+#[ignore = "needs the official MCP client"]
+fn the_mcp_client_recalls() {
+    let world = World::new();
+    let id = world.bootstrap(&["The code word is heron"]);
+    let seen = run_script(&world, "mcp.mjs", &[]);
+    assert_eq!(seen["tools"], json!(["recall"]));
+    assert_has!(seen["answer"].as_str().unwrap(), format!("{id}/m1"));
 }

@@ -86,9 +86,10 @@ fn a_dead_remote_is_told_of_once_and_gets_the_session_later() {
     wait_until(|| notice.exists());
     let prompt = |claude: &Claude| claude.hook("UserPromptSubmit", json!({"prompt": "more"}));
     assert_has!(prompt(&claude).to_string(), "not on the remote yet");
-    let told = fs::read(&notice).unwrap();
+    let written = || fs::metadata(&notice).unwrap().modified().unwrap();
+    let told = written();
     claude.answer("Done.");
-    wait_until(|| fs::read(&notice).unwrap() != told);
+    wait_until(|| written() != told);
     assert_eq!(prompt(&claude), json!({}));
     claude.kill();
 

@@ -9,8 +9,10 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::crashes::kill;
+use crate::remotes::prompts;
+use crate::support::claude_hooks::{Claude, recorded};
 use crate::support::mock::{bash, call};
-use crate::support::{BYPASS, Ran, World, find_program, wait_until};
+use crate::support::{BYPASS, Ran, World, find_program, strings_in, wait_until};
 
 /// A world whose repository is on a mounted image.
 struct Machine {
@@ -150,4 +152,42 @@ fn a_rewind_that_fills_the_disk_can_be_undone_and_a_purge_frees_the_space() {
     machine.fill(0);
     assert_eq!(world.ok(&["delete-session", "--purge", &id]).err(), "");
     world.write("room", vec![0; 500_000]);
+}
+
+#[test]
+#[ignore = "needs the right to mount a loop image"]
+fn a_turn_in_claude_code_survives_a_power_cut_without_its_transcript() {
+    let mut machine = Machine::new();
+    machine.world.ok(&["plugin", "install", "--yes"]);
+    let before = machine.world.tree();
+    let mut claude = Claude::start(&machine.world);
+    claude.writes = false;
+    claude.prompt("first prompt");
+    claude.bash("rm -r notes src");
+    let id = claude.kill();
+    machine.cut_power(|| {});
+
+    assert_has!(strings_in(&recorded(&machine.world, &id)), "first prompt", "rm -r notes");
+    machine.world.ok(&["rewind-session", &id, "--to=0", "--yes"]);
+    assert_eq!(machine.world.tree(), before);
+}
+
+#[test]
+#[ignore = "needs the right to mount a loop image"]
+fn hooks_on_a_full_disk_succeed_and_their_turn_arrives_later() {
+    for free_blocks in [0, 3, 9] {
+        let machine = Machine::new();
+        let world = &machine.world;
+        world.ok(&["plugin", "install", "--yes"]);
+        let mut claude = Claude::start(world);
+        claude.turn("with room", &["touch first"]);
+        recorded(world, &claude.id);
+        let filler = machine.fill(free_blocks);
+        claude.turn("without room", &["rm notes"]);
+        fs::remove_file(filler).unwrap();
+        claude.turn("with room again", &["touch third"]);
+        let id = claude.exit();
+        assert_eq!(prompts(&recorded(world, &id)), ["with room", "without room", "with room again"], "{free_blocks}");
+        assert_eq!(world.json(&["rewind-session", &id, "--to=2"])["removed"], json!(["third"]), "{free_blocks}");
+    }
 }

@@ -168,13 +168,13 @@ impl Hook<'_> {
         let mut objects = None;
         if let Some((open, started)) = open {
             let workspace = self.work_tree_at(&open.folder);
-            let at = open.watch.at;
+            let (call, at) = (open.call.clone(), open.watch.at);
             let findings = self.findings(&open, started, ran_for, &workspace).inspect_err(|_| {
                 // It is closed as uncertain when the turn ends.
                 let _ = self.journal.open_call(call_id, &OpenCall { has_run: true, ..open });
             })?;
             let Findings { changes, files, until, .. } = &findings;
-            effects.watched = changes.clone().map(|changes| Watched { at, until: *until, changes });
+            effects.watched = changes.clone().map(|changes| Watched { call, at, until: *until, changes });
             let unseen = |path: &PathBuf| FileUse {
                 name: workspace.name_of(path),
                 content: digest_of_file(path),

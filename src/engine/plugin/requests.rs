@@ -76,7 +76,7 @@ impl Hook<'_> {
         }
         // Unlike a hook's failure, this one is the answer to what the user has just asked for.
         if let Err(error) = plan.apply() {
-            self.reply.system_message = Some(format!("Nothing was taken back: {error}"));
+            self.reply.system_message = Some(format!("qport's part of the rewind has failed: {error}"));
         }
         self.request_sync();
         Ok(())

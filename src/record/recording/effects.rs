@@ -40,7 +40,7 @@ pub(super) fn record(writer: &mut Writer, session: &Session, effects: &[(Timesta
         effects.iter().filter_map(|(_, effects)| Some((*effects, effects.watched.as_ref()?))).collect();
     calls.sort_by_key(|(_, watched)| watched.at);
     let mut overlap = (Timestamp::MIN, 0, 0);
-    for (effects, Watched { at, until, changes }) in calls {
+    for (effects, Watched { at, until, changes, .. }) in calls {
         let own = place(effects, *at);
         let turn =
             prompts.partition_point(|prompt| *prompt <= own + usize::from(!replies.contains_key(&effects.call_id)));

@@ -64,6 +64,8 @@ pub(crate) struct Effects {
 /// The record of what changed between two looks at the work tree.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Watched {
+    /// The call's own entries are not synced, so a power cut may leave only this copy.
+    pub call: ToolUse,
     pub at: Timestamp,
     pub until: Timestamp,
     pub changes: SnapshotId,

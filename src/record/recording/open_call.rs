@@ -41,7 +41,7 @@ impl OpenCall {
                 let changes = objects.put_record(&Record::Changes(set))?.into();
                 objects.commit()?;
                 let at = self.watch.at;
-                let watched = Some(Watched { at, until: at, changes });
+                let watched = Some(Watched { call: self.call.clone(), at, until: at, changes });
                 let event = Event::Effects(Effects { call_id: self.call.id.clone(), watched, files: Vec::new() });
                 let entry = Entry { agent: self.agent, ..Entry::new(at, self.source, event) };
                 journal.add(&entry, at, Survives::PowerCut)?;

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::entry::{Entry, Event};
+use super::entry::{Effects, Entry, Event, Watched};
 use super::known::is_same_compaction;
 use crate::record::interop::claude_transcript::kind_of_input;
 use crate::session::{
@@ -50,7 +50,7 @@ pub(super) fn stand_ins(entries: &[&Entry], present: &[&Message]) -> Vec<StandIn
             Event::Prompt { id, text, is_queued } => {
                 messages.extend(prompt(id.clone().filter(|_| !is_queued), text, *at, present));
             }
-            Event::Call { call, .. } => {
+            Event::Call { call, .. } | Event::Effects(Effects { watched: Some(Watched { call, .. }), .. }) => {
                 messages.extend(calls.insert(&call.id).then(|| call_of(call)));
                 messages.extend(results.remove(call.id.as_str()).map(|result| Message::of_result(result, None)));
             }
