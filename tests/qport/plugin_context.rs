@@ -184,3 +184,14 @@ fn the_hook_allows_its_own_tool_alone_and_not_against_a_rule() {
         assert_eq!(decide(RECALL, "plugin")["permissionDecision"], Value::Null, "{rule}");
     }
 }
+
+#[test]
+fn a_pin_or_an_unpin_that_does_nothing_says_so() {
+    let world = with_plugin(World::new());
+    let mut claude = Claude::start(&world);
+    claude.turn("/qport:pin Use tabs", &[]);
+    let told = |prompt: &str| claude.hook("UserPromptSubmit", json!({"prompt": prompt})).to_string();
+    assert_has!(told("/qport:pin"), "nothing is pinned");
+    assert_has!(told("/qport:unpin tabs"), "no pin has that text", "Use tabs");
+    assert_eq!(told("/qport:unpin Use tabs"), "{}");
+}

@@ -176,3 +176,39 @@ fn the_mod_gets_a_plan_and_takes_back_only_when_asked() {
     assert_eq!(crate::support::kinds(&session).iter().filter(|kind| **kind == "rewind").count(), 2);
     assert!(world.has("first") && world.has("kept"));
 }
+
+#[test]
+fn a_file_that_is_back_in_an_earlier_state_is_no_conflict() {
+    for state in ["# Sample", "one", "two"] {
+        let world = with_plugin(World::new());
+        world.write("README.md", "# Sample\n");
+        let before = world.tree();
+        let mut claude = Claude::start(&world);
+        claude.turn("work", &["echo one > README.md", "echo two > README.md", "echo three > README.md; rm src/lib.rs"]);
+        world.write("README.md", format!("{state}\n"));
+        world.ok(&["rewind-session", &claude.id, "--to=0", "--yes"]);
+        assert_eq!(world.tree(), before, "{state}");
+    }
+}
+
+#[test]
+fn a_file_that_was_replaced_by_its_like_is_not_taken_for_moved() {
+    let world = with_plugin(World::new());
+    let mut claude = Claude::start(&world);
+    claude.turn("first", &["sleep 0"]);
+    claude.turn("no change", &["touch README.md"]);
+    world.sh("cp README.md new; mv new README.md; sleep 0.05");
+    claude.turn("append", &["echo more >> README.md"]);
+    assert_eq!(world.json(&["rewind-session", &claude.id, "--to=2"])["restored"], json!(["README.md"]));
+}
+
+#[test]
+fn claude_hears_once_of_a_rewind_from_outside() {
+    let world = with_plugin(World::new());
+    let mut claude = Claude::start(&world);
+    claude.turn("work", &["touch made"]);
+    assert_has!(world.ok(&["rewind-session", &claude.id, "--to=0", "--yes"]).out(), "--claude");
+    let told = || claude.hook("UserPromptSubmit", json!({"prompt": "go on"}));
+    assert_has!(told()["hookSpecificOutput"]["additionalContext"].to_string(), "rewound", "made");
+    assert_eq!(told(), json!({}));
+}

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::plugin_recording::listed;
-use crate::support::claude_hooks::{Claude, with_plugin};
+use crate::support::claude_hooks::{Claude, wait_for_sync, with_plugin};
 use crate::support::pty::Terminal;
 use crate::support::{World, files_below};
 
@@ -50,10 +50,27 @@ fn it_offers_to_import_each_projects_sessions_into_that_project() {
     }
     assert_eq!((terminal.exit_code(), listed(&world).len()), (0, 0));
     assert_eq!(world.json(&["plugin", "install", "--project", "--yes"])["imported"], 1);
-    assert_eq!(world.json(&["plugin", "install", "--yes"])["imported"], 2);
+    assert_eq!(world.json(&["plugin", "install", "--yes"])["imported"], 1);
     let all = world.ok(&["list-sessions", "--all-projects", "--json"]).out();
     assert_has!(all, "of this project", "of the other one");
     assert!(!all.contains("private one") && !world.has("../other/.port_sessions"));
+}
+
+#[test]
+fn what_was_deleted_or_kept_from_recording_is_not_imported_unasked() {
+    let mut world = with_plugin(World::new());
+    for (record, removal) in [("1", &["delete-session"][..]), ("1", &["delete-session", "--purge"]), ("0", &[])] {
+        world = world.with("QPORT_RECORD", record);
+        let mut claude = Claude::start(&world);
+        claude.turn("unwanted", &[]);
+        let id = claude.exit();
+        wait_for_sync(&world);
+        if !removal.is_empty() {
+            world.ok(&[removal, &[&id]].concat());
+        }
+    }
+    let world = world.with("QPORT_RECORD", "1");
+    assert_eq!((&world.json(&["plugin", "install", "--yes"])["imported"], listed(&world).len()), (&0.into(), 0));
 }
 
 #[test]

@@ -154,7 +154,11 @@ fn claude_codes_restoring_of_edits_and_qports_of_commands_agree() {
     screen.turn("kept", []);
     let path = world.folder.join("src/lib.rs");
     let edit = call("Edit", json!({"file_path": path, "old_string": "41", "new_string": "42"}));
-    screen.turn("both", [call("Read", json!({"file_path": path})), edit, bash("echo more >> src/lib.rs; touch made")]);
+    let again = call("Edit", json!({"file_path": path, "old_string": "42", "new_string": "43"}));
+    screen.turn(
+        "both",
+        [call("Read", json!({"file_path": path})), edit, again, bash("echo more >> src/lib.rs; touch made")],
+    );
     screen.send("/rewind", []);
     screen.press(&[UP, "\r"]);
     screen.terminal.see(&["1. Restore code and conversation"]);
@@ -164,6 +168,31 @@ fn claude_codes_restoring_of_edits_and_qports_of_commands_agree() {
     wait_until(|| !world.has("made"));
     screen.exit();
     assert_eq!(world.tree(), before);
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn a_dismissed_call_owns_no_file_and_a_rewind_in_conflict_says_so() {
+    let world = world();
+    let mut screen = Screen::start(&world, &[]);
+    screen.send("dismissed", [bash("touch never")]);
+    screen.terminal.see(&["Do you want to proceed?"]);
+    world.write("mine", "the user's");
+    screen.press(&["\x1b"]);
+    screen.terminal.see(&["Interrupted"]);
+    screen.send("changes", [bash("echo claude > README.md"), say("Changed.")]);
+    screen.terminal.see(&["Do you want to proceed?"]);
+    screen.press(&["\r"]);
+    screen.terminal.see(&["Changed."]);
+    assert_lacks!(world.ok(&["rewind-session", "latest", "--to=0"]).out(), "mine");
+
+    world.write("README.md", "the user's\n");
+    screen.send("/rewind", []);
+    screen.press(&[UP, "\r"]);
+    screen.terminal.see(&["Restore conversation"]);
+    screen.press(&["\r"]);
+    screen.terminal.see(&["These files stay as they are", "conflict README.md"]);
+    screen.exit();
 }
 
 #[test]

@@ -102,6 +102,12 @@ fn a_session_travels_with_its_files_and_the_second_writer_forks() {
     assert_lacks!(strings_in(&fork), "second machine");
     let kept = recorded(&here, fork["metadata"]["parent"]["session_id"].as_str().unwrap());
     assert_has!(strings_in(&kept), "second machine");
-    assert_lacks!(strings_in(&kept), "first machine");
     assert!(!here.has(".port_sessions"));
+
+    load(&here, kept["session_id"].as_str().unwrap());
+    let (mut claude, _) = Claude::resume(&here, &id);
+    claude.turn("back on the first course", &[]);
+    let kept = strings_in(&recorded(&here, &claude.exit()));
+    assert_has!(kept, "second machine", "first course");
+    assert_lacks!(kept, "first machine");
 }

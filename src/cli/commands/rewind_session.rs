@@ -48,8 +48,11 @@ impl Args {
         let mut report = json!(plan);
         report["applied"] = json!(is_applied);
         let text = if is_applied {
+            let hint = (request.conversation && plan.is_of_claude_code()).then(|| {
+                format!("\nClaude Code still has its own conversation. To rewind that too, leave it, and run `qport load-session {id} --claude`.")
+            });
             crate::cli::signals::held_back(|| plan.apply())??;
-            format!("Done. `qport rewind-session {id} --undo` takes it back.")
+            format!("Done. `qport rewind-session {id} --undo` takes it back.{}", hint.unwrap_or_default())
         } else if plan.conflicts.is_empty() {
             "Nothing was changed. Pass --yes to rewind.".to_owned()
         } else {

@@ -124,6 +124,7 @@ impl Hook<'_> {
 
     /// Takes the first snapshot anew, so that what the user did while being asked is not the call's.
     pub(super) fn look_again(&mut self, call_id: &str) -> Result<()> {
+        self.journal.clear_mark(Mark::Waiting)?;
         let Some((open, _)) = self.journal.call::<OpenCall>(call_id) else { return Ok(()) };
         let workspace = self.work_tree_at(&open.folder);
         // The mod is not told where the transcript is.
@@ -223,18 +224,24 @@ impl Hook<'_> {
             // A call that has run has said already whether it failed.
             let result = ToolResult { tool_use_id: input.tool_use_id.clone(), content: input.output(), is_error: true };
             self.add_call(input, Some(result), Survives::Kill)?;
-            if let Some((open, _)) = self.journal.call::<OpenCall>(&input.tool_use_id).filter(|(open, _)| !open.has_run)
-            {
-                let site = self.project.store.snapshot_site(&self.work_tree_at(&open.folder))?;
-                open.watch.withdraw(&site, &self.journal.session_id())?;
-                self.journal.close_call(&input.tool_use_id)?;
-            }
+            self.withdraw(&input.tool_use_id)?;
         }
         Ok(())
     }
 
+    /// Closes a call that never ran, if it is still open.
+    fn withdraw(&self, call_id: &str) -> Result<()> {
+        let Some((open, _)) = self.journal.call::<OpenCall>(call_id).filter(|(open, _)| !open.has_run) else {
+            return Ok(());
+        };
+        let site = self.project.store.snapshot_site(&self.work_tree_at(&open.folder))?;
+        open.watch.withdraw(&site, &self.journal.session_id())?;
+        self.journal.close_call(call_id)
+    }
+
     /// An interrupt ends the running calls, and no hook follows them.
     pub(super) fn finish_interrupted(&mut self) -> Result<()> {
+        self.journal.mark::<String>(Mark::Waiting).map_or(Ok(()), |call_id| self.withdraw(&call_id))?;
         let calls = self.journal.open_calls::<OpenCall>()?;
         let process = self.source.process;
         let mut own = calls.iter().filter(|open| open.agent == self.input.agent_id && open.source.process == process);

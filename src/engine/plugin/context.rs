@@ -1,8 +1,10 @@
-//! What the plugin puts into Claude's context when a session starts anew or is compacted.
+//! What the plugin puts into Claude's context when a session starts anew, is compacted or has been rewound.
 
 use super::hook::Hook;
+use super::reply::Specific;
 use crate::Result;
-use crate::record::recording::needs_fold;
+use crate::record::history::take_rewound_files;
+use crate::record::recording::{needs_fold, pin_in};
 use crate::record::store::Scope;
 use crate::session::context::compaction::what_lasts;
 use crate::session::context::{note_block, reminder};
@@ -34,6 +36,32 @@ impl Hook<'_> {
         let workspace = self.work_tree();
         let drift = Drift::find(&workspace, &session.head.workspace_context, workspace.checkout().as_ref())?;
         Some(Block::joined_text(&[note_block(Topic::Drift, &self.redaction.apply(&drift.for_model()))]))
+    }
+
+    /// Claude Code's conversation still has the calls whose changes `rewind-session` has taken back.
+    pub(super) fn tell_of_rewind(&mut self) {
+        let changed_files = take_rewound_files(&self.project.store, &self.journal.session_id());
+        if !changed_files.is_empty() {
+            let files = Drift { changed_files, ..Drift::default() };
+            let text = format!("The user has rewound these files, so your changes to them may be gone:\n{files}");
+            let additional_context = Block::joined_text(&[note_block(Topic::Drift, &self.redaction.apply(&text))]);
+            self.reply.hook_specific_output = Some(Specific::UserPromptSubmit { additional_context });
+        }
+    }
+
+    /// What to tell the user if `prompt` is a pin or an unpin that does nothing.
+    pub(super) fn idle_pin(&self, prompt: &str) -> Option<String> {
+        let (kind, text) = pin_in(prompt)?;
+        let pins = || Some(self.project.recording(&self.journal, &self.redaction).preview().ok()?.pins());
+        match kind {
+            Kind::Pin => {
+                text.is_empty().then(|| "qport: nothing is pinned; type the rule after the command.".to_owned())
+            }
+            _ => pins().filter(|pins| !pins.contains(&self.redaction.apply(text))).map(|pins| match pins.is_empty() {
+                true => "qport: there is no pin to withdraw.".to_owned(),
+                false => format!("qport: no pin has that text. The pins are:\n{}", pins.join("\n")),
+            }),
+        }
     }
 
     /// Pins outlast `/clear`, as they do in qport's own sessions.

@@ -78,7 +78,9 @@ pub fn answer_hook(config: &Config, mut input: Vec<u8>) -> HookReply {
         None => (HookReply::default(), "a hook ran out of time".to_owned()),
     };
     if missed::note(&config.env, session, &folder) {
-        reply.system_message = Some(format!("qport: {cause}. What it misses of the conversation, it takes in later."));
+        reply.system_message = Some(format!(
+            "qport: {cause}. The conversation will be recorded later, but its commands cannot be undone."
+        ));
     }
     reply
 }
@@ -108,10 +110,13 @@ fn answer(
     if let HookEvent::PreToolUse(call) = &input.event {
         reply.hook_specific_output = recall::permission(call, &input.session_id, &project.config);
     }
+    let journal = project.store.journal(input.session_id.clone());
+    if !project.config.record && matches!(input.event, HookEvent::UserPromptSubmit { .. }) {
+        project.store.leave_out(&journal.session_id());
+    }
     if !project.config.records() || project.config.env.is_on(SAVES_NOTHING) {
         return Ok(());
     }
-    let journal = project.store.journal(input.session_id.clone());
     let source = Source { process: claude_process(&project.config.env), transcript: input.transcript_path.clone() };
     Hook { input, project, journal, redaction: project.quick_redaction(), source, at, cancel, reply }.run()
 }
@@ -124,6 +129,7 @@ impl Hook<'_> {
             HookEvent::UserPromptSubmit { prompt } => self.prompt(prompt),
             HookEvent::PreToolUse(call) if !call.is_of_mod() => self.before_call(call),
             HookEvent::PermissionRequest => self.journal.set_mark(Mark::Dialog, &self.at),
+            HookEvent::CallWait { tool_use_id } => self.journal.set_mark(Mark::Waiting, tool_use_id),
             HookEvent::CallStart { tool_use_id } => self.look_again(tool_use_id),
             HookEvent::PostToolUse(call) | HookEvent::PostToolUseFailure(call) if !call.is_of_mod() => {
                 self.after_call(call)
@@ -187,8 +193,10 @@ impl Hook<'_> {
     fn prompt(&mut self, prompt: &str) -> Result<()> {
         let id = self.input.prompt_id.clone();
         let is_queued = id.is_some() && self.journal.mark::<String>(Mark::Prompt) == id;
+        let idle_pin = self.idle_pin(prompt);
         self.add(Event::Prompt { id: id.clone(), text: self.redaction.apply(prompt), is_queued }, Survives::PowerCut)?;
-        self.reply.system_message = sync::take_notice(&self.project.store);
+        self.reply.system_message = idle_pin.or_else(|| sync::take_notice(&self.project.store));
+        self.tell_of_rewind();
         self.journal.set_mark(Mark::Prompt, &id)?;
         self.journal.set_mark(Mark::Synced, &self.at)
     }

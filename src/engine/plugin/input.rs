@@ -48,6 +48,10 @@ pub(super) enum HookEvent {
     SessionEnd {
         reason: Option<String>,
     },
+    /// From the mod: a call has to wait for permission.
+    CallWait {
+        tool_use_id: String,
+    },
     /// From the mod: a call that had to wait for permission is about to run.
     CallStart {
         tool_use_id: String,

@@ -93,7 +93,9 @@ fn folder_of(transcript: &Path) -> Option<PathBuf> {
 }
 
 impl EarlierSession {
-    /// Takes it into its own project's store, as if it had been recorded. `None` if that project has opted out.
+    /// Takes it into its own project's store, as if it had been recorded.
+    ///
+    /// `None` if that project has opted out, or the user has deleted the session or kept it from being recorded.
     pub fn import(&self, config: &Config) -> Result<Option<Imported>> {
         self.take_in(config, false)
     }
@@ -105,6 +107,9 @@ impl EarlierSession {
             return Ok(None);
         }
         let journal = id.map(|id| project.store.journal(id));
+        if journal.as_ref().is_some_and(|journal| project.store.is_left_out(&journal.session_id())) {
+            return Ok(None);
+        }
         // The journal has what the transcript lacks, and that must come in its order.
         journal.as_ref().map(|journal| project.fold(journal)).transpose()?;
         let imported = import_transcript(

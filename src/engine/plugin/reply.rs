@@ -34,6 +34,9 @@ pub(super) enum Specific {
     SessionStart {
         additional_context: String,
     },
+    UserPromptSubmit {
+        additional_context: String,
+    },
     PreToolUse {
         #[serde(skip_serializing_if = "Option::is_none")]
         permission_decision: Option<Decision>,

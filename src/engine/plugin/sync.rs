@@ -75,7 +75,7 @@ async fn sync_journal(project: &Arc<Project>, journal: &Journal, insists: bool) 
     });
     let ControlFlow::Continue((_lock, folded)) = folding.await else { return };
     if let Err(error) = folded {
-        leave_notice(&project.store, format!("{error}. The session is kept, and taken into the store later."));
+        leave_notice(&project.store, format!("{error}. Nothing is lost: the session will be stored later."));
     }
     if let Err(error) = push(project, journal).await {
         leave_notice(&project.store, format!("the session is safe here, but not on the remote yet. {error}"));

@@ -134,6 +134,15 @@ pub(crate) fn plan_rewind(workspace: &Workspace, store: &Store, writer: Writer, 
     Ok(plan)
 }
 
+fn rewound_files_name(id: &SessionId) -> String {
+    format!("rewound-{id}.json")
+}
+
+/// The files that rewinds have changed since the last call, in a session that runs in Claude Code.
+pub(crate) fn take_rewound_files(store: &Store, id: &SessionId) -> Vec<String> {
+    store.take_cached(&rewound_files_name(id)).unwrap_or_default()
+}
+
 impl RewindPlan {
     /// Undoes every later checkpoint, newest first. Those of rewinds count too, so going forward again works.
     fn file_work(&self) -> Result<Option<FileWork>> {
@@ -153,11 +162,14 @@ impl RewindPlan {
             })?;
             other_trees.sift(set)
         };
+        let mut newest_first = Vec::new();
         for calls in later.chunk_by(|a, b| a.message == b.message).rev() {
             let mut sets = calls.iter().map(&mut changes_of).collect::<Result<Vec<_>>>()?;
             join_overlapping(calls, &mut sets);
-            sets.iter().rev().try_for_each(|set| restoration.undo(&set.changes, self.request.uncertain))?;
+            newest_first.extend(sets.into_iter().rev().map(|set| set.changes));
         }
+        restoration.drop_undone(&mut newest_first)?;
+        newest_first.iter().try_for_each(|changes| restoration.undo(changes, self.request.uncertain))?;
         let mut spared = other_trees.finish()?;
         let changes = restoration.finish()?;
         spared.append(&mut restoration.spared);
@@ -210,6 +222,12 @@ impl RewindPlan {
         left
     }
 
+    /// Whether the session's last turn ran in Claude Code itself, whose own transcript a rewind does not change.
+    pub fn is_of_claude_code(&self) -> bool {
+        let last_prompt = self.writer.session().messages.iter().rfind(|message| message.is_prompt());
+        last_prompt.is_some_and(|prompt| prompt.claude_ids.is_some())
+    }
+
     /// Carries the plan out, unless there is a conflict. [`Rewind::undo`] takes it back.
     ///
     /// After any error but [`Error::RewindStopped`], no file and no message has changed.
@@ -227,6 +245,12 @@ impl RewindPlan {
             None => self.writer.sync(),
         };
         finished.map_err(|cause| Error::RewindStopped { id: self.session_id.clone(), cause: Box::new(cause) })?;
+        // The plugin's own rewind is one of Claude Code's too.
+        if self.is_of_claude_code() && !self.store.is_in_background() {
+            let mut files = take_rewound_files(&self.store, &self.session_id);
+            files.extend(self.restored.iter().chain(&self.removed).cloned());
+            self.store.write_cached(&rewound_files_name(&self.session_id), &files);
+        }
         // The rewind is done and on disk. Without these marks, the next turn only reports it as drift.
         let _ = stored.map(|(work, _)| self.update_marks(&work.changes));
         Ok(())

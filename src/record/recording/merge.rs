@@ -16,8 +16,8 @@ use crate::system::disk::read_regular;
 use crate::system::text::{Redaction, decode, placeholder_count};
 
 /// The plugin's commands.
-const PIN: &str = "/qport:pin ";
-const UNPIN: &str = "/qport:unpin ";
+const PIN: &str = "/qport:pin";
+const UNPIN: &str = "/qport:unpin";
 
 pub(super) struct Merge<'a> {
     /// All of it.
@@ -128,7 +128,7 @@ impl Merge<'_> {
         let target = if reached == number { target } else { Some(number) };
         if let Some(target) = target {
             let turn = self.session.turns().take_while(|(_, prompt)| *prompt <= number).count();
-            let text = format!("In Claude Code, the conversation went on from turn {turn}.");
+            let text = format!("In Claude Code, the conversation was rewound to turn {turn}.");
             self.session
                 .push(Message { at: next.at, ..Message::of_text(Kind::Rewind { to_message: Some(target) }, text) });
         }
@@ -148,9 +148,15 @@ fn keep_placeholders(message: &mut Message, of_hooks: &HashMap<&str, ToolResult>
     }
 }
 
+/// The kind and the text of the pin or the unpin that a prompt asks for.
+pub(crate) fn pin_in(typed: &str) -> Option<(Kind, &str)> {
+    let (command, text) = typed.split_once(char::is_whitespace).unwrap_or((typed, ""));
+    let kind = (command == PIN).then_some(Kind::Pin).or((command == UNPIN).then_some(Kind::Unpin))?;
+    Some((kind, text.trim()))
+}
+
 fn pin_after(prompt: &Message) -> Option<Message> {
     let typed = prompt.is_prompt().then(|| prompt.typed())?;
-    let pin = typed.strip_prefix(PIN).map(|text| (Kind::Pin, text));
-    let (kind, text) = pin.or_else(|| typed.strip_prefix(UNPIN).map(|text| (Kind::Unpin, text)))?;
-    Some(Message { at: prompt.at, ..Message::of_text(kind, text.trim()) })
+    let (kind, text) = pin_in(&typed).filter(|(_, text)| !text.is_empty())?;
+    Some(Message { at: prompt.at, ..Message::of_text(kind, text) })
 }

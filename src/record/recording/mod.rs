@@ -21,6 +21,7 @@ pub(crate) use entry::{Effects, Entry, Event, FileUse, Watched};
 pub(crate) use fold::{Recording, Unpushed, needs_fold, note_unpushed, rest};
 pub(crate) use import::import;
 pub(crate) use known::number_of_line;
+pub(crate) use merge::pin_in;
 pub(crate) use open_call::OpenCall;
 pub use restore::ResumableSession;
 pub(crate) use restore::restore;

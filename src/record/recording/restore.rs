@@ -62,7 +62,7 @@ pub(crate) fn restore(
     let journal = store.journal(claude_id.clone());
 
     let mut target = Target::open(store, id, claude_id.to_string(), redaction)?;
-    // After a fork on the remote, the files here hold the fork's course.
+    // After a fork on the remote, the files here hold the fork's course. They are set aside below.
     if journal.session_id() == *id {
         let elsewhere = transcripts_of(&projects, claude_id.as_str()).filter(|other| *other != path);
         for path in elsewhere.chain([path.clone()]) {
@@ -72,7 +72,7 @@ pub(crate) fn restore(
         target.store()?;
         target.writer.sync()?;
     }
-    let was_written = !is_up_to_date(&target.session, &path);
+    let was_written = journal.session_id() != *id || !is_up_to_date(&target.session, &path);
     if was_written {
         if let Some(Progress { source, .. }) = journal.mark(Mark::Progress)
             && source.transcript == path
@@ -83,6 +83,10 @@ pub(crate) fn restore(
                 id: id.clone(),
                 holder: format!("Claude Code, process {}", source.process.number),
             });
+        }
+        if journal.session_id() != *id && disk::exists(&path) {
+            let aside = path.with_extension(format!("jsonl.{}", journal.session_id()));
+            std::fs::rename(&path, aside).map_err(Error::io("set aside", &path))?;
         }
         append(&path, &transcript(&target.session, store, &claude_id, &path, workspace.cwd())?)?;
         journal.lead_to(id)?;

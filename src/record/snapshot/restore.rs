@@ -70,6 +70,33 @@ impl<'a> Restoration<'a> {
         Ok(self.plans.entry(path.to_owned()).or_insert(Plan { now, planned: now }))
     }
 
+    /// Drops the changes that someone has taken back already, by putting a file into one of its earlier states.
+    /// Calls must come newest first.
+    pub(crate) fn drop_undone(&mut self, calls: &mut [Vec<Change>]) -> Result<()> {
+        let alters_file = |change: &Change| change.has_contents() && content(change.before) != content(change.after);
+        let mut chains = BTreeMap::<PathBuf, Vec<_>>::new();
+        for (index, changes) in calls.iter().enumerate() {
+            for change in changes.iter().filter(|change| alters_file(change)) {
+                chains.entry(change.path().to_owned()).or_default().push((index, change.before, change.after));
+            }
+        }
+        let mut oldest_undone = BTreeMap::new();
+        for (path, chain) in chains.into_iter().filter(|(path, chain)| chain.len() > 1 && self.site.covers(path)) {
+            let now = content(self.plan(&path)?.now);
+            let undone = chain.iter().find(|(_, before, _)| content(*before) == now);
+            // With the newest change alone, `without` sees it, and also takes back its permissions.
+            if let Some((index, ..)) = undone.filter(|(index, ..)| content(chain[0].2) != now && *index != chain[0].0) {
+                oldest_undone.insert(path, *index);
+            }
+        }
+        for (index, changes) in calls.iter_mut().enumerate() {
+            changes.retain(|change| {
+                !alters_file(change) || oldest_undone.get(change.path()).is_none_or(|oldest| index >= *oldest)
+            });
+        }
+        Ok(())
+    }
+
     /// Plans to undo the changes of one call. Calls must come newest first.
     /// An uncertain change is undone only if `includes_uncertain`.
     pub(crate) fn undo(&mut self, changes: &[Change], includes_uncertain: bool) -> Result<()> {

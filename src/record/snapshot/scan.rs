@@ -38,6 +38,18 @@ impl Scan {
         self.root.entry.id
     }
 
+    /// Whether both have the same files, and not only the same contents.
+    pub(super) fn has_same_files(&self, other: &Self) -> bool {
+        let mut pairs = vec![(&self.root, &other.root)];
+        while let Some((own, others)) = pairs.pop() {
+            if (own.entry, own.stamp.inode()) != (others.entry, others.stamp.inode()) {
+                return false;
+            }
+            pairs.extend(own.children().iter().zip(others.children()));
+        }
+        true
+    }
+
     pub(super) fn inode_of(&self, path: &Path) -> Option<u64> {
         path.iter().try_fold(&self.root, |node, name| node.child(name.as_bytes())).map(|node| node.stamp.inode())
     }

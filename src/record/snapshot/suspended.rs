@@ -41,10 +41,10 @@ impl SuspendedWatch {
             return Ok(None);
         };
         match watch.scan() {
-            Some(scan) if cached.is_some_and(|cached| cached.root_id() == scan.root_id()) => {
+            Some(scan) if cached.is_some_and(|cached| cached.has_same_files(scan)) => {
                 scan_cache::cache_scan(&watch.site, scan)?
             }
-            // The look after the call must know which names were ignored before it.
+            // The look after the call must know which names were ignored before it, and which file had each name.
             Some(scan) => scan_cache::write(&watch.site, scan)?,
             None => {}
         }

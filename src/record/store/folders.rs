@@ -49,6 +49,7 @@ struct Paths {
     tree_key: String,
     is_default: bool,
     claude_dir: Option<PathBuf>,
+    state_dir: Option<PathBuf>,
 }
 
 /// The folders in the vault.
@@ -105,8 +106,13 @@ impl Folders {
             tree_key,
             is_default,
             claude_dir: workspace.env.claude_dir(),
+            state_dir: workspace.env.state_dir(),
         };
         Self { paths: Arc::new(paths), is_trash: false, is_in_background: false, notices: Notices::default() }
+    }
+
+    pub(super) fn state_dir(&self) -> Option<&Path> {
+        self.paths.state_dir.as_deref()
     }
 
     pub(super) fn in_background(&self) -> Self {

@@ -12,6 +12,7 @@ use super::current::{self, Pointer};
 use super::folders::{Area, Folders};
 use super::index::{self, IndexProgress, RankedQuery, RankedResults};
 use super::journal::{self, Journal};
+use super::left_out;
 use super::lock::{self, Waiting};
 use super::log::{self, Log};
 use super::master::Scope;
@@ -146,6 +147,7 @@ impl Store {
     pub fn delete(&self, id: &SessionId) -> Result<()> {
         self.ensure_not_in_claude_code(id)?;
         let folders = self.for_change()?;
+        self.keep_from_coming_back(id);
         // If the two cannot be joined, as when one is damaged, the earlier one is kept among the originals.
         if let Ok(Some(Arrival { id: fork, fork_of: Some(_), .. })) = transfer::join_trashed(folders, id) {
             trash::delete(folders, &fork)?;
@@ -173,6 +175,7 @@ impl Store {
     /// the copies that Claude Code kept of it, and the snapshots that only it needs. If it fails, a repeat finishes the job.
     pub fn purge(&self, id: &SessionId) -> Result<()> {
         self.ensure_not_in_claude_code(id)?;
+        self.keep_from_coming_back(id);
         purge::purge(self.caught_up(), id)
     }
 
@@ -210,6 +213,21 @@ impl Store {
 
     pub(crate) fn is_in_background(&self) -> bool {
         self.folders.is_in_background()
+    }
+
+    /// Keeps the plugin from importing this session's transcript by itself.
+    pub(crate) fn leave_out(&self, id: &SessionId) {
+        left_out::add(&self.folders, id);
+    }
+
+    pub(crate) fn is_left_out(&self, id: &SessionId) -> bool {
+        left_out::contains(&self.folders, id) && !self.has(id)
+    }
+
+    fn keep_from_coming_back(&self, id: &SessionId) {
+        if self.read(id, Scope::Live).is_ok_and(|(session, _)| session.head.metadata.settings.import.is_some()) {
+            self.leave_out(id);
+        }
     }
 
     pub(crate) fn journals(&self) -> Vec<Journal> {

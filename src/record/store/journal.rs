@@ -43,6 +43,8 @@ pub(crate) enum Mark {
     Prompt,
     /// When a permission dialog last opened.
     Dialog,
+    /// The ID of a call that the mod has seen waiting for permission, and not starting yet.
+    Waiting,
     /// A background job may be running.
     Job,
     /// The work tree could not be scanned, and is not tried again.

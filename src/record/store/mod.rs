@@ -19,6 +19,7 @@ mod handle;
 mod index;
 mod join;
 mod journal;
+mod left_out;
 mod legacy;
 mod lines;
 mod listing;

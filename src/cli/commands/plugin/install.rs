@@ -9,6 +9,7 @@ use crate::cli::{answers, projects, terminal, wording};
 
 const WHAT_IT_DOES: &str = "Its hooks record each session of Claude Code in that project's git folder, with secrets redacted, \
     and take snapshots around commands. It offers Claude the tool `recall`. It changes no setting.";
+const WHAT_IT_IMPORTS: &str = "\nThe sessions that Claude Code still has can be imported, each into its own project.";
 
 #[derive(Serialize)]
 struct Installed {
@@ -30,7 +31,8 @@ pub(super) fn install(scope: PluginScope, yes: bool, offers_import: bool, global
     if !global.json && place.state != PluginState::Foreign {
         let files =
             place.files().into_iter().map(|file| format!("  {}\n", terminal::inert_line(&file.display().to_string())));
-        terminal::print(&format!("The plugin is made of:\n{}{WHAT_IT_DOES}", files.collect::<String>()))?;
+        let imports = if offers_import { WHAT_IT_IMPORTS } else { "" };
+        terminal::print(&format!("The plugin is made of:\n{}{WHAT_IT_DOES}{imports}", files.collect::<String>()))?;
     }
     let agrees = |question: &str| yes || (!global.json && answers::confirm(question));
     if place.state != PluginState::Foreign && !agrees("Write it?") {
@@ -51,14 +53,14 @@ pub(super) fn install(scope: PluginScope, yes: bool, offers_import: bool, global
     global.report(&Installed { installation: config.plugin(scope)?, imported }, &text)
 }
 
-/// Returns how many are in a store now. One that fails does not hold up the others.
+/// Returns how many were new or had grown. One that fails does not hold up the others.
 fn import(sessions: &[EarlierSession], global: &Global) -> usize {
     let mut count = 0;
     for session in sessions {
         let mut config = global.config();
         config.working_dir.clone_from(&session.folder);
         match session.import(&config) {
-            Ok(imported) => count += usize::from(imported.is_some()),
+            Ok(imported) => count += usize::from(imported.is_some_and(|imported| imported.added_messages > 0)),
             Err(error) => terminal::warn(&error.to_string()),
         }
         if let Ok(store) = config.store() {

@@ -25,28 +25,30 @@ async function qport($, event) {
 }
 
 /**
- * Shows what qport would take back, and tells whether the user wants that.
+ * Shows what qport would take back, and asks.
  * @param {import('claude-code').EngineInterface} $
  * @param {string} line The first line of the transcript that the rewind drops.
- * @returns {Promise<boolean>}
+ * @returns {Promise<{files: boolean, notice?: string}>} The notice is for afterwards, since a rewind clears the screen.
  */
-async function wantsFilesBack($, line) {
-  const { plan, canApply } = await qport($, { hook_event_name: 'Rewind', line, step: 'plan' })
-  if (!plan) return false
-  if (!canApply) {
-    $.ui.log(`qport leaves the files as they are:\n${plan}`)
-    return false
-  }
+async function askAboutFiles($, line) {
+  const { plan, canApply, systemMessage } = await qport($, { hook_event_name: 'Rewind', line, step: 'plan' })
+  if (!plan) return { files: false, notice: systemMessage }
+  const kept = { files: false, notice: `These files stay as they are. \`qport rewind-session\` has more choices.\n${plan}` }
+  if (!canApply) return kept
   const question = `${plan}\n\nTake back these changes to files too?`
   // Dismissing the question is a no.
-  return (await $.ui.ask(question, { header: 'qport', options: [TAKE_BACK, KEEP] }).catch(() => KEEP)) === TAKE_BACK
+  const answer = await $.ui.ask(question, { header: 'qport', options: [TAKE_BACK, KEEP] }).catch(() => undefined)
+  return answer === TAKE_BACK || answer === KEEP ? { files: answer === TAKE_BACK } : kept
 }
 
 /** @type {import('claude-code').Register} */
 export function register(on) {
   on('tool.check', { tool: WRITING_TOOLS }, async ($, event, next) => {
     const verdict = await next(event)
-    if (verdict.decision === 'ask') asked.add(event.tool_use_id)
+    if (verdict.decision === 'ask') {
+      asked.add(event.tool_use_id)
+      await qport($, { hook_event_name: 'CallWait', tool_use_id: event.tool_use_id })
+    }
     return verdict
   })
 
@@ -68,10 +70,12 @@ export function register(on) {
     const count = rows.length - event.messages.length
     const line = count > 0 ? (await $.session.messages({ last: count }))[0]?.uuid : undefined
     // The question comes first: a rewind puts the old prompt into the input line, and that would block the answer.
-    const files = line !== undefined && (await wantsFilesBack($, line))
+    if (line === undefined) return next(event)
+    const { files, notice } = await askAboutFiles($, line)
     const loaded = await next(event)
-    if (line !== undefined && !loaded.skip) {
+    if (!loaded.skip) {
       await qport($, { hook_event_name: 'Rewind', line, step: files ? 'conversation_and_files' : 'conversation' })
+      if (notice) $.ui.log(notice)
     }
     return loaded
   })

@@ -13,4 +13,4 @@ folder=${XDG_STATE_HOME:-$HOME/.local/state}/qport/missed
 note=$folder/${CLAUDE_CODE_SESSION_ID:-unknown}
 [ ! -e "$note" ] || exit 0
 { mkdir -p "$folder" && printf '%s\n%s\n' "$CLAUDE_PID" "$CLAUDE_PROJECT_DIR" >"$note"; } 2>/dev/null
-echo '{"systemMessage": "qport: the binary is missing, so this session is taken in later. Install qport, and run `qport plugin install` again."}'
+echo '{"systemMessage": "qport: the binary is missing, so this session will be recorded later. Install qport, and run `qport plugin install` again."}'

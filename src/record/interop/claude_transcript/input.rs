@@ -3,6 +3,8 @@
 use crate::session::{Kind, PromptInfo};
 
 const INTERRUPT_SENTINEL: &str = "[Request interrupted by user";
+/// Claude Code's fixed warning before each command that it answers itself.
+const CAVEAT_TAG: &str = "<local-command-caveat>";
 /// The start of a command that Claude Code answers itself, and of its output.
 const LOCAL_COMMAND_TAGS: [&str; 4] = ["<command-name>", "<local-command-", "<bash-input>", "<bash-stdout>"];
 /// The start of a command that stands for a prompt.
@@ -12,7 +14,7 @@ const NOTIFICATION_TAG: &str = "<task-notification>";
 /// `None` if the text says nothing.
 pub(crate) fn kind_of_input(text: &str, is_from_user: bool) -> Option<Kind> {
     Some(match text {
-        _ if text.starts_with(INTERRUPT_SENTINEL) => return None,
+        _ if text.starts_with(INTERRUPT_SENTINEL) || text.starts_with(CAVEAT_TAG) => return None,
         _ if LOCAL_COMMAND_TAGS.iter().any(|tag| text.starts_with(tag)) => Kind::Command,
         _ if !is_from_user || text.starts_with(NOTIFICATION_TAG) => Kind::Note,
         _ if text.starts_with(PROMPT_COMMAND_TAG) => {
