@@ -75,7 +75,7 @@ export function register(on) {
     const loaded = await next(event)
     if (!loaded.skip) {
       await qport($, { hook_event_name: 'Rewind', line, step: files ? 'conversation_and_files' : 'conversation' })
-      if (notice) $.ui.log(notice)
+      for (const text of notice?.split('\n') ?? []) $.ui.log(text)
     }
     return loaded
   })
