@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{BackendKind, Checkpoint, Cost, Extra, SessionId, Usage};
+use crate::system::process::Environment;
 
 /// The version of the session format that this release writes.
 pub(crate) const FORMAT_VERSION: u64 = 2;
@@ -243,6 +244,19 @@ pub(crate) enum Provider {
     /// Or a gateway that looks like it, or a provider that only a later release knows.
     #[serde(other)]
     Anthropic,
+}
+
+impl Provider {
+    /// The cloud that Claude Code's variables switch on.
+    pub(crate) fn cloud_in(env: &Environment) -> Option<Self> {
+        let switches = [
+            ("BEDROCK", Self::Bedrock),
+            ("MANTLE", Self::Mantle),
+            ("FOUNDRY", Self::Foundry),
+            ("VERTEX", Self::Vertex),
+        ];
+        switches.into_iter().find(|(name, _)| env.is_on(&format!("CLAUDE_CODE_USE_{name}"))).map(|(_, cloud)| cloud)
+    }
 }
 
 /// How a turn ended.

@@ -2,6 +2,8 @@
 
 pub(crate) mod blocking;
 pub(crate) mod callback;
+#[cfg(feature = "clouds")]
+pub(crate) mod cloud;
 pub(crate) mod disk;
 pub(crate) mod http;
 pub(crate) mod process;

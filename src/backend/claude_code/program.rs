@@ -66,7 +66,6 @@ impl Program {
     pub(crate) fn command(&self) -> Launch {
         let mut command = Launch::new(&self.path, &self.workspace.env, self.cwd());
         if self.workspace.env.get(MAX_RETRIES_VARIABLE).is_none() {
-            // Left to itself, it retries a refused key for three minutes.
             command.env(MAX_RETRIES_VARIABLE, self.max_retries.to_string());
         }
         command.with_credentials(&self.workspace.env);

@@ -33,6 +33,7 @@ pub(crate) fn access_of(call: &ToolUse, workspace: &Workspace) -> Access {
         "Agent" | "Task" => Some(Access::of_subagent(text("subagent_type"))),
         "Skill" => text("skill").map(|name| Access::Skill(name.trim().trim_start_matches('/').to_owned())),
         "WebFetch" => text("url").and_then(|url| url.parse().ok()).map(|url| Access::of_url(&url)),
+        "WebSearch" => Some(Access::Search),
         "AskUserQuestion" => Some(Access::AskUser),
         "ExitPlanMode" => Some(Access::ProposePlan(text("plan").unwrap_or_default().to_owned())),
         "Read" => path("file_path").map(Access::Read),

@@ -20,6 +20,19 @@ pub(crate) struct Query<'a> {
     pub effort: Option<Effort>,
     /// How long the request is kept in the prompt cache. `None` if no later one will extend it.
     pub cache: Option<CacheLife>,
+    /// Whether another model would take over from this one.
+    pub has_fallback: bool,
+    pub search: Option<SearchTool<'a>>,
+}
+
+/// The server's own tool for searching the web.
+#[derive(Debug, Clone, Copy, serde::Serialize)]
+pub(crate) struct SearchTool<'a> {
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub allowed_domains: &'a [String],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub blocked_domains: &'a [String],
+    pub max_uses: u32,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -56,7 +69,9 @@ pub(crate) enum Failure {
         blocks: Withheld,
         message: String,
     },
-    /// This model is overloaded or unknown, and another may answer.
+    /// The server does not know this model, or does not let this account use it.
+    NoSuchModel(Error),
+    /// This model does not answer for now, and another may.
     Unavailable(Error),
     Fatal(Error),
 }
@@ -71,6 +86,9 @@ impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         match failure {
             Failure::TooLong { message, .. } | Failure::Refuses { message, .. } => Self::backend(message),
+            Failure::NoSuchModel(error) => {
+                Self::backend(format!("{error}; choose another model, or have this one enabled"))
+            }
             Failure::Unavailable(error) | Failure::Fatal(error) => error,
         }
     }
@@ -96,6 +114,11 @@ pub(crate) enum Progress<'a> {
 /// Takes the news of a reply. An error means that it could not be stored.
 pub(crate) trait ProgressSink: Send {
     fn progress(&mut self, progress: Progress<'_>) -> crate::Result<()>;
+
+    /// Charges for the attempt that has failed, and tells whether the budget allows another.
+    fn can_afford_retry(&mut self) -> crate::Result<bool> {
+        Ok(true)
+    }
 }
 
 /// What a server says of a model's limits.

@@ -4,5 +4,7 @@ mod interface;
 mod messages;
 pub(crate) mod transport;
 
-pub(crate) use interface::{CacheLife, Failure, ModelClient, Progress, ProgressSink, Query, Reply, ServerLimits};
+pub(crate) use interface::{
+    CacheLife, Failure, ModelClient, Progress, ProgressSink, Query, Reply, SearchTool, ServerLimits,
+};
 pub(crate) use messages::MessagesApi;

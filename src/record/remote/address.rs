@@ -70,11 +70,14 @@ pub(crate) fn without_user(url: &str) -> String {
     }
 }
 
-/// The value of an `AWS_` variable for the remote. The three parts of a key come from one source.
+/// The variables with the remote's own in place of those that they are named for. The parts of a key come from one source.
 #[cfg(feature = "buckets")]
-pub(super) fn aws_variable<'e>(env: &'e Environment, name: &str) -> Option<&'e str> {
-    let own = env.get(&format!("{OWN_PREFIX}{name}"));
-    if KEY_VARIABLES.contains(&name) && has_own_key(env) { own } else { own.or_else(|| env.get(name)) }
+pub(super) fn aws_variables(env: &Environment) -> Environment {
+    let own =
+        env.names().filter_map(|name| Some((name.strip_prefix(OWN_PREFIX)?.to_owned(), env.get(name)?.to_owned())));
+    let own: Vec<_> = own.filter(|(name, _)| name.starts_with("AWS_")).collect();
+    let has_own_source = has_own_key(env) || own.iter().any(|(name, _)| name == "AWS_PROFILE");
+    env.without(|name| has_own_source && KEY_VARIABLES.contains(&name)).with(own)
 }
 
 fn has_own_key(env: &Environment) -> bool {

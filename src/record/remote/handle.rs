@@ -67,9 +67,9 @@ impl Remote {
             }
             #[cfg(feature = "buckets")]
             Address::S3 { bucket, prefix } => {
-                let bucket =
-                    super::bucket::Bucket::on_server(Arc::new(super::s3::connect(&bucket, env)?), &prefix, timeout);
-                (Arc::new(bucket.map_err(|error| unusable(&name, &error))?), super::s3::endpoint(env))
+                let (server, endpoint) = super::s3::connect(&bucket, env)?;
+                let bucket = super::bucket::Bucket::on_server(Arc::new(server), &prefix, timeout);
+                (Arc::new(bucket.map_err(|error| unusable(&name, &error))?), endpoint)
             }
             #[cfg(feature = "buckets")]
             Address::Folder(folder) => {

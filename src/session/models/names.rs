@@ -1,6 +1,7 @@
 //! What each provider calls a model. A session keeps Anthropic's own name, so that it can change provider.
 
 use crate::session::Provider;
+use crate::system::process::Environment;
 
 /// The models whose names in the clouds have a date, as Claude Code 2.1.358 knows them.
 const DATES: [(&str, &str); 6] = [
@@ -21,8 +22,14 @@ pub(crate) fn plain_id(id: &str) -> &str {
         .map_or(id, |(name, _)| name)
 }
 
+/// The part of the world within which Bedrock may route the requests to a region.
+pub(crate) fn bedrock_area<'a>(region: &str, env: &'a Environment) -> &'a str {
+    let of_region = || ["us-gov", "us", "eu"].into_iter().find(|area| region.starts_with(&format!("{area}-")));
+    env.get("ANTHROPIC_BEDROCK_REGION_PREFIX").or_else(of_region).unwrap_or("global")
+}
+
 /// The name to send. One that is not Anthropic's own is the user's choice, such as an ARN or a deployment, and stays.
-pub(crate) fn at(provider: Provider, region: &str, id: &str) -> String {
+pub(crate) fn at(provider: Provider, area: &str, id: &str) -> String {
     let name = plain_id(id);
     let date = DATES.iter().find(|(known, _)| *known == name).map(|(_, date)| date);
     match (provider, date) {
@@ -31,10 +38,6 @@ pub(crate) fn at(provider: Provider, region: &str, id: &str) -> String {
         (Provider::Vertex, Some(date)) => format!("{name}@{date}"),
         (Provider::Mantle, _) => format!("anthropic.{name}"),
         (Provider::Bedrock, _) => {
-            let area = ["us-gov", "us", "eu"]
-                .into_iter()
-                .find(|area| region.starts_with(&format!("{area}-")))
-                .unwrap_or("global");
             let revision = if name == "claude-opus-4-6" {
                 "-v1".to_owned()
             } else {

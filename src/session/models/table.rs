@@ -7,8 +7,8 @@ use std::sync::{Arc, LazyLock};
 use serde::{Deserialize, Serialize};
 
 use super::effort::Effort;
-use super::names::plain_id;
-use crate::session::{Cost, Limits, Usage};
+use super::names::{bedrock_area, plain_id};
+use crate::session::{Cost, Limits, Provider, Usage};
 use crate::system::process::Environment;
 
 pub(crate) const DEFAULT: &str = "default";
@@ -28,9 +28,16 @@ const ALIASES: [(&str, &str, &str); 6] = [
     ("fable", "FABLE", "claude-fable-5-2"),
 ];
 
+/// Each family from its newest model down. A default that an account may not use gives way to the next.
+const LINES: [&[&str]; 2] = [
+    &["claude-opus-5-6", "claude-opus-5-5", "claude-opus-5", "claude-opus-4-8", "claude-opus-4-7", "claude-opus-4-6"],
+    &["claude-sonnet-5-6", "claude-sonnet-5-5", "claude-sonnet-5", "claude-sonnet-4-6", "claude-sonnet-4-5"],
+];
+
 /// Writing to the cache costs this much of the input price.
 const FIVE_MINUTE_WRITE_FACTOR: f64 = 1.25;
 const ONE_HOUR_WRITE_FACTOR: f64 = 2.0;
+const USD_FOR_A_SEARCH: f64 = 0.01;
 
 static BUILT_IN: LazyLock<ModelTable> =
     LazyLock::new(|| toml::from_str(include_str!("models.toml")).expect("the file is part of the program"));
@@ -54,6 +61,9 @@ struct Capabilities {
     max_output: NonZeroU64,
     #[serde(default)]
     thinks_adaptively: bool,
+    /// It thinks only if it is given a number of tokens for that.
+    #[serde(default)]
+    thinks_on_budget: bool,
     /// `None` if it takes them all.
     efforts: Option<Vec<Effort>>,
 }
@@ -82,6 +92,14 @@ impl TryFrom<f64> for Price {
     }
 }
 
+/// A request's field `thinking`.
+#[derive(Debug, Clone, Copy, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum Thinking {
+    Adaptive { display: &'static str },
+    Enabled { budget_tokens: u64 },
+}
+
 /// The built-in table, with what the user's settings and variables add.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Models {
@@ -97,13 +115,39 @@ impl Models {
     /// The ID for an alias. Anything else is taken to be an ID. It keeps `[1m]` unless the model has that window anyway.
     pub(crate) fn resolve(&self, name: &str) -> String {
         let (name, is_long) = split_suffix(name);
-        let alias = ALIASES.iter().find(|(alias, ..)| alias.eq_ignore_ascii_case(name));
-        let named =
-            alias.map(|(_, family, id)| self.env.get(&format!("ANTHROPIC_DEFAULT_{family}_MODEL")).unwrap_or(id));
+        let named = self.alias(name).map(|(family, id)| self.pinned(family).unwrap_or(id));
         let (id, is_named_long) = split_suffix(named.unwrap_or(name));
         let needs_suffix =
             (is_long || is_named_long) && self.limits(id).is_none_or(|limits| limits.window < LONG_WINDOW);
         if needs_suffix { format!("{id}{LONG_SUFFIX}") } else { id.to_owned() }
+    }
+
+    /// An alias's family and ID. The clouds get new models later, so some aliases stand for older ones there.
+    fn alias(&self, name: &str) -> Option<(&'static str, &'static str)> {
+        let cloud = Provider::cloud_in(&self.env);
+        let name = if cloud == Some(Provider::Foundry) && name.eq_ignore_ascii_case(DEFAULT) { "sonnet" } else { name };
+        let (_, family, id) = *ALIASES.iter().find(|(alias, ..)| alias.eq_ignore_ascii_case(name))?;
+        let region = self.env.get("AWS_REGION").or_else(|| self.env.get("AWS_DEFAULT_REGION")).unwrap_or_default();
+        let is_in_europe = cloud == Some(Provider::Bedrock) && bedrock_area(region, &self.env) == "eu";
+        let id = match family {
+            "HAIKU" if cloud.is_some() => "claude-haiku-4-5",
+            "OPUS" if is_in_europe => "claude-opus-5-5",
+            "SONNET" if is_in_europe => "claude-sonnet-4-5",
+            _ => id,
+        };
+        Some((family, id))
+    }
+
+    /// The ID that a variable gives to a family.
+    fn pinned(&self, family: &str) -> Option<&str> {
+        self.env.get(&format!("ANTHROPIC_DEFAULT_{family}_MODEL"))
+    }
+
+    /// The models to try in turn if `id` is refused. There are none unless the default, which no variable names, could have led to it.
+    pub(crate) fn successors_of_default(&self, id: &str) -> &'static [&'static str] {
+        let default = self.alias(DEFAULT).filter(|(family, _)| self.pinned(family).is_none());
+        let line = LINES.into_iter().find(|line| default.is_some_and(|(_, default)| line.contains(&default)));
+        line.and_then(|line| line.get(line.iter().position(|own| *own == id)? + 1..)).unwrap_or_default()
     }
 
     /// The model of a session that comes from another provider, unless only that one knows the name.
@@ -117,7 +161,13 @@ impl Models {
     /// What is known of a model, the user's entries first.
     fn facts(&self, model: &str) -> impl Iterator<Item = &ModelFacts> {
         let (id, _) = split_suffix(model);
-        [self.own.get(id), self.own.get(plain_id(id)), BUILT_IN.get(plain_id(id))].into_iter().flatten()
+        // An ARN does not tell which model is behind it, but the variable that holds it does.
+        let holds_arn =
+            |family| id.starts_with("arn:") && self.pinned(family).is_some_and(|arn| split_suffix(arn).0 == id);
+        let of_alias =
+            ALIASES.iter().rfind(|(_, family, _)| holds_arn(family)).and_then(|(alias, ..)| self.alias(alias));
+        let built_in = BUILT_IN.get(plain_id(id)).or_else(|| BUILT_IN.get(of_alias?.1));
+        [self.own.get(id), self.own.get(plain_id(id)), built_in].into_iter().flatten()
     }
 
     fn capabilities(&self, model: &str) -> Option<&Capabilities> {
@@ -131,8 +181,15 @@ impl Models {
         if is_long { Some(Limits { window: LONG_WINDOW, ..known.unwrap_or(ASSUMED_LIMITS) }) } else { known }
     }
 
-    pub(crate) fn thinks_adaptively(&self, model: &str) -> bool {
-        self.capabilities(model).is_some_and(|known| known.thinks_adaptively)
+    /// How to ask the model to think in a reply of at most `max_tokens`.
+    pub(crate) fn thinking(&self, model: &str, max_tokens: u64) -> Option<Thinking> {
+        const MIN_BUDGET: u64 = 1024;
+        let known = self.capabilities(model)?;
+        // The other half is left for the answer.
+        let budget_tokens = max_tokens / 2;
+        let on_budget =
+            (known.thinks_on_budget && budget_tokens >= MIN_BUDGET).then_some(Thinking::Enabled { budget_tokens });
+        known.thinks_adaptively.then_some(Thinking::Adaptive { display: "summarized" }).or(on_budget)
     }
 
     /// The highest effort up to `wanted` that the model takes.
@@ -141,6 +198,12 @@ impl Models {
             Some(taken) => taken.iter().copied().filter(|effort| *effort <= wanted).max(),
             None => Some(wanted),
         }
+    }
+
+    /// Whether the model can load a tool's definition in the middle of a context. Every Claude in the table can.
+    pub(crate) fn loads_tools(&self, model: &str) -> bool {
+        let is_allowed = self.env.get("ENABLE_TOOL_SEARCH").is_none_or(|value| !["false", "0"].contains(&value));
+        is_allowed && BUILT_IN.contains_key(plain_id(split_suffix(model).0))
     }
 
     pub(crate) fn is_priced(&self, model: &str) -> bool {
@@ -163,7 +226,7 @@ impl Models {
             + (usage.cache_creation_input_tokens - one_hour_writes) as f64 * input * FIVE_MINUTE_WRITE_FACTOR
             + one_hour_writes as f64 * input * ONE_HOUR_WRITE_FACTOR
             + usage.cache_read_input_tokens as f64 * cache_read;
-        Cost::from_usd(millionths / 1e6)
+        Cost::from_usd(millionths / 1e6 + usage.web_search_requests as f64 * USD_FOR_A_SEARCH)
     }
 }
 
@@ -182,7 +245,8 @@ mod tests {
     #[test]
     fn every_alias_and_every_listed_model_has_limits_and_a_price() {
         let models = Models::default();
-        for name in ALIASES.iter().map(|(alias, ..)| *alias).chain(BUILT_IN.keys().map(String::as_str)) {
+        let aliases = ALIASES.iter().map(|(alias, ..)| *alias);
+        for name in aliases.chain(LINES.concat()).chain(BUILT_IN.keys().map(String::as_str)) {
             let id = models.resolve(name);
             assert!(models.is_priced(&id) && models.limits(&id).is_some(), "{name}");
         }

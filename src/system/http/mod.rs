@@ -6,4 +6,4 @@ mod client;
 
 #[cfg(any(feature = "clouds", feature = "web-fetch"))]
 pub(crate) use address::AddressScope;
-pub(crate) use client::client_for;
+pub(crate) use client::{certificate_fault, client_for, within_origin};

@@ -22,7 +22,8 @@ use crate::{Error, Result};
 const LIMITS_TIMEOUT: Duration = Duration::from_secs(5);
 /// A server that asks for a longer wait is not tried again.
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(300);
-const LONG_WINDOW_BETA: &str = "context-1m-2025-08-07";
+/// Another model is better than minutes of waiting.
+const RETRIES_BEFORE_FALLBACK: u32 = 2;
 
 #[derive(Debug)]
 pub(crate) struct MessagesApi {
@@ -54,7 +55,7 @@ impl MessagesApi {
 
     /// Gets the credentials as for a request, and sends none.
     pub(crate) async fn find_credentials(&self) -> Result<()> {
-        self.transport.messages("", None, Vec::new()).await.map(drop)
+        self.transport.messages("", &[], Vec::new()).await.map(drop)
     }
 
     fn origin(&self) -> String {
@@ -63,23 +64,20 @@ impl MessagesApi {
 
     #[tracing::instrument(name = "request", level = "debug", skip_all, fields(model = query.model, to = self.origin()))]
     async fn attempt(&self, query: &Query<'_>, sink: &mut dyn ProgressSink) -> Result<Reply, Attempt> {
-        let (model, is_long) = split_suffix(query.model);
-        let model = self.transport.name_of(model);
-        let body = body::encode(query, Some(model.as_str()).filter(|_| !self.transport.has_model_in_url()));
-        let body = body.map_err(|error| Error::backend_because("cannot encode the request", error))?;
-        let request =
-            self.transport.messages(&model, is_long.then_some(LONG_WINDOW_BETA), body).await.map_err(|error| {
-                match error {
-                    // The server that hands out the credentials could not be reached.
-                    Error::Backend { .. } => Attempt::Retryable { error, delay: None },
-                    other => other.into(),
-                }
-            })?;
+        let model = self.transport.name_of(split_suffix(query.model).0);
+        let (body, betas) = body::encode(query, &model, &self.transport)
+            .map_err(|error| Error::backend_because("cannot encode the request", error))?;
+        let request = self.transport.messages(&model, &betas, body).await.map_err(|error| {
+            match error {
+                // The server that hands out the credentials could not be reached.
+                Error::Backend { .. } => Attempt::Retryable { error, delay: None },
+                other => other.into(),
+            }
+        })?;
         let stalled = |_| Attempt::stalled(self.stall_timeout);
         let headers = request.headers().clone();
         let sent = timeout(self.stall_timeout, self.client.execute(request)).await.map_err(stalled)?;
-        let response =
-            sent.map_err(|error| Attempt::broken(&format!("cannot reach {}", self.origin()), error.without_url()))?;
+        let response = sent.map_err(|error| Attempt::unreachable(&self.origin(), error))?;
         tracing::debug!(status = response.status().as_u16(), "the response has begun");
         if !response.status().is_success() {
             return Err(timeout(self.stall_timeout, Attempt::of_response(response, &headers))
@@ -121,6 +119,7 @@ impl ModelClient for MessagesApi {
     async fn respond(&self, query: &Query<'_>, sink: &mut dyn ProgressSink) -> Result<Reply, Failure> {
         let mut attempt = 0;
         let mut has_renewed = false;
+        let max_retries = self.max_retries.min(if query.has_fallback { RETRIES_BEFORE_FALLBACK } else { u32::MAX });
         loop {
             let (error, asked_delay) = match self.attempt(query, sink).await {
                 Ok(reply) => return Ok(reply),
@@ -134,9 +133,9 @@ impl ModelClient for MessagesApi {
                 Err(Attempt::Retryable { error, delay }) => (error, delay),
             };
             attempt += 1;
-            if self.max_retries == 0 {
+            if max_retries == 0 || !sink.can_afford_retry()? {
                 return Err(Failure::Unavailable(error));
-            } else if attempt > self.max_retries {
+            } else if attempt > max_retries {
                 let message = format!("{error} (tried {attempt} times)");
                 return Err(Failure::Unavailable(Error::Backend { message, cause: Some(Box::new(error)) }));
             }
@@ -154,7 +153,7 @@ impl ModelClient for MessagesApi {
     }
 }
 
-/// Half a second, doubling up to eight, less up to a quarter so that clients spread out.
+/// Half a second, doubling up to 32, less up to a quarter so that clients spread out.
 fn backoff(attempt: u32) -> Duration {
-    Duration::from_millis(250 << attempt.min(5)).mul_f64(rand::random_range(0.75..=1.0))
+    Duration::from_millis(250 << attempt.min(7)).mul_f64(rand::random_range(0.75..=1.0))
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::failure::{ApiError, Attempt};
 use crate::backend::model::interface::{Progress, ProgressSink, Reply};
 use crate::session::models::table::Models;
-use crate::session::{BackendKind, Block, Cost, Extra, ReplyInfo, StopReason, UsageUpdate};
+use crate::session::{BackendKind, Block, Cost, Extra, ReplyInfo, StopReason, Usage, UsageUpdate};
 use crate::system::text::parse_json;
 
 /// A block is stored a few levels down in a file that must parse again, at 128 levels at most.
@@ -28,7 +28,7 @@ pub(super) enum Event {
     },
     MessageDelta {
         delta: Closing,
-        usage: Option<UsageUpdate>,
+        usage: Option<Billed>,
     },
     MessageStop,
     Error {
@@ -42,7 +42,24 @@ pub(super) enum Event {
 pub(super) struct Opening {
     id: Option<String>,
     model: Option<String>,
-    usage: Option<UsageUpdate>,
+    usage: Option<Billed>,
+}
+
+#[derive(Default, Deserialize)]
+pub(super) struct Billed {
+    #[serde(flatten)]
+    usage: UsageUpdate,
+    iterations: Option<Vec<Iteration>>,
+}
+
+/// One of the times that a model ran for a reply. A compaction or an advisor is not part of the reply's own counts.
+#[derive(Deserialize)]
+struct Iteration {
+    #[serde(rename = "type")]
+    kind: String,
+    model: Option<String>,
+    #[serde(flatten)]
+    usage: UsageUpdate,
 }
 
 #[derive(Deserialize)]
@@ -67,6 +84,11 @@ pub(super) enum Delta {
     Signature { signature: String },
     #[serde(rename = "input_json_delta")]
     Input { partial_json: String },
+    #[serde(rename = "citations_delta")]
+    Citation { citation: Value },
+    /// It has the block's final fields.
+    #[serde(rename = "compaction_delta")]
+    Compaction(Extra),
     #[serde(other)]
     Other,
 }
@@ -123,25 +145,47 @@ pub(super) struct Assembly {
     reply: Reply,
     parts: Vec<Part>,
     price_factor: f64,
+    /// What the server has run beside the reply, such as a compaction.
+    side_work: Vec<Iteration>,
 }
 
 impl Assembly {
     pub(super) fn new(asked_model: &str, models: &Models) -> Self {
         let info =
             ReplyInfo { model: Some(asked_model.to_owned()), backend: Some(BackendKind::Api), ..ReplyInfo::default() };
-        Self { models: models.clone(), reply: Reply { info, ..Reply::default() }, parts: Vec::new(), price_factor: 1.0 }
+        Self {
+            models: models.clone(),
+            reply: Reply { info, ..Reply::default() },
+            parts: Vec::new(),
+            price_factor: 1.0,
+            side_work: Vec::new(),
+        }
     }
 
     fn cost(&self) -> Cost {
-        self.models
-            .cost(self.reply.info.model.as_deref().unwrap_or_default(), self.reply.info.usage)
-            .times(self.price_factor)
+        let model = self.reply.info.model.as_deref().unwrap_or_default();
+        let mut cost = self.models.cost(model, self.reply.info.usage);
+        for work in &self.side_work {
+            cost += self.models.cost(work.model.as_deref().unwrap_or(model), work.usage.over(Usage::default()));
+        }
+        cost.times(self.price_factor)
     }
 
-    fn take_usage(&mut self, update: Option<UsageUpdate>) {
-        let update = update.unwrap_or_default();
+    fn take_usage(&mut self, billed: Option<Billed>) {
+        let Billed { usage: update, iterations } = billed.unwrap_or_default();
+        if let Some(iterations) = iterations {
+            self.side_work = iterations
+                .into_iter()
+                .filter(|work| ["compaction", "advisor_message"].contains(&work.kind.as_str()))
+                .collect();
+        }
         self.reply.info.usage = update.over(self.reply.info.usage);
         self.price_factor = update.price_factor().unwrap_or(self.price_factor);
+    }
+
+    /// Whether the last block that has begun is a call.
+    pub(super) fn is_in_call(&self) -> bool {
+        self.parts.last().is_some_and(|part| part.fields.contains_key("input"))
     }
 
     pub(super) fn take(&mut self, event: Event, sink: &mut dyn ProgressSink) -> Result<(), Attempt> {
@@ -188,6 +232,11 @@ impl Assembly {
                         drop(part.fields.insert("signature".to_owned(), signature.into()))
                     }
                     Delta::Input { partial_json } => part.input_json += &partial_json,
+                    Delta::Citation { citation } => match part.fields.get_mut("citations") {
+                        Some(Value::Array(citations)) => citations.push(citation),
+                        _ => drop(part.fields.insert("citations".to_owned(), vec![citation].into())),
+                    },
+                    Delta::Compaction(fields) => part.fields.extend(fields),
                     Delta::Other => {}
                 }
             }
@@ -321,6 +370,29 @@ mod tests {
             .unwrap();
             assert_eq!(reply.info.cost_usd.usd(), Some(usd));
         }
+    }
+
+    #[test]
+    fn citations_and_the_servers_own_work_are_kept_and_priced() {
+        let citation = json!({"type": "web_search_result_location", "url": "https://example.org"});
+        let iterations =
+            json!([{"type": "compaction", "input_tokens": 2_000_000}, {"type": "message", "input_tokens": 1_000_000}]);
+        let usage = json!({"input_tokens": 1_000_000, "server_tool_use": {"web_search_requests": 50}, "iterations": iterations});
+        let (reply, _) = assemble(&[
+            start(0, json!({"type": "compaction", "content": null})),
+            delta(0, json!({"type": "compaction_delta", "content": "So far"})),
+            start(1, json!({"type": "text", "text": "Cited", "citations": null})),
+            delta(1, json!({"type": "citations_delta", "citation": citation})),
+            start(2, json!({"type": "text", "text": "Plain", "citations": []})),
+            json!({"type": "message_delta", "delta": {}, "usage": usage}),
+        ])
+        .unwrap();
+        let blocks = json!([
+            {"type": "compaction", "content": "So far"},
+            {"type": "text", "text": "Cited", "citations": [citation]},
+            {"type": "text", "text": "Plain"},
+        ]);
+        assert_eq!((json!(reply.content), reply.info.cost_usd.usd()), (blocks, Some(3.5)));
     }
 
     #[test]

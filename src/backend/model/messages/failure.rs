@@ -10,10 +10,36 @@ use serde::Deserialize;
 use crate::Error;
 use crate::backend::model::interface::Failure;
 use crate::session::Withheld;
+use crate::system::http;
 use crate::system::text::one_line;
 
 const MAX_MESSAGE_BYTES: usize = 600;
 const MAX_BODY_BYTES: usize = 64 * 1024;
+
+/// How AWS refuses credentials, with a 403.
+const REFUSED_CREDENTIALS: [&str; 5] =
+    ["security token", "signature", "api key", "bearer token", "authentication failed"];
+/// How the API, Bedrock and Vertex say that an account may not use a model.
+const REFUSED_MODEL: [&str; 8] = [
+    "data retention",
+    "data sharing",
+    "model identifier is invalid",
+    "invalid model name",
+    "on-demand throughput",
+    "access to the model",
+    "not available for this account",
+    "not authorized to perform: bedrock:invokemodel",
+];
+const TOO_LONG: [&str; 8] = [
+    "prompt is too long",
+    "input is too long",
+    "input too large",
+    "context limit",
+    "context size",
+    "context length",
+    "context window",
+    "contextwindowexceeded",
+];
 
 /// Why one attempt failed.
 #[derive(Debug)]
@@ -56,6 +82,8 @@ pub(super) struct ApiError {
     kind: String,
     message: String,
     details: Option<Details>,
+    /// From gateways that follow OpenAI. Others put the status here.
+    code: serde_json::Value,
     /// The window, from llama.cpp.
     n_ctx: Option<u64>,
 }
@@ -68,6 +96,17 @@ struct Details {
 impl Attempt {
     pub(super) fn broken(what: &str, error: impl std::error::Error + Send + Sync + 'static) -> Self {
         Self::Retryable { error: Error::backend_because(what, error), delay: None }
+    }
+
+    /// A certificate that is refused now would be refused again.
+    pub(super) fn unreachable(origin: &str, error: reqwest::Error) -> Self {
+        match http::certificate_fault(&error) {
+            Some(fault) => Error::backend(format!(
+                "{origin} has a certificate that is not trusted ({fault}); name its authority's file in NODE_EXTRA_CA_CERTS"
+            ))
+            .into(),
+            None => Self::broken(&format!("cannot reach {origin}"), error.without_url()),
+        }
     }
 
     /// For a stream that breaks the protocol.
@@ -86,12 +125,19 @@ impl Attempt {
             body.extend_from_slice(&chunk);
         }
         let body = without_credentials(String::from_utf8_lossy(&body).into_owned(), sent);
-        let error = match serde_json::from_str(&body) {
-            Ok(ErrorBody::Google([Envelope { error }]) | ErrorBody::Anthropic(Envelope { error })) => error,
-            Ok(ErrorBody::Amazon { message }) => ApiError { message, ..ApiError::default() },
-            Err(_) => ApiError { message: body, ..ApiError::default() },
+        ApiError::of_body(body).classify(response.status().as_u16(), response.headers())
+    }
+
+    /// For an exception of this name inside a stream of Bedrock's.
+    #[cfg(feature = "clouds")]
+    pub(super) fn of_exception(name: &str, payload: &[u8]) -> Self {
+        let status = match name {
+            "validationException" => 400,
+            "throttlingException" => 429,
+            _ => 500,
         };
-        error.classify(response.status().as_u16(), response.headers())
+        let error = ApiError::of_body(String::from_utf8_lossy(payload).into_owned());
+        ApiError { kind: name.to_owned(), ..error }.classify(status, &HeaderMap::new())
     }
 
     /// For an error that arrives inside a stream, after the status was 200.
@@ -110,12 +156,20 @@ impl Attempt {
 }
 
 impl ApiError {
+    fn of_body(body: String) -> Self {
+        match serde_json::from_str(&body) {
+            Ok(ErrorBody::Google([Envelope { error }]) | ErrorBody::Anthropic(Envelope { error })) => error,
+            Ok(ErrorBody::Amazon { message }) => Self { message, ..Self::default() },
+            Err(_) => Self { message: body, ..Self::default() },
+        }
+    }
+
     fn classify(self, status: u16, headers: &HeaderMap) -> Attempt {
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
         let answer = format!("{}: {}", format!("{status} {}", self.kind).trim_end(), self.message);
         let mut message =
             format!("the API answered {}", one_line(&answer, MAX_MESSAGE_BYTES).trim_end_matches([':', ' ']));
-        if let Some(id) = header("request-id") {
+        if let Some(id) = header("request-id").or_else(|| header("x-amzn-requestid")) {
             message += &format!(" (request {id})");
         }
         let code = self.details.as_ref().and_then(|details| details.error_code.as_deref()).unwrap_or_default();
@@ -124,26 +178,15 @@ impl ApiError {
             Some(advice) => advice == "true",
             None => matches!(status, 408 | 409 | 429 | 500..),
         };
-        // These three have no error code, so their wording is all there is.
-        let says = |phrases: &[&str]| {
-            status == 400 && phrases.iter().any(|phrase| self.message.to_lowercase().contains(phrase))
-        };
+        // These have no error code, so their wording is all there is.
+        let wording = self.message.to_lowercase();
+        let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| wording.contains(phrase));
+        let says = |phrases: &[&str]| status == 400 && mentions(phrases);
         Attempt::Final(match status {
             401 => Error::unauthorized(message).into(),
-            // That is how AWS refuses credentials.
-            403 if ["security token", "signature"].iter().any(|word| self.message.to_lowercase().contains(word)) => {
-                Error::unauthorized(message).into()
-            }
-            _ if status == 413
-                || self.n_ctx.is_some()
-                || says(&[
-                    "prompt is too long",
-                    "input is too long",
-                    "context limit",
-                    "context size",
-                    "context length",
-                ]) =>
-            {
+            403 if mentions(&REFUSED_CREDENTIALS) => Error::unauthorized(message).into(),
+            400 | 403 if mentions(&REFUSED_MODEL) => Failure::NoSuchModel(Error::backend(message)),
+            _ if status == 413 || self.n_ctx.is_some() || self.code == "context_length_exceeded" || says(&TOO_LONG) => {
                 Failure::TooLong { window: self.n_ctx.or_else(|| number_after(&self.message, '>')), message }
             }
             _ if says(&["thinking block", "`thinking`", "signature", "different conversation"]) => {
@@ -156,7 +199,7 @@ impl ApiError {
                     delay: retry_delay(header("retry-after-ms"), header("retry-after")),
                 };
             }
-            404 => Failure::Unavailable(Error::backend(message)),
+            404 => Failure::NoSuchModel(Error::backend(message)),
             _ => Error::backend(message).into(),
         })
     }

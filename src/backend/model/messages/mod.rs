@@ -4,6 +4,8 @@ mod api;
 mod assembly;
 mod body;
 mod failure;
+#[cfg(feature = "clouds")]
+mod frames;
 mod stream;
 
 pub(crate) use api::MessagesApi;

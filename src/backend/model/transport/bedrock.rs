@@ -1,20 +1,26 @@
-//! Amazon Bedrock, through its two routes that take the Messages API as it is.
+//! Amazon Bedrock: InvokeModel, which Claude Code uses, and the two routes that take the Messages API as it is.
 
 use reqwest::header::AUTHORIZATION;
 
-use super::endpoint::{KEY_HEADER, Transport, label};
+use super::endpoint::{KEY_HEADER, Route, Transport, label};
 #[cfg(feature = "clouds")]
 use super::sigv4;
 use crate::Result;
 use crate::session::Provider;
+use crate::session::models::names;
 use crate::system::process::Environment;
+#[cfg(feature = "clouds")]
+use crate::system::{blocking::unblock, cloud::aws};
 
 const KEY: &str = "AWS_BEARER_TOKEN_BEDROCK";
 
 pub(super) async fn connect(provider: Provider, env: &Environment) -> Result<Transport> {
     let named = env.get("AWS_REGION").or_else(|| env.get("AWS_DEFAULT_REGION")).map(str::to_owned);
     #[cfg(feature = "clouds")]
-    let named = if named.is_none() { sigv4::region_of_profile(env).await } else { named };
+    let named = match (named, env.clone()) {
+        (None, env) => unblock(move || aws::Profile::read(&env)).await.region,
+        (named, _) => named,
+    };
     let region = label("AWS_REGION", named.as_deref().unwrap_or("us-east-1"))?;
     let is_mantle = provider == Provider::Mantle;
     let mut transport = if is_mantle {
@@ -32,13 +38,16 @@ pub(super) async fn connect(provider: Provider, env: &Environment) -> Result<Tra
             &format!("https://bedrock-runtime.{region}.amazonaws.com"),
         )?
     };
-    // Claude Code's variable names the host, since it takes another route from there.
-    if !is_mantle && !transport.base.path().trim_end_matches('/').ends_with("/anthropic") {
+    let takes_messages = is_mantle || transport.base.path().trim_end_matches('/').ends_with("/anthropic");
+    if !takes_messages && cfg!(feature = "clouds") {
+        transport.route = Route::InvokeModel;
+    } else if !takes_messages {
         transport.base = transport.url(&["anthropic"]);
     }
-    region.clone_into(&mut transport.region);
+    transport.area = names::bedrock_area(region, env).to_owned();
+    let key_header = if is_mantle || transport.route == Route::InvokeModel { AUTHORIZATION } else { KEY_HEADER };
     match env.get(KEY) {
-        Some(key) => transport.with_key(if is_mantle { AUTHORIZATION } else { KEY_HEADER }, KEY, key),
+        Some(key) => transport.with_key(key_header, KEY, key),
         None if env.is_on(if is_mantle { "CLAUDE_CODE_SKIP_MANTLE_AUTH" } else { "CLAUDE_CODE_SKIP_BEDROCK_AUTH" }) => {
             transport.behind_gateway(env)
         }

@@ -10,8 +10,46 @@ use crate::session::models::names;
 use crate::system::process::Environment;
 use crate::{Error, Result};
 
-pub(crate) const API_VERSION: &str = "2026-10-21";
+/// The version that Claude Code asks for, and so the one that gateways know.
+const API_VERSION: &str = "2023-06-01";
+const BETA_HEADER: HeaderName = HeaderName::from_static("anthropic-beta");
 pub(super) const KEY_HEADER: HeaderName = HeaderName::from_static("x-api-key");
+
+/// The shape of a request's address and body.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Route {
+    Messages,
+    /// Vertex's, with the model in the address.
+    RawPredict,
+    /// Bedrock's, with the model in the address, and a reply in binary frames.
+    InvokeModel,
+}
+
+/// A feature that a request has to ask for.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Beta {
+    LongWindow,
+    InterleavedThinking,
+    Effort,
+    ToolSearch,
+    WebSearch,
+}
+
+impl Route {
+    /// The API's version, if that belongs in the body in place of the model.
+    pub(crate) fn version_in_body(self) -> Option<&'static str> {
+        match self {
+            Self::Messages => None,
+            Self::RawPredict => Some("vertex-2023-10-16"),
+            Self::InvokeModel => Some("bedrock-2023-05-31"),
+        }
+    }
+
+    /// Bedrock reads betas only from the body, where it refuses those that it does not know.
+    fn takes_in_body(self, beta: Beta) -> bool {
+        self == Self::InvokeModel && beta != Beta::Effort
+    }
+}
 
 /// Credentials that have to be fetched, or that sign each request.
 #[async_trait]
@@ -26,17 +64,24 @@ pub(super) trait Credentials: Send + Sync + std::fmt::Debug {
 #[derive(Debug)]
 pub(crate) struct Transport {
     pub provider: Provider,
-    /// What comes before `/v1/messages`, or before a model's name on Vertex.
+    pub route: Route,
+    /// Whether the server can be asked to send a call's input as it is written. A gateway may refuse that field.
+    pub streams_inputs: bool,
+    /// What comes before the route's own path.
     pub base: Url,
     /// Where the credentials come from. It never holds them.
     pub credential_source: String,
-    /// The cloud's region, or nothing.
-    pub(super) region: String,
+    /// The part of the world that starts a model's name on Bedrock.
+    pub(super) area: String,
     pub(super) headers: HeaderMap,
     pub(super) credentials: Option<Box<dyn Credentials>>,
 }
 
 impl Transport {
+    /// The variables with Anthropic's credentials, and the header for each. Both are sent if both are set.
+    pub(super) const KEYS: [(&str, HeaderName); 2] =
+        [("ANTHROPIC_AUTH_TOKEN", AUTHORIZATION), ("ANTHROPIC_API_KEY", KEY_HEADER)];
+
     /// Without credentials so far. `variable` can name another address than `default`.
     pub(super) fn new(provider: Provider, env: &Environment, variable: &str, default: &str) -> Result<Self> {
         let base = Url::parse(env.get(variable).unwrap_or(default))
@@ -46,10 +91,7 @@ impl Transport {
             Error::invalid(Input::Setting, format!("{variable} is not an http or https URL; write it like {default}"))
         })?;
         let mut headers = HeaderMap::new();
-        // Vertex takes it in the body.
-        if provider != Provider::Vertex {
-            headers.insert("anthropic-version", HeaderValue::from_static(API_VERSION));
-        }
+        headers.insert("anthropic-version", HeaderValue::from_static(API_VERSION));
         const CUSTOM: &str = "ANTHROPIC_CUSTOM_HEADERS";
         for line in env.get(CUSTOM).unwrap_or_default().lines().filter(|line| !line.trim().is_empty()) {
             let parsed = line
@@ -62,29 +104,36 @@ impl Transport {
         }
         Ok(Self {
             provider,
+            route: Route::Messages,
+            streams_inputs: env.is_on("CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING"),
             base,
             credential_source: "nowhere".to_owned(),
-            region: String::new(),
+            area: String::new(),
             headers,
             credentials: None,
         })
     }
 
-    /// Sends the value of `variable` in this header, unless the user has set that or the header for keys.
+    /// Sends the value of `variable` in this header, unless the user has set that.
     pub(super) fn with_key(mut self, header: HeaderName, variable: &str, key: &str) -> Result<Self> {
         let value =
             if header == AUTHORIZATION { secret(variable, &format!("Bearer {key}")) } else { secret(variable, key) }?;
-        if !self.headers.contains_key(KEY_HEADER) {
-            self.headers.entry(header).or_insert(value);
-        }
+        self.headers.entry(header).or_insert(value);
         Ok(Self { credential_source: variable.to_owned(), ..self })
+    }
+
+    pub(super) fn with_keys_in(self, env: &Environment) -> Result<Self> {
+        Self::KEYS.into_iter().try_fold(self, |transport, (variable, header)| match env.get(variable) {
+            Some(key) => transport.with_key(header, variable, key),
+            None => Ok(transport),
+        })
     }
 
     /// For a gateway that signs in to the cloud by itself, and may want a token of its own.
     pub(super) fn behind_gateway(self, env: &Environment) -> Result<Self> {
-        const TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
-        match env.get(TOKEN) {
-            Some(token) => self.with_key(AUTHORIZATION, TOKEN, token),
+        let [(variable, header), _] = Self::KEYS;
+        match env.get(variable) {
+            Some(token) => self.with_key(header, variable, token),
             None => Ok(Self { credential_source: "the gateway".to_owned(), ..self }),
         }
     }
@@ -103,25 +152,50 @@ impl Transport {
 
     /// What this provider calls a model.
     pub(crate) fn name_of(&self, model: &str) -> String {
-        names::at(self.provider, &self.region, model)
+        names::at(self.provider, &self.area, model)
     }
 
-    /// Whether the model is named in the address, and the API's version in the body.
-    pub(crate) fn has_model_in_url(&self) -> bool {
-        self.provider == Provider::Vertex
+    /// `None` if this provider has the feature without one.
+    fn name_of_beta(&self, beta: Beta) -> Option<&'static str> {
+        Some(match (beta, self.provider) {
+            (Beta::LongWindow, _) => "context-1m-2025-08-07",
+            (Beta::InterleavedThinking, _) => "interleaved-thinking-2025-05-14",
+            (Beta::Effort, _) => "effort-2025-11-24",
+            (Beta::ToolSearch, Provider::Anthropic | Provider::Foundry) => "advanced-tool-use-2025-11-20",
+            (Beta::ToolSearch, _) => "tool-search-tool-2025-10-19",
+            (Beta::WebSearch, Provider::Anthropic) => return None,
+            (Beta::WebSearch, _) => "web-search-2025-03-05",
+        })
+    }
+
+    /// The names of those `betas` that belong in the body.
+    pub(crate) fn betas_in_body(&self, betas: &[Beta]) -> Vec<&'static str> {
+        betas
+            .iter()
+            .filter(|beta| self.route.takes_in_body(**beta))
+            .filter_map(|beta| self.name_of_beta(*beta))
+            .collect()
     }
 
     /// The request that sends `body` to the model of this [name](Self::name_of).
-    pub(crate) async fn messages(&self, model: &str, beta: Option<&'static str>, body: Vec<u8>) -> Result<Request> {
-        let url = if self.has_model_in_url() {
-            self.url(&[&format!("{model}:streamRawPredict")])
-        } else {
-            self.url(&["v1", "messages"])
+    pub(crate) async fn messages(&self, model: &str, betas: &[Beta], body: Vec<u8>) -> Result<Request> {
+        let url = match self.route {
+            Route::Messages => self.url(&["v1", "messages"]),
+            Route::RawPredict => self.url(&[&format!("{model}:streamRawPredict")]),
+            Route::InvokeModel => self.url(&["model", model, "invoke-with-response-stream"]),
         };
         let mut request = Request::new(Method::POST, url);
-        *request.headers_mut() = self.headers.clone();
-        request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        beta.map(|beta| request.headers_mut().append("anthropic-beta", HeaderValue::from_static(beta)));
+        let headers = request.headers_mut();
+        *headers = self.headers.clone();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        // Gateways read only one header of a name, so the user's own betas share it.
+        let users = self.headers.get(BETA_HEADER).and_then(|value| value.to_str().ok());
+        let own =
+            betas.iter().filter(|beta| !self.route.takes_in_body(**beta)).filter_map(|beta| self.name_of_beta(*beta));
+        let names = users.into_iter().chain(own).collect::<Vec<_>>().join(",");
+        headers.extend(
+            HeaderValue::try_from(names).ok().filter(|names| !names.is_empty()).map(|names| (BETA_HEADER, names)),
+        );
         *request.body_mut() = Some(body.into());
         self.authorised(request).await
     }

@@ -1,4 +1,5 @@
 //! Gets tokens for the account in a file of Google's: a service account, a user, or an external one.
+//! Without a file, it is the machine's own account, if a variable names the server for that.
 
 use std::path::{Path, PathBuf};
 
@@ -6,23 +7,22 @@ use async_trait::async_trait;
 use reqsign_core::Signer;
 use reqsign_google::{
     AuthorizedUserCredentialProvider, Credential, RequestSigner, ServiceAccountTokenCredentialProvider,
-    StaticCredentialProvider,
+    StaticCredentialProvider, VmMetadataCredentialProvider,
 };
 use reqwest::Request;
 use reqwest::header::AUTHORIZATION;
 use serde::Deserialize;
 
-use super::cloud::{Renewable, context, failure, read_file};
 use super::endpoint::{Credentials, secret};
 use crate::error::Input;
+use crate::system::cloud::{GOOGLE_ENDPOINT, Renewable, context, failure, read_file};
 use crate::system::process::Environment;
 use crate::system::text::decode;
 use crate::{Error, Result};
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 const TOKEN_URL: &str = "https://oauth2.googleapis.com/token";
-const REMEDY: &str =
-    "set GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`. No metadata address is asked";
+const REMEDY: &str = "set GOOGLE_APPLICATION_CREDENTIALS, run `gcloud auth application-default login`, or for the machine's own account set GCE_METADATA_HOST";
 
 #[derive(Debug)]
 pub(super) struct Account {
@@ -46,10 +46,15 @@ impl Account {
             .get("CLOUDSDK_CONFIG")
             .map(PathBuf::from)
             .or_else(|| Some(Path::new(env.get("HOME")?).join(".config/gcloud")));
-        let path = env
-            .get("GOOGLE_APPLICATION_CREDENTIALS")
-            .map(PathBuf::from)
-            .or_else(|| Some(gcloud?.join("application_default_credentials.json")));
+        let named = env.get("GOOGLE_APPLICATION_CREDENTIALS").map(PathBuf::from);
+        let of_gcloud = gcloud.map(|folder| folder.join("application_default_credentials.json"));
+        if named.is_none() && env.get(GOOGLE_ENDPOINT).is_some() && of_gcloud.as_ref().is_none_or(|path| !path.exists())
+        {
+            let tokens = VmMetadataCredentialProvider::new().with_scope(SCOPE);
+            let signer = Signer::new(context(env), tokens, RequestSigner::new("aiplatform"));
+            return Ok(Self { source: GOOGLE_ENDPOINT.to_owned(), project: None, tokens: Renewable::new(signer, env) });
+        }
+        let path = named.or(of_gcloud);
         let path =
             path.ok_or_else(|| Error::invalid(Input::Setting, format!("Vertex has no credentials; {REMEDY}")))?;
         Self::read(&path, env).map_err(|cause| {

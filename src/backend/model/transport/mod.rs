@@ -3,10 +3,6 @@
 mod anthropic;
 mod bedrock;
 mod choice;
-#[cfg(feature = "clouds")]
-mod cloud;
-#[cfg(feature = "clouds")]
-mod crypto;
 mod endpoint;
 mod foundry;
 #[cfg(feature = "clouds")]
@@ -17,5 +13,5 @@ mod sigv4;
 mod vertex;
 
 pub(crate) use choice::{connect, provider_in};
-pub(crate) use endpoint::{API_VERSION, Transport};
+pub(crate) use endpoint::{Beta, Route, Transport};
 pub(crate) use key_helper::KeyHelper;

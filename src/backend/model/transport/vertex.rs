@@ -1,6 +1,6 @@
 //! Google's Vertex AI.
 
-use super::endpoint::{Transport, label};
+use super::endpoint::{Route, Transport, label};
 #[cfg(feature = "clouds")]
 use super::google::Account;
 use crate::error::Input;
@@ -9,7 +9,7 @@ use crate::system::process::Environment;
 use crate::{Error, Result};
 
 pub(super) fn connect(env: &Environment) -> Result<Transport> {
-    let region = label("CLOUD_ML_REGION", env.get("CLOUD_ML_REGION").unwrap_or("global"))?;
+    let region = label("CLOUD_ML_REGION", env.get("CLOUD_ML_REGION").unwrap_or("us-east5"))?;
     let host = match region {
         "global" => "aiplatform.googleapis.com".to_owned(),
         "us" | "eu" => format!("aiplatform.{region}.rep.googleapis.com"),
@@ -27,6 +27,7 @@ pub(super) fn connect(env: &Environment) -> Result<Transport> {
     let project = named
         .or(of_account.as_deref())
         .ok_or_else(|| Error::invalid(Input::Setting, "Vertex needs a project; set ANTHROPIC_VERTEX_PROJECT_ID"))?;
+    transport.route = Route::RawPredict;
     transport.base = transport.url(&["projects", project, "locations", region, "publishers", "anthropic", "models"]);
     Ok(transport)
 }

@@ -1,0 +1,79 @@
+//! AWS credentials from the variables, a profile, SSO, a process, a web identity, or an endpoint that a variable names.
+
+use futures_util::FutureExt;
+use reqsign_aws_v4::{Credential, DefaultCredentialProvider, RequestSigner, SharedConfig};
+use reqsign_core::{FileRead, Signer};
+
+use super::machine::{INSTANCE_ENDPOINT, Renewable, context, read_text};
+use crate::system::process::Environment;
+
+pub(crate) fn credentials(service: &str, region: &str, env: &Environment) -> Renewable<Credential> {
+    let sources = DefaultCredentialProvider::builder();
+    // Left to itself, the library would probe for an instance's metadata.
+    let sources = if env.get(INSTANCE_ENDPOINT).is_some() { sources } else { sources.no_imds() };
+    Renewable::new(Signer::new(context(env), sources.build(), RequestSigner::new(service, region)), env)
+}
+
+/// The variable that names a server with the machine's own credentials.
+fn endpoint_variable(env: &Environment) -> Option<&'static str> {
+    let names = ["AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", INSTANCE_ENDPOINT];
+    names.into_iter().find(|name| env.get(name).is_some())
+}
+
+/// Whether anything says where credentials could come from.
+#[cfg(feature = "buckets")]
+pub(crate) fn has_source(env: &Environment, profile: &Profile) -> bool {
+    let has_key = env.get("AWS_ACCESS_KEY_ID").and(env.get("AWS_SECRET_ACCESS_KEY")).is_some();
+    has_key || profile.has_source || env.get("AWS_WEB_IDENTITY_TOKEN_FILE").or(endpoint_variable(env)).is_some()
+}
+
+/// Why there may be no credentials. The library's search does not tell why it failed.
+pub(crate) fn likely_lack(env: &Environment) -> String {
+    let endpoint = endpoint_variable(env);
+    match (env.get("AWS_ACCESS_KEY_ID"), env.get("AWS_SECRET_ACCESS_KEY"), env.get("AWS_PROFILE"), endpoint) {
+        (Some(_), None, ..) | (None, Some(_), ..) => "set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY".to_owned(),
+        (.., Some(profile), _) => format!(
+            "the profile {profile:?} is not in ~/.aws, or its sign-in fails; `aws configure export-credentials` tells why"
+        ),
+        (.., Some(variable)) => format!("the endpoint in {variable} gave none; check its address and its role"),
+        _ => {
+            format!("set AWS_ACCESS_KEY_ID with its secret, AWS_PROFILE, or for an instance's role {INSTANCE_ENDPOINT}")
+        }
+    }
+}
+
+/// What the profile in use says of where to go.
+#[derive(Debug, Default)]
+pub(crate) struct Profile {
+    pub region: Option<String>,
+    #[cfg(feature = "buckets")]
+    pub endpoint: Option<String>,
+    #[cfg(feature = "buckets")]
+    has_source: bool,
+}
+
+impl Profile {
+    /// It waits for the disk.
+    pub(crate) fn read(env: &Environment) -> Self {
+        let context = context(env).with_file_read(AtOnce);
+        let Some(Ok(profile)) = SharedConfig::new().load(&context).now_or_never() else { return Self::default() };
+        Self {
+            region: profile.region().map(str::to_owned),
+            #[cfg(feature = "buckets")]
+            endpoint: profile.endpoint_url().map(str::to_owned),
+            #[cfg(feature = "buckets")]
+            has_source: ["aws_access_key_id", "credential_process", "role_arn", "sso_session", "sso_start_url"]
+                .iter()
+                .any(|key| profile.get(key).is_some()),
+        }
+    }
+}
+
+#[derive(Debug)]
+struct AtOnce;
+
+impl FileRead for AtOnce {
+    async fn file_read(&self, path: &str) -> reqsign_core::Result<Vec<u8>> {
+        read_text(path.as_ref())
+    }
+}
