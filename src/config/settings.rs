@@ -156,7 +156,7 @@ settings! {
         => Declaration::of(Form::Dollars).key("max_budget_usd").harmless_if_lower()
             .flag("max-budget-usd", "USD", "Stop once the turn has cost this many dollars");
     /// How often a request is sent again after a temporary error.
-    pub max_retries: u32 = 2
+    pub max_retries: u32 = 10
         => Declaration::of(ANY_U32).key("max_retries").harmless()
             .flag("max-retries", "N", "Retry a request up to N times after a temporary error");
     /// How many seconds a server's reply may go without progress before the request counts as broken.

@@ -87,6 +87,7 @@ impl<'a> Assembly<'a> {
             redaction: self.redaction.clone(),
             role: config.system_prompt.clone(),
             further_instructions: config.append_system_prompt.clone(),
+            can_defer_tools: false,
             shows_git_status: !config.guards.skips_git_status,
             shaping_settings: self.shaping_settings(),
         }

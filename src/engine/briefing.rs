@@ -46,6 +46,8 @@ pub(super) struct Briefing {
     pub role: Option<String>,
     /// The host's instructions, which follow those from files.
     pub further_instructions: Option<String>,
+    /// Whether the model can load a tool's definition once it needs it.
+    pub can_defer_tools: bool,
     pub shows_git_status: bool,
     /// The settings that shape a preamble. One that has its default is null.
     pub shaping_settings: Vec<Value>,
@@ -210,8 +212,9 @@ impl Briefing {
     /// Changing the tools of an open context would void the prompt cache and all thinking, so new ones have to wait.
     fn warn_of_new_tools(&self, preamble: &Preamble, brief: &mut Brief) {
         let tools = &self.tools;
-        let is_new =
-            |definition: &ToolDefinition| tools.is_in_scope(&definition.name) && !preamble.tools.contains(definition);
+        let is_known =
+            |definition: &_| preamble.tools.contains(definition) || preamble.deferred_tools.contains(definition);
+        let is_new = |definition: &ToolDefinition| tools.is_in_scope(&definition.name) && !is_known(definition);
         if !preamble.tools.is_empty() && tools.servers().tools().any(|(_, tool)| is_new(&tool.definition)) {
             let warning =
                 "the MCP servers' tools have changed; Claude gets the new ones with the next /compact or /clear";
@@ -259,6 +262,9 @@ impl Briefing {
             situation += &format!("\nBackground job {id}: {command}");
         }
         let mut definitions = tools.definitions(window);
+        let has_remote_tools = definitions.iter().any(|tool| tool.name.starts_with("mcp__"));
+        let defers = self.can_defer_tools && self.backend.needs_tools();
+        let deferred_tools = if defers { tools.defer_if_crowded(&mut definitions, window) } else { Vec::new() };
         let skills = if self.backend.needs_tools() && tools.has("Skill") {
             skill_list(workspace, window)
         } else {
@@ -271,9 +277,7 @@ impl Briefing {
                 situation += &format!("\nAgent for Task: {}: {}", agent.name, agent.description);
             }
         }
-        for (server, advice) in
-            tools.servers().instructions().filter(|_| definitions.iter().any(|tool| tool.name.starts_with("mcp__")))
-        {
+        for (server, advice) in tools.servers().instructions().filter(|_| has_remote_tools) {
             situation += &format!("\n\nThe MCP server {server} says of its tools:\n{advice}");
         }
         if facts.is_planning {
@@ -283,6 +287,7 @@ impl Briefing {
         let [situation, instructions] = [situation, instructions].map(|text| self.redaction.apply(&text));
         let role = self.role.as_ref().map(|text| self.redaction.apply(text));
         Preamble {
+            deferred_tools,
             frame: self.frame(),
             ..context::preamble(self.backend, role.as_deref(), definitions, &situation, &instructions)
         }

@@ -93,6 +93,11 @@ impl Budget {
         *self.own_part.as_ref().unwrap_or(&self.whole_turn).get()
     }
 
+    /// Whether the tokens or the dollars are used up.
+    pub(super) fn is_spent(&self) -> bool {
+        self.limit_reached() == Some(TurnStatus::MaxBudget)
+    }
+
     /// Why no further request may be sent, if so. It is an error if a budget in dollars meets a cost that is unknown.
     pub(super) fn limit_reached(&self) -> Option<TurnStatus> {
         let spent = *self.whole_turn.get();

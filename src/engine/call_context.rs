@@ -66,6 +66,7 @@ impl CallContexts {
             seen: None,
             log: recorder.log_for(&call.id),
             subagents: None,
+            searcher: None,
             sandbox: self.sandbox.clone().filter(|_| !leaves_sandbox(call)),
         }
     }

@@ -199,11 +199,12 @@ impl<M: Model> ModelClient for HostModel<M> {
 
     #[tracing::instrument(name = "request", level = "debug", skip_all, fields(model = asked.model))]
     async fn respond(&self, asked: &client::Query<'_>, sink: &mut dyn ProgressSink) -> Result<client::Reply, Failure> {
+        let preamble = &asked.request.preamble;
         let query = Query {
             model: asked.model.to_owned(),
             max_tokens: asked.max_tokens,
-            system: asked.request.preamble.system.clone(),
-            tools: asked.request.preamble.tools.clone(),
+            system: preamble.system.clone(),
+            tools: [&preamble.tools[..], &preamble.deferred_tools].concat(),
             messages: asked.request.messages.iter().cloned().map(ModelMessage::of_request).collect(),
         };
         let mut stream = TextStream { sink, shown: String::new(), stored: Ok(()) };

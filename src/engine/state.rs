@@ -10,6 +10,7 @@ use crate::config::{Config, Search, sandbox_of, with_settings, within_guards};
 use crate::error::Input;
 use crate::policy::sandbox::Sandbox;
 use crate::record::store::{SharedWriter, Store, Writer};
+use crate::session::Provider;
 use crate::session::SessionId;
 use crate::session::models::Models;
 use crate::tools::ToolSet;
@@ -66,6 +67,11 @@ impl Setup {
         workspace.guarded =
             GuardedFiles::new(move |path| rules.policy().guarded_files().is_some_and(|files| files.contains(path)));
         let mut tools = ToolSet::new(Servers::new(&config.servers, &workspace, &store));
+        if config.host_model.is_some()
+            || matches!(Provider::cloud_in(&workspace.env), Some(Provider::Bedrock | Provider::Mantle))
+        {
+            tools.remove_web_search();
+        }
         let unknown = config.tools.as_ref().map(|names| tools.keep_only(names)).unwrap_or_default();
         if !unknown.is_empty() && !config.capabilities().runs_tools {
             let message = format!("the api backend has no tool named {}", unknown.join(" or "));

@@ -13,6 +13,9 @@ pub(crate) type Extra = serde_json::Map<String, Value>;
 pub(crate) enum Block {
     Text {
         text: String,
+        /// The sources of this passage, as the server gave them.
+        #[serde(default, skip_serializing_if = "has_none")]
+        citations: Option<Vec<Value>>,
     },
     Thinking {
         thinking: String,
@@ -31,14 +34,18 @@ pub(crate) enum Block {
     Other(Extra),
 }
 
+fn has_none(citations: &Option<Vec<Value>>) -> bool {
+    citations.as_ref().is_none_or(Vec::is_empty)
+}
+
 impl Block {
     pub(crate) fn text(text: impl Into<String>) -> Self {
-        Self::Text { text: text.into() }
+        Self::Text { text: text.into(), citations: None }
     }
 
     pub(crate) fn as_text(&self) -> Option<&str> {
         match self {
-            Self::Text { text } => Some(text),
+            Self::Text { text, .. } => Some(text),
             _ => None,
         }
     }
@@ -120,7 +127,7 @@ impl Content {
 impl From<Content> for Vec<Block> {
     fn from(content: Content) -> Self {
         match content {
-            Content::Text(text) => vec![Block::Text { text }],
+            Content::Text(text) => vec![Block::text(text)],
             Content::Blocks(blocks) => blocks,
         }
     }

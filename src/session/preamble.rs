@@ -9,6 +9,9 @@ use super::Digest;
 pub(crate) struct Preamble {
     pub system: String,
     pub tools: Vec<ToolDefinition>,
+    /// These take no room until the model has searched for them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deferred_tools: Vec<ToolDefinition>,
     /// A digest of the host's own system prompt, tools and schema, if it has any. When it changes, a new preamble is made.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub frame: Option<Digest>,

@@ -36,7 +36,11 @@ pub(crate) fn redact_result(result: &mut ToolResult, redaction: &Redaction) {
 pub(crate) fn redact_blocks(blocks: &mut [Block], redaction: &Redaction) {
     for block in blocks {
         match block {
-            Block::Text { text } | Block::Thinking { thinking: text, .. } => *text = redaction.apply(text),
+            Block::Text { text, citations } => {
+                *text = redaction.apply(text);
+                citations.iter_mut().flatten().for_each(|citation| redaction.apply_within(citation));
+            }
+            Block::Thinking { thinking, .. } => *thinking = redaction.apply(thinking),
             Block::ToolUse(call) => redact_call(call, redaction),
             Block::ToolResult(result) => redact_result(result, redaction),
             Block::Other(fields) => fields.values_mut().for_each(|value| redaction.apply_within(value)),

@@ -21,6 +21,9 @@ pub struct Usage {
     /// The part of the cache writes that is kept for an hour, and costs more.
     #[serde(skip_serializing_if = "is_zero")]
     pub cache_creation_1h_input_tokens: u64,
+    /// The searches of the web that the server ran. Each is billed beside the tokens.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub web_search_requests: u64,
 }
 
 fn is_zero(count: &u64) -> bool {
@@ -50,6 +53,7 @@ impl Usage {
             cache_creation_1h_input_tokens: self
                 .cache_creation_1h_input_tokens
                 .saturating_sub(part.cache_creation_1h_input_tokens),
+            web_search_requests: self.web_search_requests.saturating_sub(part.web_search_requests),
         }
     }
 
@@ -73,6 +77,7 @@ impl AddAssign for Usage {
         add(&mut self.cache_creation_input_tokens, other.cache_creation_input_tokens);
         add(&mut self.cache_read_input_tokens, other.cache_read_input_tokens);
         add(&mut self.cache_creation_1h_input_tokens, other.cache_creation_1h_input_tokens);
+        add(&mut self.web_search_requests, other.web_search_requests);
     }
 }
 
@@ -132,6 +137,12 @@ pub(crate) struct UsageUpdate {
     cache_read_input_tokens: Option<u64>,
     cache_creation: Option<CacheCreation>,
     inference_geo: Option<Region>,
+    server_tool_use: Option<ServerToolUse>,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+struct ServerToolUse {
+    web_search_requests: Option<u64>,
 }
 
 /// Where the model ran.
@@ -169,6 +180,10 @@ impl UsageUpdate {
                 .cache_creation
                 .and_then(|writes| writes.ephemeral_1h_input_tokens)
                 .unwrap_or(earlier.cache_creation_1h_input_tokens),
+            web_search_requests: self
+                .server_tool_use
+                .and_then(|used| used.web_search_requests)
+                .unwrap_or(earlier.web_search_requests),
         }
     }
 }

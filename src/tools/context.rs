@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::jobs::Jobs;
 use super::outcome::{CallError, Outcome};
 use super::running::OutputWatcher;
+use super::web_search::Searcher;
 use crate::policy::permission::Policy;
 use crate::policy::sandbox::Sandbox;
 use crate::record::store::{Log, Store};
@@ -47,6 +48,8 @@ pub(crate) struct Context {
     pub sandbox: Option<Arc<Sandbox>>,
     /// `None` inside a subagent.
     pub subagents: Option<Arc<dyn Subagents>>,
+    /// Only a `WebSearch` call has one.
+    pub searcher: Option<Arc<dyn Searcher>>,
 }
 
 /// Runs subagents. The engine implements it, since a subagent is a session of its own.

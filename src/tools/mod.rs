@@ -29,8 +29,10 @@ mod structured_output;
 mod task;
 mod todo_write;
 mod tool;
+mod tool_search;
 #[cfg(feature = "web-fetch")]
 mod web;
+mod web_search;
 mod write;
 
 pub(crate) use ask_user::{AskUserQuestion, AskedQuestion};
@@ -45,3 +47,4 @@ pub(crate) use set::{InvalidCall, ToolSet};
 pub(crate) use shell::NO_OUTPUT;
 pub(crate) use structured_output::STRUCTURED_OUTPUT;
 pub(crate) use tool::input_schema;
+pub(crate) use web_search::{Searcher, WebSearch};

@@ -15,7 +15,7 @@ pub(crate) struct Outcome {
     pub effect: Option<Effect>,
     /// For the user.
     pub warnings: Vec<String>,
-    /// What a subagent used.
+    /// What a subagent or a search has used.
     pub spent: (Usage, Cost),
     /// What the user has decided while a subagent ran.
     pub decisions: Vec<String>,

@@ -5,10 +5,14 @@ use std::sync::Arc;
 use super::host::HostTool;
 use super::mcp_tool::McpTool;
 use super::structured_output::{STRUCTURED_OUTPUT, StructuredOutput};
-use super::tool::{Call, Tool, Typed};
+use super::tool::{Call, Tool, Typed, TypedTool};
+use super::tool_search::ToolSearch;
+use super::web_search::WebSearch;
 use super::{ask_user, edit, exit_plan_mode, glob, grep, read, recall, shell, skill, task, todo_write, write};
 use crate::error::Input;
 use crate::policy::permission::Rule;
+use crate::session::context::deferred::TOOL_SEARCH;
+use crate::session::context::tokens::TokenEstimate;
 use crate::session::{ToolDefinition, ToolUse};
 use crate::tools::mcp::Servers;
 
@@ -27,6 +31,7 @@ const BUILT_IN: &[Typed] = &[
     Typed::of::<todo_write::TodoWrite>(),
     #[cfg(feature = "web-fetch")]
     Typed::of::<super::web::WebFetch>(),
+    Typed::of::<WebSearch>(),
     Typed::of::<ask_user::AskUserQuestion>(),
     Typed::of::<exit_plan_mode::ExitPlanMode>(),
     Typed::of::<skill::Skill>(),
@@ -88,6 +93,11 @@ impl ToolSet {
         unknown
     }
 
+    /// For a server that has no search of its own.
+    pub(crate) fn remove_web_search(&mut self) {
+        self.tools.retain(|tool| tool.name() != WebSearch::NAME);
+    }
+
     /// Adds the tool through which the model gives an answer in this shape.
     pub(crate) fn add_structured_output(&mut self, schema: &serde_json::Value) -> crate::Result<()> {
         StructuredOutput::of(schema).map(|tool| self.add(tool))
@@ -96,10 +106,12 @@ impl ToolSet {
     /// It is an error if another tool has its name, since rules for that one would then cover this.
     pub(crate) fn add_host_tool(&mut self, tool: &HostTool) -> crate::Result<()> {
         let name = tool.name();
+        // A host may have a search of its own.
+        self.tools.retain(|own| own.is_from_host() || own.name() != name || name != WebSearch::NAME);
         if self.has(name)
             || name.starts_with("mcp__")
             || name == "Agent"
-            || BUILT_IN.iter().any(|own| own.name().eq_ignore_ascii_case(name))
+            || BUILT_IN.iter().any(|own| own.name().eq_ignore_ascii_case(name) && name != WebSearch::NAME)
         {
             return Err(crate::Error::invalid(Input::Tool, format!("the name {name} is taken; give the tool another")));
         }
@@ -159,10 +171,29 @@ impl ToolSet {
         self.iter().filter(|tool| tool.is_essential() || window >= ROOMY_WINDOW).map(|tool| tool.definition()).collect()
     }
 
+    /// If the servers' tools take over a tenth of the window, moves them out of `definitions` and adds the tool that finds them.
+    pub(crate) fn defer_if_crowded(&self, definitions: &mut Vec<ToolDefinition>, window: u64) -> Vec<ToolDefinition> {
+        let remote = self.remote_definitions();
+        let size = TokenEstimate::default().with_text(&serde_json::json!(remote).to_string());
+        if size.rough_tokens() <= window / 10 || self.has(TOOL_SEARCH) {
+            return Vec::new();
+        }
+        definitions.retain(|definition| remote.iter().all(|tool| tool.name != definition.name));
+        definitions.push(ToolSearch::definition(&remote));
+        remote
+    }
+
+    fn remote_definitions(&self) -> Vec<ToolDefinition> {
+        let all = self.servers.tools().map(|(_, tool)| tool.definition.clone());
+        all.filter(|tool| self.is_in_scope(&tool.name)).collect()
+    }
+
     /// Finds a call's tool, and has it check the input.
     pub(crate) fn prepare(&self, ToolUse { name, input, .. }: &ToolUse) -> Result<Box<dyn Call>, InvalidCall> {
         match self.iter().find(|tool| tool.name() == name) {
             Some(tool) => tool.prepare(input).map_err(|source| InvalidCall::Input { tool: name.clone(), source }),
+            None if name == TOOL_SEARCH => ToolSearch::prepare(input, self.remote_definitions())
+                .map_err(|source| InvalidCall::Input { tool: name.clone(), source }),
             None if !self.is_in_scope(name) => Err(InvalidCall::NotOffered(name.clone())),
             None if name.starts_with("mcp__") => Err(InvalidCall::Withdrawn(name.clone())),
             None => {

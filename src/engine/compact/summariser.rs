@@ -133,6 +133,8 @@ impl Summariser {
                 max_tokens: plan.reply_tokens,
                 effort: None,
                 cache: None,
+                has_fallback: false,
+                search: None,
             };
             let mut bill = Bill { recorder, requests, attempt: Default::default() };
             let answered = model.respond(&query, &mut bill).await;

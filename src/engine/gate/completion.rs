@@ -142,7 +142,7 @@ fn input_after(call: &ToolUse, output: String, is_error: bool, is_command: bool)
 
 fn add_note(content: &mut Content, topic: Topic, text: &str) {
     match (content, note_block(topic, text)) {
-        (Content::Text(output), Block::Text { text }) => *output += &format!("\n{text}"),
+        (Content::Text(output), Block::Text { text, .. }) => *output += &format!("\n{text}"),
         (content, note) => *content = Content::Blocks([content.blocks(), &[note]].concat()),
     }
 }

@@ -22,8 +22,8 @@ use crate::workspace::{Workspace, digest_of_file};
 
 /// Tools of Claude Code's that the policy does not know, and that change no file of the work tree.
 #[rustfmt::skip]
-const WITHOUT_CHANGES: [&str; 7] =
-    ["CronCreate", "CronDelete", "CronList", "EnterWorktree", "ExitWorktree", "SendMessage", "WebSearch"];
+const WITHOUT_CHANGES: [&str; 6] =
+    ["CronCreate", "CronDelete", "CronList", "EnterWorktree", "ExitWorktree", "SendMessage"];
 /// A hook starts less than this after its call has ended.
 const HOOK_DELAY: SignedDuration = SignedDuration::from_millis(200);
 /// So many of the files that one command has changed are checked for drift later.

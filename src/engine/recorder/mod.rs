@@ -23,8 +23,10 @@ pub(in crate::engine) struct Recorder<'a> {
     /// The session's settings as this turn has changed them. They are stored with the next reply or result, or by `store_settings`.
     pub settings: Settings,
     attempt: Attempt,
-    /// The text of the last reply that had any.
+    /// The text of the last reply that had any, after that of the replies which it continues.
     pub answer: String,
+    /// Whether the next reply continues the last one, which was cut off.
+    pub is_answer_open: bool,
     pub denials: Vec<Denial>,
 }
 
@@ -46,7 +48,7 @@ impl<'a> Recorder<'a> {
     ) -> Self {
         let settings = writer.session().head.metadata.settings.clone();
         let (attempt, answer, denials) = Default::default();
-        Self { writer, emit, redaction, budget, settings, attempt, answer, denials }
+        Self { writer, emit, redaction, budget, settings, attempt, answer, is_answer_open: false, denials }
     }
 
     pub(in crate::engine) fn session(&self) -> SessionView<'_> {
@@ -172,7 +174,9 @@ impl<'a> Recorder<'a> {
         }
         let text = reply.text();
         self.complete_text(&text)?;
-        if !text.trim().is_empty() {
+        if std::mem::take(&mut self.is_answer_open) {
+            self.answer += &text;
+        } else if !text.trim().is_empty() {
             self.answer = text;
         }
         self.announce(Message::new(Kind::Reply(reply.info), reply.content))?;
@@ -206,6 +210,11 @@ impl<'a> Recorder<'a> {
     /// Ends an attempt that brought no reply. Returns the text that was shown of it, and what it is billed for.
     pub(in crate::engine) fn end_attempt(&mut self) -> (String, (Usage, Cost)) {
         (self.shown_text(), std::mem::take(&mut self.attempt).billed)
+    }
+
+    fn charge_attempt(&mut self) -> Result<()> {
+        let (usage, cost) = std::mem::take(&mut self.attempt).billed;
+        self.spend(usage, cost)
     }
 
     fn shown_text(&self) -> String {
@@ -270,11 +279,14 @@ impl ProgressSink for Recorder<'_> {
             Progress::Thinking(text) => self.emit(Event::Thinking(text.to_owned())),
             Progress::Restarted => self.attempt.position = 0,
             Progress::Retrying { attempt, delay, cause } => {
-                let (usage, cost) = std::mem::take(&mut self.attempt).billed;
-                self.spend(usage, cost)?;
+                self.charge_attempt()?;
                 self.emit(Event::Retrying { attempt, delay, cause: cause.to_owned(), subagent: None });
             }
         }
         Ok(())
+    }
+
+    fn can_afford_retry(&mut self) -> Result<bool> {
+        self.charge_attempt().map(|()| !self.budget.is_spent())
     }
 }

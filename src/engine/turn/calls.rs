@@ -7,6 +7,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tracing::Instrument;
 
 use super::parts::{TaskCall, Turn};
+use super::searcher::ServerSearch;
 use super::templates::load_skill;
 use crate::Result;
 use crate::backend::model::ModelClient;
@@ -25,7 +26,9 @@ pub(super) async fn run_calls(turn: &mut Turn<'_>, model: &Arc<dyn ModelClient>,
     let run_together = |a: &ToolUse, b: &ToolUse| match [a, b].map(|call| tools.prepare(call).map(|call| call.access()))
     {
         [Ok(Access::Subagent(_)), Ok(Access::Subagent(_))] => true,
-        accesses => accesses.iter().all(|access| matches!(access, Ok(Access::Read(_) | Access::Fetch(_)))),
+        accesses => {
+            accesses.iter().all(|access| matches!(access, Ok(Access::Read(_) | Access::Fetch(_) | Access::Search)))
+        }
     };
     for batch in calls.chunk_by(run_together) {
         run_batch(turn, model, batch).await?;
@@ -50,6 +53,7 @@ async fn run_batch(turn: &mut Turn<'_>, model: &Arc<dyn ModelClient>, calls: &[T
                 let context = Context {
                     seen: admitted.seen.clone(),
                     subagents,
+                    searcher: (admitted.access == Access::Search).then(|| ServerSearch::of(turn, model)),
                     ..turn.contexts.of(&admitted.call, &turn.recorder, turn.compactor.plan(), Some(&events))
                 };
                 Ok((admitted, prepared.run(context)))

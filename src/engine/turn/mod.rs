@@ -11,6 +11,7 @@ mod own_command;
 mod parts;
 mod prompt;
 mod reports;
+mod searcher;
 mod storing;
 mod templates;
 

@@ -9,7 +9,7 @@ use crate::engine::driver::{Driver, provider};
 use crate::engine::inbox::SharedSteering;
 use crate::engine::recorder::Recorder;
 use crate::engine::state::Setup;
-use crate::session::models::{Effort, Models};
+use crate::session::models::{Effort, Models, table};
 use crate::session::{Capabilities, Provider, Settings};
 use crate::{Result, WarningKind};
 
@@ -71,9 +71,22 @@ impl ModelChoice {
     pub(super) fn follow_host(&mut self, compactor: &mut Compactor, recorder: &mut Recorder<'_>) -> Result<()> {
         let chosen = self.steering.get().model.clone();
         let Some(model) = chosen.filter(|model| *model != self.session_model) else { return Ok(()) };
-        self.switch(&model, compactor, recorder)?;
-        recorder.settings.model = Some(model.clone());
-        self.session_model = model;
+        self.replace(&model, compactor, recorder)
+    }
+
+    /// The next older model that the settings allow, if nobody has named the present one.
+    pub(super) fn successor(&self) -> Option<&'static str> {
+        let is_default =
+            !self.is_explicit() && self.config.default_model == table::DEFAULT && self.id == self.session_model;
+        let mut successors = self.models.successors_of_default(&self.id).iter().copied().filter(|_| is_default);
+        successors.find(|id| self.config.guards.ensure_enforceable(self.backend, id).is_ok())
+    }
+
+    /// Has another model carry on for the rest of the session.
+    pub(super) fn replace(&mut self, id: &str, compactor: &mut Compactor, recorder: &mut Recorder<'_>) -> Result<()> {
+        self.switch(id, compactor, recorder)?;
+        recorder.settings.model = Some(id.to_owned());
+        id.clone_into(&mut self.session_model);
         Ok(())
     }
 

@@ -19,10 +19,15 @@ use crate::{Error, Result, WarningKind};
 
 /// How often one request is compacted further because the server still finds it too long.
 const MAX_OVERFLOWS: u32 = 4;
+/// How many replies in a row may be continued after they were cut off.
+const MAX_CONTINUATIONS: u32 = 3;
+const CONTINUE: &str = "Your reply was cut off at the output limit. Go on from that very point, without a preface. \
+    Make a call that was cut off again, in smaller pieces.";
 
 pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn ModelClient>) -> Result<TurnStatus> {
     let mut has_hook_objected = false;
     let mut has_lacked_call = false;
+    let mut continuations = 0;
     let mut owes_reminder = turn.setup.config.json_schema.is_some();
     let fallbacks = turn.setup.config.fallback_model.clone().unwrap_or_default();
     let mut fallbacks = fallbacks.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
@@ -37,6 +42,7 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn ModelClient>) -> Re
             ControlFlow::Break(status) => return Ok(status),
         };
         let stop_reason = reply.info.stop_reason.clone();
+        let is_answer_open = turn.recorder.is_answer_open || !reply.text().trim().is_empty();
         let mut calls = turn.recorder.store_reply(reply)?;
         let status = match stop_reason {
             Some(StopReason::MaxTokens | StopReason::ModelContextWindowExceeded | StopReason::ServerTimeout) => {
@@ -46,6 +52,7 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn ModelClient>) -> Re
             Some(StopReason::Refusal | StopReason::SchemaEnforcementFailed) => return Ok(TurnStatus::Refusal),
             _ if !calls.is_empty() => {
                 has_lacked_call = false;
+                continuations = 0;
                 run_calls(turn, model, &std::mem::take(&mut calls)).await?;
                 if turn.gate.structured_output.is_none() {
                     continue;
@@ -68,6 +75,13 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn ModelClient>) -> Re
         };
         for call in calls {
             turn.recorder.store_result(ToolResult::error(call.id, "Not run: the reply was cut off."), None)?;
+        }
+        if status == TurnStatus::OutputLimit && continuations < MAX_CONTINUATIONS {
+            continuations += 1;
+            turn.recorder.append(Message::new(Kind::Note, vec![note_block(Topic::Hints, CONTINUE)]))?;
+            turn.recorder.warn(WarningKind::Model, "the reply reached its output limit, and is continued");
+            turn.recorder.is_answer_open = is_answer_open;
+            continue;
         }
         if status == TurnStatus::Success && turn.recorder.has_queued() {
             turn.gate.structured_output = None;
@@ -106,11 +120,20 @@ async fn next_reply(
             None => turn.budget.count_request(),
         }
         let request = turn.recorder.with_writer(|writer| Request::of(writer.session())).await;
-        match send(turn, model, &request).await.inspect_err(|_| turn.budget.uncount_request()) {
+        match send(turn, model, &request, !fallbacks.is_empty()).await.inspect_err(|_| turn.budget.uncount_request()) {
             Ok(reply) => return Ok(reply.map_or(ControlFlow::Break(TurnStatus::Interrupted), ControlFlow::Continue)),
-            Err(Failure::Unavailable(error)) if let Some(fallback) = fallbacks.pop_front() => {
+            Err(Failure::Unavailable(_)) if turn.budget.is_spent() => {}
+            Err(Failure::Unavailable(error) | Failure::NoSuchModel(error))
+                if let Some(fallback) = fallbacks.pop_front() =>
+            {
                 turn.model.switch(fallback, &mut turn.compactor, &mut turn.recorder)?;
                 turn.recorder.warn(WarningKind::Model, format!("{error}; {} takes over for this turn", turn.model.id));
+                turn.compactor.learn_window(&mut turn.recorder).await;
+            }
+            Err(Failure::NoSuchModel(error)) if let Some(older) = turn.model.successor() => {
+                let notice = format!("{} cannot be used, so {older} takes over: {error}", turn.model.id);
+                turn.model.replace(older, &mut turn.compactor, &mut turn.recorder)?;
+                turn.recorder.warn(WarningKind::Model, notice);
                 turn.compactor.learn_window(&mut turn.recorder).await;
             }
             Err(Failure::TooLong { window, .. }) if overflows < MAX_OVERFLOWS => {
@@ -132,7 +155,12 @@ async fn next_reply(
 }
 
 /// Streams one reply. `None` means that the turn was interrupted.
-async fn send(turn: &mut Turn<'_>, model: &dyn ModelClient, request: &Request) -> Result<Option<Reply>, Failure> {
+async fn send(
+    turn: &mut Turn<'_>,
+    model: &dyn ModelClient,
+    request: &Request,
+    has_fallback: bool,
+) -> Result<Option<Reply>, Failure> {
     let query = Query {
         request,
         model: &turn.model.id,
@@ -140,6 +168,8 @@ async fn send(turn: &mut Turn<'_>, model: &dyn ModelClient, request: &Request) -
         max_tokens: turn.compactor.plan().reply_tokens,
         effort: turn.model.effort(),
         cache: Some(if turn.setup.config.cache_one_hour { CacheLife::OneHour } else { CacheLife::FiveMinutes }),
+        has_fallback,
+        search: None,
     };
     let reply = turn.cancel.run_until_cancelled(model.respond(&query, &mut turn.recorder));
     let outcome = turn.budget.timed(reply).await.transpose();

@@ -97,7 +97,8 @@ impl<'a> Turn<'a> {
         let model = ModelChoice::new(setup, driver, &mut recorder.settings)?;
         let window = model.window(&recorder.settings);
         let hooks = assembly.hook_runner();
-        let briefing = assembly.briefing();
+        let can_defer_tools = setup.config.host_model.is_none() && setup.models.loads_tools(&model.id);
+        let briefing = Briefing { can_defer_tools, ..assembly.briefing() };
         Ok(Self {
             gate: assembly.gate(&hooks),
             contexts: assembly.call_contexts(),
@@ -147,7 +148,7 @@ impl<'a> Turn<'a> {
     pub(in crate::engine) async fn prepare_servers(&mut self) {
         if self.backend.capabilities().needs_tools() && self.setup.subagent.is_none() {
             let warnings = self.cancel.run_until_cancelled(self.setup.tools.servers().prepare()).await;
-            self.recorder.warn_all(WarningKind::Tool, warnings.unwrap_or_default());
+            self.recorder.report(warnings.unwrap_or_default());
         }
     }
 

@@ -26,6 +26,8 @@ pub(crate) enum Access {
     Run(String),
     /// Get a page from this host, which is in the form that [`Access::of_url`] gives it.
     Fetch(String),
+    /// Send words to a search engine.
+    Search,
     /// Anything, through an MCP server.
     Remote {
         /// The tool's name as the server gives it, which the model's may differ from.

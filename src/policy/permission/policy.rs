@@ -157,7 +157,7 @@ impl Policy {
             Access::Read(_) | Access::Write(_) if self.is_blocked_outside(subject) => {
                 Some("the settings forbid that outside the working folder")
             }
-            Access::Run(_) | Access::Read(_) | Access::Write(_) | Access::Fetch(_)
+            Access::Run(_) | Access::Read(_) | Access::Write(_) | Access::Fetch(_) | Access::Search
                 if self.only.as_ref().is_some_and(|only| subject.missing_rules(only, &[]).is_some()) =>
             {
                 Some("the subagent's list of tools does not cover it")
@@ -223,7 +223,7 @@ impl Policy {
             Access::Read(path) => self.is_inside(path),
             Access::Write(path) => self.mode == PermissionMode::AcceptEdits && self.is_inside(path),
             Access::Run(_) => self.confinement == Confinement::SandboxUnasked,
-            Access::Fetch(_) | Access::Skill(_) => false,
+            Access::Fetch(_) | Access::Search | Access::Skill(_) => false,
             other => other.is_read_only(),
         }
     }

@@ -134,7 +134,7 @@ impl FromStr for Rule {
         let tool = COMMON_TOOLS
             .into_iter()
             .chain(FILE_TOOLS)
-            .chain(["WebFetch", "Skill"])
+            .chain(["WebFetch", "WebSearch", "Skill"])
             .find(|name| name.eq_ignore_ascii_case(tool))
             .unwrap_or(tool);
         let is_typo = |name: &&&str| !tool.contains('*') && strsim::damerau_levenshtein(name, tool) == 1;

@@ -111,7 +111,7 @@ impl Transcript {
     fn add_blocks<'a>(&mut self, message: &'a Message, calls: &mut HashMap<&'a str, usize>) {
         for block in &message.content {
             match block {
-                Block::Text { text } if message.role == Role::Assistant && !text.trim().is_empty() => {
+                Block::Text { text, .. } if message.role == Role::Assistant && !text.trim().is_empty() => {
                     self.items.push(TranscriptItem::Answer { text: text.clone() })
                 }
                 Block::Image(image) => self.items.extend(image.data_url().map(|url| TranscriptItem::Image { url })),

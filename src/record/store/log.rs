@@ -150,7 +150,7 @@ pub(super) fn full_text(folders: &Folders, id: &SessionId, message: &Message) ->
 pub(super) fn searched_text(block: &Block) -> Option<String> {
     let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     match block {
-        Block::Text { text } => Some(text.clone()),
+        Block::Text { text, .. } => Some(text.clone()),
         Block::ToolResult(result) => Some(result.content.text()),
         Block::ToolUse(call) => Some(call.input.values().map(plain).collect::<Vec<_>>().join("\n")),
         _ => None,

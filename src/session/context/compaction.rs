@@ -299,7 +299,7 @@ fn fresh(session: &Session, limit: u64, recent_limit: u64, kept_whole: &HashSet<
     let each = limit / unseen.len().max(1) as u64;
     let is_crowded = unseen.iter().map(size).sum::<u64>() > limit;
     let cut = |block: Block| match block {
-        Block::Text { text } if is_crowded => Some(Block::text(fit(&text, each))),
+        Block::Text { text, .. } if is_crowded => Some(Block::text(fit(&text, each))),
         image => Some(image).filter(|image| !is_crowded || size(image) <= each),
     };
     let mut visuals = Visuals::default();

@@ -5,6 +5,7 @@ pub(crate) mod chart;
 pub(crate) mod compaction;
 pub(crate) mod decisions;
 mod declined;
+pub(crate) mod deferred;
 mod lasting;
 mod plan;
 mod preamble;

@@ -2,9 +2,6 @@
 
 use crate::session::Limits;
 
-/// More than any reply in a coding session needs, and rate limits count what is asked for.
-const MAX_REPLY_TOKENS: u64 = 64_000;
-
 /// Every size that depends on the window.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct WindowPlan {
@@ -19,7 +16,7 @@ pub(crate) struct WindowPlan {
 
 impl WindowPlan {
     pub(crate) fn new(Limits { window, max_output }: Limits) -> Self {
-        let reply_tokens = (window / 6).min(max_output).clamp(1, MAX_REPLY_TOKENS);
+        let reply_tokens = (window / 6).min(max_output).max(1);
         Self {
             window,
             reply_tokens,

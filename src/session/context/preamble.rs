@@ -18,5 +18,5 @@ pub(crate) fn preamble(
     if !instructions.is_empty() {
         system += &format!("\n\n# Instructions from the user and the project\n\n{instructions}");
     }
-    Preamble { system, tools, frame: None }
+    Preamble { system, tools, ..Preamble::default() }
 }

@@ -96,7 +96,7 @@ impl BlockFilter {
     fn pass(self, block: Block) -> Option<Block> {
         let is_assistant = self.role == Role::Assistant;
         let is_kept = match &block {
-            Block::Text { text } => !text.trim().is_empty(),
+            Block::Text { text, .. } => !text.trim().is_empty(),
             Block::Thinking { signature, .. } => is_assistant && self.keeps_thinking && !signature.is_empty(),
             Block::RedactedThinking { .. } => is_assistant && self.keeps_thinking,
             Block::ToolUse(_) => is_assistant,
@@ -111,6 +111,8 @@ impl BlockFilter {
             }),
         };
         is_kept.then(|| match block {
+            // The API takes citations only from the model.
+            Block::Text { text, .. } if !is_assistant => Block::text(text),
             Block::Image(_) if !self.keeps_images => Block::text("[An image is left out: the API refused it.]"),
             Block::Document(_) if !self.keeps_images => Block::text("[A PDF is left out: the API refused it.]"),
             Block::Document(document) => Block::Document(document.for_request()),

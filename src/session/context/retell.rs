@@ -38,8 +38,10 @@ pub(crate) fn step(number: usize, message: &Message, detail: Detail) -> Option<S
     };
     let told = blocks.iter().filter_map(|block| match block {
         // A note may be a whole attached file.
-        Block::Text { text } if message.kind == Kind::Note => Some(format!("{speaker}{}", cap(text, EXCERPT_BYTES))),
-        Block::Text { text } if !text.trim().is_empty() => Some(format!("{speaker}{text}")),
+        Block::Text { text, .. } if message.kind == Kind::Note => {
+            Some(format!("{speaker}{}", cap(text, EXCERPT_BYTES)))
+        }
+        Block::Text { text, .. } if !text.trim().is_empty() => Some(format!("{speaker}{text}")),
         Block::Image(_) => Some(format!("{speaker}[an image]")),
         Block::ToolUse(call) => Some(call_line(call, detail)),
         Block::ToolResult(result) => Some(result_line(result, detail)),

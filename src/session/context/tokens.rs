@@ -58,7 +58,7 @@ impl TokenEstimate {
 
     pub(crate) fn with_blocks(self, blocks: &[Block]) -> Self {
         blocks.iter().fold(self, |mut size, block| match block {
-            Block::Text { text } | Block::Thinking { thinking: text, .. } => {
+            Block::Text { text, .. } | Block::Thinking { thinking: text, .. } => {
                 size.with_text(text).with_text("\n<block>\n")
             }
             Block::Image(_) => {
