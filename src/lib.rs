@@ -69,7 +69,7 @@ pub use policy::hooks::{HookAnswer, HookEvent, HookRequest, HostHook};
 pub use policy::permission::{PermissionMode, Rule};
 pub use record::store::Store;
 pub use session::{SessionId, TurnStatus};
-pub use tools::mcp::HostServer;
+pub use tools::mcp::{HostServer, McpLogin};
 pub use tools::{HostTool, ToolAccess, ToolContext};
 pub use warning::{Warning, WarningKind};
 // The crates whose types are in qport's signatures.
@@ -137,7 +137,7 @@ pub mod settings {
 pub mod doctor {
     //! Finds out whether qport can work here, and what to do if not.
 
-    pub use crate::engine::{Check, Finding, diagnose, probe_claude};
+    pub use crate::engine::{Check, Finding, check_live, diagnose, probe_claude};
 }
 
 pub mod claude_code {

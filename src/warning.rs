@@ -27,6 +27,8 @@ pub enum WarningKind {
     Hook,
     /// A tool or an MCP server did not work as it should.
     Tool,
+    /// The MCP server of this name wants the user to [sign in](crate::Config::log_in_to_mcp).
+    NeedsLogin(String),
     /// The model or the backend did something unexpected, or another model took over.
     Model,
     /// The context was compacted in a worse way than usual, or the window is smaller than was assumed.

@@ -123,6 +123,11 @@ impl Failure {
         Some(Self::new(kind, message, hint))
     }
 
+    #[cfg(feature = "acp")]
+    pub(super) fn lacks_credentials(&self) -> bool {
+        matches!(self.kind, Kind::NoCredentials | Kind::Authentication)
+    }
+
     pub(super) fn exit(&self) -> Exit {
         match self.kind {
             Kind::Io | Kind::Conflict | Kind::Authentication | Kind::Backend | Kind::Remote => Exit::Failed,
@@ -286,6 +291,9 @@ pub(super) fn warning_text(warning: &Warning) -> String {
     match warning.kind() {
         WarningKind::Untrusted => format!("{warning}; see `qport trust`"),
         WarningKind::CopyRestored => format!("{warning}; only `qport delete-session` deletes a session"),
+        WarningKind::NeedsLogin(name) => {
+            format!("{warning}; run `qport mcp login {}`", shlex::try_quote(name).unwrap_or_default())
+        }
         WarningKind::NotPushed(id) => format!("{warning}; `qport push-session {id}` sends it now"),
         WarningKind::FilesElsewhere(id) => format!("{warning}; `qport pull-session {id} --files` brings them here"),
         _ => warning.to_string(),

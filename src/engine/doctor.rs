@@ -42,17 +42,17 @@ pub enum Finding {
     Warning,
     /// Something is broken.
     Failure,
-    /// Claude Code does not behave as assumed.
+    /// Claude Code or the model's server does not behave as assumed.
     Deviation,
 }
 
 impl Check {
-    fn pass(name: &str, evidence: impl ToString) -> Self {
+    pub(super) fn pass(name: &str, evidence: impl ToString) -> Self {
         let evidence = evidence.to_string();
         Self { name: name.to_owned(), status: Finding::Pass, evidence, fix: None, damaged: Vec::new() }
     }
 
-    fn with(self, status: Finding, fix: &str) -> Self {
+    pub(super) fn with(self, status: Finding, fix: &str) -> Self {
         Self { status, fix: Some(fix.to_owned()), ..self }
     }
 }
@@ -150,10 +150,7 @@ async fn check_remote(config: &Config) -> Option<Check> {
 fn check_plugin(config: &Config, scope: PluginScope) -> Option<Check> {
     let place = config.plugin(scope).ok()?;
     let check = Check::pass("plugin", format!("{}: {}", place.folder.display(), place.state));
-    let fix = match scope {
-        PluginScope::User => "run `qport plugin install` again",
-        PluginScope::Project => "run `qport plugin install --project` again",
-    };
+    let fix = &format!("install the {scope}'s plugin again");
     Some(match place.state {
         PluginState::NotInstalled | PluginState::Foreign => return None,
         PluginState::NoBinary => check.with(Finding::Failure, fix),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use qport::doctor::{Finding, diagnose, probe_claude};
+use qport::doctor::{Finding, check_live, diagnose, probe_claude};
 
 use crate::cli::failure::{Exit, Outcome, warn_of};
 use crate::cli::settings::Global;
@@ -13,6 +13,9 @@ pub(in crate::cli) struct Args {
     /// Check how Claude Code behaves by running it; this spends tokens
     #[arg(long)]
     probe: bool,
+    /// Send a few short requests to the model's server; this spends tokens
+    #[arg(long, conflicts_with = "probe")]
+    live: bool,
     /// Use this `claude` program (or set CLAUDE_PATH)
     #[arg(long, value_name = "PATH")]
     claude_bin: Option<PathBuf>,
@@ -26,11 +29,16 @@ impl Args {
         let mut checks = if self.probe {
             terminal::note("the probe runs four short turns, which spends tokens");
             runtime::block_on(probe_claude(&config))
+        } else if self.live {
+            runtime::block_on(check_live(&config))
         } else {
             runtime::block_on(diagnose(&config))
         }??;
         for check in &mut checks {
             match &check.damaged[..] {
+                [] if check.name == "plugin" => {
+                    check.fix = check.fix.take().map(|fix| format!("{fix}; see `qport plugin status`"));
+                }
                 [] => {}
                 [id] => check.fix = Some(format!("run `qport repair-session {id}`")),
                 _ => check.fix = Some("find them with `qport list-sessions`, and run `qport repair-session ID`".into()),

@@ -97,7 +97,7 @@ enum Command {
     ExportSession(export_session::Args),
     /// Record Claude Code's own sessions, with a plugin
     Plugin(plugin::Args),
-    /// Let any MCP client search the sessions
+    /// Sign in to an MCP server, or let any MCP client search the sessions
     Mcp(mcp::Args),
     /// Run a command and condense its output, keeping the full log
     Trim(trim::Args),

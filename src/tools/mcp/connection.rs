@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use reqwest::Url;
-use reqwest::header::{HeaderMap, HeaderName};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName};
 use rmcp::model::ProtocolVersion;
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::auth::AuthClient;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::{RoleClient, ServiceError};
 use tokio::sync::Mutex;
@@ -15,6 +16,7 @@ use super::config::{ServerConfig, expand};
 use super::error::ServerError;
 use super::inbound::{MendingClient, mended_lines};
 use super::listing::SharedListing;
+use super::oauth::TokenFile;
 use crate::system::http;
 use crate::system::process::{Child, Launch};
 use crate::workspace::Workspace;
@@ -43,7 +45,9 @@ impl Connection {
             Err(ServerError::Handshake(error)) if may_be_newer(&error) => {
                 let discover =
                     ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] };
-                Self::open_with(discover, config, workspace, listing.clone()).await.map_err(|_| error.into())
+                Self::open_with(discover, config, workspace, listing.clone())
+                    .await
+                    .map_err(|_| ServerError::Handshake(error))
             }
             opened => opened,
         }
@@ -75,44 +79,54 @@ impl Connection {
             ServerConfig::Stdio { command, args, env: variables } => {
                 let is_limited = env.is_on(ALLOWLIST_ENV);
                 let inherited = env.for_tools().without(|name| is_limited && !BASIC_VARIABLES.contains(&name));
-                let mut server = Launch::new(expand(command, env)?, &inherited, workspace.root());
+                let mut server = Launch::new(expand(command, env), &inherited, workspace.root());
                 for arg in args {
-                    server.arg(expand(arg, env)?);
+                    server.arg(expand(arg, env));
                 }
                 for (name, value) in variables {
-                    server.env(name, expand(value, env)?);
+                    server.env(name, expand(value, env));
                 }
                 let (mut child, stdin, stdout) =
                     server.spawn().map_err(|source| ServerError::Start { command: command.clone(), source })?;
                 match listing.serve_with_lifecycle((mended_lines(stdout), stdin), mode).await {
                     Ok(service) => Ok(Self { service, process: Some(Mutex::new(child)) }),
-                    Err(error @ ClientInitializeError::JsonRpcError(_)) => Err(Box::new(error).into()),
-                    Err(error) => Err(with_last_words(Box::new(error).into(), &mut child).await),
+                    Err(error @ ClientInitializeError::JsonRpcError(_)) => Err(error.into()),
+                    Err(error) => Err(with_last_words(error.into(), &mut child).await),
                 }
             }
-            ServerConfig::Host(server) => Ok(Self {
-                service: listing.serve_with_lifecycle(server.connect(), mode).await.map_err(Box::new)?,
-                process: None,
-            }),
+            ServerConfig::Host(server) => {
+                Ok(Self { service: listing.serve_with_lifecycle(server.connect(), mode).await?, process: None })
+            }
             ServerConfig::Http { transport: Some(transport), .. } if transport == "sse" => {
                 Err(ServerError::SseTransport)
             }
             ServerConfig::Http { url, headers, .. } => {
-                let url = Url::parse(&expand(url, env)?).map_err(ServerError::Url)?;
+                let url = Url::parse(&expand(url, env)).map_err(ServerError::Url)?;
                 let mut own_headers = HeaderMap::new();
                 for (name, value) in headers {
-                    let parsed = name.parse::<HeaderName>().ok().zip(expand(value, env)?.parse().ok());
+                    let parsed = name.parse::<HeaderName>().ok().zip(expand(value, env).parse().ok());
                     own_headers.extend([parsed.ok_or_else(|| ServerError::Header(name.clone()))?]);
                 }
-                let builder = http::client_for(&url, env)?.default_headers(own_headers);
+                let tokens = TokenFile::of(&url, env).filter(|_| !own_headers.contains_key(AUTHORIZATION));
+                let builder = http::client_for(&url, env)?.redirect(http::within_origin()).default_headers(own_headers);
                 let client = MendingClient(builder.build()?);
                 let mut settings = StreamableHttpClientTransportConfig::with_uri(url.as_str());
                 settings.allow_stateless = true;
-                let transport = StreamableHttpClientTransport::with_client(client, settings);
-                Ok(Self {
-                    service: listing.serve_with_lifecycle(transport, mode).await.map_err(Box::new)?,
-                    process: None,
-                })
+                let service = match tokens {
+                    Some(tokens) if tokens.exists().await => {
+                        let mut manager = tokens.manager(&url, env).await?;
+                        manager.initialize_from_store().await?;
+                        let transport =
+                            StreamableHttpClientTransport::with_client(AuthClient::new(client, manager), settings);
+                        listing.serve_with_lifecycle(transport, mode).await?
+                    }
+                    _ => {
+                        listing
+                            .serve_with_lifecycle(StreamableHttpClientTransport::with_client(client, settings), mode)
+                            .await?
+                    }
+                };
+                Ok(Self { service, process: None })
             }
         }
     }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use jiff::Timestamp;
+use rmcp::model::{ClientCapabilities, ClientConfig, Implementation};
 use rmcp::service::NotificationContext;
 use rmcp::{ClientHandler, Peer, RoleClient};
 use serde::{Deserialize, Serialize};
@@ -26,6 +27,9 @@ pub(super) struct Listing {
     pub failure: Option<String>,
     /// Whether that failure kept a turn waiting.
     pub was_slow: bool,
+    /// Whether signing in would mend it.
+    #[serde(default)]
+    pub needs_login: bool,
 }
 
 /// One server's listing. Clones share it. As the client's handler, it follows the server's notices of a change.
@@ -100,6 +104,10 @@ impl SharedListing {
 }
 
 impl ClientHandler for SharedListing {
+    fn get_info(&self) -> ClientConfig {
+        ClientConfig::new(ClientCapabilities::default(), Implementation::new("qport", env!("CARGO_PKG_VERSION")))
+    }
+
     async fn on_tool_list_changed(&self, context: NotificationContext<RoleClient>) {
         // If it fails, the tools that are known stay so.
         let _ = self.renew(&context.peer).await;

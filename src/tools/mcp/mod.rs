@@ -9,6 +9,8 @@ mod error;
 mod host;
 mod inbound;
 mod listing;
+mod login;
+mod oauth;
 mod server;
 mod servers;
 
@@ -16,6 +18,8 @@ pub(crate) use config::ServerConfig;
 pub(crate) use connection::ALLOWLIST_ENV;
 pub(crate) use definition::RemoteTool;
 pub use host::HostServer;
+pub use login::McpLogin;
+pub(crate) use login::log_out;
 pub(crate) use server::Server;
 pub use servers::ServerState;
 pub(crate) use servers::Servers;

@@ -68,6 +68,12 @@ impl Server {
         matches!(self.config, ServerConfig::Host(_))
     }
 
+    /// A warning, if its settings name variables that are not set.
+    pub(super) fn lack_of_variables(&self) -> Option<String> {
+        let unset = Vec::from_iter(self.config.unset_variables(&self.workspace.env)).join(", ");
+        (!unset.is_empty()).then(|| format!("the MCP server {} needs variables that are not set: {unset}", self.name))
+    }
+
     /// What is known of it. Nothing is started.
     pub(super) fn listing(&self) -> Arc<Listing> {
         self.listing.get().unwrap_or_default()
@@ -89,9 +95,10 @@ impl Server {
             let failure = Some(one_line(&Redaction::new(true).apply(&error.to_string()), 1200));
             // The tools that it once had stay known while it is down.
             let known = Listing::clone(&self.listing());
-            self.listing
-                .set(Listing { at: Timestamp::now(), failure, was_slow: started.elapsed() > SLOW_FAILURE, ..known })
-                .await;
+            let needs_login = matches!(error, ServerError::NeedsLogin | ServerError::Login(_));
+            // The turn after a sign-in must wait for the server.
+            let was_slow = started.elapsed() > SLOW_FAILURE && !needs_login;
+            self.listing.set(Listing { at: Timestamp::now(), failure, was_slow, needs_login, ..known }).await;
         }
     }
 

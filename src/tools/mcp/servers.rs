@@ -9,6 +9,7 @@ use super::definition::RemoteTool;
 use super::server::{Need, Server};
 use crate::record::store::Store;
 use crate::workspace::Workspace;
+use crate::{Warning, WarningKind};
 
 /// The configured servers. Clones share their connections.
 #[derive(Debug, Clone, Default)]
@@ -55,7 +56,7 @@ impl Servers {
 
     /// Waits for the servers whose tools are unknown, and asks in the background those that were listed long ago.
     /// Returns a warning for each whose tools are missing.
-    pub(crate) async fn prepare(&self) -> Vec<String> {
+    pub(crate) async fn prepare(&self) -> Vec<Warning> {
         let mut awaited = Vec::new();
         for (server, need) in
             self.0.iter().map(|server| (server, server.need())).filter(|(_, need)| *need != Need::Nothing)
@@ -69,13 +70,17 @@ impl Servers {
             let listing = server.listing();
             let left_out = (!listing.left_out.is_empty())
                 .then(|| format!("tools of the MCP server {name} are left out: {}", listing.left_out.join(", ")));
-            listing
-                .failure
-                .as_ref()
-                .map(|cause| format!("the MCP server {name} is down for now: {cause}; /mcp tries it again"))
-                .or(left_out)
+            let of_tool = |message: String| Warning::new(WarningKind::Tool, message);
+            let failure = listing.failure.as_ref().map(|cause| match listing.needs_login {
+                true => Warning::new(
+                    WarningKind::NeedsLogin(name.to_owned()),
+                    format!("the MCP server {name} is closed: {cause}"),
+                ),
+                false => of_tool(format!("the MCP server {name} is down for now: {cause}; /mcp tries it again")),
+            });
+            [server.lack_of_variables().map(of_tool), failure.or(left_out.map(of_tool))]
         };
-        self.0.iter().filter_map(warning).collect()
+        self.0.iter().flat_map(warning).flatten().collect()
     }
 
     /// Asks every server and waits for it. Returns a line for each.

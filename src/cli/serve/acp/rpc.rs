@@ -51,6 +51,7 @@ pub(super) fn error(code: ErrorCode, message: impl Into<String>) -> Error {
 pub(super) fn error_of(failure: impl Into<Failure>) -> Error {
     let failure = failure.into();
     let code = match failure.exit() {
+        _ if failure.lacks_credentials() => ErrorCode::AuthRequired,
         Exit::NoSession => ErrorCode::ResourceNotFound,
         Exit::Usage => ErrorCode::InvalidParams,
         _ => ErrorCode::InternalError,

@@ -139,6 +139,8 @@ impl Server {
                 let work = Work::Introduce { is_new: method == "session/new", replays: method == "session/load" };
                 self.open(parse(params)?, Job(id.clone(), work)).map_err(invalid)?;
             }
+            // The next prompt looks for credentials anew, and says if there still are none.
+            "authenticate" => return Ok(Some(json!({}))),
             "session/list" => {
                 let request = parse(params)?;
                 let base = self.base.clone();
@@ -279,5 +281,10 @@ fn introduction() -> acp::InitializeResponse {
         .session_capabilities(sessions);
     acp::InitializeResponse::new(ProtocolVersion::V1)
         .agent_capabilities(capabilities)
+        .auth_methods(vec![acp::AuthMethod::Agent(
+            acp::AuthMethodAgent::new("credentials", "Use an API key, or Claude Code's sign-in").description(
+                "Set ANTHROPIC_API_KEY in this agent's settings and start it again, or run `claude auth login`",
+            ),
+        )])
         .agent_info(acp::Implementation::new("qport", env!("CARGO_PKG_VERSION")))
 }
