@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path as LocalPath, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;
@@ -15,7 +16,10 @@ use super::segment::name_of;
 use super::storage::{LAYOUT, RemoteFile, Storage, Timeout, Upload, timed_out};
 use crate::session::SessionId;
 use crate::system::blocking::unblock;
+use crate::system::disk;
 
+/// R2 takes one write a second to a name.
+const REWRITE_PAUSE: Duration = Duration::from_secs(1);
 /// S3 lists this many names in one answer.
 const PAGE: usize = 1000;
 /// About what such an answer weighs.
@@ -24,20 +28,20 @@ const PAGE_BYTES: u64 = 300_000;
 pub(super) struct Bucket {
     objects: Arc<dyn ObjectStore>,
     root: Path,
-    /// For a folder, the one that it lies in. Without that, its disk is not mounted.
-    parent: Option<PathBuf>,
+    /// `None` for a server.
+    folder: Option<PathBuf>,
     timeout: Timeout,
 }
 
 impl Bucket {
     pub(super) fn on_server(objects: Arc<dyn ObjectStore>, prefix: &str, timeout: Timeout) -> io::Result<Self> {
-        Ok(Self { objects, root: Path::parse(prefix).map_err(io::Error::other)?.join(LAYOUT), parent: None, timeout })
+        Ok(Self { objects, root: Path::parse(prefix).map_err(io::Error::other)?.join(LAYOUT), folder: None, timeout })
     }
 
     pub(super) fn in_folder(folder: &LocalPath, timeout: Timeout) -> io::Result<Self> {
         let objects = Arc::new(LocalFileSystem::new().with_fsync(true).with_automatic_cleanup(false));
         let root = Path::from_absolute_path(folder).map_err(io::Error::other)?.join(LAYOUT);
-        Ok(Self { objects, root, parent: Some(folder.parent().unwrap_or(folder).to_owned()), timeout })
+        Ok(Self { objects, root, folder: Some(folder.to_owned()), timeout })
     }
 
     fn folder_of(&self, id: &SessionId) -> Path {
@@ -53,7 +57,8 @@ impl Bucket {
         #[cfg(test)]
         crate::system::disk::test_faults::step()?;
         let reach = async {
-            if let Some(parent) = self.parent.clone() {
+            // Without the folder around it, its disk is not mounted.
+            if let Some(parent) = self.folder.as_ref().map(|folder| folder.parent().unwrap_or(folder).to_owned()) {
                 let missing = io::Error::other(format!("there is no folder {}", parent.display()));
                 unblock(move || parent.is_dir()).await.then_some(()).ok_or(missing)?;
             }
@@ -105,7 +110,7 @@ impl Bucket {
 #[async_trait]
 impl Storage for Bucket {
     fn needs_check(&self) -> bool {
-        self.parent.is_none()
+        self.folder.is_none()
     }
 
     async fn check(&self) -> io::Result<()> {
@@ -136,7 +141,14 @@ impl Storage for Bucket {
 
     async fn read(&self, file: &RemoteFile) -> io::Result<Vec<u8>> {
         let path = Path::parse(&file.key).map_err(io::Error::other)?;
-        self.request(file.size, async { self.objects.get(&path).await?.bytes().await }).await.map(Vec::from)
+        let mut chunks = self.request(0, self.objects.get(&path)).await?.into_stream();
+        let mut bytes = Vec::new();
+        // Several downloads may share a slow link, so only a pause counts.
+        let patience = self.timeout.0;
+        while let Some(chunk) = tokio::time::timeout(patience, chunks.next()).await.map_err(|_| timed_out(patience))? {
+            bytes.extend_from_slice(&chunk.map_err(plain_error)?);
+        }
+        Ok(bytes)
     }
 
     async fn publish(&self, id: &SessionId, Upload { parts, segment, summary }: Upload) -> io::Result<String> {
@@ -145,7 +157,16 @@ impl Storage for Bucket {
             self.put(&self.folder_of(id).join(part.name), part.bytes, PutMode::Overwrite).await?;
         }
         let tag = self.put(&self.folder_of(id).join(segment.name), segment.bytes, PutMode::Create).await?;
-        self.put(&self.summary_folder().join(id.as_str()), summary, PutMode::Overwrite).await.map(|_| tag)
+        let Some(summary) = summary else { return Ok(tag) };
+        let path = self.summary_folder().join(id.as_str());
+        match self.put(&path, summary.clone(), PutMode::Overwrite).await {
+            Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
+                tokio::time::sleep(REWRITE_PAUSE).await;
+                self.put(&path, summary, PutMode::Overwrite).await
+            }
+            stored => stored,
+        }
+        .map(|_| tag)
     }
 
     async fn remove(&self, id: &SessionId) -> io::Result<()> {
@@ -156,8 +177,20 @@ impl Storage for Bucket {
         let paths: Vec<_> = files.iter().filter_map(|file| Path::parse(&file.key).ok()).collect();
         let deletions: Vec<_> = paths.iter().map(|path| self.delete(path)).collect();
         stream::iter(deletions).buffered(AT_ONCE).try_collect::<()>().await?;
+        if let Some(root) = self.folder.clone() {
+            let id = id.clone();
+            unblock(move || remove_drafts(&root.join(LAYOUT), &id)).await.map_err(io::Error::other)?;
+        }
         self.delete(&self.summary_folder().join(id.as_str())).await
     }
+}
+
+/// In a folder, a push that was killed leaves files such as `NAME#1`, which the crate does not list.
+fn remove_drafts(root: &LocalPath, id: &SessionId) -> crate::Result<()> {
+    disk::remove(&root.join("sessions").join(id.as_str()))?;
+    let summaries = disk::entries(&root.join("latest")).into_iter().flatten();
+    let mut drafts = summaries.filter(|file| file.file_name().to_string_lossy().starts_with(&format!("{id}#")));
+    drafts.try_for_each(|draft| disk::remove(&draft.path()))
 }
 
 /// The crate's messages repeat the request at each level. The innermost cause says what went wrong.
@@ -169,6 +202,7 @@ fn plain_error(error: object_store::Error) -> io::Error {
     };
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
     let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+    let kind = if cause.contains("429 Too Many Requests") { io::ErrorKind::ResourceBusy } else { kind };
     let in_xml = cause.split_once("<Message>").and_then(|(_, rest)| rest.split_once("</Message>"));
     io::Error::new(kind, in_xml.map_or(cause.as_str(), |(message, _)| message))
 }

@@ -260,8 +260,10 @@ impl Exchange {
             let prepare = move |writer: &mut Writer| {
                 let link = unsaved.or_else(|| is_there.then(|| Link::read(&this.store, &this.key, writer)).flatten());
                 match link {
-                    Some(link) if outgoing::is_pushed(writer, &link, this.sends_files) => Ok(ControlFlow::Break(link)),
-                    link => outgoing::prepare(&this.workspace, &this.store, writer, link, this.sends_files)
+                    Some(link) if outgoing::is_pushed(writer, &link, this.sends_files, pace) => {
+                        Ok(ControlFlow::Break(link))
+                    }
+                    link => outgoing::prepare(&this.workspace, &this.store, writer, link, this.sends_files, pace)
                         .map(ControlFlow::Continue),
                 }
             };

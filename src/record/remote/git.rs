@@ -3,8 +3,10 @@
 //! Each segment is a commit on `refs/qport/v1/sessions/ID`, and git refuses a push that is no fast-forward.
 //! The `git` program does the talking. The objects pass through a bare repository in the store's cache, the *mirror*.
 
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::process::Output;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -19,8 +21,11 @@ use crate::system::blocking::unblock;
 use crate::system::process::{Environment, Launch};
 use crate::system::text::one_line;
 
-/// Once the server has answered, a fetch may take this long. Its size is not known beforehand.
-const FETCH_LIMIT: Duration = Duration::from_secs(600);
+const LOCK_PAUSE: Duration = Duration::from_millis(10);
+/// Packing is local, and seldom takes a second.
+const PACKING_LIMIT: Duration = Duration::from_secs(60);
+/// Git reports the progress of a fetch only if it keeps the pack. The mirror is packed once it has many packs or objects.
+const SETTINGS: [&str; 4] = ["fetch.unpackLimit=1", "gc.auto=512", "gc.autoPackLimit=20", "gc.autoDetach=false"];
 /// What the mirror calls the remote.
 const NAME: &str = "qport";
 
@@ -60,41 +65,65 @@ impl Git {
         .await
     }
 
-    async fn run(&self, args: &[&str], limit: Duration) -> io::Result<String> {
+    /// Waits until no other process changes the mirror's refs.
+    async fn lock(&self) -> io::Result<File> {
+        let folder = self.in_mirror(|mirror| Ok(File::open(mirror.path()))).await??;
+        let wait = async {
+            while folder.try_lock().is_err() {
+                tokio::time::sleep(LOCK_PAUSE).await;
+            }
+        };
+        tokio::time::timeout(self.timeout.0, wait).await.map_err(|_| timed_out(self.timeout.0)).map(|()| folder)
+    }
+
+    async fn git(&self, args: &[&str]) -> io::Result<Launch> {
         let mirror = self.in_mirror(|mirror| Ok(mirror.path().to_owned())).await?;
         let mut git = Launch::new("git", &self.env, &self.folder);
         git.env("GIT_DIR", mirror).env_remove("GIT_WORK_TREE").env_remove("GIT_OBJECT_DIRECTORY");
         // Nobody is there to type a password, and one in the URL must not show in the list of processes.
         git.detach().env("GIT_TERMINAL_PROMPT", "0").env("QPORT_REMOTE_URL", &self.url);
+        git.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
         git.arg(format!("--config-env=remote.{NAME}.url=QPORT_REMOTE_URL")).args(args);
-        let output = git.output(b"", limit).await.map_err(|error| match error.kind() {
+        Ok(git)
+    }
+
+    /// It is an error, in git's words, unless git has succeeded within `limit`.
+    fn judge(&self, output: io::Result<Output>, limit: Duration) -> io::Result<()> {
+        let output = output.map_err(|error| match error.kind() {
             io::ErrorKind::TimedOut => timed_out(limit),
             _ => io::Error::other(format!("cannot run git: {error}")),
         })?;
         if output.status.success() {
-            return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+            return Ok(());
         }
         let complaint = String::from_utf8_lossy(&output.stderr).replace(&self.url, &without_user(&self.url));
-        let lines: Vec<_> =
-            complaint.lines().filter(|line| !line.starts_with("hint:")).take_while(|line| !line.is_empty()).collect();
-        Err(io::Error::other(one_line(&lines.join(" "), 400)))
+        // A line of progress rewrites itself.
+        let lines = complaint.lines().filter(|line| !line.starts_with("hint:") && !line.contains('\r'));
+        Err(io::Error::other(one_line(&lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join(" "), 400)))
     }
 
-    /// The commit that a ref names there.
-    async fn tip(&self, name: &str) -> io::Result<Option<Oid>> {
-        let listed = self.run(&["ls-remote", NAME, name], self.timeout.0).await?;
-        let mut refs = listed.lines().filter_map(|line| line.split_once('\t'));
-        refs.find(|(_, found)| *found == name).map(|(commit, _)| commit.parse().map_err(io::Error::other)).transpose()
+    /// Brings the refs whose names start with `prefix` up to date. The server lists no others, and none is no error.
+    async fn fetch(&self, prefix: &str) -> io::Result<()> {
+        let _lock = self.lock().await?;
+        let refspec = format!("+{prefix}*:{prefix}*");
+        let args =
+            ["fetch", "--progress", "--prune", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", NAME, &refspec];
+        let attempt =
+            || async { self.judge(self.git(&args).await?.output_while_active(self.timeout.0).await, self.timeout.0) };
+        match attempt().await {
+            Err(_) if self.in_mirror(|mirror| Ok(remove_stale_locks(mirror.path()))).await? => attempt().await,
+            fetched => fetched,
+        }?;
+        // A mirror that is not packed still works.
+        let _ = self.git(&["gc", "--auto", "--quiet"]).await?.output(b"", PACKING_LIMIT).await;
+        Ok(())
     }
 
-    async fn fetch(&self, refs: &str) -> io::Result<()> {
-        let options = ["fetch", "--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", NAME];
-        self.run(&[&options[..], &[&format!("+{refs}:{refs}")]].concat(), FETCH_LIMIT).await.map(drop)
-    }
-
-    async fn push(&self, refspecs: [String; 2], limit: Duration) -> io::Result<()> {
+    async fn push(&self, refspecs: &[String], limit: Duration) -> io::Result<()> {
         let options = ["push", "--quiet", "--atomic", "--no-verify", "--no-follow-tags", "--no-signed", NAME];
-        self.run(&[&options[..], &refspecs.each_ref().map(String::as_str)].concat(), limit).await.map(drop)
+        let mut git = self.git(&options).await?;
+        git.args(refspecs);
+        self.judge(git.output(b"", limit).await, limit)
     }
 }
 
@@ -102,14 +131,13 @@ impl Git {
 impl Storage for Git {
     async fn files(&self, id: &SessionId, first: u64) -> io::Result<Vec<RemoteFile>> {
         let name = session_ref(id);
-        let Some(tip) = self.tip(&name).await? else { return Ok(Vec::new()) };
-        let known = name.clone();
-        if self.in_mirror(move |mirror| Ok(mirror.refname_to_id(&known).ok())).await? != Some(tip) {
-            self.fetch(&name).await?;
-        }
+        self.fetch(&name).await?;
         self.in_mirror(move |mirror| {
             let mut files = Vec::new();
-            let newest = mirror.find_reference(&name)?.peel_to_commit()?;
+            let newest = match mirror.find_reference(&name) {
+                Err(error) if error.code() == git2::ErrorCode::NotFound => return Ok(files),
+                found => found?.peel_to_commit()?,
+            };
             for commit in std::iter::successors(Some(newest), |commit| commit.parent(0).ok()) {
                 let added = files_of(mirror, &commit, &name)?;
                 let is_first = added.iter().any(|file| number_in(file.name()).is_some_and(|number| number <= first));
@@ -124,9 +152,7 @@ impl Storage for Git {
     }
 
     async fn summaries(&self) -> io::Result<Vec<RemoteFile>> {
-        // It shows quickly whether the server answers at all.
-        self.tip(&summary_ref("none")).await?;
-        self.fetch(&summary_ref("*")).await?;
+        self.fetch(&summary_ref("")).await?;
         self.in_mirror(|mirror| {
             let mut files = Vec::new();
             for reference in mirror.references_glob(&summary_ref("*"))? {
@@ -160,18 +186,28 @@ impl Storage for Git {
             }
             let tag = Oid::hash_object(git2::ObjectType::Blob, &segment.bytes)?;
             parts.push(segment);
-            let summary = commit(mirror, &[NewFile { name: summary_name, bytes: summary }], None)?;
+            let summary =
+                summary.map(|bytes| commit(mirror, &[NewFile { name: summary_name, bytes }], None)).transpose()?;
             Ok(Some((commit(mirror, &parts, parent.as_ref())?, summary, tag)))
         };
         let (tip, summary, tag) =
             self.in_mirror(write).await?.ok_or_else(|| io::Error::other("the session has moved on"))?;
-        self.push([format!("{tip}:{name}"), format!("+{summary}:{}", summary_ref(id.as_str()))], limit).await?;
+        let summary = summary.map(|commit| format!("+{commit}:{}", summary_ref(id.as_str())));
+        self.push(&Vec::from_iter([format!("{tip}:{name}")].into_iter().chain(summary)), limit).await?;
+        let _lock = self.lock().await?;
         self.in_mirror(move |mirror| mirror.reference(&name, tip, true, "push").map(|_| tag.to_string())).await
     }
 
     async fn remove(&self, id: &SessionId) -> io::Result<()> {
-        self.push([session_ref(id), summary_ref(id.as_str())].map(|name| format!(":{name}")), self.timeout.0).await
+        self.push(&[session_ref(id), summary_ref(id.as_str())].map(|name| format!(":{name}")), self.timeout.0).await
     }
+}
+
+/// Removes the lock files that a killed git has left, and tells whether there were any. The caller holds the mirror's lock.
+fn remove_stale_locks(mirror: &Path) -> bool {
+    let files = ignore::WalkBuilder::new(mirror).standard_filters(false).build().flatten();
+    let locks = files.filter(|file| file.path().extension().is_some_and(|extension| extension == "lock"));
+    locks.filter(|lock| std::fs::remove_file(lock.path()).is_ok()).count() > 0
 }
 
 /// Creates it under another name first, so that several processes can start at once.

@@ -6,6 +6,7 @@ use serde::Serialize;
 use std::os::unix::fs::MetadataExt;
 use std::time::UNIX_EPOCH;
 
+use super::exchange::Pace;
 use super::link::{Link, digest_of_message};
 use super::listing::Summary;
 use super::project::{Project, author};
@@ -40,10 +41,10 @@ pub(super) fn store_name(workspace: &Workspace, store: &Store) -> String {
 }
 
 /// Whether the remote has all of the session.
-pub(super) fn is_pushed(writer: &Writer, link: &Link, sends_files: bool) -> bool {
+pub(super) fn is_pushed(writer: &Writer, link: &Link, sends_files: bool, pace: Pace) -> bool {
     let head = &writer.session().head;
     head.metadata.message_count == link.messages()
-        && !link.owes_summary
+        && !(link.owes_summary && pace == Pace::Last)
         && !(link.owes_files && sends_files)
         && HeadChange::between(Some(&link.head), head).changes_nothing_of(&link.head)
 }
@@ -54,6 +55,7 @@ pub(super) fn prepare(
     writer: &Writer,
     link: Option<Link>,
     sends_files: bool,
+    pace: Pace,
 ) -> Result<Outgoing> {
     let own = &writer.session().head;
     let id = &own.session_id;
@@ -90,6 +92,9 @@ pub(super) fn prepare(
     let started_by = parent.map(|parent| parent.session_id.clone());
     let (_, summary) =
         pack(&Summary { session, written_by: author(workspace), project: Project::of(workspace, store), started_by })?;
+    // The first one makes the session known, also if its turn never ends.
+    let summary = (pace == Pace::Last || number == 1).then_some(summary);
+    let owes_summary = summary.is_none();
     Ok(Outgoing {
         upload: Upload { parts, segment: NewFile { name: name_of(number), bytes }, summary },
         messages: count - known,
@@ -100,7 +105,7 @@ pub(super) fn prepare(
             tag: String::new(),
             last_message: digest_of_message(writer, count),
             owes_files: !sends_files && !wanted.is_empty(),
-            owes_summary: false,
+            owes_summary,
             head,
         },
     })

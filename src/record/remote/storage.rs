@@ -9,7 +9,7 @@ use crate::session::SessionId;
 
 /// The version of the layout. It starts every name on a remote.
 pub(super) const LAYOUT: &str = "v1";
-/// A transfer that is slower than this counts as stalled.
+/// An upload shows no progress, so one that is slower than this counts as stalled.
 const MIN_BYTES_PER_SECOND: u64 = 50_000;
 
 /// A file on a remote.
@@ -40,13 +40,14 @@ pub(super) struct NewFile {
 pub(super) struct Upload {
     pub parts: Vec<NewFile>,
     pub segment: NewFile,
-    pub summary: Vec<u8>,
+    /// `None` in the middle of a turn. Some servers take only one write a second to a name.
+    pub summary: Option<Vec<u8>>,
 }
 
 impl Upload {
     pub(super) fn size(&self) -> u64 {
         self.parts.iter().chain([&self.segment]).map(|file| file.bytes.len() as u64).sum::<u64>()
-            + self.summary.len() as u64
+            + self.summary.as_ref().map_or(0, Vec::len) as u64
     }
 }
 

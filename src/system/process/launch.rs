@@ -136,6 +136,22 @@ impl Launch {
         Ok(Output { status: status?, stdout: stdout?, stderr: stderr? })
     }
 
+    /// Runs a program that reports its progress on standard error, until it ends or is silent for `patience`.
+    pub(crate) async fn output_while_active(self, patience: Duration) -> io::Result<Output> {
+        const KEPT_BYTES: usize = 64 << 10;
+        let (Started { mut process, stdout, mut stderr, .. }, watchdog) = self.start_watched()?;
+        let exit = async { process.inner_mut().wait().await.inspect(|_| drop(watchdog)) };
+        let reports = async {
+            let mut said = Vec::new();
+            while tokio::time::timeout(patience, stderr.read_buf(&mut said)).await?? > 0 {
+                said.drain(..said.len().saturating_sub(KEPT_BYTES));
+            }
+            Ok(said)
+        };
+        let (status, stdout, stderr) = tokio::try_join!(exit, read_bounded(stdout), reports)?;
+        Ok(Output { status, stdout, stderr })
+    }
+
     /// Runs a short query to its end, and blocks the thread meanwhile.
     #[tracing::instrument(name = "program", level = "debug", skip_all, fields(path = ?self.program()))]
     pub(crate) fn output_blocking(mut self) -> io::Result<Output> {

@@ -46,7 +46,58 @@ struct Payload {
     num_turns: usize,
 }
 
+/// The first line of a file from before October 2025, whose items have no envelope.
+#[derive(Deserialize)]
+struct BareHeader {
+    id: String,
+    timestamp: jiff::Timestamp,
+    #[serde(rename = "instructions")]
+    _instructions: serde::de::IgnoredAny,
+}
+
+/// How Codex then wrapped a command's output.
+#[derive(Deserialize)]
+struct WrappedOutput {
+    output: String,
+    metadata: Exit,
+}
+
+#[derive(Deserialize)]
+struct Exit {
+    exit_code: i32,
+}
+
+fn bare_header(text: &str) -> Option<BareHeader> {
+    serde_json::from_str(text.trim_start().lines().next()?).ok()
+}
+
+pub(super) fn is_bare(text: &str) -> bool {
+    bare_header(text).is_some()
+}
+
+fn parse_bare(text: &str, header: BareHeader) -> Draft {
+    let mut builder = Builder::default();
+    builder.draft.id = header.id;
+    builder.at = Some(header.timestamp);
+    // The header and the lines of state have no type.
+    for (number, item) in builder.lines::<Payload>(text).into_iter().filter(|(_, item)| !item.kind.is_empty()) {
+        builder.position = number;
+        take_item(&mut builder, item);
+    }
+    builder.finish()
+}
+
+/// The folder that Codex names to the model.
+fn folder_in(context: &str) -> Option<&str> {
+    let context = context.trim_start().strip_prefix("<environment_context>")?;
+    let tagged = || Some(context.split_once("<cwd>")?.1.split_once("</cwd>")?.0);
+    tagged().or_else(|| context.split_once("Current working directory: ")?.1.lines().next())
+}
+
 pub(super) fn parse(text: &str) -> Draft {
+    if let Some(header) = bare_header(text) {
+        return parse_bare(text, header);
+    }
     let mut builder = Builder::default();
     for (number, Line { kind, timestamp, payload }) in builder.lines(text) {
         builder.position = number;
@@ -81,6 +132,9 @@ fn take_item(
         }
         ("message", "user") => {
             let mut texts = builder.texts(content);
+            if builder.draft.folder.is_empty() {
+                builder.draft.folder = texts.iter().find_map(|text| folder_in(text)).unwrap_or_default().to_owned();
+            }
             if texts.extract_if(.., |text| NOT_TYPED.iter().any(|start| text.trim_start().starts_with(start))).count()
                 > 0
             {
@@ -108,7 +162,10 @@ fn take_item(
                 .take(5)
                 .find_map(|line| line.strip_prefix("Process exited with code ").or(line.strip_prefix("Exit code: ")));
             let is_error = exit_code.is_some_and(|code| code != "0");
-            builder.result(&id, text, is_error);
+            match serde_json::from_str(&text) {
+                Ok(WrappedOutput { output, metadata }) => builder.result(&id, output, metadata.exit_code != 0),
+                Err(_) => builder.result(&id, text, is_error),
+            }
         }
         (unknown, _) => builder.skip_unknown(unknown),
     }

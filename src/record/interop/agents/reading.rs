@@ -48,11 +48,15 @@ fn header_of(text: &str) -> Option<Header> {
     serde_json::from_str(text.trim_start().lines().next()?).ok()
 }
 
-/// The folder in which a session of Codex or pi was started. Only its first line is read.
+/// The folder in which a session of Codex or pi was started. Its first line usually tells.
 pub(in crate::record::interop) fn folder_of(path: &Path) -> Option<String> {
     let file = path.is_file().then(|| std::fs::File::open(path))?.ok()?;
     let mut line = Vec::new();
     BufReader::new(file.take(MAX_HEADER_BYTES)).read_until(b'\n', &mut line).ok()?;
+    if codex::is_bare(&decode(&line)) {
+        // Its header has no folder.
+        return Some(codex::parse(&claude_transcript::read_text(path).ok()?).folder);
+    }
     header_of(&decode(&line)).map(|(Header::Codex { payload: place } | Header::Pi(place))| place.cwd)
 }
 
@@ -66,6 +70,7 @@ pub(in crate::record::interop) fn parse(text: &str) -> Option<Draft> {
     match header_of(text) {
         Some(Header::Codex { .. }) => Some(codex::parse(text)),
         Some(Header::Pi(_)) => Some(pi::parse(text)),
+        None if codex::is_bare(text) => Some(codex::parse(text)),
         None => opencode::parse(text),
     }
 }
