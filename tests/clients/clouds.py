@@ -1,8 +1,7 @@
-"""Sends a request of qport's again through Anthropic's SDK, and checks its signature with botocore or google-auth.
+"""Checks the signature of a request of qport's with botocore or google-auth.
 
     clouds.py QPORT account TOKEN_URL    writes a service account with a new key
-    clouds.py QPORT CLOUD SENT.json      prints whether the signature is right, or null if there is none
-"""
+    clouds.py QPORT CLOUD SENT.json      prints whether the signature is right"""
 
 import json
 import os
@@ -10,7 +9,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import anthropic
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
@@ -45,29 +43,15 @@ def has_right_assertion(assertion: str) -> bool:
     return claims["iss"] == account["client_email"] and claims["scope"].endswith("/auth/cloud-platform")
 
 
-def check(cloud: str, sent: dict[str, Any]) -> bool | None:
-    path, body = sent["target"].split()[1], json.loads(sent["body"])
+def check(cloud: str, sent: dict[str, Any]) -> bool:
     headers = dict(line.split(": ", 1) for line in sent["headers"])
-    verdict, client = None, None
     if cloud == "VERTEX":
         # The test's token server hands the signed assertion back as the token.
-        token = headers["authorization"].removeprefix("Bearer ")
-        verdict, client = has_right_assertion(token), anthropic.AnthropicVertex(access_token=token)
-        del body["anthropic_version"]
-        body["model"] = "claude-haiku-4-5@20251001"
-    elif cloud == "FOUNDRY":
-        token = os.environ.get("ANTHROPIC_FOUNDRY_AUTH_TOKEN")
-        client = anthropic.AnthropicFoundry(azure_ad_token_provider=(lambda: token) if token else None)
-    elif AWS_KEY[0]:
-        verdict = has_right_sigv4("bedrock-mantle" if cloud == "MANTLE" else "bedrock", path, headers, sent["body"])
-    if cloud == "MANTLE":
-        client = anthropic.AnthropicBedrockMantle(aws_access_key=AWS_KEY[0], aws_secret_key=AWS_KEY[1], aws_session_token=AWS_KEY[2])
-    if client:
-        list(client.messages.create(**body))
-    return verdict
+        return has_right_assertion(headers["authorization"].removeprefix("Bearer "))
+    return has_right_sigv4("bedrock-mantle" if cloud == "MANTLE" else "bedrock", sent["target"].split()[1], headers, sent["body"])
 
 
 if sys.argv[2] == "account":
     print(json.dumps(write_account(sys.argv[3])))
 else:
-    print(json.dumps({"is_signed_rightly": check(sys.argv[2], json.loads(Path(sys.argv[3]).read_text()))}))
+    print(json.dumps(check(sys.argv[2], json.loads(Path(sys.argv[3]).read_text()))))

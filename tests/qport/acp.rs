@@ -238,3 +238,14 @@ fn a_dozen_sessions_record_their_calls_at_once_with_few_open_files() {
     }
     assert_eq!(world.tree(), before);
 }
+
+#[test]
+fn without_credentials_the_editor_is_told_to_authenticate_and_how() {
+    let world = World::new().with("ANTHROPIC_API_KEY", "");
+    let mut editor = Client::start(&world, &["acp"]);
+    let methods = editor.call("initialize", json!({"protocolVersion": 1}))["result"]["authMethods"].take();
+    assert_has!(methods[0]["description"].to_string(), "ANTHROPIC_API_KEY");
+    let id = new_session(&mut editor, &world);
+    assert_eq!(editor.call("session/prompt", prompt(&id, "hi"))["error"]["code"], -32000);
+    assert_eq!(editor.call("authenticate", json!({"methodId": methods[0]["id"]}))["result"], json!({}));
+}

@@ -11,7 +11,7 @@ fn a_request_names_its_version_credential_model_and_cache_points() {
     let world = World::new();
     world.bootstrap(&["hi", "--effort", "HIGH"]);
     let request = world.mock.last();
-    assert_has!(request.headers.join("\n"), "authorization: Bearer test-key", "anthropic-version: 2026-10-21");
+    assert_has!(request.headers.join("\n"), "x-api-key: test-key", "anthropic-version: 2023-06-01");
     assert_eq!(
         (&request.body["model"], &request.body["output_config"]),
         (&json!("claude-opus-5-6"), &json!({"effort": "high"}))
@@ -105,9 +105,10 @@ fn every_stop_reason_has_its_status_and_leaves_a_valid_session() {
         let cut_call = |step: crate::support::mock::Step| {
             step.and_call("Bash", json!({"command": "touch ran"})).and_call("Bash", json!(r#"{"comm"#))
         };
-        world.mock.script([if code == 6 { cut_call(step) } else { step }]);
+        let times = if status == "output_limit" { 4 } else { 1 };
+        world.mock.script(vec![if code == 6 { cut_call(step) } else { step }; times]);
         assert_eq!(world.run(&["--json", "bootstrap", "hi", BYPASS]).expect(code).json()["status"], status, "{reason}");
-        assert_eq!(world.mock.request_count(), if reason == "pause_turn" { 2 } else { 1 });
+        assert_eq!(world.mock.request_count(), times + usize::from(reason == "pause_turn"));
         world.ok(&["send", "next"]);
         assert_eq!(world.mock.last().text().contains("so far"), is_replayed, "{reason}");
         assert!(!world.has("ran"), "{reason}");
@@ -130,7 +131,7 @@ fn passing_failures_are_retried_and_lasting_ones_are_not() {
     ] {
         let world = World::new();
         world.mock.script([step.clone(), step.clone(), step]);
-        let result = world.run(&["--json", "bootstrap", "kept"]).expect(1).json();
+        let result = world.run(&["--json", "bootstrap", "kept", "--max-retries=2", "--model=opus"]).expect(1).json();
         assert_eq!((world.mock.request_count(), &result["status"]), (requests, &json!("error")), "{result}");
         assert_has!(strings_in(&result["error"]), "the API answered", "prompt is stored");
         world.mock.script([refuse(529, "overloaded_error", "busy")]);
@@ -271,12 +272,26 @@ fn unusable_tool_input_is_an_error_for_the_model_not_for_the_file() {
 }
 
 #[test]
+fn a_further_authority_is_trusted_whatever_its_curve() {
+    for algorithm in [&rcgen::PKCS_ECDSA_P384_SHA384, &rcgen::PKCS_ECDSA_P521_SHA512] {
+        let world = World::new();
+        let front = Front::signed_with(&world.mock, algorithm);
+        let world = world.with("NODE_EXTRA_CA_CERTS", "extra.pem").with("ANTHROPIC_BASE_URL", &front.url);
+        assert_has!(world.run(&["bootstrap", "hi"]).expect(2).err(), "NODE_EXTRA_CA_CERTS", "extra.pem");
+        world.write("extra.pem", format!("\u{feff}{}", front.certificate.replace('\n', "\r\n")));
+        world.ok(&["bootstrap", "hi"]);
+    }
+}
+
+#[test]
 fn tls_needs_a_certificate_that_the_system_trusts() {
     let world = World::new();
     let (front, stranger) = (Front::of(&world.mock), Front::of(&world.mock));
     world.write("roots.pem", &front.certificate);
     let world = world.with("SSL_CERT_FILE", "roots.pem").with("ANTHROPIC_BASE_URL", &stranger.url);
-    assert_has!(world.run(&["bootstrap", "hi", "--max-retries=0"]).expect(1).err(), "certificate");
+    let refused = world.run(&["bootstrap", "hi"]).expect(1).err();
+    assert_has!(refused, "certificate", "NODE_EXTRA_CA_CERTS");
+    assert_lacks!(refused, "retry", "tried");
     assert_eq!(world.mock.request_count(), 0);
 
     assert_eq!(world.with("ANTHROPIC_BASE_URL", &front.url).json(&["send", "again"])["result"], "reply 1");

@@ -1,8 +1,9 @@
 //! `qport doctor`, and its probes of a `claude` program.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::support::mock::say;
+use crate::support::mock::{Step, call, refuse, say};
+
 use crate::support::{World, fake_claude, strings_in};
 
 fn statuses(checks: &Value) -> Vec<&str> {
@@ -76,4 +77,39 @@ fn the_probes_pass_against_qport_and_each_fails_against_a_fake_that_breaks_it() 
 #[ignore = "needs Claude Code"]
 fn the_probes_pass_against_the_real_program() {
     assert_eq!(statuses(&probe(&crate::claude_real::world(), "claude", 0)), ["pass"; 4]);
+}
+
+/// The live checks against a server that gives these replies, as `name status`, and all that was printed.
+fn live(world: &World, steps: [Step; 3], code: i32) -> (Vec<String>, String) {
+    world.mock.script(steps);
+    // The instructions for a summary hold all its headings.
+    world.mock.respond_with(|request| say(request.body["system"][0]["text"].as_str().unwrap()));
+    let ran = world.run(&["--json", "doctor", "--live"]).expect(code);
+    let line = |check: &Value| format!("{} {}", check["name"].as_str().unwrap(), check["status"].as_str().unwrap());
+    (ran.json().as_array().unwrap()[1..].iter().map(line).collect(), ran.out())
+}
+
+#[test]
+fn the_live_check_passes_a_sound_server_and_names_each_deviation() {
+    const KEY: &str = "key-that-must-not-show";
+    let world = World::new().with("ANTHROPIC_API_KEY", KEY);
+    let reports = || call("report", json!({"sum": 732}));
+    let (found, printed) = live(&world, [say("Hello."), reports(), say("Done.")], 0);
+    assert_eq!(found, ["reply pass", "call pass", "thinking pass", "cache pass", "compaction pass", "cost pass"]);
+    assert_has!(printed, "claude-opus-5-6", "$0.0");
+    assert!(!world.has(".port_sessions"));
+
+    let quoting = || refuse(400, "invalid_request_error", &format!("bad signature for {KEY}"));
+    for (steps, expected) in [
+        ([quoting(), say(""), say("")], "reply deviation"),
+        ([say("Hello."), say("732"), say("No sections.")], "call deviation"),
+        ([say("Hello."), say("732"), say("No sections.")], "compaction deviation"),
+        ([say("Hello."), reports(), quoting()], "thinking deviation"),
+    ] {
+        let (found, printed) = live(&world, steps, 1);
+        assert!(found.contains(&expected.to_owned()), "{found:?}");
+        assert_lacks!(printed, KEY);
+    }
+    world.mock.never_cache();
+    assert_has!(live(&world, [say("Hello."), reports(), say("Done.")], 1).0.join(", "), "cache deviation");
 }

@@ -19,10 +19,11 @@ fn the_system_prompt_and_the_tools_are_the_runs_own_even_in_a_resumed_session() 
     world.write("role.txt", "OWNPROMPT");
     world.ok(&["-p", "hi"]);
     world.mock.script([bash("ls")]);
-    let ran = world.ok(&["-p", "hi", "-c", "--system-prompt-file", "role.txt", "--tools", "Read,Agent", "WebSearch"]);
+    let ran =
+        world.ok(&["-p", "hi", "-c", "--system-prompt-file", "role.txt", "--tools", "Read,Agent", "NotebookEdit"]);
     assert_has!(world.mock.last().text(), "OWNPROMPT", "A rule", "There is no tool \"Bash\"");
     assert_lacks!(world.mock.last().text(), "You are Claude");
-    assert_has!(ran.err(), "no tool named WebSearch");
+    assert_has!(ran.err(), "no tool named NotebookEdit");
     assert_eq!(tool_names(&world), ["Read", "Task"]);
 
     for _ in 0..2 {

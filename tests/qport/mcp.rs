@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::crashes::{is_alive, kill};
 use crate::support::mock::call;
-use crate::support::{World, fake_claude, find_program, finish, signal, wait_until};
+use crate::support::{World, fake_claude, find_program, finish, signal, site, wait_until};
 
 /// Offers the tool that the file `tool` names, and answers with its variable `WORD`.
 pub(crate) const SERVER: &str = r#"#!/bin/sh
@@ -78,7 +78,7 @@ fn a_dead_or_silent_server_fails_no_turn_and_is_not_left_behind() {
         world.ok(&["send", "hi"]).err(),
         "cannot start no-such-program",
         "silent is down for now",
-        "NOWHERE is not set"
+        "not set: NOWHERE"
     );
     world.ok(&["send", "again"]);
     wait_until(|| !world.read("starts").lines().any(is_alive));
@@ -121,12 +121,12 @@ while read -r line; do
 done
 "#;
 
-fn tool(name: &str, schema: Value) -> Value {
+pub(crate) fn tool(name: &str, schema: Value) -> Value {
     json!({"name": name, "inputSchema": schema})
 }
 
 /// A world whose user has the server `db`, with the tool `get`.
-fn scripted() -> World {
+pub(crate) fn scripted() -> World {
     let world = World::new().with("QPORT_ALLOWED_TOOLS", "mcp__db");
     fake_claude::install(&world, "server", SCRIPTED);
     world.write(
@@ -261,4 +261,31 @@ fn a_result_that_is_no_valid_json_is_mended_or_an_error_at_once() {
         world.bootstrap(&["go", "--allowed-tools=mcp__sky"]);
         assert_has!(world.mock.last().results()[0], expected);
     }
+}
+
+#[test]
+fn a_redirect_is_followed_on_the_same_server_and_a_refusal_is_plain() {
+    let elsewhere = site::json(|_| panic!("another server was asked"));
+    let port = site::serve(move |path, _| match path {
+        "/mcp" => ("307 Moved\r\nlocation: /mcp/".to_owned(), Vec::new()),
+        "/away" => (format!("307 Moved\r\nlocation: {elsewhere}"), Vec::new()),
+        _ => ("401 Unauthorized".to_owned(), Vec::new()),
+    });
+    let world = World::new();
+    let at = |path: &str| json!({"type": "http", "url": format!("http://127.0.0.1:{port}/{path}")});
+    serve(&world, json!({"near": at("mcp"), "far": at("away")}));
+    let report = world.ok(&["bootstrap", "/mcp"]).out();
+    assert_has!(report, "near: it wants you to sign in", "307");
+    assert_lacks!(report, "rmcp::");
+}
+
+#[test]
+fn a_server_with_an_unset_variable_starts_with_a_warning() {
+    let world = World::new();
+    fake_claude::install(&world, "server", SERVER);
+    world.write("tool", "today");
+    serve(&world, json!({"sky": {"command": "server", "env": {"WORD": "${UNSET}"}}}));
+    world.mock.script([call("mcp__sky__today", json!({}))]);
+    assert_has!(world.ok(&["bootstrap", "go", "--allowed-tools=mcp__sky"]).err(), "not set: UNSET");
+    assert_eq!(world.mock.last().results(), ["${UNSET}"]);
 }

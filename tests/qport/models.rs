@@ -12,12 +12,15 @@ fn aliases_follow_the_variables_and_the_long_window_is_asked_for() {
         ("Sonnet", "claude-sonnet-5-6", false),
         ("haiku", "gateway-haiku", false),
         ("opus[1m]", "claude-opus-5-6", false),
-        ("claude-sonnet-4-6[1M]", "claude-sonnet-4-6", true),
+        ("claude-sonnet-4-5[1M]", "claude-sonnet-4-5", true),
     ] {
         world.bootstrap(&["hi", "--model", name]);
         let request = world.mock.last();
         assert_eq!(
-            (&request.body["model"], request.header("anthropic-beta").is_some()),
+            (
+                &request.body["model"],
+                request.header("anthropic-beta").is_some_and(|betas| betas.contains("context-1m"))
+            ),
             (&json!(id), asks_for_long_window)
         );
     }

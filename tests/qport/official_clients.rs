@@ -1,11 +1,12 @@
 //! The official ACP and MCP clients and both Agent SDKs, each with a script from `tests/clients`.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
 use crate::support::mock::{bash, call, say};
-use crate::support::{World, finish};
+use crate::support::{World, files_below, finish};
 
 /// Where `.ci/run` has installed them.
 pub(crate) fn tools() -> PathBuf {
@@ -73,4 +74,20 @@ fn the_mcp_client_recalls() {
     let seen = run_script(&world, "mcp.mjs", &[]);
     assert_eq!(seen["tools"], json!(["recall"]));
     assert_has!(seen["answer"].as_str().unwrap(), format!("{id}/m1"));
+}
+
+#[test]
+#[ignore = "needs the official MCP SDK"]
+fn a_server_with_oauth_is_signed_in_to_and_its_tokens_are_renewed() {
+    let world = World::new();
+    world.mock.respond_with(|request| match request.results().as_slice() {
+        [] if !request.last_message().contains("hello") => call("mcp__vault__open", json!({})),
+        _ => say("Done."),
+    });
+    let seen = run_script(&world, "oauth.mjs", &[]);
+    assert_eq!((&seen["refreshes"], &seen["client"]), (&json!(2), &json!("qport")));
+    assert!(["before", "after"].iter().all(|when| seen[when].to_string().contains("qport mcp login vault")), "{seen}");
+    assert_eq!(world.mock.requests().iter().flat_map(|request| request.results()).collect::<Vec<_>>(), ["OPENED"; 3]);
+    let [tokens] = &files_below(&world.root.join("home/.local/state/qport/mcp-tokens"))[..] else { panic!("no file") };
+    assert_eq!(tokens.metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }

@@ -127,3 +127,27 @@ fn the_sessions_of_this_workspace_are_listed_and_grow_with_their_source() {
     assert_eq!(world.json(&["import-session", "0199c0de-0002"])[0]["session_id"], branch["session_id"]);
     assert_eq!(world.json(&["list-sessions"]).as_array().unwrap().len(), 3);
 }
+
+#[test]
+fn a_session_of_an_early_codex_is_found_and_goes_on() {
+    let world = World::new();
+    let said = |role: &str, text: &str| json!({"type": "message", "id": null, "role": role, "content": [{"type": "input_text", "text": text}]});
+    let output = json!({"output": "no such file", "metadata": {"exit_code": 2, "duration_seconds": 0.1}}).to_string();
+    let session = [
+        json!({"id": "early", "timestamp": "2025-09-03T10:00:00.000Z", "instructions": null}),
+        json!({"record_type": "state"}),
+        said(
+            "user",
+            &format!("<environment_context>\n  <cwd>{}</cwd>\n</environment_context>", world.folder.display()),
+        ),
+        said("user", "list the nests"),
+        json!({"type": "function_call", "name": "shell", "arguments": r#"{"command":["bash","-lc","ls nests"]}"#, "call_id": "c"}),
+        json!({"type": "function_call_output", "call_id": "c", "output": output}),
+        said("assistant", "There are none."),
+    ];
+    world.write("../home/.codex/sessions/2025/09/03/rollout-early.jsonl", lines(&session));
+    world.ok(&["import-session", "--all"]);
+    world.ok(&["send", "--session=latest", "go on"]);
+    assert_has!(world.mock.last().text(), "list the nests", "ls nests", "There are none.");
+    assert_eq!(world.mock.last().results(), ["ERROR: no such file"]);
+}

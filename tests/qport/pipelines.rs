@@ -51,7 +51,7 @@ fn the_work_is_finished_when_the_reader_has_gone() {
         finish(command.stdout(writer).spawn().unwrap()).expect(0);
         assert!(world.has("b") && world.stored_text().contains("Done."));
 
-        world.mock.script([say("Partly").stop("max_tokens")]);
+        world.mock.script(vec![say("Partly").stop("max_tokens"); 4]);
         finish(command.spawn().unwrap()).expect(6);
     }
 }

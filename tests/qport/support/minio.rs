@@ -6,8 +6,8 @@ use std::process::{Child, Command, Stdio};
 
 use super::{World, wait_until};
 
-const USER: &str = "qporttest";
-const PASSWORD: &str = "qporttestsecret";
+pub(crate) const USER: &str = "qporttest";
+pub(crate) const PASSWORD: &str = "qporttestsecret";
 
 pub(crate) struct Minio {
     pub address: String,

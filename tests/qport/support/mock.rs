@@ -6,6 +6,7 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::rules::{self, items};
@@ -20,6 +21,8 @@ pub(crate) struct Step {
     /// What happens in place of the delta with this index.
     mishap: Option<(usize, Mishap)>,
     pause: Duration,
+    /// Whether the last event lacks the empty line after it.
+    is_unterminated: bool,
     /// The model that the reply names, if not the one that was asked for.
     model: Option<&'static str>,
 }
@@ -32,6 +35,8 @@ pub(crate) enum Mishap {
     Stall,
     /// Only pings come, until the client hangs up.
     Pings,
+    /// Only pings come for two seconds, and then the delta.
+    Held,
 }
 
 pub(crate) fn say(text: &str) -> Step {
@@ -90,6 +95,10 @@ impl Step {
 
     pub(crate) fn by(self, model: &'static str) -> Self {
         Self { model: Some(model), ..self }
+    }
+
+    pub(crate) fn unterminated(self) -> Self {
+        Self { is_unterminated: true, ..self }
     }
 
     pub(crate) fn slowly(self, pause: Duration) -> Self {
@@ -159,6 +168,7 @@ struct State {
     lists_models: bool,
     is_listing_down: bool,
     is_closed: bool,
+    never_caches: bool,
     keeps_last_request_only: bool,
     request_count: usize,
     requests: Vec<Request>,
@@ -204,6 +214,10 @@ impl Mock {
     pub(crate) fn set_window(&self, tokens: u64, is_listed: bool) {
         let mut state = self.state();
         (state.window, state.lists_models) = (Some(tokens), is_listed);
+    }
+
+    pub(crate) fn never_cache(&self) {
+        self.state().never_caches = true;
     }
 
     pub(crate) fn set_listing_down(&self, is_down: bool) {
@@ -255,17 +269,16 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) -> io::Result<()> {
     let mut body = request.body.clone();
     // A cloud answers with Anthropic's own name for the model.
     let named = body["model"].as_str().unwrap_or(&request.target);
-    if let Some(name) =
-        named.split_once(if body["model"].is_null() { "/models/" } else { "anthropic." }).map(|(_, name)| name)
-    {
-        body["model"] = name.split([':', '@']).next().unwrap().trim_end_matches("-v1").into();
+    if let Some(name) = named.split_once("/models/").or_else(|| named.split_once("anthropic.")).map(|(_, name)| name) {
+        body["model"] = name.split([':', '@', '/']).next().unwrap().trim_end_matches("-v1").into();
     }
+    let is_framed = request.target.contains("/invoke");
     let (step, usage, number) = state.lock().unwrap().answer(request);
     match &step.refusal {
         Some((status, error)) => {
             send_json(&mut stream, *status, &step.headers, &json!({"type": "error", "error": error}))
         }
-        None => send_stream(&mut stream, &step, &body, &usage, number),
+        None => send_stream(&mut stream, &step, &body, &usage, number, is_framed),
     }
 }
 
@@ -288,7 +301,8 @@ impl State {
     fn answer(&mut self, mut request: Request) -> (Step, Value, usize) {
         let parts = rules::parts(&request.body);
         let tokens = rules::tokens(&parts);
-        let cached = if parts.starts_with(&self.cached) { rules::tokens(&self.cached) } else { 0 };
+        let cached =
+            if parts.starts_with(&self.cached) && !self.never_caches { rules::tokens(&self.cached) } else { 0 };
         let fresh = if request.body.to_string().contains(r#""cache_control":"#) {
             "cache_creation_input_tokens"
         } else {
@@ -340,7 +354,10 @@ fn split(block: &Value, id: String, prefix: &std::hash::DefaultHasher) -> (Value
     match text("type") {
         "text" => {
             let words = text("text").split_inclusive(' ').map(|word| json!({"type": "text_delta", "text": word}));
-            (json!({"type": "text", "text": ""}), words.collect())
+            let citations = items(&block["citations"])
+                .iter()
+                .map(|citation| json!({"type": "citations_delta", "citation": citation}));
+            (json!({"type": "text", "text": ""}), words.chain(citations).collect())
         }
         "thinking" => {
             let signature = json!({"type": "signature_delta", "signature": rules::sign(prefix, text("thinking"))});
@@ -359,11 +376,44 @@ fn split(block: &Value, id: String, prefix: &std::hash::DefaultHasher) -> (Value
     }
 }
 
-fn send_stream(stream: &mut TcpStream, step: &Step, body: &Value, usage: &Value, number: usize) -> io::Result<()> {
-    stream.write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-type: text/event-stream\r\n\r\n")?;
+/// An event as Bedrock's InvokeModel frames it.
+fn framed(event: &Value) -> Vec<u8> {
+    let with_checksum = |mut bytes: Vec<u8>| {
+        let step = |crc: u32, _| (crc >> 1) ^ ((crc & 1) * 0xedb8_8320);
+        bytes.extend((!bytes.iter().fold(!0, |crc, byte| (0..8).fold(crc ^ u32::from(*byte), step))).to_be_bytes());
+        bytes
+    };
+    let (kind, name, payload) = match event["type"] == "error" {
+        true => ("exception", "throttlingException", json!({"message": event["error"]["message"]})),
+        false => ("event", "chunk", json!({"bytes": BASE64_STANDARD.encode(event.to_string())})),
+    };
+    let header = |name: &str, value: &str| {
+        format!("{}{name}\x07\0{}{value}", name.len() as u8 as char, value.len() as u8 as char)
+    };
+    let headers = header(":message-type", kind)
+        + &header(&format!(":{kind}-type"), name)
+        + &header(":content-type", "application/json");
+    let rest = format!("{headers}{payload}");
+    let prelude = with_checksum([rest.len() + 16, headers.len()].map(|len| (len as u32).to_be_bytes()).concat());
+    with_checksum([prelude, rest.into_bytes()].concat())
+}
+
+fn send_stream(
+    stream: &mut TcpStream,
+    step: &Step,
+    body: &Value,
+    usage: &Value,
+    number: usize,
+    is_framed: bool,
+) -> io::Result<()> {
+    let content_type = if is_framed { "application/vnd.amazon.eventstream" } else { "text/event-stream" };
+    stream.write_all(
+        format!("HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-type: {content_type}\r\n\r\n").as_bytes(),
+    )?;
     let mut reader = stream.try_clone()?;
-    let mut send = |event: Value| {
-        stream.write_all(format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()).as_bytes())
+    let mut send = |event: Value| match is_framed {
+        true => stream.write_all(&framed(&event)),
+        false => stream.write_all(format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()).as_bytes()),
     };
     let message = json!({"id": format!("msg_{number}"), "type": "message", "role": "assistant", "model": step.model.map_or(body["model"].clone(), Value::from), "content": [], "usage": usage});
     send(json!({"type": "message_start", "message": message}))?;
@@ -386,6 +436,13 @@ fn send_stream(stream: &mut TcpStream, step: &Step, body: &Value, usage: &Value,
                         json!({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}),
                     );
                 }
+                Some((_, Mishap::Held)) => {
+                    for _ in 0..20 {
+                        send(json!({"type": "ping"}))?;
+                        std::thread::sleep(Duration::from_millis(100));
+                    }
+                    send(json!({"type": "content_block_delta", "index": index, "delta": delta}))?;
+                }
                 None => send(json!({"type": "content_block_delta", "index": index, "delta": delta}))?,
             }
             sent += 1;
@@ -395,6 +452,13 @@ fn send_stream(stream: &mut TcpStream, step: &Step, body: &Value, usage: &Value,
     }
     let has_call = step.blocks.iter().any(|block| block["type"] == "tool_use");
     let stop_reason = step.stop.unwrap_or(if has_call { "tool_use" } else { "end_turn" });
-    send(json!({"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": {"output_tokens": 7}}))?;
+    let mut usage = json!({"output_tokens": 7});
+    if step.blocks.iter().any(|block| block["type"] == "web_search_tool_result") {
+        usage["server_tool_use"] = json!({"web_search_requests": 1});
+    }
+    send(json!({"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": usage}))?;
+    if step.is_unterminated {
+        return reader.write_all(b"event: message_stop\ndata: {\"type\": \"message_stop\"}\n");
+    }
     send(json!({"type": "message_stop"}))
 }

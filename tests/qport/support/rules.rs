@@ -103,7 +103,7 @@ fn check_content(block: &Value) -> Result<(), String> {
 /// Why the API would answer 400, the window aside.
 pub(crate) fn check(body: &Value) -> Result<(), String> {
     let messages = items(&body["messages"]);
-    // Vertex has the model in the path, and the version in its place.
+    // Vertex and InvokeModel have the model in the path, and the version in its place.
     let has_model = body["model"].is_string() != body["anthropic_version"].is_string();
     require(has_model && body["max_tokens"].as_u64() > Some(0), "model and max_tokens are required")?;
     require(["temperature", "top_p", "top_k"].iter().all(|key| body.get(key).is_none()), "sampling is not supported")?;
@@ -132,7 +132,18 @@ pub(crate) fn check(body: &Value) -> Result<(), String> {
                     require(!has_other_content, "results must come first")?;
                     require(awaited.remove(&block["tool_use_id"].to_string()), "a result has no call")?;
                     require(block["is_error"] != true || block["content"] != "", "an error result must not be empty")?;
-                    items(&block["content"]).iter().try_for_each(check_content)?;
+                    let content = items(&block["content"]);
+                    let is_deferred = |name: &Value| {
+                        items(&body["tools"]).iter().any(|tool| tool["name"] == *name && tool["defer_loading"] == true)
+                    };
+                    if content.iter().any(|block| block["type"] == "tool_reference") {
+                        require(
+                            content.iter().all(|block| is_deferred(&block["tool_name"])),
+                            "a reference must stand alone, and name a deferred tool",
+                        )?;
+                    } else {
+                        content.iter().try_for_each(check_content)?;
+                    }
                 }
                 "thinking" if !is_user => {
                     let signature = sign(&prefix, block["thinking"].as_str().unwrap_or_default());
@@ -141,7 +152,7 @@ pub(crate) fn check(body: &Value) -> Result<(), String> {
                         "this thinking block is bound to a different conversation",
                     )?;
                 }
-                "redacted_thinking" | "server_tool_use" if !is_user => {}
+                "redacted_thinking" | "server_tool_use" | "web_search_tool_result" if !is_user => {}
                 _ => {
                     has_other_content = true;
                     check_content(block)?;

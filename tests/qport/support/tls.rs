@@ -18,8 +18,20 @@ pub(crate) struct Front {
 
 impl Front {
     pub(crate) fn of(mock: &Mock) -> Self {
-        let issued = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-        let key = PrivateKeyDer::Pkcs8(issued.signing_key.serialize_der().into());
+        Self::signed_with(mock, &rcgen::PKCS_ECDSA_P256_SHA256)
+    }
+
+    /// Its certificate comes from an authority that signs in this way.
+    pub(crate) fn signed_with(mock: &Mock, algorithm: &'static rcgen::SignatureAlgorithm) -> Self {
+        let mut authority = rcgen::CertificateParams::default();
+        authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        authority.distinguished_name.push(rcgen::DnType::CommonName, "Test authority");
+        let authority =
+            rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate_for(algorithm).unwrap()).unwrap();
+        let key = rcgen::KeyPair::generate().unwrap();
+        let issued =
+            rcgen::CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
+        let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
         // Many servers have no post-quantum key exchange yet.
         let mut provider = aws_lc_rs::default_provider();
         provider.kx_groups = vec![aws_lc_rs::kx_group::X25519];
@@ -28,7 +40,7 @@ impl Front {
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_no_client_auth()
-            .with_single_cert(vec![issued.cert.der().clone()], key);
+            .with_single_cert(vec![issued.der().clone()], key);
         let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
@@ -42,7 +54,7 @@ impl Front {
                 }
             });
         });
-        Self { url, certificate: issued.cert.pem() }
+        Self { url, certificate: authority.pem() }
     }
 }
 
