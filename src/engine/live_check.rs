@@ -1,5 +1,8 @@
 //! Tries the user's own endpoint with a few cheap requests, as a turn would use it.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::json;
 
 use super::doctor::{Check, Finding};
@@ -18,6 +21,8 @@ const FILLER_LINES: usize = 450;
 const TOOL: &str = "report";
 const CALL_PROMPT: &str = "Think carefully: what is the sum of the primes between 50 and 100? Call report with it.";
 const HISTORY: &str = "User: The release is called Heron, and must ship on Friday.\nAssistant: Noted.\n";
+/// An ARN names the account and the role.
+static ACCOUNT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"arn:aws[^\s,;]*").expect("the pattern is fixed"));
 const ADVICE: &str = "put this table into a bug report, or ask who runs the gateway";
 
 /// Sends up to four short requests to the model's server, **which spends tokens**. No credential is in what it returns.
@@ -28,17 +33,18 @@ pub async fn check_live(config: &Config) -> Result<Vec<Check>> {
     let model = models.resolve(config.model.as_ref().unwrap_or(&config.default_model));
     config.guards.ensure_enforceable(BackendKind::Api.capabilities(), &model)?;
     let api = messages_api(provider, config, &workspace).await?;
-    let mut trial = Trial { config, api, models, model, spent: Default::default() };
+    let mut trial = Trial { config, api, models, model: model.clone(), spent: Default::default() };
 
     let mut checks = trial.run().await;
     let (usage, cost) = trial.spent;
-    let server = format!("qport {}, {}, {}", env!("CARGO_PKG_VERSION"), trial.model, trial.api.describe());
-    checks.insert(0, Check::pass("server", server));
+    let models = if trial.model == model { model } else { format!("{} since {model} is refused", trial.model) };
+    let settings = format!("qport {}, {models}, {}", env!("CARGO_PKG_VERSION"), trial.api.describe());
+    checks.insert(0, Check::pass("settings", settings));
     checks.push(Check::pass("cost", format!("{cost} at list prices, for {} tokens", usage.total_tokens())));
     config.learn_secrets(&workspace, Search::Top);
     let redaction = Redaction::knowing(&config.secrets.known);
     for check in &mut checks {
-        check.evidence = redaction.apply(&check.evidence);
+        check.evidence = ACCOUNT.replace_all(&redaction.apply(&check.evidence), "arn:…").into_owned();
     }
     Ok(checks)
 }
@@ -159,9 +165,11 @@ impl Trial<'_> {
         };
         let called = Ok("the call came whole".to_owned());
         match next {
-            Ok(_) if has_thought => {
-                [verdict("call", called), verdict("thinking", Ok("it was taken back".to_owned())), cache]
-            }
+            Ok(_) if has_thought => [
+                verdict("call", called),
+                verdict("thinking", Ok("the server accepted it in the next request".to_owned())),
+                cache,
+            ],
             Err(cause) if has_thought => [verdict("call", called), verdict("thinking", Err(cause)), cache],
             other => [verdict("call", other.and(called)), not_tried("thinking", "the reply had none"), cache],
         }

@@ -58,6 +58,11 @@ impl ModelMessage {
         self.role == Role::Assistant
     }
 
+    /// For a reply in an event: whether it ended at a limit. If another follows, its text continues this one's.
+    pub fn is_cut_off(&self) -> bool {
+        self.reply.as_ref().and_then(|reply| reply.stop_reason.as_ref()).is_some_and(StopReason::is_limit)
+    }
+
     /// Its text, without thinking, calls and results.
     pub fn text(&self) -> String {
         Block::joined_text(&self.content)

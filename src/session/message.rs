@@ -245,6 +245,13 @@ pub enum CompactionMethod {
     ClaudeCode,
 }
 
+impl StopReason {
+    /// Whether the reply was cut off at a limit of the server's.
+    pub(crate) fn is_limit(&self) -> bool {
+        matches!(self, Self::MaxTokens | Self::ModelContextWindowExceeded | Self::ServerTimeout)
+    }
+}
+
 impl Compaction {
     /// The text of its message.
     pub(crate) const NOTICE: &str = "The context was compacted.";

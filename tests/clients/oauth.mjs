@@ -53,12 +53,18 @@ app.post("/mcp", guard, express.json(), async (request, response) => {
   await transport.handleRequest(request, response, request.body);
 });
 
+/** The tab of an earlier attempt comes back first. */
+async function browse(address) {
+  await fetch(`${new URL(address).searchParams.get("redirect_uri")}?code=old&state=old`);
+  await fetch(address);
+}
+
 /** Returns what it has printed. It opens an address for signing in, if one is printed. */
 async function qport(...args) {
   const child = spawn(process.argv[2], args, { stdio: ["ignore", "pipe", "pipe"] });
   let printed = "";
   for (const stream of [child.stdout, child.stderr]) stream.on("data", (chunk) => (printed += chunk));
-  child.stderr.on("data", (chunk) => /http:\S+authorize\S+/.exec(chunk)?.forEach((address) => fetch(address)));
+  child.stderr.on("data", (chunk) => /http:\S+authorize\S+/.exec(chunk)?.forEach(browse));
   const [code] = await once(child, "close");
   if (code !== 0) throw new Error(printed);
   return printed;

@@ -162,6 +162,19 @@ fn each_clouds_refusal_is_shown_without_the_credentials_that_it_quotes() {
 }
 
 #[test]
+fn an_error_inside_a_stream_is_shown_without_the_credentials_that_it_quotes() {
+    const KEY: &str = "key-that-is-quoted";
+    for world in
+        [World::new().with("ANTHROPIC_API_KEY", KEY), on("BEDROCK", World::new(), &[("AWS_BEARER_TOKEN_BEDROCK", KEY)])]
+    {
+        world.mock.script([say("a").after(0, Mishap::Error(KEY))]);
+        let ran = world.run(&["--json", "bootstrap", "hi", "--max-retries=0"]).expect(1);
+        assert_has!(ran.err(), "[REDACTED:credential]");
+        assert_lacks!(ran.out() + &ran.err(), KEY);
+    }
+}
+
+#[test]
 fn aws_files_work_as_they_are_saved_and_a_lack_is_named() {
     let world = on("BEDROCK", World::new(), &[]);
     world.write(

@@ -289,3 +289,19 @@ fn a_server_with_an_unset_variable_starts_with_a_warning() {
     assert_has!(world.ok(&["bootstrap", "go", "--allowed-tools=mcp__sky"]).err(), "not set: UNSET");
     assert_eq!(world.mock.last().results(), ["${UNSET}"]);
 }
+
+#[test]
+fn a_failed_login_names_its_cause_and_no_key() {
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let plain = site::json_with(404, |_| json!({}));
+    let world = World::new();
+    let down = json!({"url": format!("http://{closed}/mcp?key=hidden")});
+    serve(&world, json!({"down": down, "plain": {"url": plain}, "program": {"command": "true"}}));
+    for (name, cause) in
+        [("down", "cannot be reached"), ("plain", "clientId"), ("program", "is a program"), ("none", "known: down")]
+    {
+        let error = world.run(&["mcp", "login", name]).expect(2).err();
+        assert_has!(error, cause);
+        assert_lacks!(error, "hidden", "prompt");
+    }
+}

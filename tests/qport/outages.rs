@@ -37,6 +37,21 @@ fn a_refused_default_gives_way_for_good_and_a_named_model_only_to_its_fallback()
 }
 
 #[test]
+fn a_summary_is_written_by_the_next_model_and_a_wrong_address_changes_none() {
+    let world = World::new();
+    world.mock.respond_with(|_| say(&"word ".repeat(1500)));
+    world.ok(&["bootstrap", "hi", "--context-window=30000"]);
+    for _ in 0..3 {
+        world.ok(&["send", "more"]);
+    }
+    world.mock.script([refuse(404, "", "no route")]);
+    assert_has!(world.run(&["send", "lost"]).expect(1).err(), "check the base URL");
+    world.mock.script(refusals_of_a_model().into_iter().take(1));
+    assert_lacks!(world.ok(&["send", "/compact"]).err(), "cannot be used", "retention");
+    assert_eq!(models(&world)[4..7], ["claude-opus-5-6", "claude-opus-5-6", "claude-opus-5-5"]);
+}
+
+#[test]
 fn a_request_is_sent_again_ten_times_unless_a_fallback_waits() {
     let world = World::new();
     let down = |count| vec![refuse(500, "api_error", "down"); count];
@@ -83,6 +98,8 @@ fn a_cut_reply_is_continued_three_times_in_a_row_and_its_answer_is_whole() {
     assert_eq!(world.json(&["bootstrap", "count", BYPASS])["result"], "One, two, three, four.");
     assert!(world.mock.requests().windows(2).all(|pair| pair[1].extends(&pair[0])));
     assert_eq!(world.mock.last().body["max_tokens"], 128_000);
+    world.mock.script([cut("hel"), say("lo")]);
+    assert!(world.ok(&["send", "greet"]).out().starts_with("hello\n\nSession-ID"));
     world.mock.script([cut("a"), cut("b"), cut("c"), cut("d")]);
     assert_eq!(world.run(&["--json", "send", "go"]).expect(6).json()["result"], "abcd");
 }

@@ -64,6 +64,18 @@ fn a_search_that_did_not_happen_is_an_error_and_bedrock_offers_none() {
 }
 
 #[test]
+fn searches_stop_with_the_budget_and_an_unfinished_one_says_so() {
+    let world = World::new();
+    let many = (0..5).fold(Step::default(), |step, _| step.and_call("WebSearch", json!({"query": "heron"})));
+    world.mock.script([many, cited().stop("pause_turn")]);
+    world.run(&["bootstrap", "look", "--allowed-tools=WebSearch", "--model=haiku", "--max-budget-usd=0.009"]).expect(6);
+    assert_eq!(world.mock.request_count(), 2);
+    world.ok(&["send", "and?"]);
+    assert_has!(world.mock.last().results()[0], "incomplete");
+    assert_has!(world.mock.last().results()[4], "budget");
+}
+
+#[test]
 fn citations_and_the_servers_own_blocks_go_back_as_they_came() {
     let world = World::new();
     world.mock.script([cited()]);
@@ -107,6 +119,8 @@ fn tools_that_would_crowd_the_window_are_loaded_on_demand() {
     assert!(world.mock.requests()[1..].windows(2).all(|pair| pair[1].extends(&pair[0])));
     assert_lacks!(world.ok(&["send", "again"]).err(), "have changed");
 
+    world.ok(&["bootstrap", "forbidden", "--context-window=60000", "--disallowed-tools=ToolSearch"]);
+    assert_eq!(deferred(&world), 0);
     // A model that cannot load tools gets them all.
     world.ok(&["bootstrap", "local", "--context-window=60000", "--model=local"]);
     assert!(deferred(&world) == 0 && !world.mock.last().raw_body.contains("ToolSearch"));

@@ -167,5 +167,8 @@ fn a_bucket_is_reached_with_a_profile_or_a_containers_credentials() {
     let role = json!({"AccessKeyId": minio::USER, "SecretAccessKey": minio::PASSWORD, "Token": "", "Expiration": "2099-01-01T00:00:00Z"});
     let container =
         minio::connected(World::new(), &server.address).with("AWS_ACCESS_KEY_ID", "").with("AWS_SECRET_ACCESS_KEY", "");
-    container.with("AWS_CONTAINER_CREDENTIALS_FULL_URI", &site::json(move |_| role.clone())).ok(&["pull-session", &id]);
+    let container = container.with("AWS_ACCESS_KEY_ID", "users").with("AWS_SECRET_ACCESS_KEY", "own");
+    container
+        .with("QPORT_REMOTE_AWS_CONTAINER_CREDENTIALS_FULL_URI", &site::json(move |_| role.clone()))
+        .ok(&["pull-session", &id]);
 }

@@ -44,7 +44,8 @@ impl Args {
             }
             Action::Logout { name } => {
                 let had_tokens = runtime::block_on(loaded(global)?.log_out_of_mcp(&name))??;
-                let text = format!("You {} of {name}.", if had_tokens { "are signed out" } else { "had no tokens" });
+                let text =
+                    format!("You {} {name}.", if had_tokens { "are signed out of" } else { "were not signed in to" });
                 global.report(&json!({"name": name, "is_signed_in": false}), &text)
             }
         }

@@ -111,6 +111,7 @@ impl Renderer {
                 self.progress.make_way_for(&markdown.push(&terminal::inert(text)))?
             }
             (Output::Styled(_), Event::Thinking(_) | Event::Retrying { .. }) => {}
+            (Output::Styled(_) | Output::Text(_), Event::Message(reply)) if reply.is_cut_off() => {}
             (Output::Styled(markdown), _) => self.progress.make_way_for(&markdown.finish())?,
             (Output::Text(_), Event::Thinking(_)) | (Output::Json | Output::FinalAnswer, _) => {}
             // On a shared terminal, progress must not land in the middle of the answer's line.

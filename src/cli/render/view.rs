@@ -48,6 +48,7 @@ impl View {
             }
             Event::Thinking(text) => self.think(text),
             Event::Retrying { .. } | Event::Subagent { .. } => String::new(),
+            Event::Message(reply) if reply.is_cut_off() => String::new(),
             Event::ToolOutput { call, last_lines, .. } => {
                 let running = self.running.iter_mut().find(|running| running.call == *call);
                 if let Some(running) = running {

@@ -56,13 +56,13 @@ impl Compactor {
         cancel: &CancellationToken,
     ) -> Self {
         let summariser =
-            Summariser { model, model_id: window.model.clone(), models: models.clone(), budget: budget.clone() };
+            Summariser { model, model_ids: window.models(), models: models.clone(), budget: budget.clone() };
         Self { window, summariser, briefing: briefing.clone(), hooks: hooks.clone(), cancel: cancel.clone() }
     }
 
     /// Goes on with another model.
     pub(in crate::engine) fn set_window(&mut self, window: Window) {
-        self.summariser.model_id.clone_from(&window.model);
+        self.summariser.model_ids = window.models();
         self.window = window;
     }
 

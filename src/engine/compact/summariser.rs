@@ -17,7 +17,8 @@ const MAX_REQUESTS: usize = 12;
 
 pub(super) struct Summariser {
     pub model: Option<Arc<dyn ModelClient>>,
-    pub model_id: String,
+    /// Each is tried if the server refuses the one before.
+    pub model_ids: Vec<String>,
     pub models: Models,
     pub budget: Budget,
 }
@@ -65,7 +66,7 @@ impl Summariser {
         let material = Arc::new(material);
         let limit = material.limit;
         let all = material.steps.len();
-        requests.model = Some(self.model_id.clone());
+        requests.model = self.model_ids.first().cloned();
         Ok(match self.ask_model(recorder, &material, requests).await {
             Ok(text) if summary::has_sections(&text) => {
                 (CompactionMethod::Summary, unblock(move || summary::within(&text, limit)).await)
@@ -119,6 +120,7 @@ impl Summariser {
             );
         }
         let Material { focus, plan, limit, .. } = &**material;
+        let mut model_ids = &self.model_ids[..];
         for chunk in chunks {
             if matches!(self.budget.limit_reached(), Some(TurnStatus::MaxBudget | TurnStatus::Error)) {
                 return Err(NoSummary::Budget);
@@ -126,9 +128,9 @@ impl Summariser {
             let limit = *limit;
             let request =
                 summary::request(&unblock(move || summary::within(&text, limit)).await, &chunk.text, focus, limit);
-            let query = Query {
+            let query = |id| Query {
                 request: &request,
-                model: &self.model_id,
+                model: id,
                 models: &self.models,
                 max_tokens: plan.reply_tokens,
                 effort: None,
@@ -137,7 +139,12 @@ impl Summariser {
                 search: None,
             };
             let mut bill = Bill { recorder, requests, attempt: Default::default() };
-            let answered = model.respond(&query, &mut bill).await;
+            let answered = loop {
+                match model.respond(&query(&model_ids[0]), &mut bill).await {
+                    Err(Failure::NoSuchModel(_)) if model_ids.len() > 1 => model_ids = &model_ids[1..],
+                    answered => break answered,
+                }
+            };
             if answered.is_err() {
                 bill.charge_attempt()?;
             }
@@ -194,5 +201,9 @@ impl ProgressSink for Bill<'_, '_> {
             _ => {}
         }
         Ok(())
+    }
+
+    fn can_afford_retry(&mut self) -> Result<bool> {
+        self.charge_attempt().and_then(|()| self.recorder.can_afford_retry())
     }
 }

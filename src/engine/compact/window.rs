@@ -8,6 +8,8 @@ use crate::session::{Digest, Limits, Settings};
 /// What is known of the window of one model at one server.
 pub(in crate::engine) struct Window {
     pub model: String,
+    /// The models that write its summary if it is refused.
+    pub successors: Vec<&'static str>,
     /// Its name among the session's learned limits.
     key: String,
     known: Option<Limits>,
@@ -28,7 +30,12 @@ impl Window {
         // The address is hashed, since it may hold a password.
         let key = format!("{model}@{:.8}", Digest::of(endpoint.as_bytes()).as_str());
         let known = settings.learned_limits.get(&key).copied().or_else(|| models.limits(model));
-        Self { model: model.to_owned(), key, known, forced, shrunk: None }
+        Self { model: model.to_owned(), successors: Vec::new(), key, known, forced, shrunk: None }
+    }
+
+    /// The model, and then its successors.
+    pub(super) fn models(&self) -> Vec<String> {
+        [self.model.as_str()].iter().chain(&self.successors).map(ToString::to_string).collect()
     }
 
     pub(in crate::engine) fn plan(&self) -> WindowPlan {

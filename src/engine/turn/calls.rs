@@ -26,9 +26,7 @@ pub(super) async fn run_calls(turn: &mut Turn<'_>, model: &Arc<dyn ModelClient>,
     let run_together = |a: &ToolUse, b: &ToolUse| match [a, b].map(|call| tools.prepare(call).map(|call| call.access()))
     {
         [Ok(Access::Subagent(_)), Ok(Access::Subagent(_))] => true,
-        accesses => {
-            accesses.iter().all(|access| matches!(access, Ok(Access::Read(_) | Access::Fetch(_) | Access::Search)))
-        }
+        accesses => accesses.iter().all(|access| matches!(access, Ok(Access::Read(_) | Access::Fetch(_)))),
     };
     for batch in calls.chunk_by(run_together) {
         run_batch(turn, model, batch).await?;

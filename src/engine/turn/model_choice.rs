@@ -55,7 +55,9 @@ impl ModelChoice {
     }
 
     pub(super) fn window(&self, settings: &Settings) -> Window {
-        Window::new(&self.id, &self.models, &self.endpoint, self.config.context_window, settings)
+        let mut window = Window::new(&self.id, &self.models, &self.endpoint, self.config.context_window, settings);
+        window.successors = self.successors();
+        window
     }
 
     pub(super) fn effort(&self) -> Option<Effort> {
@@ -74,12 +76,12 @@ impl ModelChoice {
         self.replace(&model, compactor, recorder)
     }
 
-    /// The next older model that the settings allow, if nobody has named the present one.
-    pub(super) fn successor(&self) -> Option<&'static str> {
+    /// The older models that the settings allow, if nobody has named the present one.
+    pub(super) fn successors(&self) -> Vec<&'static str> {
         let is_default =
             !self.is_explicit() && self.config.default_model == table::DEFAULT && self.id == self.session_model;
-        let mut successors = self.models.successors_of_default(&self.id).iter().copied().filter(|_| is_default);
-        successors.find(|id| self.config.guards.ensure_enforceable(self.backend, id).is_ok())
+        let successors = self.models.successors_of_default(&self.id).iter().copied().filter(|_| is_default);
+        successors.filter(|id| self.config.guards.ensure_enforceable(self.backend, id).is_ok()).collect()
     }
 
     /// Has another model carry on for the rest of the session.
@@ -87,6 +89,7 @@ impl ModelChoice {
         self.switch(id, compactor, recorder)?;
         recorder.settings.model = Some(id.to_owned());
         id.clone_into(&mut self.session_model);
+        compactor.set_window(self.window(&recorder.settings));
         Ok(())
     }
 

@@ -76,10 +76,9 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn ModelClient>) -> Re
         for call in calls {
             turn.recorder.store_result(ToolResult::error(call.id, "Not run: the reply was cut off."), None)?;
         }
-        if status == TurnStatus::OutputLimit && continuations < MAX_CONTINUATIONS {
+        if status == TurnStatus::OutputLimit && continuations < MAX_CONTINUATIONS && turn.reason_to_stop().is_none() {
             continuations += 1;
             turn.recorder.append(Message::new(Kind::Note, vec![note_block(Topic::Hints, CONTINUE)]))?;
-            turn.recorder.warn(WarningKind::Model, "the reply reached its output limit, and is continued");
             turn.recorder.is_answer_open = is_answer_open;
             continue;
         }
@@ -130,7 +129,7 @@ async fn next_reply(
                 turn.recorder.warn(WarningKind::Model, format!("{error}; {} takes over for this turn", turn.model.id));
                 turn.compactor.learn_window(&mut turn.recorder).await;
             }
-            Err(Failure::NoSuchModel(error)) if let Some(older) = turn.model.successor() => {
+            Err(Failure::NoSuchModel(error)) if let Some(older) = turn.model.successors().first() => {
                 let notice = format!("{} cannot be used, so {older} takes over: {error}", turn.model.id);
                 turn.model.replace(older, &mut turn.compactor, &mut turn.recorder)?;
                 turn.recorder.warn(WarningKind::Model, notice);

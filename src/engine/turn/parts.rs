@@ -23,6 +23,7 @@ use crate::engine::hook_runner::HookRunner;
 use crate::engine::recorder::Recorder;
 use crate::engine::state::{OpenSession, Setup};
 use crate::record::store::{Change, Writer};
+use crate::session::context::deferred::TOOL_SEARCH;
 use crate::session::context::tokens::TokenEstimate;
 use crate::session::{BackendKind, SessionId, TurnStatus};
 use crate::system::text::Redaction;
@@ -97,7 +98,9 @@ impl<'a> Turn<'a> {
         let model = ModelChoice::new(setup, driver, &mut recorder.settings)?;
         let window = model.window(&recorder.settings);
         let hooks = assembly.hook_runner();
-        let can_defer_tools = setup.config.host_model.is_none() && setup.models.loads_tools(&model.id);
+        let can_defer_tools = setup.config.host_model.is_none()
+            && setup.models.loads_tools(&model.id)
+            && !setup.config.disallowed_tools.iter().any(|rule| rule.may_be_for(TOOL_SEARCH));
         let briefing = Briefing { can_defer_tools, ..assembly.briefing() };
         Ok(Self {
             gate: assembly.gate(&hooks),

@@ -11,7 +11,7 @@ use crate::backend::model::{ModelClient, Progress, ProgressSink, Query, SearchTo
 use crate::engine::budget::Budget;
 use crate::session::context::{Request, RequestMessage};
 use crate::session::models::{Effort, Models};
-use crate::session::{Block, Cost, Preamble, Role, Usage};
+use crate::session::{Block, Cost, Preamble, Role, StopReason, Usage};
 use crate::tools::{Searcher, WebSearch};
 
 const ROLE: &str = "Search the web for the user's query. Report briefly what the results say, with citations.";
@@ -43,6 +43,9 @@ impl ServerSearch {
 #[async_trait]
 impl Searcher for ServerSearch {
     async fn search(&self, search: &WebSearch) -> (Result<Vec<Block>, String>, (Usage, Cost)) {
+        if self.budget.is_spent() {
+            return (Err("Not run: the budget is used up.".to_owned()), Default::default());
+        }
         let request = Request {
             preamble: Preamble { system: ROLE.to_owned(), ..Preamble::default() },
             messages: vec![RequestMessage {
@@ -62,44 +65,49 @@ impl Searcher for ServerSearch {
             has_fallback: true,
             search: Some(SearchTool { allowed_domains, blocked_domains, max_uses: MAX_SEARCHES }),
         };
-        let mut bill = Bill::default();
+        let mut bill = Bill { budget: &self.budget, total: Default::default(), attempt: Default::default() };
         let answered = self.budget.timed(self.cancel.run_until_cancelled(self.client.respond(&query, &mut bill))).await;
         let reply = match answered {
             Some(Ok(reply)) => {
                 bill.attempt = (reply.info.usage, reply.info.cost_usd);
-                Ok(reply.content)
+                let is_whole = reply.info.stop_reason == Some(StopReason::EndTurn);
+                let notice = (!is_whole).then(|| Block::text("\n[The search ended early, so this is incomplete.]"));
+                Ok(reply.content.into_iter().chain(notice).collect())
             }
             Some(Err(failure)) => Err(format!("The search failed: {}", Error::from(failure))),
             None => Err("Interrupted.".to_owned()),
         };
         bill.close_attempt();
-        self.budget.charge(bill.total.0, bill.total.1);
         (reply, bill.total)
     }
 }
 
 /// What the attempts at one request have cost.
-#[derive(Default)]
-struct Bill {
+struct Bill<'a> {
+    budget: &'a Budget,
     total: (Usage, Cost),
     attempt: (Usage, Cost),
 }
 
-impl Bill {
+impl Bill<'_> {
     fn close_attempt(&mut self) {
         let (usage, cost) = std::mem::take(&mut self.attempt);
+        self.budget.charge(usage, cost);
         self.total.0 += usage;
         self.total.1 += cost;
     }
 }
 
-impl ProgressSink for Bill {
+impl ProgressSink for Bill<'_> {
     fn progress(&mut self, progress: Progress<'_>) -> crate::Result<()> {
-        match progress {
-            Progress::Started(usage, cost) => self.attempt = (usage, cost),
-            Progress::Retrying { .. } => self.close_attempt(),
-            _ => {}
+        if let Progress::Started(usage, cost) = progress {
+            self.attempt = (usage, cost);
         }
         Ok(())
+    }
+
+    fn can_afford_retry(&mut self) -> crate::Result<bool> {
+        self.close_attempt();
+        Ok(!self.budget.is_spent())
     }
 }

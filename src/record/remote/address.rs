@@ -76,8 +76,18 @@ pub(super) fn aws_variables(env: &Environment) -> Environment {
     let own =
         env.names().filter_map(|name| Some((name.strip_prefix(OWN_PREFIX)?.to_owned(), env.get(name)?.to_owned())));
     let own: Vec<_> = own.filter(|(name, _)| name.starts_with("AWS_")).collect();
-    let has_own_source = has_own_key(env) || own.iter().any(|(name, _)| name == "AWS_PROFILE");
-    env.without(|name| has_own_source && KEY_VARIABLES.contains(&name)).with(own)
+    let has_own = |start: &str| own.iter().any(|(name, _)| name.starts_with(start));
+    let has_own_role = has_own("AWS_CONTAINER_CREDENTIALS_") || has_own("AWS_EC2_METADATA_SERVICE_ENDPOINT");
+    let has_own_source = has_own_key(env) || has_own("AWS_PROFILE") || has_own_role;
+    // The user's own sources would come first. The home folder has the profiles.
+    let leads_to_users = |name: &str| {
+        name == "HOME"
+            || ["AWS_PROFILE", "AWS_CONFIG_", "AWS_SHARED_", "AWS_WEB_", "AWS_CONTAINER_"]
+                .iter()
+                .any(|start| name.starts_with(start))
+    };
+    env.without(|name| (has_own_source && KEY_VARIABLES.contains(&name)) || (has_own_role && leads_to_users(name)))
+        .with(own)
 }
 
 fn has_own_key(env: &Environment) -> bool {

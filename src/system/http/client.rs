@@ -6,9 +6,9 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use reqwest::{Client, ClientBuilder, NoProxy, Proxy, Url, redirect};
-use rustls::ClientConfig;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use rustls::{CertificateError, ClientConfig};
 use rustls_platform_verifier::Verifier;
 
 use crate::error::Input;
@@ -46,12 +46,20 @@ fn authorities_in(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
     }
 }
 
-/// What is wrong with the server's certificate, if that is why a request failed.
+/// What is wrong with the server's certificate and what to do, if that is why a request failed.
 pub(crate) fn certificate_fault(error: &reqwest::Error) -> Option<String> {
     let mut cause = error.source()?;
     loop {
         if let Some(rustls::Error::InvalidCertificate(fault)) = cause.downcast_ref() {
-            return Some(fault.to_string());
+            return Some(match fault {
+                CertificateError::UnknownIssuer | CertificateError::BadSignature => {
+                    format!("its authority is not trusted; name that one's file in {EXTRA_AUTHORITIES}")
+                }
+                CertificateError::Other(other) => {
+                    format!("{other}; the server needs another, signed by a separate authority")
+                }
+                other => format!("{other}; check the address, or have the server get another"),
+            });
         }
         // The source of an I/O error skips the error that it wraps.
         cause = match cause.downcast_ref().and_then(std::io::Error::get_ref) {

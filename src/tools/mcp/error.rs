@@ -12,7 +12,8 @@ use rmcp::transport::auth::AuthError;
 pub(crate) enum ServerError {
     #[error("it wants you to sign in, or another key in its headers")]
     NeedsLogin,
-    #[error("signing in has failed: {0}")]
+    // What follows a `?` may be a key.
+    #[error("signing in has failed: {}", .0.to_string().split('?').next().unwrap_or_default())]
     Login(#[from] AuthError),
     #[error("cannot start {command}: {source}")]
     Start { command: String, source: io::Error },

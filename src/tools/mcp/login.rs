@@ -12,6 +12,7 @@ use super::config::{OAuthSettings, ServerConfig, expand};
 use super::oauth::TokenFile;
 use crate::error::Input;
 use crate::system::process::Environment;
+use crate::system::text::one_line;
 use crate::{Error, Result};
 
 const CALLBACK: &str = "/callback";
@@ -26,8 +27,23 @@ pub struct McpLogin {
     listener: TcpListener,
 }
 
-fn failure(name: &str) -> impl Fn(AuthError) -> Error {
-    move |error| Error::unauthorized(format!("cannot sign in to the MCP server {name}: {error}"))
+fn failure(name: &str, cause: &str) -> Error {
+    Error::invalid(Input::Setting, format!("cannot sign in to the MCP server {name}: {}", one_line(cause, 400)))
+}
+
+/// The library's own messages may quote the server's address, which can hold a key.
+fn explained(name: &str, error: &AuthError) -> Error {
+    match error {
+        AuthError::DiscoveryRequestFailed { .. } => failure(name, "it cannot be reached; check its url"),
+        AuthError::RegistrationFailed(_) | AuthError::NoAuthorizationSupport => {
+            failure(name, "it lets no client register; give it an `oauth.clientId`, or a key in `headers`")
+        }
+        other => failure(name, &format!("{}; try again", other.to_string().split('?').next().unwrap_or_default())),
+    }
+}
+
+fn parameter(address: &str, name: &str) -> Option<String> {
+    Url::parse(address).ok()?.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
 }
 
 fn tokens_of<'a>(
@@ -48,24 +64,28 @@ fn tokens_of<'a>(
 pub(crate) async fn log_out(name: &str, config: &ServerConfig, env: &Environment) -> Result<bool> {
     let (_, file, _) = tokens_of(name, config, env)?;
     let had_tokens = file.exists().await;
-    file.clear().await.map(|()| had_tokens).map_err(|error| Error::backend_because("cannot sign out", error))
+    file.clear()
+        .await
+        .map(|()| had_tokens)
+        .map_err(|error| Error::invalid(Input::File, format!("cannot sign out: {error}")))
 }
 
 impl McpLogin {
     pub(crate) async fn begin(name: &str, config: &ServerConfig, env: &Environment) -> Result<Self> {
         let (url, file, settings) = tokens_of(name, config, env)?;
-        let cannot_listen = |error| Error::backend_because("cannot listen for the browser", error);
-        let address = (Ipv4Addr::LOCALHOST, settings.callback_port.unwrap_or(0));
-        let listener = TcpListener::bind(address).await.map_err(cannot_listen)?;
+        let port = settings.callback_port.unwrap_or(0);
+        let cannot_listen = |error| failure(name, &format!("port {port} cannot be opened for the browser: {error}"));
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(cannot_listen)?;
         // A client that was registered for Claude Code has this very address.
         let redirect = format!("http://localhost:{}{CALLBACK}", listener.local_addr().map_err(cannot_listen)?.port());
         let mut request = AuthorizationRequest::new(redirect).with_client_name("qport");
         if let Some(id) = &settings.client_id {
             request = request.with_preregistered_client(id);
         }
-        let mut manager = file.manager(&url, env).await.map_err(failure(name))?;
-        manager.set_metadata(manager.resolve_metadata().await.map_err(failure(name))?.metadata);
-        let session = AuthorizationSession::new(manager, request).await.map_err(|(_, error)| failure(name)(error))?;
+        let mut manager = file.manager(&url, env).await.map_err(|error| explained(name, &error))?;
+        manager.set_metadata(manager.resolve_metadata().await.map_err(|error| explained(name, &error))?.metadata);
+        let session =
+            AuthorizationSession::new(manager, request).await.map_err(|(_, error)| explained(name, &error))?;
         Ok(Self { name: name.to_owned(), session, listener })
     }
 
@@ -77,20 +97,23 @@ impl McpLogin {
     /// Waits until the browser comes back, however long that takes. Returns the address that it has asked for.
     pub async fn wait_for_browser(&self) -> Result<String> {
         loop {
-            let (stream, _) = self
-                .listener
-                .accept()
-                .await
-                .map_err(|error| Error::backend_because("cannot listen for the browser", error))?;
-            if let Ok(Some(query)) = tokio::time::timeout(REQUEST_TIMEOUT, answer(stream)).await {
-                return Ok(format!("{}?{query}", self.session.redirect_uri));
+            let (stream, _) = self.listener.accept().await.map_err(|error| failure(&self.name, &error.to_string()))?;
+            let Ok(Some(query)) = tokio::time::timeout(REQUEST_TIMEOUT, answer(stream)).await else { continue };
+            let address = format!("{}?{query}", self.session.redirect_uri);
+            // The tab of an earlier attempt has another state.
+            if parameter(&address, "state") == parameter(self.url(), "state") {
+                return Ok(address);
             }
         }
     }
 
     /// Gets the tokens for the address at which the browser has ended, and stores them.
     pub async fn finish(self, address: &str) -> Result<()> {
-        self.session.handle_callback_url(address.trim()).await.map(drop).map_err(failure(&self.name))
+        if let Some(error) = parameter(address, "error") {
+            let reason = parameter(address, "error_description").unwrap_or_default();
+            return Err(failure(&self.name, &format!("it has answered {error} {reason}")));
+        }
+        self.session.handle_callback_url(address.trim()).await.map(drop).map_err(|error| explained(&self.name, &error))
     }
 }
 

@@ -31,6 +31,8 @@ pub(crate) struct Step {
 pub(crate) enum Mishap {
     Cut,
     Overloaded,
+    /// An error with this message.
+    Error(&'static str),
     /// Nothing more comes, until the client hangs up.
     Stall,
     /// Only pings come, until the client hangs up.
@@ -435,6 +437,9 @@ fn send_stream(
                     return send(
                         json!({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}),
                     );
+                }
+                Some((_, Mishap::Error(message))) => {
+                    return send(json!({"type": "error", "error": {"type": "api_error", "message": message}}));
                 }
                 Some((_, Mishap::Held)) => {
                     for _ in 0..20 {

@@ -84,7 +84,7 @@ impl MessagesApi {
                 .await
                 .map_err(stalled)?);
         }
-        stream::read(response, Assembly::new(query.model, query.models), self.stall_timeout, sink).await
+        stream::read(response, &headers, Assembly::new(query.model, query.models), self.stall_timeout, sink).await
     }
 }
 

@@ -101,10 +101,7 @@ impl Attempt {
     /// A certificate that is refused now would be refused again.
     pub(super) fn unreachable(origin: &str, error: reqwest::Error) -> Self {
         match http::certificate_fault(&error) {
-            Some(fault) => Error::backend(format!(
-                "{origin} has a certificate that is not trusted ({fault}); name its authority's file in NODE_EXTRA_CA_CERTS"
-            ))
-            .into(),
+            Some(fault) => Error::backend(format!("the certificate of {origin} is refused: {fault}")).into(),
             None => Self::broken(&format!("cannot reach {origin}"), error.without_url()),
         }
     }
@@ -130,13 +127,13 @@ impl Attempt {
 
     /// For an exception of this name inside a stream of Bedrock's.
     #[cfg(feature = "clouds")]
-    pub(super) fn of_exception(name: &str, payload: &[u8]) -> Self {
+    pub(super) fn of_exception(name: &str, payload: &[u8], sent: &HeaderMap) -> Self {
         let status = match name {
             "validationException" => 400,
             "throttlingException" => 429,
             _ => 500,
         };
-        let error = ApiError::of_body(String::from_utf8_lossy(payload).into_owned());
+        let error = ApiError::of_body(without_credentials(String::from_utf8_lossy(payload).into_owned(), sent));
         ApiError { kind: name.to_owned(), ..error }.classify(status, &HeaderMap::new())
     }
 
@@ -156,6 +153,10 @@ impl Attempt {
 }
 
 impl ApiError {
+    pub(super) fn without_credentials(self, sent: &HeaderMap) -> Self {
+        Self { message: without_credentials(self.message, sent), ..self }
+    }
+
     fn of_body(body: String) -> Self {
         match serde_json::from_str(&body) {
             Ok(ErrorBody::Google([Envelope { error }]) | ErrorBody::Anthropic(Envelope { error })) => error,
@@ -199,7 +200,11 @@ impl ApiError {
                     delay: retry_delay(header("retry-after-ms"), header("retry-after")),
                 };
             }
-            404 => Failure::NoSuchModel(Error::backend(message)),
+            // A web page may quote the address, which has the word too.
+            404 if mentions(&["model", "deployment"]) && !mentions(&["<html"]) => {
+                Failure::NoSuchModel(Error::backend(message))
+            }
+            404 => Failure::Unavailable(Error::backend(format!("{message}; check the base URL"))),
             _ => Error::backend(message).into(),
         })
     }

@@ -5,6 +5,7 @@ use aws_smithy_eventstream::smithy::parse_response_headers;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::{Bytes, BytesMut};
 use futures_util::{Stream, StreamExt, stream};
+use reqwest::header::HeaderMap;
 use serde::Deserialize;
 
 use super::failure::Attempt;
@@ -16,8 +17,11 @@ struct Chunk {
     bytes: String,
 }
 
-/// The JSON of each event.
-pub(super) fn events(body: impl Stream<Item = reqwest::Result<Bytes>>) -> impl Stream<Item = Result<String, Attempt>> {
+/// The JSON of each event. `sent` are the request's headers.
+pub(super) fn events(
+    body: impl Stream<Item = reqwest::Result<Bytes>>,
+    sent: HeaderMap,
+) -> impl Stream<Item = Result<String, Attempt>> {
     let mut decoder = MessageFrameDecoder::new_with_size_limits();
     let mut pending = BytesMut::new();
     body.flat_map(move |chunk| {
@@ -25,7 +29,7 @@ pub(super) fn events(body: impl Stream<Item = reqwest::Result<Bytes>>) -> impl S
         let mut events: Vec<_> =
             broken.map(|error| Err(Attempt::broken("the stream broke", error))).into_iter().collect();
         while events.last().is_none_or(Result::is_ok)
-            && let Some(event) = next_event(&mut decoder, &mut pending).transpose()
+            && let Some(event) = next_event(&mut decoder, &mut pending, &sent).transpose()
         {
             events.push(event);
         }
@@ -34,7 +38,11 @@ pub(super) fn events(body: impl Stream<Item = reqwest::Result<Bytes>>) -> impl S
 }
 
 /// `None` until a whole frame has arrived.
-fn next_event(decoder: &mut MessageFrameDecoder, pending: &mut BytesMut) -> Result<Option<String>, Attempt> {
+fn next_event(
+    decoder: &mut MessageFrameDecoder,
+    pending: &mut BytesMut,
+    sent: &HeaderMap,
+) -> Result<Option<String>, Attempt> {
     const MALFORMED: &str = "the stream holds a malformed frame";
     loop {
         let frame = decoder.decode_frame(&mut *pending).map_err(|error| Attempt::broken(MALFORMED, error))?;
@@ -43,7 +51,7 @@ fn next_event(decoder: &mut MessageFrameDecoder, pending: &mut BytesMut) -> Resu
         match (headers.message_type.as_str(), headers.smithy_type.as_str()) {
             ("event", "chunk") => {}
             ("event", _) => continue,
-            (_, exception) => return Err(Attempt::of_exception(exception, message.payload())),
+            (_, exception) => return Err(Attempt::of_exception(exception, message.payload(), sent)),
         }
         let chunk: Chunk =
             serde_json::from_slice(message.payload()).map_err(|error| Attempt::broken(MALFORMED, error))?;

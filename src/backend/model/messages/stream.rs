@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use reqwest::Response;
+use reqwest::header::HeaderMap;
 use sse_stream::SseByteStream;
 use tokio::time::{Instant, timeout_at};
 
@@ -25,11 +26,12 @@ const HELD_INPUT_PATIENCE: u32 = 6;
 /// `stall_timeout` is the longest time without progress. A ping shows only that the connection is open.
 pub(super) async fn read(
     response: Response,
+    sent: &HeaderMap,
     mut assembly: Assembly,
     stall_timeout: Duration,
     sink: &mut dyn ProgressSink,
 ) -> Result<Reply, Attempt> {
-    let mut events = events_of(response)?;
+    let mut events = events_of(response, sent)?;
     let mut last_progress = Instant::now();
     let mut deadline = last_progress + stall_timeout;
     while let Some(data) =
@@ -40,6 +42,7 @@ pub(super) async fn read(
                 let _ = tokio::time::timeout(END_TIMEOUT, events.next()).await;
                 return Ok(assembly.finish());
             }
+            Event::Error { error } => assembly.take(Event::Error { error: error.without_credentials(sent) }, sink)?,
             Event::Other if assembly.is_in_call() => {
                 deadline = (Instant::now() + stall_timeout).min(last_progress + stall_timeout * HELD_INPUT_PATIENCE);
             }
@@ -55,7 +58,8 @@ pub(super) async fn read(
 }
 
 /// The JSON of each event, however the response frames them.
-fn events_of(response: Response) -> Result<BoxStream<'static, Result<String, Attempt>>, Attempt> {
+#[cfg_attr(not(feature = "clouds"), expect(unused_variables))]
+fn events_of(response: Response, sent: &HeaderMap) -> Result<BoxStream<'static, Result<String, Attempt>>, Attempt> {
     let content_type = response.headers().get("content-type").and_then(|value| value.to_str().ok()).unwrap_or_default();
     if ["text/html", "application/json"].iter().any(|wrong| content_type.starts_with(wrong)) {
         let server = response.url().origin().ascii_serialization();
@@ -73,7 +77,7 @@ fn events_of(response: Response) -> Result<BoxStream<'static, Result<String, Att
     });
     #[cfg(feature = "clouds")]
     if is_binary {
-        return Ok(super::frames::events(bytes).boxed());
+        return Ok(super::frames::events(bytes, sent.clone()).boxed());
     }
     // A gateway may close the stream without the empty line after its last event.
     let bytes = bytes.chain(futures_util::stream::iter([Ok("\n\n".into())]));
