@@ -65,7 +65,7 @@ fn text_arrives_once_and_noise_is_counted() {
     .concat();
     let world = fake::world(&[lines.clone(), lines]);
     let ran = world.ok(&["bootstrap", "hi"]);
-    assert!(ran.out().starts_with("one two three \n\nfour \u{fffd}\n\nSession-ID"), "{}", ran.out());
+    assert!(ran.out().starts_with("one two three four \u{fffd}\n\nSession-ID"), "{}", ran.out());
     assert_has!(ran.err(), "2 of Claude Code's lines were not understood");
     assert_lacks!(world.stored_text(), "noise", "Request interrupted");
     assert_eq!(world.json(&["bootstrap", "hi"])["result"], "one two three four \u{fffd}");
