@@ -184,6 +184,8 @@ fn a_dismissed_call_owns_no_file_and_a_rewind_in_conflict_says_so() {
     screen.terminal.see(&["Do you want to proceed?"]);
     screen.press(&["\r"]);
     screen.terminal.see(&["Changed."]);
+    // The answer shows before the hook that ends its turn has run.
+    wait_until(|| listed(&world)[0]["status"] != "running");
     assert_lacks!(world.ok(&["rewind-session", "latest", "--to=0"]).out(), "mine");
 
     world.write("README.md", "the user's\n");
