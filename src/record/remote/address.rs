@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use reqwest::Url;
 
 use crate::error::Input;
+use crate::session::Provider;
 use crate::system::process::Environment;
 use crate::{Error, Result};
 
@@ -97,7 +98,7 @@ fn has_own_key(env: &Environment) -> bool {
 /// The variables for everything but the remote. The key that it uses is left out, unless Bedrock needs that too.
 pub(crate) fn without_credentials(env: &Environment, remote: Option<&str>) -> Environment {
     let is_s3 = remote.is_some_and(|remote| matches!(Address::parse(remote), Ok(Address::S3 { .. })));
-    let uses_bedrock = ["CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_MANTLE"].iter().any(|name| env.is_on(name));
+    let uses_bedrock = matches!(Provider::cloud_in(env), Some(Provider::Bedrock | Provider::Mantle));
     let has_taken_key = is_s3 && !has_own_key(env) && !uses_bedrock;
     env.without(|name| name.starts_with("QPORT_REMOTE") || (has_taken_key && KEY_VARIABLES.contains(&name)))
 }

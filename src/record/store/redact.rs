@@ -18,9 +18,9 @@ use crate::{Error, Result};
 
 /// Outside a call's input, these fields hold no text of anyone's. Changing one would break the session.
 #[rustfmt::skip]
-const STRUCTURAL_FIELDS: [&str; 20] = [
-    "at", "backend", "changes", "claude_ids", "created_at", "data", "id", "kind", "log", "media_type", "model", "opening", "role",
-    "session_id", "signature", "stop_reason", "tool_use_id", "tools", "type", "updated_at",
+const STRUCTURAL_FIELDS: [&str; 21] = [
+    "at", "backend", "changes", "claude_ids", "created_at", "data", "deferred_tools", "id", "kind", "log", "media_type", "model",
+    "opening", "role", "session_id", "signature", "stop_reason", "tool_use_id", "tools", "type", "updated_at",
 ];
 
 /// A shorter text would hit ordinary words, and a redaction cannot be undone.
