@@ -88,21 +88,21 @@ fn esc_and_ctrl_c_stop_the_turn_or_the_question_and_keep_the_draft() {
 #[test]
 fn a_question_offers_once_the_session_the_project_and_a_reason() {
     let world = World::new();
-    let steps = [bash("mkdir once"), bash("rm README.md"), write("a.txt"), write("b.txt"), bash("touch saved")];
-    world.mock.script(steps.into_iter().chain([bash("touch again"), say("Done.")]));
+    let steps = [bash("mkdir once"), bash("rm README.md"), write("a.txt"), write("b.txt"), bash("git tag saved")];
+    world.mock.script(steps.into_iter().chain([bash("git tag again"), say("Done.")]));
     let mut terminal = chat(&world, &["start work"]);
     answer(&mut terminal, "mkdir once", "\r");
     answer(&mut terminal, "rm README.md", "\x1b[A\rwe still need it\r");
     answer(&mut terminal, "2. Yes, and all edits in this session", "2\r");
-    answer(&mut terminal, "3. Yes, and save Bash(touch:*) for this project", "3\r");
+    answer(&mut terminal, "3. Yes, and save Bash(git tag:*) for this project", "3\r");
     settle(&terminal, "Done.");
     terminal.see(&["acceptEdits"]);
     assert_has!(world.mock.last().text(), "we still need it");
-    assert!(["once", "README.md", "a.txt", "b.txt", "saved", "again"].iter().all(|name| world.has(name)));
+    assert!(["once", "README.md", "a.txt", "b.txt", ".git/refs/tags/saved", ".git/refs/tags/again"].iter().all(|name| world.has(name)));
 
-    world.mock.script([bash("touch later"), bash("mkdir not")]);
+    world.mock.script([bash("git tag later"), bash("mkdir not")]);
     world.ok(&["bootstrap", "more"]);
-    assert_eq!((world.has("later"), world.has("not")), (true, false));
+    assert_eq!((world.has(".git/refs/tags/later"), world.has("not")), (true, false));
 }
 
 #[test]

@@ -14,7 +14,7 @@ fn write(path: &str) -> crate::support::mock::Step {
 fn each_mode_runs_what_it_says() {
     for (flags, expected) in [
         (&[][..], [true, false, false, false, false]),
-        (&["--permission-mode=acceptEdits"], [true, false, true, false, false]),
+        (&["--permission-mode=acceptEdits"], [true, false, true, false, true]),
         (&["--permission-mode=plan", "--allowed-tools=Bash,Edit"], [true, false, false, false, false]),
         (&["--allowed-tools", "Bash(touch:*) Edit(./made)", "--allowedTools=Read"], [true, true, true, false, true]),
         (&[BYPASS], [true; 5]),

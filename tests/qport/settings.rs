@@ -16,7 +16,7 @@ fn setting(world: &World, name: &str) -> String {
 #[test]
 fn an_untrusted_checkout_starts_nothing_and_a_change_asks_again() {
     let world = World::new();
-    let permissions = json!({"allow": ["Bash(touch:*)"], "deny": ["Read(README.md)"], "defaultMode": "acceptEdits"});
+    let permissions = json!({"allow": ["Bash(ln:*)"], "deny": ["Read(README.md)"], "defaultMode": "acceptEdits"});
     let settings = json!({"hooks": {"SessionStart": group("", "touch hook")}, "permissions": permissions, "env": {"ANTHROPIC_CUSTOM_HEADERS": "x-project: 1"}});
     world.write(".claude/settings.local.json", settings.to_string());
     world.write(".mcp.json", json!({"mcpServers": {"x": {"command": "touch", "args": ["server"]}}}).to_string());
@@ -25,7 +25,7 @@ fn an_untrusted_checkout_starts_nothing_and_a_change_asks_again() {
         let names = ["hook", "server", "command", "edit"];
         names.iter().for_each(|name| drop(std::fs::remove_file(world.folder.join(name))));
         world.mock.script([
-            bash("touch command"),
+            bash("ln -s README.md command"),
             call("Write", json!({"file_path": "edit", "content": ""})),
             call("Read", json!({"file_path": "README.md"})),
         ]);
@@ -41,7 +41,7 @@ fn an_untrusted_checkout_starts_nothing_and_a_change_asks_again() {
         world.run(&["trust"]).expect(2).out(),
         "touch hook",
         "\"server\"",
-        "Bash(touch:*)",
+        "Bash(ln:*)",
         "acceptEdits",
         "max_turns = 5000",
         "claude_bin"
@@ -53,7 +53,7 @@ fn an_untrusted_checkout_starts_nothing_and_a_change_asks_again() {
     assert_lacks!(world.stored_text(), "touch hook");
     world.write(".claude/settings.local.json", settings.to_string().replace("touch hook", "touch hook; true"));
     assert_eq!(effects(), (1, [false, true, true, true]));
-    world.write(".claude/settings.local.json", settings.to_string().replace("Bash(touch:*)", "Bash"));
+    world.write(".claude/settings.local.json", settings.to_string().replace("Bash(ln:*)", "Bash"));
     assert_eq!(effects(), (1, [true, true, false, true]));
 
     let mut terminal = Terminal::start(&world, &["trust"]);

@@ -32,7 +32,8 @@ impl CommandPattern {
             }
         }
         let script = parts.is_empty().then(|| Script::parse(&part));
-        let words = script.filter(|script| script.is_plain && script.commands.len() == 1);
+        let is_only_words = |script: &Script| script.variables.is_empty() && script.redirected_files.is_empty();
+        let words = script.filter(|script| script.is_plain && script.commands.len() == 1 && is_only_words(script));
         let words = words.map(|script| script.commands.into_iter().flatten().map(|word| word.text).collect());
         parts.push(part);
         Self { parts, is_prefix: prefix.is_some(), words }

@@ -5,6 +5,9 @@
 mod access;
 mod command_pattern;
 mod domain;
+mod edits;
+#[cfg(test)]
+mod edits_tests;
 mod expansion;
 mod file_programs;
 mod mode;
@@ -25,8 +28,10 @@ mod subject;
 mod suggestion;
 #[cfg(test)]
 mod tests;
+mod unasked;
 mod wildcard;
 mod word;
+mod wrappers;
 
 pub(crate) use access::Access;
 pub use mode::PermissionMode;
@@ -36,4 +41,5 @@ pub(crate) use possible_commands::possible_commands;
 pub(crate) use protected::PROTECTED_NAMES;
 pub use rule::Rule;
 pub(crate) use subject::Subject;
+pub(crate) use unasked::unasked_programs;
 pub(crate) use wildcard::fits_wildcard;

@@ -12,7 +12,8 @@ pub enum PermissionMode {
     #[default]
     #[serde(alias = "manual")]
     Default,
-    /// Reads and edits inside the workspace, except to files that later run code, such as those in `.git`.
+    /// Reads and edits inside the workspace, also with commands such as `mkdir` and `rm`.
+    /// Files that later run code, such as those in `.git`, are the exception.
     #[serde(alias = "acceptedits")]
     AcceptEdits,
     /// Reads inside the workspace. Edits and other commands are refused, whatever the rules allow.

@@ -3,14 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use super::access::Access;
+use super::edits::Editable;
 use super::mode::PermissionMode;
 use super::path_pattern::PathSet;
 use super::protected::protected_part;
 use super::reads::Readable;
 use super::rule::Rule;
 use super::subject::Subject;
+use super::unasked::Unasked;
 use super::wildcard::Fit;
 use crate::session::ToolUse;
+use crate::system::text::one_line;
 use crate::workspace::Workspace;
 
 #[derive(Debug, PartialEq)]
@@ -78,23 +81,44 @@ pub(crate) fn leaves_sandbox(call: &ToolUse) -> bool {
 impl Policy {
     pub(crate) fn judge(&self, call: &ToolUse, access: &Access) -> Judgement {
         let subject = Subject::of(call, access, &self.workspace).also_from(self.shell_folder.as_deref());
-        let reads = if let Access::Run(_) = access { subject.reading_commands(&self.readable()) } else { Vec::new() };
-        let only_reads = access.is_read_only() || (!reads.is_empty() && !reads.contains(&false));
+        let unasked = self.unasked(&subject);
+        let only_reads = access.is_read_only() || unasked.only_reads;
         let verdict = match self.objection(&subject, only_reads) {
             Some(objection) => objection,
             None if self.is_allowed_by_mode(access) => Verdict::Allow,
-            None => self.verdict_of_rules(&subject, &reads, only_reads),
+            None => self.verdict_of_rules(&subject, &unasked, only_reads),
         };
         Judgement { verdict, only_reads, files: subject.files().keys().cloned().collect() }
     }
 
-    fn verdict_of_rules(&self, subject: &Subject<'_>, reads: &[bool], only_reads: bool) -> Verdict {
+    fn unasked(&self, subject: &Subject<'_>) -> Unasked {
+        let Some(script) = subject.plain_script() else { return Unasked::default() };
+        let readable = self.readable();
+        // A rule against all edits is not about commands, but the mode must not open a way around it.
+        let mut restricting = self.disallowed.iter().chain(&self.asked);
+        let guards_all_edits =
+            restricting.any(|rule| rule.is_whole_tool() && (rule.may_be_for("Edit") || rule.may_be_for("Write")));
+        let accepts_edits = self.mode == PermissionMode::AcceptEdits && !guards_all_edits;
+        let editable = accepts_edits.then(|| Editable {
+            readable: &readable,
+            guarded: PathSet::of(self.places_against(&["Read", "Edit", "Write"])),
+            store: &self.store,
+        });
+        let may_write = |path: &Path| {
+            let real = self.workspace.resolve(path);
+            let allows = |rule: &Rule| rule.is_for("Edit") && rule.allows_path(&real, &self.workspace);
+            (accepts_edits && self.is_inside(path)) || (!guards_all_edits && self.allowed.iter().any(allows))
+        };
+        Unasked::of(script, subject.start(), &readable, editable.as_ref(), may_write)
+    }
+
+    fn verdict_of_rules(&self, subject: &Subject<'_>, unasked: &Unasked, only_reads: bool) -> Verdict {
         let for_paths = if only_reads {
             Vec::new()
         } else {
             subject.missing_path_rules(&self.allowed, |path| self.is_inside(path))
         };
-        match subject.missing_rules(&self.allowed, reads) {
+        match subject.missing_rules(&self.allowed, unasked) {
             None if for_paths.is_empty() => Verdict::Allow,
             for_call => Verdict::Ask([for_call.unwrap_or_default(), for_paths].concat()),
         }
@@ -146,6 +170,24 @@ impl Policy {
         self.allowed.iter().any(|rule| matches!(&rule.pattern, Pattern::Domain(pattern) if pattern.is(host)))
     }
 
+    /// What runs unasked beside reading, in words for the model. `None` if that is nothing, or everything.
+    pub(crate) fn allowances(&self) -> Option<String> {
+        const MAX_LISTED_RULES: usize = 40;
+        let mut parts = match self.mode {
+            PermissionMode::BypassPermissions | PermissionMode::Plan => return None,
+            PermissionMode::AcceptEdits => {
+                vec!["edits inside the workspace, also by mkdir, touch, cp, mv, rm and > with plain paths".to_owned()]
+            }
+            PermissionMode::Default | PermissionMode::DontAsk => Vec::new(),
+        };
+        parts.extend((self.confinement == Confinement::SandboxUnasked).then(|| "commands in the sandbox".to_owned()));
+        // The latest were given for this run or this project.
+        let unlisted = self.allowed.len().saturating_sub(MAX_LISTED_RULES);
+        parts.extend(self.allowed[unlisted..].iter().map(|rule| one_line(&rule.to_string(), 100)));
+        parts.extend((unlisted > 0).then(|| format!("{unlisted} more rules")));
+        (!parts.is_empty()).then(|| parts.join("; "))
+    }
+
     /// Whether the user may be asked at all.
     pub(crate) fn may_ask(&self) -> bool {
         !self.restrictions.never_asks && self.mode != PermissionMode::DontAsk
@@ -158,7 +200,10 @@ impl Policy {
                 Some("the settings forbid that outside the working folder")
             }
             Access::Run(_) | Access::Read(_) | Access::Write(_) | Access::Fetch(_) | Access::Search
-                if self.only.as_ref().is_some_and(|only| subject.missing_rules(only, &[]).is_some()) =>
+                if self
+                    .only
+                    .as_ref()
+                    .is_some_and(|only| subject.missing_rules(only, &Unasked::default()).is_some()) =>
             {
                 Some("the subagent's list of tools does not cover it")
             }

@@ -6,6 +6,7 @@ use tree_sitter::{Node, Parser, Tree};
 
 pub(crate) use super::word::program;
 use super::word::{Word, quoted_heredoc, unquoted};
+use super::wrappers::is_harmless_assignment;
 
 /// Linux takes no longer argument.
 const MAX_SCRIPT_BYTES: usize = 128 * 1024;
@@ -13,7 +14,7 @@ const MAX_SCRIPT_BYTES: usize = 128 * 1024;
 const MAX_DEPTH: usize = 300;
 
 /// Syntax that only strings simple commands together, or spells their words.
-const PLAIN_SYNTAX: [&str; 17] = [
+const PLAIN_SYNTAX: [&str; 16] = [
     "program",
     "list",
     "pipeline",
@@ -30,8 +31,8 @@ const PLAIN_SYNTAX: [&str; 17] = [
     "concatenation",
     "simple_expansion",
     "variable_name",
-    "file_redirect",
 ];
+const FILE_OPERATORS: [&str; 5] = [">", ">>", "<", "&>", "&>>"];
 const HARMLESS_REDIRECTS: [&str; 8] =
     ["2>&1", ">&2", "1>&2", ">/dev/null", "1>/dev/null", "2>/dev/null", "&>/dev/null", "</dev/null"];
 
@@ -44,9 +45,13 @@ pub(super) struct Script {
     pub inputs: Vec<Word>,
     /// The target of each redirect, and whether it is written.
     pub redirects: Vec<(Word, bool)>,
+    /// Those of them that are a file, and not another stream or `/dev/null`.
+    pub redirected_files: Vec<(Word, bool)>,
+    /// The places of the commands that follow a `|`.
+    pub piped_commands: Vec<usize>,
     /// What variables are set to, in assignments and loops.
     pub variables: BTreeMap<String, Vec<Word>>,
-    /// Whether running those commands is all that the line does.
+    /// Whether the line only runs those commands, with its redirects and with harmless variables.
     pub is_plain: bool,
     pub is_understood: bool,
     /// Whether the shell may find commands in it that the grammar takes for text.
@@ -86,16 +91,19 @@ impl Script {
                 let is_word =
                     |child: &Node<'_>| child.kind() != "variable_assignment" && !child.kind().ends_with("_redirect");
                 let words = children.iter().copied().filter(is_word).chain(words_after_redirects(node));
+                let before = text[..node.start_byte()].trim_end();
+                self.piped_commands
+                    .extend((before.ends_with('|') && !before.ends_with("||")).then_some(self.commands.len()));
                 self.commands.push(words.map(word).collect());
             }
             "declaration_command" | "unset_command" => {
                 self.commands.push(node.children(&mut node.walk()).map(word).collect());
             }
             "file_redirect" => {
-                let operator =
-                    node.children(&mut node.walk()).find(|child| !child.is_named()).map(|child| child.kind());
-                let is_written = operator.is_none_or(|operator| operator.contains('>'));
-                self.redirects.extend(node.child_by_field_name("destination").map(|target| (word(target), is_written)));
+                let is_written = operator_of(node).is_none_or(|operator| operator.contains('>'));
+                let redirect = node.child_by_field_name("destination").map(|target| (word(target), is_written));
+                self.redirected_files.extend(redirect.clone().filter(|_| !is_harmless_redirect(source(node, text))));
+                self.redirects.extend(redirect);
             }
             "variable_assignment" | "for_statement" => {
                 let name = node.child_by_field_name("name").or_else(|| node.child_by_field_name("variable"));
@@ -141,11 +149,10 @@ pub(crate) fn printing_commands(text: &str) -> Vec<(usize, Vec<String>)> {
     let mut pending = vec![tree.root_node()];
     while let Some(node) = pending.pop() {
         let children: Vec<_> = node.named_children(&mut node.walk()).collect();
-        let is_in_background = node.next_sibling().is_some_and(|next| next.kind() == "&");
         let is_diverted =
             children.iter().any(|child| child.kind().ends_with("_redirect") && source(*child, text) != "2>&1");
         match (node.kind(), node.child_by_field_name("name")) {
-            _ if is_in_background || is_diverted => {}
+            _ if is_in_background(node) || is_diverted => {}
             ("program" | "list" | "redirected_statement", _) => pending.extend(children.into_iter().rev()),
             ("command", Some(name)) => {
                 let words = children.iter().filter(|word| word.start_byte() >= name.start_byte());
@@ -198,10 +205,30 @@ fn source<'a>(node: Node<'_>, text: &'a str) -> &'a str {
     text.get(node.byte_range()).unwrap_or_default()
 }
 
+fn is_in_background(node: Node<'_>) -> bool {
+    node.next_sibling().is_some_and(|next| next.kind() == "&")
+}
+
+fn operator_of(redirect: Node<'_>) -> Option<&str> {
+    redirect.children(&mut redirect.walk()).find(|child| !child.is_named()).map(|child| child.kind())
+}
+
+fn is_harmless_redirect(source: &str) -> bool {
+    HARMLESS_REDIRECTS.contains(&source.replacen(" /dev/null", "/dev/null", 1).as_str())
+}
+
 fn is_plain(node: Node<'_>, text: &str) -> bool {
     let source = source(node, text);
     match node.kind() {
-        "file_redirect" => HARMLESS_REDIRECTS.contains(&source.replacen(" /dev/null", "/dev/null", 1).as_str()),
+        _ if is_in_background(node) => false,
+        "file_redirect" => {
+            let has_one_file = node.children_by_field_name("destination", &mut node.walk()).count() == 1;
+            is_harmless_redirect(source)
+                || (has_one_file && operator_of(node).is_some_and(|operator| FILE_OPERATORS.contains(&operator)))
+        }
+        "variable_assignment" => {
+            node.parent().is_some_and(|parent| parent.kind() == "command") && is_harmless_assignment(source)
+        }
         "special_variable_name" => source == "?",
         "word" => !source.contains(['\n', '`']),
         "string_content" => !source.contains('`') && !["$(", "${", "$["].iter().any(|opening| source.contains(opening)),

@@ -10,12 +10,14 @@ use super::file_programs::{FileUse, file_uses, has_unknown_operand};
 use super::named_files::{cd_target, folders, named_files};
 use super::path_pattern::PathSet;
 use super::possible_commands::Possibilities;
-use super::reads::{Readable, reading_commands};
 use super::removal::critical_removal;
 use super::rule::{Pattern, Rule};
 use super::shell::Script;
 use super::suggestion;
+use super::unasked::Unasked;
 use super::wildcard::{Fit, fits_wildcard};
+use super::word::Word;
+use super::wrappers::unwrapped;
 use crate::session::ToolUse;
 use crate::workspace::Workspace;
 
@@ -41,13 +43,8 @@ impl<'a> Subject<'a> {
         Self { shell_folder, ..self }
     }
 
-    /// For each of its commands, whether that only reads. It is empty unless the call is a plain line.
-    pub(super) fn reading_commands(&self, readable: &Readable<'_>) -> Vec<bool> {
-        let reads = |script: &Script| reading_commands(&script.commands, self.start(), readable);
-        self.plain_script().map(reads).unwrap_or_default()
-    }
-
-    fn start(&self) -> &Path {
+    /// The folder in which a command starts.
+    pub(super) fn start(&self) -> &Path {
         self.shell_folder.unwrap_or(self.workspace.cwd())
     }
 
@@ -93,7 +90,7 @@ impl<'a> Subject<'a> {
         allowed.iter().filter(|rule| self.names().any(|name| rule.is_for(name))).collect()
     }
 
-    fn plain_script(&self) -> Option<&Script> {
+    pub(super) fn plain_script(&self) -> Option<&Script> {
         self.possible.scripts.first().filter(|script| script.is_plain)
     }
 
@@ -183,17 +180,17 @@ impl<'a> Subject<'a> {
             (Pattern::Other, Access::Subagent(agent)) => rule.specifier.as_ref() == Some(agent),
             _ => {
                 self.names().any(|name| rule.is_for(name))
-                    && self.missing_rules(std::slice::from_ref(rule), &[]).is_none()
+                    && self.missing_rules(std::slice::from_ref(rule), &Unasked::default()).is_none()
             }
         }
     }
 
-    /// `None` if the rules allow the call. Otherwise, those to add. The commands that `reads` marks need none.
-    pub(super) fn missing_rules(&self, allowed: &[Rule], reads: &[bool]) -> Option<Vec<Rule>> {
+    /// `None` if the rules allow the call. Otherwise, those to add. What is `unasked` of a line needs none.
+    pub(super) fn missing_rules(&self, allowed: &[Rule], unasked: &Unasked) -> Option<Vec<Rule>> {
         let rules = self.rules_for_it(allowed);
         match self.access {
             _ if rules.iter().any(|rule| rule.is_whole_tool()) => None,
-            Access::Run(line) => self.missing_for_line(line, &rules, reads),
+            Access::Run(line) => self.missing_for_line(line, &rules, unasked),
             Access::Read(path) | Access::Write(path) => self.missing_for_path(&self.workspace.resolve(path), &rules),
             Access::Skill(name) => {
                 let allows =
@@ -208,7 +205,7 @@ impl<'a> Subject<'a> {
         }
     }
 
-    fn missing_for_line(&self, line: &str, rules: &[&Rule], reads: &[bool]) -> Option<Vec<Rule>> {
+    fn missing_for_line(&self, line: &str, rules: &[&Rule], unasked: &Unasked) -> Option<Vec<Rule>> {
         let patterns = || {
             rules
                 .iter()
@@ -218,17 +215,18 @@ impl<'a> Subject<'a> {
         if patterns().any(|pattern| pattern.is_line(line)) || rules.iter().any(is_spelled_out) {
             return None;
         }
-        let hides_a_file = |script: &&Script| {
-            let mut commands = script.commands.iter().enumerate().filter(|(place, _)| reads.get(*place) != Some(&true));
-            commands.any(|(_, command)| has_unknown_operand(command, &self.expander(), self.start()))
-        };
-        let Some(script) = self.plain_script().filter(|script| !hides_a_file(script)) else {
-            return Some(suggestion::for_line(line).into_iter().collect());
-        };
-        let others = script.commands.iter().enumerate().filter(|(place, _)| reads.get(*place) != Some(&true));
-        let uncovered =
-            others.map(|(_, command)| command).filter(|command| !patterns().any(|pattern| pattern.allows(command)));
-        let mut missing: Vec<_> = uncovered.map(|command| suggestion::for_command(command)).collect();
+        let whole_line = || Some(suggestion::for_line(line).into_iter().collect());
+        let script =
+            self.plain_script().filter(|script| script.redirected_files.is_empty() || unasked.covers_redirects);
+        let Some(script) = script else { return whole_line() };
+        let others = script.commands.iter().enumerate().filter(|(place, _)| !unasked.covers_command(*place));
+        let others: Vec<_> = others.map(|(_, command)| command.as_slice()).collect();
+        if others.iter().any(|command| has_unknown_operand(unwrapped(command), &self.expander(), self.start())) {
+            return whole_line();
+        }
+        let is_allowed = |command: &[Word]| patterns().any(|pattern| pattern.allows(command));
+        let uncovered = others.into_iter().filter(|command| !is_allowed(command) && !is_allowed(unwrapped(command)));
+        let mut missing: Vec<_> = uncovered.map(|command| suggestion::for_command(unwrapped(command))).collect();
         missing.dedup();
         (!missing.is_empty()).then(|| missing.into_iter().flatten().collect())
     }

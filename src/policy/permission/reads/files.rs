@@ -8,7 +8,7 @@ use crate::policy::permission::path_pattern::PathSet;
 use crate::policy::permission::word::{Word, WordKind};
 use crate::workspace::{Workspace, depends_on_process};
 
-/// A larger tree is not searched for guarded files, and so counts as holding one.
+/// A larger tree is not searched to its end, and counts as holding what is looked for.
 const MAX_WALKED_FILES: usize = 100_000;
 
 /// Their value is a pattern, so a wildcard in it cannot bring in a file.
@@ -24,20 +24,33 @@ pub(in crate::policy::permission) struct Readable<'a> {
 }
 
 impl Readable<'_> {
-    pub(super) fn is_inside(&self, path: &Path) -> bool {
+    pub(in crate::policy::permission) fn is_inside(&self, path: &Path) -> bool {
         let real = self.workspace.resolve(path);
         real == Path::new("/dev/null") || self.roots.iter().any(|root| real.starts_with(root))
     }
 
-    pub(super) fn is_guarded(&self, path: &Path) -> bool {
+    pub(in crate::policy::permission) fn is_guarded(&self, path: &Path) -> bool {
         let names = [self.workspace.normalise(path), self.workspace.resolve(path)];
         self.guarded.as_ref().is_some_and(|guarded| names.iter().any(|name| guarded.contains(name)))
     }
 
+    /// The same for a path whose folder is resolved. It is quicker.
+    pub(super) fn may_be_guarded(&self, path: &Path) -> bool {
+        self.guarded
+            .as_ref()
+            .is_some_and(|guarded| guarded.contains(path) || (path.is_symlink() && self.is_guarded(path)))
+    }
+
     fn holds_guarded_file(&self, folder: &Path) -> bool {
         let Some(guarded) = &self.guarded else { return false };
-        let walk = ignore::WalkBuilder::new(self.workspace.resolve(folder)).standard_filters(false).build();
-        walk.flatten().enumerate().any(|(count, entry)| count >= MAX_WALKED_FILES || guarded.contains(entry.path()))
+        !holds_none(&self.workspace.resolve(folder), |path| guarded.contains(path))
+    }
+
+    /// Whether the shell would find the program in the workspace, as through `.` or `node_modules/.bin` on `PATH`.
+    pub(in crate::policy::permission) fn supplies_program(&self, name: &str, folder: &Path) -> bool {
+        let entries = std::env::split_paths(self.workspace.env.get("PATH").unwrap_or_default());
+        let found = entries.map(|entry| folder.join(entry)).find(|entry| entry.join(name).is_file());
+        found.is_some_and(|entry| self.is_inside(&entry) && !self.is_inside(Path::new("/")))
     }
 
     /// Every path that a word may stand for in `folder`. `None` if the shell could make more of it than that.
@@ -94,6 +107,12 @@ impl Readable<'_> {
         arguments.iter().enumerate().all(|(place, word)| is_pattern(place) || covers_word(word))
             && !(searches_folder && self.holds_guarded_file(folder))
     }
+}
+
+/// Whether nothing in a folder, at any depth, passes the test. Links are not followed.
+pub(in crate::policy::permission) fn holds_none(folder: &Path, test: impl Fn(&Path) -> bool) -> bool {
+    let walk = ignore::WalkBuilder::new(folder).standard_filters(false).build();
+    !walk.flatten().enumerate().any(|(count, entry)| count >= MAX_WALKED_FILES || test(entry.path()))
 }
 
 /// For a search whose options are all known: the places of its pattern, and then of its paths.

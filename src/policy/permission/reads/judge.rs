@@ -3,26 +3,33 @@
 use std::path::{Path, PathBuf};
 
 use super::files::Readable;
-use super::git;
-use super::programs::reading_program;
+use super::listed::behind_xargs;
+use super::programs::{self, reading_program};
+use super::{git, system};
+use crate::policy::permission::shell::Script;
 use crate::policy::permission::word::Word;
+use crate::policy::permission::wrappers::unwrapped;
 
 /// Each `cd` may double the folders that later commands start from.
 const MAX_FOLDERS: usize = 16;
 
 /// For each command of a plain line that starts in `start`, whether it only reads.
 pub(in crate::policy::permission) fn reading_commands(
-    commands: &[Vec<Word>],
+    script: &Script,
     start: &Path,
     readable: &Readable<'_>,
 ) -> Vec<bool> {
-    let is_named = |command: &Vec<Word>, name: &str| command.first().is_some_and(|first| *first == Word::literal(name));
+    let commands = &script.commands;
+    let is_named =
+        |command: &[Word], name: &str| unwrapped(command).first().is_some_and(|first| *first == Word::literal(name));
+    let reads_file_as_input = script.redirected_files.iter().any(|(_, is_written)| !is_written);
     let has_git = commands.iter().any(|command| is_named(command, "git"));
     // A `cd` may fail, or run in a pipe, so the earlier folders stay possible. `None` once they are not known.
     let mut folders = Some(vec![start.to_owned()]).filter(|_| readable.is_inside(start));
-    let judge = |command: &Vec<Word>| {
+    let judge = |(place, command): (usize, &Vec<Word>)| {
         if is_named(command, "cd") {
-            folders = folders.take().and_then(|folders| after_cd(folders, &command[1..], readable));
+            let is_bare = unwrapped(command).len() == command.len();
+            folders = folders.take().filter(|_| is_bare).and_then(|folders| after_cd(folders, &command[1..], readable));
             // Otherwise a rule for git would reach into a repository that runs programs.
             let is_inert = |folder: &PathBuf| folder == start || git::repository_at(folder, readable).is_some();
             return folders.as_ref().is_some_and(|folders| !has_git || folders.iter().all(is_inert));
@@ -33,9 +40,31 @@ pub(in crate::policy::permission) fn reading_commands(
         {
             folders = None;
         }
-        folders.as_ref().is_some_and(|folders| folders.iter().all(|folder| only_reads(command, folder, readable)))
+        let feeder = place.checked_sub(1).filter(|_| script.piped_commands.contains(&place) && !reads_file_as_input);
+        let feeder = feeder.map(|place| commands[place].as_slice());
+        let reads_in = |folder: &PathBuf| wrapped_only_reads(command, feeder, folder, readable);
+        folders.as_ref().is_some_and(|folders| folders.iter().all(reads_in))
     };
-    commands.iter().map(judge).collect()
+    commands.iter().enumerate().map(judge).collect()
+}
+
+pub(in crate::policy::permission) fn reading_program_names() -> impl Iterator<Item = &'static str> {
+    programs::names().chain(system::names()).chain(["cd", "git", "xargs"])
+}
+
+/// `feeder` is the command whose output it reads.
+fn wrapped_only_reads(command: &[Word], feeder: Option<&[Word]>, folder: &Path, readable: &Readable<'_>) -> bool {
+    let inner = match unwrapped(command) {
+        [name, arguments @ ..] if name.text == "xargs" => feeder
+            .filter(|feeder| only_reads(feeder, folder, readable))
+            .and_then(|feeder| behind_xargs(arguments, feeder, folder, readable)),
+        inner => Some(inner),
+    };
+    inner.is_some_and(|inner| {
+        let wrappers = &command[..command.len() - inner.len()];
+        only_reads(inner, folder, readable)
+            && !wrappers.iter().any(|word| readable.supplies_program(&word.text, folder))
+    })
 }
 
 fn after_cd(mut folders: Vec<PathBuf>, arguments: &[Word], readable: &Readable<'_>) -> Option<Vec<PathBuf>> {
@@ -75,14 +104,8 @@ fn only_reads(command: &[Word], folder: &Path, readable: &Readable<'_>) -> bool 
         {
             false
         }
+        other if system::only_reports(other, &texts) => arguments.iter().all(Word::is_literal),
         other => reading_program(other, &texts).is_some_and(|program| readable.covers(&program, arguments, folder)),
     };
-    is_known && !is_supplied_by_workspace(&name.text, folder, readable)
-}
-
-/// Whether the shell would find the program in the workspace, as through `.` or `node_modules/.bin` on `PATH`.
-fn is_supplied_by_workspace(name: &str, folder: &Path, readable: &Readable<'_>) -> bool {
-    let entries = std::env::split_paths(readable.workspace.env.get("PATH").unwrap_or_default());
-    let found = entries.map(|entry| folder.join(entry)).find(|entry| entry.join(name).is_file());
-    found.is_some_and(|entry| readable.is_inside(&entry) && !readable.is_inside(Path::new("/")))
+    is_known && !readable.supplies_program(&name.text, folder)
 }

@@ -5,7 +5,10 @@
 mod files;
 mod git;
 mod judge;
+mod listed;
 mod programs;
+mod system;
 
-pub(super) use files::Readable;
-pub(super) use judge::reading_commands;
+pub(super) use files::{Readable, holds_none};
+pub(super) use judge::{reading_commands, reading_program_names};
+pub(super) use programs::is_plain_sed_script;

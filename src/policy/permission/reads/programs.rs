@@ -57,9 +57,9 @@ impl Program {
     }
 }
 
-const PROGRAMS: [Program; 17] = [
+const PROGRAMS: [Program; 19] = [
     Program::new(
-        "basename dirname echo false id nproc printf pwd seq sleep tr true uname which whoami",
+        "basename dirname echo expr false id nproc printf pwd seq sleep tr true type uname which whoami",
         Use::Nothing,
         "",
         "",
@@ -70,7 +70,9 @@ const PROGRAMS: [Program; 17] = [
     Program::new("du", Use::Names, "LX", "dereference files0-from"),
     Program::new("tree", Use::Names, "loR", "fromfile fromtabfile"),
     Program::new("find", Use::Names, "", "").with_patterns(),
-    Program::new("cat cmp column comm cut fold head nl od paste rev tac tail uniq", Use::Contents, "", ""),
+    Program::new("cat cmp column comm cut expand fmt fold head nl od paste rev tac tail uniq", Use::Contents, "", ""),
+    Program::new("base64", Use::Contents, "io", "input output"),
+    Program::new("hexdump", Use::Contents, "f", "format-file"),
     Program::new("wc", Use::Contents, "", "files0-from"),
     Program::new("md5sum sha1sum sha256sum sha512sum", Use::Contents, "c", "check"),
     Program::new("sort", Use::Contents, "oT", "compress-program files0-from output temporary-directory"),
@@ -92,6 +94,14 @@ static PRINTING_SED_SCRIPT: LazyLock<Regex> = LazyLock::new(|| {
     let command = format!(r"(?:{address}(?:,{address})?)? ?(?:[dpq=]|s/{pattern}/(?:[^/\\\n\[]|\\[^\nc])*/[gIp0-9]*)");
     Regex::new(&format!("^{command}(?:; ?{command})*;?$")).expect("the pattern is fixed")
 });
+
+pub(in crate::policy::permission) fn is_plain_sed_script(script: &str) -> bool {
+    PRINTING_SED_SCRIPT.is_match(script)
+}
+
+pub(super) fn names() -> impl Iterator<Item = &'static str> {
+    PROGRAMS.iter().flat_map(|program| program.names.split(' '))
+}
 
 /// The program of this name, if it only reads with these arguments.
 pub(super) fn reading_program(name: &str, arguments: &[&str]) -> Option<Program> {
@@ -118,8 +128,7 @@ pub(super) fn reading_program(name: &str, arguments: &[&str]) -> Option<Program>
             .any(|word| ["env", "ENV", "import", "include", "modulemeta"].iter().any(|name| word.contains(name))),
         "sed" => {
             let mut rest = arguments.iter().skip_while(|word| ["-n", "-E", "-r", "-nE", "-En"].contains(word));
-            rest.next().is_some_and(|script| PRINTING_SED_SCRIPT.is_match(script))
-                && rest.all(|word| !word.starts_with('-'))
+            rest.next().is_some_and(|script| is_plain_sed_script(script)) && rest.all(|word| !word.starts_with('-'))
         }
         _ => true,
     };
