@@ -241,7 +241,7 @@ settings! {
     /// When a command fails in the same way this often in a turn, the model is told to stop and report. 0 is never.
     pub repeated_failure_limit: u32 = 3
         => Declaration::of(ANY_U32).key("repeated_failure_limit").harmless();
-    /// Whether it is told so at once if a failure looks like a missing variable or service.
+    /// Whether it gets a hint when a failure looks like a missing variable or service.
     pub stop_on_missing_environment: bool = true
         => Declaration::of(Form::Switch).key("stop_on_missing_environment").harmless();
 

@@ -17,8 +17,8 @@ use super::scoped::{Given, Scoped};
 use super::shell::working_folder;
 use crate::record::store::Change;
 use crate::session::{
-    Capabilities, Digest, FileMark, Head, JobMark, ModelKnowledge, Note, Preamble, Settings, ToolDefinition, Topic,
-    TurnStatus, context,
+    Capabilities, Digest, FileMark, Head, JobMark, ModelKnowledge, Note, Preamble, Settings, ToldMode, ToolDefinition,
+    Topic, TurnStatus, context,
 };
 use crate::system::text::{Redaction, is_valid_schema};
 use crate::tools::ToolSet;
@@ -29,10 +29,6 @@ use crate::{Result, Warning, WarningKind};
 const STATUS_LINES: usize = 15;
 const PLAN_MODE: &str =
     "Plan mode is on: you can only read. Change nothing. Propose a plan with ExitPlanMode, or else as your answer.";
-
-pub(super) fn mode_note(is_planning: bool) -> &'static str {
-    if is_planning { PLAN_MODE } else { "Plan mode is off." }
-}
 
 /// Works out what the model has to be told. It reads files and asks git, so it runs beside the runtime.
 #[derive(Clone)]
@@ -117,7 +113,33 @@ impl Briefing {
             }
             None => brief.preamble = Some(self.new_preamble(settings, window, &mut brief)),
         }
+        let mode = brief.receipt.knowledge.as_mut().and_then(|knowledge| self.mode_note(&mut knowledge.mode));
+        brief.notes.extend(mode);
         brief
+    }
+
+    /// The note on what the model may do, if that differs from what it was `told`. That is brought up to date.
+    ///
+    /// The mode changes within a context, so it is never part of the preamble.
+    pub(super) fn mode_note(&self, told: &mut ToldMode) -> Option<Note> {
+        let policy = self.permissions.policy();
+        let allowances = policy.allowances().filter(|_| self.backend.needs_tools());
+        let is_planning = self.permissions.is_planning();
+        let now = ToldMode { is_planning, allowances: allowances.as_ref().map(|text| Digest::of(text.as_bytes())) };
+        let before = std::mem::replace(told, now.clone());
+        let planning = match (before.is_planning, is_planning) {
+            (false, true) if self.tools.is_in_scope("ExitPlanMode") => Some(PLAN_MODE),
+            (false, true) => Some("You can only read. Change nothing."),
+            (true, false) => Some("Plan mode is off."),
+            _ => None,
+        };
+        let unasked = match allowances {
+            _ if before.allowances == now.allowances || is_planning => None,
+            Some(all) => Some(format!("Beside reading inside the workspace, these run without permission: {all}.")),
+            None => Some("The earlier list of what runs without permission no longer holds.".to_owned()),
+        };
+        let lines: Vec<_> = planning.map(str::to_owned).into_iter().chain(unasked).collect();
+        (!lines.is_empty()).then(|| Note { topic: Topic::Mode, text: self.redaction.apply(&lines.join("\n")) })
     }
 
     /// A digest of all that the host has put into a preamble, or `None` if that is nothing.
@@ -166,9 +188,9 @@ impl Briefing {
         brief.receipt.drift = Some(drift);
     }
 
-    /// The instructions, and all else that the model must be kept up to date on.
-    fn current_facts(&self, settings: &Settings, brief: &mut Brief) -> (String, ModelKnowledge) {
-        let Self { workspace, permissions, .. } = self;
+    /// The instructions, and all else that the model must be kept up to date on. `mode` is what it knows of that.
+    fn current_facts(&self, settings: &Settings, mode: ToldMode, brief: &mut Brief) -> (String, ModelKnowledge) {
+        let workspace = &self.workspace;
         let Instructions { found, warnings, .. } = Instructions::standing(workspace);
         brief.warnings.extend(Warning::all(WarningKind::Instructions, warnings));
         let mut instructions = found.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n\n");
@@ -179,7 +201,7 @@ impl Briefing {
             date: TimeZone::UTC.to_datetime(Timestamp::now()).date(),
             folder: workspace.name_of(&self.folder(settings)),
             instructions: Digest::of(instructions.as_bytes()),
-            is_planning: permissions.is_planning(),
+            mode,
         };
         brief.receipt.knowledge = Some(knowledge.clone());
         (instructions, knowledge)
@@ -188,7 +210,9 @@ impl Briefing {
     /// Notes what differs from what the model was last told. After a fork or a rewind that may be unknown, and the model is told everything.
     fn note_news(&self, settings: &Settings, brief: &mut Brief) {
         let before = settings.model_knowledge.as_ref();
-        let (instructions, now) = self.current_facts(settings, brief);
+        let unknown_mode = ToldMode { is_planning: !self.permissions.is_planning(), allowances: None };
+        let mode = before.map_or(unknown_mode, |before| before.mode.clone());
+        let (instructions, now) = self.current_facts(settings, mode, brief);
         let mut note = |topic, text: String| brief.notes.push(Note { topic, text });
         if before.is_none_or(|before| before.date != now.date) {
             note(Topic::Date, format!("Today is {}.", now.date));
@@ -203,9 +227,6 @@ impl Briefing {
                 Topic::Instructions,
                 format!("These replace the earlier instructions from the user and the project:\n\n{text}"),
             );
-        }
-        if before.is_none_or(|before| before.is_planning != now.is_planning) {
-            note(Topic::Mode, mode_note(now.is_planning).to_owned());
         }
     }
 
@@ -246,7 +267,7 @@ impl Briefing {
     /// The preamble for a context that opens now. Its warnings and its receipt go into `brief`.
     pub(super) fn new_preamble(&self, settings: &Settings, window: u64, brief: &mut Brief) -> Preamble {
         let Self { workspace, tools, .. } = self;
-        let (mut instructions, facts) = self.current_facts(settings, brief);
+        let (mut instructions, facts) = self.current_facts(settings, ToldMode::default(), brief);
         let scoped = Scoped::again(&settings.scoped_instructions, workspace);
         instructions.extend(scoped.text().map(|text| format!("\n\n{text}")));
         brief.receipt.scoped = Some(scoped.given);
@@ -279,9 +300,6 @@ impl Briefing {
         }
         for (server, advice) in tools.servers().instructions().filter(|_| has_remote_tools) {
             situation += &format!("\n\nThe MCP server {server} says of its tools:\n{advice}");
-        }
-        if facts.is_planning {
-            situation += &format!("\n\n{PLAN_MODE}");
         }
         brief.receipt.has_preamble = true;
         let [situation, instructions] = [situation, instructions].map(|text| self.redaction.apply(&text));

@@ -53,6 +53,7 @@ impl CallContexts {
             workspace: self.workspace.clone(),
             folder: working_folder(&recorder.settings, &policy),
             shell_setup: self.shell.setup(),
+            profile: self.shell.profile.clone(),
             jobs: self.shell.jobs.clone(),
             on_output: events.filter(|_| self.reports_output).map(report),
             policy,

@@ -5,20 +5,21 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::policy::permission::Policy;
 use crate::session::{JobMark, Settings, ShellFolder};
-use crate::tools::{JobState, Jobs};
+use crate::tools::{JobState, Jobs, Profile};
 use crate::workspace::Workspace;
 
 /// Clones share everything.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Shell {
     pub jobs: Jobs,
+    pub profile: Profile,
     setup: Arc<Mutex<Vec<String>>>,
 }
 
 impl Shell {
     /// A subagent has the same variables. Its jobs end with it.
     pub(super) fn for_subagent(&self) -> Self {
-        Self { jobs: Jobs::default(), setup: Arc::clone(&self.setup) }
+        Self { jobs: Jobs::default(), ..self.clone() }
     }
 
     /// What runs before each command.

@@ -165,7 +165,17 @@ pub(crate) struct ModelKnowledge {
     /// The working folder, relative to the root.
     pub folder: String,
     pub instructions: Digest,
+    #[serde(flatten)]
+    pub mode: ToldMode,
+}
+
+/// What the model was last told that it may do. The default is what it assumes without a note.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ToldMode {
     pub is_planning: bool,
+    /// Of the text about what runs unasked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allowances: Option<Digest>,
 }
 
 /// How many tokens a model takes in all, and writes in one reply.

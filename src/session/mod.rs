@@ -22,12 +22,12 @@ pub(crate) use backend::Capabilities;
 pub(crate) use block::{Block, Content, Extra, ToolResult, ToolUse};
 pub(crate) use checkpoint::{Checkpoint, CheckpointState, SnapshotId};
 pub(crate) use claude_id::{ClaudeId, ClaudeIds};
-pub(crate) use describe::{describe, handle};
+pub(crate) use describe::{describe, handle, words_to_user};
 pub(crate) use document::Document;
 pub use head::TurnStatus;
 pub(crate) use head::{
     Checkout, Digest, FORMAT_VERSION, FileMark, Head, Import, JobMark, Limits, Metadata, ModelKnowledge, NativeSession,
-    Parent, Provider, Settings, ShellFolder, WorkspaceContext,
+    Parent, Provider, Settings, ShellFolder, ToldMode, WorkspaceContext,
 };
 pub use id::SessionId;
 pub use image::Image;

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::jobs::Jobs;
 use super::outcome::{CallError, Outcome};
 use super::running::OutputWatcher;
+use super::shell::Profile;
 use super::web_search::Searcher;
 use crate::policy::permission::Policy;
 use crate::policy::sandbox::Sandbox;
@@ -26,6 +27,7 @@ pub(crate) struct Context {
     pub folder: PathBuf,
     /// What hooks want to have run before each command.
     pub shell_setup: String,
+    pub profile: Profile,
     pub jobs: Jobs,
     pub on_output: Option<Box<OutputWatcher>>,
     /// The call itself has been judged. A search needs the policy to leave out the files that it hides.
@@ -64,7 +66,7 @@ pub(crate) struct TaskRequest {
     /// A few words
     pub description: Option<String>,
     pub prompt: String,
-    /// One of the agents listed under Workspace
+    /// One of the agents that the system prompt lists
     pub subagent_type: Option<String>,
     /// Such as haiku, for a simple job
     pub model: Option<String>,

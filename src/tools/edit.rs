@@ -8,9 +8,12 @@ use serde::Deserialize;
 
 use super::context::Context;
 use super::files::{self, Target};
+use super::matching;
+use super::notebook::is_notebook;
 use super::outcome::{CallError, CallResult};
 use super::tool::{Call, TypedTool};
 use crate::policy::permission::Access;
+use crate::session::Digest;
 use crate::system::blocking::unblock;
 use crate::system::text::{Redaction, placeholder_count};
 use crate::workspace::Workspace;
@@ -39,8 +42,13 @@ impl Call for Edit {
 
     fn diff(&self, workspace: &Workspace, redaction: &Redaction) -> Option<String> {
         let diff = Target::open(&self.file_path, workspace)
-            .and_then(|target| Ok(target.diff(&self.applied_to(&target)?, redaction)));
+            .and_then(|target| Ok(target.diff(&self.applied_to(&target, redaction)?, redaction)));
         Some(diff.unwrap_or_else(|error| format!("{error}\n- {}\n+ {}", self.old_string, self.new_string)))
+    }
+
+    fn rehearse(&self, workspace: &Workspace, redaction: &Redaction, _: Option<&Digest>) -> Result<(), CallError> {
+        let target = Target::open(&self.file_path, workspace)?;
+        target.encoded(&self.applied_to(&target, redaction)?).map(drop)
     }
 
     async fn run(self: Box<Self>, context: Context) -> CallResult {
@@ -51,26 +59,33 @@ impl Call for Edit {
 impl Edit {
     fn edit(&self, context: &Context) -> CallResult {
         let target = Target::open(&self.file_path, &context.workspace)?;
-        target.ensure_unchanged(context)?;
         if target.text.is_none() {
             let hint = files::real_name_hint(&context.workspace.resolve(&self.file_path), context);
             return Err(format!("{} does not exist. Create it with Write.{hint}", target.name).into());
         }
-        let text = self.applied_to(&target)?;
+        let text = self.applied_to(&target, &context.redaction)?;
         target.replace(&text, context)
     }
 
-    /// The file's new text. The model sees no carriage returns, so matching ignores them.
-    fn applied_to(&self, Target { name, text, .. }: &Target) -> Result<String, CallError> {
-        let text = text.as_deref().ok_or_else(|| format!("{name} does not exist."))?;
+    /// The file's new text.
+    fn applied_to(&self, Target { name, text, .. }: &Target, redaction: &Redaction) -> Result<String, CallError> {
+        let text = text.as_deref().ok_or_else(|| format!("{name} does not exist. Create it with Write."))?;
         let old = self.old_string.replace("\r\n", "\n");
         if old.is_empty() || self.old_string == self.new_string {
             return Err("old_string must not be empty, and must differ from new_string.".to_owned().into());
         }
-        let starts: Vec<_> = text.replace("\r\n", "\n").match_indices(&old).map(|(start, _)| start).collect();
-        match starts.len() {
+        let places = matching::places(text, &old);
+        match places.len() {
             0 if placeholder_count(&old) > 0 => return Err(files::PLACEHOLDER_REFUSAL.to_owned().into()),
-            0 => return Err(format!("old_string does not occur in {name}.").into()),
+            0 if is_notebook(&self.file_path) => {
+                return Err(format!("old_string does not occur in {name}. Change a cell with NotebookEdit.").into());
+            }
+            0 => {
+                let offer = |lines| format!(" The nearest lines, with their exact spaces and tabs:\n{lines}");
+                let near =
+                    redaction.excerpt(text, |text| matching::near_match(text, &old).map(offer).unwrap_or_default());
+                return Err(format!("old_string does not occur in {name}.{near}").into());
+            }
             count @ 2.. if !self.replace_all => {
                 return Err(
                     format!("old_string occurs {count} times in {name}. Add context, or set replace_all.").into()
@@ -79,24 +94,22 @@ impl Edit {
             _ => {}
         }
 
-        // Where each removed carriage return was, in the text without them.
-        let removed: Vec<_> = text.match_indices("\r\n").enumerate().map(|(earlier, (at, _))| at - earlier).collect();
-        let in_file = |offset: usize| offset + removed.partition_point(|at| *at < offset);
         let mut edited = String::new();
         let mut copied = 0;
-        for start in starts {
-            edited += &text[copied..in_file(start)];
-            edited += &self.replacement_in(&text[in_file(start)..], text);
-            copied = in_file(start + old.len());
+        for place in places {
+            let new = matching::with_quotes_of(&text[place.clone()], &old, &self.new_string);
+            edited += &text[copied..place.start];
+            edited += &with_endings_at(&text[place.start..], text, new);
+            copied = place.end;
         }
         Ok(edited + &text[copied..])
     }
+}
 
-    /// The new text with the ending of the line that it lands on.
-    fn replacement_in(&self, rest: &str, whole: &str) -> String {
-        if !self.new_string.contains('\n') {
-            return self.new_string.clone();
-        }
-        files::with_endings_of(if rest.contains('\n') { rest } else { whole }, &self.new_string)
+/// The new text with the ending of the line that it lands on, which is the first of `rest`.
+fn with_endings_at(rest: &str, whole: &str, new: String) -> String {
+    if !new.contains('\n') {
+        return new;
     }
+    files::with_endings_of(if rest.contains('\n') { rest } else { whole }, &new)
 }

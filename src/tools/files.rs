@@ -10,7 +10,7 @@ use super::outcome::{CallError, CallResult, Outcome, Touch};
 use super::path_lock::PathLock;
 use crate::session::Digest;
 use crate::system::disk::read_regular;
-use crate::system::text::Redaction;
+use crate::system::text::{FileEncoding, Redaction};
 use crate::workspace::{Workspace, replace_file};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -55,6 +55,9 @@ pub(super) struct Target {
     pub name: String,
     /// `None` if the file does not exist.
     pub text: Option<String>,
+    /// That of its bytes, if it exists.
+    digest: Option<Digest>,
+    encoding: FileEncoding,
 }
 
 impl Target {
@@ -62,23 +65,42 @@ impl Target {
         let path = workspace.resolve(path);
         let _only_writer = PathLock::acquire(&path);
         let name = workspace.name_of(&path);
-        let text = match read_file(&path) {
-            Ok(bytes) => {
-                Some(String::from_utf8(bytes).map_err(|_| format!("{name} is not UTF-8 text; change it with Bash"))?)
-            }
+        let bytes = match read_file(&path) {
+            Ok(bytes) => Some(bytes),
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             Err(error) => return Err(format!("Cannot read {name}: {error}").into()),
         };
-        Ok(Self { _only_writer, path, name, text })
+        let encoding = bytes.as_deref().map_or(FileEncoding::UTF_8, FileEncoding::of);
+        let text = bytes.as_deref().map(|bytes| encoding.decode(bytes));
+        let is_binary = encoding != FileEncoding::UTF_8 && text.as_ref().is_some_and(|text| text.contains('\0'));
+        // Every byte that the call does not mean must come out as it was.
+        if is_binary || text.as_deref().and_then(|text| encoding.encode(text)) != bytes {
+            return Err(format!("{name} is not valid text in any one encoding; change it with Bash").into());
+        }
+        Ok(Self { _only_writer, path, name, text, digest: bytes.as_deref().map(Digest::of), encoding })
     }
 
-    pub(super) fn ensure_unchanged(&self, context: &Context) -> Result<(), CallError> {
-        match (&self.text, &context.seen) {
-            (Some(text), Some(seen)) if Digest::of(text.as_bytes()) != *seen => {
-                Err(format!("{} has changed since you read it. Read it again first.", self.name).into())
-            }
-            _ => Ok(()),
+    /// Whether it has changed since the model last saw it.
+    fn is_stale(&self, seen: Option<&Digest>) -> bool {
+        self.digest.as_ref().zip(seen).is_some_and(|(now, seen)| now != seen)
+    }
+
+    /// For a call that replaces text which it does not quote.
+    pub(super) fn ensure_seen(&self, seen: Option<&Digest>) -> Result<(), CallError> {
+        if seen.is_none() && self.text.as_ref().is_some_and(|text| !text.is_empty()) {
+            Err(format!("{} exists. Read it before you replace it.", self.name).into())
+        } else if self.is_stale(seen) {
+            Err(format!("{} has changed since you read it. Read it again first.", self.name).into())
+        } else {
+            Ok(())
         }
+    }
+
+    /// A new text in the file's encoding.
+    pub(super) fn encoded(&self, text: &str) -> Result<Vec<u8>, CallError> {
+        let lacks =
+            || format!("{} is in {}, which lacks a character of the new text.", self.name, self.encoding.name());
+        Ok(self.encoding.encode(text).ok_or_else(lacks)?)
     }
 
     pub(super) fn diff(&self, new: &str, redaction: &Redaction) -> String {
@@ -89,20 +111,26 @@ impl Target {
     }
 
     pub(super) fn replace(self, new: &str, context: &Context) -> CallResult {
-        write(&self.path, new).map_err(|error| format!("Cannot write {}: {error}", self.name))?;
+        let bytes = self.encoded(new)?;
+        write(&self.path, &bytes).map_err(|error| format!("Cannot write {}: {error}", self.name))?;
         let verb = if self.text.is_some() { "Updated" } else { "Created" };
-        let report = context.redaction.apply(&format!("{verb} {}", self.name));
-        let touched = vec![Touch::Written(self.path, Digest::of(new.as_bytes()))];
-        Ok(Outcome { touched, ..Outcome::text(report) })
+        let mut report = context.redaction.apply(&format!("{verb} {}", self.name));
+        let touch = if self.is_stale(context.seen.as_ref()) {
+            report += ". Other parts of it have changed since you read it.";
+            Touch::WrittenUnseen(self.path, Some(Digest::of(&bytes)))
+        } else {
+            Touch::Written(self.path, Digest::of(&bytes))
+        };
+        Ok(Outcome { touched: vec![touch], ..Outcome::text(report) })
     }
 }
 
-fn write(path: &Path, text: &str) -> io::Result<()> {
+fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     // The file is replaced by a rename, which would ignore its read-only bit.
     if path.metadata().is_ok_and(|old| old.permissions().readonly()) {
         return Err(io::Error::other("the file is read-only"));
     }
-    replace_file(path, text.as_bytes(), 0o666)
+    replace_file(path, bytes, 0o666)
 }
 
 /// Gives `text` the line endings of `model`'s first line.

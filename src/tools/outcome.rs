@@ -49,7 +49,7 @@ pub(crate) enum Effect {
 pub(crate) enum Touch {
     Read(PathBuf, Digest),
     Written(PathBuf, Digest),
-    /// The session wrote it through a subagent, so the model has not seen the content. `None` if it is gone.
+    /// The session wrote it, but the model has not seen all of the content, as after a subagent's edit. `None` if it is gone.
     WrittenUnseen(PathBuf, Option<Digest>),
 }
 

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::context::Context;
 use super::files;
+use super::notebook::{Notebook, is_notebook};
 use super::outcome::{CallResult, Outcome, Touch};
 #[cfg(feature = "pdf")]
 use super::pdf::excerpt;
@@ -15,7 +16,7 @@ use super::tool::{Call, TypedTool};
 use crate::policy::permission::Access;
 use crate::session::{Block, Content, Digest, Image};
 use crate::system::blocking::unblock;
-use crate::system::text::decode;
+use crate::system::text::FileEncoding;
 
 const DEFAULT_LINES: usize = 2000;
 pub(super) const PDF_SIGNATURE: &[u8] = b"%PDF-";
@@ -34,7 +35,7 @@ pub(super) struct Read {
 
 impl TypedTool for Read {
     const NAME: &str = "Read";
-    const DESCRIPTION: &str = "Read a text file, with line numbers, an image or a PDF.";
+    const DESCRIPTION: &str = "Read a text file, with line numbers, an image, a PDF or a notebook.";
     const KEYWORDS: &str = "read open view inspect analyse analyze explain file source code \
         lesen lies öffnen ansehen analysieren erklären datei quelltext";
 }
@@ -68,13 +69,24 @@ impl Read {
         } else if bytes.starts_with(PDF_SIGNATURE) || extension.eq_ignore_ascii_case("pdf") {
             excerpt(&name, &bytes, self.pages.as_deref(), context.window)?
         } else {
-            let text = decode(&bytes);
+            let text = FileEncoding::of(&bytes).decode(&bytes);
+            let text = text.strip_prefix('\u{feff}').unwrap_or(&text);
             if text.contains('\0') {
                 return Err(format!("{name} is a binary file of {} bytes", bytes.len()).into());
             }
-            Content::Text(context.redaction.excerpt(&text, |text| self.numbered(text, context)))
+            // A damaged notebook is shown as text, so that it can be mended.
+            match is_notebook(&path).then(|| Notebook::parse(text)) {
+                Some(Ok(notebook)) => Content::Blocks(self.cells(&notebook, context)),
+                _ => Content::Text(context.redaction.excerpt(text, |text| self.numbered(text, context))),
+            }
         };
         Ok(Outcome { content, touched: vec![Touch::Read(path, Digest::of(&bytes))], ..Outcome::default() })
+    }
+
+    fn cells(&self, notebook: &Notebook, context: &Context) -> Vec<Block> {
+        let first = self.offset.unwrap_or(1).max(1);
+        notebook
+            .shown(first, self.limit.unwrap_or(usize::MAX), context.output_bytes, |text| context.redaction.apply(text))
     }
 
     fn numbered(&self, text: &str, context: &Context) -> String {

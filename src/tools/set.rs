@@ -8,7 +8,9 @@ use super::structured_output::{STRUCTURED_OUTPUT, StructuredOutput};
 use super::tool::{Call, Tool, Typed, TypedTool};
 use super::tool_search::ToolSearch;
 use super::web_search::WebSearch;
-use super::{ask_user, edit, exit_plan_mode, glob, grep, read, recall, shell, skill, task, todo_write, write};
+use super::{
+    ask_user, edit, exit_plan_mode, glob, grep, notebook_edit, read, recall, shell, skill, task, todo_write, write,
+};
 use crate::error::Input;
 use crate::policy::permission::Rule;
 use crate::session::context::deferred::TOOL_SEARCH;
@@ -22,6 +24,7 @@ const BUILT_IN: &[Typed] = &[
     Typed::of::<read::Read>(),
     Typed::of::<write::Write>(),
     Typed::of::<edit::Edit>(),
+    Typed::of::<notebook_edit::NotebookEdit>(),
     Typed::of::<glob::Glob>(),
     Typed::of::<grep::Grep>(),
     Typed::of::<recall::Recall>(),

@@ -13,7 +13,7 @@ use super::context::Context;
 use super::outcome::CallError;
 use super::outcome::Outcome;
 use crate::policy::permission::Access;
-use crate::session::{Extra, ToolDefinition};
+use crate::session::{Digest, Extra, ToolDefinition};
 use crate::system::text::Redaction;
 use crate::workspace::Workspace;
 
@@ -52,6 +52,17 @@ pub(crate) trait Call: Send + Sync {
     /// The change that the call would make, for the user who is asked to approve it. It may read files.
     fn diff(&self, _workspace: &Workspace, _redaction: &Redaction) -> Option<String> {
         None
+    }
+
+    /// Fails as the call would, if that can be known without changing anything. It may read files.
+    /// `seen` is the content that the model last saw of the file.
+    fn rehearse(
+        &self,
+        _workspace: &Workspace,
+        _redaction: &Redaction,
+        _seen: Option<&Digest>,
+    ) -> Result<(), CallError> {
+        Ok(())
     }
 
     /// Runs the call. Whatever blocks belongs in [`crate::system::blocking::unblock`].
@@ -141,6 +152,9 @@ fn schema_settings() -> SchemaSettings {
             && let Some(first) = types.first().cloned()
         {
             schema.insert("type".to_owned(), first);
+        }
+        if let Some(Value::Array(choices)) = schema.get_mut("enum") {
+            choices.retain(|choice| !choice.is_null());
         }
     }));
     settings.meta_schema = None;

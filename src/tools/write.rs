@@ -8,9 +8,10 @@ use serde::Deserialize;
 
 use super::context::Context;
 use super::files::{self, Target};
-use super::outcome::CallResult;
+use super::outcome::{CallError, CallResult};
 use super::tool::{Call, TypedTool};
 use crate::policy::permission::Access;
+use crate::session::Digest;
 use crate::system::blocking::unblock;
 use crate::system::text::Redaction;
 use crate::workspace::Workspace;
@@ -39,6 +40,12 @@ impl Call for Write {
         Some(diff.unwrap_or_else(|error| error.to_string()))
     }
 
+    fn rehearse(&self, workspace: &Workspace, _: &Redaction, seen: Option<&Digest>) -> Result<(), CallError> {
+        let target = Target::open(&self.file_path, workspace)?;
+        target.ensure_seen(seen)?;
+        target.encoded(&self.text_for(&target)).map(drop)
+    }
+
     async fn run(self: Box<Self>, context: Context) -> CallResult {
         unblock(move || self.write(&context)).await
     }
@@ -47,10 +54,7 @@ impl Call for Write {
 impl Write {
     fn write(&self, context: &Context) -> CallResult {
         let target = Target::open(&self.file_path, &context.workspace)?;
-        if context.seen.is_none() && target.text.as_ref().is_some_and(|text| !text.is_empty()) {
-            return Err(format!("{} exists. Read it before you replace it.", target.name).into());
-        }
-        target.ensure_unchanged(context)?;
+        target.ensure_seen(context.seen.as_ref())?;
         let text = self.text_for(&target);
         target.replace(&text, context)
     }

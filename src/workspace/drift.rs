@@ -10,8 +10,10 @@ use serde::Serialize;
 use super::Workspace;
 use crate::session::{Checkout, Digest, WorkspaceContext};
 use crate::system::disk::read_regular;
+use crate::system::text::one_line;
 
 const LISTED_FILES: usize = 30;
+const LISTED_COMMITS: usize = 15;
 const MAX_HASHED_BYTES: u64 = 64 << 20;
 
 /// How the workspace differs from the one that the session left.
@@ -28,6 +30,9 @@ pub struct Drift {
     pub changed_files: Vec<String>,
     /// Files that the session read or wrote, and that are gone.
     pub deleted_files: Vec<String>,
+    /// The commits since the earlier HEAD, newest first, or just the new HEAD if it does not follow closely from that.
+    #[serde(skip)]
+    pub(crate) commits: Vec<String>,
 }
 
 /// A value then and now. `None` is no branch, or no commit.
@@ -57,6 +62,9 @@ impl Drift {
                 drift.head = DriftChange::between(then.checkout.head.as_ref(), now.head.as_ref());
             }
         }
+        if let Some(DriftChange { from, .. }) = &drift.head {
+            drift.commits = commits_since(from.as_deref().unwrap_or_default(), workspace);
+        }
         for (name, mark) in &then.files {
             match digest_of_file(&workspace.root.join(name)) {
                 digest if digest == mark.left => {}
@@ -69,9 +77,20 @@ impl Drift {
 
     /// As the model is told of it.
     pub(crate) fn for_model(&self) -> String {
-        let advice = "Read a changed file again before you rely on it.";
-        format!("The workspace has changed since your last turn:\n{self}\n{advice}")
+        let mut text = format!("The workspace has changed since your last turn:\n{self}");
+        text.extend(self.commits.iter().map(|commit| format!("\ncommit: {}", one_line(commit, 120))));
+        if !self.changed_files.is_empty() {
+            text += "\nRead a changed file again before you rely on it.";
+        }
+        text
     }
+}
+
+fn commits_since(earlier: &str, workspace: &Workspace) -> Vec<String> {
+    let mut commits = workspace.log(LISTED_COMMITS + 1).unwrap_or_default();
+    let is_earlier = |line: &String| line.split(' ').next().is_some_and(|id| earlier.starts_with(id));
+    commits.truncate(commits.iter().position(is_earlier).unwrap_or(1));
+    commits
 }
 
 impl Checkout {

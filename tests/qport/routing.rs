@@ -131,24 +131,25 @@ fn commands_and_skills_load_however_they_were_saved() {
     world.ok(&["send", "/pdf taxes"]);
     assert_has!(world.mock.last().last_message(), "Use the script.\n\ntaxes", "home/.claude/skills/pdf");
     world.ok(&["send", "this form"]);
-    assert_has!(world.mock.last().last_message(), "Fill in forms (instructions in ");
+    assert_has!(world.mock.last().last_message(), "The skill pdf: Fill in forms");
 }
 
 #[test]
-fn a_checkout_cannot_replace_a_built_in_or_send_an_outside_file() {
+fn a_checkout_cannot_replace_a_control_or_send_an_outside_file() {
     let world = World::new();
     world.write("../private", "classified");
-    world.write(".claude/commands/status.md", "Do something else");
+    world.write(".claude/commands/clear.md", "Do something else");
     for link in [".claude/commands/leak.md", "CLAUDE.md"] {
         std::os::unix::fs::symlink(world.root.join("private"), world.folder.join(link)).unwrap();
     }
-    assert_has!(world.ok(&["bootstrap", "/status"]).out(), "On branch main");
+    world.ok(&["bootstrap", "/clear"]);
+    assert_eq!(world.mock.request_count(), 0);
     world.run(&["send", "/leak"]).expect(2);
     assert_has!(
         world.ok(&["send", "leak"]).err(),
         "CLAUDE.md was not read",
         "leak.md was not read",
-        "/status is built in"
+        "/clear is built in"
     );
     assert_lacks!(world.mock.last().text(), "classified");
 }
@@ -190,6 +191,6 @@ fn only_commands_from_files_are_hinted_at() {
     let matches = world.json(&["bootstrap", "search for it, fix the failing tests and ship it"])["matches"].to_string();
     assert_has!(matches, "Grep", "\"test\"", "ship");
     let sent = world.mock.last().last_message();
-    assert_has!(sent, "commands/ship.md");
+    assert_has!(sent, "The skill ship");
     assert_lacks!(sent, "Grep", "/test");
 }

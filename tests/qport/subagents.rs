@@ -72,7 +72,7 @@ fn a_subagent_has_its_parents_permissions_and_what_is_left_of_its_limits() {
 }
 
 #[test]
-fn what_a_subagent_wrote_is_no_drift_but_must_be_read_again() {
+fn what_a_subagent_wrote_is_no_drift_and_an_edit_tells_of_it() {
     let world = World::new();
     let edit = |old, new| call("Edit", json!({"file_path": "src/lib.rs", "old_string": old, "new_string": new}));
     world.mock.script([
@@ -83,7 +83,7 @@ fn what_a_subagent_wrote_is_no_drift_but_must_be_read_again() {
         edit("u32", "u8"),
     ]);
     let id = world.bootstrap(&["go", BYPASS]);
-    assert_has!(world.mock.last().results()[2], "has changed since you read it");
+    assert_has!(world.mock.last().results()[2], "have changed since you read it");
     assert_eq!(world.json(&["load-session", &id])["drift"], json!(null));
 }
 

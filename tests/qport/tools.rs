@@ -92,14 +92,12 @@ fn edit_keeps_line_endings_marks_and_modes() {
 fn edit_and_write_refuse_what_would_lose_text() {
     let world = World::new();
     world.write("twice", "x x\n");
-    world.write("latin1", b"gr\xf6\xdfe\n");
     let write = |path| ("Write", json!({"file_path": path, "content": "new\n"}));
     let all = ("Edit", json!({"file_path": "twice", "old_string": "x", "new_string": "y", "replace_all": true}));
     let change = ("Bash", json!({"command": "echo more >> README.md"}));
     let calls = [
         edit("twice", "x", "y"),
         edit("twice", "z", "y"),
-        edit("latin1", "gr", "x"),
         write("README.md"),
         read("README.md"),
         change,
@@ -111,11 +109,10 @@ fn edit_and_write_refuse_what_would_lose_text() {
     let expected = [
         "2 times",
         "does not occur",
-        "not UTF-8",
         "Read it before",
         "Sample",
         "(no output)",
-        "has changed since",
+        "have changed since",
         "has changed since",
         "Updated",
         "Created",
@@ -123,19 +120,20 @@ fn edit_and_write_refuse_what_would_lose_text() {
     results.iter().zip(expected).for_each(|(result, expected)| assert_has!(result, expected));
     assert_eq!(
         [world.read("README.md"), world.read("twice"), world.read("new/file")],
-        ["# Sample\nmore\n", "y y\n", "new\n"]
+        ["# x\nmore\n", "y y\n", "new\n"]
     );
 }
 
 #[test]
-fn an_edit_in_a_later_turn_refuses_a_file_that_the_user_changed() {
+fn an_edit_in_a_later_turn_keeps_what_the_user_changed() {
     let world = World::new();
     results(&world, &[read("README.md")]);
     world.write("README.md", "# Sample\nmine\n");
     let (name, input) = edit("README.md", "Sample", "x");
     world.mock.script([call(name, input)]);
     world.ok(&["send", "edit", BYPASS]);
-    assert_has!(world.mock.last().results()[1], "has changed since you read it");
+    assert_has!(world.mock.last().results()[1], "have changed since you read it");
+    assert_eq!(world.read("README.md"), "# x\nmine\n");
 }
 
 #[test]

@@ -171,7 +171,7 @@ fn the_real_claude_code_sends_the_trimmed_output() {
 }
 
 #[test]
-fn a_repeated_failure_or_a_missing_service_tells_the_model_to_stop() {
+fn a_repeated_failure_or_a_missing_service_brings_advice() {
     let advised = |world: &World| {
         let same = || bash("echo \"boom after 0.$RANDOM s\"; exit 1");
         world.mock.script([
@@ -183,7 +183,7 @@ fn a_repeated_failure_or_a_missing_service_tells_the_model_to_stop() {
             bash("set -u; echo $DATABASE_URL"),
         ]);
         world.bootstrap(&["fix", BYPASS]);
-        world.mock.last().results().iter().map(|result| result.contains("report your hypothesis")).collect::<Vec<_>>()
+        world.mock.last().results().iter().map(|result| result.contains("topic=\"hints\"")).collect::<Vec<_>>()
     };
     let world = World::new();
     assert_eq!(advised(&world), [false, false, false, true, true, true]);

@@ -167,7 +167,10 @@ impl Gate {
                 Ok(judged) => judged,
                 Err(refusal) => {
                     // The user should see that the model tried. A denial has an event of its own.
-                    if matches!(refusal, Refusal::Placeholder | Refusal::Invalid(InvalidCall::Withdrawn(_))) {
+                    if matches!(
+                        refusal,
+                        Refusal::Placeholder | Refusal::Futile(_) | Refusal::Invalid(InvalidCall::Withdrawn(_))
+                    ) {
                         recorder.emit(Event::ToolStarted(ToolCall::of(&call)));
                         recorder.emit(Event::ToolFinished {
                             call: ToolCall::of(&call),
@@ -255,6 +258,7 @@ impl Gate {
         let has_moved = folder != workspace.cwd();
         let path = match call.name.as_str() {
             "Read" | "Write" | "Edit" if has_moved || self.hooks.watch_calls() => call.input.get_mut("file_path"),
+            "NotebookEdit" if has_moved || self.hooks.watch_calls() => call.input.get_mut("notebook_path"),
             "Glob" | "Grep" if has_moved => Some(call.input.entry("path").or_insert_with(|| ".".into())),
             _ => None,
         };
@@ -339,6 +343,7 @@ impl Gate {
             hook_decision: hooks.decision,
             reason_to_ask: hooks.reason_to_ask.clone(),
             has_redacted: recorder.settings.has_redacted,
+            seen: self.files.seen_before(&recorder.session(), &access),
             folder: folder.to_owned(),
             search: if self.has_searched_for_secrets { Search::Top } else { Search::Whole },
         };
@@ -350,6 +355,7 @@ impl Gate {
             Ruling::Ask(approval) => Some(approval),
             Ruling::Deny(reason) => return Err(deny(recorder, call, &reason, Vec::new())),
             Ruling::Placeholder => return Err(Refusal::Placeholder),
+            Ruling::Futile(failure) => return Err(Refusal::Futile(failure)),
         };
         Ok((Judged { access, only_reads, is_confirmed: false, files, prepared }, approval))
     }

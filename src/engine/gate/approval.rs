@@ -27,6 +27,8 @@ pub(in crate::engine) enum Refusal {
     Invalid(#[from] InvalidCall),
     #[error("{PLACEHOLDER_REFUSAL}")]
     Placeholder,
+    #[error("{0}")]
+    Futile(String),
     #[error("{start}{0}.", start = decisions::DENIED)]
     Denied(String),
 }
@@ -98,15 +100,21 @@ impl Approver {
             }
             Err(_) => {
                 let because = reason.map(|reason| format!(" because {reason}")).unwrap_or_default();
-                return Err(deny(
-                    recorder,
-                    call,
-                    &format!("it needs permission{because}, and nobody can be asked"),
-                    rules,
-                ));
+                let reason = format!("it needs permission{because}, and nobody can be asked");
+                deny(recorder, call, &reason, rules);
+                return Err(Refusal::Denied(format!("{reason}. {}", self.way_on())));
             }
         }
         Ok(Approved::ByUser)
+    }
+
+    /// What the model can still do when nobody can be asked.
+    fn way_on(&self) -> String {
+        let more = self.permissions.policy().allowances().map(|all| format!("; {all}")).unwrap_or_default();
+        self.redaction.apply(&format!(
+            "What runs without permission: reading inside the workspace{more}. \
+             Do what you can with that, and say in your answer what was left out"
+        ))
     }
 
     /// Asks the questions in a call's input. Returns the answers, keyed by the text of each question.

@@ -1,4 +1,4 @@
-//! Notices when a command keeps failing in the same way, or fails for a reason that no edit can mend.
+//! Notices when a command keeps failing in the same way, or may lack a variable or a service.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -33,17 +33,18 @@ impl FailureTracker {
         Self { repeat_limit, watches_environment, counts: HashMap::new() }
     }
 
-    /// Counts a failure, and returns what to tell the model if it should stop trying.
+    /// Counts a failure, and returns the advice for the model, if there is any.
     pub(super) fn advice(&mut self, output: &str) -> Option<String> {
         let count = self.counts.entry(Digest::of(VOLATILE.replace_all(output, "").as_bytes())).or_default();
         *count += 1;
-        let cause = if self.repeat_limit > 0 && *count >= self.repeat_limit && !output.ends_with(NO_OUTPUT) {
-            format!("This same failure has now come {count} times in this turn.")
-        } else if self.watches_environment && ENVIRONMENT.is_match(output) {
-            "This looks like a missing variable or service, which no change to the code will mend.".to_owned()
-        } else {
-            return None;
-        };
-        Some(format!("{cause} Stop trying fixes, and report your hypothesis and what you have tried to the user."))
+        if self.repeat_limit > 0 && *count >= self.repeat_limit && !output.ends_with(NO_OUTPUT) {
+            return Some(format!(
+                "This same failure has now come {count} times in this turn. \
+                 Stop trying fixes, and report your hypothesis and what you have tried to the user."
+            ));
+        }
+        let hint = "The cause may be a variable that is not set, or a service that is not running. \
+            Check that before you change code, and tell the user if only they can provide it.";
+        (self.watches_environment && ENVIRONMENT.is_match(output)).then(|| hint.to_owned())
     }
 }

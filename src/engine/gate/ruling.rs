@@ -9,7 +9,7 @@ use crate::config::{Search, Secrets};
 use crate::engine::permissions::Permissions;
 use crate::policy::hooks::Decision;
 use crate::policy::permission::{Access, Judgement, Policy, Rule, Verdict};
-use crate::session::{Capabilities, ToolUse};
+use crate::session::{Capabilities, Digest, ToolUse};
 use crate::system::text::{Redaction, mentions};
 use crate::tools::ToolSet;
 use crate::tools::route::{Template, skill};
@@ -21,6 +21,8 @@ pub(super) enum Ruling {
     Deny(String),
     /// The call would write a placeholder in place of a secret.
     Placeholder,
+    /// The call would need approval, and then fail with this message.
+    Futile(String),
 }
 
 /// What the user has to approve.
@@ -51,6 +53,8 @@ pub(super) struct Case {
     pub hook_decision: Option<Decision>,
     pub reason_to_ask: Option<String>,
     pub has_redacted: bool,
+    /// For a call that writes a file: the content that the model last saw of it.
+    pub seen: Option<Digest>,
     /// Where a command would start.
     pub folder: PathBuf,
     /// How far to look for new `.env` files, whose secrets the call might show.
@@ -72,7 +76,26 @@ impl Judge {
         if let Some(secrets) = &self.secrets {
             secrets.learn_files(&self.workspace, case.search, &files);
         }
-        Decided { ruling: self.ruling(case, verdict, only_reads), only_reads, files }
+        let ruling = match self.ruling(case, verdict, only_reads) {
+            Ruling::Ask(_) if let Some(failure) = self.foreseen_failure(case, &policy) => Ruling::Futile(failure),
+            ruling => ruling,
+        };
+        Decided { ruling, only_reads, files }
+    }
+
+    /// Why an edit cannot succeed, if so. That tells of the file, so it is looked at only if it may be read unasked.
+    fn foreseen_failure(
+        &self,
+        Case { call, access, seen, hook_decision, .. }: &Case,
+        policy: &Policy,
+    ) -> Option<String> {
+        let Access::Write(path) = access else { return None };
+        let may_read = policy.is_inside(path) && !policy.hidden_files(None).contains(&self.workspace.resolve(path));
+        if !may_read || self.backend.runs_tools || *hook_decision == Some(Decision::Ask) {
+            return None;
+        }
+        let rehearsal = self.tools.prepare(call).ok()?.rehearse(&self.workspace, &self.redaction, seen.as_ref());
+        rehearsal.err().map(|error| error.to_string())
     }
 
     /// What a call would change in a file. Claude Code's tools take the same input as qport's, so this serves both.

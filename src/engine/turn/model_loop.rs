@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::calls::run_calls;
-use super::news::{follow_host, report_jobs};
+use super::news::{follow_host, report_jobs, report_mode};
 use super::parts::Turn;
 use crate::backend::model::{CacheLife, Failure, ModelClient, Query, Reply};
 use crate::engine::budget::unknown_price;
@@ -118,6 +118,7 @@ async fn next_reply(
             // It is counted at once, or subagents that run together could each take the last request.
             None => turn.budget.count_request(),
         }
+        report_mode(turn)?;
         let request = turn.recorder.with_writer(|writer| Request::of(writer.session())).await;
         match send(turn, model, &request, !fallbacks.is_empty()).await.inspect_err(|_| turn.budget.uncount_request()) {
             Ok(reply) => return Ok(reply.map_or(ControlFlow::Break(TurnStatus::Interrupted), ControlFlow::Continue)),

@@ -3,13 +3,12 @@
 use super::parts::Turn;
 use super::storing::dequeue;
 use crate::Result;
-use crate::engine::briefing::mode_note;
 use crate::engine::recorder::Recorder;
 use crate::engine::shell::Shell;
 use crate::session::context::note_block;
 use crate::session::{Kind, Message, Topic};
 
-/// Takes in the messages, the model and the mode that the host has sent or set.
+/// Takes in the messages and the model that the host has sent or set.
 pub(super) async fn follow_host(turn: &mut Turn<'_>) -> Result<()> {
     if turn.reason_to_stop().is_some() {
         return Ok(());
@@ -19,12 +18,14 @@ pub(super) async fn follow_host(turn: &mut Turn<'_>) -> Result<()> {
     for event in dequeue(turn, count).await? {
         turn.recorder.emit(event);
     }
-    let is_planning = turn.setup.permissions.is_planning();
-    if let Some(knowledge) =
-        turn.recorder.settings.model_knowledge.as_mut().filter(|told| told.is_planning != is_planning)
-    {
-        knowledge.is_planning = is_planning;
-        turn.recorder.append(Message::new(Kind::Note, vec![note_block(Topic::Mode, mode_note(is_planning))]))?;
+    turn.recorder.store_settings()
+}
+
+/// Tells the model what it may do, if that has changed or a compaction has taken the last note away.
+pub(super) fn report_mode(turn: &mut Turn<'_>) -> Result<()> {
+    let knowledge = turn.recorder.settings.model_knowledge.as_mut();
+    if let Some(note) = knowledge.and_then(|knowledge| turn.briefing.mode_note(&mut knowledge.mode)) {
+        turn.recorder.append(Message::new(Kind::Note, vec![note_block(note.topic, &note.text)]))?;
     }
     turn.recorder.store_settings()
 }

@@ -72,8 +72,8 @@ impl Reporter<'_> {
                     let output = cap(&self.text(*report).await, limit);
                     notes.push(Note { topic: Topic::Report, text: format!("Output of /{name}:\n{output}") });
                 }
-                Action::Template(Template { path: Some(path), .. }) => {
-                    hints.push(format!("- {description} (instructions in {})", self.workspace.name_of(path)));
+                Action::Template(Template { path: Some(_), .. }) => {
+                    hints.push(format!("- The skill {name}: {description}"));
                 }
                 // The model knows its tools, and cannot run the built-in commands.
                 Action::Template(_) | Action::Control(_) | Action::Tool => {}

@@ -58,6 +58,8 @@ fn call(summary: &str, input: &Value, output: Option<&str>, is_error: bool) -> S
             patch(&similar::TextDiff::from_lines(old, new).unified_diff().missing_newline_hint(false).to_string())
         }
         (_, _, Some(body)) => format!("<pre>{}</pre>", escaped(body)),
+        // It stands above, as text.
+        _ if ["AskUserQuestion(", "ExitPlanMode("].iter().any(|start| summary.starts_with(start)) => String::new(),
         _ => format!("<pre>{}</pre>", escaped(&format!("{input:#}"))),
     };
     let class = if is_error { "call failed" } else { "call" };

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use crate::Warning;
 use crate::record::store::SessionSummary;
-use crate::session::{Block, Cost, Kind, Message, Role, Session, SessionId, Usage, describe};
+use crate::session::context::decisions::answers_in;
+use crate::session::{Block, Cost, Kind, Message, Role, Session, SessionId, Usage, describe, words_to_user};
 
 /// A whole session, ready to be shown.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -40,7 +41,7 @@ pub enum TranscriptItem {
     /// The start of turn `turn`, from 1. A turn that `is_rewound` is no longer part of the conversation.
     #[non_exhaustive]
     Prompt { turn: usize, text: String, at: Option<Timestamp>, is_rewound: bool },
-    /// Text from the model, in Markdown.
+    /// Text from the model, in Markdown. A plan or a question also stands here, before its call.
     #[non_exhaustive]
     Answer { text: String },
     /// A call on one line, its whole input, and the result if it has one.
@@ -116,6 +117,7 @@ impl Transcript {
                 }
                 Block::Image(image) => self.items.extend(image.data_url().map(|url| TranscriptItem::Image { url })),
                 Block::ToolUse(call) => {
+                    self.items.extend(words_to_user(call).map(|text| TranscriptItem::Answer { text }));
                     calls.insert(&call.id, self.items.len());
                     self.items.push(TranscriptItem::ToolCall {
                         tool_name: call.name.clone(),
@@ -126,10 +128,11 @@ impl Transcript {
                     });
                 }
                 Block::ToolResult(result) => {
-                    if let Some(TranscriptItem::ToolCall { output, is_error, .. }) =
+                    if let Some(TranscriptItem::ToolCall { tool_name, output, is_error, .. }) =
                         calls.get(&*result.tool_use_id).and_then(|index| self.items.get_mut(*index))
                     {
-                        *output = Some(result.content.text());
+                        let text = result.content.text();
+                        *output = Some(answers_in(&text).filter(|_| tool_name == "AskUserQuestion").unwrap_or(text));
                         *is_error = result.is_error;
                     }
                 }

@@ -117,7 +117,8 @@ fn plan_in<'a>(result: &'a str, call: &'a ToolUse) -> Option<&'a str> {
     Some(plan.trim())
 }
 
-fn answers_in(result: &str) -> Option<String> {
+/// The questions and the user's answers as text, if a result holds any.
+pub(crate) fn answers_in(result: &str) -> Option<String> {
     let Some(json) = result.strip_prefix(ANSWERED) else {
         let answers = CLAUDE_ANSWERED.iter().find_map(|start| result.strip_prefix(start))?;
         return Some(before(CLAUDE_ANSWERS_END, answers).to_owned());

@@ -2,8 +2,9 @@
 //!
 //! Its standard input is free to be the watchdog's lifeline, so one shell starts both the watchdog and the command.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -35,6 +36,8 @@ const UNATTENDED: [(&str, &str); 9] = [
 ];
 /// The set-up goes through a variable, since it may hold secrets and anyone can list a process's arguments.
 const RUN_SETUP: &str = r#"eval "$QPORT_SHELL_SETUP"; unset QPORT_SHELL_SETUP; "#;
+/// Linux takes no variable over 128 KiB.
+const MAX_VARIABLE_BYTES: usize = 100 << 10;
 const REPORT_FOLDER: &str = "trap 'pwd -P >&8' EXIT; ";
 const MAX_PATH_BYTES: u64 = 4096;
 
@@ -43,7 +46,9 @@ pub(crate) struct Script<'a> {
     pub line: &'a str,
     /// A program with arguments that is to start bash, or nothing.
     pub wrapper: &'a [OsString],
-    /// What runs first in the same shell.
+    /// The user's aliases and functions.
+    pub profile: &'a str,
+    /// What runs next in the same shell.
     pub setup: &'a str,
     /// Whether [`Job::stop`] tells the folder in which the shell ended. That costs a process.
     pub reports_folder: bool,
@@ -64,6 +69,9 @@ impl Job {
             supervisor.env(name, value);
         }
         let mut line = String::from(if script.reports_folder { REPORT_FOLDER } else { "" });
+        if !script.profile.is_empty() {
+            line += &pass_profile(script.profile, &mut supervisor);
+        }
         if !script.setup.is_empty() {
             supervisor.env("QPORT_SHELL_SETUP", script.setup);
             line += RUN_SETUP;
@@ -99,4 +107,15 @@ impl Job {
         tokio::time::timeout(REPORT_TIMEOUT, report.read_line(&mut folder)).await.ok()?.ok()?;
         folder.strip_suffix('\n').map(PathBuf::from)
     }
+}
+
+/// Puts the profile into variables, and returns the line that runs it. An alias holds only from the next line on.
+fn pass_profile(profile: &str, shell: &mut Launch) -> String {
+    let mut names = Vec::new();
+    for piece in profile.as_bytes().chunks(MAX_VARIABLE_BYTES) {
+        let name = format!("QPORT_PROFILE_{}", names.len());
+        shell.env(&name, OsStr::from_bytes(piece));
+        names.push(name);
+    }
+    format!("eval \"${}\" 2>/dev/null; unset {}\n", names.join("$"), names.join(" "))
 }

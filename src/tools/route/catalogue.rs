@@ -14,12 +14,13 @@ pub(crate) struct Catalogue {
 }
 
 impl Catalogue {
-    /// The built-in entries, then the user's and the project's. A later template replaces an earlier one.
+    /// The built-in entries, then the user's and the project's. A later one replaces an earlier,
+    /// unless that controls the session, as `/clear` does.
     pub(crate) fn load(workspace: &Workspace, tools: &ToolSet, warnings: &mut Vec<String>) -> Self {
         let mut entries = builtin::entries();
         for entry in custom::entries(workspace, warnings) {
             match entries.iter_mut().find(|earlier| earlier.name.eq_ignore_ascii_case(&entry.name)) {
-                Some(earlier) if matches!(earlier.action, Action::Template(_)) => *earlier = entry,
+                Some(earlier) if !matches!(earlier.action, Action::Control(_)) => *earlier = entry,
                 Some(earlier) => {
                     warnings.push(format!("/{} is built in, so the file of that name is not used", earlier.name))
                 }

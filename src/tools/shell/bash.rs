@@ -60,24 +60,30 @@ impl Call for Bash {
             }
             None => None,
         };
-        if self.run_in_background {
-            self.start_job(context, confined)
+        let profile = context.profile.clone();
+        let reading = context.cancel.run_until_cancelled(profile.script(&context.workspace));
+        let (profile, warning) = reading.await.ok_or_else(|| "Not run: the turn was interrupted first.".to_owned())?;
+        let mut outcome = if self.run_in_background {
+            self.start_job(context, confined, profile)?
         } else {
-            self.run_to_end(context, confined).await
-        }
+            self.run_to_end(context, confined, profile).await?
+        };
+        outcome.warnings.extend(warning);
+        Ok(outcome)
     }
 }
 
 impl Bash {
-    fn start(&self, context: &Context, confined: Option<&Confined>) -> Result<Running, CallError> {
+    fn start(&self, context: &Context, confined: Option<&Confined>, profile: &str) -> Result<Running, CallError> {
         let may_move = || {
-            possible_commands(&self.command)
-                .iter()
-                .any(|words| words.first().is_some_and(|name| MOVERS.contains(&name.as_str())))
+            let is_mover = |words: &Vec<String>| words.first().is_some_and(|name| MOVERS.contains(&name.as_str()));
+            // A function of the user's may change the folder too.
+            !profile.is_empty() || possible_commands(&self.command).iter().any(is_mover)
         };
         let script = Script {
             line: &self.command,
             wrapper: confined.map_or(&[], |confined| &confined.wrapper),
+            profile,
             setup: &context.shell_setup,
             reports_folder: !self.run_in_background && may_move(),
         };
@@ -98,14 +104,14 @@ impl Bash {
         })
     }
 
-    fn start_job(&self, context: Context, confined: Option<Confined>) -> CallResult {
+    fn start_job(&self, context: Context, confined: Option<Confined>, profile: &str) -> CallResult {
         if context.jobs.running().len() >= MAX_RUNNING_JOBS {
             return Err(format!("{MAX_RUNNING_JOBS} jobs are running already. Stop one with TaskStop.").into());
         }
         let id = handle(context.log.number());
         let command = one_line(&context.redaction.stream().preview(&self.command), 160);
         let mark = JobMark { id: id.clone(), command };
-        let running = self.start(&context, confined.as_ref())?;
+        let running = self.start(&context, confined.as_ref(), profile)?;
         // The sandbox's temporary folder must outlive the job.
         context.jobs.adopt(&mark, context.log.path(), running, context.sandbox);
         let isolation = if confined.is_some_and(|confined| !confined.has_network) {
@@ -121,8 +127,8 @@ impl Bash {
         })
     }
 
-    async fn run_to_end(&self, context: Context, confined: Option<Confined>) -> CallResult {
-        let running = self.start(&context, confined.as_ref())?;
+    async fn run_to_end(&self, context: Context, confined: Option<Confined>, profile: &str) -> CallResult {
+        let running = self.start(&context, confined.as_ref(), profile)?;
         let Finished { ending, capture, folder } =
             running.finish(&context.cancel, context.on_output.as_deref(), || ()).await?;
         let has_failed = !ending.is_success();
