@@ -79,8 +79,8 @@ pub mod turn {
     //! What goes into a turn, and the details of its [events](crate::Event) and its [result](crate::TurnResult).
 
     pub use crate::engine::{
-        CommandInfo, CompactionReport, Denial, ModelMessage, Question, QuestionRequest, Subagent, Suggestion, ToolCall,
-        ToolOutcome, TurnStart,
+        CommandInfo, CompactionReport, Denial, Job, ModelMessage, Question, QuestionRequest, Subagent, Suggestion,
+        ToolCall, ToolOutcome, TurnStart,
     };
     pub use crate::session::{CompactionMethod, Cost, Image, Todo, TodoStatus, Usage};
     pub use crate::tools::mcp::ServerState;
@@ -131,7 +131,7 @@ pub mod settings {
     pub use crate::engine::Rules;
     pub use crate::session::BackendKind;
     pub use crate::session::models::Effort;
-    pub use crate::workspace::SettingSource;
+    pub use crate::workspace::{SettingSource, Worktree};
 }
 
 pub mod doctor {

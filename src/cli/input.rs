@@ -65,10 +65,7 @@ pub(super) fn read_line() -> Result<Option<String>, Failure> {
 pub(super) fn with_images(text: String, flags: &TurnFlags, config: &Config) -> Result<Prompt, Failure> {
     let mut prompt = Prompt::from(text);
     for path in &flags.image {
-        let bytes = read_image(&config.working_dir.join(path));
-        let bytes =
-            bytes.map_err(|error| Failure::usage(format!("cannot read the image {}: {error}", path.display())))?;
-        prompt.images.push(Image::from_bytes(&path.display().to_string(), &bytes)?);
+        prompt.images.push(image_at(path, &config.working_dir)?);
     }
     Ok(prompt)
 }
@@ -79,8 +76,11 @@ fn read_bounded(reader: impl Read, limit: u64) -> io::Result<Vec<u8>> {
     reader.take(limit + 1).read_to_end(&mut bytes).map(|_| bytes)
 }
 
-fn read_image(path: &Path) -> io::Result<Vec<u8>> {
-    read_bounded(File::open(path)?, Image::MAX_BYTES)
+/// A relative `path` starts at `folder`.
+pub(super) fn image_at(path: &Path, folder: &Path) -> Result<Image, Failure> {
+    let bytes = File::open(folder.join(path)).and_then(|file| read_bounded(file, Image::MAX_BYTES));
+    let bytes = bytes.map_err(|error| Failure::usage(format!("cannot read the image {}: {error}", path.display())))?;
+    Ok(Image::from_bytes(&path.display().to_string(), &bytes)?)
 }
 
 #[tracing::instrument(level = "debug")]

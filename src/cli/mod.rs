@@ -23,6 +23,7 @@ mod signals;
 mod terminal;
 mod turn;
 mod wording;
+mod worktree_flag;
 
 #[cfg(test)]
 mod reference_tests;

@@ -11,6 +11,7 @@ use super::failure::{Exit, Failure, Outcome, warn_of};
 use super::projects::{self, InProject, Project};
 use super::setting_flags::SettingFlags;
 use super::setup_flags::SetupFlags;
+use super::worktree_flag::EnteredWorktree;
 use super::{lookup, terminal};
 
 /// The models that a menu offers.
@@ -36,6 +37,8 @@ pub(super) struct Global {
     /// The stores inside other handles. Each has notices of its own.
     #[arg(skip)]
     watched: RefCell<Vec<Store>>,
+    #[arg(skip)]
+    worktree: OnceCell<EnteredWorktree>,
 }
 
 impl Drop for Global {
@@ -68,7 +71,23 @@ impl Global {
         let mut config = Config::new(self.folder.as_deref().unwrap_or(".".as_ref())).with_env(std::env::vars_os());
         let from_env = || std::env::var_os("QPORT_SESSIONS_DIR").filter(|value| !value.is_empty()).map(PathBuf::from);
         config.sessions_dir = self.directory.clone().or_else(from_env);
+        if let Some(entered) = self.worktree.get() {
+            let start = std::mem::replace(&mut config.working_dir, entered.tree.path().to_owned());
+            config.sessions_dir = config.sessions_dir.and_then(|folder| std::path::absolute(start.join(folder)).ok());
+        }
         config
+    }
+
+    /// Somebody watches a chat, so its turns have no limit on requests unless a setting or a flag gives one.
+    pub(super) fn config_for_chat(&self) -> Config {
+        let mut config = self.config();
+        config.max_turns = u32::MAX;
+        config
+    }
+
+    /// Has the rest of the command run in a work tree.
+    pub(super) fn move_to(&self, worktree: EnteredWorktree) {
+        self.worktree.get_or_init(|| worktree);
     }
 
     /// With the settings, if they can be loaded. It is for commands that need only the remote's.

@@ -36,6 +36,12 @@ pub(super) struct SetupFlags {
     /// Use no other MCP servers than those
     #[arg(long)]
     strict_mcp_config: bool,
+    /// Use the plugin in this folder too; can be repeated
+    #[arg(long, value_name = "DIR")]
+    plugin_dir: Vec<PathBuf>,
+    /// Give the session this title
+    #[arg(short, long, value_name = "TITLE")]
+    name: Option<String>,
     /// Have the answer be an object that fits this JSON Schema
     #[arg(long, value_name = "JSON", value_parser = parse_json)]
     json_schema: Option<serde_json::Value>,
@@ -74,6 +80,7 @@ impl SetupFlags {
         config.setting_sources = self.setting_sources.clone().map(|Sources(sources)| sources);
         config.extra_settings.extend(self.settings.iter().cloned());
         config.mcp_configs.extend(self.mcp_config.iter().cloned());
+        config.plugin_dirs.extend(self.plugin_dir.iter().cloned());
         config.strict_mcp_config = self.strict_mcp_config;
     }
 
@@ -103,6 +110,7 @@ impl SetupFlags {
             self.tools.as_ref().map(|lists| lists.iter().flat_map(|list| words(list)).map(str::to_owned).collect());
         config.tools = tools.filter(|names: &Vec<String>| !names.iter().any(|name| name == "default"));
         config.json_schema.clone_from(&self.json_schema);
+        config.title.clone_from(&self.name);
         config.session_id.clone_from(&self.session_id);
         Ok(())
     }

@@ -12,6 +12,7 @@ use crate::policy::hooks::Hook;
 use crate::session::{Digest, Extra};
 use crate::system::text::Redaction;
 use crate::tools::mcp::ServerConfig;
+use crate::workspace::PluginContent;
 
 /// What one file or variable says.
 #[derive(Debug, Default)]
@@ -39,6 +40,8 @@ pub(super) struct Layer {
     pub marketplaces: BTreeMap<String, Marketplace>,
     /// Whether it is what a plugin brings.
     pub is_plugin: bool,
+    /// That plugin's commands, skills and agents.
+    pub plugin: Option<PluginContent>,
     /// The variables that would choose where prompts go, and that were dropped for lack of trust.
     pub untrusted_destinations: Vec<(String, String)>,
 }

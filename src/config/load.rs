@@ -16,8 +16,8 @@ use crate::policy::permission::Rule;
 use crate::record::remote::without_user;
 use crate::system::process::Environment;
 use crate::system::text::Redaction;
-use crate::tools::route::{AgentDefinition, agents, command_requests};
-use crate::workspace::{Instructions, Workspace};
+use crate::tools::route::{AgentDefinition, agents_with_faults, command_requests};
+use crate::workspace::{Customisation, Instructions, Workspace};
 use crate::{Error, Result, Warning, WarningKind};
 
 const UNTRUSTED: &str = "this checkout has hooks, servers or wider permissions that are ignored until you trust them";
@@ -86,6 +86,7 @@ impl Config {
         let mut guards = Guards::default();
         let mut layers = read_layers(self, &workspace, &mut guards, extent)?;
         guards.customisation.managed_folder = Some(managed_folder(&workspace));
+        guards.customisation.plugins = layers.iter_mut().filter_map(|layer| layer.plugin.take()).collect();
         workspace.customisation = guards.customisation.clone();
         if extent == Extent::All {
             layers.extend(customisation_layers(&workspace)?);
@@ -136,6 +137,8 @@ impl Config {
                 .extend(layer.ignored_keys.into_iter().map(|key| IgnoredKey { key, source: layer.source.clone() }));
             warnings.extend(Warning::all(WarningKind::Settings, layer.warnings));
         }
+        let Customisation { plugins, trusted, .. } = &mut guards.customisation;
+        plugins.retain(|plugin| plugin.request.as_ref().is_none_or(|request| trusted.contains(request)));
         warnings.extend((!is_trusted).then(|| Warning::new(WarningKind::Untrusted, UNTRUSTED)));
         self.load_warnings = Some(warnings.clone());
         self.ignored_keys = ignored_keys.iter().map(|IgnoredKey { key, source }| format!("{source}: {key}")).collect();
@@ -154,12 +157,13 @@ impl Config {
 /// The hooks of subagents, and what the checkout's commands and instructions need trust for.
 fn customisation_layers(workspace: &Workspace) -> Result<Vec<Layer>> {
     let mut layers = Vec::new();
-    for AgentDefinition { hooks, warnings, .. } in agents(workspace)? {
+    let mut faults = Vec::new();
+    for AgentDefinition { hooks, warnings, .. } in agents_with_faults(workspace, &mut faults)? {
         let is_from_project = hooks.iter().any(|hook| hook.is_from_project);
         layers.push(Layer { is_from_project, hooks, warnings, ..Layer::default() });
     }
     let customisations = [command_requests(workspace), Instructions::requests(workspace)].concat();
-    layers.push(Layer { is_from_project: true, customisations, ..Layer::default() });
+    layers.push(Layer { is_from_project: true, customisations, warnings: faults, ..Layer::default() });
     Ok(layers)
 }
 

@@ -2,23 +2,52 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::file::SourceError;
+use super::file::{File, SourceError};
 use super::guards::Guards;
 use super::layer::Layer;
-use super::plugins::{Catalogue, Plugin, SKILLS_DIR, among_skills};
+use super::plugins::{Catalogue, Plugin, SKILLS_DIR, among_skills, in_folder};
 use super::recording::own_plugin_id;
+use super::settings::Config;
 use super::trust;
 use crate::session::Extra;
 use crate::workspace::{SettingSource, Workspace};
+
+/// The marketplace in the ID of a plugin that is given for one run.
+const GIVEN: &str = "inline";
 
 /// A layer for each plugin that is enabled. `layers` are those of the settings files, before any is checked for trust.
 ///
 /// A plugin that only the checkout enables, or that lies in it, needs trust. So does turning off one of the user's.
 pub(super) fn plugin_layers(
     layers: &[Layer],
+    config: &Config,
     workspace: &Workspace,
     guards: &mut Guards,
 ) -> Result<Vec<Layer>, SourceError> {
+    let mut result = installed(layers, workspace, guards)?;
+    if let Some(key) = guards.forbids_given_servers.as_ref().filter(|_| !config.plugin_dirs.is_empty()) {
+        guards.refusals.push(format!("{key} allows no plugins that are given for one run; leave them out"));
+        return Ok(result);
+    }
+    for folder in config.plugin_dirs.iter().map(|folder| workspace.resolve(folder)) {
+        if !folder.is_dir() {
+            return Err(File::named(&folder, workspace).invalid("there is no such folder of a plugin"));
+        }
+        let plugin = in_folder(folder, GIVEN, workspace)?;
+        if plugin.name() == own_plugin_id().split('@').next().unwrap_or_default() {
+            continue;
+        }
+        // It stands in for an installed one of its name, as while someone works on that.
+        result.retain(|layer| {
+            layer.plugin.as_ref().is_none_or(|content| content.name != plugin.name()) || layer.is_managed
+        });
+        let choice = Choice { is_own: true, is_managed: false, request_to_turn_off: None, is_on: true };
+        result.extend(choice.layers(&plugin, false, layers, workspace)?);
+    }
+    Ok(result)
+}
+
+fn installed(layers: &[Layer], workspace: &Workspace, guards: &mut Guards) -> Result<Vec<Layer>, SourceError> {
     let named: BTreeSet<_> =
         layers.iter().flat_map(|layer| &layer.plugins).filter(|(_, is_on)| **is_on).map(|(id, _)| id).collect();
     let mut found = in_skills_folders(workspace)?;
@@ -128,12 +157,14 @@ impl Choice {
         let is_from_project = is_checkouts || !self.is_own;
         let defined = plugin.hooks(&options, is_from_project, workspace)?;
         let mut layers = Vec::new();
+        // Its hooks may be guards, and stay until the user trusts that request. All else goes at once.
+        let brings_content = self.request_to_turn_off.is_none();
         if let Some(request) = self.request_to_turn_off.filter(|_| !defined.hooks.is_empty()) {
             layers.push(Layer { is_from_project: true, customisations: vec![request], ..Layer::default() });
         }
         if self.is_on {
             let source = format!("the plugin {}", plugin.id);
-            layers.push(Layer {
+            let mut layer = Layer {
                 is_from_project,
                 is_managed: self.is_managed,
                 is_plugin: true,
@@ -142,8 +173,27 @@ impl Choice {
                 hooks: defined.hooks,
                 source,
                 ..Layer::default()
-            });
+            };
+            if brings_content {
+                add_content(&mut layer, plugin, &options, workspace);
+            }
+            layers.push(layer);
         }
         Ok(layers)
+    }
+}
+
+fn add_content(layer: &mut Layer, plugin: &Plugin, options: &Extra, workspace: &Workspace) {
+    let mut content = plugin.content(workspace, &mut layer.ignored_keys);
+    if layer.is_from_project && !content.places.is_empty() {
+        let request =
+            format!("{}: the commands, skills and agents in {}", layer.source, workspace.name_of(&content.root));
+        layer.customisations.push(request.clone());
+        content.request = Some(request);
+    }
+    layer.plugin = Some(content);
+    match plugin.servers(options, workspace) {
+        Ok(servers) => layer.servers = servers,
+        Err(error) => layer.warnings.push(format!("{}: its servers do not start: {error}", layer.source)),
     }
 }

@@ -8,7 +8,7 @@ use super::settings::Config;
 use super::{claude, trust};
 use crate::error::Input;
 use crate::policy::permission::Rule;
-use crate::workspace::{SettingSource, Workspace, replace_file};
+use crate::workspace::{SettingSource, replace_file};
 use crate::{Error, Result};
 
 const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
@@ -44,7 +44,7 @@ pub(super) fn allow_rules(config: &Config, rules: &[Rule]) -> Result<bool> {
     all.extend(rules.iter().map(|rule| json!(rule)).filter(|rule| !all.contains(rule)).collect::<Vec<_>>());
     *allowed = all.into();
     replace_file(&path, format!("{settings:#}\n").as_bytes(), 0o600).map_err(Error::io("write", &path))?;
-    exclude_from_git(&workspace)?;
+    workspace.exclude_from_git(LOCAL_SETTINGS)?;
     if was_trusted {
         trusted.extend(request_of(read()?.as_ref())?);
         trust::record(&workspace, &trusted)?;
@@ -57,17 +57,4 @@ fn entry<'v>(object: &'v mut Value, key: &str) -> &'v mut Value {
     let written =
         object.as_object().and_then(|fields| fields.keys().find(|name| name.eq_ignore_ascii_case(key)).cloned());
     &mut object[written.as_deref().unwrap_or(key)]
-}
-
-fn exclude_from_git(workspace: &Workspace) -> Result<()> {
-    let Some(path) = workspace.common_dir().map(|folder| folder.join("info/exclude")) else { return Ok(()) };
-    let bytes = match crate::system::disk::read_regular(&path, 1 << 20) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
-        read => read.map_err(Error::io("read", &path))?,
-    };
-    if crate::system::text::decode(&bytes).contains(LOCAL_SETTINGS) {
-        return Ok(());
-    }
-    replace_file(&path, &[&bytes, format!("\n/{LOCAL_SETTINGS}\n").as_bytes()].concat(), 0o666)
-        .map_err(Error::io("write", &path))
 }

@@ -23,7 +23,7 @@ use crate::system::process::Environment;
 use crate::system::text::Redaction;
 use crate::tools::HostTool;
 use crate::tools::mcp::{HostServer, ServerConfig};
-use crate::workspace::{SettingSource, Workspace};
+use crate::workspace::{SettingSource, Workspace, Worktree};
 use crate::{Result, Warning};
 
 pub(super) const MAX_TURNS: &str = "CLAUDE_CODE_MAX_TURNS";
@@ -86,6 +86,10 @@ settings! {
     pub mcp_configs: Vec<String> = Vec::new();
     /// Whether those are the only servers.
     pub strict_mcp_config: bool = false;
+    /// The folders of plugins to use beside the installed ones. They need no trust, and must be set before the settings are loaded.
+    pub plugin_dirs: Vec<PathBuf> = Vec::new();
+    /// The title that the session gets with its first turn in this engine.
+    pub title: Option<String> = None;
     /// The ID for a new session or a fork, in place of a random one. It must not be in use.
     pub session_id: Option<SessionId> = None;
     /// The names of the built-in tools that the model gets. `None` is all of them.
@@ -295,6 +299,11 @@ impl Config {
         let (workspace, store) = self.locate()?;
         self.take_in_recordings(&workspace, &store);
         Ok(store)
+    }
+
+    /// The work tree `.claude/worktrees/NAME` of the main checkout. If there is none, it is made from the present commit.
+    pub fn worktree(&self, name: &str) -> Result<Worktree> {
+        Worktree::open(&self.locate()?.0, name)
     }
 
     /// The remote that these settings name, if any. It is an error if its credentials are missing.

@@ -42,8 +42,16 @@ pub(super) fn read_layers(
         layers.push(claude::settings(&file, guards)?);
     }
     if extent == Extent::All {
-        layers.extend(plugin_layers(&layers, workspace, guards)?);
+        let mut of_plugins = plugin_layers(&layers, config, workspace, guards)?;
+        for layer in of_plugins.iter_mut().filter(|_| config.strict_mcp_config) {
+            layer.servers.clear();
+        }
+        layers.extend(of_plugins);
         layers.extend(server_layers(config, workspace, guards)?);
+        for layer in &mut layers {
+            let forbidden = layer.servers.extract_if(.., |(name, server)| !guards.servers.admit(name, server));
+            layer.ignored_keys.extend(forbidden.map(|(name, _)| format!("mcpServers.{name}")));
+        }
     }
     Ok(layers)
 }
@@ -97,7 +105,7 @@ fn server_layers(config: &Config, workspace: &Workspace, guards: &mut Guards) ->
         state => state?,
     };
     let own = |layer, source| Some(layer).filter(|_| workspace.reads(source));
-    let mut layers: Vec<_> = own(user, SettingSource::User)
+    let layers: Vec<_> = own(user, SettingSource::User)
         .into_iter()
         .chain(of_project)
         .chain(own(local, SettingSource::Local))
@@ -107,9 +115,5 @@ fn server_layers(config: &Config, workspace: &Workspace, guards: &mut Guards) ->
     guards.servers.denied.extend(turned_down);
     // An administrator's own list of servers rules out all others.
     guards.servers.allowed.extend(managed_folder(workspace).join("managed-mcp.json").exists().then(Vec::new));
-    for layer in &mut layers {
-        let forbidden = layer.servers.extract_if(.., |(name, server)| !guards.servers.admit(name, server));
-        layer.ignored_keys.extend(forbidden.map(|(name, _)| format!("mcpServers.{name}")));
-    }
     Ok(layers)
 }

@@ -56,6 +56,7 @@ impl<'a> Assembly<'a> {
             judge,
             hooks: hooks.clone(),
             checkpointer: Checkpointer::new(workspace, store, parent, &self.cancel),
+            write_order: self.setup.write_order.clone(),
             remote_sync: Some(self.setup.remote_sync.clone()),
             failures: self.backend.needs_requests().then_some(failures),
             reports_diffs: config.reports_details,

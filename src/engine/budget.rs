@@ -33,8 +33,8 @@ pub(super) struct Budget {
     max_tokens: Option<u64>,
     max_usd: Option<f64>,
     whole_turn: Meter,
-    /// For a subagent, its own part of that.
-    own_part: Option<Meter>,
+    /// The parts of that which it lies in: a turn's own, which a job may have woken, and then a subagent's.
+    parts: Vec<Meter>,
     max_own_requests: Option<u32>,
 }
 
@@ -45,17 +45,19 @@ impl Budget {
             max_tokens: config.max_budget_tokens,
             max_usd: config.max_budget_usd,
             whole_turn: Meter::default(),
-            own_part: None,
+            parts: Vec::new(),
             max_own_requests: None,
         }
     }
 
-    pub(super) fn for_subagent(&self, max_own_requests: Option<u32>) -> Self {
-        Self { own_part: Some(Meter::default()), max_own_requests, ..self.clone() }
+    /// The same limits, for a subagent or for a turn that a job has woken.
+    pub(super) fn part(&self, max_own_requests: Option<u32>) -> Self {
+        let parts = [&self.parts[..], &[Meter::default()]].concat();
+        Self { parts, max_own_requests, ..self.clone() }
     }
 
     fn meters(&self) -> impl Iterator<Item = MutexGuard<'_, Spent>> {
-        self.own_part.iter().chain([&self.whole_turn]).map(Meter::get)
+        self.parts.iter().chain([&self.whole_turn]).map(Meter::get)
     }
 
     pub(super) fn charge(&self, usage: Usage, cost: Cost) {
@@ -90,7 +92,7 @@ impl Budget {
 
     /// What the holder of this budget has used, with its subagents.
     pub(super) fn spent(&self) -> Spent {
-        *self.own_part.as_ref().unwrap_or(&self.whole_turn).get()
+        *self.parts.last().unwrap_or(&self.whole_turn).get()
     }
 
     /// Whether the tokens or the dollars are used up.
@@ -134,8 +136,8 @@ mod tests {
         let mut config = Config::new(".");
         config.max_budget_usd = Some(1.0);
         let parent = Budget::new(&config);
-        let first = parent.for_subagent(None);
-        let second = parent.for_subagent(None);
+        let first = parent.part(None);
+        let second = parent.part(None);
         first.charge(Usage::default(), Cost::from_usd(0.75));
         assert_eq!(second.limit_reached(), None);
         second.charge(Usage::default(), Cost::from_usd(0.25));

@@ -1,10 +1,11 @@
 //! What a host can change in an engine from another task, during a turn too.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
-use super::inbox::{Interrupter, QueuedMessage, SharedSteering};
+use super::inbox::{Interrupter, QueueRequest, SharedSteering};
 use super::permissions::Permissions;
 use super::state::Setup;
 use super::turn::Prompt;
@@ -41,6 +42,16 @@ pub struct Rules {
     pub disallowed: Vec<Rule>,
 }
 
+/// A command or a subagent in the background.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Job {
+    /// The handle by which the model knows it, such as `m12`.
+    pub id: String,
+    /// The command, or the call that started the subagent.
+    pub command: String,
+}
+
 impl Controls {
     pub(super) fn of(setup: &Setup, interrupter: &Interrupter) -> Self {
         Self {
@@ -75,8 +86,29 @@ impl Controls {
         let (stored, is_stored) = oneshot::channel();
         let queue = self.steering.get().queue.clone();
         // If no turn takes the message, it is dropped with its sender.
-        drop(queue.map(|queue| queue.send(QueuedMessage { text, stored })));
+        drop(queue.map(|queue| queue.send(QueueRequest::Add(text, stored))));
         is_stored.await.map_or(Ok(false), |stored| stored.map(|()| true))
+    }
+
+    /// Takes back the last message that was [sent](Self::send) to the running turn. `None` if it is too late for that.
+    pub async fn withdraw(&self) -> Result<Option<String>> {
+        let (reply, withdrawn) = oneshot::channel();
+        let queue = self.steering.get().queue.clone();
+        drop(queue.map(|queue| queue.send(QueueRequest::Withdraw(reply))));
+        withdrawn.await.unwrap_or(Ok(None))
+    }
+
+    /// Lets an existing folder count as part of the workspace, and returns its full path. A sandbox keeps its own list.
+    pub fn add_folder(&self, folder: &Path) -> Result<PathBuf> {
+        let real = self.permissions.policy().workspace.resolve(folder);
+        if !real.is_dir() {
+            return Err(Error::invalid(
+                Input::Folder,
+                format!("{} is not a folder; name an existing one", folder.display()),
+            ));
+        }
+        self.permissions.add_folder(real.clone());
+        Ok(real)
     }
 
     /// The permission mode. An approved plan changes it too.
@@ -136,6 +168,16 @@ impl Controls {
 
     /// The commands that are running in the background.
     pub fn jobs(&self) -> Vec<String> {
-        self.jobs.running()
+        self.running_jobs().into_iter().map(|job| job.command).collect()
+    }
+
+    /// The commands and subagents that are running in the background, with their IDs.
+    pub fn running_jobs(&self) -> Vec<Job> {
+        self.jobs.running().into_iter().map(|mark| Job { id: mark.id, command: mark.command }).collect()
+    }
+
+    /// Stops one of them, with all that it started. The model is told with its next request.
+    pub fn stop_job(&self, id: &str) {
+        self.jobs.stop(id);
     }
 }

@@ -138,7 +138,10 @@ fn session_args(config: &Config, workspace: &Workspace) -> Result<Vec<String>> {
         .additional_directories
         .iter()
         .map(|folder| ("--add-dir", Some(workspace.resolve_from_root(folder).display().to_string())));
-    let args = values.into_iter().chain(folders).filter_map(|(flag, value)| Some(format!("{flag}={}", value?)));
+    let plugins =
+        config.plugin_dirs.iter().map(|folder| ("--plugin-dir", Some(workspace.resolve(folder).display().to_string())));
+    let args =
+        values.into_iter().chain(folders).chain(plugins).filter_map(|(flag, value)| Some(format!("{flag}={}", value?)));
     Ok(args.chain(config.strict_mcp_config.then(|| "--strict-mcp-config".to_owned())).collect())
 }
 

@@ -47,6 +47,8 @@ pub enum Event {
         output: String,
         /// What an edit has changed, with [`Config::reports_details`](crate::Config::reports_details).
         diff: Option<String>,
+        /// The file with all of a command's output, if `output` has only a part.
+        log: Option<std::path::PathBuf>,
     },
     /// A command has printed more, with [`Config::reports_details`](crate::Config::reports_details).
     #[non_exhaustive]

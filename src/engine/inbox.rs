@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::session::models::Effort;
@@ -53,7 +53,11 @@ pub(super) struct Steering {
     pub model: Option<String>,
     pub effort: Option<Effort>,
     /// It is closed unless a turn is running.
-    pub queue: Option<mpsc::UnboundedSender<QueuedMessage>>,
+    pub queue: Option<mpsc::UnboundedSender<QueueRequest>>,
+    /// Wakes a turn that waits, once a message is stored.
+    pub arrival: Arc<Notify>,
+    /// Whether the first queued message is becoming a prompt.
+    pub is_dequeuing: bool,
 }
 
 /// Clones share it.
@@ -66,9 +70,9 @@ impl SharedSteering {
     }
 }
 
-/// A message for the running turn, and the way to say that it is stored.
+/// A change to the running turn's queue of messages, and the way to say that it is stored.
 #[derive(Debug)]
-pub(super) struct QueuedMessage {
-    pub text: String,
-    pub stored: oneshot::Sender<crate::Result<()>>,
+pub(super) enum QueueRequest {
+    Add(String, oneshot::Sender<crate::Result<()>>),
+    Withdraw(oneshot::Sender<crate::Result<Option<String>>>),
 }

@@ -34,7 +34,7 @@ mod subagent;
 mod test_session;
 mod turn;
 
-pub use controls::{Controls, Rules};
+pub use controls::{Controls, Job, Rules};
 pub use doctor::{Check, Finding, diagnose, probe_claude};
 pub use event::{CompactionReport, Denial, Event, TurnResult, TurnStart};
 pub use history::{ExportFormat, History, Inspection};

@@ -1,5 +1,6 @@
 //! The policy as it stands, with what the user has granted since the engine started.
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::config::Config;
@@ -101,6 +102,10 @@ impl Permissions {
 
     pub(super) fn forbid(&self, rules: Vec<Rule>) {
         self.get().disallowed.extend(rules);
+    }
+
+    pub(super) fn add_folder(&self, folder: PathBuf) {
+        self.get().added_folders.push(folder);
     }
 
     pub(super) fn set_mode(&self, mode: PermissionMode) {

@@ -9,7 +9,7 @@ use super::budget::Budget;
 use super::controls::Controls;
 use super::driver::Driver;
 use super::event::{CompactionReport, Event, EventSink, TurnResult};
-use super::inbox::{Inbox, Interrupter, QueuedMessage};
+use super::inbox::{Inbox, Interrupter, QueueRequest};
 use super::overview::Overview;
 use super::permissions::TurnRules;
 use super::state::{OpenSession, Setup};
@@ -38,6 +38,8 @@ pub struct QueryEnginePort {
     driver: Driver,
     session: OpenSession,
     interrupter: Interrupter,
+    /// That of the last prompt. What its jobs wake draws on it too.
+    budget: Budget,
 }
 
 /// Where a session was saved, and what it holds.
@@ -71,7 +73,7 @@ impl QueryEnginePort {
     pub fn from_workspace(config: Config) -> Result<Self> {
         let setup = Setup::new(config)?;
         let writer = setup.store.create_writer(setup.store.unused_id(setup.config.session_id.as_ref())?);
-        Ok(Self::new(setup, writer))
+        Self::new(setup, writer)
     }
 
     /// Opens a stored session to continue it, and closes a turn that a crash cut off.
@@ -85,11 +87,15 @@ impl QueryEnginePort {
         if setup.config.remote.is_none() {
             writer.close_open_turn()?;
         }
-        Ok(Self::new(setup, writer))
+        Self::new(setup, writer)
     }
 
-    fn new(setup: Setup, writer: Writer) -> Self {
-        Self { driver: Driver::Offline, session: OpenSession::new(setup, writer), interrupter: Interrupter::default() }
+    fn new(setup: Setup, writer: Writer) -> Result<Self> {
+        let budget = Budget::new(&setup.config);
+        let title = checked_title(setup.config.title.as_deref(), &setup.config)?;
+        let mut session = OpenSession::new(setup, writer);
+        session.title = title;
+        Ok(Self { driver: Driver::Offline, session, interrupter: Interrupter::default(), budget })
     }
 
     fn catalogue(&self) -> Catalogue {
@@ -131,6 +137,20 @@ impl QueryEnginePort {
         entries.map(|entry| CommandInfo { name: entry.name.clone(), description: entry.description.clone() }).collect()
     }
 
+    /// Whether a background job has ended since the last turn, and that turn's budget allows another request.
+    ///
+    /// An empty prompt then tells the model, which goes on within that budget.
+    pub fn has_job_news(&self) -> bool {
+        let session = self.session.writer.session();
+        self.session.setup.shell.has_job_news(&session.head.metadata.settings.jobs)
+            && self.budget.limit_reached().is_none()
+    }
+
+    /// Takes back the last message that is still [queued](crate::history::Overview::queued) after its turn.
+    pub async fn withdraw_queued(&mut self) -> Result<Option<String>> {
+        self.session.writer.queue_handle().withdraw(|| false).await
+    }
+
     /// Runs one turn to its end. A call that needs permission is denied, since nobody can be asked.
     pub async fn submit_message(&mut self, prompt: impl Into<Prompt>) -> Result<TurnResult> {
         self.stream_submit_message(prompt, drop).await
@@ -149,13 +169,25 @@ impl QueryEnginePort {
         let inbox = Inbox::open(&self.interrupter);
         let (sender, mut queue) = mpsc::unbounded_channel();
         let queue_handle = self.session.writer.queue_handle();
-        self.session.setup.steering.get().queue = Some(sender);
-        let mut turn = start_turn(&mut self.session, &mut self.driver, &inbox, &mut on_event).await?;
+        let steering = self.session.setup.steering.clone();
+        steering.get().queue = Some(sender);
+        steering.get().is_dequeuing = false;
+        if !prompt.text.trim().is_empty() || !self.has_job_news() {
+            self.budget = Budget::new(&self.session.setup.config);
+        }
+        let budget = self.budget.part(None);
+        let mut turn = start_turn(&mut self.session, &mut self.driver, &inbox, budget, &mut on_event).await?;
         turn.subagents = Some(subagent::runner);
         let store_queued = async {
-            while let Some(QueuedMessage { text, stored }) = queue.recv().await {
+            while let Some(request) = queue.recv().await {
                 // The sender may have stopped waiting.
-                let _ = stored.send(queue_handle.queue(text).await);
+                match request {
+                    QueueRequest::Add(text, stored) => drop(stored.send(queue_handle.queue(text).await)),
+                    QueueRequest::Withdraw(reply) => {
+                        drop(reply.send(queue_handle.withdraw(|| steering.get().is_dequeuing).await));
+                    }
+                }
+                steering.get().arrival.notify_one();
             }
             std::future::pending().await
         };
@@ -190,7 +222,8 @@ impl QueryEnginePort {
             }
         };
         let compacting = async {
-            let mut turn = start_turn(&mut self.session, &mut self.driver, &inbox, &mut keep_warning).await?;
+            let budget = Budget::new(&self.session.setup.config);
+            let mut turn = start_turn(&mut self.session, &mut self.driver, &inbox, budget, &mut keep_warning).await?;
             if !*turn.has_prompted {
                 turn.prepare_servers().await;
             }
@@ -208,15 +241,8 @@ impl QueryEnginePort {
     pub fn flush_transcript(&mut self, title: Option<&str>) -> Result<SavedSession> {
         let Setup { config, workspace, .. } = &self.session.setup;
         let mut writer = self.session.writer.get_mut();
-        if let Some(title) = title.filter(|title| !title.trim().is_empty()) {
-            if title.len() > MAX_TITLE_BYTES {
-                return Err(Error::invalid(
-                    Input::Title,
-                    format!("the title has {} bytes; shorten it to {MAX_TITLE_BYTES}", title.len()),
-                ));
-            }
-            let title = config.redaction().apply(title);
-            writer.record(Change::Title(one_line(&title, usize::MAX)))?;
+        if let Some(title) = checked_title(title, config)?.or(self.session.title.take()) {
+            writer.record(Change::Title(title))?;
         }
         let known = &writer.session().head.workspace_context.checkout;
         if known.root.is_empty()
@@ -237,10 +263,21 @@ impl QueryEnginePort {
     }
 }
 
+/// The title as it is stored. `None` for a blank one.
+fn checked_title(title: Option<&str>, config: &Config) -> Result<Option<String>> {
+    let Some(title) = title.filter(|title| !title.trim().is_empty()) else { return Ok(None) };
+    if title.len() > MAX_TITLE_BYTES {
+        let cause = format!("the title has {} bytes; shorten it to {MAX_TITLE_BYTES}", title.len());
+        return Err(Error::invalid(Input::Title, cause));
+    }
+    Ok(Some(one_line(&config.redaction().apply(title), usize::MAX)))
+}
+
 async fn start_turn<'a>(
     session: &'a mut OpenSession,
     driver: &mut Driver,
     inbox: &Inbox,
+    budget: Budget,
     emit: EventSink<'a>,
 ) -> Result<Turn<'a>> {
     let cancel = inbox.cancellation();
@@ -252,6 +289,5 @@ async fn start_turn<'a>(
             Driver::connect(&session.setup.config, &session.setup.workspace, has_run_in_claude_code, &cancel).await?;
     }
     *session.setup.permissions.for_turn() = TurnRules::default();
-    let budget = Budget::new(&session.setup.config);
     Turn::start(session, driver, budget, cancel, emit).await
 }

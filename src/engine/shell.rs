@@ -35,6 +35,11 @@ impl Shell {
         }
     }
 
+    /// Whether one of these jobs has ended by itself, unknown to the model.
+    pub(super) fn has_job_news(&self, marks: &[JobMark]) -> bool {
+        marks.iter().any(|mark| self.jobs.has_news(&mark.id))
+    }
+
     /// Takes the jobs that have ended out of `marks`, and returns what the model has to be told of them.
     pub(super) fn take_job_news(&self, marks: &mut Vec<JobMark>) -> Vec<String> {
         let mut news = Vec::new();

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::gate::WriteOrder;
 use super::inbox::SharedSteering;
 use super::permissions::Permissions;
 use super::remote_sync::RemoteSync;
@@ -41,6 +42,7 @@ pub(super) struct Setup {
     pub tools: ToolSet,
     pub permissions: Permissions,
     pub shell: Shell,
+    pub write_order: WriteOrder,
     pub remote_sync: RemoteSync,
     pub steering: SharedSteering,
     pub subagent: Option<SubagentRole>,
@@ -88,6 +90,7 @@ impl Setup {
             workspace,
             store,
             shell: Shell::default(),
+            write_order: WriteOrder::default(),
             steering: SharedSteering::default(),
             subagent: None,
         })
@@ -103,6 +106,8 @@ pub(super) struct OpenSession {
     pub has_prompted: bool,
     /// What was skipped in the settings, for the next turn to report.
     pub warnings: Vec<Warning>,
+    /// The title that the next turn gives it.
+    pub title: Option<String>,
 }
 
 impl Drop for OpenSession {
@@ -115,6 +120,6 @@ impl Drop for OpenSession {
 impl OpenSession {
     pub(super) fn new(setup: Setup, writer: Writer) -> Self {
         let warnings = setup.config.load_warnings.clone().filter(|_| setup.subagent.is_none()).unwrap_or_default();
-        Self { setup, writer: SharedWriter::new(writer), has_prompted: false, warnings }
+        Self { setup, writer: SharedWriter::new(writer), has_prompted: false, warnings, title: None }
     }
 }

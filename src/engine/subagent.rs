@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tokio_util::sync::CancellationToken;
 
 use super::budget::Budget;
 use super::driver::Driver;
@@ -36,7 +35,6 @@ struct Runner {
     /// The task may quote a placeholder that the parent has seen.
     has_redacted: bool,
     budget: Budget,
-    cancel: CancellationToken,
 }
 
 pub(super) fn runner(turn: &Turn<'_>, call: TaskCall) -> Arc<dyn Subagents> {
@@ -50,7 +48,6 @@ pub(super) fn runner(turn: &Turn<'_>, call: TaskCall) -> Arc<dyn Subagents> {
         pins: session.pins(),
         has_redacted: turn.recorder.settings.has_redacted,
         budget: turn.budget.clone(),
-        cancel: turn.cancel.clone(),
     })
 }
 
@@ -105,6 +102,7 @@ impl Runner {
             tools: self.setup.tools.for_subagent(limits.tools.clone(), limits.disallowed.clone()),
             permissions: self.setup.permissions.for_subagent(limits),
             shell: self.setup.shell.for_subagent(),
+            write_order: self.setup.write_order.for_subagent(task.run_in_background),
             remote_sync: self.setup.remote_sync.for_subagent(),
             steering: SharedSteering::default(),
             subagent: Some(SubagentRole {
@@ -121,7 +119,7 @@ impl Subagents for Runner {
     async fn run(&self, task: TaskRequest) -> Result<Outcome, CallError> {
         let agent = self.definition(&task).await?;
         let setup = self.child_setup(&task, agent.as_ref());
-        let budget = self.budget.for_subagent(agent.and_then(|agent| agent.max_turns));
+        let budget = self.budget.part(agent.and_then(|agent| agent.max_turns));
         let title = format!("Subagent: {}", task.description.as_deref().unwrap_or(&task.prompt));
         let title = one_line(&setup.config.redaction().apply(&title), 70);
         let mut child = OpenSession::new(
@@ -135,11 +133,11 @@ impl Subagents for Runner {
             if let Event::Finished(result) = &event {
                 finished = Some(result.clone());
             }
-            // The receiver lives for as long as this call does.
+            // The receiver lives for as long as the parent's turn does.
             let _ = self.call.events.send(event.attributed_to(&origin));
         };
         let mut driver = Driver::Model(Arc::clone(&self.call.model));
-        let turn = Turn::start(&mut child, &driver, budget, self.cancel.clone(), &mut emit).await;
+        let turn = Turn::start(&mut child, &driver, budget, self.call.stop.clone(), &mut emit).await;
         let mut turn = turn.map_err(|error| error.to_string())?;
         turn.recorder.settings.has_redacted |= self.has_redacted;
         let failure = Box::pin(turn::run(turn, &mut driver, task.prompt.into())).await.err();

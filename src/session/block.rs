@@ -138,3 +138,10 @@ impl Default for Content {
         Self::Text(String::new())
     }
 }
+
+impl ToolUse {
+    /// Whether it asks to go on beside the turn.
+    pub(crate) fn is_for_background(&self) -> bool {
+        self.input.get("run_in_background").is_some_and(|value| value == true)
+    }
+}

@@ -70,4 +70,7 @@ pub(crate) struct TaskRequest {
     pub subagent_type: Option<String>,
     /// Such as haiku, for a simple job
     pub model: Option<String>,
+    /// To go on meanwhile
+    #[serde(default)]
+    pub run_in_background: bool,
 }

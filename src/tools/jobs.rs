@@ -1,4 +1,4 @@
-//! The commands that run in the background of a session.
+//! The commands and subagents that run in the background of a session.
 
 use std::collections::BTreeMap;
 use std::io::{Read, Seek, SeekFrom};
@@ -13,7 +13,8 @@ use super::running::{Ending, Finished, Running};
 use crate::session::JobMark;
 use crate::system::text::cap;
 
-pub(super) const MAX_RUNNING_JOBS: usize = 32;
+pub(crate) const MAX_RUNNING_JOBS: usize = 32;
+const STOPPED: &str = "Stopped";
 
 /// A session's jobs, by ID. Clones share them, and when the last is dropped they are killed.
 #[derive(Debug, Clone, Default)]
@@ -43,18 +44,46 @@ pub(crate) enum JobState {
     Unknown,
 }
 
+impl Entry {
+    /// Work that was dropped with its turn announces no end.
+    fn is_running(&self) -> bool {
+        self.ending.borrow().is_none() && self.ending.has_changed().is_ok()
+    }
+}
+
 impl Jobs {
     fn entries(&self) -> MutexGuard<'_, BTreeMap<String, Entry>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The commands of those that have not ended.
-    pub(crate) fn running(&self) -> Vec<String> {
-        self.entries()
-            .values()
-            .filter(|entry| entry.ending.borrow().is_none())
-            .map(|entry| entry.command.clone())
-            .collect()
+    /// Those that have not ended.
+    pub(crate) fn running(&self) -> Vec<JobMark> {
+        let mark = |(id, entry): (&String, &Entry)| JobMark { id: id.clone(), command: entry.command.clone() };
+        self.entries().iter().filter(|(_, entry)| entry.is_running()).map(mark).collect()
+    }
+
+    /// Whether a job has ended by itself, and the model has not been shown that.
+    pub(crate) fn has_news(&self, id: &str) -> bool {
+        matches!(self.state(id), JobState::Ended(Some(ending)) if ending != STOPPED)
+    }
+
+    /// Lists work that runs elsewhere, and that `stop` ends. How it has ended is to be sent through the result.
+    pub(crate) fn track(&self, mark: &JobMark, stop: CancellationToken) -> watch::Sender<Option<String>> {
+        self.insert(mark, PathBuf::new(), stop, None)
+    }
+
+    fn insert(
+        &self,
+        JobMark { id, command }: &JobMark,
+        log: PathBuf,
+        stop: CancellationToken,
+        lifeline: Option<ChildStdin>,
+    ) -> watch::Sender<Option<String>> {
+        let (announce, ending) = watch::channel(None);
+        let command = command.clone();
+        let entry = Entry { command, log, shown_bytes: 0, ending, is_ending_shown: false, stop, lifeline };
+        self.entries().insert(id.clone(), entry);
+        announce
     }
 
     pub(crate) fn kill_all(&self) {
@@ -62,28 +91,11 @@ impl Jobs {
     }
 
     /// Follows a command in the background. `guard` is dropped when it ends.
-    pub(super) fn adopt(
-        &self,
-        JobMark { id, command }: &JobMark,
-        log: PathBuf,
-        mut running: Running,
-        guard: impl Send + 'static,
-    ) {
-        let (announce, ending) = watch::channel(None);
+    pub(super) fn adopt(&self, mark: &JobMark, log: PathBuf, mut running: Running, guard: impl Send + 'static) {
         let stop = CancellationToken::new();
-        let lifeline = running.job.take_lifeline();
-        let entry = Entry {
-            command: command.clone(),
-            log,
-            shown_bytes: 0,
-            ending,
-            is_ending_shown: false,
-            stop: stop.clone(),
-            lifeline,
-        };
-        self.entries().insert(id.to_owned(), entry);
+        let announce = self.insert(mark, log, stop.clone(), running.job.take_lifeline());
         let entries = Arc::downgrade(&self.0);
-        let id = id.to_owned();
+        let id = mark.id.clone();
         let kill = move || {
             if let Some(entries) = entries.upgrade() {
                 Self(entries).entries().get_mut(&id).and_then(|entry| entry.lifeline.take());
@@ -93,7 +105,7 @@ impl Jobs {
             let finished = running.finish(&stop, None, &kill).await.inspect_err(|_| kill());
             drop(guard);
             announce.send_replace(Some(match finished {
-                Ok(Finished { ending: Ending::Interrupted, .. }) => "Stopped".to_owned(),
+                Ok(Finished { ending: Ending::Interrupted, .. }) => STOPPED.to_owned(),
                 Ok(Finished { ending, .. }) => ending.describe(),
                 Err(error) => format!("Killed, because its output could not be kept: {error}"),
             }));
@@ -108,7 +120,7 @@ impl Jobs {
     }
 
     /// Kills a job, with all that it started.
-    pub(super) fn stop(&self, id: &str) {
+    pub(crate) fn stop(&self, id: &str) {
         if let Some(entry) = self.entries().get(id) {
             entry.stop.cancel();
         }

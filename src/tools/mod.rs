@@ -43,7 +43,7 @@ pub use command_output::{Trimmer, prefix_runners};
 pub(crate) use context::{Context, Subagents, TaskRequest};
 pub(crate) use files::{PLACEHOLDER_REFUSAL, read_file};
 pub use host::{HostTool, ToolAccess, ToolContext};
-pub(crate) use jobs::{JobState, Jobs};
+pub(crate) use jobs::{JobState, Jobs, MAX_RUNNING_JOBS};
 pub(crate) use outcome::{CallError, Effect, Outcome, Touch};
 pub(crate) use recall::{Archive, Recall};
 pub(crate) use set::{InvalidCall, ToolSet};

@@ -64,6 +64,16 @@ pub(crate) enum CallError {
     Store(#[from] crate::Error),
 }
 
+impl CallError {
+    /// The failure as the model is told of it. It is an error if the turn has to end.
+    pub(crate) fn into_outcome(self) -> crate::Result<Outcome> {
+        match self {
+            Self::Failed(text) => Ok(Outcome::error(text)),
+            Self::Store(error) => Err(error),
+        }
+    }
+}
+
 impl From<String> for CallError {
     fn from(text: String) -> Self {
         Self::Failed(text)

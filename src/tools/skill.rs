@@ -18,7 +18,7 @@ pub(super) struct Skill {
 
 impl TypedTool for Skill {
     const NAME: &str = "Skill";
-    const DESCRIPTION: &str = "Load a skill that is listed under Workspace, before you start a task that it describes.";
+    const DESCRIPTION: &str = "Load a skill that the system prompt lists, before you start a task that it describes.";
 }
 
 impl Skill {

@@ -20,6 +20,8 @@ pub(crate) struct Customisation {
     pub skips_embedded_commands: bool,
     /// The requests of the project's commands and instructions that the user has trusted.
     pub trusted: Vec<String>,
+    /// The plugins that are enabled.
+    pub plugins: Vec<PluginContent>,
     /// Where an administrator's instructions are.
     pub managed_folder: Option<PathBuf>,
 }
@@ -34,4 +36,42 @@ pub enum SettingSource {
     Project,
     /// The user's own for this project.
     Local,
+}
+
+/// The sorts of Markdown files in a `.claude` folder or a plugin.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Component {
+    Commands,
+    Skills,
+    Agents,
+}
+
+impl Component {
+    pub(crate) fn folder(self) -> &'static str {
+        match self {
+            Self::Commands => "commands",
+            Self::Skills => "skills",
+            Self::Agents => "agents",
+        }
+    }
+}
+
+/// Where a plugin's commands, skills and agents lie.
+#[derive(Debug, Clone)]
+pub(crate) struct PluginContent {
+    pub name: String,
+    /// With links resolved.
+    pub root: PathBuf,
+    /// Folders, and single files.
+    pub places: Vec<(Component, PathBuf)>,
+    /// What `${NAME}` stands for in them.
+    pub variables: Vec<(String, String)>,
+    /// If it is the checkout that brings the plugin: its request for trust.
+    pub request: Option<String>,
+}
+
+impl PluginContent {
+    pub(crate) fn qualified(&self, name: String) -> String {
+        format!("{}:{name}", self.name)
+    }
 }

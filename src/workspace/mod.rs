@@ -11,13 +11,14 @@ mod libgit;
 mod paths;
 mod replace;
 mod text_file;
+mod worktree;
 
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub(crate) use customisation::Customisation;
 pub use customisation::SettingSource;
+pub(crate) use customisation::{Component, Customisation, PluginContent};
 pub(crate) use drift::digest_of_file;
 pub use drift::{Drift, DriftChange};
 pub(crate) use env_files::{env_files_below, is_env_file, private_variables, variables_in};
@@ -30,6 +31,7 @@ pub(crate) use paths::depends_on_process;
 pub use replace::replace_file;
 pub(crate) use replace::restore_file;
 pub(crate) use text_file::{GuardedFiles, read_text};
+pub use worktree::Worktree;
 
 /// The folder of session files, at the workspace's root.
 pub(crate) const DEFAULT_DIRECTORY: &str = ".port_sessions";
@@ -140,6 +142,20 @@ impl Workspace {
     /// Git's folder for what all the repository's work trees share.
     pub(crate) fn common_dir(&self) -> Option<&Path> {
         Some(&self.repository.as_ref()?.folders.as_ref()?.1)
+    }
+
+    /// Has git ignore a path below the root, in this clone alone.
+    pub(crate) fn exclude_from_git(&self, name: &str) -> Result<()> {
+        let Some(path) = self.common_dir().map(|folder| folder.join("info/exclude")) else { return Ok(()) };
+        let bytes = match crate::system::disk::read_regular(&path, 1 << 20) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            read => read.map_err(Error::io("read", &path))?,
+        };
+        if crate::system::text::decode(&bytes).contains(name) {
+            return Ok(());
+        }
+        replace_file(&path, &[&bytes, format!("\n/{name}\n").as_bytes()].concat(), 0o666)
+            .map_err(Error::io("write", &path))
     }
 
     pub(crate) fn worktree_name(&self) -> Option<&OsString> {

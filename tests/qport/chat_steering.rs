@@ -9,14 +9,14 @@ use crate::support::pty::Terminal;
 use crate::support::{BYPASS, World};
 
 const ESC: &str = "\x1b";
-const WAITING: &str = "echo wait$((1)); until [ -f go ]; do sleep 0.02; done";
+pub(crate) const WAITING: &str = "echo wait$((1)); until [ -f go ]; do sleep 0.02; done";
 
 fn write(name: &str) -> Step {
     call("Write", json!({"file_path": name, "content": "text\n"}))
 }
 
 #[track_caller]
-fn answer(terminal: &mut Terminal, subject: &str, keys: &str) {
+pub(crate) fn answer(terminal: &mut Terminal, subject: &str, keys: &str) {
     terminal.see(&[subject, "❯ 1."]);
     terminal.type_keys(keys);
 }
@@ -98,7 +98,11 @@ fn a_question_offers_once_the_session_the_project_and_a_reason() {
     settle(&terminal, "Done.");
     terminal.see(&["acceptEdits"]);
     assert_has!(world.mock.last().text(), "we still need it");
-    assert!(["once", "README.md", "a.txt", "b.txt", ".git/refs/tags/saved", ".git/refs/tags/again"].iter().all(|name| world.has(name)));
+    assert!(
+        ["once", "README.md", "a.txt", "b.txt", ".git/refs/tags/saved", ".git/refs/tags/again"]
+            .iter()
+            .all(|name| world.has(name))
+    );
 
     world.mock.script([bash("git tag later"), bash("mkdir not")]);
     world.ok(&["bootstrap", "more"]);
@@ -108,7 +112,7 @@ fn a_question_offers_once_the_session_the_project_and_a_reason() {
 #[test]
 fn no_sentence_answers_a_question() {
     for (keys, queued) in [
-        ("3 things are wrong\r", "3 things are wrong"),
+        ("2 things are wrong\r", "2 things are wrong"),
         ("take 1\r\r", "take 1"),
         ("wait\ndo not\x1b[A\x1b[B\r", "wait do not"),
         ("x\x7f\r\r1\r", "1"),
@@ -135,8 +139,9 @@ fn the_models_questions_and_plan_are_menus() {
         say("Done."),
     ]);
     let mut terminal = chat(&world, &["/plan a shed"]);
-    answer(&mut terminal, "Colour?", "2");
-    answer(&mut terminal, "[ ] Large", "24Huge\r");
+    answer(&mut terminal, "Colour?", "2\r");
+    answer(&mut terminal, "[ ] Large", "2\r4Huge\r");
+    answer(&mut terminal, "Send these answers", "\r");
     terminal.see(&["plan mode"]);
     answer(&mut terminal, "Paint it", "\r");
     settle(&terminal, "Done.");
@@ -149,7 +154,7 @@ fn commands_change_the_model_the_effort_the_mode_and_the_rules() {
     let world = World::new();
     let mut terminal = chat(&world, &[]);
     enter(&mut terminal, "/model\r", "❯ 1. opus");
-    enter(&mut terminal, "2/effort loud\r", "loud is no effort");
+    enter(&mut terminal, "2\r/effort loud\r", "loud is no effort");
     enter(&mut terminal, "/effort LOW\r\x1b[Z", "(low) · acceptEdits");
     enter(&mut terminal, "/permissions deny Read(README.md)\r", "deny:  Read(README.md)");
     world.mock.script([call("Read", json!({"file_path": "README.md"})), write("CLAUDE.md"), say("Done.")]);
@@ -195,11 +200,11 @@ fn rewind_lists_the_turns_previews_and_can_be_undone() {
     enter(&mut terminal, "\r", "Rewind?");
     terminal.see(&["remove   b.txt", "drop     turn 2"]);
     assert!(world.has("b.txt"));
-    enter(&mut terminal, "1", "\n> make two\n─");
+    enter(&mut terminal, "1\r", "\n> make two\n─");
     assert_eq!((world.has("a.txt"), world.has("b.txt")), (true, false));
 
     enter(&mut terminal, "\x03/rewind undo\r", "restore  b.txt");
-    enter(&mut terminal, "1on\r", "reply 5");
+    enter(&mut terminal, "1\ron\r", "reply 5");
     assert!(world.has("b.txt") && world.mock.last().text().contains("make two"));
 }
 

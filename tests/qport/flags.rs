@@ -19,8 +19,7 @@ fn the_system_prompt_and_the_tools_are_the_runs_own_even_in_a_resumed_session() 
     world.write("role.txt", "OWNPROMPT");
     world.ok(&["-p", "hi"]);
     world.mock.script([bash("ls")]);
-    let ran =
-        world.ok(&["-p", "hi", "-c", "--system-prompt-file", "role.txt", "--tools", "Read,Agent", "Monitor"]);
+    let ran = world.ok(&["-p", "hi", "-c", "--system-prompt-file", "role.txt", "--tools", "Read,Agent", "Monitor"]);
     assert_has!(world.mock.last().text(), "OWNPROMPT", "A rule", "There is no tool \"Bash\"");
     assert_lacks!(world.mock.last().text(), "You are Claude");
     assert_has!(ran.err(), "no tool named Monitor");

@@ -8,9 +8,11 @@ mod support;
 mod acp;
 mod api;
 mod authorship;
+mod background;
 mod bounds;
 mod bystanders;
 mod chat;
+mod chat_keys;
 mod chat_steering;
 mod checkpoints;
 mod claude_backend;
@@ -55,6 +57,7 @@ mod owners;
 mod permissions;
 mod pipe;
 mod pipelines;
+mod plugin_content;
 mod plugin_context;
 mod plugin_faults;
 mod plugin_files;
@@ -90,6 +93,7 @@ mod web;
 mod wording;
 mod workflow;
 mod workspace;
+mod worktrees;
 
 #[test]
 fn no_test_file_is_left_out() {

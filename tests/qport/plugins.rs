@@ -19,7 +19,7 @@ fn write_plugin(world: &World, root: &str, hooks: &Value) {
 }
 
 /// As `claude plugin install guard@shop` leaves it.
-fn with_installed(hooks: &Value) -> World {
+pub(crate) fn with_installed(hooks: &Value) -> World {
     let world = World::new();
     let root = world.root.join("home/.claude/plugins/cache/shop/guard/1.0.0");
     write_plugin(&world, root.to_str().unwrap(), hooks);
@@ -28,7 +28,7 @@ fn with_installed(hooks: &Value) -> World {
     world
 }
 
-fn enabled(is_on: bool) -> String {
+pub(crate) fn enabled(is_on: bool) -> String {
     json!({"enabledPlugins": {"guard@shop": is_on}}).to_string()
 }
 

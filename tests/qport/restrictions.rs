@@ -46,10 +46,11 @@ fn a_skill_for_a_limited_agent_does_not_run_with_all_tools() {
     let world = World::new();
     world
         .write(".claude/skills/look/SKILL.md", "---\ndescription: d\ncontext: fork\nagent: Explore\n---\nLook around.");
-    assert_has!(world.run(&["bootstrap", "/look", BYPASS]).expect(2).err(), "Explore");
-    world.mock.script([call("Skill", json!({"skill": "look"}))]);
+    // A subagent can start no other, so the skill could only run with its tools.
+    world.mock.script([call("Task", json!({"prompt": "job"})), call("Skill", json!({"skill": "look"}))]);
     world.bootstrap(&["go", BYPASS]);
-    assert_lacks!(world.mock.last().text(), "Look around.");
+    assert_has!(world.mock.requests()[2].results()[0], "as the agent Explore");
+    assert!(world.mock.requests().iter().all(|request| !request.text().contains("Look around.")));
 }
 
 #[tokio::test]

@@ -156,7 +156,7 @@ fn what_is_unsupported_gets_an_error_that_names_it() {
         assert_eq!(client.finish(), Some(2));
     }
     for (flag, name) in
-        [("--plugin-dir=x", "--plugin-dir"), ("--thinking=disabled", "--thinking"), ("--resume=nothing", "nothing")]
+        [("--plugin-url=x", "--plugin-url"), ("--thinking=disabled", "--thinking"), ("--resume=nothing", "nothing")]
     {
         let refused = world.run_with_input(
             &[&STREAMS[..], &[flag]].concat(),

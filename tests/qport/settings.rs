@@ -25,7 +25,7 @@ fn an_untrusted_checkout_starts_nothing_and_a_change_asks_again() {
         let names = ["hook", "server", "command", "edit"];
         names.iter().for_each(|name| drop(std::fs::remove_file(world.folder.join(name))));
         world.mock.script([
-            bash("ln -s README.md command"),
+            bash("ln -s src command"),
             call("Write", json!({"file_path": "edit", "content": ""})),
             call("Read", json!({"file_path": "README.md"})),
         ]);

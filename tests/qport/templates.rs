@@ -90,7 +90,7 @@ fn a_readme_among_the_agents_is_no_agent() {
     let world = World::new();
     world.write(".claude/agents/README.md", "# Our agents");
     world.bootstrap(&["hi"]);
-    assert_lacks!(world.mock.last().text(), "Agent for Task");
+    assert_lacks!(world.mock.last().text(), "Agent for Task: README");
 }
 
 #[test]

@@ -95,13 +95,7 @@ fn edit_and_write_refuse_what_would_lose_text() {
     let write = |path| ("Write", json!({"file_path": path, "content": "new\n"}));
     let all = ("Edit", json!({"file_path": "twice", "old_string": "x", "new_string": "y", "replace_all": true}));
     let change = ("Bash", json!({"command": "echo more >> README.md"}));
-    let calls = [
-        edit("twice", "x", "y"),
-        edit("twice", "z", "y"),
-        write("README.md"),
-        read("README.md"),
-        change,
-    ];
+    let calls = [edit("twice", "x", "y"), edit("twice", "z", "y"), write("README.md"), read("README.md"), change];
     let results = results(
         &world,
         &[&calls[..], &[edit("README.md", "Sample", "x"), write("README.md"), all, write("new/file")]].concat(),

@@ -8,7 +8,7 @@ use crate::backend::AgentGuards;
 use crate::policy::hooks::Hook;
 use crate::policy::permission::Policy;
 use crate::policy::sandbox::Sandbox;
-use crate::tools::mcp::ServerConfig;
+use crate::tools::mcp::{PLUGIN_SERVER_PREFIX, ServerConfig};
 
 /// The guards, and what the user has trusted of the project. Claude Code loads the user's own files by itself.
 pub(super) struct Handover<'a> {
@@ -37,7 +37,8 @@ impl<'a> Handover<'a> {
         settings.extend((!events.is_empty()).then(|| ("hooks".to_owned(), json!(events))));
         settings.extend(self.deny_rules().map(|deny| ("permissions".to_owned(), json!({"deny": deny}))));
         settings.extend(self.sandbox.map(|sandbox| ("sandbox".to_owned(), self.sandbox_settings(sandbox))));
-        let servers: BTreeMap<_, _> = self.servers.iter().cloned().collect();
+        let mut servers: BTreeMap<_, _> = self.servers.iter().cloned().collect();
+        servers.retain(|name, _| !name.starts_with(PLUGIN_SERVER_PREFIX));
         let settings = (!settings.is_empty()).then(|| format!("--settings={}", Value::from(settings)));
         settings
             .into_iter()

@@ -14,6 +14,13 @@ pub(super) enum Command {
     Plan,
     /// List the rules, or add one: allow RULE, deny RULE
     Permissions,
+    /// Let Claude work in a further folder
+    #[strum(serialize = "add-dir")]
+    AddDir,
+    /// List the background jobs, or stop one: stop ID, stop all
+    Jobs,
+    /// Copy the last answer to the clipboard
+    Copy,
     /// Give the session a title
     Title,
     /// Go on in another session
@@ -32,8 +39,10 @@ pub(super) enum Command {
 }
 
 const KEYS: &str = "\
-Alt-Enter, Ctrl-J or \\ then Enter: a new line
+Shift-Enter, Alt-Enter, Ctrl-J or \\ then Enter: a new line
 Ctrl-G: $EDITOR · Ctrl-R: search what you sent
+Up: take back a queued message, or recall a prompt
+Ctrl-O: the whole output of the last call
 Tab: complete /commands and @files · Shift-Tab: mode
 !command: run it, and show Claude its output
 Esc: stop the turn · Ctrl-D: leave";

@@ -2,8 +2,6 @@
 
 use std::ops::ControlFlow;
 
-use jiff::Timestamp;
-use qport::history::TranscriptItem;
 use qport::turn::Image;
 use qport::{Config, Event, History, Prompt, QueryEnginePort, SessionId, Store, TurnStatus, Warning, WarningKind};
 use tokio::sync::mpsc;
@@ -19,7 +17,7 @@ use crate::cli::failure::{Exit, Failure, Outcome, warning_text};
 use crate::cli::projects;
 use crate::cli::terminal::Label;
 
-/// Jobs end by themselves, and the footer lists them.
+/// Jobs end by themselves, and the footer lists them. The end of one wakes the model.
 const IDLE_TICK: std::time::Duration = std::time::Duration::from_secs(1);
 
 pub(super) struct Conversation {
@@ -30,16 +28,25 @@ pub(super) struct Conversation {
     engine_commands: Vec<String>,
     /// They go with the first prompt.
     images: Vec<Image>,
+    /// Whether the end of a job starts a turn. It does not after a turn that failed, or that the user stopped.
+    may_wake: bool,
+}
+
+/// What the idle chat goes on with.
+enum Next {
+    Line(String),
+    JobEnded,
 }
 
 impl Conversation {
     pub(super) fn open(engine: QueryEnginePort, mut config: Config, images: Vec<Image>) -> Result<Self, Failure> {
-        // A chosen ID is for the first session alone.
+        // A chosen ID and title are for the first session alone.
         config.session_id = None;
+        config.title = None;
         let store = config.store()?;
         let history = config.history()?;
         let ui = Ui::open(config, engine.controls(), Footer::of(&engine.overview()))?;
-        let mut chat = Self { ui, engine, store, history, engine_commands: Vec::new(), images };
+        let mut chat = Self { ui, engine, store, history, engine_commands: Vec::new(), images, may_wake: false };
         chat.adopt_engine();
         chat.welcome();
         Ok(chat)
@@ -50,11 +57,15 @@ impl Conversation {
             self.ui.draft.sent.push(&prompt);
             self.ui.waiting.push_back(prompt);
         }
-        while let Some(text) = self.read().await {
-            match self.carry_out(&text).await {
+        while let Some(next) = self.read().await {
+            let outcome = match next {
+                Next::Line(text) => self.carry_out(&text).await,
+                Next::JobEnded => self.wake().await.map(ControlFlow::Continue),
+            };
+            match outcome {
                 Ok(ControlFlow::Break(())) => break,
                 Ok(ControlFlow::Continue(())) => {}
-                Err(failure) => self.explain(&failure),
+                Err(failure) => self.ui.explain(&failure),
             }
         }
         let id = self.engine.session_id();
@@ -64,16 +75,26 @@ impl Conversation {
         Ok(if self.ui.console.is_closed() { Exit::Interrupted } else { Exit::Done })
     }
 
-    async fn read(&mut self) -> Option<String> {
+    async fn read(&mut self) -> Option<Next> {
         while !self.ui.console.is_closed() {
             if let Some(text) = self.ui.waiting.pop_front() {
-                return Some(text);
+                return Some(Next::Line(text));
             }
             self.ui.draw();
-            let Ok(input) = tokio::time::timeout(IDLE_TICK, self.ui.console.next()).await else { continue };
+            let Ok(input) = tokio::time::timeout(IDLE_TICK, self.ui.console.next()).await else {
+                // What the user has left in the queue is theirs to send.
+                if self.may_wake && self.ui.queued.is_empty() && self.engine.has_job_news() {
+                    return Some(Next::JobEnded);
+                }
+                continue;
+            };
             match self.ui.press(&input).await {
-                Some(Wish::Send) => return Some(self.ui.draft.take()),
+                Some(Wish::Send) => return Some(Next::Line(self.ui.draft.take())),
                 Some(Wish::Leave) => return None,
+                Some(Wish::Withdraw) => {
+                    let withdrawn = self.engine.withdraw_queued().await;
+                    self.ui.take_back(withdrawn);
+                }
                 Some(Wish::Stop) | None => {}
             }
         }
@@ -97,6 +118,9 @@ impl Conversation {
                 steering::plan(&mut self.ui)?;
                 self.converse(prompt).await?;
             }
+            Line::Own(Command::AddDir, folder) => steering::add_folder(&mut self.ui, folder)?,
+            Line::Own(Command::Jobs, argument) => steering::jobs(&mut self.ui, argument)?,
+            Line::Own(Command::Copy, _) => self.copy()?,
             Line::Own(Command::Title, title) => self.title(title)?,
             Line::Own(Command::Resume, query) => self.resume(query).await?,
             Line::Own(Command::Fork, title) => self.fork(title)?,
@@ -121,14 +145,22 @@ impl Conversation {
         Ok(ControlFlow::Continue(()))
     }
 
+    async fn wake(&mut self) -> Result<(), Failure> {
+        self.ui.console.print_line(console::style("\nA background job has ended.").dim());
+        self.converse("").await
+    }
+
     /// Runs a turn, and further ones for as long as messages come too late for it.
     async fn converse(&mut self, text: &str) -> Result<(), Failure> {
         let mut prompt = Prompt::from(text.trim_end());
         prompt.images = std::mem::take(&mut self.images);
+        prompt.images.extend(self.ui.pasted_images.take_from(text));
         loop {
+            self.may_wake = false;
             let status = self.run_turn(prompt).await?;
+            self.may_wake = status == TurnStatus::Success;
             if let Some(failure) = Failure::of_status(status) {
-                self.explain(&failure);
+                self.ui.explain(&failure);
             }
             if status != TurnStatus::Success || self.ui.queued.is_empty() || self.ui.console.is_closed() {
                 return Ok(());
@@ -180,19 +212,13 @@ impl Conversation {
         // Draw first, so that the answer shows before the slow write.
         self.ui.draw();
         if let Err(error) = self.engine.flush_transcript(None) {
-            self.explain(&error.into());
+            self.ui.explain(&error.into());
         }
         projects::remember(&self.store);
         self.show_warnings();
         let overview = self.engine.overview();
         self.ui.queued = overview.queued.into();
         self.ui.footer.model = overview.model;
-    }
-
-    fn explain(&mut self, failure: &Failure) {
-        for line in &failure.brief_lines() {
-            self.ui.console.print_line(line);
-        }
     }
 
     /// Goes on in a stored session, with all that the user has set in this chat.
@@ -237,16 +263,7 @@ impl Conversation {
         ui.queued = overview.queued.into();
         ui.view.todos = overview.todos;
 
-        let config = ui.config.clone();
-        let id = self.engine.session_id().clone();
-        let now = Timestamp::now();
-        let earlier = move |item| match item {
-            TranscriptItem::Prompt { text, at, .. } if at < Some(now) => Some(text),
-            _ => None,
-        };
-        let read = move || config.history()?.transcript(&id);
-        let load = move || read().into_iter().flat_map(|all| all.items).filter_map(earlier).collect();
-        ui.draft.sent = Sent::after(Box::new(load));
+        ui.draft.sent = Sent::before(self.engine.session_id().clone(), ui.config.clone());
     }
 
     pub(super) fn welcome(&mut self) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use console::style;
-use crossterm::event::KeyCode::{Enter, Esc};
+use crossterm::event::KeyCode::{Char, Enter, Esc};
 use qport::turn::{Question, QuestionRequest};
 use qport::{Config, Controls, PermissionMode, PermissionRequest};
 
@@ -22,8 +22,20 @@ enum Approval {
 }
 
 enum Subject {
-    Permission { request: Box<PermissionRequest>, approvals: Vec<Approval> },
-    Questions { request: Box<QuestionRequest>, answers: Vec<Vec<String>>, ticked: BTreeSet<usize> },
+    Permission {
+        request: Box<PermissionRequest>,
+        approvals: Vec<Approval>,
+    },
+    Questions {
+        request: Box<QuestionRequest>,
+        answers: Vec<Vec<String>>,
+        ticked: BTreeSet<usize>,
+    },
+    /// The answers to several questions, before they are sent.
+    Review {
+        request: Box<QuestionRequest>,
+        answers: Vec<Vec<String>>,
+    },
 }
 
 pub(super) struct Dialog {
@@ -58,8 +70,10 @@ impl Dialog {
             false => (Approval::ForSession, format!("Yes, and {rules} in this session")),
         };
         let lasting = [lasting, (Approval::Saved, format!("Yes, and save {rules} for this project"))];
+        let for_plan = (Approval::AllEdits, "Yes, and accept its edits".to_owned());
         let (approvals, rows) = [(Approval::Once, "Yes".to_owned())]
             .into_iter()
+            .chain((request.call.tool_name == "ExitPlanMode").then_some(for_plan))
             .chain(lasting.into_iter().filter(|_| !rules.is_empty()))
             .chain([(Approval::Refused, "No, and tell Claude why".to_owned())])
             .unzip();
@@ -73,6 +87,14 @@ impl Dialog {
 
     fn next_question(request: QuestionRequest, answers: Vec<Vec<String>>) -> Option<Self> {
         let Some(question) = request.questions.get(answers.len()) else {
+            if answers.len() > 1 {
+                let menu = Menu::numbered(vec!["Send these answers".to_owned(), "Answer again".to_owned()]);
+                return Some(Self {
+                    subject: Subject::Review { request: Box::new(request), answers },
+                    menu,
+                    own_words: None,
+                });
+            }
             request.answer(answers);
             return None;
         };
@@ -93,9 +115,20 @@ impl Dialog {
         self.own_words.is_some()
     }
 
-    /// Returns the dialog that is still open. The last row of every menu asks for the user's own words.
+    /// Whether the selected row asks for the user's own words. That is the last of a menu.
+    pub(super) fn offers_words(&self) -> bool {
+        self.menu.selected + 1 == self.menu.rows.len() && !matches!(self.subject, Subject::Review { .. })
+    }
+
+    /// Returns the dialog that is still open.
     pub(super) fn press(mut self, input: &Input, host: (&Controls, &Config), console: &mut Console) -> Option<Self> {
+        let starts_words = matches!(input, Input::Key(Char('\0'..='0' | ':'..)) | Input::Paste(_));
+        if starts_words && self.offers_words() {
+            self.own_words.get_or_insert_default();
+        }
+        let needs_words = matches!(self.subject, Subject::Questions { .. });
         let reply = match (&mut self.own_words, input) {
+            (Some(words), Input::Key(Enter)) if needs_words && words.text().trim().is_empty() => None,
             (Some(words), Input::Key(Enter)) => Some(Reply::Words(words.text().trim().to_owned())),
             (Some(_), Input::Key(Esc)) => return Some(Self { own_words: None, ..self }),
             (Some(words), _) => {
@@ -103,15 +136,7 @@ impl Dialog {
                 None
             }
             (None, _) => match self.menu.press(input) {
-                // A digit may be the start of a sentence, so only Enter lets a call run.
-                Some(Choice::Row(row))
-                    if *input != Input::Key(Enter) && matches!(self.subject, Subject::Permission { .. }) =>
-                {
-                    self.menu.selected = row;
-                    None
-                }
-                Some(Choice::Row(row)) if row + 1 == self.menu.rows.len() => {
-                    self.menu.selected = row;
+                Some(Choice::Row(_)) if self.offers_words() => {
                     return Some(Self { own_words: Some(Editor::default()), ..self });
                 }
                 Some(Choice::Row(row)) => Some(Reply::Row(row)),
@@ -133,6 +158,8 @@ impl Dialog {
                     console.print_line(notice);
                 }
             }
+            (Subject::Review { request, answers }, Reply::Row(0)) => request.answer(answers),
+            (Subject::Review { request, .. }, _) => return Self::questions(*request),
             (Subject::Questions { request, mut answers, mut ticked }, reply) => {
                 let question = &request.questions[answers.len()];
                 let label = |row: &usize| question.options[*row].label.clone();
@@ -142,6 +169,7 @@ impl Dialog {
                         self.menu.rows = question_rows(question, &ticked);
                         return Some(Self { subject: Subject::Questions { request, answers, ticked }, ..self });
                     }
+                    Reply::Row(_) if question.allows_several && ticked.is_empty() => vec!["None of these".to_owned()],
                     Reply::Row(_) if question.allows_several => ticked.iter().map(label).collect(),
                     Reply::Row(row) => vec![label(&row)],
                     Reply::Words(words) => ticked.iter().map(label).chain([words]).collect(),
@@ -158,6 +186,7 @@ impl Dialog {
     pub(super) fn frame(&self, has_focus: bool, (rows, columns): (usize, usize)) -> Frame {
         let title = match &self.subject {
             Subject::Permission { .. } => "Allow?".to_owned(),
+            Subject::Review { .. } => "Are the answers above right?".to_owned(),
             Subject::Questions { request, answers, .. } => inert_line(&request.questions[answers.len()].text),
         };
         let keys = if has_focus { "Enter chooses · Esc stops the turn" } else { "↓ to answer" };

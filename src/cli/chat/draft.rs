@@ -140,7 +140,7 @@ impl Draft {
         }
         let (depth, own) = self.recalled.take().unwrap_or_else(|| (0, self.text()));
         let wanted = depth.saturating_add_signed(-step);
-        let entry = wanted.checked_sub(1).map(|newer| self.sent.newest_first().nth(newer).cloned());
+        let entry = wanted.checked_sub(1).map(|newer| self.sent.newest_first().nth(newer));
         match entry {
             Some(Some(entry)) => {
                 self.set(&entry);
@@ -170,7 +170,7 @@ impl Draft {
         let found = self.sent.newest_first().filter(|entry| entry.to_lowercase().contains(&query)).nth(older);
         if found.is_some() || older == 0 {
             search.skipped = older;
-            search.found = found.cloned();
+            search.found = found;
         }
         self.search = Some(search);
         true

@@ -7,6 +7,8 @@ mod dialog;
 mod draft;
 mod footer;
 mod history;
+mod outputs;
+mod pasted_images;
 mod plain;
 mod sessions;
 mod steering;
@@ -32,7 +34,7 @@ pub(super) fn run(
     if flags.format(global) != OutputFormat::Text {
         return Err(Failure::usage("chat is for people; for JSON, use `qport send`"));
     }
-    let mut config = flags.config(global)?;
+    let mut config = flags.configure(global.config_for_chat())?;
     config.reports_details = terminal::is_interactive();
     let images = input::with_images(String::new(), flags, &config)?.images;
     let engine = turn::engine_for(config.clone(), flags.setup.session_for(session, &config)?.as_ref())?;

@@ -19,6 +19,16 @@ const PROMPT_LETTERS: usize = 30;
 type Done = Result<(), Failure>;
 
 impl Conversation {
+    pub(super) fn copy(&mut self) -> Result<(), Failure> {
+        let items = self.history.transcript(self.engine.session_id()).map(|all| all.items).unwrap_or_default();
+        let answer = |item| if let TranscriptItem::Answer { text, .. } = item { Some(text) } else { None };
+        let last =
+            items.into_iter().rev().find_map(answer).ok_or_else(|| Failure::usage("there is no answer to copy yet"))?;
+        self.ui.console.copy(&last);
+        self.ui.tell(Label::Note, "the answer went to the terminal's clipboard; if that stays empty, use /export");
+        Ok(())
+    }
+
     /// The session's ID, once there is something in the store.
     fn stored_id(&self) -> Result<SessionId, Failure> {
         let id = self.engine.session_id().clone();

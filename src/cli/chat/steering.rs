@@ -47,6 +47,42 @@ pub(super) fn plan(ui: &mut Ui) -> Result<(), Failure> {
     Ok(())
 }
 
+pub(super) fn add_folder(ui: &mut Ui, typed: &str) -> Result<(), Failure> {
+    if typed.is_empty() {
+        return Err(Failure::usage("name the folder: /add-dir PATH"));
+    }
+    let unquoted = shlex::split(typed).filter(|words| words.len() == 1).map(|words| words.concat());
+    let folder = ui.controls.add_folder(unquoted.as_deref().unwrap_or(typed).as_ref())?.display().to_string();
+    ui.tell(Label::Note, &format!("{folder} counts as part of the workspace in this chat"));
+    ui.config.additional_directories.push(folder);
+    Ok(())
+}
+
+pub(super) fn jobs(ui: &mut Ui, typed: &str) -> Result<(), Failure> {
+    let mut jobs = ui.controls.running_jobs();
+    match typed.split_whitespace().collect::<Vec<_>>()[..] {
+        [] | ["stop", "all"] if jobs.is_empty() => ui.tell(Label::Note, "no job is running"),
+        [] => {
+            for job in jobs {
+                ui.console.print_line(format_args!("{:<6} {}", job.id, inert_line(&job.command)));
+            }
+            ui.tell(Label::Hint, "/jobs stop ID ends one");
+        }
+        ["stop", wanted] => {
+            jobs.retain(|job| wanted == "all" || job.id == wanted);
+            if jobs.is_empty() {
+                return Err(Failure::usage(format!("no job {wanted} is running; /jobs lists them")));
+            }
+            for job in jobs {
+                ui.controls.stop_job(&job.id);
+                ui.tell(Label::Note, &format!("stopped {}: {}", job.id, job.command));
+            }
+        }
+        _ => return Err(Failure::usage("type /jobs, /jobs stop ID, or /jobs stop all")),
+    }
+    Ok(())
+}
+
 pub(super) fn permissions(ui: &mut Ui, typed: &str) -> Result<(), Failure> {
     match typed.split_once(' ') {
         Some(("allow", rules)) => ui.controls.allow(Rule::parse_list(rules)?)?,

@@ -12,6 +12,9 @@ use qport::{Config, Controls, Event, PermissionMode};
 use super::dialog::Dialog;
 use super::draft::Draft;
 use super::footer::Footer;
+use super::outputs::Outputs;
+use super::pasted_images::PastedImages;
+use crate::cli::failure::Failure;
 use crate::cli::render::wrap::wrapped;
 use crate::cli::render::{View, notice};
 use crate::cli::screen::Input::{self, Ctrl, Key};
@@ -32,6 +35,8 @@ pub(super) enum Wish {
     Send,
     Stop,
     Leave,
+    /// To have the last queued message back in the draft.
+    Withdraw,
 }
 
 struct OpenDialog {
@@ -65,6 +70,8 @@ pub(super) struct Ui {
     pub chosen_model: Option<String>,
     /// When the running turn began.
     pub busy_since: Option<Instant>,
+    pub pasted_images: PastedImages,
+    outputs: Outputs,
     dialogs: VecDeque<OpenDialog>,
 }
 
@@ -87,6 +94,8 @@ impl Ui {
             echoed_ahead: 0,
             chosen_model: None,
             busy_since: None,
+            pasted_images: PastedImages::default(),
+            outputs: Outputs::default(),
             dialogs,
         })
     }
@@ -119,6 +128,7 @@ impl Ui {
     pub(super) fn event(&mut self, event: Event) {
         self.console.print(&self.view.event(&event));
         self.footer.event(&event);
+        self.outputs.event(&event);
         if let Some(line) = notice(&event) {
             self.console.print_line(line);
         }
@@ -154,7 +164,18 @@ impl Ui {
             Input::Interrupt if is_busy => return Some(Wish::Stop),
             Input::Interrupt if self.draft.is_empty() => self.tell(Label::Hint, "Ctrl-D or /exit leaves"),
             Input::Interrupt => self.draft.discard(),
+            Ctrl(Char('o')) => match self.outputs.next() {
+                Some(lines) => self.console.print(&lines),
+                None => self.tell(Label::Note, "no call has ended in this chat yet"),
+            },
             _ if self.press_in_dialog(input) => {}
+            Key(Up)
+                if self.draft.is_empty()
+                    && let Some(text) = self.waiting.pop_back() =>
+            {
+                self.draft.set(&text)
+            }
+            Key(Up) if self.draft.is_empty() && !self.queued.is_empty() => return Some(Wish::Withdraw),
             Key(Esc) if is_busy && !self.draft.has_popup() => return Some(Wish::Stop),
             Ctrl(Char('d')) if self.draft.is_empty() && !is_busy => return Some(Wish::Leave),
             Ctrl(Char('g')) => {
@@ -163,9 +184,40 @@ impl Ui {
                 }
             }
             Key(BackTab) => self.cycle_mode(),
-            _ => return self.draft.press(input, self.console.size().1).then_some(Wish::Send),
+            _ => {
+                if let Input::Paste(text) = input {
+                    self.attach_image(text);
+                }
+                return self.draft.press(input, self.console.size().1).then_some(Wish::Send);
+            }
         }
         None
+    }
+
+    fn attach_image(&mut self, pasted: &str) {
+        match self.pasted_images.take_in(pasted, &self.config.working_dir) {
+            Some(Ok(name)) => self.tell(Label::Note, &format!("the image {name} goes with this message")),
+            Some(Err(failure)) => self.explain(&failure),
+            None => {}
+        }
+    }
+
+    /// Puts a message that was withdrawn from the queue into the draft.
+    pub(super) fn take_back(&mut self, withdrawn: qport::Result<Option<String>>) {
+        match withdrawn {
+            Ok(Some(text)) => {
+                // What was typed may hold a secret that the stored message has lost.
+                self.draft.set(&self.queued.pop_back().unwrap_or(text));
+            }
+            Ok(None) => self.tell(Label::Note, "that message is on its way already"),
+            Err(error) => self.explain(&error.into()),
+        }
+    }
+
+    pub(super) fn explain(&mut self, failure: &Failure) {
+        for line in failure.brief_lines() {
+            self.console.print_line(line);
+        }
     }
 
     /// Someone in the middle of a sentence must not answer a question by going on with it.
@@ -180,7 +232,8 @@ impl Ui {
     fn press_in_dialog(&mut self, input: &Input) -> bool {
         let has_focus = self.dialog_has_focus();
         let Some(mut open) = self.dialogs.pop_front_if(|_| *input != Input::Redraw) else { return false };
-        let is_answer = has_focus && matches!(input, Key(Up | Down | Enter | Char('1'..='9')));
+        let starts_words = open.dialog.offers_words() && matches!(input, Key(Char(_)) | Input::Paste(_));
+        let is_answer = has_focus && (starts_words || matches!(input, Key(Up | Down | Enter | Char('1'..='9'))));
         if !is_answer && !open.dialog.is_taking_words() {
             if let (Focus::Menu(Some(digit)), Key(Char(_))) = (open.focus, input) {
                 self.draft.press(&Key(Char(digit)), self.console.size().1);
@@ -259,7 +312,9 @@ impl Ui {
 
     fn status(&self, elapsed: Duration) -> String {
         let spinner = SPINNER[elapsed.div_duration_f64(TICK) as usize % SPINNER.len()];
-        let rest = format!("{}s · Esc stops", elapsed.as_secs());
+        let has_queue = !self.queued.is_empty() || !self.waiting.is_empty();
+        let rest =
+            format!("{}s · Esc stops{}", elapsed.as_secs(), if has_queue { " · ↑ takes a message back" } else { "" });
         format!("{} {} {}", style(spinner).cyan(), self.view.activity(), style(rest).dim())
     }
 }

@@ -29,6 +29,10 @@ impl Watch<'_> {
                         self.ui.waiting.clear();
                         self.ui.controls.interrupt();
                     }
+                    Some(Wish::Withdraw) => {
+                        let withdrawn = self.ui.controls.withdraw().await;
+                        self.ui.take_back(withdrawn);
+                    }
                     None => {}
                 },
                 count = events.recv_many(&mut batch, usize::MAX) => match count {
@@ -54,7 +58,10 @@ impl Watch<'_> {
             Line::Own(Command::Effort, name) => steering::effort(ui, name).await.map(|()| true),
             Line::Own(Command::Plan, "") => steering::plan(ui).map(|()| true),
             Line::Own(Command::Permissions, rules) => steering::permissions(ui, rules).map(|()| true),
-            Line::Message if !is_command_like(&text) => {
+            Line::Own(Command::AddDir, folder) => steering::add_folder(ui, folder).map(|()| true),
+            Line::Own(Command::Jobs, argument) => steering::jobs(ui, argument).map(|()| true),
+            // The queue holds only text.
+            Line::Message if !is_command_like(&text) && !ui.pasted_images.are_in(&text) => {
                 let is_stored = ui.controls.send(&text).await.map_err(Failure::from);
                 ui.queued.extend(matches!(is_stored, Ok(true)).then(|| text.clone()));
                 is_stored
@@ -64,11 +71,7 @@ impl Watch<'_> {
         match outcome {
             Ok(true) => drop(ui.draft.take()),
             Ok(false) => ui.waiting.push_back(ui.draft.take()),
-            Err(failure) => {
-                for line in failure.brief_lines() {
-                    ui.console.print_line(&line);
-                }
-            }
+            Err(failure) => ui.explain(&failure),
         }
     }
 }

@@ -26,6 +26,6 @@ impl Args {
         {
             return Err(Failure::usage("under `qport acp`, the editor chooses the session and sends the images"));
         }
-        runtime::block_on(acp::serve(global.config(), self.turn))?
+        runtime::block_on(acp::serve(global.config_for_chat(), self.turn))?
     }
 }

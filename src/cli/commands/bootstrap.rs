@@ -4,6 +4,7 @@ use crate::cli::failure::Outcome;
 use crate::cli::settings::{Global, TurnFlags};
 use crate::cli::terminal;
 use crate::cli::turn::{self, Role, Target};
+use crate::cli::worktree_flag::WorktreeFlag;
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -15,10 +16,13 @@ pub(in crate::cli) struct Args {
     new: bool,
     #[command(flatten)]
     turn: TurnFlags,
+    #[command(flatten)]
+    worktree: WorktreeFlag,
 }
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
+        self.worktree.enter(global)?;
         let store = global.store()?;
         let session = match &self.turn.target.session {
             Some(query) => Some(self.turn.resolve(query, global)?),

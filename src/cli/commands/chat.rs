@@ -7,6 +7,7 @@ use qport::SessionId;
 
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::settings::{Global, ProjectFlags, TurnFlags};
+use crate::cli::worktree_flag::WorktreeFlag;
 use crate::cli::{chat, terminal};
 
 use super::load_session;
@@ -18,10 +19,13 @@ pub(in crate::cli) struct Args {
     id: Option<String>,
     #[command(flatten)]
     turn: TurnFlags,
+    #[command(flatten)]
+    worktree: WorktreeFlag,
 }
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
+        self.worktree.enter(global)?;
         chat::run(named_or_loaded(self.id.as_ref(), &self.turn, global)?, None, &self.turn, global)
     }
 }
@@ -43,6 +47,8 @@ pub(in crate::cli) struct WithoutCommand {
     #[command(flatten)]
     turn: TurnFlags,
     #[command(flatten)]
+    worktree: WorktreeFlag,
+    #[command(flatten)]
     global: Global,
 }
 
@@ -57,6 +63,7 @@ impl WithoutCommand {
     pub(in crate::cli) fn run(self) -> Outcome {
         let global = &self.global;
         crate::cli::logging::start(global.debug);
+        self.worktree.enter(global)?;
         let store = global.store()?;
         let session = match &self.resume {
             Some(query) if query.is_empty() => {

@@ -11,6 +11,7 @@ use crate::cli::render::{Renderer, Style};
 use crate::cli::serve::sdk::{self, Launch, SdkFlags};
 use crate::cli::settings::{Global, OutputFormat, TurnFlags};
 use crate::cli::turn::{self, Prepared, Role, Target};
+use crate::cli::worktree_flag::WorktreeFlag;
 use crate::cli::{input, runtime};
 
 /// Run one turn as `claude -p` does; typed as `qport -p`
@@ -45,12 +46,15 @@ pub(in crate::cli) struct Args {
     #[command(flatten)]
     turn: TurnFlags,
     #[command(flatten)]
+    worktree: WorktreeFlag,
+    #[command(flatten)]
     global: Global,
 }
 
 impl Args {
     pub(in crate::cli) fn run(self) -> Outcome {
         crate::cli::logging::start(self.global.debug);
+        self.worktree.enter(&self.global)?;
         if self.sdk.is_on() {
             return self.serve();
         }

@@ -3,6 +3,7 @@
 use crate::cli::failure::{Failure, Kind, Outcome};
 use crate::cli::settings::{Global, TurnFlags};
 use crate::cli::turn::{self, Role, Target};
+use crate::cli::worktree_flag::WorktreeFlag;
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -11,10 +12,13 @@ pub(in crate::cli) struct Args {
     prompt: Option<String>,
     #[command(flatten)]
     turn: TurnFlags,
+    #[command(flatten)]
+    worktree: WorktreeFlag,
 }
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
+        self.worktree.enter(global)?;
         let session @ Some(_) = self.turn.target.choose(&global.store()?, || self.turn.loaded_config(global))? else {
             const HINT: &str = "start one with `qport bootstrap PROMPT`, or pick one with `qport load-session ID`";
             return Err(Failure::new(Kind::NoSuchSession, "this work tree has no current session", HINT));

@@ -50,7 +50,7 @@ impl FinishedCall<'_> {
         let exit = match self.exit_code() {
             _ if self.has_started_job() => " in the background".to_owned(),
             Some(code) => format!(" exit {code}"),
-            None => String::new(),
+            None => self.lines_read().unwrap_or_default(),
         };
         let call = format!("{}({}", style(inert_line(tool)).bold(), inert_line(argument));
         let call = cut(&call, terminal::width().saturating_sub(exit.len() + 5));
@@ -73,6 +73,14 @@ impl FinishedCall<'_> {
             (Some("TodoWrite"), None) => todo_lines(&input.todos.unwrap_or_default()),
             _ => String::new(),
         }
+    }
+
+    /// The range of lines that a `Read` has shown.
+    fn lines_read(&self) -> Option<String> {
+        (self.summary.starts_with("Read(") && !self.is_error).then_some(())?;
+        let mut numbers = self.output.lines().map_while(|line| line.split_once('\t')?.0.trim().parse::<usize>().ok());
+        let first = numbers.next()?;
+        Some(numbers.last().map_or(format!(" line {first}"), |last| format!(" lines {first}-{last}")))
     }
 
     fn has_started_job(&self) -> bool {

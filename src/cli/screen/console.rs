@@ -3,6 +3,8 @@
 use std::io::{self, Write};
 use std::sync::Once;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use crossterm::cursor::Show;
 use crossterm::event::{
     DisableBracketedPaste, EnableBracketedPaste, Event, EventStream, KeyCode, KeyEvent, KeyModifiers,
@@ -91,6 +93,11 @@ impl Console {
         self.print(&format!("{line}\n"));
     }
 
+    /// Asks the terminal to put a text on the clipboard, which works through SSH too.
+    pub(in crate::cli) fn copy(&self, text: &str) {
+        write(&format!("\x1b]52;c;{}\x07", STANDARD.encode(text)));
+    }
+
     pub(in crate::cli) fn draw(&mut self, frame: Frame) {
         let size = self.size();
         write(&self.region.update(&std::mem::take(&mut self.finished), frame, size));
@@ -127,6 +134,10 @@ impl Drop for Console {
 impl Input {
     fn of(event: Event) -> Self {
         match event {
+            // A terminal that tells Shift-Enter or Ctrl-Enter from Enter means a new line by it.
+            Event::Key(KeyEvent { code: KeyCode::Enter, modifiers, .. }) if !modifiers.is_empty() => {
+                Self::Alt(KeyCode::Enter)
+            }
             Event::Key(KeyEvent { code, modifiers, .. }) if modifiers.contains(KeyModifiers::CONTROL) => {
                 if code == KeyCode::Char('c') { Self::Interrupt } else { Self::Ctrl(code) }
             }

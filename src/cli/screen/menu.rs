@@ -19,7 +19,7 @@ pub(in crate::cli) struct Menu {
     /// Inert lines.
     pub rows: Vec<String>,
     pub selected: usize,
-    /// Whether a digit chooses a row.
+    /// Whether a digit moves to a row. It may be the start of a sentence, so only Enter chooses.
     is_numbered: bool,
 }
 
@@ -42,7 +42,7 @@ impl Menu {
             Input::Key(Enter) => return Some(Choice::Row(self.selected)),
             Input::Key(Char(digit)) if self.is_numbered => {
                 let row = usize::try_from(digit.to_digit(10)?).ok()?.checked_sub(1)?;
-                return (row < count).then_some(Choice::Row(row));
+                self.selected = if row < count { row } else { self.selected };
             }
             _ => {}
         }
@@ -71,7 +71,7 @@ impl Menu {
     /// Shows the menu alone until the user has chosen.
     pub(in crate::cli) async fn ask(mut self, console: &mut Console, title: &str) -> Option<usize> {
         while !console.is_closed() {
-            let heading = format!("{} {}", style(title).bold(), style("Esc cancels").dim());
+            let heading = format!("{} {}", style(title).bold(), style("Enter chooses · Esc cancels").dim());
             console.draw(Frame { lines: [vec![String::new(), heading], self.lines(true)].concat(), cursor: None });
             match self.press(&console.next().await) {
                 Some(Choice::Row(row)) => return Some(row),

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::plugin::{HookSources, MANIFEST, Manifest, Plugin};
+use super::content::Components;
+use super::plugin::{MANIFEST, Manifest, Plugin};
 use crate::config::file::{File, SourceError};
 use crate::session::Extra;
 use crate::workspace::Workspace;
@@ -55,7 +56,8 @@ struct ListedPlugin {
     name: String,
     #[serde(default)]
     source: Value,
-    hooks: Option<HookSources>,
+    #[serde(flatten)]
+    components: Components,
 }
 
 /// What the managed settings say of where plugins may come from.
@@ -105,7 +107,12 @@ impl<'a> Catalogue<'a> {
         let Some(root) = places.into_iter().flatten().find(|place| place.is_dir()) else { return Ok(None) };
         let root = self.workspace.normalise(&root);
         let manifest = Manifest::read(&root, self.workspace)?;
-        Ok(Some(Plugin { id: id.to_owned(), root, manifest, listed_hooks: listed.and_then(|listed| listed.hooks) }))
+        Ok(Some(Plugin {
+            id: id.to_owned(),
+            root,
+            manifest,
+            listed: listed.map(|listed| listed.components).unwrap_or_default(),
+        }))
     }
 
     /// This project's installation, or else the user's, or else another project's.
@@ -161,10 +168,12 @@ pub(in crate::config) fn among_skills(folder: &Path, workspace: &Workspace) -> R
     let entries = folder.read_dir().into_iter().flatten().flatten().take(MAX_FOLDERS);
     let mut roots: Vec<_> = entries.map(|entry| entry.path()).filter(|root| root.join(MANIFEST).exists()).collect();
     roots.sort();
-    let plugin = |root: PathBuf| {
-        let manifest = Manifest::read(&root, workspace)?;
-        let name = manifest.name.clone().unwrap_or_else(|| root.file_name().unwrap_or_default().display().to_string());
-        Ok(Plugin { id: format!("{name}@{SKILLS_DIR}"), root, manifest, listed_hooks: None })
-    };
-    roots.into_iter().map(plugin).collect()
+    roots.into_iter().map(|root| in_folder(root, SKILLS_DIR, workspace)).collect()
+}
+
+/// A plugin that no marketplace lists. `origin` stands for one in its ID.
+pub(in crate::config) fn in_folder(root: PathBuf, origin: &str, workspace: &Workspace) -> Result<Plugin, SourceError> {
+    let manifest = Manifest::read(&root, workspace)?;
+    let name = manifest.name.clone().unwrap_or_else(|| root.file_name().unwrap_or_default().display().to_string());
+    Ok(Plugin { id: format!("{name}@{origin}"), root, manifest, listed: Components::default() })
 }

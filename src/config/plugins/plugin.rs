@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::content::Components;
 use crate::config::file::{File, SourceError};
 use crate::policy::hooks::{Defined, parse_hooks};
 use crate::session::Extra;
@@ -21,7 +22,7 @@ pub(in crate::config) struct Plugin {
     pub root: PathBuf,
     pub manifest: Manifest,
     /// What its entry in a marketplace adds to the manifest.
-    pub listed_hooks: Option<HookSources>,
+    pub listed: Components,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -29,7 +30,8 @@ pub(in crate::config) struct Plugin {
 pub(in crate::config) struct Manifest {
     pub name: Option<String>,
     pub default_enabled: Option<bool>,
-    hooks: Option<HookSources>,
+    #[serde(flatten)]
+    pub components: Components,
     user_config: BTreeMap<String, DeclaredOption>,
 }
 
@@ -39,8 +41,8 @@ struct DeclaredOption {
 }
 
 #[derive(Debug, Clone, Deserialize)]
-#[serde(untagged, expecting = "`hooks` is a path, an object, or a list of those")]
-pub(in crate::config) enum HookSources {
+#[serde(untagged, expecting = "`hooks` or `mcpServers` is a path, an object, or a list of those")]
+pub(in crate::config) enum Sources {
     File(PathBuf),
     Inline(Extra),
     Several(Vec<Self>),
@@ -61,26 +63,8 @@ impl Plugin {
         is_from_project: bool,
         workspace: &Workspace,
     ) -> Result<Defined, SourceError> {
-        let mut files = Vec::new();
-        let mut objects = Vec::new();
-        let mut pending: Vec<_> = self.listed_hooks.iter().chain(&self.manifest.hooks).collect();
-        while let Some(source) = pending.pop() {
-            match source {
-                HookSources::File(path) => files.push(workspace.normalise(&self.root.join(path))),
-                HookSources::Inline(events) => objects.push((self.root.join(MANIFEST), events.clone())),
-                HookSources::Several(sources) => pending.extend(sources.iter().rev()),
-            }
-        }
-        let usual = self.root.join(USUAL_HOOKS);
-        if !files.contains(&usual) && usual.try_exists().unwrap_or(true) {
-            files.insert(0, usual);
-        }
-        for path in files {
-            let content = File::json_at::<Extra>(&path, workspace)?;
-            let missing = || File::named(&path, workspace).invalid("the plugin names it, but it is missing or empty");
-            objects.push((path.clone(), content.ok_or_else(missing)?));
-        }
-
+        let named = self.listed.hooks.iter().chain(&self.manifest.components.hooks);
+        let objects = self.objects(named.collect(), USUAL_HOOKS, workspace)?;
         let variables = self.variables(options, workspace);
         let mut all = Defined::default();
         for (path, mut object) in objects {
@@ -96,13 +80,45 @@ impl Plugin {
         Ok(all)
     }
 
+    pub(in crate::config) fn name(&self) -> &str {
+        self.id.rsplit_once('@').map_or(&self.id, |(name, _)| name)
+    }
+
+    /// The JSON objects that `pending` name, and that of the `usual` file if it exists. Each comes with its file.
+    pub(super) fn objects(
+        &self,
+        mut pending: Vec<&Sources>,
+        usual: &str,
+        workspace: &Workspace,
+    ) -> Result<Vec<(PathBuf, Extra)>, SourceError> {
+        let mut files = Vec::new();
+        let mut objects = Vec::new();
+        while let Some(source) = pending.pop() {
+            match source {
+                Sources::File(path) => files.push(workspace.normalise(&self.root.join(path))),
+                Sources::Inline(object) => objects.push((self.root.join(MANIFEST), object.clone())),
+                Sources::Several(sources) => pending.extend(sources.iter().rev()),
+            }
+        }
+        let usual = self.root.join(usual);
+        if !files.contains(&usual) && usual.try_exists().unwrap_or(true) {
+            files.insert(0, usual);
+        }
+        for path in files {
+            let content = File::json_at::<Extra>(&path, workspace)?;
+            let missing = || File::named(&path, workspace).invalid("the plugin names it, but it is missing or empty");
+            objects.push((path.clone(), content.ok_or_else(missing)?));
+        }
+        Ok(objects)
+    }
+
     /// The folder in which it keeps its own files.
     fn data_folder(&self, workspace: &Workspace) -> Option<PathBuf> {
         let name = self.id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
         Some(workspace.normalise(&workspace.env.claude_dir()?).join("plugins/data").join(name))
     }
 
-    fn variables(&self, options: &Extra, workspace: &Workspace) -> BTreeMap<String, String> {
+    pub(super) fn variables(&self, options: &Extra, workspace: &Workspace) -> BTreeMap<String, String> {
         let mut variables = BTreeMap::from([("CLAUDE_PLUGIN_ROOT".to_owned(), self.root.display().to_string())]);
         variables.extend(
             self.data_folder(workspace).map(|folder| ("CLAUDE_PLUGIN_DATA".to_owned(), folder.display().to_string())),

@@ -10,6 +10,7 @@ use super::checkpointer::{Checkpointer, Opened};
 use super::failure_tracker::FailureTracker;
 use super::file_tracker::{FileTracker, Stamps};
 use super::ruling::{Approval, Case, Decided, Judge, Ruling};
+use super::write_order::{WriteOrder, Writing};
 use crate::Result;
 use crate::config::Search;
 use crate::engine::event::Event;
@@ -46,6 +47,7 @@ pub(in crate::engine) struct Gate {
     /// `None` for an agent, whose model would never see the advice.
     pub(super) failures: Option<FailureTracker>,
     has_searched_for_secrets: bool,
+    write_order: WriteOrder,
 }
 
 /// What a [`Gate`] is made of.
@@ -53,6 +55,7 @@ pub(in crate::engine) struct GateParts {
     pub judge: Judge,
     pub hooks: HookRunner,
     pub checkpointer: Checkpointer,
+    pub write_order: WriteOrder,
     /// Pushes the session around each call, if the settings ask for that.
     pub remote_sync: Option<RemoteSync>,
     pub failures: Option<FailureTracker>,
@@ -90,6 +93,20 @@ pub(in crate::engine) struct Admitted {
     pub(super) checkpoint: Option<Opened>,
     /// The session's files before a call that may change them.
     pub(super) stamps: Option<Stamps>,
+    pub(super) writing: Option<Writing>,
+}
+
+/// A subagent whose call has had its result. Once it has ended, it goes to [`Gate::complete_detached`].
+pub(in crate::engine) struct Detached {
+    pub(super) call: ToolUse,
+    pub(super) subagent: Option<SessionId>,
+    pub(super) stamps: Option<Stamps>,
+}
+
+impl Admitted {
+    pub(in crate::engine) fn detach(&mut self) -> Detached {
+        Detached { call: self.call.clone(), subagent: self.subagent.take(), stamps: self.stamps.take() }
+    }
 }
 
 struct Judged<C> {
@@ -102,7 +119,7 @@ struct Judged<C> {
 
 impl Gate {
     pub(in crate::engine) fn new(parts: GateParts) -> Self {
-        let GateParts { judge, hooks, checkpointer, remote_sync, failures, reports_diffs, cancel } = parts;
+        let GateParts { judge, hooks, checkpointer, write_order, remote_sync, failures, reports_diffs, cancel } = parts;
         let approver = Approver {
             permissions: judge.permissions.clone(),
             hooks: hooks.clone(),
@@ -123,6 +140,7 @@ impl Gate {
             agent_folder: None,
             structured_output: None,
             has_searched_for_secrets: false,
+            write_order,
         }
     }
 
@@ -132,6 +150,7 @@ impl Gate {
             judge: Judge { backend: BackendKind::Api.capabilities(), ..self.judge.clone() },
             hooks: self.hooks.for_own_calls(),
             checkpointer: self.checkpointer.sibling(is_before_prompt),
+            write_order: self.write_order.clone(),
             remote_sync: None,
             failures: None,
             reports_diffs: self.reports_diffs,
@@ -177,6 +196,7 @@ impl Gate {
                             is_error: true,
                             output: refusal.to_string(),
                             diff: None,
+                            log: None,
                         });
                     }
                     return Ok(Admission::Refused(refusal));
@@ -190,8 +210,16 @@ impl Gate {
         if may_change_files {
             self.checkpointer.stop_watching_jobs(recorder).await;
         }
-        let starts_job = call.input.get("run_in_background").is_some_and(|value| value == true);
-        self.checkpointer.has_agents_job |= starts_job && self.judge.backend.runs_tools;
+        let writing = if only_reads {
+            None
+        } else {
+            let turn_to_write = self.cancel.run_until_cancelled(self.write_order.wait());
+            let Some(writing) = recorder.relaying(turn_to_write).await else {
+                return Ok(Admission::Refused(Refusal::Interrupted));
+            };
+            Some(writing)
+        };
+        self.checkpointer.has_agents_job |= call.is_for_background() && self.judge.backend.runs_tools;
         let text =
             if let Access::Run(line) = &access { line.clone() } else { Value::from(call.input.clone()).to_string() };
         let naming = Naming { text, files: files.clone() };
@@ -235,6 +263,7 @@ impl Gate {
                 hooks_before,
                 checkpoint,
                 stamps,
+                writing,
             }),
             prepared,
         ))

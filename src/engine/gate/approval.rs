@@ -72,8 +72,8 @@ impl Approver {
             return Ok(Approved::ByHook);
         }
         // Subagents run together, and the user can answer only one at a time.
-        let _only_question =
-            self.cancel.run_until_cancelled(self.permissions.attention()).await.ok_or(Refusal::Interrupted)?;
+        let attention = self.cancel.run_until_cancelled(self.permissions.attention());
+        let _only_question = recorder.relaying(attention).await.ok_or(Refusal::Interrupted)?;
         let (answer, answered) = oneshot::channel();
         let request = PermissionRequest {
             call: ToolCall::of(call),

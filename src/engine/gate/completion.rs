@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::admission::{Admitted, Gate};
+use super::admission::{Admitted, Detached, Gate};
 use crate::engine::event::Event;
 use crate::engine::hook_runner::texts_for_model;
 use crate::engine::question::ToolCall;
@@ -24,6 +24,27 @@ impl Gate {
         if let Some(opened) = admitted.checkpoint {
             self.checkpointer.close(recorder, opened).await;
         }
+    }
+
+    /// Takes over what a subagent in the background has done, and returns its report for the model.
+    pub(in crate::engine) async fn complete_detached(
+        &mut self,
+        recorder: &mut Recorder<'_>,
+        Detached { call, subagent, stamps }: Detached,
+        outcome: Outcome,
+    ) -> Result<String> {
+        let Outcome { mut content, is_error, touched, decisions, spent: (usage, cost), .. } = outcome;
+        if let Some(subagent) = subagent {
+            self.checkpointer.close_for_subagent(recorder, subagent).await;
+        }
+        recorder.add_to_totals(usage, cost)?;
+        touched.into_iter().try_for_each(|touch| self.files.mark(recorder, touch))?;
+        if let Some(before) = stamps {
+            self.files.absorb_changes(recorder, before).await?;
+        }
+        decisions::disown(&call, &mut content, is_error);
+        decisions::relay(&decisions, &mut content);
+        Ok(content.text())
     }
 
     /// The instructions for these files that the model does not have yet. An agent's model would never see them.
@@ -52,7 +73,7 @@ impl Gate {
         mut outcome: Outcome,
         output_bytes: usize,
     ) -> Result<ToolResult> {
-        let Admitted { call, access, subagent, files, diff, hooks_before, checkpoint, stamps, .. } = admitted;
+        let Admitted { call, access, subagent, files, diff, hooks_before, checkpoint, stamps, writing, .. } = admitted;
         let is_command = matches!(access, Access::Run(_));
         let text = outcome.content.text();
         let output = text.clone();
@@ -66,6 +87,7 @@ impl Gate {
         } else if let Some(subagent) = subagent {
             self.checkpointer.close_for_subagent(recorder, subagent).await;
         }
+        drop(writing);
         if let Some(text) = hooks_after.updated_output.take() {
             outcome.content = Content::Text(cap(&text, output_bytes));
         }
@@ -103,6 +125,7 @@ impl Gate {
             Some(Effect::Skill { .. }) | None => {}
         }
         recorder.warn_all(WarningKind::Tool, warnings);
+        let whole_output = (is_command && log.is_some()).then(|| recorder.log_for(&call.id).path());
         let unneeded_log = (is_command && log.is_none()).then(|| recorder.log_for(&call.id));
         recorder.add_to_totals(usage, cost)?;
         touched.into_iter().try_for_each(|touch| self.files.mark(recorder, touch))?;
@@ -118,6 +141,7 @@ impl Gate {
             is_error,
             output,
             diff: diff.filter(|_| !is_error),
+            log: whole_output,
         });
         recorder.report_redactions();
         if let Some(before) = stamps {

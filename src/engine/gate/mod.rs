@@ -10,8 +10,10 @@ mod placeholders;
 mod ruling;
 #[cfg(test)]
 mod tests;
+mod write_order;
 
-pub(super) use admission::{Admission, Admitted, Gate, GateParts};
+pub(super) use admission::{Admission, Admitted, Detached, Gate, GateParts};
 pub(super) use checkpointer::Checkpointer;
 pub(super) use failure_tracker::FailureTracker;
 pub(super) use ruling::Judge;
+pub(super) use write_order::WriteOrder;

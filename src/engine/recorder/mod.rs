@@ -3,6 +3,8 @@
 #[cfg(test)]
 mod tests;
 
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
 use super::message::ModelMessage;
 use crate::backend::model::{Progress, ProgressSink, Reply};
 use crate::engine::budget::Budget;
@@ -28,6 +30,8 @@ pub(in crate::engine) struct Recorder<'a> {
     /// Whether the next reply continues the last one, which was cut off.
     pub is_answer_open: bool,
     pub denials: Vec<Denial>,
+    /// The events of the turn's commands and subagents, on their way to the host.
+    relay: (UnboundedSender<Event>, UnboundedReceiver<Event>),
 }
 
 /// How far the current attempt at a reply has come. A retry starts again from zero.
@@ -48,7 +52,18 @@ impl<'a> Recorder<'a> {
     ) -> Self {
         let settings = writer.session().head.metadata.settings.clone();
         let (attempt, answer, denials) = Default::default();
-        Self { writer, emit, redaction, budget, settings, attempt, answer, is_answer_open: false, denials }
+        Self {
+            writer,
+            emit,
+            redaction,
+            budget,
+            settings,
+            attempt,
+            answer,
+            is_answer_open: false,
+            denials,
+            relay: unbounded_channel(),
+        }
     }
 
     pub(in crate::engine) fn session(&self) -> SessionView<'_> {
@@ -103,6 +118,31 @@ impl<'a> Recorder<'a> {
             _ => {}
         }
         (self.emit)(event);
+    }
+
+    /// The way to the host for work that runs beside the turn.
+    pub(in crate::engine) fn relay(&self) -> &UnboundedSender<Event> {
+        &self.relay.0
+    }
+
+    /// Awaits `work`, and meanwhile passes on what is relayed.
+    pub(in crate::engine) async fn relaying<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let mut work = std::pin::pin!(work);
+        let output = loop {
+            tokio::select! {
+                biased;
+                Some(event) = self.relay.1.recv() => self.emit(event),
+                output = &mut work => break output,
+            }
+        };
+        self.relay_pending();
+        output
+    }
+
+    pub(in crate::engine) fn relay_pending(&mut self) {
+        while let Ok(event) = self.relay.1.try_recv() {
+            self.emit(event);
+        }
     }
 
     pub(in crate::engine) fn warn(&mut self, kind: WarningKind, message: impl Into<String>) {

@@ -11,7 +11,7 @@ use crate::session::context::{WindowPlan, note_block};
 use crate::session::{Block, Extra, ToolResult, ToolUse, Topic};
 use crate::system::blocking::unblock;
 use crate::system::text::mentions;
-use crate::tools::{CallError, Outcome, ToolSet};
+use crate::tools::{CallError, ToolSet};
 use crate::workspace::Workspace;
 use crate::{Result, WarningKind};
 
@@ -42,11 +42,7 @@ impl Aside<'_, '_> {
             Admission::Refused(refusal) => return Ok(ToolResult::error(call.id, refusal.to_string())),
         };
         let context = self.contexts.of(&admitted.call, self.recorder, self.plan, None);
-        let outcome = match prepared.run(context).await {
-            Ok(outcome) => outcome,
-            Err(CallError::Failed(text)) => Outcome::error(text),
-            Err(CallError::Store(error)) => return Err(error),
-        };
+        let outcome = prepared.run(context).await.or_else(CallError::into_outcome)?;
         self.gate.complete(self.recorder, *admitted, outcome, self.plan.output_bytes).await
     }
 

@@ -1,19 +1,19 @@
 //! Runs the calls of one reply.
 
+use std::future::ready;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
-use tokio::sync::mpsc::{self, UnboundedReceiver};
+use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+use super::background;
 use super::parts::{TaskCall, Turn};
 use super::searcher::ServerSearch;
 use super::templates::load_skill;
 use crate::Result;
 use crate::backend::model::ModelClient;
-use crate::engine::event::Event;
-use crate::engine::gate::Admission;
-use crate::engine::recorder::Recorder;
+use crate::engine::gate::{Admission, Admitted};
 use crate::policy::permission::Access;
 use crate::session::{ToolResult, ToolUse};
 use crate::tools::{CallError, Context, Effect, Outcome};
@@ -23,10 +23,11 @@ const MAX_PARALLEL_CALLS: usize = 8;
 /// Runs a reply's calls in order. Neighbours that only read run together, and so do subagents.
 pub(super) async fn run_calls(turn: &mut Turn<'_>, model: &Arc<dyn ModelClient>, calls: &[ToolUse]) -> Result<()> {
     let tools = &turn.setup.tools;
-    let run_together = |a: &ToolUse, b: &ToolUse| match [a, b].map(|call| tools.prepare(call).map(|call| call.access()))
-    {
-        [Ok(Access::Subagent(_)), Ok(Access::Subagent(_))] => true,
-        accesses => accesses.iter().all(|access| matches!(access, Ok(Access::Read(_) | Access::Fetch(_)))),
+    let access =
+        |call: &ToolUse| tools.prepare(call).ok().filter(|_| !call.is_for_background()).map(|call| call.access());
+    let run_together = |a: &ToolUse, b: &ToolUse| match [a, b].map(access) {
+        [Some(Access::Subagent(_)), Some(Access::Subagent(_))] => true,
+        accesses => accesses.iter().all(|access| matches!(access, Some(Access::Read(_) | Access::Fetch(_)))),
     };
     for batch in calls.chunk_by(run_together) {
         run_batch(turn, model, batch).await?;
@@ -36,25 +37,18 @@ pub(super) async fn run_calls(turn: &mut Turn<'_>, model: &Arc<dyn ModelClient>,
 
 /// Admits all the calls, runs them together, and stores their results in their order.
 async fn run_batch(turn: &mut Turn<'_>, model: &Arc<dyn ModelClient>, calls: &[ToolUse]) -> Result<()> {
-    let (events, mut subagent_events) = mpsc::unbounded_channel();
     let mut runs = Vec::new();
     for call in calls {
         let tools = &turn.setup.tools;
         let inspect = |call: &ToolUse| tools.prepare(call).map(|prepared| (prepared.access(), prepared));
         let start = match turn.gate.admit(&mut turn.recorder, call, inspect).await? {
-            Admission::Granted(admitted, prepared) => {
-                let subagents = turn.subagents.zip(admitted.subagent.clone()).map(|(make, session_id)| {
-                    let tool_use_id = call.id.clone();
-                    let model = Arc::clone(model);
-                    make(turn, TaskCall { tool_use_id, session_id, model, events: events.clone() })
-                });
-                let context = Context {
-                    seen: admitted.seen.clone(),
-                    subagents,
-                    searcher: (admitted.access == Access::Search).then(|| ServerSearch::of(turn, model)),
-                    ..turn.contexts.of(&admitted.call, &turn.recorder, turn.compactor.plan(), Some(&events))
-                };
-                Ok((admitted, prepared.run(context)))
+            Admission::Granted(mut admitted, prepared) => {
+                let stop = turn.cancel.child_token();
+                let mut running = prepared.run(context_for(turn, model, &admitted, &stop));
+                if admitted.subagent.is_some() && turn.subagents.is_some() && admitted.call.is_for_background() {
+                    running = Box::pin(ready(Ok(background::start(turn, &mut admitted, stop, running))));
+                }
+                Ok((admitted, running))
             }
             Admission::Refused(refusal) => Err(ToolResult::error(&call.id, refusal.to_string())),
         };
@@ -66,14 +60,13 @@ async fn run_batch(turn: &mut Turn<'_>, model: &Arc<dyn ModelClient>, calls: &[T
     }
 
     let mut finished = stream::iter(runs).buffered(MAX_PARALLEL_CALLS);
-    while let Some(next) = forwarding(&mut subagent_events, &mut turn.recorder, finished.next()).await {
+    while let Some(next) = turn.recorder.relaying(finished.next()).await {
         let (admitted, outcome) = match next {
             Ok((admitted, Ok(Outcome { effect: Some(Effect::Skill { name, arguments }), .. }))) => {
-                (admitted, load_skill(turn, name, &arguments).await?)
+                let outcome = Box::pin(load_skill(turn, model, &admitted.call.id, name, &arguments)).await?;
+                (admitted, outcome)
             }
-            Ok((admitted, Ok(outcome))) => (admitted, outcome),
-            Ok((admitted, Err(CallError::Failed(text)))) => (admitted, Outcome::error(text)),
-            Ok((_, Err(CallError::Store(error)))) => return Err(error),
+            Ok((admitted, outcome)) => (admitted, outcome.or_else(CallError::into_outcome)?),
             Err(refused) => {
                 turn.recorder.store_result(refused, None)?;
                 continue;
@@ -84,22 +77,28 @@ async fn run_batch(turn: &mut Turn<'_>, model: &Arc<dyn ModelClient>, calls: &[T
     Ok(())
 }
 
-/// Awaits `work`, and meanwhile passes on the events of the commands and subagents that it runs.
-pub(super) async fn forwarding<T>(
-    events: &mut UnboundedReceiver<Event>,
-    recorder: &mut Recorder<'_>,
-    work: impl Future<Output = T>,
-) -> T {
-    let mut work = std::pin::pin!(work);
-    let output = loop {
-        tokio::select! {
-            biased;
-            Some(event) = events.recv() => recorder.emit(event),
-            output = &mut work => break output,
-        }
-    };
-    while let Ok(event) = events.try_recv() {
-        recorder.emit(event);
+/// What an admitted call runs with. `stop` ends its subagent, if it has one.
+pub(super) fn context_for(
+    turn: &Turn<'_>,
+    model: &Arc<dyn ModelClient>,
+    admitted: &Admitted,
+    stop: &CancellationToken,
+) -> Context {
+    let events = turn.recorder.relay();
+    let subagents = turn.subagents.zip(admitted.subagent.clone()).map(|(make, session_id)| {
+        let call = TaskCall {
+            tool_use_id: admitted.call.id.clone(),
+            session_id,
+            model: Arc::clone(model),
+            events: events.clone(),
+            stop: stop.clone(),
+        };
+        make(turn, call)
+    });
+    Context {
+        seen: admitted.seen.clone(),
+        subagents,
+        searcher: (admitted.access == Access::Search).then(|| ServerSearch::of(turn, model)),
+        ..turn.contexts.of(&admitted.call, &turn.recorder, turn.compactor.plan(), Some(events))
     }
-    output
 }

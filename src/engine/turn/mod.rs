@@ -2,8 +2,10 @@
 
 mod agent_loop;
 mod aside;
+mod background;
 mod calls;
 mod commands;
+mod forked;
 mod model_choice;
 mod model_loop;
 mod news;

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use super::background;
 use super::calls::run_calls;
 use super::news::{follow_host, report_jobs, report_mode};
 use super::parts::Turn;
@@ -36,6 +37,7 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn ModelClient>) -> Re
     }
     loop {
         report_jobs(&turn.setup.shell, &mut turn.recorder)?;
+        background::report_ended(turn).await?;
         follow_host(turn).await?;
         let reply = match next_reply(turn, model.as_ref(), &mut fallbacks).await? {
             ControlFlow::Continue(reply) => reply,
@@ -80,6 +82,11 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn ModelClient>) -> Re
             continuations += 1;
             turn.recorder.append(Message::new(Kind::Note, vec![note_block(Topic::Hints, CONTINUE)]))?;
             turn.recorder.is_answer_open = is_answer_open;
+            continue;
+        }
+        if status == TurnStatus::Success && turn.background.is_running() {
+            background::wait(turn).await?;
+            turn.gate.structured_output = None;
             continue;
         }
         if status == TurnStatus::Success && turn.recorder.has_queued() {

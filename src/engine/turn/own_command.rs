@@ -1,8 +1,5 @@
 //! A command that the user runs, whose output goes with the next prompt.
 
-use tokio::sync::mpsc;
-
-use super::calls::forwarding;
 use super::parts::Turn;
 use crate::config::Search;
 use crate::engine::event::Event;
@@ -12,7 +9,7 @@ use crate::error::Input;
 use crate::session::context::note_block;
 use crate::session::{Extra, Kind, Message, ToolUse, Topic};
 use crate::system::blocking::unblock;
-use crate::tools::{CallError, Context, Effect, Outcome, ToolSet};
+use crate::tools::{CallError, Context, Effect, ToolSet};
 use crate::{Error, Result};
 
 pub(in crate::engine) async fn run_own_command(mut turn: Turn<'_>, line: &str) -> Result<()> {
@@ -26,16 +23,12 @@ pub(in crate::engine) async fn run_own_command(mut turn: Turn<'_>, line: &str) -
     turn.recorder.ensure_stored().await?;
     turn.recorder.emit(Event::ToolStarted(ToolCall::of(&call)));
 
-    let (sender, mut events) = mpsc::unbounded_channel();
-    let context =
-        Context { sandbox: None, ..turn.contexts.of(&call, &turn.recorder, turn.compactor.plan(), Some(&sender)) };
+    let events = Some(turn.recorder.relay());
+    let context = Context { sandbox: None, ..turn.contexts.of(&call, &turn.recorder, turn.compactor.plan(), events) };
     let recorder = &mut turn.recorder;
-    let outcome = match forwarding(&mut events, recorder, prepared.run(context)).await {
-        Ok(outcome) => outcome,
-        Err(CallError::Failed(text)) => Outcome::error(text),
-        Err(CallError::Store(error)) => return Err(error),
-    };
-    if outcome.log.is_none() {
+    let outcome = recorder.relaying(prepared.run(context)).await.or_else(CallError::into_outcome)?;
+    let log = outcome.log.as_ref().map(|_| recorder.log_for(&call.id).path());
+    if log.is_none() {
         recorder.log_for(&call.id).discard();
     }
     if let Some(Effect::MovedTo(folder)) = &outcome.effect {
@@ -46,7 +39,13 @@ pub(in crate::engine) async fn run_own_command(mut turn: Turn<'_>, line: &str) -
     recorder.append(Message::new(Kind::Note, vec![note_block(Topic::Command, &text)]))?;
     recorder.store_settings()?;
     recorder.sync().await?;
-    recorder.emit(Event::ToolFinished { call: ToolCall::of(&call), is_error: outcome.is_error, output, diff: None });
+    recorder.emit(Event::ToolFinished {
+        call: ToolCall::of(&call),
+        is_error: outcome.is_error,
+        output,
+        diff: None,
+        log,
+    });
     recorder.report_redactions();
     Ok(())
 }

@@ -7,6 +7,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::sync::CancellationToken;
 
 use super::aside::Aside;
+use super::background::{self, Background};
 use super::model_choice::ModelChoice;
 use super::reports::Reporter;
 use crate::backend::model::ModelClient;
@@ -39,6 +40,8 @@ pub(in crate::engine) struct TaskCall {
     pub model: Arc<dyn ModelClient>,
     /// Leads to the events of the parent's turn.
     pub events: UnboundedSender<Event>,
+    /// Ends the subagent.
+    pub stop: CancellationToken,
 }
 
 /// Makes what runs a `Task` call. A subagent is itself a turn, so the turn is handed this and does not import it.
@@ -60,6 +63,9 @@ pub(in crate::engine) struct Turn<'a> {
     pub hooks: HookRunner,
     /// `None` in a subagent, which starts no further ones.
     pub subagents: Option<SubagentFactory>,
+    pub(super) background: Background,
+    /// The title that the host has chosen, until the session has it.
+    pub(super) title: &'a mut Option<String>,
     /// Whether a prompt has been sent since the session was opened.
     pub has_prompted: &'a mut bool,
     pub matches: Vec<RouteMatch>,
@@ -78,7 +84,7 @@ impl<'a> Turn<'a> {
         emit: EventSink<'a>,
     ) -> Result<Self> {
         let started = Instant::now();
-        let OpenSession { setup, writer, has_prompted, warnings, .. } = session;
+        let OpenSession { setup, writer, has_prompted, warnings, title } = session;
         let config = Arc::clone(&setup.config);
         let workspace = setup.workspace.clone();
         let store = setup.store.clone();
@@ -116,6 +122,8 @@ impl<'a> Turn<'a> {
             briefing,
             hooks,
             subagents: None,
+            background: Background::default(),
+            title,
             has_prompted,
             matches: Vec::new(),
             has_prompt: false,
@@ -176,6 +184,8 @@ impl<'a> Turn<'a> {
 
     /// Stores how the turn ended, and reports its result. That is done after an error too.
     pub(super) async fn finish(mut self, outcome: Result<TurnStatus>) -> Result<TurnResult> {
+        let stopped = background::stop_all(&mut self).await;
+        let outcome = outcome.and_then(|status| stopped.map(|()| status));
         let status = *outcome.as_ref().unwrap_or(&TurnStatus::Error);
         self.gate.checkpointer.finish(&mut self.recorder).await;
         self.hooks.wait_for_background().await;

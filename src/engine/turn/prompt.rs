@@ -2,6 +2,7 @@
 
 use tokio_util::sync::CancellationToken;
 
+use super::forked::Fork;
 use super::parts::Turn;
 use super::storing::{Origin, Prompt, dequeue, may_not_fit, store_prompt};
 use super::templates::{self, Expansion};
@@ -34,8 +35,10 @@ struct Routing {
 pub(in crate::engine) async fn run(mut turn: Turn<'_>, driver: &mut Driver, prompt: Prompt) -> Result<TurnResult> {
     // These were queued before this prompt was given, so they go first.
     let earlier = turn.recorder.session().head.metadata.queued.len();
-    let only_sends_queue = earlier > 0 && prompt.text.trim().is_empty() && prompt.images.is_empty();
-    if !only_sends_queue {
+    let is_empty = prompt.text.trim().is_empty() && prompt.images.is_empty();
+    let only_sends_queue = is_empty && earlier > 0;
+    let only_wakes = is_empty && earlier == 0 && turn.setup.shell.has_job_news(&turn.recorder.settings.jobs);
+    if !only_sends_queue && !only_wakes {
         check(&prompt)?;
     }
     turn.model.check(&mut turn.recorder)?;
@@ -91,11 +94,22 @@ pub(in crate::engine) async fn run(mut turn: Turn<'_>, driver: &mut Driver, prom
             let Expansion { text: expanded, own_words } =
                 templates::expand(&mut turn, name, template, arguments).await?;
             let others = ranked.get(1..).unwrap_or_default();
-            let prompt = (
-                Prompt { text: expanded, images, is_verbatim },
-                Origin::Template { typed: text, own_words, hook_notes },
-            );
+            // A fork's text stays out of this context.
+            let fork = Fork::of(name, template, &expanded, &turn);
+            let (sent, own_words) = if fork.is_some() { (text.clone(), String::new()) } else { (expanded, own_words) };
+            let prompt =
+                (Prompt { text: sent, images, is_verbatim }, Origin::Template { typed: text, own_words, hook_notes });
             open_turn(&mut turn, earlier, Some(prompt), others, &catalogue).await?;
+            match (fork, driver) {
+                (Some(fork), Driver::Model(model)) if turn.has_prompt => Box::pin(fork.answer(&mut turn, model)).await,
+                (_, driver) => answer(&mut turn, driver).await,
+            }
+        }
+        // The last prompt's turn goes on, and the model's loop tells of the jobs.
+        None if only_wakes => {
+            turn.recorder.record(Change::Status(TurnStatus::Interrupted))?;
+            turn.has_prompt = true;
+            announce(&mut turn, &catalogue)?;
             answer(&mut turn, driver).await
         }
         // A report with a question after it goes to the model, with the report as the first match.
@@ -151,8 +165,7 @@ async fn store_command(turn: &mut Turn<'_>, text: &str, catalogue: &Catalogue) -
         let checkout = unblock(move || workspace.new_checkout(&known)).await;
         checkout.map_or(Ok(()), |checkout| recorder.record(Change::Checkout(checkout)))?;
     }
-    announce(turn, catalogue);
-    Ok(())
+    announce(turn, catalogue)
 }
 
 /// Stores a prompt after the `earlier` messages of the queue, and says that the turn has started.
@@ -168,7 +181,7 @@ async fn open_turn(
         news.extend(store_prompt(turn, prompt, origin, Some((routed, catalogue))).await?);
     }
     if turn.has_prompt {
-        announce(turn, catalogue);
+        announce(turn, catalogue)?;
     }
     for event in news {
         turn.recorder.emit(event);
@@ -176,7 +189,10 @@ async fn open_turn(
     Ok(())
 }
 
-fn announce(turn: &mut Turn<'_>, catalogue: &Catalogue) {
+fn announce(turn: &mut Turn<'_>, catalogue: &Catalogue) -> Result<()> {
+    if let Some(title) = turn.title.take() {
+        turn.recorder.record(Change::Title(title))?;
+    }
     let start = TurnStart {
         session_id: turn.recorder.session().id().clone(),
         backend: turn.backend,
@@ -187,6 +203,7 @@ fn announce(turn: &mut Turn<'_>, catalogue: &Catalogue) {
     };
     turn.recorder.emit(Event::Started(start));
     turn.recorder.report_redactions();
+    Ok(())
 }
 
 async fn answer(turn: &mut Turn<'_>, driver: &mut Driver) -> Result<TurnStatus> {

@@ -57,7 +57,10 @@ pub(super) async fn dequeue(turn: &mut Turn<'_>, count: usize) -> Result<Vec<Eve
     for _ in 0..count {
         let Some(text) = turn.recorder.session().head.metadata.queued.first().cloned() else { break };
         let turns_before = turn.recorder.session().head.metadata.turn_count;
-        match store_prompt(turn, text.clone().into(), Origin::Queue, None).await {
+        turn.setup.steering.get().is_dequeuing = true;
+        let stored = store_prompt(turn, text.clone().into(), Origin::Queue, None).await;
+        turn.setup.steering.get().is_dequeuing = false;
+        match stored {
             Ok(_) if turn.recorder.session().head.metadata.turn_count == turns_before => break,
             Ok(drift) => events.extend([Event::Dequeued(text)].into_iter().chain(drift)),
             // It would block the queue for good. It stays in the transcript, unsent.

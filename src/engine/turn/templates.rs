@@ -1,10 +1,15 @@
 //! Turns a command or a skill into text, and lets its rules and its model hold for the turn.
 
+use std::sync::Arc;
+
 use serde_json::json;
 
 use super::aside::Aside;
+use super::forked::Fork;
 use super::parts::Turn;
+use crate::backend::model::ModelClient;
 use crate::error::Input;
+use crate::policy::permission::Access;
 use crate::policy::permission::shell::simple_commands;
 use crate::session::context::SKILL_FOLDER;
 use crate::session::{Block, Content};
@@ -26,6 +31,12 @@ pub(super) struct Expansion {
 pub(super) async fn expand(turn: &mut Turn<'_>, name: &str, template: &Template, arguments: &str) -> Result<Expansion> {
     if let Some(fault) = &template.fault {
         return Err(Error::invalid(Input::Command, format!("cannot use /{name}: {fault}; correct its file")));
+    }
+    let needs_agent = template.agent.as_ref().filter(|agent| *agent != Access::GENERAL_AGENT);
+    if let Some(agent) = needs_agent.filter(|_| Fork::agent_for(template, turn).is_none()) {
+        let cause =
+            format!("/{name} is to run as the agent {agent}, which only a main session on the api backend can start");
+        return Err(Error::invalid(Input::Command, cause));
     }
     adopt_settings(turn, name, template)?;
     let workspace = turn.setup.workspace.clone();
@@ -59,7 +70,9 @@ fn adopt_settings(turn: &mut Turn<'_>, name: &str, template: &Template) -> Resul
     if !template.is_trusted {
         turn.recorder.warn(WarningKind::Untrusted, format!("/{name} is only text until you trust it"));
     }
-    if let Some(model) = template.model.as_ref().filter(|_| template.is_trusted) {
+    if let Some(model) =
+        template.model.as_ref().filter(|_| template.is_trusted && Fork::agent_for(template, turn).is_none())
+    {
         turn.model.switch(model, &mut turn.compactor, &mut turn.recorder)?;
     }
     let mut rules = turn.setup.permissions.for_turn();
@@ -90,17 +103,26 @@ async fn output_of(aside: &mut Aside<'_, '_>, name: &str, line: String) -> Resul
     Ok(Some(answer.unwrap_or(&output)).filter(|output| *output != NO_OUTPUT).unwrap_or_default().to_owned())
 }
 
-/// The result of a `Skill` call.
-pub(super) async fn load_skill(turn: &mut Turn<'_>, name: String, arguments: &str) -> Result<Outcome> {
+/// The result of the `Skill` call `id`.
+pub(super) async fn load_skill(
+    turn: &mut Turn<'_>,
+    model: &Arc<dyn ModelClient>,
+    id: &str,
+    name: String,
+    arguments: &str,
+) -> Result<Outcome> {
     let workspace = turn.setup.workspace.clone();
     let wanted = name.clone();
     let Some(template) = unblock(move || skill(&workspace, &wanted)).await else {
-        return Ok(Outcome::error(format!("There is no skill {name:?}. Use a name that is listed under Workspace.")));
+        return Ok(Outcome::error(format!("There is no skill {name:?}. Use a name that the system prompt lists.")));
     };
     let Expansion { text, own_words } = match expand(turn, &name, &template, arguments).await {
         Err(error @ (Error::Invalid { .. } | Error::Forbidden { .. })) => return Ok(Outcome::error(error.to_string())),
         other => other?,
     };
+    if let Some(fork) = Fork::of(&name, &template, &text, turn) {
+        return fork.run(turn, model, &format!("{id}_fork")).await;
+    }
     // Half a skill is of little use, so it gets more room than other results.
     let text = Block::text(cap(&text, 2 * turn.compactor.plan().output_bytes));
     let attachments = turn.aside().attachments(&own_words).await?;

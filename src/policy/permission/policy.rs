@@ -181,6 +181,7 @@ impl Policy {
             PermissionMode::Default | PermissionMode::DontAsk => Vec::new(),
         };
         parts.extend((self.confinement == Confinement::SandboxUnasked).then(|| "commands in the sandbox".to_owned()));
+        parts.extend(self.added_folders.iter().map(|folder| format!("the same in {}", folder.display())));
         // The latest were given for this run or this project.
         let unlisted = self.allowed.len().saturating_sub(MAX_LISTED_RULES);
         parts.extend(self.allowed[unlisted..].iter().map(|rule| one_line(&rule.to_string(), 100)));
@@ -207,9 +208,8 @@ impl Policy {
             {
                 Some("the subagent's list of tools does not cover it")
             }
-            Access::Run(_)
-                if self.restrictions.blocks_background_jobs
-                    && subject.call.input.get("run_in_background").is_some_and(|value| value == true) =>
+            Access::Run(_) | Access::Subagent(_)
+                if self.restrictions.blocks_background_jobs && subject.call.is_for_background() =>
             {
                 Some("the settings allow no background jobs")
             }

@@ -137,10 +137,19 @@ fn put_checkpoints(head: &mut Head, replaced: Option<Timestamp>, new: impl IntoI
     // If a damaged master has lost a message, the call came that much earlier.
     checkpoints.splice(place, new.into_iter().map(|new| Checkpoint { message: new.message.min(count), ..new }));
     // The calls of subagents that ran together are interleaved, and a rewind needs them in their real order.
-    if let Some(message) = shared_message {
-        let runs = checkpoints.chunk_by_mut(|a, b| a.message == b.message);
-        for run in runs.filter(|run| run[0].message == message) {
-            run.sort_by_key(|checkpoint| checkpoint.at);
+    let Some(first) = shared_message.and_then(|message| checkpoints.iter().position(|one| one.message == message))
+    else {
+        return;
+    };
+    // A rewind's own checkpoint keeps its place.
+    let len = checkpoints[first..].iter().take_while(|checkpoint| checkpoint.turn.is_some()).count();
+    let later = &mut checkpoints[first..first + len];
+    later.sort_by_key(|checkpoint| checkpoint.at);
+    // A subagent in the background also ran after later calls of its parent's, and its changes then count with theirs.
+    for place in 1..later.len() {
+        if later[place].message < later[place - 1].message && !later[place].is_open() {
+            later[place].message = later[place - 1].message;
+            later[place].turn = later[place - 1].turn;
         }
     }
 }

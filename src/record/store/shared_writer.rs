@@ -105,6 +105,15 @@ impl QueueHandle {
         let queued = [&writer.session().head.metadata.queued[..], &[text]].concat();
         writer.record(Change::Queue(queued))
     }
+
+    /// Takes the last message out of the queue. The first one stays if it `is_being_sent`.
+    pub(crate) async fn withdraw(&self, is_being_sent: impl Fn() -> bool) -> crate::Result<Option<String>> {
+        let _no_work_elsewhere = self.queue.lock().await;
+        let mut writer = self.writer.write().unwrap_or_else(PoisonError::into_inner);
+        let mut queued = writer.session().head.metadata.queued.clone();
+        let Some(last) = queued.pop().filter(|_| !queued.is_empty() || !is_being_sent()) else { return Ok(None) };
+        writer.record(Change::Queue(queued)).map(|()| Some(last))
+    }
 }
 
 impl Drop for SharedWriter {

@@ -24,23 +24,31 @@ const CLAUDE_PLAN: &str = "\n## Approved Plan";
 
 /// The decision that message `number` holds for a call, if any.
 pub(super) fn in_result(number: usize, call: &ToolUse, result: &ToolResult) -> Option<Step> {
-    if !result.is_error && !asks_the_user(call) && !starts_subagent(call) {
+    if !result.is_error && !asks_the_user(call) && !may_relay(call) {
         return None;
     }
     let text = result.content.text();
     // Hooks add their notes at the end.
     let text = before("\n<qport-note", &text);
     let (kind, text) = match call.name.as_str() {
-        _ if starts_subagent(call) && text.starts_with(RELAYED) => {
-            let said: String = serde_json::from_str(text[RELAYED.len()..].lines().next()?).ok()?;
-            (StepKind::Refusal, format!("(To a subagent) {said}"))
-        }
+        _ if may_relay(call) && text.starts_with(RELAYED) => return relayed(number, text),
         _ if result.is_error => (StepKind::Refusal, in_refusal(call, text)?),
-        _ if starts_subagent(call) => return None,
+        _ if may_relay(call) => return None,
         "ExitPlanMode" => (StepKind::Plan, format!("(Approving this plan)\n{}", plan_in(text, call)?)),
         _ => (StepKind::Answer, format!("(Answering your questions)\n{}", answers_in(text)?)),
     };
     Some(Step { message: number, text, kind })
+}
+
+/// What the user said to a subagent, if its report starts with that.
+pub(super) fn relayed(number: usize, report: &str) -> Option<Step> {
+    let said: String = serde_json::from_str(report.strip_prefix(RELAYED)?.lines().next()?).ok()?;
+    Some(Step { message: number, text: format!("(To a subagent) {said}"), kind: StepKind::Refusal })
+}
+
+/// A skill may run as a subagent too.
+fn may_relay(call: &ToolUse) -> bool {
+    starts_subagent(call) || call.name == "Skill"
 }
 
 pub(crate) fn asks_the_user(call: &ToolUse) -> bool {
@@ -63,7 +71,7 @@ pub(crate) fn in_refusal(call: &ToolUse, told: &str) -> Option<String> {
 
 /// Marks what a call has given, if it could pass for the user's words.
 pub(crate) fn disown(call: &ToolUse, output: &mut Content, is_error: bool) {
-    if is_error || starts_subagent(call) {
+    if is_error || may_relay(call) {
         let text = output.text();
         if text.starts_with(RELAYED) || reason_in(&text).is_some() {
             prepend("The tool says: ", output);

@@ -13,6 +13,8 @@ pub(crate) const SKILL_FOLDER: &str = "\n\nThis skill's files are in ";
 /// In Claude Code a skill's call gets this result, and the skill follows as a note.
 const CLAUDE_LAUNCHING: &str = "Launching skill: ";
 const CLAUDE_SKILL: &str = "Base directory for this skill: ";
+const SUBAGENT: &str = "The subagent ";
+const HAS_ENDED: &str = " has ended:\n";
 /// A smaller piece of a report is of no use.
 const MIN_REPORT_TOKENS: u64 = 100;
 
@@ -35,6 +37,11 @@ impl Finder {
             }
             Kind::Note => {
                 let text = message.text();
+                if let Some((name, report)) = report_in_note(&text) {
+                    let step =
+                        Step { message: number, text: format!("Report of {name}:\n{report}"), kind: StepKind::Report };
+                    return decisions::relayed(number, report).into_iter().chain([step]).collect();
+                }
                 let folder = text.strip_prefix(CLAUDE_SKILL).and_then(|rest| rest.lines().next());
                 Vec::from_iter(
                     folder.and_then(|folder| folder.rsplit('/').next()).map(|name| skill(number, name, &text)),
@@ -50,6 +57,16 @@ impl Finder {
             }
         }
     }
+}
+
+/// The text of the note with the report of a subagent whose result no call awaits.
+pub(crate) fn subagent_report(name: &str, report: &str) -> String {
+    format!("{SUBAGENT}{name}{HAS_ENDED}{report}")
+}
+
+fn report_in_note(note: &str) -> Option<(&str, &str)> {
+    let text = note.strip_prefix("<qport-note topic=\"job\">\n")?.strip_suffix("\n</qport-note>")?;
+    text.strip_prefix(SUBAGENT)?.split_once(HAS_ENDED)
 }
 
 /// What the user has decided in a session, in order.

@@ -19,7 +19,7 @@ pub(crate) mod tokens;
 pub(crate) mod visuals;
 
 pub(crate) use blocks::{compaction_blocks, note_block, reminder};
-pub(crate) use lasting::{SKILL_FOLDER, decisions_in};
+pub(crate) use lasting::{SKILL_FOLDER, decisions_in, subagent_report};
 pub(crate) use plan::WindowPlan;
 pub(crate) use preamble::preamble;
 pub(crate) use request::{Request, RequestMessage};

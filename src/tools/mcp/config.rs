@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::host::HostServer;
 use crate::system::process::Environment;
 
+/// How the name of a plugin's server starts.
+pub(crate) const PLUGIN_SERVER_PREFIX: &str = "plugin:";
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, expecting = "a server needs a command or a url")]
 pub(crate) enum ServerConfig {

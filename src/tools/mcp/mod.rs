@@ -14,7 +14,7 @@ mod oauth;
 mod server;
 mod servers;
 
-pub(crate) use config::ServerConfig;
+pub(crate) use config::{PLUGIN_SERVER_PREFIX, ServerConfig};
 pub(crate) use connection::ALLOWLIST_ENV;
 pub(crate) use definition::RemoteTool;
 pub use host::HostServer;

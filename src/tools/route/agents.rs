@@ -1,18 +1,20 @@
-//! Subagents from the `agents` folders of the user and the project.
+//! The definitions of subagents.
 
+use std::collections::HashSet;
 use std::fmt::Display;
-use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::custom::{claude_folders, commands_in};
+use super::sources::sources;
 use crate::error::Input;
 use crate::policy::hooks::{Hook, HookEvent, parse_hooks};
 use crate::policy::permission::{PermissionMode, Rule};
 use crate::system::text::{FrontMatter, one_line};
-use crate::workspace::{Workspace, read_text};
+use crate::workspace::{Component, Workspace};
 use crate::{Error, Result};
+
+const BUILT_IN: [&str; 2] = [include_str!("templates/explore.md"), include_str!("templates/plan.md")];
 
 #[derive(Debug)]
 pub(crate) struct AgentDefinition {
@@ -37,34 +39,44 @@ pub(crate) struct AgentLimits {
     pub mode: Option<PermissionMode>,
 }
 
-/// The user's agents, then the project's. It is an error if what restricts one cannot be understood.
+/// The built-in agents, then the plugins', the user's and the project's.
+///
+/// It is an error if what restricts one of the last two sorts cannot be understood.
 pub(crate) fn agents(workspace: &Workspace) -> Result<Vec<AgentDefinition>> {
-    let mut agents = Vec::new();
-    for (folder, boundary) in claude_folders(workspace).filter(|_| !workspace.customisation.skips_agents) {
-        for (name, path) in commands_in(&folder.join("agents")) {
-            // An agent that cannot be read cannot be called either.
-            let Ok(text) = workspace.guarded.check_link(&path).and_then(|()| read_text(&path, boundary)) else {
-                continue;
-            };
-            // A file without front matter, such as a README, is about the agents.
-            if FrontMatter::split(&text).0.is_empty() {
-                continue;
+    agents_with_faults(workspace, &mut Vec::new())
+}
+
+/// The same. A plugin's agent that cannot be understood is left out, and `faults` says why.
+pub(crate) fn agents_with_faults(workspace: &Workspace, faults: &mut Vec<String>) -> Result<Vec<AgentDefinition>> {
+    let built_in = BUILT_IN.map(|text| definition(String::new(), text, "qport".to_owned(), false));
+    let mut agents = built_in.into_iter().collect::<Result<Vec<_>>>()?;
+    let sources = sources(workspace, &[Component::Agents]);
+    for source in sources.into_iter().filter(|_| !workspace.customisation.skips_agents) {
+        // An agent that cannot be read cannot be called either. A file without front matter, such as a README, is none.
+        let Some(text) = source.read(workspace).ok().filter(|text| !FrontMatter::split(text).0.is_empty()) else {
+            continue;
+        };
+        let agent = definition(source.name.clone(), &text, workspace.name_of(&source.path), source.boundary.is_some());
+        match (agent, source.plugin) {
+            (agent, None) => agents.push(agent?),
+            (Ok(agent), Some(plugin)) => {
+                let name = if agent.name == source.name { agent.name } else { plugin.qualified(agent.name) };
+                // Claude Code runs no hook of a plugin's agent.
+                agents.push(AgentDefinition { name, hooks: Vec::new(), warnings: Vec::new(), ..agent });
             }
-            agents.push(definition(name, &text, &path, boundary.is_some(), workspace)?);
+            (Err(error), Some(_)) => faults.push(error.to_string()),
         }
     }
+    let mut names = HashSet::new();
+    agents.reverse();
+    agents.retain(|agent| names.insert(agent.name.clone()));
+    agents.reverse();
     Ok(agents)
 }
 
-fn definition(
-    file_name: String,
-    text: &str,
-    path: &Path,
-    is_from_project: bool,
-    workspace: &Workspace,
-) -> Result<AgentDefinition> {
+fn definition(file_name: String, text: &str, source: String, is_from_project: bool) -> Result<AgentDefinition> {
     let (front, body) = FrontMatter::split(text);
-    let keys = Keys { source: workspace.name_of(path), front };
+    let keys = Keys { source, front };
     let name = keys.parsed("name").ok().flatten().or_else(|| keys.front.text("name")).unwrap_or(file_name);
     let defined = keys.parsed("hooks")?.map(|hooks| parse_hooks(hooks, &keys.source, is_from_project)).transpose();
     let defined = defined.map_err(|error| keys.invalid("hooks", error))?.unwrap_or_default();

@@ -1,28 +1,25 @@
-//! Commands and skills from the user's and the project's `.claude` folders.
+//! Commands and skills of plugins, the user and the project.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::json;
 
 use super::entry::{Action, Entry};
+use super::sources::sources;
 use super::template::Template;
 use crate::policy::permission::{Access, Rule};
 use crate::system::text::{FrontMatter, one_line};
-use crate::workspace::{SettingSource, Workspace, read_text};
-
-const MAX_DEPTH: usize = 8;
-const MAX_ENTRIES_WALKED: usize = 10_000;
+use crate::workspace::{Component, SettingSource, Workspace};
 
 pub(super) fn entries(workspace: &Workspace, warnings: &mut Vec<String>) -> Vec<Entry> {
     let mut entries = Vec::new();
-    for (folder, boundary) in claude_folders(workspace).filter(|_| !workspace.customisation.skips_commands) {
-        for (name, path) in commands_in(&folder.join("commands")).chain(skills_in(&folder.join("skills"))) {
-            match workspace.guarded.check_link(&path).and_then(|()| read_text(&path, boundary)) {
-                Ok(_) if workspace.customisation.disabled_skills.contains(&name) => {}
-                Ok(text) => entries.push(entry(&name, &text, path, boundary.is_some(), workspace)),
-                Err(error) => warnings.push(format!("{} was not read: {error}", path.display())),
-            }
+    let sources = sources(workspace, &[Component::Commands, Component::Skills]);
+    for source in sources.into_iter().filter(|_| !workspace.customisation.skips_commands) {
+        match source.read(workspace) {
+            Ok(_) if workspace.customisation.disabled_skills.contains(&source.name) => {}
+            Ok(text) => entries.push(entry(&source.name, &text, source.path, source.boundary.is_some(), workspace)),
+            Err(error) => warnings.push(format!("{} was not read: {error}", source.path.display())),
         }
     }
     entries
@@ -56,6 +53,7 @@ pub(crate) fn skill_list(workspace: &Workspace, window: u64) -> String {
 pub(crate) fn command_requests(workspace: &Workspace) -> Vec<String> {
     let mut of_project = workspace.clone();
     of_project.sources = Some([SettingSource::Project].into_iter().filter(|source| workspace.reads(*source)).collect());
+    of_project.customisation.plugins.retain(|plugin| plugin.request.is_some());
     let request = |entry: Entry| {
         if let Action::Template(template) = entry.action { trust_request(&template, workspace) } else { None }
     };
@@ -71,50 +69,6 @@ fn trust_request(template: &Template, workspace: &Workspace) -> Option<String> {
         Some(model) => Some(format!("{request}, with the model {model:?}")),
         None => (!commands.is_empty() || !template.allowed.is_empty()).then_some(request),
     }
-}
-
-/// The user's folder and the project's, each with the boundary that its files must lie within.
-pub(super) fn claude_folders(workspace: &Workspace) -> impl Iterator<Item = (PathBuf, Option<&Path>)> {
-    let of_user =
-        workspace.env.claude_dir().map(|folder| (folder, None)).filter(|_| workspace.reads(SettingSource::User));
-    let of_project = workspace.settings_folders().map(|folder| (folder.join(".claude"), Some(workspace.boundary())));
-    // In the home folder, the project's files are the user's.
-    let is_projects =
-        |(folder, _): &(PathBuf, _)| workspace.env.claude_dir().is_none_or(|own| workspace.resolve(&own) != *folder);
-    of_user
-        .into_iter()
-        .chain(of_project.filter(move |folder| workspace.reads(SettingSource::Project) && is_projects(folder)))
-}
-
-/// The files below `folder`, and their paths from there.
-fn files_in(folder: &Path, depth: usize) -> impl Iterator<Item = (PathBuf, PathBuf)> + use<> {
-    let walk = folder.is_dir().then(|| {
-        ignore::WalkBuilder::new(folder)
-            .standard_filters(false)
-            .follow_links(true)
-            .max_depth(Some(depth))
-            .sort_by_file_name(Ord::cmp)
-            .build()
-    });
-    let folder = folder.to_owned();
-    let paths = walk.into_iter().flatten().take(MAX_ENTRIES_WALKED).flatten().map(ignore::DirEntry::into_path);
-    paths
-        .filter(|path| path.is_file())
-        .filter_map(move |path| Some((path.strip_prefix(&folder).ok()?.to_owned(), path)))
-}
-
-/// `frontend/component.md` is `/frontend:component`.
-pub(super) fn commands_in(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
-    files_in(folder, MAX_DEPTH)
-        .filter(|(relative, _)| relative.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md")))
-        .map(|(relative, path)| (relative.with_extension("").display().to_string().replace('/', ":"), path))
-}
-
-/// `deploy/SKILL.md` is `/deploy`.
-fn skills_in(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
-    files_in(folder, 2)
-        .filter(|(relative, _)| relative.file_name().is_some_and(|name| name.eq_ignore_ascii_case("SKILL.md")))
-        .filter_map(|(relative, path)| Some((relative.parent()?.file_name()?.display().to_string(), path)))
 }
 
 fn entry(name: &str, text: &str, path: PathBuf, is_from_project: bool, workspace: &Workspace) -> Entry {
@@ -137,13 +91,8 @@ fn entry(name: &str, text: &str, path: PathBuf, is_from_project: bool, workspace
 /// What restricts a command or skill in a way that qport cannot, if anything does.
 fn unenforceable_limit(front: &FrontMatter<'_>) -> Option<String> {
     let hooks = front.text("hooks").unwrap_or_default().to_lowercase();
-    if let Some(event) = ["PreToolUse", "PermissionRequest"].iter().find(|event| hooks.contains(&event.to_lowercase()))
-    {
-        return Some(format!("it has a {event} hook, and qport runs no hook of a command or skill"));
-    }
-    let is_forked = front.word("context").is_some_and(|context| context.eq_ignore_ascii_case("fork"));
-    let agent = front.word("agent").filter(|agent| is_forked && agent != Access::GENERAL_AGENT)?;
-    Some(format!("it is to run within the limits of the agent {agent}, and qport cannot run a skill as an agent"))
+    let event = ["PreToolUse", "PermissionRequest"].into_iter().find(|event| hooks.contains(&event.to_lowercase()))?;
+    Some(format!("it has a {event} hook, and qport runs no hook of a command or skill"))
 }
 
 fn template(
@@ -154,7 +103,9 @@ fn template(
     workspace: &Workspace,
 ) -> Template {
     let disallowed = Rule::parse_list(&front.list("disallowed-tools").join(","));
+    let is_forked = front.word("context").is_some_and(|context| context.eq_ignore_ascii_case("fork"));
     let mut template = Template {
+        agent: is_forked.then(|| front.word("agent").unwrap_or_else(|| Access::GENERAL_AGENT.to_owned())),
         body: body.to_owned(),
         path: Some(path),
         model: front.word("model").filter(|model| model != "inherit"),

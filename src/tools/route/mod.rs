@@ -7,9 +7,10 @@ mod custom;
 mod entry;
 mod rank;
 pub(crate) mod reports;
+mod sources;
 mod template;
 
-pub(crate) use agents::{AgentDefinition, AgentLimits, agents};
+pub(crate) use agents::{AgentDefinition, AgentLimits, agents, agents_with_faults};
 pub(crate) use catalogue::Catalogue;
 pub use catalogue::is_command_name;
 pub(crate) use custom::{command_requests, skill, skill_list};

@@ -11,6 +11,8 @@ pub(crate) struct Template {
     pub path: Option<PathBuf>,
     /// The model for its turn.
     pub model: Option<String>,
+    /// With `context: fork`, the agent that runs it.
+    pub agent: Option<String>,
     /// Names for the first arguments.
     pub argument_names: Vec<String>,
     /// What may run unasked in its turn, and what may not run.

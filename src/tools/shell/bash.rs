@@ -119,7 +119,9 @@ impl Bash {
         } else {
             ""
         };
-        let text = format!("Started the job {id}. TaskOutput reads its output, and TaskStop ends it.{isolation}");
+        let text = format!(
+            "Started the job {id}. TaskOutput reads its output or waits for its end, and TaskStop ends it.{isolation}"
+        );
         Ok(Outcome {
             log: Some(context.log.name().to_owned()),
             effect: Some(Effect::StartedJob(mark)),
