@@ -56,6 +56,7 @@ mod own_model;
 mod owners;
 mod permissions;
 mod pipe;
+mod pipe_real;
 mod pipelines;
 mod plugin_content;
 mod plugin_context;

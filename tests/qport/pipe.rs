@@ -78,7 +78,7 @@ fn a_long_answer_comes_back_whole_in_every_format() {
 }
 
 #[test]
-fn deltas_add_up_to_the_result_and_the_transcript_is_preferred_where_it_can_be() {
+fn deltas_add_up_to_the_result_and_the_transcript_is_preferred() {
     let world = world("transcript");
     let exact = world.ok(&[&PIPE[..], &["hi"]].concat()).json();
     assert_eq!(
@@ -89,10 +89,7 @@ fn deltas_add_up_to_the_result_and_the_transcript_is_preferred_where_it_can_be()
     let mut lines = world.run_with_input(&[&PIPE[..], &["--stream"]].concat(), "hi").expect(0).lines();
     let result = lines.pop().unwrap();
     assert_eq!(lines.iter().map(|line| line["text"].as_str().unwrap()).collect::<String>(), result["result"]);
-    assert_eq!(
-        (&result["result"], &result["usage"]["output_tokens"], lines.len() > 1),
-        (&json!(whole_answer()), &json!(42), true)
-    );
+    assert_eq!((&result["result"], &result["usage"]["output_tokens"]), (&json!("**Exact**"), &json!(42)));
 }
 
 #[test]

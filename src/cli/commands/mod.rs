@@ -107,7 +107,7 @@ enum Command {
     Trust(trust::Args),
     /// Show each setting and where it comes from
     Config,
-    /// Get an answer through Claude Code's interactive screen (experimental: not verified against a signed-in CLI)
+    /// Get an answer through Claude Code's interactive screen
     Pipe(pipe::Args),
     /// Check the store, git, credentials and backends
     Doctor(doctor::Args),

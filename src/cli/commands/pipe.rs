@@ -55,7 +55,7 @@ enum Format {
     Json,
     /// The answer alone
     Text,
-    /// The entries on the screen, as a JSON array
+    /// The prompt, the calls and the answers, as a JSON array
     Turns,
     /// The screen with its scrollback
     Screen,
@@ -134,6 +134,11 @@ impl Args {
 
 fn as_json(result: &PipeResult, failure: Option<&Failure>, duration: Duration) -> Value {
     let (usage, cost) = result.usage.unzip();
+    let source = match result {
+        PipeResult { is_from_transcript: true, .. } => "transcript",
+        PipeResult { is_from_hooks: true, .. } => "hooks",
+        _ => "screen",
+    };
     let mut json = json!({
         "type": "result",
         "subtype": if failure.is_some() { "error_during_execution" } else { "success" },
@@ -145,7 +150,7 @@ fn as_json(result: &PipeResult, failure: Option<&Failure>, duration: Duration) -
         "duration_ms": duration.as_millis(),
         "num_turns": 1 + result.turns.iter().filter(|turn| turn.role == ScreenRole::ToolResult).count(),
         "permission_denials": [],
-        "source": if result.is_from_transcript { "transcript" } else { "screen" },
+        "source": source,
         "turns": result.turns,
     });
     if let Some(failure) = failure {

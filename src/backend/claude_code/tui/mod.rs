@@ -1,5 +1,6 @@
 //! Gets an answer through Claude Code's interactive screen, for those who can run nothing else.
 
+mod listener;
 mod result;
 mod run;
 mod screen;

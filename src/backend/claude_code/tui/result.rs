@@ -1,9 +1,10 @@
-//! Puts an answer together from the screen and from Claude Code's transcript.
+//! Puts an answer together from Claude Code's transcript, its hooks and its screen.
 
 use uuid::Uuid;
 
-use super::screen::{ScreenTurn, View};
-use crate::session::{Cost, Kind, Message, Usage};
+use super::listener::Heard;
+use super::screen::{ScreenRole, ScreenTurn, View};
+use crate::session::{Block, Cost, Kind, Message, Usage, describe};
 
 /// What came of a run through the screen.
 #[derive(Debug)]
@@ -13,11 +14,13 @@ pub struct PipeResult {
     pub answer: String,
     /// Whether the answer is the exact Markdown from Claude Code's transcript, not the screen's text.
     pub is_from_transcript: bool,
+    /// Whether it is the exact Markdown from its hooks, where the transcript did not have that.
+    pub is_from_hooks: bool,
     /// Claude Code's ID for the session.
     pub session_id: String,
     /// The tokens and their cost, if there was a transcript.
     pub usage: Option<(Usage, Cost)>,
-    /// The entries on the screen, from the prompt on.
+    /// The entries from the prompt on: those of the transcript, or else those on the screen.
     pub turns: Vec<ScreenTurn>,
     /// The last screen, with its scrollback.
     pub screen: String,
@@ -26,13 +29,13 @@ pub struct PipeResult {
 }
 
 impl PipeResult {
-    /// The answer is the best that starts with what was `shown`, which cannot be taken back.
+    /// The answer is the best that starts with what was `heard`, since that may have been passed on.
     pub(super) fn new(
         id: Uuid,
         view: View,
         lines: &[String],
         messages: &[Message],
-        shown: &str,
+        heard: Heard,
         failure: Option<String>,
     ) -> Self {
         const SHOWN_LINES: usize = 40;
@@ -48,24 +51,38 @@ impl PipeResult {
         }
         let ends_in_reply =
             messages.last().is_some_and(|last| matches!(last.kind, Kind::Reply(_)) && last.calls().next().is_none());
-        let exact = Some(texts.join("\n\n"))
-            .filter(|exact| failure.is_none() && ends_in_reply && !exact.is_empty() && exact.starts_with(shown));
-        let on_screen = view.answer();
-        let rest = || on_screen.lines().skip(shown.lines().count()).map(|line| format!("\n{line}")).collect::<String>();
-        let on_screen = if on_screen.starts_with(shown) { on_screen.clone() } else { format!("{shown}{}", rest()) };
+        let is_recorded = failure.is_none() && ends_in_reply;
+        let exact =
+            Some(texts.join("\n\n")).filter(|exact| is_recorded && !exact.is_empty() && exact.starts_with(&heard.text));
+        let from_hooks = Some(heard.text).filter(|text| !text.is_empty());
         let failure = failure.map(|cause| {
             format!("{cause}. Its screen:\n{}", lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n"))
         });
         let session_id = id.to_string();
         let is_from_transcript = exact.is_some();
         Self {
-            answer: exact.unwrap_or(on_screen),
+            is_from_hooks: !is_from_transcript && from_hooks.is_some(),
+            answer: exact.or(from_hooks).unwrap_or_else(|| view.answer()),
             is_from_transcript,
             session_id,
             usage,
-            turns: view.turns,
+            turns: if is_recorded { messages.iter().flat_map(turns_in).collect() } else { view.turns },
             screen: lines.join("\n"),
             failure,
         }
     }
+}
+
+fn turns_in(message: &Message) -> Vec<ScreenTurn> {
+    let entry = |block: &Block| match (block, &message.kind) {
+        (Block::Text { text, .. }, Kind::Reply(_)) if !text.trim().is_empty() => {
+            Some((ScreenRole::Assistant, text.clone()))
+        }
+        (Block::ToolUse(call), _) => Some((ScreenRole::ToolCall, describe(call))),
+        (Block::ToolResult(result), _) => Some((ScreenRole::ToolResult, result.content.text())),
+        _ => None,
+    };
+    let prompt = matches!(message.kind, Kind::Prompt(_)).then(|| (ScreenRole::User, message.typed()));
+    let entries = prompt.into_iter().chain(message.content.iter().filter_map(entry));
+    entries.map(|(role, text)| ScreenTurn { role, text: text.trim_end().to_owned() }).collect()
 }

@@ -1,12 +1,14 @@
 //! Types one prompt, and watches the screen until the answer is finished.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
+use super::listener::{Heard, Listener};
 use super::result::PipeResult;
 use super::screen::{MODE_KEYS, ScreenRole, View};
 use super::terminal::Terminal;
@@ -68,7 +70,7 @@ pub(crate) struct ClaudeTui {
 }
 
 impl ClaudeTui {
-    /// The messages after the last prompt in Claude Code's transcript, if it has written one.
+    /// The messages from the first prompt on in Claude Code's transcript, if it has written one.
     async fn transcript(&self, id: Uuid) -> Vec<Message> {
         let projects = self.projects.clone();
         let mut messages = unblock(move || {
@@ -76,8 +78,8 @@ impl ClaudeTui {
             path.map(|path| claude_transcript::messages_in(&path)).unwrap_or_default()
         })
         .await;
-        let last_prompt = messages.iter().rposition(|message| matches!(message.kind, Kind::Prompt(_)));
-        messages.split_off(last_prompt.map_or(0, |last| last + 1))
+        let prompt = messages.iter().position(|message| matches!(message.kind, Kind::Prompt(_)));
+        messages.split_off(prompt.unwrap_or(0))
     }
 
     /// Runs one prompt. If there is an `on_text`, its pieces add up to the answer.
@@ -88,7 +90,11 @@ impl ClaudeTui {
         cancel: &CancellationToken,
         mut on_text: Option<&mut (dyn FnMut(&str) + Send)>,
     ) -> Result<PipeResult> {
-        command.args(["--session-id", &id.to_string()]).args(&self.extra_args);
+        let listener = Listener::new().map_err(Error::io("create", Path::new("a temporary folder")))?;
+        // The other renderer has no scrollback, and the screen's own default mode approves calls.
+        let settings = json!({"tui": "default", "hooks": listener.hooks()});
+        command.env("CLAUDE_CODE_NO_FLICKER", "0").arg(format!("--settings={settings}"));
+        command.args(["--permission-mode", "default", "--session-id", &id.to_string()]).args(&self.extra_args);
         let mut terminal = Terminal::start(&command).map_err(|error| {
             Error::backend_because(&format!("cannot start {}", self.program.path().display()), error)
         })?;
@@ -96,7 +102,8 @@ impl ClaudeTui {
         let start = Instant::now();
         let mut stage = Stage::Starting;
         let mut lines = Vec::new();
-        let mut view = View::default();
+        let mut view;
+        let mut heard;
         let mut changed_at = start;
         let mut was_busy = false;
         let mut shown = String::new();
@@ -108,29 +115,33 @@ impl ClaudeTui {
             let has_ended = matches!(read, Some(Ok(()))) && Instant::now() < next_look;
             let now = Instant::now();
             let earlier = std::mem::replace(&mut lines, terminal.lines());
-            let before = std::mem::replace(&mut view, View::of(&lines));
+            view = View::of(&lines);
+            let folder = listener.folder();
+            heard = unblock(move || Heard::read(&folder)).await;
             changed_at = if lines == earlier { changed_at } else { now };
-            let has_answer =
-                stage == Stage::Sent && view.turns.last().is_some_and(|turn| turn.role == ScreenRole::Assistant);
+            let ends_in_answer = view.turns.last().is_some_and(|turn| turn.role == ScreenRole::Assistant);
+            let has_answer = stage == Stage::Sent && (heard.has_stopped || ends_in_answer);
             was_busy |= stage == Stage::Sent && view.is_busy;
 
-            // Only whole lines that two looks agree on are final enough to pass on.
-            let answer = view.answer();
-            let settled = &answer[..answer.rfind('\n').unwrap_or(0)];
-            if let Some(on_text) =
-                on_text.as_mut().filter(|_| stage == Stage::Sent && before.answer().starts_with(settled))
-                && let Some(new) = settled.strip_prefix(&shown).filter(|new| !new.is_empty())
+            if let Some(on_text) = &mut on_text
+                && let Some(new) = heard.text.strip_prefix(&shown).filter(|new| !new.is_empty())
             {
                 on_text(new);
                 shown += new;
             }
             let is_waiting = view.input.is_some() && !view.is_busy;
-            let idle_time =
-                if was_busy && is_waiting { options.idle.min(3 * options.snapshot_interval) } else { options.idle };
+            let idle_time = if was_busy && is_waiting && heard.text.is_empty() {
+                options.idle.min(3 * options.snapshot_interval)
+            } else {
+                options.idle
+            };
             let is_final = |last: &Message| matches!(&last.kind, Kind::Reply(reply) if reply.stop_reason == Some(StopReason::EndTurn));
-            let is_recorded =
-                has_answer && is_waiting && lines == earlier && self.transcript(id).await.last().is_some_and(is_final);
+            // If the hooks speak at all, they tell whether more is to come.
+            let may_be_over =
+                has_answer && is_waiting && lines == earlier && (heard.has_stopped || heard.text.is_empty());
+            let is_recorded = may_be_over && self.transcript(id).await.last().is_some_and(is_final);
             match stage {
+                _ if let Some(error) = &heard.failure => break Some(format!("Claude Code has failed: {error}")),
                 _ if view.has_dialog && (lines == earlier || stage != Stage::Sent) => {
                     break Some(
                         "Claude Code asks something that only you can answer; run `claude` there yourself".to_owned(),
@@ -169,9 +180,9 @@ impl ClaudeTui {
         // Dropping it waits for the program to die.
         unblock(|| drop(terminal)).await;
         let turns = if stage == Stage::Sent { view } else { View::default() };
-        let result = PipeResult::new(id, turns, &lines, &messages, &shown, failure);
-        if let Some(on_text) = on_text.filter(|_| result.answer.len() > shown.len()) {
-            on_text(&result.answer[shown.len()..]);
+        let result = PipeResult::new(id, turns, &lines, &messages, heard, failure);
+        if let Some((on_text, rest)) = on_text.zip(result.answer.strip_prefix(&shown).filter(|rest| !rest.is_empty())) {
+            on_text(rest);
         }
         Ok(result)
     }

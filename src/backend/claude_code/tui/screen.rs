@@ -1,6 +1,6 @@
 //! How Claude Code's interactive screen looks. All that qport assumes of it is here.
 //!
-//! It follows public captures, and has not been checked against a signed-in program.
+//! It is the classic screen of version 2.1.358, as that looks with an API key.
 
 use serde::Serialize;
 
@@ -13,7 +13,10 @@ const BOX_SIDE: char = '│';
 const BUSY_HINT: &str = "to interrupt";
 const SPINNER_MARKS: [char; 7] = ['·', '✢', '✳', '✶', '✻', '✽', '*'];
 /// Dialogs that have no numbered choice to be known by.
-const DIALOG_HINTS: [&str; 4] = ["Enter to confirm", "Press Enter to", "Paste code here", "Do you trust"];
+const DIALOG_HINTS: [&str; 5] =
+    ["enter to confirm", "press enter to", "paste code here", "do you trust", "trust this folder"];
+/// How a line ends that stands for thinking, or for several reads.
+const FOLDED_HINT: &str = "(ctrl+o to expand)";
 /// As its first character, these make a prompt a shell command, a slash command or a memory.
 pub(super) const MODE_KEYS: [char; 5] = ['!', '/', '#', '?', '&'];
 
@@ -103,7 +106,7 @@ impl View {
             is_busy: chrome().any(|line| line.contains(BUSY_HINT) || is_spinner(line)),
             has_dialog: chrome().any(|line| {
                 after(&['❯'], unboxed(line).trim_start()).is_some_and(is_numbered)
-                    || DIALOG_HINTS.iter().any(|hint| line.contains(hint))
+                    || DIALOG_HINTS.iter().any(|hint| line.to_lowercase().contains(hint))
             }) || (turns.len() == 1
                 && is_numbered(&turns[0].text)
                 && input_at.is_none()
@@ -128,7 +131,10 @@ fn entries(lines: &[String]) -> (Vec<ScreenTurn>, Vec<&str>) {
     let mut turns = Vec::<ScreenTurn>::new();
     let mut others = Vec::new();
     let mut is_open = false;
-    for line in lines {
+    let is_folded = |line: &&String| {
+        line.ends_with(FOLDED_HINT) && line.strip_prefix("  ").is_some_and(|rest| rest.starts_with(char::is_alphabetic))
+    };
+    for line in lines.iter().filter(|line| !is_folded(line)) {
         let answer = |text| (if is_call(text) { ScreenRole::ToolCall } else { ScreenRole::Assistant }, text);
         let result = || {
             Some((
