@@ -1,5 +1,6 @@
 //! Tells which commands only change files inside the workspace, and so run unasked where edits do.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::path_pattern::PathSet;
@@ -32,11 +33,14 @@ impl Editable<'_> {
         // A copy into a folder goes through a link that has its name there.
         let lands_inside =
             |source: &PathBuf| source.file_name().is_some_and(|name| self.readable.is_inside(&last.join(name)));
+        let overwrites_others = |source: &PathBuf| {
+            has_other_names(last) || source.file_name().is_some_and(|name| has_other_names(&last.join(name)))
+        };
         // Later commands were judged by where the links stand now.
         let moves_no_link = |source: &PathBuf| is_last || !(source.is_dir() || source.is_symlink());
         let is_within_limits = match name.text.as_str() {
             "rm" => paths.iter().all(|path| self.may_remove(path)),
-            "cp" => sources.iter().all(lands_inside),
+            "cp" => sources.iter().all(|path| lands_inside(path) && !overwrites_others(path)),
             "mv" => sources.iter().all(|path| lands_inside(path) && moves_no_link(path) && self.may_remove(path)),
             _ => true,
         };
@@ -58,6 +62,11 @@ impl Editable<'_> {
     }
 }
 
+/// Writing into a file with hard links changes it under its other names too, which may lie anywhere.
+pub(super) fn has_other_names(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.nlink() > 1)
+}
+
 /// The files that a command is given, if all its options are known to add none.
 fn operands<'a>(program: &str, arguments: &'a [&'a str]) -> Option<&'a [&'a str]> {
     let after_flags = |letters: &str| {
@@ -68,7 +77,12 @@ fn operands<'a>(program: &str, arguments: &'a [&'a str]) -> Option<&'a [&'a str]
         ("mkdir" | "rmdir", _) => after_flags("pv"),
         ("rm", _) => after_flags("Rdfrv"),
         ("cp" | "mv" | "touch", _) => arguments,
-        ("sed", ["-i", script, files @ ..]) if is_plain_sed_script(script) => files,
+        ("sed", ["-i", "-E" | "-e" | "-r", script, files @ ..] | ["-E" | "-r", "-i", script, files @ ..])
+        | ("sed", ["-i", script, files @ ..])
+            if is_plain_sed_script(script) =>
+        {
+            files
+        }
         _ => return None,
     };
     operands.iter().all(|operand| !operand.is_empty() && !operand.starts_with('-')).then_some(operands)

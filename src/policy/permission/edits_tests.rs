@@ -20,6 +20,7 @@ const EDITS: &str = "mkdir -p build/out && touch build/out/a && ls build
     rm -rf app
     rmdir app
     sed -i 's/a/b/g' lock
+    sed -i -E 's/(a)/\\1b/' lock
     echo done >> notes.txt
     cd . && git diff > change.patch 2>&1";
 
@@ -80,6 +81,48 @@ fn no_edit_reaches_outside_or_what_runs_later() {
         ln -s .. x
         ./mkdir x"#;
     assert_runs(&policy(&work, AcceptEdits, "", ""), false, lines);
+}
+
+#[test]
+fn a_name_that_the_same_line_makes_cannot_become_an_option() {
+    let folder = project();
+    let policy = policy(&folder.path().join("work"), AcceptEdits, "Bash(make)", "");
+    let lines = "touch ./-o.envrc; sort *.envrc
+        echo > -Rh; grep x *h .
+        make && sort *
+        mkdir 'a ..' && find . -type f | xargs wc -l";
+    assert_runs(&policy, false, lines);
+    assert_runs(&policy, true, "sort *.rs > sorted\n touch x; wc -l app/*.rs ./*.rs");
+}
+
+#[test]
+fn a_file_with_hard_links_is_not_written_into() {
+    let folder = project();
+    let work = folder.path().join("work");
+    std::fs::hard_link(folder.path().join("home/dot/ssh/k"), work.join("app/lock")).unwrap();
+    assert_runs(&policy(&work, AcceptEdits, "", ""), false, "echo x > app/lock\n cp lock app/lock\n cp lock app");
+}
+
+#[test]
+fn a_here_document_is_mere_text_only_if_its_end_is_beyond_doubt() {
+    let folder = project();
+    let policy = policy(&folder.path().join("work"), AcceptEdits, "", "");
+    for (line, expected) in [
+        ("cat > n.py <<'EOF'\n  print(\"$(id)\", `id`)\nEOF", true),
+        ("cat <<\"END\" >> lock\nx\nEND\nls", true),
+        ("cat > n.py <<'EOF'\nx\nEOF\nchmod +x n.py", false),
+        ("cat > ../x <<'EOF'\nx\nEOF", false),
+        ("cat > n.py <<EOF\n$(id)\nEOF", false),
+        ("cat <<'EOF' | sh\nid\nEOF", false),
+        ("cat <<'EOF' ../home/dot/ssh/k\nx\nEOF", false),
+        ("cat <<'EOF'\nx\n  EOF\necho '\nEOF\nid\n'", false),
+        ("cat <<'EOF'\nx\nEOFX\necho '\nEOF\nid\n'", false),
+        ("cat <<'EOF'\nx\nEOF; echo '\nEOF\nid\n'", false),
+        ("cat <<'A' <<B\nx\nA\n$(id)\nB", false),
+        ("find . | xargs head <<'EOF'\n../home/dot/ssh/k\nEOF", false),
+    ] {
+        assert_eq!(runs(&policy, line), expected, "{line}");
+    }
 }
 
 #[test]

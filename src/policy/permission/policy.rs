@@ -196,7 +196,9 @@ impl Policy {
 
     fn reason_to_deny(&self, subject: &Subject<'_>, only_reads: bool) -> Option<&'static str> {
         match subject.access {
-            _ if self.mode == PermissionMode::Plan && !only_reads => Some("plan mode only reads"),
+            _ if self.mode == PermissionMode::Plan && !only_reads => {
+                Some("for now you may only read, with each command of a line")
+            }
             Access::Read(_) | Access::Write(_) if self.is_blocked_outside(subject) => {
                 Some("the settings forbid that outside the working folder")
             }

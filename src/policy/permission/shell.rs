@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tree_sitter::{Node, Parser, Tree};
 
 pub(crate) use super::word::program;
-use super::word::{Word, quoted_heredoc, unquoted};
+use super::word::{Word, heredoc_text, quoted_heredoc, unquoted};
 use super::wrappers::is_harmless_assignment;
 
 /// Linux takes no longer argument.
@@ -14,7 +14,7 @@ const MAX_SCRIPT_BYTES: usize = 128 * 1024;
 const MAX_DEPTH: usize = 300;
 
 /// Syntax that only strings simple commands together, or spells their words.
-const PLAIN_SYNTAX: [&str; 16] = [
+const PLAIN_SYNTAX: [&str; 19] = [
     "program",
     "list",
     "pipeline",
@@ -23,6 +23,9 @@ const PLAIN_SYNTAX: [&str; 16] = [
     "command_name",
     "redirected_statement",
     "file_descriptor",
+    "heredoc_start",
+    "heredoc_body",
+    "heredoc_end",
     "word",
     "number",
     "string",
@@ -226,6 +229,7 @@ fn is_plain(node: Node<'_>, text: &str) -> bool {
             is_harmless_redirect(source)
                 || (has_one_file && operator_of(node).is_some_and(|operator| FILE_OPERATORS.contains(&operator)))
         }
+        "heredoc_redirect" => is_plain_heredoc(node, text),
         "variable_assignment" => {
             node.parent().is_some_and(|parent| parent.kind() == "command") && is_harmless_assignment(source)
         }
@@ -234,6 +238,20 @@ fn is_plain(node: Node<'_>, text: &str) -> bool {
         "string_content" => !source.contains('`') && !["$(", "${", "$["].iter().any(|opening| source.contains(opening)),
         kind => PLAIN_SYNTAX.contains(&kind),
     }
+}
+
+/// Whether a here-document is mere text, and ends where the grammar says.
+fn is_plain_heredoc(node: Node<'_>, text: &str) -> bool {
+    let part = |kind| node.children(&mut node.walk()).find(|child| child.kind() == kind);
+    let (Some(start), Some(body)) = (part("heredoc_start"), part("heredoc_body")) else { return false };
+    let Some((opening, rest)) = source(node, text).split_once('\n') else { return false };
+    let starts_at_next_line =
+        text[node.start_byte() + opening.len()..].trim_start().starts_with(source(body, text).trim_start());
+    let ends_its_line = text[node.end_byte()..].lines().next().is_none_or(str::is_empty);
+    operator_of(node) == Some("<<")
+        && starts_at_next_line
+        && ends_its_line
+        && heredoc_text(source(start, text), rest).is_some()
 }
 
 /// The grammar and bash disagree on where words end around odd blanks and escaped ones.

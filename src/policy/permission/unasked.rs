@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use super::edits::{EDITING_PROGRAMS, Editable};
+use super::edits::{EDITING_PROGRAMS, Editable, has_other_names};
 use super::reads::{Readable, reading_commands, reading_program_names};
 use super::shell::Script;
-use super::word::Word;
+use super::word::{Word, WordKind};
 use super::wrappers::{HARMLESS_WRAPPERS, unwrapped};
 
 /// The default is a line of which nothing runs unasked.
@@ -32,8 +32,10 @@ impl Unasked {
         let stays_put = !script.commands.iter().any(|command| may_move(unwrapped(command), start, readable));
         let covers_redirect = |(target, is_written): &(Word, bool)| {
             let path = start.join(&target.text);
-            let is_allowed =
-                if *is_written { may_write(&path) } else { readable.is_inside(&path) && !readable.is_guarded(&path) };
+            let is_allowed = match is_written {
+                true => may_write(&path) && !has_other_names(&path),
+                false => readable.is_inside(&path) && !readable.is_guarded(&path),
+            };
             stays_put && target.is_literal() && !target.text.starts_with('~') && is_allowed
         };
         let covers_redirects = script.redirected_files.iter().all(covers_redirect);
@@ -45,13 +47,21 @@ impl Unasked {
             let is_last = place + 1 == reads.len() && script.redirected_files.is_empty();
             editable.is_some_and(|editable| editable.covers(&script.commands[place], start, is_last))
         };
-        let commands = reads.iter().enumerate().map(|(place, reads)| *reads || edits(place)).collect();
+        // Names were judged by the files that exist now, and another command of the line may add one such as `-o`.
+        let may_add_names = reads.len() > 1 && !only_reads;
+        let reads_safely = |place: usize| reads[place] && !(may_add_names && takes_any_name(&script.commands[place]));
+        let commands = (0..reads.len()).map(|place| reads_safely(place) || edits(place)).collect();
         Self { commands, covers_redirects, only_reads }
     }
 
     pub(super) fn covers_command(&self, place: usize) -> bool {
         self.commands.get(place) == Some(&true)
     }
+}
+
+/// Whether the name of a file, whatever it is, can become a whole argument.
+fn takes_any_name(command: &[Word]) -> bool {
+    command.iter().any(|word| word.text == "xargs" || (word.kind == WordKind::Pattern && word.fixed_start().is_empty()))
 }
 
 /// Whether a command may take the shell to another folder.

@@ -86,9 +86,14 @@ impl Word {
 /// The text, less the line breaks at its end, of a word that is `"$(cat <<'EOF' … EOF)"`, which is how a message of several lines is usually passed.
 pub(super) fn quoted_heredoc(source: &str) -> Option<&str> {
     let (opening, rest) = source.strip_prefix("\"$(cat <<")?.strip_suffix(")\"")?.split_once('\n')?;
-    let unquote = |quote| opening.trim_matches(' ').strip_prefix(quote)?.strip_suffix(quote);
+    heredoc_text(opening.trim_matches(' '), rest.trim_end_matches([' ', '\t']).strip_suffix('\n')?)
+}
+
+/// The text of a here-document that opens with a name in quotes. `lines` run up to the end of the closing name.
+pub(super) fn heredoc_text<'a>(opening: &str, lines: &'a str) -> Option<&'a str> {
+    let unquote = |quote| opening.strip_prefix(quote)?.strip_suffix(quote);
     let end = unquote('\'').or_else(|| unquote('"'))?;
-    let body = rest.trim_end_matches([' ', '\t']).strip_suffix('\n')?.strip_suffix(end)?.strip_suffix('\n')?;
+    let body = lines.strip_suffix(end)?.strip_suffix('\n')?;
     let is_name = !end.is_empty() && end.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     // Inside a substitution, bash also ends the text at a line such as `EOF)`.
     (is_name && !body.lines().any(|line| line.starts_with(end))).then_some(body.trim_end_matches('\n'))

@@ -22,7 +22,7 @@ pub(in crate::policy::permission) fn reading_commands(
     let commands = &script.commands;
     let is_named =
         |command: &[Word], name: &str| unwrapped(command).first().is_some_and(|first| *first == Word::literal(name));
-    let reads_file_as_input = script.redirected_files.iter().any(|(_, is_written)| !is_written);
+    let has_own_input = !script.inputs.is_empty() || script.redirected_files.iter().any(|(_, is_written)| !is_written);
     let has_git = commands.iter().any(|command| is_named(command, "git"));
     // A `cd` may fail, or run in a pipe, so the earlier folders stay possible. `None` once they are not known.
     let mut folders = Some(vec![start.to_owned()]).filter(|_| readable.is_inside(start));
@@ -40,7 +40,7 @@ pub(in crate::policy::permission) fn reading_commands(
         {
             folders = None;
         }
-        let feeder = place.checked_sub(1).filter(|_| script.piped_commands.contains(&place) && !reads_file_as_input);
+        let feeder = place.checked_sub(1).filter(|_| script.piped_commands.contains(&place) && !has_own_input);
         let feeder = feeder.map(|place| commands[place].as_slice());
         let reads_in = |folder: &PathBuf| wrapped_only_reads(command, feeder, folder, readable);
         folders.as_ref().is_some_and(|folders| folders.iter().all(reads_in))
