@@ -1,6 +1,6 @@
 //! Claude Code's flags that choose a run's settings, servers, tools and folders.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use qport::settings::SettingSource;
@@ -75,6 +75,18 @@ fn parse_json(text: &str) -> serde_json::Result<serde_json::Value> {
 }
 
 impl SetupFlags {
+    /// Keeps the meaning of relative paths when the command leaves the folder `start`.
+    pub(super) fn start_paths_at(&mut self, start: &Path) {
+        let is_relative = |text: &str| !text.trim_start().starts_with(['{', '~']);
+        let files = self.system_prompt_file.iter_mut().chain(&mut self.append_system_prompt_file);
+        for path in files.chain(&mut self.add_dir).chain(&mut self.plugin_dir).filter(|path| !path.starts_with("~")) {
+            *path = start.join(&path);
+        }
+        for text in self.settings.iter_mut().chain(&mut self.mcp_config).filter(|text| is_relative(text)) {
+            *text = start.join(&text).display().to_string();
+        }
+    }
+
     /// Sets what decides which settings are loaded.
     pub(super) fn choose_sources(&self, config: &mut Config) {
         config.setting_sources = self.setting_sources.clone().map(|Sources(sources)| sources);

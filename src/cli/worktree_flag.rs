@@ -1,7 +1,9 @@
 //! `--worktree`, for the commands that run a session.
 
+use qport::SessionId;
+
 use super::failure::Failure;
-use super::settings::Global;
+use super::settings::{Global, TurnFlags};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct WorktreeFlag {
@@ -12,7 +14,7 @@ pub(super) struct WorktreeFlag {
 
 impl WorktreeFlag {
     /// Moves the command there, if the flag is given. It comes before anything else is opened.
-    pub(super) fn enter(&self, global: &Global) -> Result<(), Failure> {
+    pub(super) fn enter(&self, flags: &mut TurnFlags, global: &Global) -> Result<(), Failure> {
         let Some(name) = &self.worktree else { return Ok(()) };
         if name.contains(char::is_whitespace) {
             return Err(Failure::usage(format!(
@@ -21,9 +23,25 @@ impl WorktreeFlag {
         }
         let is_nameless = name.is_empty();
         let name = if is_nameless { format!("{:06x}", rand::random_range(0..1 << 24)) } else { name.clone() };
-        global.move_to(EnteredWorktree { tree: global.config().worktree(&name)?, name, is_nameless });
-        Ok(())
+        move_to(name, is_nameless, flags, global)
     }
+
+    /// Moves the command to the work tree in which the session last ran, if there is one. It is `true` if it has moved.
+    pub(super) fn follow(session: Option<&SessionId>, flags: &mut TurnFlags, global: &Global) -> Result<bool, Failure> {
+        let Some(name) = session.and_then(|id| global.config().worktree_of(id)) else { return Ok(false) };
+        move_to(name, false, flags, global).map(|()| true)
+    }
+}
+
+fn move_to(name: String, is_nameless: bool, flags: &mut TurnFlags, global: &Global) -> Result<(), Failure> {
+    let config = global.config();
+    let start = std::path::absolute(&config.working_dir)?;
+    for path in flags.image.iter_mut() {
+        *path = start.join(&path);
+    }
+    flags.setup.start_paths_at(&start);
+    global.move_to(EnteredWorktree { tree: config.worktree(&name)?, name, is_nameless });
+    Ok(())
 }
 
 /// When it is dropped, one without a name is removed if it holds no work.

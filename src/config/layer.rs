@@ -62,6 +62,13 @@ impl Layer {
         self.unconditional_request(hook) + &condition.unwrap_or_default()
     }
 
+    /// A work tree and its main checkout may both have a file, whose hooks must run only once.
+    pub(super) fn drop_repeated_hooks(&mut self, earlier: &[Self]) {
+        let known: Vec<_> =
+            earlier.iter().flat_map(|layer| layer.hooks.iter().map(|hook| layer.hook_request(hook))).collect();
+        self.hooks = self.hooks.iter().filter(|hook| !known.contains(&self.hook_request(hook))).cloned().collect();
+    }
+
     fn unconditional_request(&self, hook: &Hook) -> String {
         let source = if hook.agent.is_some() { &hook.source } else { &self.source };
         format!("{source}: {} hook for {:?}: {:?}", hook.event, hook.matcher.text, hook.command())

@@ -8,13 +8,16 @@ use super::settings::Config;
 use super::{claude, trust};
 use crate::error::Input;
 use crate::policy::permission::Rule;
-use crate::workspace::{SettingSource, replace_file};
+use crate::workspace::{SettingSource, Workspace, replace_file};
 use crate::{Error, Result};
 
 const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
 
 pub(super) fn allow_rules(config: &Config, rules: &[Rule]) -> Result<bool> {
     let (mut workspace, _) = config.locate()?;
+    if workspace.is_session_tree() {
+        workspace = Workspace::discover(workspace.main_root(), workspace.env.clone())?;
+    }
     workspace.is_bare = false;
     workspace.sources = None;
     let path = workspace.resolve(&workspace.root().join(LOCAL_SETTINGS));

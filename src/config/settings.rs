@@ -306,6 +306,12 @@ impl Config {
         Worktree::open(&self.locate()?.0, name)
     }
 
+    /// The name of the [work tree](Self::worktree) in which a session last ran, if that is still there and this is the main checkout.
+    pub fn worktree_of(&self, id: &SessionId) -> Option<String> {
+        let (workspace, store) = self.locate().ok()?;
+        Worktree::name_at(|| Some(store.peek(id)?.workspace_context.checkout.root.into()), &workspace)
+    }
+
     /// The remote that these settings name, if any. It is an error if its credentials are missing.
     pub fn connect_remote(&self) -> Result<Option<Remote>> {
         self.remote_for(Occasion::Command)

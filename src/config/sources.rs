@@ -27,9 +27,12 @@ pub(super) fn read_layers(
     guards: &mut Guards,
     extent: Extent,
 ) -> Result<Vec<Layer>, SourceError> {
-    let mut layers = Vec::new();
+    let mut layers: Vec<Layer> = Vec::new();
     for (file, parse) in settings_files(workspace)? {
-        layers.extend(file.map(|file| parse(&file, guards)).transpose()?);
+        let Some(file) = file else { continue };
+        let mut layer = parse(&file, guards)?;
+        layer.drop_repeated_hooks(&layers);
+        layers.push(layer);
     }
     let variables = Values::from_env(&config.env)?;
     layers.extend(variables.into_iter().map(|(source, values)| Layer { source, values, ..Layer::default() }));
@@ -64,12 +67,17 @@ fn settings_files(workspace: &Workspace) -> Result<Vec<(Option<File>, Parser)>, 
         read(claude_dir.as_ref().map(|folder| folder.join("settings.json")), SettingSource::User)?,
         claude::settings,
     )];
-    // Git does not copy the local settings into a linked work tree, so those of the main checkout hold there too.
-    let of_main = Some(workspace.main_root()).filter(|main| *main != workspace.root());
-    files.push((
-        read(of_main.map(|main| main.join(".claude/settings.local.json")), SettingSource::Local)?,
-        claude::settings,
-    ));
+    // Git copies only what is committed into a linked work tree, so the main checkout's files hold there too.
+    let of_main = |name: &str, source| {
+        let main = workspace.main_root();
+        let holds = main != workspace.root() && (source == SettingSource::Local || workspace.is_session_tree());
+        let file = read(holds.then(|| main.join(name)), source)?;
+        // Trust goes by a file's name.
+        let renamed = |file| if workspace.is_session_tree() { File { name: name.to_owned(), ..file } } else { file };
+        Ok::<_, SourceError>(file.map(renamed))
+    };
+    files.push((of_main(".claude/settings.json", SettingSource::Project)?, claude::settings));
+    files.push((of_main(".claude/settings.local.json", SettingSource::Local)?, claude::settings));
     for folder in workspace.settings_folders().map(|folder| folder.join(".claude")) {
         // In the home folder, the project's file is the user's, and counts only once.
         let shared = Some(folder.join("settings.json")).filter(|_| claude_dir.as_ref() != Some(&folder));
@@ -77,6 +85,7 @@ fn settings_files(workspace: &Workspace) -> Result<Vec<(Option<File>, Parser)>, 
         files.push((read(Some(folder.join("settings.local.json")), SettingSource::Local)?, claude::settings));
     }
     files.push((read(user_folder(workspace).map(|folder| folder.join("config.toml")), SettingSource::User)?, toml));
+    files.push((of_main(".qport.toml", SettingSource::Project)?, toml));
     files.push((read(Some(workspace.root().join(".qport.toml")), SettingSource::Project)?, toml));
     Ok(files)
 }

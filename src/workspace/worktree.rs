@@ -21,7 +21,22 @@ pub struct Worktree {
     env: Environment,
 }
 
+impl Workspace {
+    /// Whether it is such a work tree. It then shares the main checkout's settings, and the trust in them.
+    pub(crate) fn is_session_tree(&self) -> bool {
+        self.root().parent() == Some(&self.main_root().join(FOLDER))
+    }
+}
+
 impl Worktree {
+    /// The name of the work tree at `root`, if that is one of the main checkout's, and the workspace is that checkout.
+    pub(crate) fn name_at(root: impl FnOnce() -> Option<PathBuf>, workspace: &Workspace) -> Option<String> {
+        let folder = workspace.root().join(FOLDER);
+        let root = folder.is_dir().then(root)??;
+        let is_own = root.parent() == Some(&folder) && root.join(".git").is_file();
+        Some(root.file_name().filter(|_| is_own)?.to_str()?.to_owned())
+    }
+
     /// Opens the work tree of this name, or makes it from the present commit.
     pub(crate) fn open(workspace: &Workspace, name: &str) -> Result<Self> {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
@@ -44,6 +59,10 @@ impl Worktree {
         }
         workspace.exclude_from_git(FOLDER)?;
         let folder = format!("{FOLDER}/{name}");
+        if !tree.path.exists() {
+            // Git still lists one whose folder was deleted by hand.
+            let _ = tree.git(&tree.main, &["worktree", "remove", &folder]);
+        }
         let has_branch =
             tree.git(&tree.main, &["show-ref", "--verify", &format!("refs/heads/{}", tree.branch)]).is_ok();
         let added = if has_branch {

@@ -23,6 +23,34 @@ fn a_named_work_tree_keeps_its_work_and_its_session_apart() {
 }
 
 #[test]
+fn a_session_goes_on_in_its_own_work_tree() {
+    let world = World::new();
+    let id = world.bootstrap(&["first", "-w", "fix"]);
+    for (file, words) in [("a", ["send", "go", "--session"]), ("b", ["-p", "go", "--resume"])] {
+        world.mock.script([bash(&format!("touch {file}"))]);
+        world.ok(&[&words[..], &[&id, BYPASS]].concat());
+        assert!(world.has(&format!(".claude/worktrees/fix/{file}")) && !world.has(file));
+    }
+    std::fs::remove_dir_all(world.folder.join(".claude/worktrees/fix")).unwrap();
+    world.ok(&["bootstrap", "again", "-w", "fix"]);
+}
+
+#[test]
+fn the_main_checkouts_rules_trust_and_relative_paths_hold_there() {
+    let world = World::new();
+    let hook = r#""hooks": {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": "echo >> ~/hooked"}]}]}"#;
+    world.write(".claude/settings.json", format!("{{{hook}}}"));
+    world.commit("Add a hook");
+    world.write(".claude/settings.json", format!(r#"{{{hook}, "permissions": {{"deny": ["Bash(seq:*)"]}}}}"#));
+    world.write("../more.json", r#"{"permissions": {"deny": ["Bash(id)"]}}"#);
+    world.ok(&["trust", "--yes"]);
+    world.mock.script([bash("seq 3"), bash("id")]);
+    world.ok(&["bootstrap", "go", BYPASS, "--settings", "../more.json", "-w"]);
+    assert_eq!(world.mock.last().results().iter().filter(|result| result.contains("denied")).count(), 2);
+    assert_eq!(world.read("../home/hooked"), "\n");
+}
+
+#[test]
 fn one_without_a_name_is_removed_only_if_nothing_was_done_in_it() {
     for (command, stays) in [
         ("ls", false),

@@ -21,8 +21,8 @@ pub(in crate::cli) struct Args {
 }
 
 impl Args {
-    pub(super) fn run(self, global: &Global) -> Outcome {
-        self.worktree.enter(global)?;
+    pub(super) fn run(mut self, global: &Global) -> Outcome {
+        self.worktree.enter(&mut self.turn, global)?;
         let store = global.store()?;
         let session = match &self.turn.target.session {
             Some(query) => Some(self.turn.resolve(query, global)?),
@@ -30,6 +30,7 @@ impl Args {
                 terminal::note(&format!("continuing the loaded session {id}; --new starts a new one"));
             }),
         };
+        WorktreeFlag::follow(session.as_ref(), &mut self.turn, global)?;
         turn::run(self.prompt.as_deref(), &self.turn, global, Target { session, role: Role::Chosen })
     }
 }

@@ -24,9 +24,11 @@ pub(in crate::cli) struct Args {
 }
 
 impl Args {
-    pub(super) fn run(self, global: &Global) -> Outcome {
-        self.worktree.enter(global)?;
-        chat::run(named_or_loaded(self.id.as_ref(), &self.turn, global)?, None, &self.turn, global)
+    pub(super) fn run(mut self, global: &Global) -> Outcome {
+        self.worktree.enter(&mut self.turn, global)?;
+        let session = named_or_loaded(self.id.as_ref(), &self.turn, global)?;
+        WorktreeFlag::follow(session.as_ref(), &mut self.turn, global)?;
+        chat::run(session, None, &self.turn, global)
     }
 }
 
@@ -60,10 +62,10 @@ impl WithoutCommand {
         (parsed.continues || !parsed.prompt.as_ref().is_some_and(looks_like_command)).then_some(parsed)
     }
 
-    pub(in crate::cli) fn run(self) -> Outcome {
+    pub(in crate::cli) fn run(mut self) -> Outcome {
         let global = &self.global;
         crate::cli::logging::start(global.debug);
-        self.worktree.enter(global)?;
+        self.worktree.enter(&mut self.turn, global)?;
         let store = global.store()?;
         let session = match &self.resume {
             Some(query) if query.is_empty() => {
@@ -72,6 +74,7 @@ impl WithoutCommand {
             None if self.continues => Some(store.last_used().map_or_else(|| store.resolve("latest"), Ok)?),
             query => named_or_loaded(query.as_ref(), &self.turn, global)?,
         };
+        WorktreeFlag::follow(session.as_ref(), &mut self.turn, global)?;
         chat::run(session, self.prompt, &self.turn, global)
     }
 }

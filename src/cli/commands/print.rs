@@ -52,13 +52,16 @@ pub(in crate::cli) struct Args {
 }
 
 impl Args {
-    pub(in crate::cli) fn run(self) -> Outcome {
+    pub(in crate::cli) fn run(mut self) -> Outcome {
         crate::cli::logging::start(self.global.debug);
-        self.worktree.enter(&self.global)?;
+        self.worktree.enter(&mut self.turn, &self.global)?;
         if self.sdk.is_on() {
             return self.serve();
         }
-        let (config, session) = self.choose(self.global.config())?;
+        let (mut config, session) = self.choose(self.global.config())?;
+        if WorktreeFlag::follow(session.as_ref(), &mut self.turn, &self.global)? {
+            config = self.choose(self.global.config())?.0;
+        }
         let text = input::with_piped_input(self.prompt.as_deref())?;
         let prompt = input::with_images(text, &self.turn, &config)?;
         let renderer = Renderer::new(&self.turn, &self.global, &config, Style::Print { is_verbose: self.verbose });

@@ -17,12 +17,13 @@ pub(in crate::cli) struct Args {
 }
 
 impl Args {
-    pub(super) fn run(self, global: &Global) -> Outcome {
-        self.worktree.enter(global)?;
+    pub(super) fn run(mut self, global: &Global) -> Outcome {
+        self.worktree.enter(&mut self.turn, global)?;
         let session @ Some(_) = self.turn.target.choose(&global.store()?, || self.turn.loaded_config(global))? else {
             const HINT: &str = "start one with `qport bootstrap PROMPT`, or pick one with `qport load-session ID`";
             return Err(Failure::new(Kind::NoSuchSession, "this work tree has no current session", HINT));
         };
+        WorktreeFlag::follow(session.as_ref(), &mut self.turn, global)?;
         turn::run(self.prompt.as_deref(), &self.turn, global, Target { session, role: Role::Unchanged })
     }
 }

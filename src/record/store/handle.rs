@@ -329,6 +329,11 @@ impl Store {
         writer.save_copy().map(drop)
     }
 
+    /// A session's head. Nothing is mended, so whoever opens the session next still hears of any damage.
+    pub(crate) fn peek(&self, id: &SessionId) -> Option<Head> {
+        reader::read(&self.folders, id, Scope::Live).ok().map(|(session, _)| session.head)
+    }
+
     /// A session as it stands, and what was wrong with its files.
     pub(crate) fn read(&self, id: &SessionId, scope: Scope) -> Result<(Session, Vec<Warning>)> {
         catch_up::session(self.caught_up(), id);
