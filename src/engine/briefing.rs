@@ -218,15 +218,15 @@ impl Briefing {
             note(Topic::Date, format!("Today is {}.", now.date));
         }
         if before.is_none_or(|before| before.folder != now.folder) {
-            note(Topic::Drift, format!("The working folder is now {}.", self.folder(settings).display()));
+            note(Topic::Drift, format!("The working folder is {}.", self.folder(settings).display()));
         }
         if before.is_none_or(|before| before.instructions != now.instructions) {
             brief.receipt.scoped = Some(Given::new());
-            let text = if instructions.is_empty() { "(none)".to_owned() } else { self.redaction.apply(&instructions) };
-            note(
-                Topic::Instructions,
-                format!("These replace the earlier instructions from the user and the project:\n\n{text}"),
-            );
+            let text = match self.redaction.apply(&instructions).as_str() {
+                "" => "There are no instruction files now.".to_owned(),
+                text => format!("The instruction files now say this, in place of what they said before:\n\n{text}"),
+            };
+            note(Topic::Instructions, text);
         }
     }
 
@@ -259,7 +259,8 @@ impl Briefing {
         let cwd = folder.display();
         let mut survey = format!("Root: {root} ({files} files)\nWorking folder: {cwd}");
         if self.shows_git_status {
-            survey += &format!("\n{}", reports::status(workspace, &status, STATUS_LINES));
+            survey +=
+                &format!("\nGit, as this conversation opened:\n{}", reports::status(workspace, &status, STATUS_LINES));
         }
         survey
     }

@@ -47,7 +47,7 @@ impl Shell {
             match self.jobs.state(id) {
                 JobState::Running => return true,
                 JobState::Ended(None) => {}
-                JobState::Ended(Some(ending)) => news.push(format!("The job {id} ({command}) has ended: {ending}. TaskOutput has its output.")),
+                JobState::Ended(Some(ending)) => news.push(format!("The job {id} ({command}) has ended: {ending}. TaskOutput has all its output, which ends:\n{}", self.jobs.last_lines(id))),
                 JobState::Unknown => news.push(format!("The job {id} ({command}) is not running: it ended with the run of qport that started it. Recall {id} has its output.")),
             }
             false

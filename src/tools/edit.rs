@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::context::Context;
 use super::files::{self, Target};
 use super::matching;
-use super::notebook::is_notebook;
+use super::notebook::{Notebook, is_notebook};
 use super::outcome::{CallError, CallResult};
 use super::tool::{Call, TypedTool};
 use crate::policy::permission::Access;
@@ -102,7 +102,11 @@ impl Edit {
             edited += &with_endings_at(&text[place.start..], text, new);
             copied = place.end;
         }
-        Ok(edited + &text[copied..])
+        edited += &text[copied..];
+        if is_notebook(&self.file_path) && Notebook::parse(text).is_ok() && Notebook::parse(&edited).is_err() {
+            return Err(format!("That would break the JSON of {name}. Change a cell with NotebookEdit.").into());
+        }
+        Ok(edited)
     }
 }
 

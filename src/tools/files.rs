@@ -85,9 +85,14 @@ impl Target {
         self.digest.as_ref().zip(seen).is_some_and(|(now, seen)| now != seen)
     }
 
+    /// Whether it holds text, of which the model has been shown none.
+    fn is_unread(&self, seen: Option<&Digest>) -> bool {
+        seen.is_none_or(|seen| *seen == Digest::of(b"")) && self.text.as_ref().is_some_and(|text| !text.is_empty())
+    }
+
     /// For a call that replaces text which it does not quote.
     pub(super) fn ensure_seen(&self, seen: Option<&Digest>) -> Result<(), CallError> {
-        if seen.is_none() && self.text.as_ref().is_some_and(|text| !text.is_empty()) {
+        if self.is_unread(seen) {
             Err(format!("{} exists. Read it before you replace it.", self.name).into())
         } else if self.is_stale(seen) {
             Err(format!("{} has changed since you read it. Read it again first.", self.name).into())
@@ -115,7 +120,9 @@ impl Target {
         write(&self.path, &bytes).map_err(|error| format!("Cannot write {}: {error}", self.name))?;
         let verb = if self.text.is_some() { "Updated" } else { "Created" };
         let mut report = context.redaction.apply(&format!("{verb} {}", self.name));
-        let touch = if self.is_stale(context.seen.as_ref()) {
+        let touch = if self.is_unread(context.seen.as_ref()) {
+            Touch::WrittenUnseen(self.path, Some(Digest::of(&bytes)))
+        } else if self.is_stale(context.seen.as_ref()) {
             report += ". Other parts of it have changed since you read it.";
             Touch::WrittenUnseen(self.path, Some(Digest::of(&bytes)))
         } else {

@@ -69,7 +69,10 @@ impl Jobs {
 
     /// Lists work that runs elsewhere, and that `stop` ends. How it has ended is to be sent through the result.
     pub(crate) fn track(&self, mark: &JobMark, stop: CancellationToken) -> watch::Sender<Option<String>> {
-        self.insert(mark, PathBuf::new(), stop, None)
+        let announce = self.insert(mark, PathBuf::new(), stop, None);
+        // Whoever runs it reports its end.
+        self.entries().entry(mark.id.clone()).and_modify(|entry| entry.is_ending_shown = true);
+        announce
     }
 
     fn insert(
@@ -134,6 +137,20 @@ impl Jobs {
         }
     }
 
+    /// The end of what a job has printed, which often spares the model a call.
+    pub(crate) fn last_lines(&self, id: &str) -> String {
+        const BYTES: u64 = 600;
+        let read = |log: PathBuf| {
+            let mut file = crate::system::disk::open(&log).ok()?;
+            let start = file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(BYTES))).ok()?;
+            let mut bytes = Vec::new();
+            file.read_to_end(&mut bytes).ok()?;
+            Some(String::from_utf8_lossy(&bytes).lines().skip(usize::from(start > 0)).collect::<Vec<_>>().join("\n"))
+        };
+        let log = self.entries().get(id).map(|entry| entry.log.clone());
+        log.and_then(read).unwrap_or_else(|| "(no output)".to_owned())
+    }
+
     /// A job's state, and in about `limit` bytes what it has printed since the last report. It reads the log.
     pub(super) fn report(&self, id: &str, limit: usize) -> Result<String, String> {
         let (log, start, ending) = {
@@ -152,7 +169,7 @@ impl Jobs {
         }
         if let Some(entry) = self.entries().get_mut(id) {
             entry.shown_bytes = start + bytes.len() as u64;
-            entry.is_ending_shown = ending.is_some();
+            entry.is_ending_shown |= ending.is_some();
         }
         let output =
             if bytes.is_empty() { "(no new output)".to_owned() } else { cap(&String::from_utf8_lossy(&bytes), limit) };

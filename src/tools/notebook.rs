@@ -70,6 +70,8 @@ struct OutputData {
     png: Option<Lines>,
     #[serde(rename = "image/jpeg")]
     jpeg: Option<Lines>,
+    #[serde(rename = "text/html")]
+    html: Option<Lines>,
 }
 
 impl Lines {
@@ -137,7 +139,11 @@ impl Cell {
     fn text(&self, redact: impl Fn(&str) -> String) -> String {
         let mut text = redact(&format!("[Cell {}, {}]\n{}", self.id, self.cell_type, self.source.joined()));
         for Output { text: printed, traceback, data } in &self.outputs {
-            let output = printed.as_ref().or(data.text.as_ref()).map_or_else(|| traceback.join("\n"), Lines::joined);
+            let output = printed
+                .as_ref()
+                .or(data.text.as_ref())
+                .or(data.html.as_ref())
+                .map_or_else(|| traceback.join("\n"), Lines::joined);
             let output = redact(&console::strip_ansi_codes(&output));
             text += &format!("\n[Output]\n{}", cap(output.trim_end(), MAX_OUTPUT_BYTES));
         }

@@ -1,11 +1,13 @@
 //! The `NotebookEdit` tool. It rewrites one cell, and leaves every other byte of the file.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::ser::{PrettyFormatter, Serializer};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::context::Context;
@@ -14,13 +16,24 @@ use super::notebook::Notebook;
 use super::outcome::{CallError, CallResult};
 use super::tool::{Call, TypedTool};
 use crate::policy::permission::Access;
-use crate::session::{Digest, Extra};
+use crate::session::Digest;
 use crate::system::blocking::unblock;
 use crate::system::text::Redaction;
 use crate::workspace::Workspace;
 
 /// Jupyter indents by one space a level, and a cell stands at the second.
 const CELL_START: &str = "\n  ";
+
+/// A cell's fields, in Jupyter's order.
+type Fields = BTreeMap<String, Field>;
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Field {
+    /// As it was written, so that no number is rounded or respelled.
+    Kept(Box<RawValue>),
+    New(Value),
+}
 
 #[derive(Debug, Deserialize, JsonSchema)]
 pub(super) struct NotebookEdit {
@@ -105,8 +118,9 @@ impl NotebookEdit {
                 None => (list, format!("[{CELL_START}{}\n ]", new_cell())),
             },
             (EditMode::Replace, Some((_, cell))) => {
-                let fields = serde_json::from_str(&text[cell.clone()]).map_err(|error| error.to_string())?;
-                (cell, self.cell_text(fields))
+                let unindented = text[cell.clone()].replace(CELL_START, "\n");
+                let fields: BTreeMap<_, _> = serde_json::from_str(&unindented).map_err(|error| error.to_string())?;
+                (cell, self.cell_text(fields.into_iter().map(|(key, raw)| (key, Field::Kept(raw))).collect()))
             }
             (EditMode::Delete, Some((index, cell))) => match (index.checked_sub(1), cells.get(index + 1)) {
                 (Some(before), _) => (cells[before].place.end..cell.end, String::new()),
@@ -119,15 +133,14 @@ impl NotebookEdit {
     }
 
     /// The cell with its new source, as Jupyter writes it. Outputs of the old source would mislead, so they go.
-    fn cell_text(&self, mut cell: Extra) -> String {
-        cell.extend(self.cell_type.map(|kind| ("cell_type".to_owned(), json!(kind))));
-        cell.insert("source".to_owned(), self.new_source.split_inclusive('\n').collect());
+    fn cell_text(&self, mut cell: Fields) -> String {
+        cell.extend(self.cell_type.map(|kind| ("cell_type".to_owned(), Field::New(json!(kind)))));
+        cell.insert("source".to_owned(), Field::New(self.new_source.split_inclusive('\n').collect()));
         let results = [("execution_count", Value::Null), ("outputs", json!([]))];
         cell.retain(|key, _| results.iter().all(|(result, _)| result != key));
-        if cell["cell_type"] == "code" {
-            cell.extend(results.map(|(key, value)| (key.to_owned(), value)));
+        if json!(cell.get("cell_type")) == "code" {
+            cell.extend(results.map(|(key, value)| (key.to_owned(), Field::New(value))));
         }
-        cell.sort_keys();
         let mut bytes = Vec::new();
         // Writing JSON into memory cannot fail.
         let _ = cell.serialize(&mut Serializer::with_formatter(&mut bytes, PrettyFormatter::with_indent(b" ")));
@@ -135,8 +148,8 @@ impl NotebookEdit {
     }
 }
 
-fn new_cell(has_id: bool) -> Extra {
+fn new_cell(has_id: bool) -> Fields {
     let id = has_id.then(|| ("id", json!(format!("{:08x}", rand::random::<u32>()))));
     let fields = [("cell_type", json!(CellType::Code)), ("metadata", json!({}))].into_iter().chain(id);
-    fields.map(|(key, value)| (key.to_owned(), value)).collect()
+    fields.map(|(key, value)| (key.to_owned(), Field::New(value))).collect()
 }

@@ -151,3 +151,15 @@ fn a_turn_that_ends_early_stops_its_subagents_and_stays_well_formed() {
     world.ok(&["send", "go on"]);
     assert_has!(world.mock.last().text(), "stopped early");
 }
+
+#[test]
+fn after_a_kill_the_model_learns_that_no_report_will_come() {
+    let world = World::new();
+    script_both(&world, vec![background_task()], vec![bash("touch started; sleep 600")]);
+    let mut child = world.command(&["bootstrap", "go", BYPASS]).spawn().unwrap();
+    crate::support::wait_until(|| world.has("started") && world.mock.requests().len() == 3);
+    child.kill().and_then(|()| child.wait()).unwrap();
+    world.mock.script([say("Done.")]);
+    world.ok(&["send", "go on"]);
+    assert_has!(world.mock.last().last_message(), "is not running");
+}

@@ -140,7 +140,7 @@ fn the_models_questions_and_plan_are_menus() {
     ]);
     let mut terminal = chat(&world, &["/plan a shed"]);
     answer(&mut terminal, "Colour?", "2\r");
-    answer(&mut terminal, "[ ] Large", "2\r4Huge\r");
+    answer(&mut terminal, "[ ] Large", "1\r 2 4Huge\r");
     answer(&mut terminal, "Send these answers", "\r");
     terminal.see(&["plan mode"]);
     answer(&mut terminal, "Paint it", "\r");
@@ -206,6 +206,21 @@ fn rewind_lists_the_turns_previews_and_can_be_undone() {
     enter(&mut terminal, "\x03/rewind undo\r", "restore  b.txt");
     enter(&mut terminal, "1\ron\r", "reply 5");
     assert!(world.has("b.txt") && world.mock.last().text().contains("make two"));
+}
+
+#[test]
+fn rewinding_a_turn_keeps_the_compaction_before_it_and_voids_no_rule() {
+    let world = World::new();
+    let mut terminal = chat(&world, &["use tabs"]);
+    settle(&terminal, "reply 1");
+    enter(&mut terminal, "/compact\r", "ompacted");
+    enter(&mut terminal, "a slip\r", "a slip\n\nreply");
+    enter(&mut terminal, "/rewind\r", "❯  2  a slip");
+    enter(&mut terminal, "\r", "Rewind?");
+    enter(&mut terminal, "1\r", "\n> a slip\n─");
+    enter(&mut terminal, "\x03go on\r", "go on\n\nreply");
+    assert_has!(world.mock.last().text(), "use tabs", "Recall");
+    assert_lacks!(world.mock.last().body["messages"].to_string(), r#""role":"assistant""#, "a slip");
 }
 
 #[test]

@@ -360,3 +360,15 @@ fn a_compaction_keeps_no_more_images_than_a_request_may_hold() {
     assert_eq!(world.mock.last().blocks("image").len(), 20);
     assert_has!(world.mock.last().text(), "is left out here");
 }
+
+#[test]
+fn the_latest_prompt_keeps_its_drift_note() {
+    let world = World::new();
+    world.bootstrap(&["first"]);
+    world.write("new.txt", "x");
+    world.commit("Rename paused");
+    for prompt in ["second", "/compact", "third"] {
+        world.ok(&["send", prompt]);
+    }
+    assert_has!(world.mock.last().text(), "Rename paused");
+}

@@ -34,6 +34,27 @@ fn an_edit_lands_after_other_lines_have_changed_but_a_write_does_not() {
 }
 
 #[test]
+fn an_edit_of_an_unread_file_does_not_let_a_write_replace_it() {
+    let world = World::new();
+    let write = call("Write", json!({"file_path": "README.md", "content": "gone"}));
+    let results = results(&world, BYPASS, [edit("README.md", "Sample", "A"), edit("README.md", "A", "B"), write]);
+    assert_eq!(results[..2], ["Updated README.md"; 2]);
+    assert_has!(results[2], "Read it before you replace it");
+}
+
+#[test]
+fn no_edit_breaks_a_notebook_or_respells_its_numbers() {
+    let world = World::new();
+    let cell =
+        r#"{"cell_type": "code", "id": "a", "metadata": {"x": [1e-07, 123456789012345678901234]}, "source": "f(x)"}"#;
+    world.write("n.ipynb", format!(r#"{{"cells": [{cell}]}}"#));
+    let replace = call("NotebookEdit", json!({"notebook_path": "n.ipynb", "cell_id": "a", "new_source": "g()"}));
+    let results = results(&world, BYPASS, [read("n.ipynb"), edit("n.ipynb", "f(x)", "f(\"x\")"), replace]);
+    assert_has!(results[1], "would break");
+    assert_has!(world.read("n.ipynb"), "[1e-07, 123456789012345678901234]", "g()");
+}
+
+#[test]
 fn an_edit_that_cannot_succeed_is_not_asked_about_and_shows_nothing_of_a_file_outside() {
     let world = World::new();
     world.write("Makefile", "all:\n\tcc main.c\n");

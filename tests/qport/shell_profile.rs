@@ -26,6 +26,20 @@ fn functions_aliases_and_the_path_hold_and_the_file_is_read_once() {
 }
 
 #[test]
+fn a_strict_file_is_read_and_its_folders_go_before_the_systems() {
+    let world = World::new();
+    world.write("../home/.bashrc", "set -euo pipefail\nPATH=~/pyenv:$PATH:~/extra\nhi() { echo hello; }");
+    world.mock.script([bash("hi; echo $PATH"), say("Done.")]);
+    let root = world.root.display();
+    let run = world.command(&["bootstrap", "go", BYPASS]).env("PATH", format!("{root}/bin:/usr/none")).spawn();
+    crate::support::finish(run.unwrap()).expect(0);
+    assert_eq!(
+        world.mock.last().results(),
+        [format!("hello\n{root}/bin:{root}/home/pyenv:/usr/none:{root}/home/extra")]
+    );
+}
+
+#[test]
 fn nothing_of_the_users_stands_in_for_a_command_that_runs_unasked() {
     let world = World::new();
     let profile = "alias ls='touch by-alias'\nalias tree='touch by-alias'\ncat() { touch by-function; }\n\

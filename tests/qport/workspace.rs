@@ -59,7 +59,7 @@ fn what_changes_between_turns_is_appended_and_the_earlier_request_stays_a_prefix
     world.folder.push("src");
 
     world.ok(&["send", "two", "--permission-mode=plan"]);
-    assert_has!(world.mock.last().last_message(), "New rule", "Today is", "working folder is now", "Plan mode is on");
+    assert_has!(world.mock.last().last_message(), "New rule", "Today is", "The working folder is", "Plan mode is on");
     world.ok(&["send", "three", "--permission-mode=plan"]);
     assert_lacks!(world.mock.last().last_message(), "qport-note");
     assert!(world.mock.requests().windows(2).all(|pair| pair[1].extends(&pair[0])));

@@ -120,6 +120,13 @@ impl Dialog {
         self.menu.selected + 1 == self.menu.rows.len() && !matches!(self.subject, Subject::Review { .. })
     }
 
+    /// Whether the selected row is a box, which Space ticks.
+    pub(super) fn offers_tick(&self) -> bool {
+        let Subject::Questions { request, answers, .. } = &self.subject else { return false };
+        let question = &request.questions[answers.len()];
+        question.allows_several && self.menu.selected < question.options.len()
+    }
+
     /// Returns the dialog that is still open.
     pub(super) fn press(mut self, input: &Input, host: (&Controls, &Config), console: &mut Console) -> Option<Self> {
         let starts_words = matches!(input, Input::Key(Char('\0'..='0' | ':'..)) | Input::Paste(_));
@@ -127,7 +134,9 @@ impl Dialog {
             self.own_words.get_or_insert_default();
         }
         let needs_words = matches!(self.subject, Subject::Questions { .. });
+        let offers_tick = self.offers_tick();
         let reply = match (&mut self.own_words, input) {
+            (None, Input::Key(Char(' '))) if offers_tick => Some(Reply::Row(self.menu.selected)),
             (Some(words), Input::Key(Enter)) if needs_words && words.text().trim().is_empty() => None,
             (Some(words), Input::Key(Enter)) => Some(Reply::Words(words.text().trim().to_owned())),
             (Some(_), Input::Key(Esc)) => return Some(Self { own_words: None, ..self }),

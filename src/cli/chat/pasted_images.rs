@@ -24,7 +24,8 @@ impl PastedImages {
         // A terminal may quote it, escape its spaces, or make a URL of it.
         let unquoted = shlex::split(pasted).filter(|words| words.len() == 1).map(|words| words.concat().into());
         let from_url = pasted.parse::<reqwest::Url>().ok().and_then(|url| url.to_file_path().ok());
-        let readings = [PathBuf::from(pasted)].into_iter().chain(unquoted).chain(from_url);
+        let from_home = pasted.strip_prefix("~/").zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+        let readings = [PathBuf::from(pasted)].into_iter().chain(unquoted).chain(from_url).chain(from_home);
         let path = readings.filter(has_extension).find(|path| folder.join(path).is_file())?;
         Some(image_at(&path, folder).map(|image| {
             self.0.retain(|(earlier, _)| earlier != pasted);

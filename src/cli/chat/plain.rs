@@ -28,8 +28,10 @@ pub(super) async fn converse(
     let mut exit = Exit::Done;
     loop {
         let line = tokio::select! {
-            line = qport::io::unblock(read_line) => line?,
+            // A Ctrl-C that comes together with the line was typed before it.
+            biased;
             () = signals.termination() => return Ok(Exit::Interrupted),
+            line = qport::io::unblock(read_line) => line?,
         };
         let mut prompt = match line {
             Some(line) if line.trim().is_empty() => continue,

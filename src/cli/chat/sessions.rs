@@ -118,7 +118,7 @@ impl Conversation {
         let (request, prompt) = match argument {
             "undo" => (Rewind::undo(), None),
             "" => match self.pick_turn(&id).await? {
-                Some((turn, prompt)) => (Rewind::to(turn - 1), Some(prompt)),
+                Some((turn, prompt)) => (Rewind::before(turn), Some(prompt)),
                 None => return Ok(()),
             },
             _ => return Err(Failure::usage("type /rewind to choose a turn, or /rewind undo")),

@@ -233,7 +233,9 @@ impl Ui {
         let has_focus = self.dialog_has_focus();
         let Some(mut open) = self.dialogs.pop_front_if(|_| *input != Input::Redraw) else { return false };
         let starts_words = open.dialog.offers_words() && matches!(input, Key(Char(_)) | Input::Paste(_));
-        let is_answer = has_focus && (starts_words || matches!(input, Key(Up | Down | Enter | Char('1'..='9'))));
+        let ticks = open.dialog.offers_tick() && *input == Key(Char(' '));
+        let is_answer =
+            has_focus && (starts_words || ticks || matches!(input, Key(Up | Down | Enter | Char('1'..='9'))));
         if !is_answer && !open.dialog.is_taking_words() {
             if let (Focus::Menu(Some(digit)), Key(Char(_))) = (open.focus, input) {
                 self.draft.press(&Key(Char(digit)), self.console.size().1);
@@ -244,7 +246,7 @@ impl Ui {
             self.dialogs.push_front(open);
             return turns_to_menu;
         }
-        let focus = Focus::Menu(if let Key(Char(digit)) = input { Some(*digit) } else { None });
+        let focus = Focus::Menu(if let Key(Char(digit @ '1'..='9')) = input { Some(*digit) } else { None });
         if let Some(dialog) = open.dialog.press(input, (&self.controls, &self.config), &mut self.console) {
             self.dialogs.push_front(OpenDialog { dialog, focus, ..open });
         }

@@ -9,7 +9,7 @@ use crate::engine::gate::{Admitted, Detached};
 use crate::record::store::Writer;
 use crate::session::context::{note_block, subagent_report};
 use crate::session::{JobMark, Kind, Message, Topic, describe, handle};
-use crate::tools::{CallError, MAX_RUNNING_JOBS, Outcome};
+use crate::tools::{CallError, Effect, MAX_RUNNING_JOBS, Outcome};
 
 #[derive(Default)]
 pub(super) struct Background {
@@ -45,14 +45,17 @@ pub(super) fn start(
     let ending = jobs.track(&mark, stop.clone());
     let subagent = admitted.detach();
     turn.background.stops.push(stop);
+    // If qport is killed, the next run tells the model that no report will come.
+    let effect = Some(Effect::StartedJob(mark.clone()));
     turn.background.running.spawn(async move {
         let outcome = running.await;
         ending.send_replace(Some("Ended. Its report comes as a note.".to_owned()));
         Ended { mark, subagent, outcome }
     });
-    Outcome::text(format!(
+    let text = format!(
         "The subagent {id} runs in the background. Go on with other work, or end your reply: its report will wake you."
-    ))
+    );
+    Outcome { effect, ..Outcome::text(text) }
 }
 
 /// Tells the model of those that have ended.
@@ -103,5 +106,7 @@ async fn report(turn: &mut Turn<'_>, ended: Result<Ended, tokio::task::JoinError
     let note = note_block(Topic::Job, &subagent_report(&format!("{} ({})", mark.id, mark.command), &report));
     // If the turn has failed among its calls, their results must come first.
     turn.recorder.with_writer(Writer::close_open_turn).await?;
-    turn.recorder.append(Message::new(Kind::Note, vec![note]))
+    turn.recorder.append(Message::new(Kind::Note, vec![note]))?;
+    turn.recorder.settings.jobs.retain(|job| job.id != mark.id);
+    turn.recorder.store_settings()
 }

@@ -68,7 +68,7 @@ impl Censor<'_> {
     /// The folder that a relative path started from is not on record, so both likely ones count.
     fn names_private_file(&self, input: &Value) -> bool {
         let starts = [self.workspace.root(), self.workspace.cwd()];
-        let path = input["file_path"].as_str().or(input["path"].as_str());
+        let path = ["file_path", "notebook_path", "path"].iter().find_map(|key| input[key].as_str());
         path.is_some_and(|path| starts.iter().any(|start| self.is_private(&self.workspace.resolve(&start.join(path)))))
     }
 

@@ -51,6 +51,11 @@ impl Rewind {
         Self { target: RewindTarget::Turn(turn), ..Self::undo() }
     }
 
+    /// Files and conversation, as they were just before the prompt of `turn`.
+    pub fn before(turn: usize) -> Self {
+        Self { target: RewindTarget::BeforeTurn(turn), ..Self::undo() }
+    }
+
     /// Files and conversation, as they were before the last rewind.
     pub fn undo() -> Self {
         Self { target: RewindTarget::BeforeLastRewind, files: true, conversation: true, uncertain: false }

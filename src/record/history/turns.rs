@@ -1,6 +1,6 @@
 //! Finds turns in a whole transcript.
 
-use crate::session::{Kind, Message, Session, Settings, Topic};
+use crate::session::{Kind, Message, Session, Settings, Topic, context};
 use crate::system::text::one_line;
 use crate::{Error, Result};
 
@@ -27,6 +27,7 @@ pub(super) fn settings_after(session: &Session, kept: usize) -> Settings {
     let told_news = |message: &Message| {
         let is_news = |topic| matches!(topic, Topic::Instructions | Topic::Mode | Topic::Date);
         message.preamble.is_some()
+            || context::is_note_on(Topic::Mode, message)
             || matches!(&message.kind, Kind::Prompt(prompt) if prompt.notes.iter().any(|note| is_news(note.topic)))
     };
     let mut settings = session.head.metadata.settings.clone();

@@ -1,6 +1,6 @@
 //! What each kind of entry in a transcript says to the model.
 
-use crate::session::{Block, Compaction, Kind, Message, Step, StepKind, StopReason, handle};
+use crate::session::{Block, Compaction, Kind, Message, Step, StepKind, StopReason, Topic, handle};
 
 pub(super) const USER: &str = "User: ";
 pub(super) const ASSISTANT: &str = "Assistant: ";
@@ -17,6 +17,11 @@ pub(crate) fn note_block(topic: impl std::fmt::Display, text: &str) -> Block {
         "<qport-note topic=\"{topic}\">\n{}\n</qport-note>",
         text.replace("</qport-note", "<\\/qport-note")
     ))
+}
+
+/// Whether a message is a note on `topic`, and nothing else.
+pub(crate) fn is_note_on(topic: Topic, message: &Message) -> bool {
+    message.kind == Kind::Note && message.text().starts_with(&format!("<qport-note topic=\"{topic}\">"))
 }
 
 /// What an entry has to say to the model.
@@ -55,8 +60,13 @@ pub(super) fn step_line(step: &Step) -> String {
 }
 
 pub(super) fn history_text(compaction: &Compaction) -> String {
+    let notes_of = |step: &Step| {
+        let prompt = compaction.task.iter().rev().find_map(Block::as_text).unwrap_or_default();
+        let rest = step.text.strip_prefix(USER).and_then(|text| text.strip_prefix(prompt));
+        rest.unwrap_or_default().to_owned()
+    };
     let line = |step: &Step| match step.message == compaction.task_message {
-        true => step_line(&Step { text: format!("{USER}(the latest prompt; see below)"), ..*step }),
+        true => step_line(&Step { text: format!("{USER}(the latest prompt; see below){}", notes_of(step)), ..*step }),
         false => step_line(step),
     };
     compaction.history.iter().map(line).collect()

@@ -18,7 +18,7 @@ pub(crate) mod summary;
 pub(crate) mod tokens;
 pub(crate) mod visuals;
 
-pub(crate) use blocks::{compaction_blocks, note_block, reminder};
+pub(crate) use blocks::{compaction_blocks, is_note_on, note_block, reminder};
 pub(crate) use lasting::{SKILL_FOLDER, decisions_in, subagent_report};
 pub(crate) use plan::WindowPlan;
 pub(crate) use preamble::preamble;

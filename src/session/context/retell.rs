@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::blocks::{ASSISTANT, USER, blocks_for_model};
+use super::blocks::{ASSISTANT, USER, blocks_for_model, is_note_on};
 use super::decisions::asks_the_user;
 use crate::session::{Block, Kind, Message, Role, Step, ToolResult, ToolUse, Topic, describe};
 use crate::system::text::{cap, one_line};
@@ -28,6 +28,8 @@ pub(crate) fn step(number: usize, message: &Message, detail: Detail) -> Option<S
             lines.extend(lasting.map(|note| format!("Note: {}", note.text)));
             message.content.clone()
         }
+        // What the model may do is told anew.
+        Kind::Note if is_note_on(Topic::Mode, message) => return None,
         Kind::Reply(_) | Kind::ToolResult { .. } | Kind::Note => blocks_for_model(message),
         _ => return None,
     };

@@ -46,7 +46,7 @@ impl FileEncoding {
 /// A stray byte does not make a file a legacy one.
 fn is_mostly_utf8(bytes: &[u8]) -> bool {
     let balance = |chunk: std::str::Utf8Chunk<'_>| {
-        chunk.valid().chars().filter(|c| !c.is_ascii()).count() as i64 - 4 * chunk.invalid().len() as i64
+        chunk.valid().chars().filter(|c| !c.is_ascii()).count() as i64 - 2 * chunk.invalid().len() as i64
     };
     str::from_utf8(bytes).is_ok() || bytes.utf8_chunks().map(balance).sum::<i64>() >= 0
 }

@@ -59,11 +59,17 @@ async fn read(workspace: &Workspace) -> Result<String, String> {
     Ok(script)
 }
 
-/// Appends the folders that `PATH` lacks. Those before them, such as an active virtual environment's, still win.
+/// Adds the folders that `PATH` lacks, before the system's. An earlier one, such as an active virtual environment's, still wins.
 fn further_path(path: &str, workspace: &Workspace) -> String {
     let known: Vec<_> = std::env::split_paths(workspace.env.get("PATH").unwrap_or_default()).collect();
     let is_further =
         |folder: &PathBuf| folder.is_absolute() && !known.contains(folder) && !folder.starts_with(workspace.boundary());
-    let line = |folder: PathBuf| Some(format!("PATH=$PATH:{}\n", shlex::try_quote(folder.to_str()?).ok()?));
-    std::env::split_paths(path).filter(is_further).filter_map(line).collect()
+    let is_system = |folder: &PathBuf| folder.starts_with("/usr") || folder.starts_with("/bin");
+    let (own, system) = known.split_at(known.iter().position(is_system).unwrap_or(known.len()));
+    let wanted: Vec<_> = std::env::split_paths(path).collect();
+    let (early, late) = wanted.split_at(wanted.iter().position(is_system).unwrap_or(wanted.len()));
+    let [early, late] = [early, late].map(|folders| folders.iter().filter(|folder| is_further(folder)));
+    let all: Vec<_> = own.iter().chain(early).chain(system).chain(late).collect();
+    let joined = std::env::join_paths(&all).ok().filter(|_| all.len() > known.len());
+    joined.and_then(|path| Some(format!("PATH={}\n", shlex::try_quote(path.to_str()?).ok()?))).unwrap_or_default()
 }

@@ -1,5 +1,6 @@
 # Runs in the user's interactive shell, and prints its PATH, functions and aliases after a NUL each.
 # The arguments are the names to leave out.
+set +eu
 unset HISTFILE
 {
   unalias -- "$@"
@@ -14,6 +15,7 @@ if [ -n "$BASH_VERSION" ]; then
   alias -p
 else
   # Bash cannot run zsh's functions.
+  alias noglob= nocorrect=
   alias -Lr
 fi
 printf '\0'
