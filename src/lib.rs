@@ -112,8 +112,8 @@ pub mod changes {
     //! [rewinds](crate::History::plan_rewind).
 
     pub use crate::record::history::{
-        ApplyOptions, BlameLine, FilePlan, LeftFile, LeftReason, Rewind, RewindPlan, RewindTarget, SessionDiff,
-        TurnDiff,
+        AgentTrace, ApplyOptions, BlameLine, CommitLink, FilePlan, LeftFile, LeftReason, Reason, Rewind, RewindPlan,
+        RewindTarget, SessionDiff, TurnDiff,
     };
     pub use crate::record::snapshot::Patch;
 }

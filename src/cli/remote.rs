@@ -42,6 +42,23 @@ pub(super) fn push_if_set(config: Option<Config>, id: &SessionId) {
     }
 }
 
+/// With `remote_files`, brings in the sessions that teammates have pushed. A failure is a warning.
+pub(super) fn pull_teammates(global: &Global) {
+    let has_files = |config: &Config| config.remote_files && config.push != qport::remote::Push::Never;
+    let Some(config) = global.loaded_config().filter(has_files) else { return };
+    let pull = async {
+        let Some(remote) = config.connect_remote()? else { return Ok(None) };
+        Report::gather(&remote, &remote.news().await?, true, async |id| remote.pull(id).await).await.map(Some)
+    };
+    let failure = match runtime::block_on(pull).unwrap_or_else(|error| Err(error.into())) {
+        Ok(report) => report.and_then(|report| report.failures.into_iter().next()).map(|failed| failed.error),
+        Err(failure) => Some(failure),
+    };
+    if let Some(failure) = failure {
+        terminal::warn(&format!("sessions of other machines may be missing here: {failure}"));
+    }
+}
+
 fn tell_of_fork(Transfer { session_id, fork, .. }: &Transfer) {
     if let Some(fork) = fork {
         terminal::warn(&format!(

@@ -8,7 +8,8 @@ use super::next_request::NextRequest;
 use super::overview::Overview;
 use crate::config::{Config, Search, redaction_at_hand};
 use crate::record::history::{
-    self, ApplyOptions, BlameLine, Censor, FilePlan, Redacted, Rewind, RewindPlan, SessionDiff, UsageBy, UsageReport,
+    self, AgentTrace, ApplyOptions, BlameLine, Censor, CommitLink, FilePlan, Reason, Redacted, Rewind, RewindPlan,
+    SessionDiff, UsageBy, UsageReport,
 };
 use crate::record::interop::{self, ImportableSession, Imported, Transcript};
 use crate::record::recording::{self, ResumableSession};
@@ -122,9 +123,29 @@ impl History {
         history::has_touched(&self.workspace, &self.store, id, path)
     }
 
-    /// Each line of a file, with the turn that wrote it. Renames are not followed.
+    /// Each line of a file, with the turn that wrote it, through renames and moved blocks.
     pub fn blame(&self, path: &Path) -> Result<Vec<BlameLine>> {
         history::blame(&self.workspace, &self.store, path)
+    }
+
+    /// What was said in each turn that wrote some of these lines.
+    pub fn reasons(&self, lines: &[BlameLine]) -> Result<Vec<Reason>> {
+        history::reasons(&self.store, lines)
+    }
+
+    /// Some or all lines of a file's [blame](Self::blame), in the format Agent Trace.
+    pub fn agent_trace(&self, path: &Path, lines: &[BlameLine]) -> Result<AgentTrace> {
+        history::agent_trace(&self.workspace, &self.store, path, lines)
+    }
+
+    /// The sessions whose changes a commit holds, or each commit of a range such as `main..topic`.
+    pub fn sessions_of(&self, revision: &str) -> Result<Vec<CommitLink>> {
+        history::sessions_of(&self.workspace, &self.store, revision)
+    }
+
+    /// The commits on any branch that hold some of a session's changes, oldest first.
+    pub fn commits_of(&self, id: &SessionId) -> Result<Vec<CommitLink>> {
+        history::commits_of(&self.workspace, &self.store, id)
     }
 
     /// Adds up all sessions. Each request counts once: not again in a fork, nor in the parent of a subagent.

@@ -161,7 +161,7 @@ fn blame_follows_lines_through_sessions_and_the_users_edits() {
     let written: Vec<_> = lines.as_array().unwrap().iter().filter(|line| !line["session_id"].is_null()).collect();
     let line = |line, text, id: &str, prompt| json!({"line": line, "text": text, "session_id": id, "turn": 2, "prompt": prompt});
     assert_eq!(written, [&line(3, "two", &first, "spell two"), &line(6, "five", &second, "spell more")]);
-    assert_has!(world.ok(&["blame", "lines"]).out(), format!("{first} turn 2    3  two"), "turn 2: spell more");
+    assert_has!(world.ok(&["blame", "lines"]).out(), format!("{first} turn 2  spell two\n    3  two"));
     assert_eq!(world.json(&["list-sessions", "--file=lines"]).as_array().unwrap().len(), 3);
     world.run(&["blame", "none"]).expect(2);
 }

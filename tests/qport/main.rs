@@ -9,6 +9,7 @@ mod acp;
 mod api;
 mod authorship;
 mod background;
+mod blame;
 mod bounds;
 mod bystanders;
 mod chat;

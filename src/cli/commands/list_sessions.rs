@@ -1,5 +1,6 @@
 //! `qport list-sessions`
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use jiff::tz::TimeZone;
@@ -26,6 +27,9 @@ pub(in crate::cli) struct Args {
     /// Show only those that read or changed this file, or one in this folder
     #[arg(long, value_name = "PATH", conflicts_with_all = ["trash", "all_projects"])]
     file: Option<PathBuf>,
+    /// Show only those whose changes this commit holds, or this range, such as main..HEAD
+    #[arg(long, value_name = "REV", conflicts_with_all = ["trash", "all_projects"])]
+    commit: Option<String>,
     /// List the deleted sessions
     #[arg(long)]
     trash: bool,
@@ -33,7 +37,7 @@ pub(in crate::cli) struct Args {
     #[arg(long)]
     subagents: bool,
     /// List the sessions on the remote, and who wrote to each last
-    #[arg(long, conflicts_with_all = ["trash", "file"])]
+    #[arg(long, conflicts_with_all = ["trash", "file", "commit"])]
     remote: bool,
     #[command(flatten)]
     projects: ProjectFlags,
@@ -45,6 +49,9 @@ impl Args {
             return self.list_remote(global);
         }
         let store = global.store()?;
+        if self.commit.is_some() {
+            remote::pull_teammates(global);
+        }
         let mut sessions = self
             .projects
             .gather(global, |project| if self.trash { project.store.list_trash() } else { project.store.list() })?;
@@ -55,10 +62,17 @@ impl Args {
             let history = global.history()?;
             sessions.retain(|session| history.has_touched(&session.row.session_id, path).unwrap_or(false));
         }
+        if let Some(revision) = &self.commit {
+            let links = global.history()?.sessions_of(revision)?;
+            let linked: HashSet<_> = links.iter().map(|link| &link.session_id).collect();
+            sessions.retain(|session| linked.contains(&session.row.session_id));
+        }
         sessions.truncate(self.limit.unwrap_or(usize::MAX));
 
         if global.json {
             terminal::print_json(&sessions)?;
+        } else if sessions.is_empty() && self.commit.is_some() {
+            terminal::print("No session here is known to have made those changes.")?;
         } else if is_empty {
             terminal::print(if self.trash {
                 "The trash is empty."

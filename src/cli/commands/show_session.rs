@@ -1,7 +1,8 @@
 //! `qport show-session`
 
 use console::style;
-use qport::history::TranscriptItem;
+use qport::changes::CommitLink;
+use qport::history::{Transcript, TranscriptItem};
 
 use crate::cli::failure::{Exit, Outcome, warn_of};
 use crate::cli::render::{FinishedCall, Markdown};
@@ -21,12 +22,24 @@ pub(in crate::cli) struct Args {
     full: bool,
 }
 
+#[derive(serde::Serialize)]
+struct Shown {
+    #[serde(flatten)]
+    transcript: Transcript,
+    commits: Vec<CommitLink>,
+}
+
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let transcript = global.history()?.transcript(&self.session.resolve(global)?)?;
+        let history = global.history()?;
+        let id = self.session.resolve(global)?;
+        let transcript = history.transcript(&id)?;
         warn_of(&transcript.warnings);
+        let commits =
+            history.commits_of(&id).inspect_err(|error| terminal::warn(&format!("its commits are unknown: {error}")));
+        let commits = commits.unwrap_or_default();
         if global.json {
-            return global.report(&transcript, "");
+            return global.report(&Shown { transcript, commits }, "");
         }
         let lineage = transcript.parent.as_ref().map(|parent| format!(", from {parent}")).unwrap_or_default();
         terminal::write(&format!(
@@ -35,6 +48,13 @@ impl Args {
             transcript.summary.session_id
         ))?;
         transcript.items.iter().try_for_each(|item| terminal::write(&self.text_of(item)))?;
+        if !commits.is_empty() {
+            terminal::write(&format!("\n{}\n", style("Commits with its changes").cyan().bold()))?;
+        }
+        for CommitLink { commit, subject, turns, .. } in &commits {
+            let turns = format!("(turn {})", turns.iter().map(usize::to_string).collect::<Vec<_>>().join(", "));
+            terminal::write(&format!("{commit:.10} {} {}\n", inert_line(subject), style(turns).dim()))?;
+        }
         Ok(Exit::Done)
     }
 

@@ -1,7 +1,7 @@
 //! What the record tells of the files and the cost: diffs, blame, rewinds, forks, exports and usage.
 
 mod apply;
-mod blame;
+mod authorship;
 mod changes;
 mod export;
 #[cfg(test)]
@@ -19,8 +19,8 @@ mod usage;
 
 pub use apply::{ApplyOptions, FilePlan};
 pub(crate) use apply::{ensure_applied, plan_files};
-pub use blame::BlameLine;
-pub(crate) use blame::blame;
+pub(crate) use authorship::{AUTHORSHIP_INDEX, agent_trace, blame, commits_of, reasons, sessions_of};
+pub use authorship::{AgentTrace, BlameLine, CommitLink, Reason};
 pub use changes::{SessionDiff, TurnDiff};
 pub(crate) use changes::{diff, has_touched};
 pub(crate) use export::Censor;

@@ -12,6 +12,7 @@ use super::link::{Link, Unapplied, digest_of_message};
 use super::outgoing::{self, Outgoing, store_name};
 use super::segment::portable;
 use super::storage::Storage;
+use crate::record::history::AUTHORSHIP_INDEX;
 use crate::record::snapshot::sync_object;
 use crate::record::store::{Joined, Origin, Scope, SharedWriter, Store, Writer};
 use crate::session::SessionId;
@@ -194,6 +195,10 @@ impl Exchange {
         }
         let is_ahead = link.as_ref().is_some_and(|link| link.head == own);
         let Joined { added, fork, .. } = writer.join(copy, Origin::Remote { is_ahead })?;
+        if added == 0 && !sync_objects.is_empty() {
+            // Changes that come after their messages leave the session's files as they are, so no index would notice.
+            self.store.remove_cached(AUTHORSHIP_INDEX)?;
+        }
         let owes_files = link.map_or(own_len > 0, |link| link.owes_files);
         let last_message = digest_of_message(writer, their_len);
         let owes_summary = is_own && added == 0;

@@ -1,5 +1,6 @@
 //! A remote as an embedder uses it.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,11 +9,12 @@ use serde::{Deserialize, Serialize};
 use super::address::Address;
 use super::exchange::{Exchange, Occasion, Pace, Transfer};
 use super::git::Git;
+use super::link::Link;
 use super::listing::{self, RemoteSession};
 use super::segment::number_in;
 use super::storage::{Storage, Timeout};
 use crate::error::Input;
-use crate::record::store::{Scope, SharedWriter, Store, choose};
+use crate::record::store::{Scope, SessionStatus, SessionSummary, SharedWriter, Store, choose};
 use crate::session::{ClaudeId, Digest, SessionId};
 use crate::system::blocking::unblock;
 use crate::system::process::Environment;
@@ -112,6 +114,32 @@ impl Remote {
         let Exchange { storage, workspace, store, key, .. } = self.0.clone();
         let listed = listing::list(&*storage, workspace, store, format!("remote-{key}-listing.json")).await;
         listed.map_err(|error| self.0.failure(error))
+    }
+
+    /// This project's sessions that the store lacks, or lacks the end of. None has gone on here too, or is in the trash.
+    pub async fn news(&self) -> Result<Vec<SessionId>> {
+        let there = self.list().await?.into_iter().filter(|session| session.is_of_this_project);
+        let Exchange { store, key, .. } = self.0.clone();
+        unblock(move || {
+            let all_here = store.list()?.into_iter().map(|summary| (summary, true));
+            let all_here = all_here.chain(store.list_trash()?.into_iter().map(|summary| (summary, false)));
+            let here: HashMap<_, _> = all_here.map(|found| (found.0.session_id.clone(), found)).collect();
+            let is_new = |there: &SessionSummary| match here.get(&there.session_id) {
+                None => true,
+                Some((here, is_kept)) => {
+                    let link = || store.read_remote_note::<Link>(&here.session_id, &key);
+                    *is_kept
+                        && here.status != SessionStatus::Running
+                        && here.message_count < there.message_count
+                        && link().is_some_and(|link| link.messages() == here.message_count)
+                }
+            };
+            let usable = there
+                .map(|session| session.summary)
+                .filter(|there| !there.is_subagent && there.status != SessionStatus::Damaged);
+            Ok(usable.filter(is_new).map(|there| there.session_id).collect())
+        })
+        .await
     }
 
     /// Finds a session there by its ID or by Claude Code's, or one of this project by a unique prefix, an exact title or `latest`.

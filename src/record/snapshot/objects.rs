@@ -84,6 +84,11 @@ impl Objects {
         merge::is_due(&self.packs())
     }
 
+    /// Whether every read so far has met neither damage nor a refusal.
+    pub(crate) fn is_intact(&self) -> bool {
+        self.read_error.get().is_none() && self.damaged_packs().is_empty()
+    }
+
     /// It is an error if a read has failed. What seemed to be missing may then be here, and nothing must be removed.
     pub(super) fn ensure_readable(&mut self) -> Result<()> {
         self.read_error.take().map_or(Ok(()), Err)

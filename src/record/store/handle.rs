@@ -22,7 +22,7 @@ use super::summary::SessionSummary;
 use super::transfer::{self, Arrival};
 use super::writer::Writer;
 use super::{
-    cache, catch_up, export, listing, purge, reader, redact, relocate, remote_notes, resolve, snapshots, trash,
+    cache, catch_up, derived, export, listing, purge, reader, redact, relocate, remote_notes, resolve, snapshots, trash,
 };
 use crate::error::Input;
 use crate::record::snapshot::{Looks, PackCache, SharedPackCache, Site};
@@ -416,6 +416,19 @@ impl Store {
         cache::take_cached(&self.folders, name)
     }
 
+    /// Brings a derived database up to date, and runs a query on it.
+    pub(crate) fn query_derived<T>(
+        &self,
+        derivation: &impl derived::Derivation,
+        query: impl Fn(&rusqlite::Connection) -> Result<T, derived::Fault>,
+    ) -> Result<T> {
+        derived::query(self.caught_up(), derivation, query)
+    }
+
+    pub(crate) fn remove_cached(&self, name: &str) -> Result<()> {
+        crate::system::disk::remove(&self.folders.area(Area::Cache).join(name))
+    }
+
     pub(crate) fn write_cached(&self, name: &str, value: &impl Serialize) {
         cache::write_cached(&self.folders, name, value);
     }
@@ -423,15 +436,19 @@ impl Store {
     /// Where the snapshots of a work tree are kept. The folder is created if need be.
     pub(crate) fn snapshot_site(&self, workspace: &Workspace) -> Result<Site> {
         relocate::take_in_other_vault(&self.folders)?;
-        let folder = self.folders.prepare(Area::Checkpoints)?;
-        Ok(Site::new(
+        self.folders.prepare(Area::Checkpoints).map(|_| self.site_for_reading(workspace))
+    }
+
+    /// The same, and nothing is created.
+    pub(crate) fn site_for_reading(&self, workspace: &Workspace) -> Site {
+        Site::new(
             workspace.clone(),
-            folder,
+            self.folders.area(Area::Checkpoints),
             self.directory().to_owned(),
             self.folders.is_default(),
             self.looks.clone(),
             self.pack_cache(),
-        ))
+        )
     }
 
     /// While this is held, no index of a pack is read twice.

@@ -9,6 +9,7 @@ mod change;
 mod continuation;
 mod copy;
 mod current;
+pub(crate) mod derived;
 mod directory;
 mod export;
 mod file;

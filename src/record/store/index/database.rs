@@ -1,30 +1,18 @@
 //! The index's tables in SQLite.
 
-use std::collections::HashMap;
-use std::path::Path;
-use std::time::Duration;
-
-use rusqlite::{Connection, OptionalExtension, Result, Row, Transaction, TransactionBehavior, params};
-use serde::de::DeserializeOwned;
+use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 use serde::{Deserialize, Serialize};
 
 use super::passages::{Outline, Source};
 use super::terms::Term;
-use crate::record::store::receipt::Stamps;
+use crate::record::store::derived::{decoded, encoded, session_id};
 use crate::session::SessionId;
-use crate::system::disk::Stamp;
 
-/// Another process may be building the index, and doing the same work again would take no less.
-const BUSY_TIMEOUT: Duration = Duration::from_mins(30);
-
-/// `passages` keeps neither text nor positions. A session without `stamps` could not be read.
-const SCHEMA: &str = "
-    CREATE VIRTUAL TABLE IF NOT EXISTS passages
-        USING fts5(terms, content='', contentless_delete=1, detail=none, tokenize='ascii');
-    CREATE TABLE IF NOT EXISTS sessions(
-        number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE, stamps BLOB, passages INTEGER, entry BLOB);
-    CREATE INDEX IF NOT EXISTS unreadable ON sessions(id) WHERE stamps IS NULL;
-    CREATE TABLE IF NOT EXISTS state(row INTEGER PRIMARY KEY, folders BLOB, passages INTEGER);
+/// `passages` keeps neither text nor positions.
+pub(super) const SCHEMA: &str = "
+    CREATE VIRTUAL TABLE passages USING fts5(terms, content='', contentless_delete=1, detail=none, tokenize='ascii');
+    CREATE TABLE sessions(number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE, passages INTEGER, entry BLOB);
+    CREATE TABLE state(row INTEGER PRIMARY KEY, passages INTEGER);
 ";
 
 /// A passage's row in FTS5. It holds all that ranking needs, so that a match costs no look-up.
@@ -76,51 +64,17 @@ pub(super) struct Entry {
 pub(super) struct Known {
     pub number: i64,
     pub id: SessionId,
-    pub stamps: Option<Stamps>,
     pub entry: Entry,
 }
 
-/// The stamps of the folders in which any change to a session shows.
-pub(super) type FolderStamps = [Option<Stamp>; 3];
+pub(super) struct Index<'a>(pub &'a Connection);
 
-pub(super) struct Index(Connection);
-
-impl Index {
-    pub(super) fn open(path: &Path) -> Result<Self> {
-        Self::on(Connection::open(path)?)
-    }
-
-    pub(super) fn in_memory() -> Result<Self> {
-        Self::on(Connection::open_in_memory()?)
-    }
-
-    fn on(connection: Connection) -> Result<Self> {
-        connection.busy_timeout(BUSY_TIMEOUT)?;
-        // A store can arrive with a checkout.
-        connection.pragma_update(None, "trusted_schema", false)?;
-        let index = Self(connection);
-        if !index.0.table_exists(None, "state")? {
-            let change = index.begin()?;
-            change.execute_batch(SCHEMA)?;
-            change.commit()?;
-        }
-        Ok(index)
-    }
-
-    /// Keeps other writers out until it is committed or dropped.
-    pub(super) fn begin(&self) -> Result<Transaction<'_>> {
-        Transaction::new_unchecked(&self.0, TransactionBehavior::Immediate)
-    }
-
-    /// The folders as they were when the index last had all their sessions.
-    pub(super) fn folder_stamps(&self) -> Result<Option<FolderStamps>> {
-        Ok(self.0.query_row("SELECT folders FROM state", [], |row| decoded(row, 0)).optional()?.flatten())
-    }
-
-    /// Notes that all sessions are in. `folders` is `None` if a later change might not show in their stamps.
-    pub(super) fn finish(&self, folders: Option<FolderStamps>) -> Result<()> {
-        let sql = "INSERT OR REPLACE INTO state SELECT 0, ?, CAST(total(passages) AS INTEGER) FROM sessions";
-        self.0.execute(sql, [folders.as_ref().map(encoded).transpose()?]).map(drop)
+impl Index<'_> {
+    /// Adds up the sessions' passages for [`Self::size`].
+    pub(super) fn recount(&self) -> Result<()> {
+        self.0
+            .execute("INSERT OR REPLACE INTO state SELECT 0, CAST(total(passages) AS INTEGER) FROM sessions", [])
+            .map(drop)
     }
 
     /// How many passages there are, and the highest number of a session.
@@ -135,34 +89,21 @@ impl Index {
         sessions.map(|session| statement.query_row([session], |row| row.get(0))).collect()
     }
 
-    pub(super) fn all_stamps(&self) -> Result<HashMap<SessionId, Option<Stamps>>> {
-        let mut statement = self.0.prepare("SELECT id, stamps FROM sessions")?;
-        statement.query_map([], |row| Ok((session_id(row, 0)?, decoded(row, 1)?)))?.collect()
-    }
-
-    pub(super) fn unreadable(&self) -> Result<Vec<SessionId>> {
-        self.0
-            .prepare("SELECT id FROM sessions WHERE stamps IS NULL")?
-            .query_map([], |row| session_id(row, 0))?
-            .collect()
-    }
-
     pub(super) fn by_id(&self, id: &SessionId) -> Result<Option<Known>> {
-        self.0.query_row("SELECT number, id, stamps, entry FROM sessions WHERE id = ?", [id.as_str()], known).optional()
+        self.0.query_row("SELECT number, id, entry FROM sessions WHERE id = ?", [id.as_str()], known).optional()
     }
 
     pub(super) fn by_number(&self, number: i64) -> Result<Option<Known>> {
-        self.0.query_row("SELECT number, id, stamps, entry FROM sessions WHERE number = ?", [number], known).optional()
+        self.0.query_row("SELECT number, id, entry FROM sessions WHERE number = ?", [number], known).optional()
     }
 
     /// Stores what is known of a session, and returns its number. A new one is above all before.
-    pub(super) fn put(&self, id: &SessionId, stamps: Option<Stamps>, entry: &Entry) -> Result<i64> {
-        let stamps = stamps.as_ref().map(encoded).transpose()?;
-        let values = params![id.as_str(), stamps, entry.outline.passage_count() as i64, encoded(entry)?];
-        let update = "UPDATE sessions SET stamps = ?2, passages = ?3, entry = ?4 WHERE id = ?1 RETURNING number";
+    pub(super) fn put(&self, id: &SessionId, entry: &Entry) -> Result<i64> {
+        let values = params![id.as_str(), entry.outline.passage_count() as i64, encoded(entry)?];
+        let update = "UPDATE sessions SET passages = ?2, entry = ?3 WHERE id = ?1 RETURNING number";
         match self.0.query_row(update, values, |row| row.get(0)).optional()? {
             Some(number) => Ok(number),
-            None => self.0.prepare("INSERT INTO sessions VALUES (NULL, ?1, ?2, ?3, ?4)")?.insert(values),
+            None => self.0.prepare("INSERT INTO sessions VALUES (NULL, ?1, ?2, ?3)")?.insert(values),
         }
     }
 
@@ -199,22 +140,6 @@ impl Index {
 }
 
 fn known(row: &Row<'_>) -> Result<Known> {
-    let entry = decoded(row, 3)?.unwrap_or_default();
-    Ok(Known { number: row.get(0)?, id: session_id(row, 1)?, stamps: decoded(row, 2)?, entry })
-}
-
-fn session_id(row: &Row<'_>, column: usize) -> Result<SessionId> {
-    row.get::<_, String>(column)?.try_into().map_err(unusable)
-}
-
-fn encoded(value: &impl Serialize) -> Result<Vec<u8>> {
-    postcard::to_stdvec(value).map_err(unusable)
-}
-
-fn decoded<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> Result<Option<T>> {
-    row.get::<_, Option<Vec<u8>>>(column)?.map(|bytes| postcard::from_bytes(&bytes).map_err(unusable)).transpose()
-}
-
-fn unusable(cause: impl std::error::Error + Send + Sync + 'static) -> rusqlite::Error {
-    rusqlite::types::FromSqlError::other(cause).into()
+    let entry = decoded(row, 2)?.unwrap_or_default();
+    Ok(Known { number: row.get(0)?, id: session_id(row, 1)?, entry })
 }

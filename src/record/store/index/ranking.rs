@@ -52,7 +52,7 @@ fn weight(source: Source) -> f64 {
 }
 
 /// The sessions that have any of the terms, best first. Of equal ones, the latest comes first.
-pub(super) fn rank(index: &Index, terms: &[Term], is_said_only: bool) -> rusqlite::Result<Vec<Ranked>> {
+pub(super) fn rank(index: &Index<'_>, terms: &[Term], is_said_only: bool) -> rusqlite::Result<Vec<Ranked>> {
     let mut matches = matches_of(index, terms)?;
     for Matches { keys, .. } in &mut matches {
         keys.retain(|key| !is_said_only || key.source() == Source::Said);
@@ -88,7 +88,7 @@ fn by_passages(matches: &[Matches]) -> Vec<Ranked> {
 }
 
 /// Adds the score of each session as a whole, and sorts them again.
-fn rescore(index: &Index, matches: &[Matches], ranked: &mut [Ranked]) -> rusqlite::Result<()> {
+fn rescore(index: &Index<'_>, matches: &[Matches], ranked: &mut [Ranked]) -> rusqlite::Result<()> {
     let lengths = index.passage_counts(ranked.iter().map(|ranked| ranked.best.session()))?;
     let usual_length = lengths.iter().sum::<i64>() as f64 / lengths.len() as f64;
     for (ranked, length) in ranked.iter_mut().zip(lengths) {
@@ -102,7 +102,7 @@ fn rescore(index: &Index, matches: &[Matches], ranked: &mut [Ranked]) -> rusqlit
     Ok(())
 }
 
-fn matches_of(index: &Index, terms: &[Term]) -> rusqlite::Result<Vec<Matches>> {
+fn matches_of(index: &Index<'_>, terms: &[Term]) -> rusqlite::Result<Vec<Matches>> {
     let (passages, last_session) = index.size()?;
     let rarity = |matches: f64| (((passages as f64 - matches).max(0.0) + 0.5) / (matches + 0.5)).ln_1p();
     let mut matches = Vec::new();
@@ -137,13 +137,15 @@ mod tests {
 
     #[test]
     fn a_common_term_still_counts_beside_a_rare_one_in_an_old_session() {
-        let index = Index::in_memory().unwrap();
+        let database = rusqlite::Connection::open_in_memory().unwrap();
+        database.execute_batch(super::super::database::SCHEMA).unwrap();
+        let index = Index(&database);
         let terms = Tokeniser::new().of_query("rare common");
         let [rare, common] = terms[..] else { panic!("{terms:?}") };
         let texts = [(1, format!("{rare} {common}")), (1, rare.to_string()), (MAX_MATCHES + 1, common.to_string())];
-        let change = index.begin().unwrap();
+        let change = database.unchecked_transaction().unwrap();
         for (id, (count, text)) in texts.into_iter().enumerate() {
-            let session = index.put(&id.to_string().parse().unwrap(), None, &Entry::default()).unwrap();
+            let session = index.put(&id.to_string().parse().unwrap(), &Entry::default()).unwrap();
             index
                 .add((1..=count).map(|passage| (Key::new(session, passage, Source::Said, 2).unwrap(), text.clone())))
                 .unwrap();

@@ -1,19 +1,18 @@
 //! Runs a ranked search: updates the index, ranks, and reads the best passage of each session that is found.
 
 use std::collections::HashSet;
-use std::io;
 use std::ops::Range;
 
-use rusqlite::ErrorCode;
 use serde::Serialize;
 
-use super::database::{Index, Known};
+use super::database::{Index, Known, SCHEMA};
 use super::passages::passages;
 use super::ranking::{Ranked, rank};
 use super::terms::{Term, Tokeniser};
 use super::update::{OnProgress, update};
 use crate::error::Input;
-use crate::record::store::folders::{Area, Folders};
+use crate::record::store::derived::{Fault, with_database};
+use crate::record::store::folders::Folders;
 use crate::record::store::lines::Lines;
 use crate::record::store::search::SearchHit;
 use crate::session::{Head, Kind, Message, SessionId};
@@ -21,7 +20,7 @@ use crate::system::disk;
 use crate::workspace::digest_of_file;
 use crate::{Error, Result};
 
-/// The number goes up whenever the terms, the passages or the tables change.
+/// The number goes up whenever the terms or the passages change. A file with other tables is built anew.
 const FILE_NAME: &str = "search-1.sqlite";
 const MAX_QUERY_BYTES: usize = 4096;
 /// How much of a passage is shown on each side of a match.
@@ -71,17 +70,6 @@ pub struct RankedResults {
     pub errors: Vec<Error>,
 }
 
-/// Why a search with one index has no results.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Fault {
-    #[error("it was stopped")]
-    Stopped,
-    #[error(transparent)]
-    Index(#[from] rusqlite::Error),
-    #[error(transparent)]
-    Store(#[from] Error),
-}
-
 pub(in crate::record::store) fn search(
     folders: &Folders,
     query: &RankedQuery,
@@ -95,46 +83,13 @@ pub(in crate::record::store) fn search(
     if terms.is_empty() || ![folders.master_folder(), folders.copy_folder()].iter().any(|folder| disk::exists(folder)) {
         return Ok(RankedResults::default());
     }
-    let path = folders.area(Area::Cache).join(FILE_NAME);
-    let mut attempt = |index: rusqlite::Result<Index>| search_in(&index?, folders, query, &terms, on_progress);
-    let mut outcome = None;
-    // An index that is damaged is built again.
-    for _ in 0..2 {
-        if !has_file(folders, &path) {
-            break;
-        }
-        match attempt(Index::open(&path)) {
-            Err(Fault::Index(error)) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => break,
-            Err(Fault::Index(_)) => drop(disk::remove(&path)),
-            other => {
-                outcome = Some(other);
-                break;
-            }
-        }
-    }
-    // Reading must work in a store that cannot be written.
-    outcome.unwrap_or_else(|| attempt(Index::in_memory())).map_err(|fault| match fault {
-        Fault::Store(error) => error,
-        Fault::Stopped => Error::io("update", &path)(io::ErrorKind::Interrupted.into()),
-        Fault::Index(error) => Error::io("use", &path)(io::Error::other(error)),
+    with_database(folders, FILE_NAME, SCHEMA, |database| {
+        search_in(&Index(database), folders, query, &terms, on_progress)
     })
 }
 
-/// Whether the index has a plain file, which only the user can read. It is created if need be.
-fn has_file(folders: &Folders, path: &std::path::Path) -> bool {
-    match path.symlink_metadata() {
-        // It must not be opened here: closing it would drop the locks of SQLite's other connections in this process.
-        Ok(found) => found.is_file() && disk::has_folder(&folders.area(Area::Cache)).unwrap_or(false),
-        // A folder that holds no session of qport's is left as it is.
-        Err(_) => {
-            disk::exists(&folders.vault())
-                && folders.prepare(Area::Cache).and_then(|_| disk::open_or_create(path)).is_ok()
-        }
-    }
-}
-
 fn search_in(
-    index: &Index,
+    index: &Index<'_>,
     folders: &Folders,
     query: &RankedQuery,
     terms: &[Term],

@@ -3,24 +3,19 @@
 use std::fmt::Write;
 use std::ops::ControlFlow;
 
-use jiff::{SignedDuration, Timestamp};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::database::{Entry, FolderStamps, Index, Key, Known};
+use super::database::{Entry, Index, Key, Known};
 use super::passages::Source;
-use super::search::Fault;
 use super::terms::Tokeniser;
-use crate::record::store::folders::{Area, Folders};
+use crate::record::store::derived::{Fault, Ledger};
+use crate::record::store::folders::Folders;
 use crate::record::store::lines::Lines;
+use crate::record::store::listing;
 use crate::record::store::receipt::Stamps;
-use crate::record::store::{catch_up, listing};
 use crate::session::{Message, SessionId};
-use crate::system::disk::Stamp;
 use crate::{Error, Result};
-
-/// So much is read for one transaction. An update that is stopped keeps the earlier ones.
-const BATCH_BYTES: u64 = 16 << 20;
 
 /// How far the index has come with the sessions that are new or changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,84 +30,29 @@ pub struct IndexProgress {
 pub(super) type OnProgress<'a> = &'a mut dyn FnMut(IndexProgress) -> ControlFlow<()>;
 
 /// Brings the index up to date, and returns why some sessions could not be read.
-pub(super) fn update(index: &Index, folders: &Folders, on_progress: OnProgress<'_>) -> Result<Vec<Error>, Fault> {
-    // Every writer makes a file among the locks, and so changes that folder. So does a file that someone puts among the others.
-    let now: FolderStamps =
-        [folders.area(Area::Locks), folders.master_folder(), folders.copy_folder()].map(|folder| Stamp::at(&folder));
-    let is_trustworthy = now.iter().flatten().all(has_settled);
-    let is_unchanged = index.folder_stamps()? == Some(now);
-    let mut stale = if is_unchanged { stale_among_open(index, folders)? } else { stale_among_all(index, folders)? };
-    stale.sort_by_key(|(_, stamps)| stamps.copy.or(stamps.master).map(Stamp::changed_at));
-
+pub(super) fn update(index: &Index<'_>, folders: &Folders, on_progress: OnProgress<'_>) -> Result<Vec<Error>, Fault> {
     let mut errors = Vec::new();
-    let mut done = 0;
-    while done < stale.len() {
-        if on_progress(IndexProgress { done, total: stale.len() }).is_break() {
-            return Err(Fault::Stopped);
-        }
-        let mut bytes = 0;
-        let batch = stale[done..].iter().take_while(|(_, stamps)| {
-            let has_room = bytes < BATCH_BYTES;
-            bytes += stamps.master.or(stamps.copy).map_or(0, Stamp::size);
-            has_room
-        });
-        let ids: Vec<_> = batch.map(|(id, _)| id).collect();
-        errors.extend(update_batch(index, folders, &ids)?);
-        done += ids.len();
-    }
-    if !is_unchanged || !stale.is_empty() {
-        // If this cannot be noted, as in a store that is read-only, the next search only looks again.
-        let noted = index.finish(is_trustworthy.then_some(now));
-        noted.or_else(|error| if stale.is_empty() { Ok(()) } else { Err(error) })?;
-    }
+    let mut goes_on = |done, total| on_progress(IndexProgress { done, total }).is_continue();
+    Ledger(index.0)
+        .update(folders, &mut goes_on, |batch| update_batch(index, folders, batch).map(|more| errors.extend(more)))?;
     Ok(errors)
 }
 
-/// Whether another change would get another stamp. A file system's clock may tick only every few milliseconds, or seconds.
-fn has_settled(stamp: &Stamp) -> bool {
-    let (seconds, nanoseconds) = stamp.changed_at();
-    let tick = if nanoseconds == 0 { SignedDuration::from_secs(3) } else { SignedDuration::from_millis(50) };
-    Timestamp::new(seconds, nanoseconds as i32).is_ok_and(|changed| Timestamp::now().duration_since(changed) > tick)
-}
-
-/// Those that have changed of the sessions that are running, have crashed or could not be read.
-fn stale_among_open(index: &Index, folders: &Folders) -> Result<Vec<(SessionId, Stamps)>, Fault> {
-    let mut ids = listing::ids_in(folders, Area::Locks)?;
-    ids.extend(index.unreadable()?);
-    let mut stale = Vec::new();
-    for id in ids {
-        let stamps = Stamps::of(folders, &id);
-        if index.by_id(&id)?.map_or(Some(Stamps::default()), |known| known.stamps) != Some(stamps) {
-            stale.push((id, stamps));
+fn update_batch(index: &Index<'_>, folders: &Folders, batch: &[(SessionId, Stamps)]) -> Result<Vec<Error>, Fault> {
+    let ledger = Ledger(index.0);
+    let mut known = Vec::new();
+    for (id, stamps) in batch {
+        // Another process may have been quicker.
+        if ledger.stamps(id)? != Some(*stamps) {
+            known.push((id, *stamps, index.by_id(id)?));
         }
     }
-    Ok(stale)
-}
-
-fn stale_among_all(index: &Index, folders: &Folders) -> Result<Vec<(SessionId, Stamps)>, Fault> {
-    let mut known = index.all_stamps()?;
-    let all = listing::in_parallel(folders, || listing::stamps_of_all(folders))??;
-    let mut stale: Vec<_> = all.into_iter().filter(|(id, stamps)| known.remove(id) != Some(Some(*stamps))).collect();
-    // These are gone.
-    stale.extend(known.into_keys().map(|id| (id, Stamps::default())));
-    Ok(stale)
-}
-
-fn update_batch(index: &Index, folders: &Folders, ids: &[&SessionId]) -> Result<Vec<Error>, Fault> {
-    let change = index.begin()?;
-    let known = ids.iter().map(|id| Ok((*id, index.by_id(id)?))).collect::<rusqlite::Result<Vec<_>>>()?;
-    let read_one = |tokeniser: &mut Tokeniser, (id, known): (&SessionId, Option<Known>)| {
-        catch_up::session(folders, id);
-        let stamps = Stamps::of(folders, id);
+    let read_one = |tokeniser: &mut Tokeniser, (id, stamps, known): (&SessionId, Stamps, Option<Known>)| {
         let number = known.as_ref().map(|known| known.number);
-        match known {
-            // Another process has been quicker.
-            Some(known) if known.stamps == Some(stamps) => None,
-            known => Some((id.clone(), number, stamps, read(folders, id, known.map(|known| known.entry), tokeniser))),
-        }
+        (id.clone(), number, stamps, read(folders, id, known.map(|known| known.entry), tokeniser))
     };
     let all: Vec<_> =
-        listing::in_parallel(folders, || known.into_par_iter().map_init(Tokeniser::new, read_one).flatten().collect())?;
+        listing::in_parallel(folders, || known.into_par_iter().map_init(Tokeniser::new, read_one).collect())?;
 
     let mut errors = Vec::new();
     let mut passages = Vec::new();
@@ -124,22 +64,23 @@ fn update_batch(index: &Index, folders: &Folders, ids: &[&SessionId]) -> Result<
         }
         match news {
             Ok(news) => {
-                let session = index.put(&id, Some(stamps), &news.entry)?;
+                ledger.put(&id, Some(stamps), None)?;
+                let session = index.put(&id, &news.entry)?;
                 let keyed = |new: NewPassage| Some((Key::new(session, new.number, new.source, new.length)?, new.terms));
                 passages.extend(news.passages.into_iter().filter_map(keyed));
             }
-            Err(Error::NoSuchSession { .. }) if stamps == Stamps::default() => {}
+            Err(Error::NoSuchSession { .. }) if stamps == Stamps::default() => ledger.remove(&id)?,
             // The file of that name is some other program's.
-            Err(Error::NoSuchSession { .. }) => drop(index.put(&id, Some(stamps), &Entry::default())?),
+            Err(Error::NoSuchSession { .. }) => ledger.put(&id, Some(stamps), None)?,
             Err(error) => {
-                index.put(&id, None, &Entry::default())?;
+                ledger.put(&id, None, None)?;
                 errors.push(error);
             }
         }
     }
     passages.sort_by_key(|(key, _)| *key);
     index.add(passages)?;
-    change.commit()?;
+    index.recount()?;
     Ok(errors)
 }
 
