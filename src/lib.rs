@@ -121,7 +121,7 @@ pub mod changes {
 pub mod remote {
     //! Copies of sessions in git, a bucket or a folder, for other machines.
 
-    pub use crate::record::remote::{Push, Remote, RemoteSession, Transfer};
+    pub use crate::record::remote::{Copying, Push, Remote, RemoteSession, Transfer, new_key};
 }
 
 pub mod settings {

@@ -120,9 +120,7 @@ impl Report {
         for transfer in &self.sessions {
             tell_of_fork(transfer);
         }
-        for failed in &self.failures {
-            failed.error.explain();
-        }
+        let exit = self.explain_failures();
         let moved: Vec<_> = self.sessions.iter().filter(|transfer| transfer.bytes > 0).collect();
         if !global.json {
             for Transfer { session_id, pulled_messages, pushed_messages, bytes, .. } in &moved {
@@ -134,7 +132,14 @@ impl Report {
                 terminal::print("No message was new.")?;
             }
         }
-        Ok(self.failures.first().map_or(Exit::Done, |failed| failed.error.exit()))
+        Ok(exit)
+    }
+
+    pub(super) fn explain_failures(&self) -> Exit {
+        for failed in &self.failures {
+            failed.error.explain();
+        }
+        self.failures.first().map_or(Exit::Done, |failed| failed.error.exit())
     }
 }
 

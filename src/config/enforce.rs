@@ -72,7 +72,7 @@ pub(crate) fn sandbox_of(config: &Config, workspace: &Workspace, store: &Store) 
         has_network: config.sandbox_network,
         writable: [&config.sandbox_write[..], &config.additional_directories].concat(),
         read_only: config.sandbox_read_only.clone(),
-        hidden: config.sandbox_hide.clone(),
+        hidden: config.sandbox_hide.iter().chain(&config.remote_key_file).cloned().collect(),
         unset_variables: config.guards.sandbox.unset_variables.clone(),
     };
     match Sandbox::new(settings, workspace, vec![store.directory().to_owned(), store.vault()]) {

@@ -14,7 +14,7 @@ use crate::backend::model::ModelClient;
 use crate::error::Input;
 use crate::policy::hooks::{Hook, HostHook};
 use crate::policy::permission::{PermissionMode, Rule};
-use crate::record::remote::{self, Occasion, Push, Remote};
+use crate::record::remote::{self, Key, Occasion, Push, Remote, Terms};
 use crate::record::store::Store;
 use crate::session::models::Effort;
 use crate::session::models::table::{self, ModelTable};
@@ -216,6 +216,12 @@ settings! {
     /// Whether the files that calls have changed go there too. They are not redacted.
     pub remote_files: bool = false
         => Declaration::of(Form::Switch).key("remote_files").harmless_if(|project, _| project == false);
+    /// A file with the key that makes the remote private. The variable `QPORT_REMOTE_KEY` comes before it.
+    pub remote_key_file: Option<String> = None
+        => Declaration::of(Form::Name).key("remote_key_file");
+    /// Whether sessions may go without a key to a git repository that also holds the project's code.
+    pub remote_unencrypted: bool = false
+        => Declaration::of(Form::Switch).key("remote_unencrypted").harmless_if(|project, _| project == false);
     /// When a turn exchanges its session with the remote.
     pub push: Push = Push::Turn
         => Declaration::of(Form::Choice(&["turn", "call", "never"])).key("push").harmless_if(|project, own| project == own || project == "never")
@@ -318,9 +324,21 @@ impl Config {
     }
 
     pub(crate) fn remote_for(&self, occasion: Occasion) -> Result<Option<Remote>> {
-        let connect =
-            |address: &String| Remote::connect(address, &self.env, self.locate()?, self.remote_files, occasion);
-        self.remote.as_ref().map(connect).transpose()
+        self.remote.as_ref().map(|address| self.remote_at(address, true, occasion)).transpose()
+    }
+
+    /// Another remote than the settings name, to [copy from](Remote::copy_from). Their key is used if that one is private.
+    pub async fn open_remote(&self, address: &str) -> Result<Remote> {
+        let is_private = self.remote_at(address, false, Occasion::Command)?.is_private().await?;
+        self.remote_at(address, is_private, Occasion::Command)
+    }
+
+    fn remote_at(&self, address: &str, uses_key: bool, occasion: Occasion) -> Result<Remote> {
+        let (workspace, store) = self.locate()?;
+        let file = self.remote_key_file.as_ref().map(|file| workspace.resolve_from_root(file));
+        let key = Key::find(&self.env, file.as_deref())?.filter(|_| uses_key);
+        let terms = Terms { key, may_expose: self.remote_unencrypted, sends_files: self.remote_files, occasion };
+        Remote::connect(address, &self.env, (workspace, store), terms)
     }
 
     /// What the named backend does by itself. Until one is chosen, qport expects to do everything.

@@ -71,6 +71,7 @@ mod plugin_travel;
 mod plugins;
 mod power_cuts;
 mod print;
+mod private_remotes;
 mod purging;
 mod ranked;
 mod redacting;

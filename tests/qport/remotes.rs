@@ -11,8 +11,8 @@ use crate::support::{BYPASS, World, files_below, finish, kinds, strings_in, wait
 /// A project, and the remote that its machines share.
 pub(crate) struct Team {
     pub origin: World,
-    variables: Vec<(&'static str, String)>,
-    _server: Option<Minio>,
+    pub variables: Vec<(&'static str, String)>,
+    pub server: Option<Minio>,
 }
 
 impl Team {
@@ -21,7 +21,7 @@ impl Team {
         Self {
             variables: vec![("QPORT_REMOTE", format!("file://{}/the remote", origin.root.display()))],
             origin,
-            _server: None,
+            server: None,
         }
     }
 
@@ -31,13 +31,13 @@ impl Team {
         Self {
             variables: vec![("QPORT_REMOTE", format!("git+file://{}/remote.git", origin.root.display()))],
             origin,
-            _server: None,
+            server: None,
         }
     }
 
-    fn on_minio() -> Self {
+    pub(crate) fn on_minio() -> Self {
         let server = Minio::start();
-        Self { variables: minio::variables(&server.address), origin: World::new(), _server: Some(server) }
+        Self { variables: minio::variables(&server.address), origin: World::new(), server: Some(server) }
     }
 
     /// A new machine with a clone of the project.
@@ -172,7 +172,7 @@ macro_rules! on_each_remote {
 
             #[test]
             #[ignore = "needs MinIO"]
-            fn on_minio() {
+            pub(crate) fn on_minio() {
                 super::$scene(Team::on_minio());
             }
         }

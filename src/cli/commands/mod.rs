@@ -7,6 +7,7 @@ mod bootstrap;
 mod chat;
 mod completions;
 mod config;
+mod copy_remote;
 mod delete_session;
 mod diff_session;
 mod doctor;
@@ -25,6 +26,7 @@ pub(super) mod print;
 mod pull_session;
 mod push_session;
 mod redact_session;
+mod remote_key;
 mod repair_session;
 mod restore_session;
 mod rewind_session;
@@ -91,6 +93,10 @@ enum Command {
     PushSession(push_session::Args),
     /// Fetch a session from the remote, and its files if wanted
     PullSession(pull_session::Args),
+    /// Print a new key, which makes a remote private
+    RemoteKey,
+    /// Copy all sessions of another remote to the one that is set, as from a plain to a private one
+    CopyRemote(copy_remote::Args),
     /// Import sessions from Claude Code, Codex, pi or opencode, or a JSON export
     ImportSession(import_session::Args),
     /// Write a session in another format
@@ -154,6 +160,8 @@ impl Cli {
             Command::Route(args) => args.run(global),
             Command::PushSession(args) => args.run(global),
             Command::PullSession(args) => args.run(global),
+            Command::RemoteKey => remote_key::run(global),
+            Command::CopyRemote(args) => args.run(global),
             Command::ImportSession(args) => args.run(global),
             Command::ExportSession(args) => args.run(global),
             Command::Plugin(args) => args.run(global),

@@ -13,7 +13,7 @@ use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 
 use super::segment::name_of;
-use super::storage::{LAYOUT, RemoteFile, Storage, Timeout, Upload, timed_out};
+use super::storage::{Layout, RemoteFile, Storage, Timeout, Upload, timed_out};
 use crate::session::SessionId;
 use crate::system::blocking::unblock;
 use crate::system::disk;
@@ -28,20 +28,30 @@ const PAGE_BYTES: u64 = 300_000;
 pub(super) struct Bucket {
     objects: Arc<dyn ObjectStore>,
     root: Path,
-    /// `None` for a server.
+    /// The same as a local path. `None` for a server.
     folder: Option<PathBuf>,
     timeout: Timeout,
 }
 
 impl Bucket {
-    pub(super) fn on_server(objects: Arc<dyn ObjectStore>, prefix: &str, timeout: Timeout) -> io::Result<Self> {
-        Ok(Self { objects, root: Path::parse(prefix).map_err(io::Error::other)?.join(LAYOUT), folder: None, timeout })
+    pub(super) fn on_server(
+        objects: Arc<dyn ObjectStore>,
+        prefix: &str,
+        layout: Layout,
+        timeout: Timeout,
+    ) -> io::Result<Self> {
+        Ok(Self {
+            objects,
+            root: Path::parse(prefix).map_err(io::Error::other)?.join(<&str>::from(layout)),
+            folder: None,
+            timeout,
+        })
     }
 
-    pub(super) fn in_folder(folder: &LocalPath, timeout: Timeout) -> io::Result<Self> {
+    pub(super) fn in_folder(folder: &LocalPath, layout: Layout, timeout: Timeout) -> io::Result<Self> {
         let objects = Arc::new(LocalFileSystem::new().with_fsync(true).with_automatic_cleanup(false));
-        let root = Path::from_absolute_path(folder).map_err(io::Error::other)?.join(LAYOUT);
-        Ok(Self { objects, root, folder: Some(folder.to_owned()), timeout })
+        let root = Path::from_absolute_path(folder).map_err(io::Error::other)?.join(<&str>::from(layout));
+        Ok(Self { objects, root, folder: Some(folder.join(layout.to_string())), timeout })
     }
 
     fn folder_of(&self, id: &SessionId) -> Path {
@@ -58,7 +68,8 @@ impl Bucket {
         crate::system::disk::test_faults::step()?;
         let reach = async {
             // Without the folder around it, its disk is not mounted.
-            if let Some(parent) = self.folder.as_ref().map(|folder| folder.parent().unwrap_or(folder).to_owned()) {
+            if let Some(parent) = self.folder.as_ref().and_then(|root| root.ancestors().nth(2)).map(LocalPath::to_owned)
+            {
                 let missing = io::Error::other(format!("there is no folder {}", parent.display()));
                 unblock(move || parent.is_dir()).await.then_some(()).ok_or(missing)?;
             }
@@ -179,7 +190,7 @@ impl Storage for Bucket {
         stream::iter(deletions).buffered(AT_ONCE).try_collect::<()>().await?;
         if let Some(root) = self.folder.clone() {
             let id = id.clone();
-            unblock(move || remove_drafts(&root.join(LAYOUT), &id)).await.map_err(io::Error::other)?;
+            unblock(move || remove_drafts(&root, &id)).await.map_err(io::Error::other)?;
         }
         self.delete(&self.summary_folder().join(id.as_str())).await
     }

@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::incoming::{self, Found, Incoming};
 use super::link::{Link, Unapplied, digest_of_message};
 use super::outgoing::{self, Outgoing, store_name};
+use super::privacy::Guarded;
 use super::segment::portable;
 use super::storage::Storage;
 use crate::record::history::AUTHORSHIP_INDEX;
@@ -66,7 +67,7 @@ pub(crate) enum Pace {
 /// The way between a store and a remote.
 #[derive(Clone)]
 pub(crate) struct Exchange {
-    pub(super) storage: Arc<dyn Storage>,
+    pub(super) storage: Arc<Guarded>,
     pub(super) workspace: Workspace,
     pub(super) store: Store,
     /// The remote's address, for messages.
@@ -74,6 +75,8 @@ pub(crate) struct Exchange {
     /// Tells this remote from others in the names of files.
     pub(super) key: String,
     pub(super) sends_files: bool,
+    /// Whether a push would show sessions to the readers of the project's code, which the user has not agreed to.
+    pub(super) is_exposed: bool,
     pub(super) occasion: Occasion,
     /// The links that the store does not have yet. Clones share them.
     pub(super) unsaved_links: Arc<Mutex<HashMap<SessionId, Link>>>,
@@ -253,6 +256,7 @@ impl Exchange {
         pace: Pace,
         report: &mut Transfer,
     ) -> Result<()> {
+        self.ensure_may_push()?;
         let mut last_error = None;
         for _ in 0..MAX_ATTEMPTS {
             let id = writer.id().clone();
@@ -285,15 +289,23 @@ impl Exchange {
                     report.bytes += bytes;
                     return self.keep(writer.id().clone(), Link { tag, remote: self.name.clone(), ..link }, pace).await;
                 }
-                Err(error) if error.kind() == io::ErrorKind::TimedOut => return Err(self.failure(error)),
+                Err(error) if matches!(error.kind(), io::ErrorKind::TimedOut | io::ErrorKind::PermissionDenied) => {
+                    return Err(self.failure(error));
+                }
                 Err(error) => last_error = Some(error),
             }
         }
         Err(self.failure(last_error.map(|error| error.to_string()).unwrap_or_default()))
     }
 
+    pub(super) fn ensure_may_push(&self) -> Result<()> {
+        const EXPOSED: &str = "it is a remote of this checkout too, so whoever can read the code could read the sessions; \
+            set QPORT_REMOTE_KEY, or set remote_unencrypted if they may";
+        if self.is_exposed { Err(self.failure(EXPOSED)) } else { Ok(()) }
+    }
+
     /// Has the server prove, once for each store, that it would refuse the second of two rivals.
-    async fn ensure_checked(&self) -> Result<()> {
+    pub(super) async fn ensure_checked(&self) -> Result<()> {
         let name = format!("remote-{}-checked.json", self.key);
         let store = self.store.clone();
         let known = name.clone();

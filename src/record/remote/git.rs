@@ -14,7 +14,7 @@ use git2::{Oid, Repository, Signature};
 
 use super::address::without_user;
 use super::segment::number_in;
-use super::storage::{LAYOUT, NewFile, RemoteFile, Storage, Timeout, Upload, timed_out};
+use super::storage::{Layout, NewFile, RemoteFile, Storage, Timeout, Upload, timed_out};
 use crate::record::store::Store;
 use crate::session::SessionId;
 use crate::system::blocking::unblock;
@@ -36,18 +36,19 @@ pub(super) struct Git {
     pub folder: PathBuf,
     pub store: Store,
     pub mirror_name: String,
+    pub layout: Layout,
     pub timeout: Timeout,
 }
 
-fn session_ref(id: &SessionId) -> String {
-    format!("refs/qport/{LAYOUT}/sessions/{id}")
-}
-
-fn summary_ref(id: &str) -> String {
-    format!("refs/qport/{LAYOUT}/latest/{id}")
-}
-
 impl Git {
+    fn session_ref(&self, id: &SessionId) -> String {
+        format!("refs/qport/{}/sessions/{id}", self.layout)
+    }
+
+    fn summary_ref(&self, id: &str) -> String {
+        format!("refs/qport/{}/latest/{id}", self.layout)
+    }
+
     /// Runs `work` on the mirror, which is created if need be.
     async fn in_mirror<T: Send + 'static>(
         &self,
@@ -130,7 +131,7 @@ impl Git {
 #[async_trait]
 impl Storage for Git {
     async fn files(&self, id: &SessionId, first: u64) -> io::Result<Vec<RemoteFile>> {
-        let name = session_ref(id);
+        let name = self.session_ref(id);
         self.fetch(&name).await?;
         self.in_mirror(move |mirror| {
             let mut files = Vec::new();
@@ -152,10 +153,11 @@ impl Storage for Git {
     }
 
     async fn summaries(&self) -> io::Result<Vec<RemoteFile>> {
-        self.fetch(&summary_ref("")).await?;
-        self.in_mirror(|mirror| {
+        self.fetch(&self.summary_ref("")).await?;
+        let pattern = self.summary_ref("*");
+        self.in_mirror(move |mirror| {
             let mut files = Vec::new();
-            for reference in mirror.references_glob(&summary_ref("*"))? {
+            for reference in mirror.references_glob(&pattern)? {
                 let Ok(commit) = reference?.peel_to_commit() else { continue };
                 files.extend(files_of(mirror, &commit, "latest")?);
             }
@@ -170,7 +172,7 @@ impl Storage for Git {
     }
 
     async fn publish(&self, id: &SessionId, upload: Upload) -> io::Result<String> {
-        let name = session_ref(id);
+        let name = self.session_ref(id);
         let limit = self.timeout.for_bytes(upload.size());
         let summary_name = id.to_string();
         let known = name.clone();
@@ -192,14 +194,15 @@ impl Storage for Git {
         };
         let (tip, summary, tag) =
             self.in_mirror(write).await?.ok_or_else(|| io::Error::other("the session has moved on"))?;
-        let summary = summary.map(|commit| format!("+{commit}:{}", summary_ref(id.as_str())));
+        let summary = summary.map(|commit| format!("+{commit}:{}", self.summary_ref(id.as_str())));
         self.push(&Vec::from_iter([format!("{tip}:{name}")].into_iter().chain(summary)), limit).await?;
         let _lock = self.lock().await?;
         self.in_mirror(move |mirror| mirror.reference(&name, tip, true, "push").map(|_| tag.to_string())).await
     }
 
     async fn remove(&self, id: &SessionId) -> io::Result<()> {
-        self.push(&[session_ref(id), summary_ref(id.as_str())].map(|name| format!(":{name}")), self.timeout.0).await
+        self.push(&[self.session_ref(id), self.summary_ref(id.as_str())].map(|name| format!(":{name}")), self.timeout.0)
+            .await
     }
 }
 

@@ -1,18 +1,25 @@
 //! A remote as an embedder uses it.
 
 use std::collections::HashMap;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::address::Address;
+#[cfg(feature = "buckets")]
+use super::bucket::Bucket;
+use super::copy::Copying;
 use super::exchange::{Exchange, Occasion, Pace, Transfer};
 use super::git::Git;
+use super::key::Key;
 use super::link::Link;
 use super::listing::{self, RemoteSession};
+use super::privacy::Guarded;
+use super::project::is_remote_of;
 use super::segment::number_in;
-use super::storage::{Storage, Timeout};
+use super::storage::{Layout, Storage, Timeout};
 use crate::error::Input;
 use crate::record::store::{Scope, SessionStatus, SessionSummary, SharedWriter, Store, choose};
 use crate::session::{ClaudeId, Digest, SessionId};
@@ -35,6 +42,15 @@ pub enum Push {
     Never,
 }
 
+/// How a remote is used.
+pub(crate) struct Terms {
+    pub key: Option<Key>,
+    /// Whether the readers of the project's code may read its sessions too.
+    pub may_expose: bool,
+    pub sends_files: bool,
+    pub occasion: Occasion,
+}
+
 /// The storage that the setting `remote` names. Get one from [`Config::connect_remote`](crate::Config::connect_remote).
 ///
 /// A push and a pull need the session's lock, so no engine may have it open.
@@ -47,8 +63,7 @@ impl Remote {
         address: &str,
         env: &Environment,
         (workspace, store): (Workspace, Store),
-        sends_files: bool,
-        occasion: Occasion,
+        Terms { key, may_expose, sends_files, occasion }: Terms,
     ) -> Result<Self> {
         let address = Address::parse(address)?;
         let seconds = match (occasion, &address) {
@@ -59,39 +74,63 @@ impl Remote {
         };
         let name = address.to_string();
         let timeout = Timeout(Duration::from_secs(seconds));
-        let (storage, place): (Arc<dyn Storage>, _) = match address {
+        let is_exposed =
+            key.is_none() && !may_expose && matches!(&address, Address::Git(url) if is_remote_of(&workspace, url));
+        let layouts = [Layout::Plain, Layout::Private];
+        let ([plain, private], place): ([io::Result<Arc<dyn Storage>>; 2], _) = match address {
             Address::Git(url) => {
-                let env = env.clone();
-                let folder = workspace.root().to_owned();
-                let store = store.clone();
-                let mirror_name = format!("remote-{}.git", Digest::of(name.as_bytes()).as_str());
-                (Arc::new(Git { url, env, folder, store, mirror_name, timeout }), String::new())
+                let git = |layout| Git {
+                    url: url.clone(),
+                    env: env.clone(),
+                    folder: workspace.root().to_owned(),
+                    store: store.clone(),
+                    mirror_name: format!("remote-{}.git", Digest::of(name.as_bytes()).as_str()),
+                    layout,
+                    timeout,
+                };
+                (layouts.map(|layout| Ok(Arc::new(git(layout)) as _)), String::new())
             }
             #[cfg(feature = "buckets")]
             Address::S3 { bucket, prefix } => {
                 let (server, endpoint) = super::s3::connect(&bucket, env)?;
-                let bucket = super::bucket::Bucket::on_server(Arc::new(server), &prefix, timeout);
-                (Arc::new(bucket.map_err(|error| unusable(&name, &error))?), endpoint)
+                let server = Arc::new(server);
+                (
+                    layouts
+                        .map(|layout| Ok(Arc::new(Bucket::on_server(server.clone(), &prefix, layout, timeout)?) as _)),
+                    endpoint,
+                )
             }
             #[cfg(feature = "buckets")]
             Address::Folder(folder) => {
-                let bucket = super::bucket::Bucket::in_folder(&folder, timeout);
-                (Arc::new(bucket.map_err(|error| unusable(&name, &error))?), String::new())
+                (layouts.map(|layout| Ok(Arc::new(Bucket::in_folder(&folder, layout, timeout)?) as _)), String::new())
             }
             #[cfg(not(feature = "buckets"))]
             _ => return Err(unusable(&name, &"qport was built without its feature `buckets`")),
         };
-        let key = Digest::of(format!("{name} {place}").as_bytes()).as_str().to_owned();
+        // What the store knows under one key does not hold under another.
+        let identity = format!("{name} {place}{}", key.as_ref().map(Key::fingerprint).unwrap_or_default());
+        let storage = plain.and_then(|plain| Ok(Guarded::new(plain, private?, key)));
         Ok(Self(Exchange {
-            storage,
+            storage: Arc::new(storage.map_err(|error| unusable(&name, &error))?),
             workspace,
             store,
             name,
-            key,
+            key: Digest::of(identity.as_bytes()).as_str().to_owned(),
             sends_files,
+            is_exposed,
             occasion,
-            unsaved_links: std::sync::Arc::default(),
+            unsaved_links: Arc::default(),
         }))
+    }
+
+    /// Whether it has been used with a key.
+    pub(crate) async fn is_private(&self) -> Result<bool> {
+        self.0.storage.marker().await.map(|marker| marker.is_some()).map_err(|error| self.0.failure(error))
+    }
+
+    /// Lists the sessions of `source`, to copy them here. That is how a plain remote becomes a private one.
+    pub async fn copy_from<'a>(&'a self, source: &'a Self) -> Result<Copying<'a>> {
+        Copying::start(&source.0, &self.0).await
     }
 
     /// Its address, without a password.

@@ -85,7 +85,7 @@ fn broken(beside: &RemoteFile, fault: &str) -> io::Error {
 }
 
 /// It is an error if a segment is missing between the number `first` and the last one.
-fn ensure_unbroken(files: &[RemoteFile], first: u64) -> io::Result<()> {
+pub(super) fn ensure_unbroken(files: &[RemoteFile], first: u64) -> io::Result<()> {
     let numbers: BTreeSet<_> =
         files.iter().filter_map(|file| number_in(file.name())).filter(|number| *number >= first).collect();
     let gap = (first..).zip(numbers).find(|(expected, found)| expected != found);

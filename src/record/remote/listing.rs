@@ -109,6 +109,7 @@ async fn read(
 ) -> io::Result<Option<(SessionId, (String, Summary))>> {
     let bytes = match if file.size <= MAX_SUMMARY_BYTES { storage.read(&file).await } else { Ok(Vec::new()) } {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => Vec::new(),
         read => read?,
     };
     let summary = unpack::<Summary>(&bytes, MAX_SUMMARY_BYTES).ok().map(|(_, summary)| summary);

@@ -6,6 +6,7 @@
 mod address;
 #[cfg(feature = "buckets")]
 mod bucket;
+mod copy;
 mod exchange;
 #[cfg(test)]
 #[cfg(feature = "buckets")]
@@ -13,9 +14,11 @@ mod fault_tests;
 mod git;
 mod handle;
 mod incoming;
+mod key;
 mod link;
 mod listing;
 mod outgoing;
+mod privacy;
 mod project;
 #[cfg(feature = "buckets")]
 mod s3;
@@ -23,8 +26,12 @@ mod segment;
 mod storage;
 
 pub(crate) use address::{without_credentials, without_user};
+pub use copy::Copying;
 pub use exchange::Transfer;
 pub(crate) use exchange::{Exchange, Occasion, Pace};
+pub(crate) use handle::Terms;
 pub use handle::{Push, Remote};
+pub(crate) use key::Key;
+pub use key::new_key;
 pub(crate) use link::Unapplied;
 pub use listing::RemoteSession;

@@ -60,6 +60,25 @@ fn place_of(url: &str) -> String {
     place.replace(':', "/").trim_end_matches('/').trim_end_matches(".git").to_owned()
 }
 
+/// Whether the checkout fetches its code from `url`, or pushes it there.
+pub(super) fn is_remote_of(workspace: &Workspace, url: &str) -> bool {
+    let place = |url: &str| {
+        let folder = workspace.root().join(url.strip_prefix("file://").unwrap_or(url)).canonicalize();
+        let mut parsed = url.parse::<reqwest::Url>().ok().filter(reqwest::Url::has_host);
+        // SSH and HTTPS have ports of their own.
+        let portless = parsed.as_mut().and_then(|url| url.set_port(None).ok().map(|()| url.to_string()));
+        let spelling = folder.ok().map(|folder| folder.display().to_string()).or(portless);
+        place_of(spelling.as_deref().unwrap_or(url)).trim_end_matches('/').to_owned()
+    };
+    let Ok(repository) = git2::Repository::open(workspace.root()) else { return false };
+    let Ok(names) = repository.remotes() else { return false };
+    let remotes = names.iter_bytes().filter_map(|name| repository.find_remote(str::from_utf8(name).ok()?).ok());
+    let mut own = remotes
+        .flat_map(|remote| [Some(remote.url_bytes()), remote.pushurl_bytes()].map(|url| url.map(<[u8]>::to_vec)))
+        .flatten();
+    own.any(|own| place(&String::from_utf8_lossy(&own)) == place(url))
+}
+
 /// The user and the machine, as that machine names them.
 pub(super) fn author(workspace: &Workspace) -> String {
     let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
@@ -71,6 +90,21 @@ pub(super) fn author(workspace: &Workspace) -> String {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_remote_of_the_checkout_is_known_in_every_spelling() {
+        let folder = tempfile::tempdir().unwrap();
+        let repository = git2::Repository::init(folder.path()).unwrap();
+        repository.remote("up", "git@example.com:Team/app.git").unwrap();
+        repository.remote_set_pushurl("up", Some("https://mirror.example/app")).unwrap();
+        let workspace = crate::Config::new(folder.path()).locate().unwrap().0;
+        for url in
+            ["ssh://git@example.com:2222/team/app", "https://x:y@example.com/team/app.git/", "git@mirror.example:app"]
+        {
+            assert!(super::is_remote_of(&workspace, url), "{url}");
+        }
+        assert!(!super::is_remote_of(&workspace, "git@example.com:team/app-sessions.git"));
+    }
+
     #[test]
     fn an_origin_is_the_same_in_every_spelling() {
         for url in

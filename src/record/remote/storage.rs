@@ -7,10 +7,18 @@ use async_trait::async_trait;
 
 use crate::session::SessionId;
 
-/// The version of the layout. It starts every name on a remote.
-pub(super) const LAYOUT: &str = "v1";
 /// An upload shows no progress, so one that is slower than this counts as stalled.
 const MIN_BYTES_PER_SECOND: u64 = 50_000;
+
+/// It starts every name on a remote.
+#[derive(Debug, Clone, Copy, strum::Display, strum::IntoStaticStr)]
+pub(super) enum Layout {
+    #[strum(serialize = "v1")]
+    Plain,
+    /// The same files, each encrypted.
+    #[strum(serialize = "v2")]
+    Private,
+}
 
 /// A file on a remote.
 #[derive(Debug, Clone)]

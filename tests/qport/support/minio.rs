@@ -12,7 +12,7 @@ pub(crate) const PASSWORD: &str = "qporttestsecret";
 pub(crate) struct Minio {
     pub address: String,
     server: Child,
-    _data: tempfile::TempDir,
+    data: tempfile::TempDir,
 }
 
 impl Minio {
@@ -31,9 +31,14 @@ impl Minio {
             .envs([("MINIO_ROOT_USER", USER), ("MINIO_ROOT_PASSWORD", PASSWORD)]);
         command.args(["server", "--quiet", "--address", &address]).arg(data.path().join("data"));
         let minio =
-            Self { server: command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap(), address, _data: data };
+            Self { server: command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap(), address, data };
         wait_until(|| minio.is_ready().unwrap_or(false));
         minio
+    }
+
+    /// Where it keeps its objects.
+    pub(crate) fn folder(&self) -> &std::path::Path {
+        self.data.path()
     }
 
     fn is_ready(&self) -> std::io::Result<bool> {

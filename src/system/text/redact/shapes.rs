@@ -30,10 +30,11 @@ const fn shape(name: &'static str, cues: &'static [&'static str], pattern: &'sta
 }
 
 #[rustfmt::skip]
-pub(super) static SHAPES: [Shape; 17] = [
+pub(super) static SHAPES: [Shape; 18] = [
     // A whole key on one line, as in a JSON file. Keys over several lines are followed by `Redactor`.
     shape(PRIVATE_KEY, &["PRIVATE KEY"], r"PRIVATE KEY(?: BLOCK)?-----((?:\\[nr]| )*[A-Za-z0-9+/=]{16}[A-Za-z0-9+/=\\ ]*)"),
     shape("anthropic-key", &["sk-ant-"], r"(sk-ant-[\w-]{16,})"),
+    shape("qport-key", &["qport-key-1-"], r"(qport-key-1-[\w-]{43})"),
     shape("openai-key", &["sk-"], r"\b(sk-(?:proj|svcacct|admin|or-v1)-[\w-]{20,}|sk-[A-Za-z0-9]{32,})"),
     shape("github-token", &["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"], r"(gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,})"),
     shape("gitlab-token", &["glpat-"], r"(glpat-[\w-]{20,})"),
