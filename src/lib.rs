@@ -107,6 +107,12 @@ pub mod history {
     };
 }
 
+pub mod html {
+    //! The parts of the HTML export, for pages of your own. Users' and models' text is escaped in each.
+
+    pub use crate::record::interop::html::{STYLE, header, item, patch};
+}
+
 pub mod changes {
     //! What sessions did to files: [diffs](crate::History::diff), [blame](crate::History::blame) and
     //! [rewinds](crate::History::plan_rewind).

@@ -84,7 +84,7 @@ pub(super) enum Kind {
 
 #[derive(Debug, Serialize)]
 pub(super) struct Failure {
-    kind: Kind,
+    pub kind: Kind,
     message: String,
     hint: String,
 }

@@ -22,6 +22,8 @@ mod setup_flags;
 mod signals;
 mod terminal;
 mod turn;
+#[cfg(feature = "web")]
+mod web;
 mod wording;
 mod worktree_flag;
 

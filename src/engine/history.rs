@@ -90,6 +90,15 @@ impl History {
         Ok(Transcript::of(&session, self.store.is_running(id), warnings))
     }
 
+    /// The subagents that a session has started, oldest first.
+    pub fn subagents(&self, id: &SessionId) -> Result<Vec<SessionSummary>> {
+        let ids = self.store.subagents_of(id)?;
+        let mut summaries = self.store.list()?;
+        summaries.retain(|summary| ids.contains(&summary.session_id));
+        summaries.sort_by_key(|summary| summary.created_at);
+        Ok(summaries)
+    }
+
     /// Copies a session, whole or up to the end of a turn, into a new one that records its parent.
     /// The parent is only read, and the files stay as they are.
     pub fn fork(&self, id: &SessionId, at_turn: Option<usize>, title: Option<&str>) -> Result<SessionSummary> {

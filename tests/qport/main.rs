@@ -92,6 +92,7 @@ mod templates;
 mod tools;
 mod trim;
 mod vanishing;
+mod viewer;
 mod web;
 mod wording;
 mod workflow;

@@ -37,6 +37,8 @@ mod show_session;
 mod trim;
 mod trust;
 mod usage;
+#[cfg(feature = "web")]
+mod web;
 
 use clap::{CommandFactory, Parser};
 
@@ -83,6 +85,9 @@ enum Command {
     Blame(blame::Args),
     /// Show tokens and cost by day, model or session
     Usage(usage::Args),
+    /// Read and search all projects' sessions in a browser
+    #[cfg(feature = "web")]
+    Web(web::Args),
     /// Copy a session, whole or up to a turn
     ForkSession(fork_session::Args),
     /// Take files and conversation back to an earlier turn
@@ -155,6 +160,8 @@ impl Cli {
             Command::DiffSession(args) => args.run(global),
             Command::Blame(args) => args.run(global),
             Command::Usage(args) => args.run(global),
+            #[cfg(feature = "web")]
+            Command::Web(args) => args.run(global),
             Command::ForkSession(args) => args.run(global),
             Command::RewindSession(args) => args.run(global),
             Command::Route(args) => args.run(global),

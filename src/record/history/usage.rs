@@ -21,6 +21,8 @@ pub enum UsageBy {
     Model,
     /// The session's ID.
     Session,
+    /// The day and the model's ID, with a space between them.
+    DayAndModel,
 }
 
 /// The usage of one day, model or session.
@@ -60,12 +62,14 @@ struct Spending {
 pub(crate) fn usage(stores: &[&Store], by: UsageBy) -> Result<UsageReport> {
     let mut rows = BTreeMap::<String, UsageRow>::new();
     let mut add = |id: &SessionId, Spending { day, model, usage, cost }| {
+        let [day, model] =
+            [day.map(|day| day.to_string()), model].map(|name| name.unwrap_or_else(|| "unknown".to_owned()));
         let key = match by {
-            UsageBy::Day => day.map(|day| day.to_string()),
+            UsageBy::Day => day,
             UsageBy::Model => model,
-            UsageBy::Session => Some(id.to_string()),
+            UsageBy::Session => id.to_string(),
+            UsageBy::DayAndModel => format!("{day} {model}"),
         };
-        let key = key.unwrap_or_else(|| "unknown".to_owned());
         if usage != Usage::default() {
             let row = rows.entry(key.clone()).or_insert(UsageRow { key, ..UsageRow::default() });
             row.usage += usage;

@@ -1,19 +1,20 @@
-//! A transcript as one page that needs nothing else, loads nothing and runs nothing.
+//! A transcript as one page that needs nothing else, loads nothing and runs nothing; and the parts of that page.
 
-use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use pulldown_cmark::{Alignment, Event, Options, Parser, Tag, TagEnd};
 use serde_json::Value;
 
 use super::{Transcript, TranscriptItem};
 use crate::system::text::one_line;
 
+/// The style sheet for all these parts, in light and dark.
+pub const STYLE: &str = include_str!("templates/page.css");
 const CHART_HEIGHT: u64 = 100;
-
-fn escaped(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
-}
+/// With more requests than this, each bar stands for the largest of several.
+const MAX_BARS: usize = 300;
 
 /// The model's Markdown. Its HTML becomes text, its images links, and only web links stay links.
-fn from_markdown(text: &str) -> String {
+fn from_markdown(text: &str) -> Markup {
     let mut is_link_open = false;
     let events =
         Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH).filter_map(|event| match event {
@@ -30,123 +31,140 @@ fn from_markdown(text: &str) -> String {
             Event::End(TagEnd::Link | TagEnd::Image) => {
                 std::mem::take(&mut is_link_open).then_some(Event::End(TagEnd::Link))
             }
+            // An alignment would be an inline style, which a strict page forbids.
+            Event::Start(Tag::Table(columns)) => Some(Event::Start(Tag::Table(vec![Alignment::None; columns.len()]))),
             other => Some(other),
         });
     let mut html = String::new();
     pulldown_cmark::html::push_html(&mut html, events);
-    html
+    PreEscaped(html)
 }
 
-fn patch(text: &str) -> String {
-    let line = |line: &str| {
-        let class = match line.as_bytes() {
-            [b'd', b'i', b'f', b'f', ..] => "file",
-            [b'@' | b'i' | b'n' | b'd', ..] | [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] => "hunk",
-            [b'+', ..] => "added",
-            [b'-', ..] => "removed",
-            _ => "kept",
-        };
-        format!("<span class=\"{class}\">{}</span>", escaped(line))
+/// A [readable](crate::changes::Patch::readable) patch, in colours.
+pub fn patch(text: &str) -> String {
+    let class_of = |line: &str| match line.as_bytes() {
+        [b'd', b'i', b'f', b'f', ..] => "file",
+        [b'@' | b'i' | b'n' | b'd', ..] | [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] => "hunk",
+        [b'+', ..] => "added",
+        [b'-', ..] => "removed",
+        _ => "kept",
     };
-    format!("<pre class=\"patch\">{}</pre>", text.lines().map(line).collect::<String>())
+    html! { pre.patch { @for line in text.lines() { span class=(class_of(line)) { (line) } } } }.into()
 }
 
-fn call(summary: &str, input: &Value, output: Option<&str>, is_error: bool) -> String {
+fn input_of(summary: &str, input: &Value) -> Markup {
     let text = |key: &str| input[key].as_str();
-    let shown = match (text("old_string"), text("new_string"), text("command").or(text("content"))) {
+    match (text("old_string"), text("new_string"), text("command").or(text("content"))) {
         (Some(old), Some(new), _) => {
-            patch(&similar::TextDiff::from_lines(old, new).unified_diff().missing_newline_hint(false).to_string())
+            let diff = similar::TextDiff::from_lines(old, new).unified_diff().missing_newline_hint(false).to_string();
+            PreEscaped(patch(&diff))
         }
-        (_, _, Some(body)) => format!("<pre>{}</pre>", escaped(body)),
+        (_, _, Some(body)) => html! { pre { (body) } },
         // It stands above, as text.
-        _ if ["AskUserQuestion(", "ExitPlanMode("].iter().any(|start| summary.starts_with(start)) => String::new(),
-        _ => format!("<pre>{}</pre>", escaped(&format!("{input:#}"))),
-    };
-    let class = if is_error { "call failed" } else { "call" };
-    let output = escaped(output.unwrap_or("(no result)"));
-    format!("<details class=\"{class}\"><summary>{}</summary>{shown}<pre>{output}</pre></details>", escaped(summary))
-}
-
-fn chart(sizes: &[u64]) -> String {
-    let Some(&peak) = sizes.iter().max().filter(|_| sizes.len() > 1) else { return String::new() };
-    let bar = |(index, size): (usize, &u64)| {
-        let height = size.saturating_mul(CHART_HEIGHT).div_ceil(peak);
-        format!(
-            "<rect x=\"{index}.1\" y=\"{}\" width=\".8\" height=\"{height}\"><title>Request {}: {size} tokens</title></rect>",
-            CHART_HEIGHT - height,
-            index + 1
-        )
-    };
-    let (bars, count): (String, _) = (sizes.iter().enumerate().map(bar).collect(), sizes.len());
-    format!(
-        "<figure><svg viewBox=\"0 0 {} {CHART_HEIGHT}\" preserveAspectRatio=\"none\" role=\"img\" aria-label=\"Context size\">{bars}</svg>\
-         <figcaption>Context size in each of {count} requests; the largest had {peak} tokens</figcaption></figure>",
-        count.max(30)
-    )
-}
-
-/// `patches` has the number, the files and the changes of each turn that made any.
-pub(crate) fn to_html(transcript: &Transcript, patches: &[(usize, Vec<String>, String)]) -> String {
-    let changes_of = |turn: usize| -> String {
-        let details = |(_, files, text): &(usize, Vec<String>, String)| {
-            format!(
-                "<details class=\"changes\"><summary>Changed {}</summary>{}</details>",
-                escaped(&one_line(&files.join(", "), 200)),
-                patch(text)
-            )
-        };
-        patches.iter().filter(|(number, ..)| *number == turn).map(details).collect()
-    };
-    let mut body = String::from("<section>");
-    let mut current = 0;
-    for item in &transcript.items {
-        body += &match item {
-            TranscriptItem::Prompt { turn, text, at, is_rewound } => {
-                let changes = changes_of(std::mem::replace(&mut current, *turn));
-                let (class, mark) = if *is_rewound { ("rewound", " · rewound") } else { ("", "") };
-                let time = at.map(|at| at.strftime(" · %Y-%m-%d %H:%M UTC").to_string()).unwrap_or_default();
-                let heading = format!("<h2><a href=\"#turn-{turn}\">Turn {turn}</a>{time}{mark}</h2>");
-                format!(
-                    "{changes}</section><section id=\"turn-{turn}\" class=\"{class}\">{heading}<div class=\"prompt\">{}</div>",
-                    escaped(text)
-                )
-            }
-            TranscriptItem::Answer { text } => format!("<div class=\"answer\">{}</div>", from_markdown(text)),
-            TranscriptItem::ToolCall { summary, input, output, is_error, .. } => {
-                call(summary, input, output.as_deref(), *is_error)
-            }
-            TranscriptItem::Image { url } => format!("<img alt=\"An image from the user\" src=\"{}\">", escaped(url)),
-            TranscriptItem::Compaction { tokens_before, tokens_after, summary } => {
-                let summary = if summary.is_empty() {
-                    "<p>Old tool output became stubs.</p>".to_owned()
-                } else {
-                    from_markdown(summary)
-                };
-                format!(
-                    "<details class=\"compaction\"><summary>Compacted from {tokens_before} to {tokens_after} tokens</summary>{summary}</details>"
-                )
-            }
-            TranscriptItem::Note { text } => format!("<pre class=\"note\">{}</pre>", escaped(text)),
-        };
-        body.push('\n');
+        _ if ["AskUserQuestion(", "ExitPlanMode("].iter().any(|start| summary.starts_with(start)) => html! {},
+        _ => html! { pre { (format!("{input:#}")) } },
     }
-    let summary = &transcript.summary;
-    let usage = transcript.usage;
+}
+
+fn chart(sizes: &[u64]) -> Markup {
+    let Some(&peak) = sizes.iter().max().filter(|_| sizes.len() > 1) else { return html! {} };
+    let step = sizes.len().div_ceil(MAX_BARS);
+    let bars: Vec<_> = sizes.chunks(step).filter_map(|some| some.iter().max()).collect();
+    html! {
+        figure {
+            svg viewBox={ "0 0 " (bars.len().max(30)) " " (CHART_HEIGHT) } preserveAspectRatio="none" role="img" aria-label="Context size" {
+                @for (index, size) in bars.iter().enumerate() {
+                    @let height = size.saturating_mul(CHART_HEIGHT).div_ceil(peak);
+                    rect x={ (index) ".1" } y=(CHART_HEIGHT - height) width=".8" height=(height) {
+                        title { "Request " (index * step + 1) ": " (size) " tokens" }
+                    }
+                }
+            }
+            figcaption { "Context size in each of " (sizes.len()) " requests; the largest had " (peak) " tokens" }
+        }
+    }
+}
+
+/// A session's title and totals.
+pub fn header(transcript: &Transcript) -> String {
+    let Transcript { summary, usage, items, .. } = transcript;
     let facts = [
-        ("Turns", current.to_string()),
+        ("Turns", items.iter().filter(|item| matches!(item, TranscriptItem::Prompt { .. })).count().to_string()),
         ("Tokens in", usage.prompt_tokens().to_string()),
         ("Tokens out", usage.output_tokens.to_string()),
         ("From the cache", format!("{:.0}%", usage.cache_hit_rate() * 100.0)),
         ("Cost", transcript.total_cost_usd.to_string()),
     ];
-    format!(
-        include_str!("templates/page.html"),
-        title = escaped(&summary.title),
-        style = include_str!("templates/page.css"),
-        id = summary.session_id,
-        started = summary.created_at.strftime("%Y-%m-%d"),
-        facts = facts.map(|(name, value)| format!("<div><dt>{name}</dt><dd>{value}</dd></div>")).concat(),
-        chart = chart(&transcript.context_sizes),
-        body = body + &changes_of(current) + "</section>",
-    )
+    let header = html! {
+        header {
+            h1 { (summary.title) }
+            p { (summary.session_id) " · started " (summary.created_at.strftime("%Y-%m-%d")) }
+            dl { @for (name, value) in facts { div { dt { (name) } dd { (value) } } } }
+            (chart(&transcript.context_sizes))
+        }
+    };
+    header.into()
+}
+
+/// One thing that happened. A turn's heading has the ID `turn-N`, and links to `link_to(N)`.
+pub fn item(item: &TranscriptItem, link_to: impl Fn(usize) -> String) -> String {
+    let markup = html! {
+        @match item {
+            TranscriptItem::Prompt { turn, text, at, is_rewound } => {
+                h2.turn id={ "turn-" (turn) } {
+                    a href=(link_to(*turn)) { "Turn " (turn) }
+                    @if let Some(at) = at { (at.strftime(" · %Y-%m-%d %H:%M UTC")) }
+                    @if *is_rewound { " · rewound" }
+                }
+                div.prompt { (text) }
+            }
+            TranscriptItem::Answer { text } => div.answer { (from_markdown(text)) },
+            TranscriptItem::ToolCall { summary, input, output, is_error, .. } => details.call.failed[*is_error] {
+                summary { (summary) }
+                (input_of(summary, input))
+                pre { (output.as_deref().unwrap_or("(no result)")) }
+            },
+            TranscriptItem::Image { url } => img alt="An image from the user" src=(url);,
+            TranscriptItem::Compaction { tokens_before, tokens_after, summary } => details.compaction {
+                summary { "Compacted from " (tokens_before) " to " (tokens_after) " tokens" }
+                @if summary.is_empty() { p { "Old tool output became stubs." } } @else { (from_markdown(summary)) }
+            },
+            TranscriptItem::Note { text } => pre.note { (text) },
+        }
+    };
+    markup.into()
+}
+
+/// `patches` has the number, the files and the changes of each turn that made any.
+pub(crate) fn to_html(transcript: &Transcript, patches: &[(usize, Vec<String>, String)]) -> String {
+    let turns = transcript.items.chunk_by(|_, next| !matches!(next, TranscriptItem::Prompt { .. }));
+    let section = |items: &[TranscriptItem]| {
+        let (turn, is_rewound) = match items[0] {
+            TranscriptItem::Prompt { turn, is_rewound, .. } => (turn, is_rewound),
+            _ => (0, false),
+        };
+        html! {
+            section.rewound[is_rewound] {
+                @for one in items { (PreEscaped(item(one, |turn| format!("#turn-{turn}")))) "\n" }
+                @for (_, files, text) in patches.iter().filter(|(number, ..)| *number == turn) {
+                    details.changes { summary { "Changed " (one_line(&files.join(", "), 200)) } (PreEscaped(patch(text))) }
+                }
+            }
+        }
+    };
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (transcript.summary.title) }
+                style { (PreEscaped(STYLE)) }
+            }
+            body { (PreEscaped(header(transcript))) main { @for items in turns { (section(items)) } } }
+        }
+        "\n"
+    };
+    page.into()
 }

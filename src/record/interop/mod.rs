@@ -4,7 +4,7 @@ mod agents;
 mod claude_export;
 pub(crate) mod claude_transcript;
 mod discovery;
-mod html;
+pub(crate) mod html;
 mod import;
 mod markdown;
 mod transcript;
