@@ -8,6 +8,7 @@
 #[expect(dead_code, unused_macros, reason = "the benchmark needs only the tests' world and mock")]
 mod support;
 
+mod authorship;
 mod calls;
 mod chat;
 mod peers;
@@ -21,7 +22,7 @@ mod table;
 mod trim;
 mod turns;
 
-const SECTIONS: [(&str, fn()); 14] = [
+const SECTIONS: [(&str, fn()); 15] = [
     ("turn", turns::in_a_small_repository),
     ("task", turns::with_twenty_calls),
     ("calls", calls::in_a_long_session),
@@ -34,6 +35,7 @@ const SECTIONS: [(&str, fn()); 14] = [
     ("serve", serve::editors_and_programs),
     ("session", store::large_session),
     ("store", store::many_sessions),
+    ("blame", authorship::blame_and_viewer),
     ("remote", remote::on_minio),
     ("trim", trim::throughput),
 ];
