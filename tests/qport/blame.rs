@@ -87,6 +87,50 @@ fn a_line_keeps_its_turn_through_a_rename_a_move_and_new_indentation() {
 }
 
 #[test]
+fn what_a_session_copies_or_restores_stays_its_authors() {
+    for command in [
+        "cp a.rs a.bak",
+        "cp a.rs a.bak; echo more >> a.bak",
+        "head -3 a.rs > part.rs",
+        "git restore a.rs",
+        "git checkout HEAD -- a.rs",
+        "git show HEAD:a.rs > a.rs",
+    ] {
+        let world = World::new();
+        world.write("a.rs", PARSER);
+        world.commit("By hand");
+        if command.starts_with("git") {
+            world.write("a.rs", "");
+        }
+        world.mock.script([bash(command), say("Done."), bash("rm -f a.bak part.rs")]);
+        world.bootstrap(&["go", BYPASS]);
+        assert_eq!(turns(&world, "a.rs"), json!([null, null, null, null]), "{command}");
+        world.ok(&["send", "tidy up", BYPASS]);
+        assert_eq!((turns(&world, "a.rs"), sessions_in(&world, "HEAD")), (json!([null, null, null, null]), [].into()));
+    }
+}
+
+#[test]
+fn a_person_who_types_what_a_session_has_typed_elsewhere_or_in_vain_is_its_author() {
+    const DERIVE: &str = "#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]\n";
+    let world = World::new();
+    let id = world.bootstrap(&["start"]);
+    write_in(&world, &id, "write", "a.rs", &format!("{DERIVE}{PARSER}"));
+    world.commit("By the session");
+    world.write("copy.rs", PARSER);
+    world.commit("By hand");
+    assert_eq!((turns(&world, "copy.rs"), sessions_in(&world, "HEAD")), (json!([null, null, null, null]), [].into()));
+    world.sh("rm a.rs");
+    world.write("b.rs", format!("{DERIVE}struct OfMyOwn;\n"));
+    assert_eq!(turns(&world, "b.rs"), json!([null, null]));
+
+    write_in(&world, &id, "in vain", "c.rs", "let first_attempt = one_that_fails();\nlet second = another_one();\n");
+    world.ok(&["rewind-session", &id, "--to=2", "--yes"]);
+    world.write("c.rs", "let first_attempt = one_that_fails();\n");
+    assert_eq!(turns(&world, "c.rs"), json!([null]));
+}
+
+#[test]
 fn a_commit_and_its_sessions_find_each_other_but_not_by_trivial_lines() {
     let world = World::new();
     let [first, second] = ["one", "two"].map(|prompt| world.bootstrap(&[prompt]));

@@ -1,12 +1,13 @@
 //! Finds the turn that wrote each line of a file.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::index::{ASKED, with_index};
-use super::lines::Line;
+use super::index::with_index;
+use super::replay::Writer;
+use super::versions::{lines_in, on_disk};
 use crate::error::Input;
 use crate::record::store::Store;
 use crate::session::SessionId;
@@ -56,23 +57,24 @@ pub(super) fn read(workspace: &Workspace, path: &Path) -> Result<(PathBuf, Vec<u
 
 pub(crate) fn blame(workspace: &Workspace, store: &Store, path: &Path) -> Result<Vec<BlameLine>> {
     let (name, bytes) = read(workspace, path)?;
-    let lines: Vec<Line> = super::steps::lines_in(&bytes);
+    let lines = lines_in(&bytes);
+    let repository = git2::Repository::open(workspace.root()).ok();
     let text = FileEncoding::of(&bytes).decode(&bytes);
     with_index(workspace, store, |index| {
         let mut replay = index.replay(name.as_os_str(), &lines, |_| false)?;
-        replay.tracker.observe(ASKED, &lines);
-        let authors = replay.tracker.version(ASKED).authors.clone();
+        let authors = replay.authors(&lines, repository.as_ref(), |other| on_disk(&workspace.root().join(other)));
         let mut prompts = HashMap::new();
         let mut blamed = Vec::new();
         for ((line, text), author) in (1..).zip(text.trim_start_matches('\u{feff}').lines()).zip(authors) {
             let mut one =
                 BlameLine { line, text: text.to_owned(), session_id: None, turn: None, prompt: None, message: 0 };
             if let Some(author) = author {
-                let (id, call) = replay.author(author);
-                if !prompts.contains_key(&author) {
-                    prompts.insert(author, index.prompt(id, call.turn)?);
-                }
-                let prompt = prompts[&author].clone();
+                let Writer { session: id, call, .. } = replay.writer(author);
+                let prompt = match prompts.entry(author) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => new.insert(index.prompt(id, call.turn)?),
+                };
+                let prompt = prompt.clone();
                 one = BlameLine {
                     session_id: Some(id.clone()),
                     turn: Some(call.turn),

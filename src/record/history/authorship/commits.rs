@@ -8,9 +8,10 @@ use git2::{Commit, Delta, DiffFile, Oid, Repository, RevparseMode, Sort};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::index::{ASKED, Index, with_index};
+use super::index::{Index, with_index};
 use super::lines::{Hunk, Line, MOVE_WEIGHT, hunks_between, with_new_places};
-use super::steps::{Step, lines_in};
+use super::steps::Step;
+use super::versions::{in_blob, in_commit};
 use crate::error::Input;
 use crate::record::store::derived::Fault;
 use crate::record::store::{Scope, Store};
@@ -23,8 +24,8 @@ const MAX_COMMITS_IN_RANGE: usize = 10_000;
 const MAX_LATER_COMMITS: usize = 2_000;
 /// Another machine's clock may be this far behind.
 const CLOCK_SLACK_SECONDS: i64 = 24 * 3600;
-/// No session has a copy of a larger file.
-const MAX_FILE_BYTES: usize = 8 << 20;
+/// A change that was made this long after a commit is not in it, even if two machines' clocks differ.
+const LATENESS_SECONDS: i64 = 3600;
 
 /// Says that a commit holds changes of a session.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -152,9 +153,7 @@ fn changes_in(
     let diff = repository.diff_tree_to_tree(parent.as_ref(), Some(&commit.tree()?), None)?;
     let lines_of = |file: DiffFile<'_>| match file.mode() {
         git2::FileMode::Unreadable | git2::FileMode::Commit => Ok(Vec::new()),
-        _ => repository
-            .find_blob(file.id())
-            .map(|blob| if blob.size() > MAX_FILE_BYTES { Vec::new() } else { lines_in(blob.content()) }),
+        _ => repository.find_blob(file.id()).map(|blob| in_blob(&blob)),
     };
     let change = |delta: git2::DiffDelta<'_>| {
         let lines = lines_of(delta.new_file())?;
@@ -185,26 +184,23 @@ fn links_of(
         let is_too_late = |step: &Step| {
             let is_late =
                 |base: &String| *came_after.entry(base.clone()).or_insert_with(|| includes(repository, base, commit));
-            step.commit.as_ref().is_some_and(is_late)
+            step.at / 1_000_000_000 > i128::from(commit.time().seconds() + LATENESS_SECONDS)
+                || step.commit.as_ref().is_some_and(is_late)
         };
         let mut replay = index.replay(name, lines, is_too_late)?;
         let removed = hunks.iter().flat_map(|hunk| &hunk.removed).filter(|line| balance[line] < 0);
-        let mut authors: Vec<_> = removed.filter_map(|line| replay.tracker.remover(ASKED, *line)).collect();
-        replay.tracker.observe(ASKED, lines);
+        let mut authors: Vec<_> = removed.filter_map(|line| replay.remover(*line)).collect();
         // Trivial lines prove nothing, unless one call has made just this change to just this file.
         let whole = Line::of_file(lines);
         let is_new = hunks.iter().flat_map(|hunk| &hunk.added).all(|line| balance[line] > 0);
-        authors.extend(replay.exact.get(&(*before, whole)).filter(|_| is_new && whole.weight() >= MOVE_WEIGHT));
+        authors.extend(replay.maker_of(*before, whole).filter(|_| is_new && whole.weight() >= MOVE_WEIGHT));
         let is_proof = |place: &usize| balance[&lines[*place]] > 0 && lines[*place].is_distinctive();
-        let version = replay.tracker.version(ASKED);
-        authors.extend(
-            with_new_places(hunks)
-                .flat_map(|(_, added)| added)
-                .filter(is_proof)
-                .filter_map(|place| version.authors[place]),
-        );
-        for (id, call) in authors.into_iter().map(|author| replay.author(author)) {
-            turns.entry(id.clone()).or_default().insert(call.turn);
+        let beside = |other: &OsStr| in_commit(repository, &commit.id().to_string(), other);
+        let of_lines = replay.authors(lines, Some(repository), beside);
+        let added = with_new_places(hunks).flat_map(|(_, added)| added);
+        authors.extend(added.filter(is_proof).filter_map(|place| of_lines[place]));
+        for writer in authors.into_iter().map(|author| replay.writer(author)) {
+            turns.entry(writer.session.clone()).or_default().insert(writer.call.turn);
         }
     }
     let link = |(session_id, turns): (SessionId, BTreeSet<usize>)| CommitLink {

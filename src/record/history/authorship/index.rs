@@ -1,15 +1,15 @@
 //! Keeps every session's steps in a database that can be deleted at any time, and replays those that a file needs.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::sync::OnceLock;
 
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use super::lines::{Line, patched};
-use super::steps::{Call, FileHistory, Step, histories};
-use super::tracker::{Author, FileId, Tracker};
+use super::lines::Line;
+use super::replay::{Replay, Steps};
+use super::steps::{FileHistory, Step, histories};
 use crate::Result;
 use crate::record::history::recorded::{Recorded, own_checkpoints};
 use crate::record::history::turns::prompt_of;
@@ -23,28 +23,11 @@ use crate::workspace::Workspace;
 pub(crate) const FILE_NAME: &str = "authorship-1.sqlite";
 /// A line that this many histories have added leads to no file in particular.
 const COMMON: usize = 4;
-/// The file that is asked about.
-pub(super) const ASKED: FileId = 0;
 
 /// The index, up to date.
 pub(super) struct Index<'a> {
     database: &'a Connection,
     site: &'a Site,
-}
-
-/// What a replay has found.
-pub(super) struct Replay {
-    pub tracker: Tracker,
-    /// The call that has turned one whole version of the asked file into another.
-    pub exact: HashMap<(Line, Line), Author>,
-    /// By their numbers.
-    authors: Vec<(SessionId, Call)>,
-}
-
-impl Replay {
-    pub(super) fn author(&self, number: Author) -> &(SessionId, Call) {
-        &self.authors[number as usize]
-    }
 }
 
 struct Indexer<'a> {
@@ -82,7 +65,7 @@ impl Derivation for Indexer<'_> {
         if let Some(Ok(recorded)) = recorded {
             let turns: BTreeSet<_> = checkpoints.iter().filter_map(|checkpoint| checkpoint.turn).collect();
             derived.rows.prompts = turns.into_iter().map(|turn| (turn, prompt_of(&session, turn))).collect();
-            derived.rows.files = histories(recorded, &session.head, &checkpoints);
+            derived.rows.files = histories(recorded, &session, &checkpoints);
             derived.is_complete = recorded.objects.is_intact();
         }
         derived
@@ -166,58 +149,23 @@ impl Index<'_> {
     }
 
     /// Replays the steps of the file `name`, and of those that its `lines` may have come from, until one `is_too_late`.
-    /// The tracker has not seen the `lines` themselves yet.
     pub(super) fn replay(
         &self,
         name: &OsStr,
         lines: &[Line],
-        mut is_too_late: impl FnMut(&Step) -> bool,
+        is_too_late: impl FnMut(&Step) -> bool,
     ) -> rusqlite::Result<Replay> {
         let mut by_name = self.database.prepare_cached("SELECT session, steps FROM histories WHERE name = ?")?;
+        let names: Vec<_> = [name.to_owned()].into_iter().chain(self.related(name, lines)?).collect();
         let mut histories = Vec::new();
-        for (file, name) in (ASKED..).zip([name.to_owned()].into_iter().chain(self.related(name, lines)?)) {
-            for row in by_name
-                .query_map([name.as_bytes()], |row| Ok((session_id(row, 0)?, decoded::<FileHistory>(row, 1)?)))?
-            {
-                let (id, history) = row?;
+        for (file, name) in names.iter().enumerate() {
+            let read = |row: &Row<'_>| Ok((session_id(row, 0)?, decoded::<FileHistory>(row, 1)?));
+            for row in by_name.query_map([name.as_bytes()], read)? {
+                let (session, history) = row?;
                 let history = history.filter(|history| self.site.is_project_of(&history.origin));
-                histories.extend(history.map(|history| (file, id, history.steps)));
+                histories.extend(history.map(|history| Steps { file, session, steps: history.steps }));
             }
         }
-        let numbered = histories.iter().enumerate();
-        let mut steps: Vec<_> =
-            numbered.flat_map(|(history, (.., steps))| (0..steps.len()).map(move |step| (history, step))).collect();
-        let step_at = |(history, step): &(usize, usize)| &histories[*history].2[*step];
-        steps.sort_by_key(|place| step_at(place).at);
-
-        let mut replay = Replay { tracker: Tracker::default(), exact: HashMap::new(), authors: Vec::new() };
-        // Each history's file, as its last step has left it.
-        let mut left = HashMap::<usize, Vec<Line>>::new();
-        for place @ (history, number) in steps {
-            let (file, id, own_steps) = &histories[history];
-            let step = step_at(&place);
-            if is_too_late(step) {
-                break;
-            }
-            let before = left.remove(&history);
-            let before = step.before.as_ref().or(before.as_ref()).map_or(&[][..], Vec::as_slice);
-            let after = patched(before, &step.hunks, |hunk| hunk.added.clone());
-            replay.tracker.observe(*file, before);
-            match step.call {
-                Some(call) => {
-                    let author = replay.authors.len() as Author;
-                    replay.exact.extend((*file == ASKED).then(|| ((Line::of_file(before), step.result), author)));
-                    replay.tracker.apply(*file, &step.hunks, Some(author));
-                    replay.authors.push((id.clone(), call));
-                }
-                None => replay.tracker.observe(*file, &after),
-            }
-            let next = own_steps.get(number + 1);
-            if next.and_then(|next| next.call).map(|call| call.turn) != step.call.map(|call| call.turn) {
-                replay.tracker.remember(*file);
-            }
-            left.extend(next.map(|_| (history, after)));
-        }
-        Ok(replay)
+        Ok(Replay::of(names, &histories, is_too_late))
     }
 }

@@ -8,9 +8,11 @@ mod commits;
 mod index;
 mod lines;
 mod reason;
+mod replay;
 mod steps;
 mod trace;
 mod tracker;
+mod versions;
 
 pub use blame::BlameLine;
 pub(crate) use blame::blame;

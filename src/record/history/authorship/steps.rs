@@ -2,16 +2,24 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
+use std::sync::LazyLock;
 
 use jiff::Timestamp;
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::lines::{Hunk, Line, MOVE_WEIGHT, hunks_between, weight_of};
+use super::versions::lines_in;
 use crate::record::history::overlap::join_overlapping;
 use crate::record::history::recorded::Recorded;
 use crate::record::snapshot::{Change, ChangeSet, Entry, Origin};
-use crate::session::{Checkpoint, Head};
-use crate::system::text::decode;
+use crate::session::{Checkpoint, Head, Kind, Session};
+
+/// A command that fills files with what git has.
+static RESTORING: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"\bgit (?:-C \S+ )?(?:restore |checkout (?:[^-]|-[^bB])|reset .*--hard|show \S*:)";
+    Regex::new(pattern).expect("the pattern is fixed")
+});
 
 /// What one session did to one file.
 #[derive(Debug, Serialize, Deserialize)]
@@ -28,8 +36,9 @@ pub(super) struct Step {
     pub at: i128,
     /// The commit that was checked out.
     pub commit: Option<String>,
-    /// `None` for a rewind, and for a change that may not be the session's.
+    /// `None` for a rewind, and for a change whose lines may not be the session's.
     pub call: Option<Call>,
+    pub is_rewind: bool,
     /// The file before it, unless that is as the step before has left it.
     pub before: Option<Vec<Line>>,
     pub hunks: Vec<Hunk>,
@@ -63,7 +72,7 @@ impl FileHistory {
 /// Each file's history, by its name. A change whose snapshots are gone is left out.
 pub(super) fn histories(
     recorded: &Recorded,
-    head: &Head,
+    session: &Session,
     checkpoints: &[Checkpoint],
 ) -> BTreeMap<OsString, FileHistory> {
     let mut files = BTreeMap::<OsString, FileHistory>::new();
@@ -71,7 +80,8 @@ pub(super) fn histories(
     let mut at = Timestamp::MIN;
     for calls in checkpoints.chunk_by(|a, b| a.turn == b.turn) {
         let mut steps = Vec::new();
-        for (checkpoint, ChangeSet { origin, changes }) in with_changes(recorded, head, calls) {
+        for (checkpoint, ChangeSet { origin, changes }) in with_changes(recorded, &session.head, calls) {
+            let is_restoring = restores_from_git(session, checkpoint.message);
             at = at.max(checkpoint.at);
             for Change { name, before, after, uncertainty } in changes.into_iter().filter(Change::has_contents) {
                 let last = last_lines.remove(&name).filter(|(entry, _)| *entry == before).map(|(_, lines)| lines);
@@ -80,11 +90,12 @@ pub(super) fn histories(
                 else {
                     continue;
                 };
-                let turn = checkpoint.turn.filter(|_| uncertainty.is_none());
+                let turn = checkpoint.turn.filter(|_| uncertainty.is_none() && !is_restoring);
                 let step = Step {
                     at: at.as_nanosecond(),
                     commit: origin.commit.clone(),
                     call: turn.map(|turn| Call { turn, message: checkpoint.message }),
+                    is_rewind: checkpoint.turn.is_none(),
                     hunks: hunks_between(&old, &new),
                     result: Line::of_file(&new),
                     before: (!is_known).then_some(old),
@@ -100,6 +111,14 @@ pub(super) fn histories(
         }
     }
     files
+}
+
+/// Whether a call that began when the transcript had this `length` may have run such a command.
+fn restores_from_git(session: &Session, length: usize) -> bool {
+    let reply = session.messages.iter().take(length).rev().find(|message| matches!(message.kind, Kind::Reply(_)));
+    let mut commands =
+        reply.into_iter().flat_map(|reply| reply.calls()).filter_map(|call| call.input.get("command")?.as_str());
+    commands.any(|command| RESTORING.is_match(command))
 }
 
 /// The calls with their changes, of which those that ran together are joined.
@@ -118,11 +137,6 @@ fn with_changes(recorded: &Recorded, head: &Head, calls: &[Checkpoint]) -> Vec<(
 fn lines_of(recorded: &Recorded, entry: Option<Entry>) -> Option<Vec<Line>> {
     let Some(entry) = entry.filter(|entry| entry.has_content()) else { return Some(Vec::new()) };
     recorded.objects.content(entry.id).map(|bytes| lines_in(&bytes))
-}
-
-pub(super) fn lines_in(bytes: &[u8]) -> Vec<Line> {
-    let text = decode(bytes);
-    if text.contains('\0') { Vec::new() } else { Line::all_in(&text) }
 }
 
 /// Marks the lines that a turn adds in one place and removes in another, in whichever order. It has only moved those.

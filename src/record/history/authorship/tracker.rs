@@ -9,6 +9,9 @@ use super::lines::{COPY_WEIGHT, Hunk, Line, MOVE_WEIGHT, hunks_between, patched,
 /// So many lines on each side are kept with removed ones, to know them again by.
 const CONTEXT_LINES: usize = 3;
 
+/// Fewer distinctive lines than these, from one other file, are a common phrase and no moved block.
+const LINES_FROM_ELSEWHERE: usize = 3;
+
 /// The caller's number for a call, and for a file.
 pub(super) type Author = u32;
 pub(super) type FileId = usize;
@@ -29,6 +32,9 @@ enum Sighting {
     /// It has stood in two places at once, so it tells nothing.
     Ambiguous,
 }
+
+/// Each file, with the place of each of its lines once it has been looked into.
+type Sources = HashMap<FileId, Option<HashMap<Line, usize>>>;
 
 #[derive(Default)]
 pub(super) struct Tracker {
@@ -83,11 +89,11 @@ impl Tracker {
             lines: patched(&old.lines, hunks, |hunk| hunk.added.clone()),
             authors: patched(&old.authors, hunks, |hunk| vec![author; hunk.added.len()]),
         };
-        let mut places = HashMap::new();
+        let mut sources = self.sources_of(file, hunks);
         for (hunk, added) in with_new_places(hunks) {
             for moved in hunk.moved.iter().map(|moved| added.start + moved.start..added.start + moved.end) {
                 new.authors[moved.clone()].fill(None);
-                self.inherit(file, &mut new, moved, &mut places);
+                self.inherit(file, &mut new, moved, &mut sources);
             }
         }
         for (_, added) in with_new_places(hunks) {
@@ -96,6 +102,26 @@ impl Tracker {
             }
         }
         self.files.insert(file, new);
+    }
+
+    /// Lines that were taken back are not looked for again. A whole version still comes back with its authors.
+    pub(super) fn forget<'a>(&mut self, lines: impl Iterator<Item = &'a Line>) {
+        for line in lines {
+            if matches!(self.sightings.get(line), Some(Sighting::Removed(..))) {
+                self.sightings.remove(line);
+            }
+        }
+    }
+
+    /// The files that the new lines may have come from, `file` itself among them.
+    fn sources_of(&self, file: FileId, hunks: &[Hunk]) -> Sources {
+        let mut counts = HashMap::from([(file, LINES_FROM_ELSEWHERE)]);
+        for line in hunks.iter().filter(|hunk| !hunk.moved.is_empty()).flat_map(|hunk| &hunk.added) {
+            if let Some(Sighting::In(from) | Sighting::Removed(from, ..)) = self.sightings.get(line) {
+                *counts.entry(*from).or_default() += 1;
+            }
+        }
+        counts.into_iter().filter(|(_, count)| *count >= LINES_FROM_ELSEWHERE).map(|(from, _)| (from, None)).collect()
     }
 
     fn retire(&mut self, file: FileId, old: &Version, removed: Range<usize>, remover: Option<Author>) {
@@ -128,14 +154,7 @@ impl Tracker {
     }
 
     /// Gives the `unknown` lines of `new` the authors that they had elsewhere, where a long enough run of lines agrees.
-    /// `places` keeps the place of each line in the files that have been looked into.
-    fn inherit(
-        &self,
-        file: FileId,
-        new: &mut Version,
-        unknown: Range<usize>,
-        places: &mut HashMap<FileId, HashMap<Line, usize>>,
-    ) {
+    fn inherit(&self, file: FileId, new: &mut Version, unknown: Range<usize>, sources: &mut Sources) {
         let mut next = unknown.start;
         let mut done = unknown.start;
         while next < unknown.end {
@@ -143,10 +162,14 @@ impl Tracker {
             next += 1;
             let line = new.lines[anchor];
             let (from, source, place) = match self.sightings.get(&line) {
-                Some(Sighting::Removed(from, part, place)) => (*from, &**part, Some(*place)),
+                Some(Sighting::Removed(from, part, place)) if sources.contains_key(from) => {
+                    (*from, &**part, Some(*place))
+                }
                 // The file that is changing is not among them, since a line that stays in it was only repeated.
-                Some(Sighting::In(from)) if let Some(source) = self.files.get(from) => {
-                    let all = places.entry(*from).or_insert_with(|| source.lines.iter().copied().zip(0..).collect());
+                Some(Sighting::In(from))
+                    if let Some((source, places)) = self.files.get(from).zip(sources.get_mut(from)) =>
+                {
+                    let all = places.get_or_insert_with(|| source.lines.iter().copied().zip(0..).collect());
                     (*from, source, all.get(&line).copied())
                 }
                 _ => continue,
