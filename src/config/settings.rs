@@ -218,7 +218,7 @@ settings! {
         => Declaration::of(Form::Switch).key("remote_files").harmless_if(|project, _| project == false);
     /// A file with the key that makes the remote private. The variable `QPORT_REMOTE_KEY` comes before it.
     pub remote_key_file: Option<String> = None
-        => Declaration::of(Form::Name).key("remote_key_file");
+        => Declaration::of(Form::Name).key("remote_key_file").harmless_if(|_, own| own.is_null());
     /// Whether sessions may go without a key to a git repository that also holds the project's code.
     pub remote_unencrypted: bool = false
         => Declaration::of(Form::Switch).key("remote_unencrypted").harmless_if(|project, _| project == false);
@@ -336,7 +336,14 @@ impl Config {
     fn remote_at(&self, address: &str, uses_key: bool, occasion: Occasion) -> Result<Remote> {
         let (workspace, store) = self.locate()?;
         let file = self.remote_key_file.as_ref().map(|file| workspace.resolve_from_root(file));
-        let key = Key::find(&self.env, file.as_deref())?.filter(|_| uses_key);
+        let key = Key::find(&self.env, file.as_deref())?;
+        if let Some(ignored) =
+            self.ignored_keys.iter().find(|name| key.is_none() && name.contains("env.QPORT_REMOTE_KEY"))
+        {
+            let message = format!("{ignored} is not read by qport; set the variable itself, or remote_key_file");
+            return Err(crate::Error::invalid(Input::Setting, message));
+        }
+        let key = key.filter(|_| uses_key);
         let terms = Terms { key, may_expose: self.remote_unencrypted, sends_files: self.remote_files, occasion };
         Remote::connect(address, &self.env, (workspace, store), terms)
     }

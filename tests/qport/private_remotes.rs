@@ -106,6 +106,25 @@ fn a_key_is_read_as_users_save_it_and_one_that_is_lost_stops_everything() {
 }
 
 #[test]
+fn a_key_that_a_checkout_names_is_never_passed_over() {
+    let key = new_key();
+    let in_env = json!({"env": {"QPORT_REMOTE_KEY": key}}).to_string();
+    for (file, text) in [(".qport.toml", "remote_key_file = '~/key'"), (".claude/settings.local.json", &in_env)] {
+        for is_trusted in [false, true] {
+            let team = Team::on_folder();
+            let world = team.machine();
+            world.bootstrap(&["ZebraPrompt", "--push=never"]);
+            world.write("../home/key", &key);
+            world.write(file, text);
+            is_trusted.then(|| world.ok(&["trust", "--yes"]));
+            let ran = world.run(&["push-session", "latest"]);
+            assert_eq!(words_on(&team), [""; 0], "{file}");
+            assert!(team.origin.root.join("the remote/v2").exists() || ran.err().contains("is not read"), "{file}");
+        }
+    }
+}
+
+#[test]
 fn no_file_can_be_slipped_in_or_put_in_the_place_of_another() {
     let (team, plain, key) = (Team::on_folder(), Team::on_folder(), new_key());
     let world = team.machine().with("QPORT_REMOTE_KEY", &key);
@@ -138,6 +157,7 @@ fn one_command_copies_a_plain_remote_into_a_private_one() {
 
     let mover = new.machine().with("QPORT_REMOTE_KEY", &key);
     let from = old.variables[0].1.as_str();
+    assert_has!(mover.run(&["copy-remote", &format!("{from}-typo")]).err(), "check the address");
     assert_has!(mover.ok(&["copy-remote", from]).out(), "Copied 1 session");
     author.ok(&["send", "second"]);
     assert_has!(mover.ok(&["copy-remote", from]).out(), "Copied 1 session");
@@ -163,6 +183,10 @@ fn the_repository_of_the_code_needs_a_key_or_the_users_word() {
     assert_has!(world.ok(&["bootstrap", "ZebraPrompt"]).err(), "QPORT_REMOTE_KEY", "remote_unencrypted");
     world.write(".qport.toml", "remote_unencrypted = true");
     assert_has!(world.run(&["push-session", "--all"]).err(), "a remote of this checkout");
+    assert_has!(
+        world.run(&["-C", "..", "--directory", "repo/.port_sessions", "push-session", "latest"]).err(),
+        "a remote of"
+    );
     assert!(!has_sessions(&bare));
     world.with("QPORT_REMOTE_UNENCRYPTED", "true").ok(&["push-session", "--all"]);
     assert!(has_sessions(&bare));

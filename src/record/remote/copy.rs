@@ -28,6 +28,9 @@ impl<'a> Copying<'a> {
         to.storage.summaries().await.map_err(|error| to.failure(error))?;
         to.ensure_checked().await?;
         let files = from.storage.summaries().await.map_err(|error| from.failure(error))?;
+        if files.is_empty() {
+            return Err(from.failure("there are no sessions to copy; check the address"));
+        }
         let summaries = files.into_iter().filter_map(|file| Some((file.name().parse().ok()?, file))).collect();
         Ok(Self { from, to, summaries })
     }

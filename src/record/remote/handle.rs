@@ -74,8 +74,9 @@ impl Remote {
         };
         let name = address.to_string();
         let timeout = Timeout(Duration::from_secs(seconds));
-        let is_exposed =
-            key.is_none() && !may_expose && matches!(&address, Address::Git(url) if is_remote_of(&workspace, url));
+        let is_exposed = key.is_none()
+            && !may_expose
+            && matches!(&address, Address::Git(url) if is_remote_of(&workspace, &store, url));
         let layouts = [Layout::Plain, Layout::Private];
         let ([plain, private], place): ([io::Result<Arc<dyn Storage>>; 2], _) = match address {
             Address::Git(url) => {

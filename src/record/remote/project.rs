@@ -61,7 +61,7 @@ fn place_of(url: &str) -> String {
 }
 
 /// Whether the checkout fetches its code from `url`, or pushes it there.
-pub(super) fn is_remote_of(workspace: &Workspace, url: &str) -> bool {
+pub(super) fn is_remote_of(workspace: &Workspace, store: &Store, url: &str) -> bool {
     let place = |url: &str| {
         let folder = workspace.root().join(url.strip_prefix("file://").unwrap_or(url)).canonicalize();
         let mut parsed = url.parse::<reqwest::Url>().ok().filter(reqwest::Url::has_host);
@@ -70,13 +70,20 @@ pub(super) fn is_remote_of(workspace: &Workspace, url: &str) -> bool {
         let spelling = folder.ok().map(|folder| folder.display().to_string()).or(portless);
         place_of(spelling.as_deref().unwrap_or(url)).trim_end_matches('/').to_owned()
     };
-    let Ok(repository) = git2::Repository::open(workspace.root()) else { return false };
-    let Ok(names) = repository.remotes() else { return false };
+    // The store may be another checkout's.
+    let folders = [workspace.root()].into_iter().chain(store.directory().parent());
+    let repositories = folders.filter_map(|folder| git2::Repository::discover(folder).ok());
+    repositories.flat_map(|repository| urls_of(&repository)).any(|own| place(&own) == place(url))
+}
+
+fn urls_of(repository: &git2::Repository) -> Vec<String> {
+    let Ok(names) = repository.remotes() else { return Vec::new() };
     let remotes = names.iter_bytes().filter_map(|name| repository.find_remote(str::from_utf8(name).ok()?).ok());
-    let mut own = remotes
-        .flat_map(|remote| [Some(remote.url_bytes()), remote.pushurl_bytes()].map(|url| url.map(<[u8]>::to_vec)))
-        .flatten();
-    own.any(|own| place(&String::from_utf8_lossy(&own)) == place(url))
+    let text = |url: &[u8]| String::from_utf8_lossy(url).into_owned();
+    remotes
+        .flat_map(|remote| [Some(remote.url_bytes()), remote.pushurl_bytes()].map(|url| url.map(text)))
+        .flatten()
+        .collect()
 }
 
 /// The user and the machine, as that machine names them.
@@ -96,13 +103,13 @@ mod tests {
         let repository = git2::Repository::init(folder.path()).unwrap();
         repository.remote("up", "git@example.com:Team/app.git").unwrap();
         repository.remote_set_pushurl("up", Some("https://mirror.example/app")).unwrap();
-        let workspace = crate::Config::new(folder.path()).locate().unwrap().0;
+        let (workspace, store) = crate::Config::new(folder.path()).locate().unwrap();
         for url in
             ["ssh://git@example.com:2222/team/app", "https://x:y@example.com/team/app.git/", "git@mirror.example:app"]
         {
-            assert!(super::is_remote_of(&workspace, url), "{url}");
+            assert!(super::is_remote_of(&workspace, &store, url), "{url}");
         }
-        assert!(!super::is_remote_of(&workspace, "git@example.com:team/app-sessions.git"));
+        assert!(!super::is_remote_of(&workspace, &store, "git@example.com:team/app-sessions.git"));
     }
 
     #[test]
