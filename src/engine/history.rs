@@ -87,7 +87,7 @@ impl History {
     /// A session's turns, ready to be shown.
     pub fn transcript(&self, id: &SessionId) -> Result<Transcript> {
         let (session, warnings) = self.store.read(id, Scope::Whole)?;
-        Ok(Transcript::of(&session, self.store.is_running(id), warnings))
+        Ok(Transcript::of(session, self.store.is_running(id), warnings))
     }
 
     /// The subagents that a session has started, oldest first.

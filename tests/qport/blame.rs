@@ -275,6 +275,7 @@ fn author_of(line: &str) -> Option<&str> {
 }
 
 #[test]
+#[expect(clippy::print_stdout, reason = "the manual has these figures")]
 fn no_line_and_no_commit_is_given_to_the_wrong_author_however_history_is_rewritten() {
     let (mut kept, mut written, mut linked, mut linkable) = (0, 0, 0, 0);
     let seeds = std::env::var("QPORT_TEST_SEEDS").map_or(6, |count| count.parse().unwrap());

@@ -86,6 +86,15 @@ fn nothing_readable_reaches_minio() {
 }
 
 #[test]
+fn a_remote_of_layout_2_opens() {
+    let remote = format!("file://{}/tests/fixtures/remote-layout-2", env!("CARGO_MANIFEST_DIR"));
+    let key = format!("qport-key-1-{}", "A".repeat(43));
+    let world = World::new().with("QPORT_REMOTE", &remote).with("QPORT_REMOTE_KEY", &key);
+    world.ok(&["pull-session", "sess_private"]);
+    assert_eq!(prompts(&world.session("sess_private")), ["Kept under a key"]);
+}
+
+#[test]
 fn a_key_is_read_as_users_save_it_and_one_that_is_lost_stops_everything() {
     let (team, key) = (Team::on_folder(), new_key());
     let world = team.machine().with("QPORT_REMOTE_KEY_FILE", "~/key");

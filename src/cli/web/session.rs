@@ -11,6 +11,8 @@ use crate::cli::failure::Failure;
 use crate::cli::wording::counted;
 
 const ENTRIES_ON_A_PAGE: usize = 200;
+/// Of more turns than these, the contents name every second, third and so on.
+const MAX_LISTED_TURNS: usize = 1000;
 const PROMPT_CHARS: usize = 100;
 
 #[derive(Deserialize)]
@@ -96,8 +98,8 @@ pub(super) fn page(viewer: &Viewer, query: Query) -> Page {
         }
         details.contents {
             summary { (counted(prompts.len(), "turn")) }
-            ol { @for (_, turn, text) in &prompts {
-                li { a href=(link_to_turn(query.project, &query.id, *turn)) { (text.chars().take(PROMPT_CHARS).collect::<String>()) } }
+            ol { @for (_, turn, text) in prompts.iter().step_by(prompts.len().div_ceil(MAX_LISTED_TURNS).max(1)) {
+                li value=(turn) { a href=(link_to_turn(query.project, &query.id, *turn)) { (text.chars().take(PROMPT_CHARS).collect::<String>()) } }
             } }
         }
         div data-load=(query.link("commits", &[])) {}

@@ -13,11 +13,14 @@ async function fetchPart(address) {
   return page.body;
 }
 
+// Each part may read the whole session, so they take turns.
+let loading = Promise.resolve();
+
 const loader = new IntersectionObserver(
   (sightings) => {
     for (const { target } of sightings.filter((sighting) => sighting.isIntersecting)) {
       loader.unobserve(target);
-      fetchPart(target.dataset.load).then(
+      loading = loading.then(() => fetchPart(target.dataset.load)).then(
         (part) => target.replaceChildren(...part.childNodes),
         (error) => Object.assign(target, { className: "problem", textContent: error.message }),
       );

@@ -59,7 +59,8 @@ pub enum TranscriptItem {
 }
 
 impl Transcript {
-    pub(crate) fn of(session: &Session, is_running: bool, warnings: Vec<Warning>) -> Self {
+    /// Each message is freed once it is taken in, so a long session is not in memory twice.
+    pub(crate) fn of(session: Session, is_running: bool, warnings: Vec<Warning>) -> Self {
         let metadata = &session.head.metadata;
         let mut transcript = Self {
             summary: SessionSummary::of(&session.head, is_running),
@@ -73,7 +74,7 @@ impl Transcript {
         let thread = session.thread(session.messages.len());
         let mut turn = 0;
         let mut calls = HashMap::new();
-        for (number, message) in (1..).zip(&session.messages) {
+        for (number, message) in (1..).zip(session.messages) {
             match &message.kind {
                 Kind::Prompt(_) => {
                     turn += 1;
@@ -99,7 +100,7 @@ impl Transcript {
                 _ => {}
             }
             if matches!(message.kind, Kind::Prompt(_) | Kind::Reply(_) | Kind::ToolResult { .. }) {
-                transcript.add_blocks(message, &mut calls);
+                transcript.add_blocks(&message, &mut calls);
             }
         }
         transcript
@@ -109,7 +110,7 @@ impl Transcript {
     }
 
     /// `calls` has the place among the items of each call so far.
-    fn add_blocks<'a>(&mut self, message: &'a Message, calls: &mut HashMap<&'a str, usize>) {
+    fn add_blocks(&mut self, message: &Message, calls: &mut HashMap<String, usize>) {
         for block in &message.content {
             match block {
                 Block::Text { text, .. } if message.role == Role::Assistant && !text.trim().is_empty() => {
@@ -118,7 +119,7 @@ impl Transcript {
                 Block::Image(image) => self.items.extend(image.data_url().map(|url| TranscriptItem::Image { url })),
                 Block::ToolUse(call) => {
                     self.items.extend(words_to_user(call).map(|text| TranscriptItem::Answer { text }));
-                    calls.insert(&call.id, self.items.len());
+                    calls.insert(call.id.clone(), self.items.len());
                     self.items.push(TranscriptItem::ToolCall {
                         tool_name: call.name.clone(),
                         summary: describe(call),
