@@ -64,7 +64,6 @@ impl Environment {
         })
     }
 
-    #[cfg(feature = "clouds")]
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|(name, _)| name.to_str())
     }
