@@ -105,7 +105,7 @@ mod tests {
         repository.remote_set_pushurl("up", Some("https://mirror.example/app")).unwrap();
         let (workspace, store) = crate::Config::new(folder.path()).locate().unwrap();
         for url in
-            ["ssh://git@example.com:2222/team/app", "https://x:y@example.com/team/app.git/", "git@mirror.example:app"]
+            ["ssh://git@example.com:2222/team/app", "https://x@example.com/team/app.git/", "git@mirror.example:app"]
         {
             assert!(super::is_remote_of(&workspace, &store, url), "{url}");
         }

@@ -150,7 +150,7 @@ mod tests {
                 .add((1..=count).map(|passage| (Key::new(session, passage, Source::Said, 2).unwrap(), text.clone())))
                 .unwrap();
         }
-        change.execute("INSERT INTO state VALUES (0, NULL, 1000000)", []).unwrap();
+        change.execute("INSERT INTO state VALUES (0, 1000000)", []).unwrap();
         change.commit().unwrap();
         let sessions: Vec<_> =
             rank(&index, &terms, false).unwrap().iter().map(|ranked| ranked.best.session()).collect();

@@ -16,6 +16,7 @@ fn every_shape_is_replaced_and_its_surroundings_stay() {
     let cases = [
         ("-----BEGIN PRIVATE KEY-----", format!("\\n{}\\n", filler(64)), "-----END PRIVATE KEY-----"),
         ("KEY=", format!("sk-ant-api03-{}", filler(40)), ";"),
+        ("", format!("qport-key-1-{}", filler(43)), "\n"),
         ("'", format!("sk-proj-{}", filler(40)), "'"),
         ("token ", format!("ghp_{}", filler(36)), "."),
         ("", format!("glpat-{}", filler(20)), ""),
