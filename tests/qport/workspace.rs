@@ -163,7 +163,9 @@ fn layouts_that_libgit2_misreads_show_no_false_changes() {
         world.write("src/a", "changed\n");
         let system = system_prompt(&world);
         assert!(
-            system.contains("(2 files)") && system.contains("On branch main at ") && system.ends_with("\n M src/a"),
+            system.contains("(2 files)")
+                && system.contains("On branch main at ")
+                && system.contains("\n M src/a\nAgent"),
             "{setup:?}: {system}"
         );
         assert_has!(world.ok(&["send", "/diff"]).out(), "-a\n+changed\n\nSession-ID");
