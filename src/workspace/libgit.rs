@@ -44,7 +44,7 @@ pub(super) fn git_dirs(root: &Path) -> Option<(PathBuf, PathBuf)> {
 }
 
 /// The file of ignore rules that the repository's own configuration names. It takes the place of the user's.
-pub(crate) fn own_excludes_file(common_dir: &Path) -> Option<PathBuf> {
+pub(super) fn own_excludes_file(common_dir: &Path) -> Option<PathBuf> {
     let path = Some(common_dir.join("config")).filter(|path| path.is_file())?;
     git2::Config::open(&path).ok()?.get_path("core.excludesFile").ok()
 }

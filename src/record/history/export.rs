@@ -6,11 +6,10 @@ use serde_json::{Value, json};
 
 use super::changes;
 use crate::record::interop::{self, Transcript, TranscriptItem};
-use crate::record::snapshot::is_ignored;
 use crate::record::store::Store;
 use crate::session::SessionId;
 use crate::system::text::Redaction;
-use crate::workspace::{Workspace, is_env_file, variables_in};
+use crate::workspace::{Workspace, is_env_file, is_ignored, variables_in};
 use crate::{Error, Result};
 
 const LEFT_OUT: &str = "(The file is not in the repository, so its contents are left out.)";

@@ -16,12 +16,12 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::git_state::{GitIndex, is_linked_worktree};
-use super::ignore_rules::Rules;
 use super::objects::Objects;
 use super::record::{Entry, MAX_DEPTH, MAX_FILE_BYTES, Record, Skip};
 use super::site::{Site, is_reserved, read_entry, skipped_file};
 use crate::error::SnapshotFault;
 use crate::system::disk::Stamp;
+use crate::workspace::IgnoreRules;
 use crate::{Error, Result};
 
 pub(super) const MAX_ENTRIES: u64 = 200_000;
@@ -119,7 +119,7 @@ pub(super) struct Walk<'a> {
 #[derive(Clone, Copy)]
 struct Place<'a> {
     full: &'a Path,
-    rules: &'a Rules<'a>,
+    rules: &'a IgnoreRules<'a>,
     /// Whether the rules ignore it. It is then read only for the files in it that git tracks.
     is_ignored: bool,
     /// Whether the names that were there before stay ignored or not as they were.
@@ -138,13 +138,20 @@ impl<'a> Walk<'a> {
     /// `known_index` is the stamp that git's index had for the last walk.
     pub(super) fn new(occasion: &'a Occasion<'a>, known_index: Option<Stamp>) -> Self {
         let index = GitIndex::of(&occasion.site.workspace);
-        let (pool, entries, cost, has_borrowed) = Default::default();
-        Self { occasion, has_new_index: known_index != index.stamp, index, pool, entries, cost, has_borrowed }
+        Self {
+            occasion,
+            has_new_index: known_index != index.stamp,
+            index,
+            pool: OnceLock::new(),
+            entries: AtomicU64::new(0),
+            cost: AtomicU64::new(0),
+            has_borrowed: AtomicBool::new(false),
+        }
     }
 
     pub(super) fn run(&self, previous: Option<&Node>) -> Result<Node> {
         let site = self.occasion.site;
-        let rules = Rules::of_workspace(&site.workspace, self.index.stamp);
+        let rules = IgnoreRules::of_workspace(&site.workspace, self.index.stamp);
         let metadata = site.root().metadata().map_err(Error::io("read", site.root()))?;
         let place = Place { full: site.root(), rules: &rules, is_ignored: false, keeps_verdicts: false, depth: 0 };
         let root = self.folder(&[], &metadata, place, previous)?;

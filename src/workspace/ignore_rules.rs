@@ -6,20 +6,21 @@ use std::sync::OnceLock;
 use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::Workspace;
+use super::libgit::own_excludes_file;
 use crate::system::disk::{self, Stamp};
 use crate::system::text::decode;
-use crate::workspace::{Workspace, own_excludes_file};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
 /// Whether the rules ignore a file of the work tree, or a folder above it.
 pub(crate) fn is_ignored(workspace: &Workspace, file: &Path) -> bool {
     let Ok(name) = file.strip_prefix(workspace.root()) else { return false };
-    Rules::of_workspace(workspace, None).ignore_below(workspace.root(), name)
+    IgnoreRules::of_workspace(workspace, None).ignore_below(workspace.root(), name)
 }
 
 /// The rules that hold in one folder: those of its own files, and then those of the folders above.
-pub(super) struct Rules<'a> {
+pub(crate) struct IgnoreRules<'a> {
     above: Option<&'a Self>,
     folder: PathBuf,
     /// A later one wins.
@@ -29,9 +30,9 @@ pub(super) struct Rules<'a> {
     pub digest: u64,
 }
 
-impl<'a> Rules<'a> {
+impl<'a> IgnoreRules<'a> {
     /// The user's and the repository's rules. `index` is its stamp, since a file that git tracks is never ignored.
-    pub(super) fn of_workspace(workspace: &Workspace, index: Option<Stamp>) -> Self {
+    pub(crate) fn of_workspace(workspace: &Workspace, index: Option<Stamp>) -> Self {
         let exclude = workspace.common_dir().map(|folder| folder.join("info/exclude"));
         let named = workspace.common_dir().and_then(own_excludes_file).map(|file| workspace.root().join(file));
         let files = named.or_else(gitconfig_excludes_path).into_iter().chain(exclude).collect();
@@ -39,8 +40,8 @@ impl<'a> Rules<'a> {
     }
 
     /// These rules, and those of the `.gitignore` in `folder`.
-    pub(super) fn with_file_in(&self, folder: &Path) -> Rules<'_> {
-        Rules::new(Some(self), folder, vec![folder.join(".gitignore")], self.digest)
+    pub(crate) fn with_file_in(&self, folder: &Path) -> IgnoreRules<'_> {
+        IgnoreRules::new(Some(self), folder, vec![folder.join(".gitignore")], self.digest)
     }
 
     fn new(above: Option<&'a Self>, folder: &Path, files: Vec<PathBuf>, seed: u64) -> Self {
@@ -49,7 +50,7 @@ impl<'a> Rules<'a> {
         Self { above, folder: folder.to_owned(), files, matcher: OnceLock::new(), digest }
     }
 
-    pub(super) fn ignore(&self, full: &Path, is_folder: bool) -> bool {
+    pub(crate) fn ignore(&self, full: &Path, is_folder: bool) -> bool {
         let matcher = self.matcher.get_or_init(|| self.read()).as_ref();
         match matcher.map(|matcher| matcher.matched(full, is_folder)).filter(|verdict| !verdict.is_none()) {
             Some(verdict) => verdict.is_ignore(),
