@@ -1,15 +1,13 @@
 //! Works out which paths a command in the sandbox can write, and which it cannot even read.
 
-use std::collections::BTreeSet;
 use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
-use crate::policy::permission::{PROTECTED_NAMES, PathSet, Policy, Rule};
+use super::search::{Glob, GlobSearch};
+use crate::policy::permission::{PROTECTED_NAMES, Policy, Rule};
 use crate::system::process::{Exposure, Mounts};
 use crate::workspace::Workspace;
-
-/// Outside the workspace, a glob is followed this many folders down.
-const MAX_OUTSIDE_DEPTH: usize = 3;
 
 /// Below the home folder.
 #[rustfmt::skip]
@@ -37,8 +35,10 @@ pub(super) struct Layout {
     pub settings: SandboxSettings,
     workspace: Workspace,
     store: Vec<PathBuf>,
-    read_only: Vec<(PathBuf, String)>,
-    hidden: Vec<(PathBuf, String)>,
+    read_only: Vec<Glob>,
+    hidden: Vec<Glob>,
+    read_only_search: Mutex<GlobSearch>,
+    hidden_search: Mutex<GlobSearch>,
 }
 
 impl Layout {
@@ -60,14 +60,24 @@ impl Layout {
         };
         let read_only = places(&settings.read_only)?;
         let hidden = places(&settings.hidden)?;
-        Ok(Self { settings, workspace: workspace.clone(), store, read_only, hidden })
+        Ok(Self {
+            settings,
+            workspace: workspace.clone(),
+            store,
+            read_only,
+            hidden,
+            read_only_search: Mutex::default(),
+            hidden_search: Mutex::default(),
+        })
     }
 
     /// It reads folders, since only what exists can be mounted.
     pub(super) fn mounts(&self, policy: &Policy) -> Mounts {
         let workspace = &self.workspace;
-        let read_only = self.existing([policy.places_against(&["Edit", "Write"]), self.read_only.clone()].concat());
-        let mut hidden = self.existing([policy.places_against(&["Read"]), self.hidden.clone()].concat());
+        let read_only = [policy.places_against(&["Edit", "Write"]), self.read_only.clone()].concat();
+        let read_only = self.existing(read_only, &self.read_only_search);
+        let hidden = [policy.places_against(&["Read"]), self.hidden.clone()].concat();
+        let mut hidden = self.existing(hidden, &self.hidden_search);
         hidden.extend(self.credentials());
         hidden.extend(policy.restrictions.blocks_reads_outside.then(|| workspace.resolve(Path::new("~"))));
         let writable = [workspace.boundary().to_owned()]
@@ -147,43 +157,12 @@ impl Layout {
         paths.map(|path| workspace.resolve(&path)).collect()
     }
 
-    /// The paths that exist at these places. Globs are followed through the workspace, and one level into its ignored folders.
-    fn existing(&self, places: Vec<(PathBuf, String)>) -> Vec<PathBuf> {
+    /// The paths that exist at these places.
+    fn existing(&self, places: Vec<Glob>, search: &Mutex<GlobSearch>) -> Vec<PathBuf> {
         let (fixed, globs): (Vec<_>, Vec<_>) =
             places.into_iter().partition(|(_, glob)| glob.is_empty() || glob == "**");
-        let mut found: Vec<_> = fixed.into_iter().map(|(path, _)| path).collect();
-        let root = self.workspace.root();
-        let mut starts: Vec<_> = globs
-            .iter()
-            .flat_map(|(folder, _)| [Some(folder.clone()), root.starts_with(folder).then(|| root.to_owned())])
-            .flatten()
-            .collect();
-        starts.sort();
-        starts.dedup_by(|inner, outer| inner == outer || (inner.starts_with(&*outer) && outer.starts_with(root)));
-        let set = PathSet::of(globs);
-        for start in starts {
-            let mut walk = ignore::WalkBuilder::new(&start);
-            walk.hidden(false)
-                .ignore(false)
-                .require_git(false)
-                .same_file_system(true)
-                .filter_entry(|entry| entry.file_name() != ".git");
-            walk.max_depth((!start.starts_with(root)).then_some(MAX_OUTSIDE_DEPTH - 1));
-            let is_open = |entry: &ignore::DirEntry| {
-                entry.file_type().is_some_and(|kind| kind.is_dir()) && !set.contains(entry.path())
-            };
-            let walked: BTreeSet<_> = walk.build().flatten().filter(is_open).map(ignore::DirEntry::into_path).collect();
-            // The walk leaves out ignored names, and a secret often has one, or lies in a folder that has.
-            for entry in walked.iter().flat_map(|folder| entries(folder)) {
-                let path = entry.path();
-                if set.contains(&path) {
-                    found.push(path);
-                } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) && !walked.contains(&path) {
-                    found.extend(entries(&path).map(|entry| entry.path()).filter(|path| set.contains(path)));
-                }
-            }
-        }
-        found.iter().map(|path| self.workspace.resolve(path)).collect()
+        let found = search.lock().unwrap_or_else(PoisonError::into_inner).find(globs, &self.workspace);
+        fixed.into_iter().map(|(path, _)| path).chain(found).map(|path| self.workspace.resolve(&path)).collect()
     }
 }
 

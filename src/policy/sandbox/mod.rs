@@ -2,6 +2,7 @@
 
 mod confine;
 mod layout;
+mod search;
 
 pub(crate) use confine::{Confined, Sandbox};
 pub(crate) use layout::SandboxSettings;
