@@ -71,7 +71,7 @@ pub(crate) fn in_a_small_repository() {
     );
 }
 
-/// Reads and commands in turn. The mock calls each program's own tools, and ends only if every call did its work.
+/// Reads, and commands that write, in turn. The mock calls each program's own tools, and ends only if every call did its work.
 pub(crate) fn with_twenty_calls() {
     const CALLS: usize = 20;
     const PROOF: &str = "All calls worked";
@@ -90,7 +90,7 @@ pub(crate) fn with_twenty_calls() {
         match files.get(done) {
             _ if done > 0 && !history.contains(&format!("content-{}", done - 1)) => say("A call failed"),
             Some(file) if done % 2 == 0 => call(read, json!({path: file})),
-            Some(_) => call(shell, json!({"command": format!("cat f{done}.txt")})),
+            Some(_) => call(shell, json!({"command": format!("cat f{done}.txt; echo $$ >out{done}.txt")})),
             None => say(PROOF),
         }
     });

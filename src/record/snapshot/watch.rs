@@ -147,7 +147,8 @@ impl Watch {
                     if let Some(ran_from) = ran_from {
                         attribution::doubt_earlier(&mut changes, &site, ran_from);
                     }
-                    if traces.have_commits_arrived(&site.workspace, site.origin().commit != origin.commit) {
+                    let origin_now = site.origin();
+                    if traces.have_commits_arrived(&site.workspace, origin_now.commit != origin.commit) {
                         attribution::doubt_commits(&mut changes, &site, origin.commit.as_deref());
                     }
                     if traces.was_stash_dropped(&site.workspace) {
@@ -159,6 +160,8 @@ impl Watch {
                     }
                     attribution::doubt_moved_in(&mut changes, &site, before.as_deref(), &started);
                     copy_from_git(&site, &objects, &changes, cancel)?;
+                    // The next call most likely starts from this tree. Its opening record then needs no pack of its own.
+                    objects.put_record(&Record::TreeBefore { origin: origin_now, root: after.root_id() })?;
                 }
                 (changes, Some(Arc::new(after)))
             }
