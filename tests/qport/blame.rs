@@ -169,6 +169,10 @@ fn a_teammates_session_is_found_after_a_squash_on_the_server() {
     write_in(&author, &id, "More", "b.rs", "fn write_header(header: &Header) -> String {\n");
     reader.write("b.rs", author.read("b.rs"));
     assert_eq!(turns(&reader, "b.rs"), json!([3]));
+    reader.ok(&["delete-session", &id, "--purge"]);
+    assert_eq!(turns(&reader, "b.rs"), json!([null]));
+    reader.ok(&["pull-session", &id]);
+    assert_eq!(turns(&reader, "b.rs"), json!([3]));
     let cut_off = reader.with("QPORT_REMOTE", "file:///no/such/folder");
     assert_has!(cut_off.ok(&["blame", "b.rs"]).err(), "may be missing");
 }

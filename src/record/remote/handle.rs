@@ -156,7 +156,7 @@ impl Remote {
         listed.map_err(|error| self.0.failure(error))
     }
 
-    /// This project's sessions that the store lacks, or lacks the end of. None has gone on here too, or is in the trash.
+    /// This project's sessions that the store lacks, or lacks the end of. None has gone on here too, or was deleted here.
     pub async fn news(&self) -> Result<Vec<SessionId>> {
         let there = self.list().await?.into_iter().filter(|session| session.is_of_this_project);
         let Exchange { store, key, .. } = self.0.clone();
@@ -165,7 +165,7 @@ impl Remote {
             let all_here = all_here.chain(store.list_trash()?.into_iter().map(|summary| (summary, false)));
             let here: HashMap<_, _> = all_here.map(|found| (found.0.session_id.clone(), found)).collect();
             let is_new = |there: &SessionSummary| match here.get(&there.session_id) {
-                None => true,
+                None => !store.is_left_out(&there.session_id),
                 Some((here, is_kept)) => {
                     let link = || store.read_remote_note::<Link>(&here.session_id, &key);
                     *is_kept

@@ -215,7 +215,7 @@ impl Store {
         self.folders.is_in_background()
     }
 
-    /// Keeps the plugin from importing this session's transcript by itself.
+    /// Keeps this session from being imported or pulled unless the user asks for it.
     pub(crate) fn leave_out(&self, id: &SessionId) {
         left_out::add(&self.folders, id);
     }
@@ -225,7 +225,8 @@ impl Store {
     }
 
     fn keep_from_coming_back(&self, id: &SessionId) {
-        if self.read(id, Scope::Live).is_ok_and(|(session, _)| session.head.metadata.settings.import.is_some()) {
+        let is_imported = |(session, _): (Session, _)| session.head.metadata.settings.import.is_some();
+        if !self.remotes_of(id).is_empty() || self.read(id, Scope::Live).is_ok_and(is_imported) {
             self.leave_out(id);
         }
     }

@@ -1,7 +1,7 @@
-//! The sessions of Claude Code's that the user has deleted, or has kept from being recorded.
+//! The sessions that the user has deleted, or has kept from being recorded.
 //!
-//! Claude Code still has their transcripts, so the plugin would import them. An empty file for each, in the user's
-//! state folder, keeps it from that.
+//! Claude Code or a remote may still have them, so the plugin would import them, and `blame` would pull them.
+//! An empty file for each, in the user's state folder, prevents that.
 
 use std::path::PathBuf;
 
