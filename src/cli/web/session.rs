@@ -1,7 +1,7 @@
 //! One session, a page at a time, and the parts that its page loads later.
 
 use maud::{Markup, PreEscaped, html};
-use qport::history::{SessionStatus, Transcript, TranscriptItem};
+use qport::history::{SessionStatus, Transcript, TranscriptItem, TranscriptTurn};
 use qport::{History, SessionId};
 use serde::Deserialize;
 
@@ -53,11 +53,7 @@ fn is_running(transcript: &Transcript) -> bool {
 
 fn entries_of(transcript: &Transcript) -> Vec<Entry<'_>> {
     let mut entries = Vec::new();
-    for items in transcript.items.chunk_by(|_, next| !matches!(next, TranscriptItem::Prompt { .. })) {
-        let (turn, is_rewound) = match items[0] {
-            TranscriptItem::Prompt { turn, is_rewound, .. } => (turn, is_rewound),
-            _ => (0, false),
-        };
+    for TranscriptTurn { number: turn, is_rewound, items, .. } in transcript.turns() {
         entries.extend(items.iter().map(|item| Entry::Item { item, is_rewound }));
         let has_calls = items.iter().any(|item| matches!(item, TranscriptItem::ToolCall { .. }));
         entries.extend((has_calls && turn > 0).then_some(Entry::Changes { turn }));

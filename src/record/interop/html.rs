@@ -4,7 +4,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use pulldown_cmark::{Alignment, Event, Options, Parser, Tag, TagEnd};
 use serde_json::Value;
 
-use super::{Transcript, TranscriptItem};
+use super::{Transcript, TranscriptItem, TranscriptTurn};
 use crate::system::text::one_line;
 
 /// The style sheet for all these parts, in light and dark.
@@ -42,12 +42,17 @@ fn from_markdown(text: &str) -> Markup {
 
 /// A [readable](crate::changes::Patch::readable) patch, in colours.
 pub fn patch(text: &str) -> String {
-    let class_of = |line: &str| match line.as_bytes() {
-        [b'd', b'i', b'f', b'f', ..] => "file",
-        [b'@' | b'i' | b'n' | b'd', ..] | [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] => "hunk",
-        [b'+', ..] => "added",
-        [b'-', ..] => "removed",
-        _ => "kept",
+    let mut is_in_hunk = false;
+    let mut class_of = |line: &str| {
+        let is_file = line.starts_with("diff");
+        is_in_hunk = line.starts_with('@') || (is_in_hunk && !is_file);
+        match line.as_bytes() {
+            _ if is_file => "file",
+            [b'+', ..] if is_in_hunk => "added",
+            [b'-', ..] if is_in_hunk => "removed",
+            [b' ' | b'\\', ..] | [] => "kept",
+            _ => "hunk",
+        }
     };
     html! { pre.patch { @for line in text.lines() { span class=(class_of(line)) { (line) } } } }.into()
 }
@@ -137,12 +142,7 @@ pub fn item(item: &TranscriptItem, link_to: impl Fn(usize) -> String) -> String 
 
 /// `patches` has the number, the files and the changes of each turn that made any.
 pub(crate) fn to_html(transcript: &Transcript, patches: &[(usize, Vec<String>, String)]) -> String {
-    let turns = transcript.items.chunk_by(|_, next| !matches!(next, TranscriptItem::Prompt { .. }));
-    let section = |items: &[TranscriptItem]| {
-        let (turn, is_rewound) = match items[0] {
-            TranscriptItem::Prompt { turn, is_rewound, .. } => (turn, is_rewound),
-            _ => (0, false),
-        };
+    let section = |TranscriptTurn { number: turn, is_rewound, items }| {
         html! {
             section.rewound[is_rewound] {
                 @for one in items { (PreEscaped(item(one, |turn| format!("#turn-{turn}")))) "\n" }
@@ -162,9 +162,21 @@ pub(crate) fn to_html(transcript: &Transcript, patches: &[(usize, Vec<String>, S
                 title { (transcript.summary.title) }
                 style { (PreEscaped(STYLE)) }
             }
-            body { (PreEscaped(header(transcript))) main { @for items in turns { (section(items)) } } }
+            body { (PreEscaped(header(transcript))) main { @for turn in transcript.turns() { (section(turn)) } } }
         }
         "\n"
     };
     page.into()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_changed_line_that_looks_like_a_header_keeps_its_colour() {
+        let page = super::patch(
+            "diff --git a/f b/f\n--- a/f\n+++ b/f\n@@ -1 +1 @@\n--- note\n+++i\ndiff --git a/g b/g\n--- a/g\n",
+        );
+        let classes: Vec<_> = page.split("<span class=\"").skip(1).filter_map(|span| span.split('"').next()).collect();
+        assert_eq!(classes, ["file", "hunk", "hunk", "hunk", "removed", "added", "file", "hunk"]);
+    }
 }

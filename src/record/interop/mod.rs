@@ -17,4 +17,4 @@ pub(crate) use html::to_html;
 pub use import::Imported;
 pub(crate) use import::{import_transcript, place_in};
 pub(crate) use markdown::to_markdown;
-pub use transcript::{Transcript, TranscriptItem};
+pub use transcript::{Transcript, TranscriptItem, TranscriptTurn};

@@ -58,7 +58,27 @@ pub enum TranscriptItem {
     Note { text: String },
 }
 
+/// The items of one turn.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub struct TranscriptTurn<'a> {
+    /// From 1. What comes before the first prompt has the number 0.
+    pub number: usize,
+    /// Whether it is no longer part of the conversation.
+    pub is_rewound: bool,
+    /// Its prompt, and all that followed.
+    pub items: &'a [TranscriptItem],
+}
+
 impl Transcript {
+    /// The items, turn by turn.
+    pub fn turns(&self) -> impl Iterator<Item = TranscriptTurn<'_>> {
+        self.items.chunk_by(|_, next| !matches!(next, TranscriptItem::Prompt { .. })).map(|items| match items[0] {
+            TranscriptItem::Prompt { turn, is_rewound, .. } => TranscriptTurn { number: turn, is_rewound, items },
+            _ => TranscriptTurn { number: 0, is_rewound: false, items },
+        })
+    }
+
     /// Each message is freed once it is taken in, so a long session is not in memory twice.
     pub(crate) fn of(session: Session, is_running: bool, warnings: Vec<Warning>) -> Self {
         let metadata = &session.head.metadata;
