@@ -45,10 +45,10 @@
 #[cfg(not(unix))]
 compile_error!("qport needs a Unix system; on Windows, build it in WSL");
 
-/// Compiles the README's Rust block with the other doc tests.
+/// Compiles the guide's Rust blocks with the other doc tests.
 #[cfg(doctest)]
-#[doc = include_str!("../README.md")]
-struct Readme;
+#[doc = include_str!("../docs/guides/embedding.md")]
+struct EmbeddingGuide;
 
 mod backend;
 mod config;
@@ -56,6 +56,8 @@ mod engine;
 pub mod error;
 mod policy;
 mod record;
+#[cfg(test)]
+mod reference;
 mod session;
 mod system;
 mod tools;
@@ -100,7 +102,9 @@ pub mod history {
 
     pub use crate::engine::{ExportFormat, Inspection, NextRequest, Overview};
     pub use crate::record::history::{Redacted, UsageBy, UsageReport, UsageRow};
-    pub use crate::record::interop::{AgentKind, ImportableSession, Imported, Transcript, TranscriptItem};
+    pub use crate::record::interop::{
+        AgentKind, ImportableSession, Imported, Transcript, TranscriptItem, TranscriptTurn,
+    };
     pub use crate::record::store::{
         IndexProgress, RankedHit, RankedQuery, RankedResults, Repair, SearchHit, SearchMode, SearchResults,
         SessionStatus, SessionSummary,

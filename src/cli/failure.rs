@@ -28,19 +28,25 @@ pub(super) enum Exit {
     Passed(u8),
 }
 
+impl Exit {
+    pub(super) fn code(self) -> u8 {
+        match self {
+            Self::Done => 0,
+            Self::Failed => 1,
+            Self::Usage => 2,
+            Self::NoSession => 3,
+            Self::Busy => 4,
+            Self::Damaged => 5,
+            Self::StoppedEarly => 6,
+            Self::Interrupted => 130,
+            Self::Passed(code) => code,
+        }
+    }
+}
+
 impl From<Exit> for ExitCode {
     fn from(exit: Exit) -> Self {
-        Self::from(match exit {
-            Exit::Done => 0,
-            Exit::Failed => 1,
-            Exit::Usage => 2,
-            Exit::NoSession => 3,
-            Exit::Busy => 4,
-            Exit::Damaged => 5,
-            Exit::StoppedEarly => 6,
-            Exit::Interrupted => 130,
-            Exit::Passed(code) => code,
-        })
+        exit.code().into()
     }
 }
 
@@ -62,6 +68,7 @@ impl From<TurnStatus> for Exit {
 
 /// What scripts branch on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(strum::EnumIter))]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Kind {
     Usage,

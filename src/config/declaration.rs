@@ -46,23 +46,46 @@ pub struct Flag {
 /// Tells whether a project's value is harmless, given the user's own.
 type HarmlessIf = fn(project: &Value, own: &Value) -> bool;
 
+/// Whether a project's value takes effect only once the user has trusted the checkout.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Trust {
+    Needed,
+    NeededUnless(HarmlessIf),
+    NotNeeded,
+}
+
+impl Trust {
+    pub(super) fn is_needed(self, project: &Value, own: &Value) -> bool {
+        match self {
+            Self::Needed => true,
+            Self::NeededUnless(is_harmless) => !is_harmless(project, own),
+            Self::NotNeeded => false,
+        }
+    }
+}
+
+/// The variable that sets a key.
+pub(super) fn variable_of(key: &str) -> String {
+    format!("QPORT_{}", key.to_uppercase())
+}
+
 /// All that is said of a setting beside its type and default.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Declaration {
     pub form: Form,
-    /// Its name in TOML files. In capitals and after `QPORT_`, it is its variable too.
+    /// Its name in TOML files, from which its variable is named.
     pub key: Option<&'static str>,
     /// A variable of Claude Code's that sets it too.
     pub variable: Option<&'static str>,
     pub flag: Option<Flag>,
     pub minimum: u64,
-    /// A project's value needs trust unless this says otherwise, so a setting whose author forgot about trust is safe.
-    pub is_harmless: HarmlessIf,
+    /// By default it is needed, so a setting whose author forgot about trust is safe.
+    pub trust: Trust,
 }
 
 impl Declaration {
     pub(super) const fn of(form: Form) -> Self {
-        Self { form, key: None, variable: None, flag: None, minimum: 0, is_harmless: |_, _| false }
+        Self { form, key: None, variable: None, flag: None, minimum: 0, trust: Trust::Needed }
     }
 
     pub(super) const fn key(self, key: &'static str) -> Self {
@@ -90,7 +113,7 @@ impl Declaration {
 
     /// A project may set any value without trust.
     pub(super) const fn harmless(self) -> Self {
-        self.harmless_if(|_, _| true)
+        Self { trust: Trust::NotNeeded, ..self }
     }
 
     /// A project may lower this limit without trust, but not raise it.
@@ -99,6 +122,6 @@ impl Declaration {
     }
 
     pub(super) const fn harmless_if(self, is_harmless: HarmlessIf) -> Self {
-        Self { is_harmless, ..self }
+        Self { trust: Trust::NeededUnless(is_harmless), ..self }
     }
 }

@@ -16,6 +16,8 @@ mod load;
 mod plugin_layers;
 mod plugins;
 mod recording;
+#[cfg(test)]
+mod reference_tests;
 mod save;
 mod secrets;
 mod settings;

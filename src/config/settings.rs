@@ -34,7 +34,7 @@ const ANY_U32: Form = Form::Number(0, u32::MAX as u64);
 /// Makes [`Config`], its defaults and [`SETTINGS`] from one list.
 /// A field without `=> declaration` can be set only in code.
 macro_rules! settings {
-    ($($(#[$doc:meta])* $visibility:vis $field:ident: $type:ty = $default:expr $(=> $declaration:expr)?;)*) => {
+    ($($(#[doc = $doc:literal])* $visibility:vis $field:ident: $type:ty = $default:expr $(=> $declaration:expr)?;)*) => {
         /// The settings of a [`QueryEnginePort`](crate::QueryEnginePort). An engine never changes them.
         ///
         /// ```
@@ -46,7 +46,7 @@ macro_rules! settings {
         #[derive(Debug, Clone)]
         #[non_exhaustive]
         pub struct Config {
-            $($(#[$doc])* $visibility $field: $type,)*
+            $($(#[doc = $doc])* $visibility $field: $type,)*
         }
 
         fn defaults() -> Config {
@@ -60,6 +60,10 @@ macro_rules! settings {
             get: |config| serde_json::to_value(&config.$field).unwrap_or_default(),
             set: |config, value| serde_json::from_value(value).map(|value| config.$field = value),
         },)?)*];
+
+        /// Each field's name and comment, for the manual.
+        #[cfg(test)]
+        pub(super) const COMMENTS: &[(&str, &str)] = &[$((stringify!($field), concat!($($doc),*)),)*];
     };
 }
 
@@ -109,7 +113,7 @@ settings! {
     /// Whether a turn may run offline when no model can be reached, rather than fail.
     pub allow_offline: bool = true;
 
-    /// `None` takes the first backend that is available. A named one never falls back.
+    /// What carries out a turn. By default it is the first backend that is available; a named one never falls back.
     pub backend: Option<BackendKind> = None
         => Declaration::of(Form::Choice(&[AUTO, "api", "cli", "offline"])).key("backend")
             .harmless_if(|project, _| project == "offline")
@@ -125,10 +129,10 @@ settings! {
     pub fallback_model: Option<String> = None
         => Declaration::of(Form::Name).key("fallback_model")
             .flag("fallback-model", "MODELS", "If the model is overloaded or unknown, finish the turn with one of these");
-    /// What the user adds to the built-in table of models.
+    /// Limits and prices of models, which are added to the built-in table.
     pub(crate) models: ModelTable = ModelTable::new()
         => Declaration::of(Form::Table).key("models");
-    /// `None` leaves it to the model.
+    /// How hard the model works. By default the model decides.
     pub effort: Option<Effort> = None
         => Declaration::of(Form::Choice(&["low", "medium", "high", "xhigh", "max"])).key("effort").harmless()
             .flag("effort", "EFFORT", "Set how hard the model works");
@@ -155,7 +159,7 @@ settings! {
     pub max_budget_tokens: Option<u64> = None
         => Declaration::of(Form::Number(0, u64::MAX)).key("max_budget_tokens").harmless_if_lower()
             .flag("max-budget-tokens", "TOKENS", "Stop once the turn has used this many tokens");
-    /// A turn sends no further request once it has cost this much.
+    /// A turn sends no further request once it has cost this many dollars.
     pub max_budget_usd: Option<f64> = None
         => Declaration::of(Form::Dollars).key("max_budget_usd").harmless_if_lower()
             .flag("max-budget-usd", "USD", "Stop once the turn has cost this many dollars");
@@ -200,10 +204,10 @@ settings! {
     /// What commands in the sandbox can write to, beside the workspace and a temporary folder.
     pub sandbox_write: Vec<String> = Vec::new()
         => Declaration::of(Form::Paths).key("sandbox_write");
-    /// What they cannot write to, although it is in such a place.
+    /// What commands in the sandbox cannot write to, although it lies in a writable folder.
     pub sandbox_read_only: Vec<String> = Vec::new()
         => Declaration::of(Form::Paths).key("sandbox_read_only").harmless();
-    /// What they cannot read, beside credentials and what rules forbid reading.
+    /// What commands in the sandbox cannot read, beside credentials and what rules forbid reading.
     pub sandbox_hide: Vec<String> = Vec::new()
         => Declaration::of(Form::Paths).key("sandbox_hide").harmless();
     /// Whether credentials in prompts and tool output are replaced before they are sent or stored.
@@ -213,7 +217,7 @@ settings! {
     /// Where sessions are kept for other machines: `s3://BUCKET/PREFIX`, `file:///FOLDER` or `git+URL`.
     pub remote: Option<String> = None
         => Declaration::of(Form::Name).key("remote");
-    /// Whether the files that calls have changed go there too. They are not redacted.
+    /// Whether the files that calls have changed go to the remote too. They are not redacted.
     pub remote_files: bool = false
         => Declaration::of(Form::Switch).key("remote_files").harmless_if(|project, _| project == false);
     /// A file with the key that makes the remote private. The variable `QPORT_REMOTE_KEY` comes before it.
@@ -229,7 +233,7 @@ settings! {
     /// Whether the plugin records Claude Code's sessions.
     pub record: bool = true
         => Declaration::of(Form::Switch).key("record").harmless_if(|project, own| project == false || own == true);
-    /// Whether the plugin compacts Claude Code's context in its place, without a model.
+    /// Whether the plugin replaces Claude Code's compaction with qport's, which calls no model.
     pub replace_compaction: bool = false
         => Declaration::of(Form::Switch).key("replace_compaction").harmless();
     /// Takes the place of qport's own words to the model. The workspace and the instructions still follow it.
@@ -241,7 +245,7 @@ settings! {
     /// A shell command that prints the API key, for when no variable holds one.
     pub api_key_helper: Option<String> = None
         => Declaration::of(Form::Name).key("api_key_helper");
-    /// The `claude` program. `None` takes `CLAUDE_PATH`, or looks on `PATH`.
+    /// The `claude` program. By default it is looked for on `PATH`.
     pub claude_bin: Option<PathBuf> = None
         => Declaration::of(Form::Name).key("claude_bin").variable("CLAUDE_PATH")
             .flag("claude-bin", "PATH", "Use this `claude` program (or set CLAUDE_PATH)");
@@ -251,7 +255,7 @@ settings! {
     /// When a command fails in the same way this often in a turn, the model is told to stop and report. 0 is never.
     pub repeated_failure_limit: u32 = 3
         => Declaration::of(ANY_U32).key("repeated_failure_limit").harmless();
-    /// Whether it gets a hint when a failure looks like a missing variable or service.
+    /// Whether the model gets a hint when a failure looks like a missing variable or service.
     pub stop_on_missing_environment: bool = true
         => Declaration::of(Form::Switch).key("stop_on_missing_environment").harmless();
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::declaration::variable_of;
 use super::file::{File, SourceError};
 use super::settings::{Config, SETTINGS, SettingField, ValueError};
 use crate::policy::permission::Rule;
@@ -47,7 +48,7 @@ impl Values {
     pub(super) fn from_env(env: &Environment) -> Result<Vec<(String, Self)>, SourceError> {
         let foreign =
             keyed_settings().filter_map(|(_, setting, key)| Some((setting.declaration.variable?.to_owned(), key)));
-        let own = keyed_settings().map(|(.., key)| (format!("QPORT_{}", key.to_uppercase()), key));
+        let own = keyed_settings().map(|(.., key)| (variable_of(key), key));
         let mut found = Vec::new();
         for (name, key) in foreign.chain(own) {
             let Some(text) = env.get(&name) else { continue };
@@ -104,7 +105,7 @@ impl Values {
     /// Those of a project's values that are not harmless beside the user's `own`.
     pub(super) fn needing_trust(&self, own: &Self) -> Self {
         let needs_trust = |(place, value): &(usize, Value)| {
-            !(SETTINGS[*place].declaration.is_harmless)(value, own.0.get(place).unwrap_or_default())
+            SETTINGS[*place].declaration.trust.is_needed(value, own.0.get(place).unwrap_or_default())
         };
         Self(self.0.clone().into_iter().filter(needs_trust).collect())
     }
@@ -128,7 +129,7 @@ mod tests {
 
     #[test]
     fn a_setting_that_says_nothing_of_trust_needs_it() {
-        assert!(!(Declaration::of(Form::Switch).key("new").is_harmless)(&json!(true), &json!(true)));
+        assert!(Declaration::of(Form::Switch).key("new").trust.is_needed(&json!(true), &json!(true)));
     }
 
     #[test]

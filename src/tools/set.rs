@@ -230,6 +230,21 @@ mod tests {
     }
 
     #[test]
+    #[cfg(feature = "web-fetch")]
+    fn the_reference_of_inputs_is_up_to_date() {
+        let mut table = String::from("| Tool | Inputs |\n|---|---|\n");
+        for tool in BUILT_IN {
+            let schema = tool.definition().input_schema;
+            let is_required = |name: &str| schema["required"].as_array().is_some_and(|all| all.contains(&json!(name)));
+            let names = schema["properties"].as_object().unwrap().keys();
+            let inputs: Vec<_> =
+                names.map(|name| if is_required(name) { format!("`{name}`") } else { format!("[`{name}`]") }).collect();
+            table += &format!("| `{}` | {} |\n", tool.name(), inputs.join(", "));
+        }
+        crate::reference::assert_generated("tools.md", "tool inputs", &table);
+    }
+
+    #[test]
     fn a_tool_that_is_added_can_be_called() {
         let mut set = ToolSet { tools: Vec::new(), servers: Servers::default(), scope: Scope::All };
         assert!(matches!(set.prepare(&call("Read")), Err(InvalidCall::UnknownTool { .. })));

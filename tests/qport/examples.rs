@@ -1,6 +1,6 @@
-//! Runs the examples in the README and the docs.
+//! Runs the examples in the README and the docs, and follows their links.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use serde_json::json;
@@ -10,9 +10,16 @@ use crate::support::{World, files_below};
 
 /// What an example needs beside the binary, by a text that only such an example has.
 const NEEDS: [(&str, &str); 3] = [("jq ", "jq"), ("qport pipe ", "claude"), ("sandbox = true", "bwrap")];
-/// The starts of the blocks that build qport, show output or a layout, or are compiled as a doctest.
-const NOT_RUN: [&str; 8] =
-    ["v1/", "cli/ ", "cargo run", "benches/run", "qport = {", "$ qport", ".port_sessions/ ", "async fn"];
+/// The starts of the blocks that build qport, or show a layout.
+const NOT_RUN: [&str; 6] = ["v1/", "cli/ ", "cargo run", "benches/run", "qport = {", ".port_sessions/ "];
+
+fn pages() -> Vec<PathBuf> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let mut pages = files_below(&root.join("docs"));
+    pages.retain(|page| page.extension().is_some_and(|kind| kind == "md"));
+    pages.extend(["README.md", "CHANGELOG.md", "CONTRIBUTING.md"].map(|name| root.join(name)));
+    pages
+}
 
 /// Each block of a page: what follows its fence, and its text.
 fn blocks(page: &Path) -> Vec<(String, String)> {
@@ -34,14 +41,9 @@ fn blocks(page: &Path) -> Vec<(String, String)> {
 
 /// Runs the blocks that need this program, or none, page by page. `world` makes each page's.
 pub(crate) fn run_examples(need: Option<&str>, world: fn() -> World) {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let mut count = 0;
     // The reference of the commands is generated, and has only their synopses.
-    for page in files_below(&root.join("docs"))
-        .into_iter()
-        .chain([root.join("README.md")])
-        .filter(|page| page.extension().is_some_and(|kind| kind == "md") && !page.ends_with("commands.md"))
-    {
+    for page in pages().into_iter().filter(|page| !page.ends_with("commands.md")) {
         let need_of = |text: &str| NEEDS.iter().find(|(sign, _)| text.contains(sign)).map(|(_, program)| *program);
         let mut blocks = blocks(&page);
         blocks.retain(|(_, text)| need_of(text) == need && !NOT_RUN.iter().any(|start| text.starts_with(start)));
@@ -59,7 +61,9 @@ pub(crate) fn run_examples(need: Option<&str>, world: fn() -> World) {
                     assert_eq!(world.ok(&["bootstrap", "hi"]).err(), "", "{}", page.display());
                 }
                 // These set up other programs.
-                ("json" | "python" | "typescript" | "yaml", _) => {}
+                ("json" | "python" | "text" | "typescript" | "yaml", _) => {}
+                // These are doc tests.
+                ("rust" | "rust,no_run", _) => {}
                 ("markdown", name) => world.write(name, text),
                 other => panic!("{} has an example of the unknown sort {other:?}", page.display()),
             }
@@ -81,6 +85,35 @@ fn prepare(world: &World) -> &'static str {
     let project = world.folder.display().to_string().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     world.write(&format!("../home/.claude/projects/{project}/{ID}.jsonl"), format!("{line}\n"));
     ID
+}
+
+/// The anchor that GitHub gives each heading of a page.
+fn anchors(page: &Path) -> Vec<String> {
+    let text = std::fs::read_to_string(page).unwrap();
+    let headings = text.lines().filter(|line| line.starts_with('#')).map(|line| line.trim_start_matches('#').trim());
+    let is_dropped = |c: char| !c.is_alphanumeric() && !"-_ ".contains(c);
+    headings.map(|heading| heading.to_lowercase().replace(is_dropped, "").replace(' ', "-")).collect()
+}
+
+#[test]
+fn every_link_leads_somewhere_and_every_page_has_a_link() {
+    let mut broken = Vec::new();
+    let mut unlinked = pages();
+    for page in pages() {
+        for event in Parser::new(&std::fs::read_to_string(&page).unwrap()) {
+            let Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) = event else { continue };
+            let (file, anchor) = dest_url.split_once('#').unwrap_or((&dest_url, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            match target.canonicalize() {
+                Ok(target) if anchor.is_empty() || anchors(&target).iter().any(|found| found == anchor) => {
+                    unlinked.retain(|other| other.canonicalize().unwrap() != target);
+                }
+                _ if file.starts_with("https://") => {}
+                _ => broken.push(format!("{}: {dest_url}", page.display())),
+            }
+        }
+    }
+    assert_eq!((broken, unlinked), (Vec::new(), Vec::new()));
 }
 
 #[test]
