@@ -62,6 +62,11 @@ pub(super) fn read_line() -> Result<Option<String>, Failure> {
     Ok((!line.is_empty()).then(|| qport::io::decode(&line).trim_end_matches(['\r', '\n']).to_owned()))
 }
 
+/// The text without its shell quotes and escapes. `None` unless a shell would read it as one word.
+pub(super) fn unquoted(text: &str) -> Option<String> {
+    shlex::split(text).filter(|words| words.len() == 1)?.pop()
+}
+
 pub(super) fn with_images(text: String, flags: &TurnFlags, config: &Config) -> Result<Prompt, Failure> {
     let mut prompt = Prompt::from(text);
     for path in &flags.image {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use qport::turn::Image;
 
 use crate::cli::failure::Failure;
-use crate::cli::input::image_at;
+use crate::cli::input::{image_at, unquoted};
 
 const EXTENSIONS: [&str; 5] = ["gif", "jpeg", "jpg", "png", "webp"];
 
@@ -22,10 +22,10 @@ impl PastedImages {
                 .is_some_and(|extension| EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)))
         };
         // A terminal may quote it, escape its spaces, or make a URL of it.
-        let unquoted = shlex::split(pasted).filter(|words| words.len() == 1).map(|words| words.concat().into());
+        let from_shell = unquoted(pasted).map(PathBuf::from);
         let from_url = pasted.parse::<reqwest::Url>().ok().and_then(|url| url.to_file_path().ok());
         let from_home = pasted.strip_prefix("~/").zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
-        let readings = [PathBuf::from(pasted)].into_iter().chain(unquoted).chain(from_url).chain(from_home);
+        let readings = [PathBuf::from(pasted)].into_iter().chain(from_shell).chain(from_url).chain(from_home);
         let path = readings.filter(has_extension).find(|path| folder.join(path).is_file())?;
         Some(image_at(&path, folder).map(|image| {
             self.0.retain(|(earlier, _)| earlier != pasted);

@@ -5,6 +5,7 @@ use qport::{PermissionMode, Rule};
 
 use super::ui::Ui;
 use crate::cli::failure::Failure;
+use crate::cli::input::unquoted;
 use crate::cli::render::joined;
 use crate::cli::screen::Menu;
 use crate::cli::settings::MODELS;
@@ -51,8 +52,7 @@ pub(super) fn add_folder(ui: &mut Ui, typed: &str) -> Result<(), Failure> {
     if typed.is_empty() {
         return Err(Failure::usage("name the folder: /add-dir PATH"));
     }
-    let unquoted = shlex::split(typed).filter(|words| words.len() == 1).map(|words| words.concat());
-    let folder = ui.controls.add_folder(unquoted.as_deref().unwrap_or(typed).as_ref())?.display().to_string();
+    let folder = ui.controls.add_folder(unquoted(typed).as_deref().unwrap_or(typed).as_ref())?.display().to_string();
     ui.tell(Label::Note, &format!("{folder} counts as part of the workspace in this chat"));
     ui.config.additional_directories.push(folder);
     Ok(())
