@@ -15,8 +15,12 @@ const SESSIONS_AT_ONCE: usize = 8;
 
 /// The remote, for a command that cannot do without one.
 pub(super) fn connect(global: &Global) -> Result<Remote, Failure> {
+    load_and_connect(&mut global.config(), global)
+}
+
+/// Like [`connect`], and leaves the settings loaded in `config`.
+pub(super) fn load_and_connect(config: &mut Config, global: &Global) -> Result<Remote, Failure> {
     global.store()?;
-    let mut config = global.config();
     let is_trusted = config.load_settings()?.is_trusted;
     config.connect_remote()?.inspect(|remote| global.watch(remote.store())).ok_or_else(|| {
         let or_trust = if is_trusted { "" } else { ", or allow this checkout's settings with `qport trust`" };

@@ -13,9 +13,8 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let remote = remote::connect(global)?;
         let mut config = global.config();
-        config.load_settings()?;
+        let remote = remote::load_and_connect(&mut config, global)?;
         let (report, source) = runtime::block_on(async {
             let source = config.open_remote(&self.from).await?;
             let copying = remote.copy_from(&source).await?;
