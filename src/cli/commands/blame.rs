@@ -56,7 +56,7 @@ impl Args {
             )));
         }
         lines.retain(|line| self.ranges.is_empty() || self.ranges.iter().any(|range| range.contains(&line.line)));
-        let reasons = if self.why { history.reasons(&lines)? } else { Vec::new() };
+        let reasons = if self.why && self.format == Format::Text { history.reasons(&lines)? } else { Vec::new() };
         match self.format {
             Format::AgentTrace => terminal::print_json(&history.agent_trace(&self.file, &lines)?)?,
             Format::Text if global.json && self.why => terminal::print_json(&WithReasons { lines, reasons })?,
