@@ -3,7 +3,7 @@
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::remote::{self, Report};
 use crate::cli::settings::Global;
-use crate::cli::{runtime, terminal, wording};
+use crate::cli::{runtime, wording};
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -28,7 +28,7 @@ impl Args {
             wording::counted(copied, "session"),
             if count - copied == 1 { "1 was".to_owned() } else { format!("{} were", count - copied) },
         );
-        if global.json { terminal::print_json(&report) } else { terminal::print(&text) }?;
+        global.report(&report, &text)?;
         Ok(report.explain_failures())
     }
 }

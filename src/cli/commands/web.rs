@@ -30,11 +30,7 @@ impl Args {
             Failure::usage(format!("cannot listen on port {port}: {error}; name another, or leave out --port"))
         })?;
         let url = format!("http://{}{}", listener.local_addr()?, viewer.home());
-        if global.json {
-            terminal::print(&serde_json::json!({"url": url}).to_string())
-        } else {
-            terminal::print(&url)
-        }?;
+        global.report(&serde_json::json!({"url": url}), &url)?;
         remote::pull_teammates(global);
         runtime::block_on(async {
             let mut signals = Signals::listen()?;
