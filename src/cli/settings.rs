@@ -90,10 +90,15 @@ impl Global {
         self.worktree.get_or_init(|| worktree);
     }
 
-    /// With the settings, if they can be loaded. It is for commands that need only the remote's.
-    pub(super) fn loaded_config(&self) -> Option<Config> {
+    pub(super) fn config_with_settings(&self) -> qport::Result<Config> {
         let mut config = self.config();
-        config.load_settings().inspect_err(warn_of_unknown_remote).is_ok().then_some(config)
+        config.load_settings()?;
+        Ok(config)
+    }
+
+    /// For a command that needs the settings only to find the remote. If they cannot be loaded, it warns.
+    pub(super) fn loaded_config(&self) -> Option<Config> {
+        self.config_with_settings().inspect_err(warn_of_unknown_remote).ok()
     }
 
     /// Ends a command with its result: `value` under `--json`, else `text`.

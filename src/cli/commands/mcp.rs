@@ -39,23 +39,17 @@ impl Args {
         match self.action {
             Action::Serve => runtime::block_on(serve::mcp::serve(global.config()))?.map(|()| Exit::Done),
             Action::Login { name } => {
-                runtime::block_on(log_in(&loaded(global)?, &name))??;
+                runtime::block_on(log_in(&global.config_with_settings()?, &name))??;
                 global.report(&json!({"name": name, "is_signed_in": true}), &format!("You are signed in to {name}."))
             }
             Action::Logout { name } => {
-                let had_tokens = runtime::block_on(loaded(global)?.log_out_of_mcp(&name))??;
+                let had_tokens = runtime::block_on(global.config_with_settings()?.log_out_of_mcp(&name))??;
                 let text =
                     format!("You {} {name}.", if had_tokens { "are signed out of" } else { "were not signed in to" });
                 global.report(&json!({"name": name, "is_signed_in": false}), &text)
             }
         }
     }
-}
-
-fn loaded(global: &Global) -> Result<Config, Failure> {
-    let mut config = global.config();
-    config.load_settings()?;
-    Ok(config)
 }
 
 async fn log_in(config: &Config, name: &str) -> Result<(), Failure> {

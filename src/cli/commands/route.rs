@@ -18,8 +18,7 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub(super) fn run(self, global: &Global) -> Outcome {
-        let mut config = global.config();
-        config.load_settings()?;
+        let mut config = global.config_with_settings()?;
         config.route_limit = self.limit.unwrap_or(config.route_limit);
         let prompt = if self.prompt == "-" { input::read_stdin()? } else { self.prompt };
         let matches = QueryEnginePort::from_workspace(config)?.route_prompt(&prompt)?;

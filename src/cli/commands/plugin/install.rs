@@ -82,8 +82,7 @@ pub(super) fn uninstall(scope: PluginScope, global: &Global) -> Outcome {
 }
 
 pub(super) fn status(global: &Global) -> Outcome {
-    let mut config = global.config();
-    config.load_settings()?;
+    let config = global.config_with_settings()?;
     let installations = [config.plugin(PluginScope::User)?, config.plugin(PluginScope::Project)?];
     let describe = |place: &Installation| {
         let program = place.program.as_ref().map(|program| format!(", runs {}", program.display()));
