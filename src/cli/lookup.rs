@@ -21,6 +21,11 @@ pub(super) fn resolve(
     }
 }
 
+/// The session that `--continue` means: that of the last turn here, or else the latest.
+pub(super) fn to_continue(store: &Store) -> qport::Result<SessionId> {
+    store.last_used().map_or_else(|| store.resolve("latest"), Ok)
+}
+
 /// Pulls the session that `query` means, unless it is in the trash. If the remote lacks it too, the error is `missing`.
 pub(super) async fn fetch(store: &Store, config: &Config, query: &str, missing: Error) -> Result<Transfer, Failure> {
     if let Ok(id) = store.resolve_in_trash(query) {

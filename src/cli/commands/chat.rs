@@ -8,7 +8,7 @@ use qport::SessionId;
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::settings::{Global, ProjectFlags, TurnFlags};
 use crate::cli::worktree_flag::WorktreeFlag;
-use crate::cli::{chat, terminal};
+use crate::cli::{chat, lookup, terminal};
 
 use super::load_session;
 
@@ -71,7 +71,7 @@ impl WithoutCommand {
             Some(query) if query.is_empty() => {
                 Some(load_session::pick(&ProjectFlags { all_projects: false }, global)?.0)
             }
-            None if self.continues => Some(store.last_used().map_or_else(|| store.resolve("latest"), Ok)?),
+            None if self.continues => Some(lookup::to_continue(&store)?),
             query => named_or_loaded(query.as_ref(), &self.turn, global)?,
         };
         WorktreeFlag::follow(session.as_ref(), &mut self.turn, global)?;

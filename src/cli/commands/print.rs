@@ -12,7 +12,7 @@ use crate::cli::serve::sdk::{self, Launch, SdkFlags};
 use crate::cli::settings::{Global, OutputFormat, TurnFlags};
 use crate::cli::turn::{self, Prepared, Role, Target};
 use crate::cli::worktree_flag::WorktreeFlag;
-use crate::cli::{input, runtime};
+use crate::cli::{input, lookup, runtime};
 
 /// Run one turn as `claude -p` does; typed as `qport -p`
 #[derive(Debug, clap::Parser)]
@@ -100,7 +100,7 @@ impl Args {
         let store = self.global.store()?;
         let session = match self.resume.as_ref().or(self.turn.target.session.as_ref()) {
             Some(query) => Some(self.turn.resolve(query, &self.global)?),
-            None if self.continues => match store.last_used().map_or_else(|| store.resolve("latest"), Ok) {
+            None if self.continues => match lookup::to_continue(&store) {
                 Err(qport::Error::NoSuchSession { .. }) => None,
                 found => Some(found?),
             },
