@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::plugin::{Plugin, Sources};
 use crate::config::file::{File, SourceError};
+use crate::policy::hooks::{fill_options, fill_variables, is_option_variable};
 use crate::session::Extra;
 use crate::tools::mcp::{PLUGIN_SERVER_PREFIX, ServerConfig};
 use crate::workspace::{Component, PluginContent, Workspace};
@@ -75,7 +76,7 @@ impl Plugin {
             variables: self
                 .variables(&Extra::new(), workspace)
                 .into_iter()
-                .filter(|(name, _)| !name.contains("_OPTION_"))
+                .filter(|(name, _)| !is_option_variable(name))
                 .collect(),
             request: None,
         }
@@ -106,7 +107,7 @@ impl Plugin {
 fn with_variables(mut server: ServerConfig, variables: &BTreeMap<String, String>) -> ServerConfig {
     let texts: Vec<_> = match &mut server {
         ServerConfig::Stdio { command, args, env } => {
-            let own = variables.iter().filter(|(name, _)| !name.contains("_OPTION_"));
+            let own = variables.iter().filter(|(name, _)| !is_option_variable(name));
             env.extend(own.map(|(name, value)| (name.clone(), value.clone())));
             args.iter_mut().chain(env.values_mut()).chain([command]).collect()
         }
@@ -114,11 +115,8 @@ fn with_variables(mut server: ServerConfig, variables: &BTreeMap<String, String>
         ServerConfig::Host(_) => Vec::new(),
     };
     for text in texts {
-        for (name, value) in variables {
-            let option =
-                name.strip_prefix("CLAUDE_PLUGIN_OPTION_").map(|key| format!("user_config.{}", key.to_lowercase()));
-            *text = text.replace(&format!("${{{}}}", option.as_ref().unwrap_or(name)), value);
-        }
+        fill_options(text, variables);
+        fill_variables(text, variables);
     }
     server
 }

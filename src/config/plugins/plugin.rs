@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::content::Components;
 use crate::config::file::{File, SourceError};
-use crate::policy::hooks::{Defined, parse_hooks};
+use crate::policy::hooks::{Defined, option_variable, parse_hooks};
 use crate::session::Extra;
 use crate::workspace::Workspace;
 
@@ -125,9 +125,8 @@ impl Plugin {
         );
         for (key, declared) in &self.manifest.user_config {
             if let Some(value) = options.get(key).or(declared.default.as_ref()) {
-                let name = key.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
                 let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-                variables.insert(format!("CLAUDE_PLUGIN_OPTION_{name}"), text);
+                variables.insert(option_variable(key), text);
             }
         }
         variables

@@ -11,6 +11,7 @@ use super::answer::{Decision, HookOutcome};
 use super::event::HookEvent;
 use super::host::{HookAnswer, HookRequest, HostHook};
 use super::matcher::Matcher;
+use super::plugin_variables::{fill_options, fill_variables};
 use crate::policy::permission::Rule;
 use crate::system::callback::Callback;
 use crate::system::disk::read_regular;
@@ -83,22 +84,12 @@ impl Hook {
 
     /// The hook as a plugin has it. The plugin's folders are filled in, and without a shell its options too.
     pub(crate) fn with_variables(mut self, variables: &BTreeMap<String, String>) -> Self {
-        let fill = |text: &mut String, fills_options: bool| {
-            for (name, value) in variables {
-                match name.strip_prefix("CLAUDE_PLUGIN_OPTION_") {
-                    None => *text = text.replace(&format!("${{{name}}}"), value),
-                    Some(key) if fills_options => {
-                        *text = text.replace(&format!("${{user_config.{}}}", key.to_lowercase()), value)
-                    }
-                    Some(_) => {}
-                }
-            }
-        };
         match &mut self.action {
-            Action::Shell(command) => fill(command, false),
+            Action::Shell(command) => fill_variables(command, variables),
             Action::Program(program, args) => {
                 for word in args.iter_mut().chain([program]) {
-                    fill(word, true);
+                    fill_options(word, variables);
+                    fill_variables(word, variables);
                 }
             }
             Action::Host(_) | Action::Unsupported(_) => {}

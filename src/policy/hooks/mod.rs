@@ -6,6 +6,7 @@ mod event;
 mod hook;
 mod host;
 mod matcher;
+mod plugin_variables;
 
 pub(crate) use answer::{Decision, HookOutcome};
 pub(crate) use definition::{Defined, parse_hooks};
@@ -14,3 +15,4 @@ pub use event::HookEvent;
 pub(crate) use event::{CompactTrigger, HookInput, StartSource, ToolResponse};
 pub(crate) use hook::Hook;
 pub use host::{HookAnswer, HookRequest, HostHook};
+pub(crate) use plugin_variables::{fill_options, fill_variables, is_option_variable, option_variable};
