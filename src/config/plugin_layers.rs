@@ -6,7 +6,7 @@ use super::file::{File, SourceError};
 use super::guards::Guards;
 use super::layer::Layer;
 use super::plugins::{Catalogue, Plugin, SKILLS_DIR, among_skills, in_folder};
-use super::recording::own_plugin_id;
+use super::recording::{OWN_PLUGIN, own_plugin_id};
 use super::settings::Config;
 use super::trust;
 use crate::session::Extra;
@@ -34,7 +34,7 @@ pub(super) fn plugin_layers(
             return Err(File::named(&folder, workspace).invalid("there is no such folder of a plugin"));
         }
         let plugin = in_folder(folder, GIVEN, workspace)?;
-        if plugin.name() == own_plugin_id().split('@').next().unwrap_or_default() {
+        if plugin.name() == OWN_PLUGIN {
             continue;
         }
         // It stands in for an installed one of its name, as while someone works on that.
@@ -64,7 +64,7 @@ fn installed(layers: &[Layer], workspace: &Workspace, guards: &mut Guards) -> Re
     let catalogue = Catalogue::read(declared(&[&of_project[..], &of_user].concat()), workspace)?;
 
     let mut result = Vec::new();
-    for id in named.into_iter().filter(|id| !id.ends_with("@builtin") && !id.ends_with(&format!("@{SKILLS_DIR}"))) {
+    for id in named.into_iter().filter(|id| !id.ends_with("@builtin") && !is_among_skills(id)) {
         match own_catalogue.find(id)? {
             Some(plugin) => found.push((plugin, false)),
             None => match catalogue.find(id)? {
@@ -86,6 +86,10 @@ fn installed(layers: &[Layer], workspace: &Workspace, guards: &mut Guards) -> Re
         }
     }
     Ok(result)
+}
+
+fn is_among_skills(id: &str) -> bool {
+    id.ends_with(&format!("@{SKILLS_DIR}"))
 }
 
 /// Each with whether it lies in the checkout.
@@ -124,7 +128,7 @@ impl Choice {
     /// `None` if it is off, and that needs no trust.
     fn of(plugin: &Plugin, layers: &[Layer], workspace: &Workspace) -> Option<Self> {
         let id = &plugin.id;
-        let by_default = id.ends_with(SKILLS_DIR) && plugin.manifest.default_enabled != Some(false);
+        let by_default = is_among_skills(id) && plugin.manifest.default_enabled != Some(false);
         let mentions = || layers.iter().filter_map(|layer| Some((layer, *layer.plugins.get(id)?)));
         let is_own = mentions().rfind(|(layer, _)| !layer.is_from_project).map_or(by_default, |(_, is_on)| is_on);
         let last = mentions().next_back();
