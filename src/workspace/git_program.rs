@@ -10,6 +10,14 @@ use crate::system::process::{Environment, Launch};
 const SETTINGS: [&str; 4] =
     ["core.fsmonitor=false", "core.hooksPath=/dev/null", "diff.autoRefreshIndex=false", "core.quotePath=false"];
 
+/// The `git` program, for the repository that `folder` lies in.
+pub(super) fn git_in(folder: &Path, env: &Environment) -> Launch {
+    let mut git = Launch::new("git", env, folder);
+    // Inside a git hook these point at the hook's repository, which need not be this one.
+    git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
+    git
+}
+
 pub(super) struct GitProgram {
     root: PathBuf,
     env: Environment,
@@ -21,9 +29,7 @@ impl GitProgram {
     }
 
     fn run(&self, args: &[&str]) -> io::Result<String> {
-        let mut git = Launch::new("git", &self.env, &self.root);
-        // Inside a git hook these point at the hook's repository, which need not be this one.
-        git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
+        let mut git = git_in(&self.root, &self.env);
         git.arg("--no-optional-locks").args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(args);
         let output = git.output_blocking()?;
         // Queries exit with 1, and say nothing, to mean "none".

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::Workspace;
+use super::git_program::git_in;
 use crate::error::Input;
-use crate::system::process::{Environment, Launch};
+use crate::system::process::Environment;
 use crate::{Error, Result};
 
 const FOLDER: &str = ".claude/worktrees";
@@ -99,8 +100,8 @@ impl Worktree {
     }
 
     fn git(&self, folder: &Path, args: &[&str]) -> Result<String, String> {
-        let mut git = Launch::new("git", &self.env, folder);
-        git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE").args(args);
+        let mut git = git_in(folder, &self.env);
+        git.args(args);
         let output = git.output_blocking().map_err(|error| format!("cannot run git: {error}"))?;
         let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
         if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
