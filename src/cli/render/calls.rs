@@ -1,7 +1,7 @@
 //! A finished call as a terminal shows it: its diff, the end of its output, or its todo list.
 
 use console::style;
-use qport::turn::{Todo, TodoStatus};
+use qport::turn::{Todo, TodoStatus, ToolCall};
 use serde::Deserialize;
 use serde_json::Value;
 use similar::TextDiff;
@@ -35,9 +35,10 @@ struct Shown {
     todos: Option<Vec<Todo>>,
 }
 
-/// The list that a call has set, if it is one of `TodoWrite`.
-pub(super) fn todos_of(summary: &str, input: &Value) -> Option<Vec<Todo>> {
-    summary.starts_with("TodoWrite(").then(|| Shown::deserialize(input).ok()?.todos)?
+/// The session's new todo list, if the call sets it. A subagent has a list of its own.
+pub(in crate::cli) fn todos_of(call: &ToolCall) -> Option<Vec<Todo>> {
+    let sets_list = call.tool_name == "TodoWrite" && call.subagent.is_none();
+    sets_list.then(|| Shown::deserialize(&call.tool_input).ok()?.todos)?
 }
 
 impl FinishedCall<'_> {

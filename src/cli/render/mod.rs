@@ -20,6 +20,8 @@ use qport::turn::MatchKind;
 use qport::{Config, Event, TurnResult, TurnStatus};
 
 use self::answer::Answer;
+#[cfg(feature = "acp")]
+pub(super) use self::calls::todos_of;
 pub(super) use self::calls::{FinishedCall, diff_lines, todo_lines};
 pub(super) use self::hits::{hit_lines, ranked_lines};
 use self::json::Stream;

@@ -110,7 +110,7 @@ impl View {
 
     fn call_lines(&mut self, call: &ToolCall, finished: &FinishedCall) -> String {
         let is_own = call.subagent.is_none();
-        if let Some(todos) = todos_of(&call.summary, &call.tool_input).filter(|_| is_own && !finished.is_error) {
+        if let Some(todos) = todos_of(call).filter(|_| !finished.is_error) {
             self.todos = todos;
         }
         let was_previewed = self.previewed.take_if(|id| *id == call.tool_use_id).is_some() && !finished.is_error;

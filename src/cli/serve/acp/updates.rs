@@ -16,7 +16,7 @@ use super::calls::{Described, ending};
 use super::options::Options;
 use super::questions;
 use super::rpc::Editor;
-use crate::cli::render::notice;
+use crate::cli::render::{notice, todos_of};
 use crate::cli::terminal;
 
 fn chunk(content: impl Into<ContentBlock>) -> ContentChunk {
@@ -51,11 +51,7 @@ impl<'a> Reporter<'a> {
             }
             Event::ToolFinished { call, is_error, output, .. } => {
                 self.end(&call.tool_use_id, &output, is_error);
-                if call.tool_name == "TodoWrite"
-                    && call.subagent.is_none()
-                    && !is_error
-                    && let Ok(todos) = serde_json::from_value::<Vec<Todo>>(call.tool_input["todos"].clone())
-                {
+                if let Some(todos) = todos_of(&call).filter(|_| !is_error) {
                     send_plan(self.editor, &todos);
                 }
                 self.options.report_mode(self.editor);
