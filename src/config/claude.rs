@@ -59,15 +59,12 @@ fn permissions(mut keys: Keys<'_>, layer: &mut Layer, guards: &mut Guards) -> Re
         }
     }
     layer.values.set("allowed_tools", json!(allowed)).map_err(|error| keys.invalid("allow", error))?;
-    for (key, setting) in [("ask", "asked_tools"), ("deny", "disallowed_tools")] {
-        let rules = keys.list::<String>(key)?;
-        layer.values.set(setting, json!(rules)).map_err(|error| keys.invalid(key, error))?;
+    for (key, setting) in
+        [("ask", "asked_tools"), ("deny", "disallowed_tools"), ("additionalDirectories", "additional_directories")]
+    {
+        let list = keys.list::<String>(key)?;
+        layer.values.set(setting, json!(list)).map_err(|error| keys.invalid(key, error))?;
     }
-    let folders = keys.list::<String>("additionalDirectories")?;
-    layer
-        .values
-        .set("additional_directories", json!(folders))
-        .map_err(|error| keys.invalid("additionalDirectories", error))?;
     if let Some(mut mode) = keys.take::<String>("defaultMode")? {
         if mode.eq_ignore_ascii_case("auto") {
             layer.warnings.push(format!("{name}: qport has no permission mode \"auto\", so the mode is default"));
