@@ -47,12 +47,17 @@ pub(super) fn read_lines() -> tokio::sync::mpsc::Receiver<Result<Value, String>>
     lines
 }
 
+#[derive(Default)]
+struct ByteCounts {
+    sent: AtomicUsize,
+    written: AtomicUsize,
+}
+
 /// Standard output. Sending never waits.
 #[derive(Clone)]
 pub(super) struct Output {
     lines: mpsc::Sender<String>,
-    /// How many bytes have been sent, and how many of them written.
-    counts: Arc<[AtomicUsize; 2]>,
+    counts: Arc<ByteCounts>,
     /// Cancelled when the client has died or has stopped reading.
     pub gone: CancellationToken,
 }
@@ -69,7 +74,7 @@ impl Output {
                 stdout
                     .write_all(piece)
                     .and_then(|()| stdout.flush())
-                    .map(|()| _ = counts[1].fetch_add(piece.len(), Ordering::Relaxed))
+                    .map(|()| _ = counts.written.fetch_add(piece.len(), Ordering::Relaxed))
             };
             if queue.iter().try_for_each(|line| line.as_bytes().chunks(PIECE_BYTES).try_for_each(write)).is_err() {
                 gone.cancel();
@@ -95,18 +100,18 @@ impl Output {
 
     pub(super) fn send(&self, message: &impl Serialize) {
         if let Some(line) = terminal::json_line(message).ok().filter(|_| !self.gone.is_cancelled()) {
-            self.counts[0].fetch_add(line.len(), Ordering::Relaxed);
+            self.counts.sent.fetch_add(line.len(), Ordering::Relaxed);
             // If the thread has ended, the client is gone.
             let _ = self.lines.send(line);
         }
     }
 
     fn written(&self) -> usize {
-        self.counts[1].load(Ordering::Relaxed)
+        self.counts.written.load(Ordering::Relaxed)
     }
 
     fn unread(&self) -> usize {
-        self.counts[0].load(Ordering::Relaxed).saturating_sub(self.written())
+        self.counts.sent.load(Ordering::Relaxed).saturating_sub(self.written())
     }
 
     /// Waits a while, and tells whether more than `limit` was unread all that time, with nothing written.
