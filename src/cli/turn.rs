@@ -129,7 +129,7 @@ async fn open(config: Config, session: Option<SessionId>, signals: &mut Signals)
     }
     tokio::select! {
         opened = qport::io::unblock(move || engine_for(config, session.as_ref())) => Ok(opened?),
-        () = signals.next() => Err(Failure::new(Kind::Interrupted, format!("{} while waiting", TurnStatus::Interrupted), "the prompt was not stored")),
+        () = signals.next() => Err(Failure::new(Kind::Interrupted, "interrupted while waiting", "the prompt was not stored")),
     }
 }
 

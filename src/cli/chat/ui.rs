@@ -77,26 +77,21 @@ pub(super) struct Ui {
 
 impl Ui {
     pub(super) fn open(config: Config, controls: Controls, footer: Footer) -> io::Result<Self> {
-        let console = Console::open()?;
-        let view = View::default();
-        let draft = Draft::default();
-        let queued = VecDeque::new();
-        let dialogs = VecDeque::new();
         Ok(Self {
-            console,
+            console: Console::open()?,
             config,
             controls,
-            view,
-            draft,
+            view: View::default(),
+            draft: Draft::default(),
             footer,
-            queued,
+            queued: VecDeque::new(),
             waiting: VecDeque::new(),
             echoed_ahead: 0,
             chosen_model: None,
             busy_since: None,
             pasted_images: PastedImages::default(),
             outputs: Outputs::default(),
-            dialogs,
+            dialogs: VecDeque::new(),
         })
     }
 

@@ -48,7 +48,9 @@ impl Args {
             terminal::note("no session holds that text");
         }
         for of_project in hits.chunk_by(|a, b| a.project == b.project) {
-            of_project[0].project.iter().try_for_each(|name| terminal::print(&format!("In {name}:")))?;
+            if let Some(name) = &of_project[0].project {
+                terminal::print(&format!("In {name}:"))?;
+            }
             terminal::write(&hit_lines(&of_project.iter().map(|hit| hit.row.clone()).collect::<Vec<_>>()))?;
         }
         Ok(Exit::Done)

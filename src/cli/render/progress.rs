@@ -89,7 +89,7 @@ impl Progress {
             let lines = lines.iter().skip(lines.len().saturating_sub(MAX_LIVE_LINES));
             let prefix: String = lines.map(|line| cut(line, width) + "\n").collect();
             if let Some(spinner) = &self.spinner {
-                spinner.set_prefix(prefix.clone());
+                spinner.set_prefix(prefix);
             }
         }
     }
