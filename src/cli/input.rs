@@ -75,7 +75,7 @@ pub(super) fn with_images(text: String, flags: &TurnFlags, config: &Config) -> R
     Ok(prompt)
 }
 
-/// Reads one byte more than the library takes, so that it can refuse the rest by name.
+/// Reads at most one byte more than `limit`, so that the caller can tell that the input is too long.
 fn read_bounded(reader: impl Read, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     reader.take(limit + 1).read_to_end(&mut bytes).map(|_| bytes)

@@ -34,7 +34,7 @@ pub(super) struct Global {
     pub debug: bool,
     #[arg(skip)]
     store: OnceCell<Store>,
-    /// The stores inside other handles. Each has notices of its own.
+    /// The stores of the command's `History` and `Remote` values. Each collects its own warnings.
     #[arg(skip)]
     watched: RefCell<Vec<Store>>,
     #[arg(skip)]

@@ -28,14 +28,14 @@ pub(super) struct Prepared {
     pub scratch: Option<tempfile::TempDir>,
 }
 
-/// What a turn's session is to the work tree afterwards.
+/// How a turn changes which session the work tree is on.
 #[derive(Clone, Copy)]
 pub(super) enum Role {
-    /// Its current session.
+    /// The turn's session becomes the current one.
     Chosen,
-    /// The one that `-p --continue` goes on with.
+    /// It becomes the one that `--continue` takes, but not the current one.
     OneOff,
-    /// What it was before.
+    /// The current session stays as it is.
     Unchanged,
 }
 

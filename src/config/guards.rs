@@ -21,10 +21,10 @@ pub(crate) struct Guards {
     pub only_allow_rules: Option<Vec<Rule>>,
     /// Whether only the hooks of managed settings run, if any.
     pub ignores_own_hooks: bool,
-    /// The same for the plugins that managed settings do not enable.
+    /// Whether the hooks of plugins are ignored, unless managed settings enable the plugin.
     pub(super) ignores_plugin_hooks: bool,
     pub(super) marketplaces: MarketplaceGuards,
-    /// The key that forbids MCP servers that are given for one run, and its file.
+    /// The key that forbids the MCP servers and plugins that are given for one run, and its file.
     pub(super) forbids_given_servers: Option<String>,
     /// The key or the variable that forbids keeping a session for good.
     pub(super) limits_history: Option<String>,
@@ -34,7 +34,7 @@ pub(crate) struct Guards {
     pub skips_git_status: bool,
     /// Why no turn may run, each with what to do about it.
     pub(super) refusals: Vec<String>,
-    /// It stops every turn too, unless the backend is named to be the offline one.
+    /// Like a refusal, this stops every turn, unless the offline backend was chosen.
     pub(super) untrusted_destination: Option<UntrustedDestination>,
     pub(super) models: Vec<ModelList>,
     pub max_effort: Option<Effort>,

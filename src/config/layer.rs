@@ -131,7 +131,7 @@ impl Layer {
         self.disables_hooks.then(|| format!("{}: disableAllHooks", self.source))
     }
 
-    /// A sandbox only restricts, but that its commands need no rule does not.
+    /// Turning the sandbox on only restricts. But commands in it then run without a rule, and that needs trust.
     fn sandbox_request(&self, own: &Values) -> Option<String> {
         let turns_it_on = self.values.get("sandbox") == true && own.get("sandbox") != true;
         let is_unasked = self.values.get("sandbox_auto_allow") != false && own.get("sandbox_auto_allow") != false;

@@ -124,7 +124,7 @@ impl Config {
                 (false, true) => guards.ignores_plugin_hooks,
                 (false, false) => guards.ignores_own_hooks,
             };
-            // qport does not have this event, so what its hooks could refuse does not run.
+            // qport lacks this event, so the skill commands that its hooks might refuse do not run at all.
             let guards_embedded_commands = layer.unknown_events.iter().any(|event| event == "PreSkillShellCommand");
             guards.customisation.skips_embedded_commands |= guards_embedded_commands && !ignores_hooks;
             layer.ignored_keys.extend(layer.unknown_events.iter().map(|event| format!("hooks.{event}")));

@@ -1,4 +1,4 @@
-//! Decides which plugins count, and whose word that is.
+//! Decides which plugins are enabled, and which of them need the user's trust.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -51,7 +51,7 @@ fn installed(layers: &[Layer], workspace: &Workspace, guards: &mut Guards) -> Re
     let named: BTreeSet<_> =
         layers.iter().flat_map(|layer| &layer.plugins).filter(|(_, is_on)| **is_on).map(|(id, _)| id).collect();
     let mut found = in_skills_folders(workspace)?;
-    // It records Claude Code, and a turn of qport's records itself.
+    // qport's own plugin records Claude Code's sessions. A turn that qport runs is recorded already.
     found.retain(|(plugin, _)| plugin.id != own_plugin_id());
     if named.is_empty() && found.is_empty() {
         return Ok(Vec::new());
@@ -116,7 +116,7 @@ fn not_installed(id: &str) -> Layer {
 
 /// What the settings say of one plugin that some of them enable.
 struct Choice {
-    /// Whether it is enabled without the checkout's word.
+    /// Whether it would be enabled without the checkout's settings.
     is_own: bool,
     is_managed: bool,
     /// If the checkout turns off a plugin of the user's: its request for that.

@@ -47,7 +47,7 @@ impl Config {
         Self { env: self.env.clone(), sessions_dir: self.sessions_dir.clone(), ..Self::new(folder) }
     }
 
-    /// For a transcript. It also knows the secrets that a hook has no time to look for.
+    /// The redaction for Claude Code's transcript. Unlike a hook, it searches the whole workspace for secrets.
     pub(crate) fn thorough_redaction(&self) -> Redaction {
         redaction_at_hand(&Self { redact: self.redact, ..self.unloaded(&self.working_dir) }, Search::Whole)
     }

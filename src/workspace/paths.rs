@@ -23,7 +23,7 @@ impl Workspace {
         follow(folder.to_owned(), path, &mut links_left, &mut |_| ())
     }
 
-    /// Like [`Self::resolve`], for a path in the settings. If it is relative, it starts at the root.
+    /// Like [`Self::resolve`], for a path in the settings. A relative one starts at the [boundary](Self::boundary).
     pub(crate) fn resolve_from_root(&self, path: &str) -> PathBuf {
         self.resolve(&if path.starts_with('~') { path.into() } else { self.boundary().join(path) })
     }

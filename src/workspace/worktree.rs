@@ -23,7 +23,7 @@ pub struct Worktree {
 }
 
 impl Workspace {
-    /// Whether it is such a work tree. It then shares the main checkout's settings, and the trust in them.
+    /// Whether the workspace is a [`Worktree`]. It then shares the main checkout's settings, and the trust in them.
     pub(crate) fn is_session_tree(&self) -> bool {
         self.root().parent() == Some(&self.main_root().join(FOLDER))
     }

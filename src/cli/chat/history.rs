@@ -13,7 +13,7 @@ const MAX_SESSIONS: usize = 50;
 pub(super) struct Sent {
     /// Newest first.
     entries: Vec<String>,
-    /// A long session takes a while to read, so each waits until somebody looks back that far.
+    /// The prompts of stored sessions. Reading one is slow, so it is read only when the user looks back that far.
     earlier: Option<Box<dyn Iterator<Item = String>>>,
 }
 

@@ -13,7 +13,7 @@ use crate::cli::wording::counted;
 const OUTPUT_LINES: usize = 5;
 const DIFF_LINES: usize = 60;
 /// Comparing two unlike texts takes quadratic time.
-const DIFF_PATIENCE: std::time::Duration = std::time::Duration::from_millis(50);
+const DIFF_TIMEOUT: std::time::Duration = std::time::Duration::from_millis(50);
 
 pub(in crate::cli) struct FinishedCall<'a> {
     pub summary: &'a str,
@@ -66,8 +66,7 @@ impl FinishedCall<'_> {
             _ if self.is_error => last_lines(self.output),
             (_, Some(diff)) => diff_lines(diff, DIFF_LINES),
             (Some("Edit" | "Write"), None) => {
-                let diff =
-                    TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(&input.old_string, &input.new_string);
+                let diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(&input.old_string, &input.new_string);
                 let lines = diff.iter_all_changes().map(|line| format!("{}{}", line.tag(), line.value().trim_end()));
                 diff_lines(&lines.collect::<Vec<_>>().join("\n"), DIFF_LINES)
             }

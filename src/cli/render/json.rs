@@ -112,7 +112,7 @@ enum System<'a> {
         claude_code_version: &'static str,
         qport_version: &'static str,
         output_style: &'static str,
-        /// Skills are among the commands, and there are no plugins. The SDK's types require both.
+        /// The SDK's types require these two. Skills are listed among the commands, and plugins are not listed.
         skills: [(); 0],
         plugins: [(); 0],
     },

@@ -85,7 +85,7 @@ impl Session {
                 return engine;
             }
         }
-        // The answers to the other two requests are this one's without the ID.
+        // `session/load` and `session/resume` get the answer of `session/new`, without the session's ID.
         let mut answer = json!(
             NewSessionResponse::new(self.editor.session.clone())
                 .modes(self.options.modes())
