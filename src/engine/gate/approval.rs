@@ -139,7 +139,7 @@ impl Approver {
         } else {
             drop(request);
         }
-        let Some(Ok(answers)) = self.cancel.run_until_cancelled(answered).await else {
+        let Ok(answers) = self.cancel.run_until_cancelled(answered).await.ok_or(Refusal::Interrupted)? else {
             return Err(deny(recorder, call, "nobody can be asked", Vec::new()));
         };
         let keyed = |(question, chosen): (Question, Vec<String>)| {
