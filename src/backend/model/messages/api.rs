@@ -101,7 +101,11 @@ impl ModelClient for MessagesApi {
             max_input_tokens: NonZeroU64,
             max_tokens: Option<NonZeroU64>,
         }
-        let Some(mut request) = self.transport.model_info(model).await else { return ServerLimits::Unlisted };
+        let mut request = match self.transport.model_info(model).await {
+            Ok(Some(request)) => request,
+            Ok(None) => return ServerLimits::Unlisted,
+            Err(_) => return ServerLimits::NoAnswer,
+        };
         *request.timeout_mut() = Some(LIMITS_TIMEOUT);
         let is_answer = |response: &Response| {
             response.status().is_success() || matches!(response.status().as_u16(), 400 | 404 | 405 | 501)

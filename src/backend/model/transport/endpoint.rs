@@ -200,11 +200,14 @@ impl Transport {
         self.authorised(request).await
     }
 
-    /// The request that asks for a model's limits. The clouds have none.
-    pub(crate) async fn model_info(&self, model: &str) -> Option<Request> {
+    /// The request that asks for a model's limits. `None` for the clouds, which have no such request.
+    pub(crate) async fn model_info(&self, model: &str) -> Result<Option<Request>> {
+        if self.provider != Provider::Anthropic {
+            return Ok(None);
+        }
         let mut request = Request::new(Method::GET, self.url(&["v1", "models", model]));
         *request.headers_mut() = self.headers.clone();
-        if self.provider == Provider::Anthropic { self.authorised(request).await.ok() } else { None }
+        self.authorised(request).await.map(Some)
     }
 
     async fn authorised(&self, mut request: Request) -> Result<Request> {
