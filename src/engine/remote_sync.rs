@@ -56,10 +56,10 @@ impl RemoteSync {
         self.exchange.as_ref().filter(|_| self.state().failed_at.is_none_or(|at| at.elapsed() > REST))
     }
 
-    /// Takes in what other machines have added.
+    /// Takes in what other machines have added. It tries the remote even if that has just failed.
     pub(super) async fn pull(&self, writer: &mut SharedWriter, cancel: &CancellationToken) -> Vec<Warning> {
+        let Some(exchange) = self.exchange.as_ref().filter(|_| writer.get().is_stored()) else { return Vec::new() };
         *self.state() = State::default();
-        let Some(exchange) = self.if_awake().filter(|_| writer.get().is_stored()) else { return Vec::new() };
         let mut report = Transfer::of(writer.id().clone());
         let Some(pulled) = cancel.run_until_cancelled(Box::pin(exchange.pull(writer, &mut report))).await else {
             return Vec::new();
