@@ -68,16 +68,11 @@ async fn run_once(
     task.input.extend(restart_note.map(|note| note_block("restart", &note)));
     let before = turn.budget.spent();
     let budget = turn.budget.clone();
-    let mut host = Host {
-        turn,
-        running: HashMap::new(),
-        cut_text: String::new(),
-        refusals: HashMap::new(),
-        unrelayed: Vec::new(),
-    };
+    let mut host = Host { turn, running: HashMap::new(), refusals: HashMap::new(), unrelayed: Vec::new() };
     let AgentOutcome { status, native, spent, restart_note } = budget.timed(agent.run_turn(task, &mut host)).await?;
 
     let recorder = &mut turn.recorder;
+    recorder.is_answer_open = false;
     if let Some((usage, cost)) = spent {
         // The agent's total includes the replies, which have been charged one by one.
         let now = turn.budget.spent();
@@ -132,8 +127,6 @@ struct Host<'t, 'a> {
     turn: &'t mut Turn<'a>,
     /// The calls that were admitted and have no result yet, by their IDs.
     running: HashMap<String, Box<Admitted>>,
-    /// The start of an answer that hit the output limit. The agent asks for the rest by itself.
-    cut_text: String,
     /// The results of calls that the user has refused with a reason, by their IDs. The agent would wrap them in its own words.
     refusals: HashMap<String, ToolResult>,
     /// The user's reasons for refusing calls of the agent's own subagents. The next subagent's report takes them along.
@@ -162,15 +155,13 @@ impl ProgressSink for Host<'_, '_> {
 #[async_trait]
 impl AgentHost for Host<'_, '_> {
     fn reply(&mut self, reply: Reply) -> Result<()> {
-        let has_text = !reply.text().trim().is_empty();
-        let is_cut = reply.info.stop_reason == Some(StopReason::MaxTokens);
         let recorder = &mut self.turn.recorder;
+        let has_text = recorder.is_answer_open || !reply.text().trim().is_empty();
+        let is_cut = reply.info.stop_reason == Some(StopReason::MaxTokens);
         self.turn.budget.count_request();
         recorder.store_reply(reply)?;
-        if has_text {
-            recorder.answer.insert_str(0, &self.cut_text);
-        }
-        self.cut_text = if is_cut { recorder.answer.clone() } else { String::new() };
+        // The agent asks for the rest by itself.
+        recorder.is_answer_open = is_cut && has_text;
         Ok(())
     }
 
