@@ -10,7 +10,8 @@ use crate::backend::model::{Progress, ProgressSink, Reply};
 use crate::engine::budget::Budget;
 use crate::engine::event::{Denial, Event, EventSink};
 use crate::record::store::{Change, Log, SessionView, SharedWriter, Writer};
-use crate::session::{Block, Cost, Kind, Message, Settings, ToolResult, ToolUse, Usage, redact_blocks};
+use crate::session::context::note_block;
+use crate::session::{Block, Cost, Kind, Message, Settings, ToolResult, ToolUse, Topic, Usage, redact_blocks};
 use crate::system::text::Redaction;
 use crate::{Result, Warning, WarningKind};
 
@@ -194,6 +195,11 @@ impl<'a> Recorder<'a> {
         }
         self.attempt = Attempt::default();
         self.record(Change::Message(message))
+    }
+
+    /// Appends a message that holds one note for the model.
+    pub(in crate::engine) fn append_note(&mut self, topic: Topic, text: &str) -> Result<()> {
+        self.append(Message::new(Kind::Note, vec![note_block(topic, text)]))
     }
 
     fn announce(&mut self, message: Message) -> Result<()> {

@@ -7,8 +7,8 @@ use super::parts::Turn;
 use crate::Result;
 use crate::engine::gate::{Admitted, Detached};
 use crate::record::store::Writer;
-use crate::session::context::{note_block, subagent_report};
-use crate::session::{JobMark, Kind, Message, Topic, describe, handle};
+use crate::session::context::subagent_report;
+use crate::session::{JobMark, Topic, describe, handle};
 use crate::tools::{CallError, Effect, MAX_RUNNING_JOBS, Outcome};
 
 #[derive(Default)]
@@ -103,10 +103,10 @@ async fn report(turn: &mut Turn<'_>, ended: Result<Ended, tokio::task::JoinError
     turn.recorder.relay_pending();
     let outcome = outcome.or_else(CallError::into_outcome)?;
     let report = turn.gate.complete_detached(&mut turn.recorder, subagent, outcome).await?;
-    let note = note_block(Topic::Job, &subagent_report(&format!("{} ({})", mark.id, mark.command), &report));
+    let note = subagent_report(&format!("{} ({})", mark.id, mark.command), &report);
     // If the turn has failed among its calls, their results must come first.
     turn.recorder.with_writer(Writer::close_open_turn).await?;
-    turn.recorder.append(Message::new(Kind::Note, vec![note]))?;
+    turn.recorder.append_note(Topic::Job, &note)?;
     turn.recorder.settings.jobs.retain(|job| job.id != mark.id);
     turn.recorder.store_settings()
 }

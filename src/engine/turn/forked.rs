@@ -8,8 +8,8 @@ use super::calls::context_for;
 use super::parts::Turn;
 use crate::backend::model::ModelClient;
 use crate::engine::gate::Admission;
-use crate::session::context::{decisions, note_block, subagent_report};
-use crate::session::{Extra, Kind, Message, ToolUse, Topic, TurnStatus};
+use crate::session::context::{decisions, subagent_report};
+use crate::session::{Extra, ToolUse, Topic, TurnStatus};
 use crate::tools::route::Template;
 use crate::tools::{CallError, Outcome, ToolSet};
 use crate::{Error, Result};
@@ -65,8 +65,7 @@ impl Fork {
         let mut outcome = self.run(turn, model, &id).await?;
         let report = outcome.content.text();
         decisions::relay(&outcome.decisions, &mut outcome.content);
-        let note = note_block(Topic::Job, &subagent_report(&name, &outcome.content.text()));
-        turn.recorder.append(Message::new(Kind::Note, vec![note]))?;
+        turn.recorder.append_note(Topic::Job, &subagent_report(&name, &outcome.content.text()))?;
         if !outcome.is_error {
             // Its last line is for the model.
             let answer = report.rsplit_once("\n[Subagent ").map_or(report.as_str(), |(answer, _)| answer);

@@ -11,7 +11,7 @@ use super::parts::Turn;
 use crate::backend::model::{CacheLife, Failure, ModelClient, Query, Reply};
 use crate::engine::budget::unknown_price;
 use crate::engine::recorder::Recorder;
-use crate::session::context::{Request, note_block};
+use crate::session::context::Request;
 use crate::session::{
     BackendKind, Block, Kind, Message, ReplyInfo, StopReason, ToolResult, Topic, TurnStatus, Withheld,
 };
@@ -80,7 +80,7 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn ModelClient>) -> Re
         }
         if status == TurnStatus::OutputLimit && continuations < MAX_CONTINUATIONS && turn.reason_to_stop().is_none() {
             continuations += 1;
-            turn.recorder.append(Message::new(Kind::Note, vec![note_block(Topic::Hints, CONTINUE)]))?;
+            turn.recorder.append_note(Topic::Hints, CONTINUE)?;
             turn.recorder.is_answer_open = is_answer_open;
             continue;
         }
@@ -96,7 +96,7 @@ pub(super) async fn run(turn: &mut Turn<'_>, model: &Arc<dyn ModelClient>) -> Re
         if status == TurnStatus::Success && turn.gate.structured_output.is_none() && std::mem::take(&mut owes_reminder)
         {
             let reminder = format!("Give your answer by calling {STRUCTURED_OUTPUT}.");
-            turn.recorder.append(Message::new(Kind::Note, vec![note_block(Topic::Hints, &reminder)]))?;
+            turn.recorder.append_note(Topic::Hints, &reminder)?;
             continue;
         }
         if status != TurnStatus::Success

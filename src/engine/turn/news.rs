@@ -5,8 +5,7 @@ use super::storing::dequeue;
 use crate::Result;
 use crate::engine::recorder::Recorder;
 use crate::engine::shell::Shell;
-use crate::session::context::note_block;
-use crate::session::{Kind, Message, Topic};
+use crate::session::Topic;
 
 /// Takes in the messages and the model that the host has sent or set.
 pub(super) async fn follow_host(turn: &mut Turn<'_>) -> Result<()> {
@@ -25,7 +24,7 @@ pub(super) async fn follow_host(turn: &mut Turn<'_>) -> Result<()> {
 pub(super) fn report_mode(turn: &mut Turn<'_>) -> Result<()> {
     let knowledge = turn.recorder.settings.model_knowledge.as_mut();
     if let Some(note) = knowledge.and_then(|knowledge| turn.briefing.mode_note(&mut knowledge.mode)) {
-        turn.recorder.append(Message::new(Kind::Note, vec![note_block(note.topic, &note.text)]))?;
+        turn.recorder.append_note(note.topic, &note.text)?;
     }
     turn.recorder.store_settings()
 }
@@ -34,7 +33,7 @@ pub(super) fn report_mode(turn: &mut Turn<'_>) -> Result<()> {
 pub(super) fn report_jobs(shell: &Shell, recorder: &mut Recorder<'_>) -> Result<()> {
     let news = shell.take_job_news(&mut recorder.settings.jobs);
     if !news.is_empty() {
-        recorder.append(Message::new(Kind::Note, vec![note_block(Topic::Job, &news.join("\n"))]))?;
+        recorder.append_note(Topic::Job, &news.join("\n"))?;
     }
     recorder.store_settings()
 }

@@ -6,8 +6,7 @@ use crate::engine::event::Event;
 use crate::engine::question::ToolCall;
 use crate::engine::shell::move_to;
 use crate::error::Input;
-use crate::session::context::note_block;
-use crate::session::{Extra, Kind, Message, ToolUse, Topic};
+use crate::session::{Extra, ToolUse, Topic};
 use crate::system::blocking::unblock;
 use crate::tools::{CallError, Context, Effect, ToolSet};
 use crate::{Error, Result};
@@ -36,7 +35,7 @@ pub(in crate::engine) async fn run_own_command(mut turn: Turn<'_>, line: &str) -
     }
     let output = outcome.content.text();
     let text = format!("The user ran this command:\n{}\nIts output:\n{output}", turn.redaction.apply(line));
-    recorder.append(Message::new(Kind::Note, vec![note_block(Topic::Command, &text)]))?;
+    recorder.append_note(Topic::Command, &text)?;
     recorder.store_settings()?;
     recorder.sync().await?;
     recorder.emit(Event::ToolFinished {
