@@ -12,7 +12,7 @@ use crate::backend::model::{self as client, Failure, ModelClient, Progress, Prog
 use crate::config::Config;
 use crate::session::context::Request;
 use crate::session::context::tokens::TokenEstimate;
-use crate::session::{BackendKind, Block, Extra, ReplyInfo, StopReason, ToolDefinition, ToolUse, Usage};
+use crate::session::{BackendKind, Block, ReplyInfo, StopReason, ToolDefinition, ToolUse, Usage};
 use crate::system::blocking::unblock;
 
 /// Answers a session's requests in place of Claude. qport judges and runs the calls in its replies, as for any model.
@@ -254,7 +254,7 @@ impl Call {
             return Err(Error::backend(format!("the model's input for {} is no JSON object", self.tool)));
         };
         let id = format!("toolu_{}", uuid::Uuid::new_v4().simple());
-        Ok(ToolUse { id, name: self.tool, input, extra: Extra::new() })
+        Ok(ToolUse::new(id, self.tool, input))
     }
 }
 

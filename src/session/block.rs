@@ -79,6 +79,15 @@ impl ToolUse {
     /// The name that `Recall` has in Claude Code, through qport's plugin.
     pub(crate) const PLUGIN_RECALL: &str = "mcp__plugin_qport_qport__recall";
 
+    pub(crate) fn new(id: impl Into<String>, name: impl Into<String>, input: Extra) -> Self {
+        Self { id: id.into(), name: name.into(), input, extra: Extra::new() }
+    }
+
+    /// Whether it asks to go on beside the turn.
+    pub(crate) fn is_for_background(&self) -> bool {
+        self.input.get("run_in_background").is_some_and(|value| value == true)
+    }
+
     /// Its result only quotes other messages.
     pub(crate) fn is_recall(&self) -> bool {
         ["Recall", Self::PLUGIN_RECALL].contains(&self.name.as_str())
@@ -136,12 +145,5 @@ impl From<Content> for Vec<Block> {
 impl Default for Content {
     fn default() -> Self {
         Self::Text(String::new())
-    }
-}
-
-impl ToolUse {
-    /// Whether it asks to go on beside the turn.
-    pub(crate) fn is_for_background(&self) -> bool {
-        self.input.get("run_in_background").is_some_and(|value| value == true)
     }
 }

@@ -139,12 +139,7 @@ impl HookInput {
 
 impl CallInput {
     pub(super) fn call(&self) -> ToolUse {
-        ToolUse {
-            id: self.tool_use_id.clone(),
-            name: self.tool_name.clone(),
-            input: self.tool_input.clone(),
-            extra: Extra::new(),
-        }
+        ToolUse::new(&self.tool_use_id, &self.tool_name, self.tool_input.clone())
     }
 
     /// A mod asks its questions through a call, of which the model never hears.

@@ -8,7 +8,7 @@ use crate::engine::call_context::CallContexts;
 use crate::engine::gate::{Admission, Gate};
 use crate::engine::recorder::Recorder;
 use crate::session::context::{WindowPlan, note_block};
-use crate::session::{Block, Extra, ToolResult, ToolUse, Topic};
+use crate::session::{Block, ToolResult, ToolUse, Topic};
 use crate::system::blocking::unblock;
 use crate::system::text::mentions;
 use crate::tools::{CallError, ToolSet};
@@ -30,12 +30,8 @@ pub(super) struct Aside<'t, 'a> {
 impl Aside<'_, '_> {
     /// Runs one call of a built-in tool. A refusal is a result that failed.
     pub(super) async fn run(&mut self, tool: &str, input: Value) -> Result<ToolResult> {
-        let call = ToolUse {
-            id: format!("toolu_prompt_{:08x}", rand::random::<u32>()),
-            name: tool.to_owned(),
-            input: input.as_object().cloned().unwrap_or_default(),
-            extra: Extra::new(),
-        };
+        let id = format!("toolu_prompt_{:08x}", rand::random::<u32>());
+        let call = ToolUse::new(id, tool, input.as_object().cloned().unwrap_or_default());
         let inspect = |call: &ToolUse| ToolSet::built_in().prepare(call).map(|prepared| (prepared.access(), prepared));
         let (admitted, prepared) = match self.gate.admit(self.recorder, &call, inspect).await? {
             Admission::Granted(admitted, prepared) => (admitted, prepared),

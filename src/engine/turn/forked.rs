@@ -9,7 +9,7 @@ use super::parts::Turn;
 use crate::backend::model::ModelClient;
 use crate::engine::gate::Admission;
 use crate::session::context::{decisions, subagent_report};
-use crate::session::{Extra, ToolUse, Topic, TurnStatus};
+use crate::session::{ToolUse, Topic, TurnStatus};
 use crate::tools::route::Template;
 use crate::tools::{CallError, Outcome, ToolSet};
 use crate::{Error, Result};
@@ -44,7 +44,7 @@ impl Fork {
             ("model", json!(self.model)),
         ];
         let input = input.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
-        let call = ToolUse { id: id.to_owned(), name: "Task".to_owned(), input, extra: Extra::new() };
+        let call = ToolUse::new(id, "Task", input);
         let inspect = |call: &ToolUse| ToolSet::built_in().prepare(call).map(|prepared| (prepared.access(), prepared));
         let mut gate = turn.gate.aside(false);
         let (admitted, prepared) = match gate.admit(&mut turn.recorder, &call, inspect).await? {

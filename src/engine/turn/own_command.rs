@@ -13,7 +13,7 @@ use crate::{Error, Result};
 
 pub(in crate::engine) async fn run_own_command(mut turn: Turn<'_>, line: &str) -> Result<()> {
     let input = Extra::from_iter([("command".to_owned(), line.into())]);
-    let call = ToolUse { id: "user".to_owned(), name: "Bash".to_owned(), input, extra: Extra::new() };
+    let call = ToolUse::new("user", "Bash", input);
     let prepared =
         ToolSet::built_in().prepare(&call).map_err(|error| Error::invalid(Input::Command, error.to_string()))?;
     let config = turn.setup.config.clone();

@@ -43,7 +43,7 @@ pub(super) async fn download(mut url: Url, policy: &Policy) -> Result<Page, Stri
 fn may_follow(from: &Url, to: &Url, policy: &Policy) -> bool {
     let access = Access::of_url(to);
     let input = Extra::from_iter([("url".to_owned(), to.as_str().into())]);
-    let call = ToolUse { id: String::new(), name: "WebFetch".to_owned(), input, extra: Extra::new() };
+    let call = ToolUse::new("", "WebFetch", input);
     match (policy.judge(&call, &access).verdict, &access) {
         (Verdict::Deny(_), _) => false,
         _ if access == Access::of_url(from) => true,

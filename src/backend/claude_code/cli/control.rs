@@ -53,8 +53,6 @@ impl Controller {
         request: FromCli<HookInput>,
         host: &mut dyn AgentHost,
     ) -> Result<Option<Value>> {
-        let call =
-            |id: Option<String>, name, input| ToolUse { id: id.unwrap_or_default(), name, input, extra: Extra::new() };
         Ok(Some(match request {
             FromCli::CanUseTool {
                 tool_name,
@@ -65,7 +63,7 @@ impl Controller {
                 requires_user_interaction,
                 ..
             } => {
-                let call = call(tool_use_id, tool_name, input);
+                let call = ToolUse::new(tool_use_id.unwrap_or_default(), tool_name, input);
                 let is_for_hook = decision_reason_type.as_deref() == Some("hook");
                 let reason = match decision_reason {
                     _ if is_for_hook => "a hook says to ask".to_owned(),
@@ -94,7 +92,7 @@ impl Controller {
                 if let Some(folder) = cwd {
                     host.shell_is_in(folder);
                 }
-                self.before(&call(tool_use_id, tool_name, tool_input), host).await?
+                self.before(&ToolUse::new(tool_use_id.unwrap_or_default(), tool_name, tool_input), host).await?
             }
             FromCli::HookCallback { input, tool_use_id, .. } => {
                 if let Some(id) = tool_use_id.filter(|_| input.agent_id.is_some()) {

@@ -135,12 +135,7 @@ impl Builder {
         // The agent's own IDs may repeat, or have characters that the API refuses.
         let own_id = format!("toolu_imported_{}", self.shell_calls);
         let input = Extra::from_iter([("command".to_owned(), command.into())]);
-        self.add_to_reply(Block::ToolUse(ToolUse {
-            id: own_id.clone(),
-            name: "Bash".to_owned(),
-            input,
-            extra: Extra::new(),
-        }));
+        self.add_to_reply(Block::ToolUse(ToolUse::new(&own_id, "Bash", input)));
         self.open_calls.insert(id, OpenCall::Shell(own_id));
     }
 
