@@ -6,25 +6,13 @@ use serde_json::{Value, json};
 
 use crate::backend::AgentGuards;
 use crate::policy::hooks::Hook;
-use crate::policy::permission::Policy;
 use crate::policy::sandbox::Sandbox;
-use crate::tools::mcp::{PLUGIN_SERVER_PREFIX, ServerConfig};
+use crate::tools::mcp::PLUGIN_SERVER_PREFIX;
 
-/// The guards, and what the user has trusted of the project. Claude Code loads the user's own files by itself.
-pub(super) struct Handover<'a> {
-    policy: &'a Policy,
-    sandbox: Option<&'a Sandbox>,
-    hooks: &'a [Hook],
-    servers: &'a [(String, ServerConfig)],
-}
-
-impl<'a> Handover<'a> {
-    pub(super) fn of(AgentGuards { policy, sandbox, hooks, servers }: &'a AgentGuards) -> Self {
-        Self { policy, sandbox: sandbox.as_deref(), hooks, servers }
-    }
-
-    /// The arguments for `claude`. It reads folders.
-    pub(super) fn args(&self) -> Vec<String> {
+impl AgentGuards {
+    /// The arguments that give `claude` these guards and what the user has trusted of the project.
+    /// Claude Code loads the user's own files by itself. This blocks while it reads folders.
+    pub(super) fn claude_args(&self) -> Vec<String> {
         let mut settings = serde_json::Map::new();
         let mut events = BTreeMap::<_, Vec<_>>::new();
         let is_unknown_to_it = |hook: &&Hook| (hook.is_from_project || hook.is_given) && hook.agent.is_none();
@@ -36,7 +24,7 @@ impl<'a> Handover<'a> {
         }
         settings.extend((!events.is_empty()).then(|| ("hooks".to_owned(), json!(events))));
         settings.extend(self.deny_rules().map(|deny| ("permissions".to_owned(), json!({"deny": deny}))));
-        settings.extend(self.sandbox.map(|sandbox| ("sandbox".to_owned(), self.sandbox_settings(sandbox))));
+        settings.extend(self.sandbox.as_deref().map(|sandbox| ("sandbox".to_owned(), self.sandbox_settings(sandbox))));
         let mut servers: BTreeMap<_, _> = self.servers.iter().cloned().collect();
         servers.retain(|name, _| !name.starts_with(PLUGIN_SERVER_PREFIX));
         let settings = (!settings.is_empty()).then(|| format!("--settings={}", Value::from(settings)));
@@ -64,7 +52,7 @@ impl<'a> Handover<'a> {
 
     fn sandbox_settings(&self, sandbox: &Sandbox) -> Value {
         let settings = sandbox.settings();
-        let [read_only, hidden] = sandbox.guarded_paths(self.policy);
+        let [read_only, hidden] = sandbox.guarded_paths(&self.policy);
         let writable: Vec<_> =
             settings.writable.iter().map(|path| self.policy.workspace.resolve_from_root(path)).collect();
         // Claude Code's commands load their shell's set-up from its own folder.

@@ -10,7 +10,6 @@ use super::follower::TurnFollower;
 use super::one_shot::OneShot;
 use super::process::Process;
 use super::protocol;
-use crate::backend::claude_code::guards::Handover;
 use crate::backend::claude_code::program::{ENV_FILE_VARIABLE, Program, SeedFolder};
 use crate::backend::claude_code::project_agents::ProjectAgents;
 use crate::backend::model::ModelClient;
@@ -102,7 +101,7 @@ impl Agent for ClaudeCli {
     #[tracing::instrument(name = "claude_code", level = "debug", skip_all)]
     async fn run_turn(&mut self, mut task: AgentTask, host: &mut dyn AgentHost) -> Result<AgentOutcome> {
         let guards = Arc::clone(&task.guards);
-        let guard_args = unblock(move || Handover::of(&guards).args()).await;
+        let guard_args = unblock(move || guards.claude_args()).await;
         let has_settings = |args: &[String]| args.iter().any(|arg| arg.split('=').next() == Some("--settings"));
         if has_settings(&self.extra_args) && has_settings(&guard_args) {
             let cause = "further settings for Claude Code would replace the guards that qport hands it; put them into its settings file";
