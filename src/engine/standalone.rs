@@ -29,7 +29,7 @@ pub async fn pipe(
         return Err(Error::invalid(Input::Prompt, "the prompt is empty; say what to do"));
     }
     let tui = super::driver::tui(config, &config.locate()?.0, options)?;
-    tui.run((tui.program.command(), uuid::Uuid::new_v4()), prompt, cancel, on_text).await
+    tui.run(prompt, cancel, on_text).await
 }
 
 impl Config {

@@ -63,7 +63,7 @@ impl Program {
         if sources.is_none_or(|sources| sources.contains(&SettingSource::User)) { "user" } else { "" }
     }
 
-    pub(crate) fn command(&self) -> Launch {
+    pub(super) fn command(&self) -> Launch {
         let mut command = Launch::new(&self.path, &self.workspace.env, self.cwd());
         if self.workspace.env.get(MAX_RETRIES_VARIABLE).is_none() {
             command.env(MAX_RETRIES_VARIABLE, self.max_retries.to_string());

@@ -16,7 +16,6 @@ use crate::backend::claude_code::program::Program;
 use crate::record::interop::claude_transcript::{self, places::transcripts_of};
 use crate::session::{Kind, Message, StopReason};
 use crate::system::blocking::unblock;
-use crate::system::process::Launch;
 use crate::{Error, Result};
 
 /// The timing of a run. All but the last are upper bounds.
@@ -85,12 +84,13 @@ impl ClaudeTui {
     /// Runs one prompt. If there is an `on_text`, its pieces add up to the answer.
     pub(crate) async fn run(
         &self,
-        (mut command, id): (Launch, Uuid),
         prompt: &str,
         cancel: &CancellationToken,
         mut on_text: Option<&mut (dyn FnMut(&str) + Send)>,
     ) -> Result<PipeResult> {
         let listener = Listener::new().map_err(Error::io("create", Path::new("a temporary folder")))?;
+        let id = Uuid::new_v4();
+        let mut command = self.program.command();
         // The other renderer has no scrollback, and the screen's own default mode approves calls.
         let settings = json!({"tui": "default", "hooks": listener.hooks()});
         command.env("CLAUDE_CODE_NO_FLICKER", "0").arg(format!("--settings={settings}"));
