@@ -166,11 +166,6 @@ impl Controls {
         self.permissions.forbid(rules);
     }
 
-    /// The commands that are running in the background.
-    pub fn jobs(&self) -> Vec<String> {
-        self.running_jobs().into_iter().map(|job| job.command).collect()
-    }
-
     /// The commands and subagents that are running in the background, with their IDs.
     pub fn running_jobs(&self) -> Vec<Job> {
         self.jobs.running().into_iter().map(|mark| Job { id: mark.id, command: mark.command }).collect()

@@ -53,7 +53,8 @@ impl Footer {
         let line = format!("{} {mode} {}", style(left).dim(), style(right).dim());
         let keys = "   Shift-Tab: mode · /help";
         let keys = if measure_text_width(&line) + measure_text_width(keys) < columns { keys } else { "" };
-        let jobs = controls.jobs().into_iter().map(|job| format!("  {} {}", style("job:").cyan(), inert_line(&job)));
+        let jobs = controls.running_jobs();
+        let jobs = jobs.iter().map(|job| format!("  {} {}", style("job:").cyan(), inert_line(&job.command)));
         [format!("{line}{}", style(keys).dim())].into_iter().chain(jobs).collect()
     }
 }

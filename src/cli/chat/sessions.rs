@@ -150,7 +150,7 @@ impl Conversation {
             let start = console::pad_str(&start, PROMPT_LETTERS, console::Alignment::Left, Some("…"));
             format!("{turn:>2}  {start}  {}", inert_line(files.as_deref().unwrap_or("(no files)")))
         };
-        let title = match self.ui.controls.jobs().len() {
+        let title = match self.ui.controls.running_jobs().len() {
             0 => "Go back to before which turn?".to_owned(),
             jobs => format!("Go back to before which turn? That stops {}.", counted(jobs, "job")),
         };
