@@ -1,6 +1,6 @@
 //! Tool calls as the host sees them, and the questions that a turn waits on.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::oneshot;
 
@@ -123,13 +123,12 @@ pub struct Question {
 }
 
 /// A suggested answer to a [`Question`].
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Suggestion {
     /// The answer itself.
     pub label: String,
     /// What choosing it means.
-    #[serde(default)]
     pub description: String,
 }
 

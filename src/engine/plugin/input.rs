@@ -74,7 +74,6 @@ pub(super) enum HookEvent {
 #[serde(rename_all = "snake_case")]
 pub(super) enum Start {
     Resume,
-    Fork,
     Clear,
     Compact,
     #[serde(other)]
