@@ -33,11 +33,20 @@ struct State {
     failed_at: Option<Instant>,
 }
 
+/// The remote that turns are pushed to. `None` if there is none, or the settings turn pushing off.
+///
+/// It shares `store`, and with that the pack indexes that the caller has read already.
+pub(super) fn remote_for_turns(config: &Config, store: &Store) -> Result<Option<Remote>> {
+    if config.push == Push::Never {
+        return Ok(None);
+    }
+    let remote = config.remote_for(Occasion::Turn)?;
+    Ok(remote.map(|Remote(exchange)| Remote(exchange.with_store(store.clone()))))
+}
+
 impl RemoteSync {
-    /// It shares the turn's `store`, and with that the indexes of the packs that the turn has read.
     pub(super) fn new(config: &Config, store: &Store) -> Result<Self> {
-        let remote = if config.push == Push::Never { None } else { config.remote_for(Occasion::Turn)? };
-        let exchange = remote.map(|Remote(exchange)| exchange.with_store(store.clone()));
+        let exchange = remote_for_turns(config, store)?.map(|Remote(exchange)| exchange);
         Ok(Self { exchange, pushes_calls: config.push == Push::Call, state: Arc::default() })
     }
 

@@ -10,8 +10,9 @@ use tokio_util::sync::CancellationToken;
 use super::missed;
 use super::project::Project;
 use crate::config::Config;
+use crate::engine::remote_sync::remote_for_turns;
 use crate::record::recording::{Unpushed, needs_fold};
-use crate::record::remote::{Occasion, Push, Remote, Transfer};
+use crate::record::remote::{Push, Remote, Transfer};
 use crate::record::store::{Journal, Mark, Store};
 use crate::session::SessionId;
 use crate::system::blocking::unblock;
@@ -103,8 +104,7 @@ fn tidy(store: &Store) -> Result<()> {
 async fn push(project: &Project, journal: &Journal) -> Result<()> {
     let Project { config, store, .. } = project;
     let Some(unpushed) = journal.mark::<Unpushed>(Mark::Unpushed) else { return Ok(()) };
-    if let Some(Remote(exchange)) = if config.push == Push::Never { None } else { config.remote_for(Occasion::Turn)? } {
-        let remote = Remote(exchange.with_store(store.clone()));
+    if let Some(remote) = remote_for_turns(config, store)? {
         let own = journal.session_id();
         // As in a turn of qport's, a subagent travels only where it could be cut off with the machine.
         let ids = unpushed.keys().filter(|id| store.has(id) && (**id == own || config.push == Push::Call));
