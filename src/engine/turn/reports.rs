@@ -59,17 +59,15 @@ impl Reporter<'_> {
         let limit = (self.plan.output_bytes / 4).min(MAX_NOTE_BYTES);
         for Entry { name, description, action, .. } in routed {
             match action {
-                // The model must not learn of the commands that are for the user alone.
-                Action::Report(Report::Help) => {
-                    let output =
-                        self.redaction.apply(&help(self.catalogue.commands().filter(|entry| !entry.is_manual)));
-                    notes.push(Note {
-                        topic: Topic::Report,
-                        text: format!("Output of /{name}:\n{}", cap(&output, limit)),
-                    });
-                }
                 Action::Report(report) => {
-                    let output = cap(&self.text(*report).await, limit);
+                    let output = match report {
+                        // The model must not learn of the commands that are for the user alone.
+                        Report::Help => {
+                            self.redaction.apply(&help(self.catalogue.commands().filter(|entry| !entry.is_manual)))
+                        }
+                        _ => self.text(*report).await,
+                    };
+                    let output = cap(&output, limit);
                     notes.push(Note { topic: Topic::Report, text: format!("Output of /{name}:\n{output}") });
                 }
                 Action::Template(Template { path: Some(_), .. }) => {
