@@ -38,8 +38,11 @@ pub(in crate::engine) async fn run(mut turn: Turn<'_>, driver: &mut Driver, prom
     let is_empty = prompt.text.trim().is_empty() && prompt.images.is_empty();
     let only_sends_queue = is_empty && earlier > 0;
     let only_wakes = is_empty && earlier == 0 && turn.setup.shell.has_job_news(&turn.recorder.settings.jobs);
-    if !only_sends_queue && !only_wakes {
-        check(&prompt)?;
+    if is_empty && !only_sends_queue && !only_wakes {
+        return Err(Error::invalid(Input::Prompt, "the prompt is empty; say what to do"));
+    }
+    if !is_empty && prompt.text.len() > Prompt::MAX_BYTES {
+        return Err(Error::invalid(Input::Prompt, "the prompt is longer than 32 MiB; put it in a file and name that"));
     }
     turn.model.check(&mut turn.recorder)?;
     // A call that crashed has left its checkpoint open. Close it before this turn changes any file.
@@ -128,18 +131,6 @@ pub(in crate::engine) async fn run(mut turn: Turn<'_>, driver: &mut Driver, prom
     turn.finish(outcome).await
 }
 
-/// Refuses what cannot work, before anything is stored.
-fn check(prompt: &Prompt) -> Result<()> {
-    let fault = if prompt.text.trim().is_empty() && prompt.images.is_empty() {
-        "the prompt is empty; say what to do".to_owned()
-    } else if prompt.text.len() > Prompt::MAX_BYTES {
-        "the prompt is longer than 32 MiB; put it in a file and name that".to_owned()
-    } else {
-        return Ok(());
-    };
-    Err(Error::invalid(Input::Prompt, fault))
-}
-
 /// Without a `limit`, the text is neither a command nor routed.
 fn route(text: String, catalogue: &Catalogue, limit: Option<usize>) -> Result<Routing> {
     let Some(limit) = limit else {
@@ -221,7 +212,7 @@ async fn answer(turn: &mut Turn<'_>, driver: &mut Driver) -> Result<TurnStatus> 
     match turn.gate.structured_output.as_ref() {
         Some(answer) => turn.recorder.answer_locally(answer.to_string())?,
         None if status == TurnStatus::Success && turn.setup.config.json_schema.is_some() => {
-            return Err(crate::Error::backend("the model gave no answer in the shape of the schema".to_owned()));
+            return Err(Error::backend("the model gave no answer in the shape of the schema".to_owned()));
         }
         None => {}
     }
