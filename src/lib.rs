@@ -2,8 +2,8 @@
 //! on with nothing lost.
 //!
 //! A [`QueryEnginePort`] builds a session from a workspace, routes each prompt to matching commands
-//! and tools, has Claude carry it out, compacts the context when it fills up, and keeps everything
-//! in one JSON file. The library never prints, exits or reads the environment: it takes a
+//! and tools, has Claude carry it out, compacts the context when it fills up, and stores each step
+//! before it takes effect. The library never prints, exits or reads the environment: it takes a
 //! [`Config`] and reports [`Event`]s. Its futures need a Tokio runtime with I/O and time enabled.
 //!
 //! | To | Start at |

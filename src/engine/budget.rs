@@ -100,7 +100,8 @@ impl Budget {
         self.limit_reached() == Some(TurnStatus::MaxBudget)
     }
 
-    /// Why no further request may be sent, if so. It is an error if a budget in dollars meets a cost that is unknown.
+    /// Why no further request may be sent, if so.
+    /// It is [`TurnStatus::Error`] if there is a budget in dollars and the cost so far is unknown.
     pub(super) fn limit_reached(&self) -> Option<TurnStatus> {
         let spent = *self.whole_turn.get();
         let is_out_of_tokens = self.max_tokens.is_some_and(|limit| spent.usage.total_tokens() >= limit);

@@ -19,7 +19,7 @@ use crate::{Error, Result};
 
 /// Steers an engine. What it changes holds from the next request or call, for as long as the engine lives.
 ///
-/// Claude Code runs a turn as a whole, so on its backends a message, a model and an effort wait until that is done.
+/// Claude Code runs a turn as a whole, so on the cli backend a message, a model and an effort wait until that is done.
 #[derive(Debug, Clone)]
 pub struct Controls {
     config: Arc<Config>,

@@ -1,4 +1,4 @@
-//! Models that answer one request at a time: the trait, the Messages API, the ways to reach it, and what is known of each model.
+//! Models that answer one request at a time: the trait, the Messages API, and the ways to reach it.
 
 mod interface;
 mod messages;

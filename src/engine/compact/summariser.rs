@@ -1,4 +1,6 @@
-//! Stage two of compaction: has a model fold old steps into the summary, or abridges them without one.
+//! Has a model fold old steps into the summary, or abridges them without one.
+//!
+//! This is stage two of compaction. It runs if stubs alone make too little room, or the user has named a focus.
 
 use std::sync::Arc;
 
