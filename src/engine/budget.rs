@@ -33,7 +33,7 @@ pub(super) struct Budget {
     max_tokens: Option<u64>,
     max_usd: Option<f64>,
     whole_turn: Meter,
-    /// The parts of that which it lies in: a turn's own, which a job may have woken, and then a subagent's.
+    /// A meter for each [`Self::part`] that led to this budget, outermost first. A charge goes to all of them.
     parts: Vec<Meter>,
     max_own_requests: Option<u32>,
 }

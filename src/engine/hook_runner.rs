@@ -229,7 +229,7 @@ impl HookRunner {
         Ok(later.map(|later| [notes, later].concat()))
     }
 
-    /// The same, before the command `name` is filled in.
+    /// Runs the hooks before the command `name` is filled in. The result is as for [`Self::before_prompt`].
     pub(super) async fn before_expansion(
         &self,
         recorder: &mut Recorder<'_>,

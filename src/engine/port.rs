@@ -38,7 +38,7 @@ pub struct QueryEnginePort {
     driver: Driver,
     session: OpenSession,
     interrupter: Interrupter,
-    /// That of the last prompt. What its jobs wake draws on it too.
+    /// The budget of the last prompt. A turn that a background job wakes draws on it too.
     budget: Budget,
 }
 

@@ -45,7 +45,8 @@ impl Hook<'_> {
         other.filter(is_sibling).unwrap_or_else(|| project.clone())
     }
 
-    /// It waits for a lock, but not again after it has waited in vain.
+    /// Where the snapshots are kept, once no other process has them locked.
+    /// After one hook has timed out on that lock, later hooks fail at once until it is free.
     fn site(&self, workspace: &Workspace) -> Result<Site> {
         let site = self.project.store.snapshot_site(workspace)?;
         let was_locked = self.journal.has_mark(Mark::Locked);

@@ -81,7 +81,7 @@ pub fn earlier_sessions(config: &Config) -> Vec<EarlierSession> {
     transcripts.into_iter().filter_map(session).collect()
 }
 
-/// `None` if it is gone.
+/// The folder in which a transcript's session was started. `None` if that folder is gone.
 fn folder_of(transcript: &Path) -> Option<PathBuf> {
     #[derive(Deserialize)]
     struct Line {

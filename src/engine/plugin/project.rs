@@ -24,7 +24,7 @@ impl Project {
         Ok(Self { config, workspace, store: store.in_background() })
     }
 
-    /// It takes no time to speak of. A fold redacts again.
+    /// A redaction that is quick enough for a hook. A fold redacts again, after a thorough search for secrets.
     pub(super) fn quick_redaction(&self) -> Redaction {
         self.config.learn_secrets(&self.workspace, Search::Top);
         self.config.redaction()
@@ -40,7 +40,9 @@ impl Project {
     }
 }
 
-/// Claude Code removes a work tree that it has made before its session's last hook. The store is that of the checkout around it.
+/// `folder`, or the checkout around it if it is a work tree of Claude Code's that is gone.
+///
+/// Claude Code removes such a work tree before it runs the session's last hook.
 pub(super) fn existing(folder: &Path) -> PathBuf {
     let worktrees = folder.ancestors().find(|above| above.ends_with(".claude/worktrees")).filter(|_| !folder.exists());
     worktrees.and_then(|worktrees| worktrees.ancestors().nth(2)).unwrap_or(folder).to_owned()

@@ -81,7 +81,7 @@ struct Mention {
 }
 
 impl Mention {
-    /// Those that exist, each once.
+    /// The files and folders that `text` names and that exist, each once.
     fn all_in(text: &str, workspace: &Workspace) -> Vec<Self> {
         let mut found = Vec::new();
         for readings in mentions(text) {

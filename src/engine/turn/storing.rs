@@ -46,7 +46,8 @@ pub(super) enum Origin {
     Queue,
 }
 
-/// Whether only counting its tokens can tell if a prompt fits. An interrupt does not wait for that, and drops the prompt.
+/// Whether a prompt is so long that its tokens must be counted to know if it fits.
+/// An interrupt during the count drops the prompt.
 pub(super) fn may_not_fit(text: &str, plan: WindowPlan) -> bool {
     text.len() as u64 > plan.window / 2
 }

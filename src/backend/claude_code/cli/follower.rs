@@ -194,7 +194,8 @@ impl<'a> TurnFollower<'a> {
         Ok(())
     }
 
-    /// Takes a failed call's result past Claude Code, which waits for an answer until it is killed.
+    /// Keeps a failed call's redacted output, and sets the note for Claude Code's restart.
+    /// Its hook gets no answer, so Claude Code cannot send the secret before it is killed.
     async fn withhold(&mut self, failure: SecretFailure) -> Result<()> {
         let SecretFailure { result, is_of_subagent } = failure;
         if is_of_subagent {

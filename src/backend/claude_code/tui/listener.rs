@@ -81,7 +81,7 @@ impl Heard {
     }
 }
 
-/// Those that are written whole.
+/// The inputs that the hook for `event` has written. One that is only half written is left out.
 fn inputs<T: DeserializeOwned>(folder: &Path, event: &str) -> Vec<T> {
     let bytes = std::fs::read(folder.join(event)).unwrap_or_default();
     serde_json::Deserializer::from_slice(&bytes).into_iter().map_while(Result::ok).collect()

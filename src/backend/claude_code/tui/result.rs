@@ -29,7 +29,8 @@ pub struct PipeResult {
 }
 
 impl PipeResult {
-    /// The answer is the best that starts with what was `heard`, since that may have been passed on.
+    /// Takes the answer from the transcript, or else from the hooks, or else from the screen.
+    /// It must start with what was `heard`, since the caller may have been given that text already.
     pub(super) fn new(
         id: Uuid,
         view: View,
