@@ -1,6 +1,6 @@
 //! Takes a secret out of a stored session, and finds out where else it is.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use serde::Serialize;
 
@@ -56,12 +56,13 @@ fn files_with(workspace: &Workspace, store: &Store, id: &SessionId, secret: &str
     }
     let recorded = Recorded::open(workspace, store)?;
     let finder = memchr::memmem::Finder::new(secret);
-    let mut searched = HashSet::new();
+    let search = |id| recorded.objects.content(id).is_some_and(|content| finder.find(&content).is_some());
+    // Each content is searched once, although several files may have it.
+    let mut holds_secret = HashMap::new();
     let sets = checkpoints.iter().filter_map(|checkpoint| recorded.changes(&session.head, checkpoint).ok());
     for change in sets.flat_map(|set| set.changes) {
-        let sides =
-            change.before.into_iter().chain(change.after).filter(|side| side.has_content() && searched.insert(side.id));
-        if sides.filter_map(|side| recorded.objects.content(side.id)).any(|content| finder.find(&content).is_some()) {
+        let mut sides = change.before.into_iter().chain(change.after).filter(|side| side.has_content());
+        if sides.any(|side| *holds_secret.entry(side.id).or_insert_with(|| search(side.id))) {
             files.insert(change.path().display().to_string());
         }
     }
