@@ -116,7 +116,7 @@ pub(crate) fn usage(stores: &[&Store], by: UsageBy) -> Result<UsageReport> {
                 add(&id, Spending { day, model: model.clone(), usage, cost });
             }
         }
-        if let Some(parent) = parent.filter(|parent| parent.turn.is_none()) {
+        if let Some(parent) = parent.filter(|parent| parent.is_of_subagent()) {
             count(&parent.session_id, metadata.usage, metadata.total_cost_usd);
         }
         let day = only(own_messages.iter().filter_map(|message| message.at).map(day_of));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::change::{Change, Record, State};
-use crate::session::{Head, Kind, Message, Session, title_from};
+use crate::session::{Head, Message, Session, title_from};
 
 /// A message with the line that it is stored as. The line keeps the fields that this release does not know.
 #[derive(Debug, Clone)]
@@ -40,7 +40,7 @@ pub(crate) struct Continuation {
 impl Continuation {
     /// A copy with `head`'s totals and these messages, whatever the head's counts say.
     pub(super) fn whole(mut head: Head, messages: Vec<StoredMessage>) -> Self {
-        let mut prompts = messages.iter().filter(|stored| matches!(stored.message.kind, Kind::Prompt(_))).peekable();
+        let mut prompts = messages.iter().filter(|stored| stored.message.is_prompt()).peekable();
         if let Some(first) = prompts.peek().filter(|_| head.title.is_empty()) {
             head.title = title_from(&first.message.typed());
         }

@@ -131,7 +131,7 @@ impl Writer {
         }
         if own.title != head.title && !own.title.is_empty() && !matches!(origin, Origin::Remote { .. }) {
             let first = self.stored_messages(0..SEARCHED_MESSAGES)?;
-            let prompt = first.iter().find(|stored| matches!(stored.message.kind, Kind::Prompt(_)));
+            let prompt = first.iter().find(|stored| stored.message.is_prompt());
             let is_given = |title: &str| prompt.is_none_or(|prompt| title != title_from(&prompt.message.typed()));
             if is_given(&own.title) && (origin == Origin::Import || !is_given(&head.title)) {
                 head.title.clone_from(&own.title);
@@ -175,7 +175,7 @@ impl Writer {
 fn fork_head(copy: &Continuation, parent: &SessionId, shared: usize, label: &str) -> Head {
     let mut head = Head { title: format!("{} ({label})", copy.head.title), ..copy.head.clone() };
     let (inherited, own) = copy.messages.split_at(shared);
-    let turn = inherited.iter().filter(|stored| matches!(stored.message.kind, Kind::Prompt(_))).count();
+    let turn = inherited.iter().filter(|stored| stored.message.is_prompt()).count();
     let metadata = &mut head.metadata;
     metadata.usage = Usage::default();
     metadata.total_cost_usd = Cost::default();

@@ -188,7 +188,7 @@ impl Query {
             Some((fit, SearchHit { turn, message, ..hit }))
         };
         for (number, message) in messages {
-            turn += usize::from(matches!(message.kind, Kind::Prompt(_)));
+            turn += usize::from(message.is_prompt());
             let is_spoken =
                 matches!(message.kind, Kind::Prompt(_) | Kind::Reply(_)) && message.calls().next().is_none();
             // Earlier searches by the model would only find themselves.

@@ -19,7 +19,7 @@ pub(super) fn fill(head: &Head, intact: Vec<StoredMessage>, gaps: &[&[u8]]) -> V
     if head.workspace_context.checkpoints.is_empty() && !intact.iter().any(refers) && !has_lost_rewind {
         return intact;
     }
-    let prompts = intact.iter().filter(|stored| matches!(stored.message.kind, Kind::Prompt(_))).count();
+    let prompts = intact.iter().filter(|stored| stored.message.is_prompt()).count();
     let mut lost_prompts = head.metadata.turn_count.saturating_sub(prompts);
     let remains = remains_in(gaps, head.metadata.message_count.checked_sub(intact.len()));
 
@@ -29,9 +29,8 @@ pub(super) fn fill(head: &Head, intact: Vec<StoredMessage>, gaps: &[&[u8]]) -> V
         let next = intact.next();
         let mut follows_turn = entries.last().is_none_or(|last| ends_turn(&last.message));
         for (place, remains) in lost.iter().enumerate() {
-            let precedes_reply = place > 0
-                && place + 1 == lost.len()
-                && next.as_ref().is_some_and(|next| matches!(next.message.kind, Kind::Reply(_)));
+            let precedes_reply =
+                place > 0 && place + 1 == lost.len() && next.as_ref().is_some_and(|next| next.message.is_reply());
             let is_prompt = match memmem::find(remains, br#""kind":""#) {
                 Some(at) => remains[at..].starts_with(br#""kind":"prompt""#),
                 None => follows_turn || precedes_reply,

@@ -13,7 +13,7 @@ use super::master::{Master, Scope};
 use super::receipt::Receipt;
 use super::{directory, legacy, packers, reader};
 use crate::error::Input;
-use crate::session::{Head, Kind, Message, Session, SessionId, ToolResult};
+use crate::session::{Head, Message, Session, SessionId, ToolResult};
 use crate::system::disk;
 use crate::system::text::cap;
 use crate::{Error, Result, Warning, WarningKind};
@@ -210,7 +210,7 @@ impl Writer {
     }
 
     pub(crate) fn append(&mut self, message: Message) -> Result<()> {
-        let limit = if matches!(message.kind, Kind::Prompt(_)) { MAX_BYTES_FOR_PROMPT } else { MAX_BYTES_IN_TURN };
+        let limit = if message.is_prompt() { MAX_BYTES_FOR_PROMPT } else { MAX_BYTES_IN_TURN };
         let opens_context = message.opens_context();
         let stored = StoredMessage::of(message);
         self.ensure_room(stored.line.len(), limit)?;

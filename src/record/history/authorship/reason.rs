@@ -9,7 +9,7 @@ use super::blame::BlameLine;
 use crate::Result;
 use crate::record::history::turns::{end_of_turn, start_of_turn};
 use crate::record::store::{Scope, Store};
-use crate::session::{Kind, Message, Session, SessionId};
+use crate::session::{Message, Session, SessionId};
 
 /// Why a turn changed a file, in the user's and the model's words.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -55,7 +55,7 @@ fn reason(session: &Session, turn: usize, mut calls: Vec<usize>) -> Result<Reaso
     let start = start_of_turn(session, turn)?;
     let replies_before = |end: usize| {
         let messages = session.messages.get(start..end).unwrap_or_default();
-        messages.iter().rev().filter(|message| matches!(message.kind, Kind::Reply(_)))
+        messages.iter().rev().filter(|message| message.is_reply())
     };
     let words_before =
         |end| replies_before(end).map(|reply| reply.text().trim().to_owned()).find(|text| !text.is_empty());

@@ -13,7 +13,7 @@ use super::versions::lines_in;
 use crate::record::history::overlap::join_overlapping;
 use crate::record::history::recorded::Recorded;
 use crate::record::snapshot::{Change, ChangeSet, Entry, Origin};
-use crate::session::{Checkpoint, Head, Kind, Session};
+use crate::session::{Checkpoint, Head, Session};
 
 /// A command that fills files with what git has.
 static RESTORING: LazyLock<Regex> = LazyLock::new(|| {
@@ -115,7 +115,7 @@ pub(super) fn histories(
 
 /// Whether a call that began when the transcript had this `length` may have run such a command.
 fn restores_from_git(session: &Session, length: usize) -> bool {
-    let reply = session.messages.iter().take(length).rev().find(|message| matches!(message.kind, Kind::Reply(_)));
+    let reply = session.messages.iter().take(length).rev().find(|message| message.is_reply());
     let mut commands =
         reply.into_iter().flat_map(|reply| reply.calls()).filter_map(|call| call.input.get("command")?.as_str());
     commands.any(|command| RESTORING.is_match(command))

@@ -110,7 +110,7 @@ impl Builder {
 
     /// Adds to the reply that is under way, or starts one.
     fn add_to_reply(&mut self, block: Block) {
-        let is_under_way = self.draft.messages.last().is_some_and(|last| matches!(last.kind, Kind::Reply(_)));
+        let is_under_way = self.draft.messages.last().is_some_and(Message::is_reply);
         if !is_under_way || !self.notes.is_empty() {
             let info =
                 ReplyInfo { model: self.model.clone(), stop_reason: Some(StopReason::EndTurn), ..ReplyInfo::default() };
@@ -170,7 +170,7 @@ impl Builder {
     /// Forgets the last turns, which the user has taken back.
     pub(super) fn take_back(&mut self, turns: usize) {
         let messages = &mut self.draft.messages;
-        let prompts = (0..messages.len()).rev().filter(|index| matches!(messages[*index].kind, Kind::Prompt(_)));
+        let prompts = (0..messages.len()).rev().filter(|index| messages[*index].is_prompt());
         if let Some(first) = prompts.take(turns).last() {
             messages.truncate(first);
             self.notes.clear();

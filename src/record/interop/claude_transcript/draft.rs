@@ -6,7 +6,7 @@ use std::path::Path;
 use jiff::Timestamp;
 
 use crate::error::Input;
-use crate::session::{Kind, Message, redact_message, title_from};
+use crate::session::{Message, redact_message, title_from};
 use crate::system::text::{Redaction, decode, mend_surrogates};
 use crate::{Error, Result};
 
@@ -110,7 +110,7 @@ impl Draft {
         for message in &mut messages {
             redact_message(message, redaction);
         }
-        let first_prompt = messages.iter().find(|message| matches!(message.kind, Kind::Prompt(_))).map(Message::typed);
+        let first_prompt = messages.iter().find(|message| message.is_prompt()).map(Message::typed);
         let title = Some(redaction.apply(&self.title)).filter(|title| !title.is_empty()).or(first_prompt);
         let modified = || path.metadata().and_then(|metadata| metadata.modified()).ok()?.try_into().ok();
         let times = || messages.iter().filter_map(|message| message.at);

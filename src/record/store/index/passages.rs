@@ -117,7 +117,7 @@ impl Outline {
         for open in [&mut self.open_recalls, &mut self.open_questions] {
             open.retain(|id| message.results().all(|result| result.tool_use_id != *id));
         }
-        self.messages.push(Shape { passages: passages.len(), opens_turn: matches!(message.kind, Kind::Prompt(_)) });
+        self.messages.push(Shape { passages: passages.len(), opens_turn: message.is_prompt() });
         passages
     }
 
