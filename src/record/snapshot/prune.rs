@@ -103,7 +103,7 @@ fn size_note(folder: &Path) -> PathBuf {
 }
 
 fn has_outgrown(folder: &Path) -> Result<bool> {
-    let pruned = || serde_json::from_slice::<u64>(&disk::read(&size_note(folder)).ok()?).ok();
+    let pruned = || disk::read_json::<u64>(&size_note(folder));
     let size = size(folder)?;
     Ok(size > STEP_BYTES && size - STEP_BYTES > pruned().unwrap_or(0).saturating_mul(2))
 }

@@ -34,8 +34,7 @@ fn paths(folders: &Folders) -> [PathBuf; 2] {
 
 /// The pointer, without the sessions that no longer exist.
 pub(super) fn pointer(folders: &Folders) -> Pointer {
-    let read = |path: &PathBuf| serde_json::from_slice::<Pointer>(&disk::read(path).ok()?).ok();
-    let mut pointer = paths(folders).iter().find_map(read).unwrap_or_default();
+    let mut pointer = paths(folders).iter().find_map(|path| disk::read_json::<Pointer>(path)).unwrap_or_default();
     for named in [&mut pointer.session_id, &mut pointer.one_off] {
         named.take_if(|id| !folders.has(id));
     }

@@ -16,7 +16,7 @@ fn file_name(name: &str) -> PathBuf {
 
 /// `None` if it is missing or damaged.
 pub(super) fn read<T: DeserializeOwned>(folders: &Folders, id: &SessionId, name: &str) -> Option<T> {
-    serde_json::from_slice(&disk::read(&folders.area(Area::Remotes).join(id.as_str()).join(file_name(name))).ok()?).ok()
+    disk::read_json(&folders.part(Area::Remotes, id).join(file_name(name)))
 }
 
 pub(super) fn write(folders: &Folders, id: &SessionId, name: &str, note: &impl Serialize) -> Result<()> {
@@ -34,6 +34,6 @@ pub(super) fn holders(folders: &Folders, id: &SessionId) -> Vec<String> {
         _hash: serde::de::IgnoredAny,
     }
     let notes = disk::entries(&folders.part(Area::Remotes, id)).into_iter().flatten();
-    let links = notes.filter_map(|note| serde_json::from_slice::<Link>(&disk::read(&note.path()).ok()?).ok());
+    let links = notes.filter_map(|note| disk::read_json::<Link>(&note.path()));
     links.map(|link| link.remote).collect()
 }

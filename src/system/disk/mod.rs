@@ -158,6 +158,11 @@ fn checked_len(file: &File) -> io::Result<usize> {
     }
 }
 
+/// The value in a JSON file. `None` if the file is missing, cannot be read or does not parse.
+pub(crate) fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Option<T> {
+    serde_json::from_slice(&read(path).ok()?).ok()
+}
+
 pub(crate) fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
     open_if_present(path)?.map(|file| read_rest(&file, path)).transpose()
 }
