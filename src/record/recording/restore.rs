@@ -10,12 +10,12 @@ use serde_json::json;
 
 use super::horizon::Stage;
 use super::known::numbers_in;
-use super::target::{Target, read_transcript};
+use super::target::Target;
 use crate::error::Input;
 use crate::record::interop::claude_transcript::places::{
     MAX_SLUG_LEN, outputs_folder, saved_output, slug, transcripts_of,
 };
-use crate::record::interop::claude_transcript::{Thread, line_id, render_lines};
+use crate::record::interop::claude_transcript::{Thread, line_id, read_transcript, render_lines};
 use crate::record::store::{Mark, Progress, Scope, Store};
 use crate::session::context::{Request, RequestMessage};
 use crate::session::{Block, ClaudeId, Content, Message, Session, SessionId};

@@ -12,7 +12,7 @@ use super::merge::Merge;
 use crate::error::Input;
 use crate::record::history::fork_head;
 use crate::record::interop::claude_transcript::places::{outputs_folder, subagent_transcript};
-use crate::record::interop::claude_transcript::{self, ClaudeTranscript, Thread};
+use crate::record::interop::claude_transcript::{ClaudeTranscript, Thread, read_transcript};
 use crate::record::store::{Change, Store, Writer};
 use crate::session::{ClaudeId, Digest, Import, Parent, Session, SessionId, TurnStatus, title_from};
 use crate::system::text::Redaction;
@@ -26,11 +26,6 @@ pub(super) struct Target<'a> {
     redaction: &'a Redaction,
     source_id: String,
     logs: BTreeMap<String, String>,
-}
-
-/// A transcript that is missing or cannot be read is an empty one. The journal stands in for it.
-pub(super) fn read_transcript(path: &Path, thread: Thread) -> ClaudeTranscript {
-    claude_transcript::read_text(path).map(|text| claude_transcript::parse(&text, thread)).unwrap_or_default()
 }
 
 /// If the transcript begins with another stored session's messages, starts the session `id` as a fork of that one.

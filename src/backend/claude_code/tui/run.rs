@@ -13,7 +13,7 @@ use super::result::PipeResult;
 use super::screen::{MODE_KEYS, ScreenRole, View};
 use super::terminal::Terminal;
 use crate::backend::claude_code::program::Program;
-use crate::record::interop::claude_transcript::{self, places::transcripts_of};
+use crate::record::interop::claude_transcript::{Thread, places::transcripts_of, read_transcript};
 use crate::session::{Kind, Message, StopReason};
 use crate::system::blocking::unblock;
 use crate::{Error, Result};
@@ -74,7 +74,7 @@ impl ClaudeTui {
         let projects = self.projects.clone();
         let mut messages = unblock(move || {
             let path = projects.iter().find_map(|folder| transcripts_of(folder, &id.to_string()).next());
-            path.map(|path| claude_transcript::messages_in(&path)).unwrap_or_default()
+            path.map(|path| read_transcript(&path, Thread::Main).draft.messages).unwrap_or_default()
         })
         .await;
         let prompt = messages.iter().position(|message| matches!(message.kind, Kind::Prompt(_)));

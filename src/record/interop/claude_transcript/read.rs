@@ -163,9 +163,9 @@ pub(crate) fn parse(text: &str, thread: Thread) -> ClaudeTranscript {
     ClaudeTranscript { draft, anchors, fork_of, has_custom_title }
 }
 
-/// The messages of a transcript as they are, or none if it cannot be read.
-pub(crate) fn messages_in(path: &Path) -> Vec<Message> {
-    read_text(path).map(|text| parse(&text, Thread::Main).draft.messages).unwrap_or_default()
+/// A transcript that is missing or cannot be read counts as an empty one.
+pub(crate) fn read_transcript(path: &Path, thread: Thread) -> ClaudeTranscript {
+    read_text(path).map(|text| parse(&text, thread)).unwrap_or_default()
 }
 
 impl Reader {
