@@ -6,8 +6,8 @@ use std::io;
 use serde::de::IgnoredAny;
 
 use super::exchange::{Exchange, Transfer};
-use super::incoming::ensure_unbroken;
-use super::segment::{MAX_FILE_BYTES, number_in, unpack};
+use super::incoming::{ensure_unbroken, segments};
+use super::segment::{MAX_FILE_BYTES, unpack};
 use super::storage::{NewFile, RemoteFile, Storage, Upload};
 use crate::session::SessionId;
 use crate::system::blocking::unblock;
@@ -77,10 +77,6 @@ async fn copy(from: &Exchange, to: &Exchange, id: &SessionId, summary: &RemoteFi
         to.storage.publish(id, upload).await.map_err(|error| to.failure(error))?;
     }
     Ok(report)
-}
-
-fn segments(files: &[RemoteFile]) -> BTreeMap<u64, &RemoteFile> {
-    files.iter().filter_map(|file| Some((number_in(file.name())?, file))).collect()
 }
 
 async fn intact(storage: &dyn Storage, file: &RemoteFile) -> io::Result<NewFile> {

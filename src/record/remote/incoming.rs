@@ -1,6 +1,6 @@
 //! Downloads the segments that a session lacks, and checks all of them before any is used.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 
 use base64::Engine as _;
@@ -84,10 +84,14 @@ fn broken(beside: &RemoteFile, fault: &str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, format!("sessions/{id}/{fault}; {remedy}"))
 }
 
+/// The segments among a session's files, by their numbers.
+pub(super) fn segments(files: &[RemoteFile]) -> BTreeMap<u64, &RemoteFile> {
+    files.iter().filter_map(|file| Some((number_in(file.name())?, file))).collect()
+}
+
 /// It is an error if a segment is missing between the number `first` and the last one.
 pub(super) fn ensure_unbroken(files: &[RemoteFile], first: u64) -> io::Result<()> {
-    let numbers: BTreeSet<_> =
-        files.iter().filter_map(|file| number_in(file.name())).filter(|number| *number >= first).collect();
+    let numbers = segments(files).split_off(&first).into_keys();
     let gap = (first..).zip(numbers).find(|(expected, found)| expected != found);
     gap.zip(files.first()).map_or(Ok(()), |((number, _), file)| Err(missing(file, &name_of(number))))
 }
@@ -112,8 +116,7 @@ async fn follow(
     own_name: &str,
 ) -> io::Result<Option<Box<Incoming>>> {
     let mut number = link.map_or(0, |link| link.number);
-    let numbered = files.iter().filter_map(|file| Some((number_in(file.name())?, file)));
-    let segments: BTreeMap<_, _> = numbered.filter(|(found, _)| *found > number).collect();
+    let segments = segments(files).split_off(&(number + 1));
     let Some(last) = segments.values().last() else { return Ok(None) };
     ensure_unbroken(files, number + 1)?;
     let by_name: HashMap<_, _> = files.iter().map(|file| (file.name(), file)).collect();
