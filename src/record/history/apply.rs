@@ -113,9 +113,7 @@ fn plan_work(workspace: &Workspace, store: &Store, id: &SessionId, options: Appl
     let plan = FilePlan {
         marked: changed.filter(|path| restoration.marked.contains(*path)).map(name).collect(),
         written: names(|change| change.after.is_some_and(Entry::has_content)),
-        removed: names(|change| {
-            change.before.is_some_and(Entry::has_content) && !change.after.is_some_and(Entry::has_content)
-        }),
+        removed: names(Change::is_removal),
         conflicts: restoration.conflicts.iter().map(|path| name(path)).collect(),
         left: left.into_iter().map(|(path, reason)| LeftFile::of(&path, reason)).collect(),
         missing_turns,

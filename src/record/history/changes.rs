@@ -118,5 +118,5 @@ pub(crate) fn has_touched(workspace: &Workspace, store: &Store, id: &SessionId, 
     let closed = checkpoints(store, &head).into_iter().filter(|checkpoint| !checkpoint.is_open());
     let mut changes =
         closed.filter_map(|checkpoint| recorded.changes(&head, &checkpoint).ok()).flat_map(|set| set.changes);
-    Ok(changes.any(|change| change.uncertainty.is_none() && change.has_contents() && change.path().starts_with(&name)))
+    Ok(changes.any(|change| change.is_own_edit() && change.path().starts_with(&name)))
 }

@@ -221,7 +221,7 @@ impl RewindPlan {
             let checkpoints = own_checkpoints(&self.store, &other.head).into_iter().filter(is_new);
             let sets = checkpoints.filter_map(|checkpoint| recorded.changes(&other.head, &checkpoint).ok());
             let changes = sets.filter(|set| set.origin.root == self.workspace.root()).flat_map(|set| set.changes);
-            let own = changes.filter(|change| change.uncertainty.is_none() && change.has_contents());
+            let own = changes.filter(snapshot::Change::is_own_edit);
             left.extend(own.map(|change| LeftFile::changed_by(change.path(), other.id())));
         }
         left

@@ -148,6 +148,16 @@ impl Change {
     pub(crate) fn has_contents(&self) -> bool {
         self.skip().is_none() && self.entries().any(Entry::has_content)
     }
+
+    /// Whether it [has contents](Self::has_contents), and is known to be the call's own doing.
+    pub(crate) fn is_own_edit(&self) -> bool {
+        self.uncertainty.is_none() && self.has_contents()
+    }
+
+    /// Whether it takes away a file or a link, and puts neither in its place.
+    pub(crate) fn is_removal(&self) -> bool {
+        self.before.is_some_and(Entry::has_content) && !self.after.is_some_and(Entry::has_content)
+    }
 }
 
 impl Record {

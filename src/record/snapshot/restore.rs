@@ -100,10 +100,7 @@ impl<'a> Restoration<'a> {
     /// Plans to undo the changes of one call. Calls must come newest first.
     /// An uncertain change is undone only if `includes_uncertain`.
     pub(crate) fn undo(&mut self, changes: &[Change], includes_uncertain: bool) -> Result<()> {
-        let is_removal = |change: &&Change| {
-            change.before.is_some_and(Entry::has_content) && !change.after.is_some_and(Entry::has_content)
-        };
-        let (removals, others): (Vec<_>, Vec<_>) = changes.iter().partition(is_removal);
+        let (removals, others): (Vec<_>, Vec<_>) = changes.iter().partition(|change| change.is_removal());
         // A file that cannot come back may live on under a name that the same call gave it.
         let mut may_hold_only_copy = false;
         for change in removals {
