@@ -53,7 +53,11 @@ pub(super) fn with_database<T>(
 ) -> Result<T> {
     let path = folders.area(Area::Cache).join(name);
     let mut attempt = |opened: rusqlite::Result<Connection>| attempt(&prepared(opened?, schema)?);
-    let mut outcome = None;
+    let into_error = |fault: Fault| match fault {
+        Fault::Store(error) => error,
+        Fault::Stopped => Error::io("update", &path)(io::ErrorKind::Interrupted.into()),
+        Fault::Index(error) => Error::io("use", &path)(io::Error::other(error)),
+    };
     for _ in 0..2 {
         if !has_file(folders, &path) {
             break;
@@ -61,18 +65,11 @@ pub(super) fn with_database<T>(
         match attempt(Connection::open(&path)) {
             Err(Fault::Index(error)) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => break,
             Err(Fault::Index(_)) => drop(disk::remove(&path)),
-            other => {
-                outcome = Some(other);
-                break;
-            }
+            outcome => return outcome.map_err(into_error),
         }
     }
     // Reading must work in a store that cannot be written.
-    outcome.unwrap_or_else(|| attempt(Connection::open_in_memory())).map_err(|fault| match fault {
-        Fault::Store(error) => error,
-        Fault::Stopped => Error::io("update", &path)(io::ErrorKind::Interrupted.into()),
-        Fault::Index(error) => Error::io("use", &path)(io::Error::other(error)),
-    })
+    attempt(Connection::open_in_memory()).map_err(into_error)
 }
 
 /// Whether the database has a plain file, which only the user can read. It is created if need be.
