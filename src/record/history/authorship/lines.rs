@@ -71,19 +71,16 @@ pub(super) struct Hunk {
 
 pub(super) fn hunks_between(before: &[Line], after: &[Line]) -> Vec<Hunk> {
     let changes = capture_diff_slices_deadline(Algorithm::Myers, before, after, Some(Instant::now() + DIFF_PATIENCE));
-    let hunk = |(_, old, new): (_, Range<usize>, Range<usize>)| Hunk {
-        start: old.start,
-        removed: before[old].to_vec(),
-        added: after[new].to_vec(),
-        moved: Vec::new(),
-    };
     let mut hunks = Vec::new();
     // The place of an insertion follows from what precedes it.
     let mut passed = 0;
     for (tag, old, new) in changes.iter().map(similar::DiffOp::as_tag_tuple) {
         let old = passed..passed + old.len();
         passed = old.end;
-        hunks.extend((tag != DiffTag::Equal).then(|| hunk((tag, old, new))));
+        if tag != DiffTag::Equal {
+            let start = old.start;
+            hunks.push(Hunk { start, removed: before[old].to_vec(), added: after[new].to_vec(), moved: Vec::new() });
+        }
     }
     hunks
 }

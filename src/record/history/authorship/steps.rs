@@ -56,16 +56,9 @@ pub(super) struct Call {
 impl FileHistory {
     /// The lines by which its file can be found again under another name.
     pub(super) fn marks(&self) -> HashSet<Line> {
-        let of_step = |step: &'_ Step| {
-            let added: Vec<_> = step.hunks.iter().flat_map(|hunk| &hunk.added).copied().collect();
-            added.into_iter().chain([step.result])
-        };
-        self.steps
-            .iter()
-            .filter(|step| step.call.is_some())
-            .flat_map(of_step)
-            .filter(|line| line.is_distinctive())
-            .collect()
+        let of_calls = self.steps.iter().filter(|step| step.call.is_some());
+        let added = of_calls.clone().flat_map(|step| &step.hunks).flat_map(|hunk| &hunk.added).copied();
+        added.chain(of_calls.map(|step| step.result)).filter(|line| line.is_distinctive()).collect()
     }
 }
 
