@@ -114,13 +114,12 @@ pub(crate) fn plan_rewind(workspace: &Workspace, store: &Store, writer: Writer, 
         |message| request.conversation && now.binary_search(&message).is_ok() && then.binary_search(&message).is_err();
     let dropped_turns = session.turns().filter(|(_, message)| is_dropped(*message)).map(|(turn, _)| turn).collect();
 
-    let (restored, removed, conflicts, left) = Default::default();
     let mut plan = RewindPlan {
         session_id: id,
-        restored,
-        removed,
-        conflicts,
-        left,
+        restored: Vec::new(),
+        removed: Vec::new(),
+        conflicts: Vec::new(),
+        left: Vec::new(),
         dropped_turns,
         writer,
         workspace: workspace.clone(),

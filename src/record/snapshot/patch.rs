@@ -103,24 +103,19 @@ fn render(name: &[u8], sides: &[Option<(Entry, Vec<u8>)>; 2], is_binary: bool) -
             0 => FileMode::Blob,
             _ => FileMode::BlobExecutable,
         };
-        let id = contents.write(ObjectType::Blob, content)?;
-        let time = IndexTime::new(0, 0);
-        let mode = mode.into();
-        let path = name.to_vec();
-        let (dev, ino, uid, gid, file_size, flags, flags_extended) = Default::default();
         let entry = IndexEntry {
-            ctime: time,
-            mtime: time,
-            dev,
-            ino,
-            mode,
-            uid,
-            gid,
-            file_size,
-            id,
-            flags,
-            flags_extended,
-            path,
+            ctime: IndexTime::new(0, 0),
+            mtime: IndexTime::new(0, 0),
+            dev: 0,
+            ino: 0,
+            mode: mode.into(),
+            uid: 0,
+            gid: 0,
+            file_size: 0,
+            id: contents.write(ObjectType::Blob, content)?,
+            flags: 0,
+            flags_extended: 0,
+            path: name.to_vec(),
         };
         // Git would refuse a patch with a name that its index cannot hold.
         if index.add(&entry).is_err() {
@@ -128,11 +123,8 @@ fn render(name: &[u8], sides: &[Option<(Entry, Vec<u8>)>; 2], is_binary: bool) -
         }
     }
     let mut options = DiffOptions::new();
-    options.old_prefix("a/").new_prefix("b/").show_binary(true).force_binary(is_binary).id_abbrev(if is_binary {
-        40
-    } else {
-        7
-    });
+    options.old_prefix("a/").new_prefix("b/").show_binary(true).force_binary(is_binary);
+    options.id_abbrev(if is_binary { 40 } else { 7 });
     let repository = Repository::from_odb(contents)?;
     patch_bytes(&repository.diff_index_to_index(&indexes[0], &indexes[1], Some(&mut options))?, &|_| false)
 }
