@@ -13,6 +13,14 @@ use crate::system::text::Redaction;
 use crate::workspace::Workspace;
 use crate::{Error, Result, Warning, WarningKind};
 
+/// The warning for a source that has no new message.
+pub(crate) const NOT_GROWN: &str = "it was imported before, and has not grown since";
+
+/// The warning for a source with `count` new messages, when the session has new ones of its own.
+pub(crate) fn not_added(count: usize) -> String {
+    format!("its {count} newer messages were not added, because the session has gone on here too")
+}
+
 /// What an import did.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -68,15 +76,13 @@ pub(crate) fn import_transcript(
             let noted = settings.import.as_ref().map_or(0, |import| import.messages);
             // An import that stopped half-way has stored more than it has noted.
             let pairs = writer.stored_messages(noted.min(stored)..stored)?.into_iter().zip(messages.iter().skip(noted));
-            let known = noted + pairs.take_while(|(old, new)| new.at.is_some() && is_same(&old.message, new)).count();
+            let known =
+                noted + pairs.take_while(|(old, new)| new.at.is_some() && is_same_message(&old.message, new)).count();
             let mut new = messages.split_off(known.min(messages.len()));
             if new.is_empty() {
-                warnings = vec!["it was imported before, and has not grown since".to_owned()];
+                warnings = vec![NOT_GROWN.to_owned()];
             } else if stored != known {
-                warnings = vec![format!(
-                    "its {} newer messages were not added, because the session has gone on here too",
-                    new.len()
-                )];
+                warnings = vec![not_added(new.len())];
                 new.clear();
             }
             let count = new.len();
@@ -107,11 +113,11 @@ fn departure(store: &Store, id: &str, messages: &[Message]) -> Option<String> {
     let (stored, _) = store.read(&SessionId::derived_from(id), Scope::Whole).ok()?;
     let known = stored.head.metadata.settings.import.as_ref()?.messages;
     let mut pairs = stored.messages.iter().take(known).zip(messages).enumerate();
-    let (index, (_, new)) = pairs.find(|(_, (old, new))| !is_same(old, new))?;
+    let (index, (_, new)) = pairs.find(|(_, (old, new))| !is_same_message(old, new))?;
     Some(format!("{id} {index} {:?}", new.at))
 }
 
 /// The texts are not compared, since only one of the two may be redacted.
-fn is_same(old: &Message, new: &Message) -> bool {
+pub(crate) fn is_same_message(old: &Message, new: &Message) -> bool {
     (old.at, old.role) == (new.at, new.role)
 }

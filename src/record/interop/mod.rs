@@ -15,6 +15,6 @@ pub use discovery::ImportableSession;
 pub(crate) use discovery::{claude_transcripts_in, find_sessions};
 pub(crate) use html::to_html;
 pub use import::Imported;
-pub(crate) use import::{import_transcript, place_in};
+pub(crate) use import::{NOT_GROWN, import_transcript, is_same_message, not_added, place_in};
 pub(crate) use markdown::to_markdown;
 pub use transcript::{Transcript, TranscriptItem, TranscriptTurn};

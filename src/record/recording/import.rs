@@ -7,7 +7,7 @@ use super::known::numbers_in;
 use super::target::{Target, start_as_fork};
 use crate::record::interop::claude_transcript::ClaudeTranscript;
 use crate::record::interop::claude_transcript::places::subagents_of;
-use crate::record::interop::{Imported, place_in};
+use crate::record::interop::{Imported, NOT_GROWN, not_added, place_in};
 use crate::record::store::Store;
 use crate::session::{Message, Session};
 use crate::system::text::Redaction;
@@ -33,8 +33,7 @@ pub(crate) fn import(
     start_as_fork(store, &session_id, &transcript)?;
     let mut target = Target::open(store, &session_id, source_id, redaction)?;
     if let new @ 1.. = messages_that_would_displace(&target.session, &transcript.draft.messages) {
-        let warning = format!("its {new} newer messages were not added, because the session has gone on here too");
-        return Ok(report(0, vec![warning]));
+        return Ok(report(0, vec![not_added(new)]));
     }
     if !target.writer.is_stored() {
         target.session.head.workspace_context.checkout = place_in(workspace, transcript.draft.folder.clone());
@@ -51,7 +50,7 @@ pub(crate) fn import(
     target.writer.sync()?;
     let secrets = redaction.take_count();
     Ok(match added {
-        0 => report(0, vec!["it was imported before, and has not grown since".to_owned()]),
+        0 => report(0, vec![NOT_GROWN.to_owned()]),
         _ => report(added, transcript.draft.warnings(secrets)),
     })
 }

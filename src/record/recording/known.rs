@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 
 use crate::record::interop::claude_transcript::message_of_line;
+use crate::record::interop::is_same_message;
 use crate::session::{Kind, Message, Role, Session};
 
 #[derive(PartialEq, Eq, Hash)]
@@ -70,8 +71,7 @@ fn find_unnamed_import(session: &Session, messages: &[Message], found: &mut [Opt
     let unnamed = session.messages.iter().take(imported).take_while(|message| message.claude_ids.is_none());
     let mut next = 0;
     for (number, old) in (1..).zip(unnamed) {
-        let is_same = |new: &Message| (old.at, old.role) == (new.at, new.role);
-        let Some(skipped) = messages[next..].iter().position(is_same) else { return };
+        let Some(skipped) = messages[next..].iter().position(|new| is_same_message(old, new)) else { return };
         for place in &mut found[next..=next + skipped] {
             place.get_or_insert(number);
         }
