@@ -37,7 +37,7 @@ pub(crate) use objects::Objects;
 pub(crate) use packs::{PackCache, SharedPackCache};
 pub use patch::Patch;
 pub(crate) use prune::Pruning;
-pub(crate) use record::{Change, ChangeSet, Entry, Origin, Record, Skip, Uncertainty};
+pub(crate) use record::{Change, ChangeSet, Entry, MAX_FILE_BYTES, Origin, Record, Skip, Uncertainty};
 pub(crate) use restore::{Restoration, Spared};
 pub(crate) use scan::Scan;
 pub(crate) use scan_cache::cache_scan;

@@ -11,7 +11,7 @@ use super::object_id::ObjectId;
 use crate::session::SessionId;
 
 /// A larger file is known by its name only.
-pub(super) const MAX_FILE_BYTES: u64 = 8 << 20;
+pub(crate) const MAX_FILE_BYTES: u64 = 8 << 20;
 /// So is a deeper folder.
 pub(super) const MAX_DEPTH: usize = 100;
 

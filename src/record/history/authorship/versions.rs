@@ -1,4 +1,5 @@
-//! A file's lines, wherever a version of it is kept. A binary one has none, and so has one that cannot be read.
+//! A file's lines, wherever a version of it is kept. A version has none if it is binary, cannot be read,
+//! or is too large for a snapshot.
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -6,11 +7,9 @@ use std::path::Path;
 use git2::{Blob, Repository};
 
 use super::lines::Line;
+use crate::record::snapshot::MAX_FILE_BYTES;
 use crate::system::disk::read_regular;
 use crate::system::text::decode;
-
-/// No session has a copy of a larger file.
-const MAX_FILE_BYTES: usize = 8 << 20;
 
 pub(super) fn lines_in(bytes: &[u8]) -> Vec<Line> {
     let text = decode(bytes);
@@ -18,7 +17,7 @@ pub(super) fn lines_in(bytes: &[u8]) -> Vec<Line> {
 }
 
 pub(super) fn in_blob(blob: &Blob<'_>) -> Vec<Line> {
-    if blob.size() > MAX_FILE_BYTES { Vec::new() } else { lines_in(blob.content()) }
+    if blob.size() as u64 > MAX_FILE_BYTES { Vec::new() } else { lines_in(blob.content()) }
 }
 
 pub(super) fn in_commit(repository: &Repository, commit: &str, name: &OsStr) -> Vec<Line> {
@@ -30,5 +29,5 @@ pub(super) fn in_commit(repository: &Repository, commit: &str, name: &OsStr) -> 
 }
 
 pub(super) fn on_disk(path: &Path) -> Vec<Line> {
-    read_regular(path, MAX_FILE_BYTES as u64).map(|bytes| lines_in(&bytes)).unwrap_or_default()
+    read_regular(path, MAX_FILE_BYTES).map(|bytes| lines_in(&bytes)).unwrap_or_default()
 }
