@@ -88,7 +88,7 @@ fn plan_work(workspace: &Workspace, store: &Store, id: &SessionId, options: Appl
         for change in set.changes {
             match change.skip().map(Spared::Skipped) {
                 Some(skip) => drop(left.insert(change.path().to_owned(), skip)),
-                // Git brings those, and knows them better.
+                // A change that came with commits is left for git to bring.
                 None if change.uncertainty == Some(Uncertainty::Commit) => {
                     drop(left.insert(change.path().to_owned(), Spared::Uncertain(Uncertainty::Commit)))
                 }

@@ -8,7 +8,7 @@ use crate::session::{Checkout, ClaudeId, Digest, SessionId, SnapshotId, ToolResu
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Entry {
-    /// That of its file, once it has been read.
+    /// The name of the entry's file. It is empty until the entry has been read back.
     #[serde(skip)]
     pub name: String,
     pub at: Timestamp,

@@ -20,12 +20,12 @@ const PIN: &str = "/qport:pin";
 const UNPIN: &str = "/qport:unpin";
 
 pub(super) struct Merge<'a> {
-    /// All of it.
+    /// The whole session, not only its live context.
     pub session: &'a mut Session,
     pub redaction: &'a Redaction,
     /// Where Claude Code keeps long outputs.
     pub outputs: &'a Path,
-    /// Those of the new messages, by name.
+    /// The logs of the new messages, by name.
     pub logs: BTreeMap<String, String>,
 }
 
@@ -76,7 +76,7 @@ impl Merge<'_> {
         horizon
     }
 
-    /// A hook knows fewer secrets than a fold has time to look for.
+    /// Redacts the messages again, since the hook that saw them had time to look for only some secrets.
     fn push_stand_in(&mut self, messages: Vec<Message>) {
         for mut message in messages {
             redact_message(&mut message, self.redaction);

@@ -60,7 +60,8 @@ pub(crate) enum Occasion {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Pace {
     Last,
-    /// Its link stays in memory, since that grows with the session. After a crash, the next pull finds the segments.
+    /// The link stays in memory, since saving it takes longer as the session grows.
+    /// After a crash, the next pull finds the segments again.
     MoreToCome,
 }
 
@@ -89,7 +90,7 @@ impl std::fmt::Debug for Exchange {
 }
 
 impl Exchange {
-    /// `store` is another handle for the same store.
+    /// The same exchange through another handle for the same store.
     pub(crate) fn with_store(self, store: Store) -> Self {
         Self { store, ..self }
     }

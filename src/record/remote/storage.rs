@@ -10,7 +10,7 @@ use crate::session::SessionId;
 /// An upload shows no progress, so one that is slower than this counts as stalled.
 const MIN_BYTES_PER_SECOND: u64 = 50_000;
 
-/// It starts every name on a remote.
+/// How a remote's files are stored. Its text, `v1` or `v2`, is the first part of each file's name.
 #[derive(Debug, Clone, Copy, strum::Display, strum::IntoStaticStr)]
 pub(super) enum Layout {
     #[strum(serialize = "v1")]

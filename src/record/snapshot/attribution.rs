@@ -39,7 +39,7 @@ pub(crate) struct Naming {
     pub files: Vec<PathBuf>,
 }
 
-/// A file counts as named also if a folder above it is, short of the root.
+/// Marks the files that the call does not name. Naming a folder other than the root names all the files in it.
 pub(super) fn doubt_unnamed(changes: &mut [Change], site: &Site, naming: &Naming, uncertainty: &Uncertainty) {
     let words = naming.text.split(|c: char| !c.is_alphanumeric() && !"._-/+@".contains(c));
     let words: HashSet<_> =
@@ -52,7 +52,8 @@ pub(super) fn doubt_unnamed(changes: &mut [Change], site: &Site, naming: &Naming
     });
 }
 
-/// The call only `ran_from` a later time than that of the first look. A name that is gone has the time of its folder.
+/// Marks the changes made before `ran_from`, while the call was still waiting for permission.
+/// A file that is gone counts as changed when its folder last did.
 pub(super) fn doubt_earlier(changes: &mut [Change], site: &Site, ran_from: Timestamp) {
     mark(changes, &Uncertainty::Dialog, |change| {
         let nearest = change.path().ancestors().find_map(|name| Stamp::at(&site.root().join(name)));
@@ -87,7 +88,7 @@ pub(super) fn doubt_commits(changes: &mut [Change], site: &Site, commit: Option<
     });
 }
 
-/// `after` is the tree as the command left it.
+/// Marks the changes that the calls of other sessions claim. `after` is the tree as the command left it.
 pub(super) fn doubt_rivals(
     changes: &mut [Change],
     objects: &Objects,

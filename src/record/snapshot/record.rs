@@ -12,7 +12,7 @@ use crate::session::SessionId;
 
 /// A larger file is known by its name only.
 pub(crate) const MAX_FILE_BYTES: u64 = 8 << 20;
-/// So is a deeper folder.
+/// A deeper folder is known by its name only.
 pub(super) const MAX_DEPTH: usize = 100;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -84,7 +84,7 @@ pub(crate) enum Uncertainty {
     Unfinished,
     /// It came with commits that the call merged, pulled or checked out.
     Commit,
-    /// A call of this session ran at the same time.
+    /// The session with this ID had a call running at the same time.
     OtherSession(SessionId),
     /// The file may have been there before the call, under a name that has no copy.
     MovedIn,

@@ -159,7 +159,7 @@ impl<'a> Restoration<'a> {
     fn is_due(&mut self, change: &Change, uncertainty: Option<Uncertainty>, includes_uncertain: bool) -> bool {
         let uncertainty = uncertainty.filter(|_| !includes_uncertain).map(Spared::Uncertain);
         let Some(reason) = change.skip().map(Spared::Skipped).or(uncertainty) else { return true };
-        // A folder is told of through its files.
+        // The plan names a folder's files, and not the folder.
         if !change.entries().all(Entry::is_folder) {
             self.spared.entry(change.path().to_owned()).or_insert(reason);
         }

@@ -69,8 +69,9 @@ pub(super) enum Area {
     Scratch,
     Spares,
     Trash,
-    /// These two are those of earlier releases.
+    /// The journals of formats 1 and 2. Those of Claude Code's sessions are in `Recordings`.
     Journals,
+    /// Format 2's second name for each session's JSON file.
     Sessions,
 }
 

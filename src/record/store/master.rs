@@ -147,7 +147,7 @@ impl Master {
         let head = &self.state.session.head;
         match change {
             Change::Message(message) => self.append_message(StoredMessage::of(message), at),
-            // A piece of text is often shorter than a number and a time would be.
+            // Text is stored without a sequence number and a time, which would often be longer than the text.
             Change::Text(text) => {
                 self.write(&frame::encode(Sort::Text, &json!(text).to_string()))?;
                 self.state.partial_text += &text;

@@ -48,7 +48,7 @@ fn redact_one(folders: &Folders, id: &SessionId, secrets: &[String]) -> Result<u
     writer.overwrite_copy().map(|()| count)
 }
 
-/// Leaves the session's copy as it is.
+/// Redacts a session whose writer the caller holds, and its other files. The caller has to write its copy again.
 pub(super) fn redact_open(writer: &mut Writer, secrets: &[String]) -> Result<usize> {
     let id = writer.id().clone();
     purge::remove_native_copies(&writer.folders, &id, Some(&writer.session().head))?;

@@ -129,7 +129,7 @@ impl Query {
         Some(Self { terms: terms.into_iter().map(Term::new).collect::<Option<_>>()?, mode, landmarks })
     }
 
-    /// The bytes of the master are of no further use unless this is true.
+    /// Whether every term may be in a master. If not, its bytes are left inverted, and must not be scanned.
     fn may_be_in(&self, master: &mut [u8]) -> bool {
         frame::invert(master);
         let may_be = self.terms.iter().all(|term| term.sieve.is_match(master));

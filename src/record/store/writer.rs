@@ -249,7 +249,7 @@ impl Writer {
         self.master.as_ref().is_none_or(Master::is_synced)
     }
 
-    /// Writes the master again if it has been deleted or replaced, with the whole vault.
+    /// Writes the master again if it has been deleted or replaced, as happens when the whole vault is.
     pub(crate) fn keep_in_place(&mut self) -> Result<()> {
         let path = self.folders.master_path(self.id());
         let Some(master) = self.master.as_ref().filter(|master| !master.is_at(&path) || !master.is_as_written()) else {

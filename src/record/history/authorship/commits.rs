@@ -143,7 +143,7 @@ fn commits_since(repository: &Repository, start: Timestamp) -> Vec<Commit<'_>> {
     commits
 }
 
-/// Compares a commit with its first parent, in the files that `matter`.
+/// Compares a commit with its first parent, in the files for which `matters` holds.
 fn changes_in(
     repository: &Repository,
     commit: &Commit<'_>,

@@ -16,7 +16,7 @@ pub(super) const COPY_WEIGHT: usize = 40;
 /// Comparing two unlike texts takes quadratic time.
 const DIFF_PATIENCE: Duration = Duration::from_secs(2);
 
-/// Its lowest byte is its weight: the bytes of its letters and digits, up to 255.
+/// The hash of a line. The lowest byte holds the line's weight: the bytes of its letters and digits, up to 255.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) struct Line(#[serde(with = "postcard::fixint::le")] pub i64);
 
@@ -36,7 +36,7 @@ impl Line {
         text.lines().map(of_line).collect()
     }
 
-    /// One that stands for a whole file.
+    /// The hash of a whole file, which is looked up like that of a line.
     pub(super) fn of_file(lines: &[Self]) -> Self {
         let mut hash = Xxh3::new();
         for line in lines {
