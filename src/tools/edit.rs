@@ -59,17 +59,18 @@ impl Call for Edit {
 impl Edit {
     fn edit(&self, context: &Context) -> CallResult {
         let target = Target::open(&self.file_path, &context.workspace)?;
-        if target.text.is_none() {
+        if let Err(missing) = target.existing_text() {
             let hint = files::real_name_hint(&context.workspace.resolve(&self.file_path), context);
-            return Err(format!("{} does not exist. Create it with Write.{hint}", target.name).into());
+            return Err(format!("{missing}{hint}").into());
         }
         let text = self.applied_to(&target, &context.redaction)?;
         target.replace(&text, context)
     }
 
     /// The file's new text.
-    fn applied_to(&self, Target { name, text, .. }: &Target, redaction: &Redaction) -> Result<String, CallError> {
-        let text = text.as_deref().ok_or_else(|| format!("{name} does not exist. Create it with Write."))?;
+    fn applied_to(&self, target: &Target, redaction: &Redaction) -> Result<String, CallError> {
+        let name = &target.name;
+        let text = target.existing_text()?;
         let old = self.old_string.replace("\r\n", "\n");
         if old.is_empty() || self.old_string == self.new_string {
             return Err("old_string must not be empty, and must differ from new_string.".to_owned().into());

@@ -80,6 +80,11 @@ impl Target {
         Ok(Self { _only_writer, path, name, text, digest: bytes.as_deref().map(Digest::of), encoding })
     }
 
+    /// Its text, for a call that cannot create the file.
+    pub(super) fn existing_text(&self) -> Result<&str, CallError> {
+        Ok(self.text.as_deref().ok_or_else(|| format!("{} does not exist. Create it with Write.", self.name))?)
+    }
+
     /// Whether it has changed since the model last saw it.
     fn is_stale(&self, seen: Option<&Digest>) -> bool {
         self.digest.as_ref().zip(seen).is_some_and(|(now, seen)| now != seen)

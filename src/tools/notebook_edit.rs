@@ -101,8 +101,9 @@ impl NotebookEdit {
         self.applied_to(&target).map(|text| (target, text))
     }
 
-    fn applied_to(&self, Target { name, text, .. }: &Target) -> Result<String, CallError> {
-        let text = text.as_deref().ok_or_else(|| format!("{name} does not exist. Create it with Write."))?;
+    fn applied_to(&self, target: &Target) -> Result<String, CallError> {
+        let name = &target.name;
+        let text = target.existing_text()?;
         let Notebook { cells, list, has_ids } =
             Notebook::parse(text).map_err(|error| format!("{name} is no valid notebook: {error}."))?;
         let find = |id: &String| {
