@@ -1,8 +1,8 @@
 //! The commands and subagents that run in the background of a session.
 
 use std::collections::BTreeMap;
-use std::io::{Read, Seek, SeekFrom};
-use std::path::PathBuf;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::process::ChildStdin;
@@ -10,7 +10,9 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::running::{Ending, Finished, Running};
+use super::shell::NO_OUTPUT;
 use crate::session::JobMark;
+use crate::system::disk;
 use crate::system::text::cap;
 
 pub(crate) const MAX_RUNNING_JOBS: usize = 32;
@@ -140,15 +142,13 @@ impl Jobs {
     /// The end of what a job has printed, which often spares the model a call.
     pub(crate) fn last_lines(&self, id: &str) -> String {
         const BYTES: u64 = 600;
-        let read = |log: PathBuf| {
-            let mut file = crate::system::disk::open(&log).ok()?;
-            let start = file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(BYTES))).ok()?;
-            let mut bytes = Vec::new();
-            file.read_to_end(&mut bytes).ok()?;
-            Some(String::from_utf8_lossy(&bytes).lines().skip(usize::from(start > 0)).collect::<Vec<_>>().join("\n"))
-        };
-        let log = self.entries().get(id).map(|entry| entry.log.clone());
-        log.and_then(read).unwrap_or_else(|| "(no output)".to_owned())
+        let log = self.entries().get(id).map(|entry| entry.log.clone()).unwrap_or_default();
+        let start = log.metadata().map_or(0, |metadata| metadata.len().saturating_sub(BYTES));
+        let bytes = read_log(&log, start).unwrap_or_default();
+        if bytes.is_empty() {
+            return NO_OUTPUT.to_owned();
+        }
+        String::from_utf8_lossy(&bytes).lines().skip(usize::from(start > 0)).collect::<Vec<_>>().join("\n")
     }
 
     /// A job's state, and in about `limit` bytes what it has printed since the last report. It reads the log.
@@ -160,13 +160,7 @@ impl Jobs {
             })?;
             (entry.log.clone(), entry.shown_bytes, entry.ending.borrow().clone())
         };
-        let mut bytes = Vec::new();
-        // The log is created with the first output.
-        if let Ok(mut file) = crate::system::disk::open(&log) {
-            file.seek(SeekFrom::Start(start))
-                .and_then(|_| file.read_to_end(&mut bytes))
-                .map_err(|error| format!("Cannot read the log: {error}"))?;
-        }
+        let bytes = read_log(&log, start).map_err(|error| format!("Cannot read the log: {error}"))?;
         if let Some(entry) = self.entries().get_mut(id) {
             entry.shown_bytes = start + bytes.len() as u64;
             entry.is_ending_shown |= ending.is_some();
@@ -175,4 +169,14 @@ impl Jobs {
             if bytes.is_empty() { "(no new output)".to_owned() } else { cap(&String::from_utf8_lossy(&bytes), limit) };
         Ok(format!("{}\n{}", ending.as_deref().unwrap_or("Running"), output.trim_end()))
     }
+}
+
+/// A log from byte `start` on. The file is created with the first output, so a missing one counts as empty.
+fn read_log(log: &Path, start: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if let Ok(mut file) = disk::open(log) {
+        file.seek(SeekFrom::Start(start))?;
+        file.read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
 }
