@@ -279,6 +279,12 @@ fn a_machines_own_credentials_come_from_the_endpoint_that_a_variable_names() {
         world.ok(&["bootstrap", "hi"]);
         assert!(world.mock.last().header("authorization").unwrap().contains("role"), "{variable}");
     }
+
+    let variables = [("AWS_CONTAINER_CREDENTIALS_FULL_URI", url.as_str()), ("AWS_PROFILE", "work")];
+    let world = on("BEDROCK", World::new(), &variables);
+    assert_has!(world.run(&["bootstrap", "hi"]).expect(1).err(), "the profile \"work\"");
+    world.write("../home/.aws/config", "[profile work]\nregion = eu-west-1\n");
+    world.ok(&["bootstrap", "hi"]);
 }
 
 #[test]
