@@ -60,7 +60,13 @@ impl Draft {
         for (number, message) in without_declined(session) {
             match &message.kind {
                 Kind::Compaction(earlier) => {
-                    compaction = Compaction { pins: compaction.pins, fresh: Vec::new(), ..(**earlier).clone() };
+                    compaction = Compaction {
+                        pins: compaction.pins,
+                        fresh: Vec::new(),
+                        // They are counted with the compaction that made them.
+                        summary_requests: None,
+                        ..(**earlier).clone()
+                    };
                     if earlier.prompts.is_empty() {
                         // Format 1 kept them only among the steps.
                         let typed =
