@@ -200,7 +200,8 @@ impl ToolSet {
             None if !self.is_in_scope(name) => Err(InvalidCall::NotOffered(name.clone())),
             None if name.starts_with("mcp__") => Err(InvalidCall::Withdrawn(name.clone())),
             None => {
-                let known = self.tools.iter().map(|tool| tool.name().to_owned()).collect();
+                let names = self.tools.iter().map(|tool| tool.name().to_owned());
+                let known = names.filter(|name| self.is_in_scope(name)).collect();
                 Err(InvalidCall::UnknownTool { name: name.clone(), known })
             }
         }
