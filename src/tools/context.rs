@@ -17,7 +17,7 @@ use crate::policy::permission::Policy;
 use crate::policy::sandbox::Sandbox;
 use crate::record::store::{Log, Store};
 use crate::session::{Digest, SessionId};
-use crate::system::text::Redaction;
+use crate::system::text::{Redaction, cap};
 use crate::workspace::Workspace;
 
 /// Everything that one call may use.
@@ -52,6 +52,13 @@ pub(crate) struct Context {
     pub subagents: Option<Arc<dyn Subagents>>,
     /// Only a `WebSearch` call has one.
     pub searcher: Option<Arc<dyn Searcher>>,
+}
+
+impl Context {
+    /// A text as a result may hold it: redacted, and then cut to size.
+    pub(super) fn fit(&self, text: &str) -> String {
+        cap(&self.redaction.apply(text), self.output_bytes)
+    }
 }
 
 /// Runs subagents. The engine implements it, since a subagent is a session of its own.

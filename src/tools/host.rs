@@ -17,7 +17,7 @@ use crate::error::Input;
 use crate::policy::permission::Access;
 use crate::session::{Extra, SessionId, ToolDefinition};
 use crate::system::blocking::{unblock, with_grace};
-use crate::system::text::{cap, one_line};
+use crate::system::text::one_line;
 use crate::{Error, Result};
 
 /// What a call to a [`HostTool`] would do. Rules, modes and checkpoints go by it. A rule can also name the tool.
@@ -171,8 +171,10 @@ impl Call for HostCall {
         let given = ToolContext { session_id: context.session.clone(), cancellation: context.cancel.child_token() };
         let returned = with_grace(&context.cancel, (self.start)(given)).await;
         let returned = returned.ok_or_else(|| "Interrupted: the call may have had effects.".to_owned())?;
-        let fit = move |text: String| cap(&context.redaction.apply(&text), context.output_bytes);
-        Ok(unblock(move || returned.map_or_else(|text| Outcome::error(fit(text)), |text| Outcome::text(fit(text))))
-            .await)
+        let outcome = unblock(move || match returned {
+            Ok(text) => Outcome::text(context.fit(&text)),
+            Err(text) => Outcome::error(context.fit(&text)),
+        });
+        Ok(outcome.await)
     }
 }

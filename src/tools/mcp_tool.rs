@@ -13,7 +13,7 @@ use super::tool::{Call, Tool};
 use crate::policy::permission::Access;
 use crate::session::{Block, Content, Extra, Image, ToolDefinition};
 use crate::system::blocking::unblock;
-use crate::system::text::{cap, one_line};
+use crate::system::text::one_line;
 use crate::tools::mcp::{RemoteTool, Server};
 
 const NOTICE_TIME: Duration = Duration::from_millis(20);
@@ -114,7 +114,7 @@ fn outcome_of(result: CallToolResult, tool: &str, context: &Context) -> Outcome 
     };
     let structured = result.structured_content.filter(|value| !is_repeated(value));
     texts.extend(structured.map(|value| value.to_string()));
-    let text = cap(&context.redaction.apply(&texts.join("\n")), context.output_bytes);
+    let text = context.fit(&texts.join("\n"));
     let content = if images.is_empty() {
         Content::Text(text)
     } else {

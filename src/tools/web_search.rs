@@ -9,7 +9,7 @@ use super::outcome::{CallResult, Outcome};
 use super::tool::{Call, TypedTool};
 use crate::policy::permission::Access;
 use crate::session::{Block, Cost, Usage};
-use crate::system::text::{cap, one_line};
+use crate::system::text::one_line;
 
 const MAX_TITLE_BYTES: usize = 200;
 
@@ -61,9 +61,11 @@ impl Call for WebSearch {
             return Err("Give allowed_domains or blocked_domains, not both.".to_owned().into());
         }
         let (reply, spent) = searcher.search(&self).await;
-        let shown = |text: String| cap(&context.redaction.apply(&text), context.output_bytes);
-        let outcome = reply.and_then(|blocks| with_sources(&blocks));
-        Ok(Outcome { spent, ..outcome.map(shown).map_or_else(|error| Outcome::error(shown(error)), Outcome::text) })
+        let outcome = match reply.and_then(|blocks| with_sources(&blocks)) {
+            Ok(text) => Outcome::text(context.fit(&text)),
+            Err(text) => Outcome::error(context.fit(&text)),
+        };
+        Ok(Outcome { spent, ..outcome })
     }
 }
 
