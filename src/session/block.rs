@@ -118,6 +118,11 @@ pub(crate) enum Content {
 }
 
 impl Content {
+    /// A text, and the images or PDFs that follow it.
+    pub(crate) fn with_visuals(text: String, visuals: Vec<Block>) -> Self {
+        if visuals.is_empty() { Self::Text(text) } else { Self::Blocks([vec![Block::text(text)], visuals].concat()) }
+    }
+
     pub(crate) fn text(&self) -> String {
         match self {
             Self::Text(text) => text.clone(),

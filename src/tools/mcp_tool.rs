@@ -115,10 +115,6 @@ fn outcome_of(result: CallToolResult, tool: &str, context: &Context) -> Outcome 
     let structured = result.structured_content.filter(|value| !is_repeated(value));
     texts.extend(structured.map(|value| value.to_string()));
     let text = context.fit(&texts.join("\n"));
-    let content = if images.is_empty() {
-        Content::Text(text)
-    } else {
-        Content::Blocks([vec![Block::text(text)], images].concat())
-    };
+    let content = Content::with_visuals(text, images);
     Outcome { content, is_error: result.is_error.unwrap_or(false), ..Outcome::default() }
 }

@@ -14,7 +14,7 @@ use super::tool::{Call, TypedTool};
 use crate::policy::permission::Access;
 use crate::record::store::{RankedQuery, Scope, Store};
 use crate::session::context::decisions::approved_plan;
-use crate::session::{Block, Content, Kind, Message, SessionId, handle};
+use crate::session::{Content, Kind, Message, SessionId, handle};
 use crate::system::blocking::unblock;
 use crate::system::text::{Redaction, one_line};
 
@@ -214,10 +214,7 @@ fn fetch(message: &Message, offset: usize, source: &Source) -> Outcome {
     let blocks = message.content.iter().chain(message.results().flat_map(|result| result.content.blocks()));
     let images: Vec<_> =
         blocks.filter(|block| offset == 0 && block.is_visual() && !source.hides_output()).cloned().collect();
-    if images.is_empty() {
-        return Outcome::text(page);
-    }
-    Outcome { content: Content::Blocks([vec![Block::text(page)], images].concat()), ..Outcome::default() }
+    Outcome { content: Content::with_visuals(page, images), ..Outcome::default() }
 }
 
 /// The session that items come from.
