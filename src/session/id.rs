@@ -76,12 +76,17 @@ impl SessionId {
     }
 }
 
+/// Whether a text is 1 to `max_len` ASCII letters, digits, `_` and `-`, as the API wants of names and IDs.
+pub(crate) fn is_identifier(text: &str, max_len: usize) -> bool {
+    (1..=max_len).contains(&text.len())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+}
+
 impl TryFrom<String> for SessionId {
     type Error = Error;
 
     fn try_from(text: String) -> Result<Self, Error> {
-        let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-        if is_plain && (1..=MAX_LEN).contains(&text.len()) {
+        if is_identifier(&text, MAX_LEN) {
             Ok(Self(text))
         } else {
             Err(Error::invalid(

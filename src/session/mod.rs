@@ -30,6 +30,7 @@ pub(crate) use head::{
     Parent, Provider, Settings, ShellFolder, ToldMode, WorkspaceContext,
 };
 pub use id::SessionId;
+pub(crate) use id::is_identifier;
 pub use image::Image;
 pub use message::CompactionMethod;
 pub(crate) use message::{

@@ -15,7 +15,7 @@ use super::outcome::{CallResult, Outcome};
 use super::tool::{Call, Tool, input_schema};
 use crate::error::Input;
 use crate::policy::permission::Access;
-use crate::session::{Extra, SessionId, ToolDefinition};
+use crate::session::{Extra, SessionId, ToolDefinition, is_identifier};
 use crate::system::blocking::{unblock, with_grace};
 use crate::system::text::one_line;
 use crate::{Error, Result};
@@ -108,9 +108,7 @@ impl HostTool {
     /// It is an error if the API would refuse every request that offers the tool.
     pub(super) fn check(&self) -> Result<()> {
         let name = &self.definition.name;
-        let is_plain = (1..=64).contains(&name.len())
-            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-        let fault = if is_plain {
+        let fault = if is_identifier(name, 64) {
             self.definition.fault()
         } else {
             Some("name it with up to 64 letters, digits, `_` and `-`".to_owned())

@@ -10,8 +10,12 @@ use serde::Serialize;
 
 use super::blocks::{blocks_for_model, note_block};
 use super::declined::without_declined;
-use crate::session::{Block, Content, Kind, Message, Preamble, Role, Session, ToolResult, ToolUse, Withheld};
+use crate::session::{
+    Block, Content, Kind, Message, Preamble, Role, Session, ToolResult, ToolUse, Withheld, is_identifier,
+};
 
+/// The longest ID or name that a call in a request may have.
+const MAX_NAME_LEN: usize = 128;
 /// Blocks of these types, unknown to qport, are valid from a user.
 const USER_BLOCKS: [&str; 3] = ["document", "search_result", "image"];
 /// A block of one of these types that qport did not recognise is malformed.
@@ -171,10 +175,10 @@ impl Builder {
         for (index, block) in content.iter_mut().enumerate() {
             if let Block::ToolUse(ToolUse { id, name, .. }) = block {
                 let stored = id.clone();
-                if !is_identifier(id) || !self.used_ids.insert(id.clone()) {
+                if !is_identifier(id, MAX_NAME_LEN) || !self.used_ids.insert(id.clone()) {
                     *id = format!("toolu_qport_{number}_{index}");
                 }
-                if !is_identifier(name) {
+                if !is_identifier(name, MAX_NAME_LEN) {
                     "unknown".clone_into(name);
                 }
                 self.open_calls.push((stored, id.clone()));
@@ -229,10 +233,6 @@ impl Builder {
             self.messages.push(RequestMessage { role: Role::User, content: vec![note_block("pause", "Continue.")] });
         }
     }
-}
-
-fn is_identifier(text: &str) -> bool {
-    (1..=128).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }
 
 #[cfg(test)]
