@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::named_files::{MAX_MATCHES, expand};
 use super::possible_commands::Possibilities;
-use super::word::{Word, WordKind};
+use super::word::{Word, WordKind, names_other_home};
 use crate::workspace::Workspace;
 
 const MAX_ALTERNATIVES: usize = 256;
@@ -36,8 +36,7 @@ impl Expander<'_> {
             WordKind::Pattern => without_braces(&word.text)?,
             WordKind::Expanded => without_braces(&self.substitute(&word.text, folder)?)?,
         };
-        let is_anothers_home = |text: &String| text.starts_with('~') && text != "~" && !text.starts_with("~/");
-        if texts.iter().any(is_anothers_home) {
+        if texts.iter().any(|text| names_other_home(text)) {
             return None;
         }
         let kind = word.kind.min(WordKind::Pattern);

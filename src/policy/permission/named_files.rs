@@ -118,10 +118,7 @@ fn paths_in(word: &Word) -> Vec<Word> {
 
 pub(super) fn written_by(program: &str, arguments: &[Word]) -> Vec<Word> {
     let operands = || arguments.iter().filter(|word| !word.text.starts_with('-')).cloned();
-    let is_in_place = |word: &Word| {
-        word.text.starts_with("--in-place")
-            || (word.text.starts_with('-') && !word.text.starts_with("--") && word.text.contains('i'))
-    };
+    let is_in_place = |word: &Word| word.text.starts_with("--in-place") || word.has_short_option(&['i']);
     let below = |folder: &Word, file: &Word| Word {
         text: Path::new(&folder.text).join(Path::new(&file.text).file_name().unwrap_or_default()).display().to_string(),
         kind: folder.kind.max(file.kind),

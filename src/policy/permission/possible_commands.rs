@@ -181,12 +181,9 @@ fn scripts_run_by(program: &str, arguments: &[Word], inputs: &[Word]) -> Vec<Wor
         text: words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" "),
         kind: words.iter().map(|word| word.kind).max().unwrap_or(WordKind::Literal),
     };
-    let has_letter = |word: &Word, letters: &[char]| {
-        word.text.starts_with('-') && !word.text.starts_with("--") && word.text.contains(letters)
-    };
     let is_option = |word: &&Word| word.text.starts_with(['-', '+']);
     let after = |letters: &[char]| {
-        arguments.iter().position(|word| has_letter(word, letters)).map(|place| &arguments[place + 1..])
+        arguments.iter().position(|word| word.has_short_option(letters)).map(|place| &arguments[place + 1..])
     };
     let first_operand = |words: &[Word]| {
         let takes_value =
@@ -209,8 +206,8 @@ fn scripts_run_by(program: &str, arguments: &[Word], inputs: &[Word]) -> Vec<Wor
         "watch" => arguments.iter().filter(|word| !is_option(word)).cloned().collect(),
         "eval" => vec![joined(arguments.strip_prefix(&[Word::literal("--")]).unwrap_or(arguments))],
         "env" => {
-            let split =
-                arguments.iter().position(|word| has_letter(word, &['S']) || word.text.starts_with("--split-string"));
+            let is_split = |word: &Word| word.has_short_option(&['S']) || word.text.starts_with("--split-string");
+            let split = arguments.iter().position(is_split);
             let option = |text: &str| {
                 text.trim_start_matches("--split-string")
                     .trim_start_matches(['-', 'i', 'v'])

@@ -73,10 +73,7 @@ fn emptied_by(word: &Word, folder: &Path, shell: &Expander<'_>) -> Vec<PathBuf> 
 }
 
 fn is_recursive(command: &[Word]) -> bool {
-    let is_flag = |word: &Word| {
-        word.text == "--recursive"
-            || (word.text.starts_with('-') && !word.text.starts_with("--") && word.text.contains(['r', 'R']))
-    };
+    let is_flag = |word: &Word| word.text == "--recursive" || word.has_short_option(&['r', 'R']);
     command.first().is_some_and(|name| name.text == "find") || command.iter().any(is_flag)
 }
 

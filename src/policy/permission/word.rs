@@ -56,6 +56,11 @@ impl Word {
         self.kind == WordKind::Literal
     }
 
+    /// Whether it is a group of short options, such as `-rf`, with one of these `letters`.
+    pub(super) fn has_short_option(&self, letters: &[char]) -> bool {
+        self.text.starts_with('-') && !self.text.starts_with("--") && self.text.contains(letters)
+    }
+
     /// What precedes the first part that the shell works out.
     pub(super) fn fixed_start(&self) -> &str {
         let special: &[char] = if self.is_literal() { &[] } else { &['$', '`', '(', '<', '*', '?', '[', '{'] };
@@ -97,6 +102,11 @@ pub(super) fn heredoc_text<'a>(opening: &str, lines: &'a str) -> Option<&'a str>
     let is_name = !end.is_empty() && end.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     // Inside a substitution, bash also ends the text at a line such as `EOF)`.
     (is_name && !body.lines().any(|line| line.starts_with(end))).then_some(body.trim_end_matches('\n'))
+}
+
+/// Whether a path starts with `~name`, which only the shell can look up.
+pub(super) fn names_other_home(text: &str) -> bool {
+    text.starts_with('~') && text != "~" && !text.starts_with("~/")
 }
 
 pub(crate) fn program(word: &str) -> &str {

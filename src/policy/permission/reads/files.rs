@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::programs::{Program, Use};
 use crate::policy::permission::named_files::{MAX_MATCHES, expand};
 use crate::policy::permission::path_pattern::PathSet;
-use crate::policy::permission::word::{Word, WordKind};
+use crate::policy::permission::word::{Word, WordKind, names_other_home};
 use crate::workspace::{Workspace, depends_on_process};
 
 /// A larger tree is not searched to its end, and counts as holding what is looked for.
@@ -67,7 +67,7 @@ impl Readable<'_> {
             }
             WordKind::Expanded => false,
         };
-        if !is_understood || (text.starts_with('~') && text != "~" && !text.starts_with("~/")) {
+        if !is_understood || names_other_home(text) {
             return None;
         }
         let mut paths = expand(word, folder, self.workspace);
