@@ -1,8 +1,8 @@
 //! PDFs, as a request carries them.
 
-#[cfg(feature = "pdf")]
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
+
+use super::image::Source;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Document {
@@ -10,12 +10,6 @@ pub(crate) struct Document {
     /// qport's own field, for estimates of size. The API would refuse it.
     #[serde(skip_serializing_if = "is_unknown")]
     pub pages: u64,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Source {
-    Base64 { media_type: String, data: String },
 }
 
 fn is_unknown(pages: &u64) -> bool {
@@ -28,10 +22,7 @@ impl Document {
 
     #[cfg(feature = "pdf")]
     pub(crate) fn of_pdf(bytes: &[u8], pages: u64) -> Self {
-        Self {
-            source: Source::Base64 { media_type: "application/pdf".to_owned(), data: BASE64_STANDARD.encode(bytes) },
-            pages,
-        }
+        Self { source: Source::of("application/pdf", bytes), pages }
     }
 
     /// As the API takes it.

@@ -17,10 +17,17 @@ pub struct Image {
     source: Source,
 }
 
+/// The contents of an image or a PDF, as the API takes them.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Source {
+pub(super) enum Source {
     Base64 { media_type: String, data: String },
+}
+
+impl Source {
+    pub(super) fn of(media_type: &str, bytes: &[u8]) -> Self {
+        Self::Base64 { media_type: media_type.to_owned(), data: BASE64_STANDARD.encode(bytes) }
+    }
 }
 
 impl Image {
@@ -31,7 +38,7 @@ impl Image {
     pub fn from_bytes(name: &str, bytes: &[u8]) -> Result<Self> {
         let media_type =
             inspect(bytes).map_err(|fault| Error::invalid(Input::Prompt, format!("the image {name} {fault}")))?;
-        Ok(Self { source: Source::Base64 { media_type: media_type.to_owned(), data: BASE64_STANDARD.encode(bytes) } })
+        Ok(Self { source: Source::of(media_type, bytes) })
     }
 
     /// The same for contents in base64.
