@@ -119,12 +119,8 @@ impl Session {
 
     /// The number of each turn of a whole transcript, with that of its prompt.
     pub(crate) fn turns(&self) -> impl Iterator<Item = (usize, usize)> {
-        (1..).zip(
-            (1..)
-                .zip(&self.messages)
-                .filter(|(_, message)| matches!(message.kind, Kind::Prompt(_)))
-                .map(|(number, _)| number),
-        )
+        let prompts = (1..).zip(&self.messages).filter(|(_, message)| message.is_prompt());
+        (1..).zip(prompts.map(|(number, _)| number))
     }
 
     /// The system prompt and tools in force.

@@ -142,7 +142,7 @@ impl Recall {
 /// The reply with the plan that message `number` approves, unless that has the plan itself. A compaction names the plan by its approval.
 fn plan_approved_by(number: usize, messages: &[Message]) -> Option<&Message> {
     let approval = messages[number - 1].results().find(|result| !result.is_error)?;
-    let reply = messages[..number].iter().rfind(|message| matches!(message.kind, Kind::Reply(_)))?;
+    let reply = messages[..number].iter().rfind(|message| message.is_reply())?;
     let call = reply.calls().find(|call| call.id == approval.tool_use_id)?;
     (call.name == "ExitPlanMode" && approved_plan(&approval.content.text()).is_none()).then_some(reply)
 }

@@ -291,10 +291,9 @@ pub(crate) fn ensure_pins_fit(pins: &[String], plan: WindowPlan) -> Result<()> {
 
 /// What the model has not seen yet, cut to fit if need be, after as much recent output as fits whole.
 fn fresh(session: &Session, limit: u64, recent_limit: u64, kept_whole: &HashSet<usize>) -> Vec<Block> {
-    let last_reply =
-        session.live().rfind(|(_, message)| matches!(message.kind, Kind::Reply(_))).map_or(0, |(number, _)| number);
+    let last_reply = session.live().rfind(|(_, message)| message.is_reply()).map_or(0, |(number, _)| number);
     let mut sent = without_declined(session);
-    sent.retain(|(number, message)| !kept_whole.contains(number) || matches!(message.kind, Kind::Prompt(_)));
+    sent.retain(|(number, message)| !kept_whole.contains(number) || message.is_prompt());
     let items = |is_unseen: bool| {
         let messages = sent.iter().rev().filter(move |(number, _)| (*number > last_reply) == is_unseen);
         messages.flat_map(move |(number, message)| output_of(*number, message, is_unseen).into_iter().rev())

@@ -30,7 +30,7 @@ pub(super) fn without_declined(session: &Session) -> Vec<(usize, Cow<'_, Message
             }
             _ => Cow::Borrowed(message),
         };
-        is_declined &= !matches!(message.kind, Kind::Prompt(_));
+        is_declined &= !message.is_prompt();
         kept.push((number, sent));
     }
     kept.reverse();
