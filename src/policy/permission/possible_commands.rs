@@ -61,11 +61,11 @@ impl Possibilities {
     }
 
     fn add_script(&mut self, text: &Word, depth: usize) {
-        if text.kind == WordKind::Expanded || depth > MAX_NESTED_SHELLS || self.scripts.len() >= MAX_SCRIPTS {
-            self.add_anything();
-        }
         if depth > MAX_NESTED_SHELLS || self.scripts.len() >= MAX_SCRIPTS {
-            return;
+            return self.add_anything();
+        }
+        if text.kind == WordKind::Expanded {
+            self.add_anything();
         }
         let script = Script::parse(&text.text);
         let commands = script.commands.clone();
