@@ -75,7 +75,7 @@ pub(crate) struct Metadata {
 pub(crate) struct Settings {
     pub model: Option<String>,
     pub backend: Option<BackendKind>,
-    /// Whose name the model has, if that is a cloud's.
+    /// The cloud that served the last turn, if one did. `model` may be a name that only this cloud knows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provider: Option<Provider>,
     /// What servers or the user have said of the limits, by model and endpoint.

@@ -1,4 +1,4 @@
-//! The `AskUserQuestion` tool. It is the gate that asks, for either backend.
+//! The `AskUserQuestion` tool. The gate asks the user before it runs, so it only passes the answers on.
 
 use async_trait::async_trait;
 use schemars::JsonSchema;

@@ -55,7 +55,7 @@ pub(super) struct Target {
     pub name: String,
     /// `None` if the file does not exist.
     pub text: Option<String>,
-    /// That of its bytes, if it exists.
+    /// The digest of its bytes, if it exists.
     digest: Option<Digest>,
     encoding: FileEncoding,
 }

@@ -139,7 +139,9 @@ impl Recall {
     }
 }
 
-/// The reply with the plan that message `number` approves, unless that has the plan itself. A compaction names the plan by its approval.
+/// The reply that proposed the plan which message `number` approves. `None` if the approval quotes the plan itself.
+///
+/// A compaction gives a plan the handle of its approval, so that handle must lead to the plan.
 fn plan_approved_by(number: usize, messages: &[Message]) -> Option<&Message> {
     let approval = messages[number - 1].results().find(|result| !result.is_error)?;
     let reply = messages[..number].iter().rfind(|message| message.is_reply())?;

@@ -199,7 +199,7 @@ impl HookOutcome {
         let specific = answer.hook_specific_output.unwrap_or_default();
         self.decide(answer.decision, answer.reason);
         self.decide(specific.permission_decision, specific.permission_decision_reason);
-        // An approval of another input is none of this call, and nor is one that comes with rules.
+        // An approval that depends on a changed input or on new rules does not cover the call as it stands.
         let is_plain = |answer: &PermissionAnswer| {
             answer.updated_input.is_none() && answer.updated_permissions.as_ref().is_none_or(Vec::is_empty)
         };

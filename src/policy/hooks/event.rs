@@ -29,7 +29,7 @@ pub enum HookEvent {
     PreCompact,
     /// When the model has finished.
     Stop,
-    /// When a subagent has.
+    /// When a subagent has finished.
     SubagentStop,
 }
 

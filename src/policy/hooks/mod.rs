@@ -1,4 +1,4 @@
-//! Command hooks, with Claude Code's protocol: JSON in, and an exit code or JSON out.
+//! The user's and the host's hooks, with Claude Code's protocol: JSON in, and an exit code or JSON out.
 
 mod answer;
 mod definition;

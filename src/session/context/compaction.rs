@@ -190,7 +190,7 @@ impl Draft {
     }
 }
 
-/// A message as a step of the history. `lasting` is what outlasts the history of it.
+/// A message as a step of the history. `lasting` are the parts of it that a compaction keeps word for word.
 fn told(number: usize, message: &Message, lasting: &[Step]) -> Option<Step> {
     let decisions: Vec<_> = lasting.iter().filter(|step| step.kind.is_decision()).collect();
     if let Some(first) = decisions.first() {

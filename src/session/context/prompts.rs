@@ -67,7 +67,7 @@ fn without_repeats(prompts: Vec<Step>) -> Vec<Step> {
     kept.map(|(_, prompt)| prompt).collect()
 }
 
-/// Keeps the first of each kind.
+/// Of many lines that differ only in their numbers, keeps the first and says how many there were.
 fn without_log_lines(text: &str) -> String {
     let kind_of = |line: &str| line.replace(|c: char| c.is_ascii_digit(), "");
     let mut counts = HashMap::<_, usize>::new();
@@ -82,7 +82,7 @@ fn without_log_lines(text: &str) -> String {
     text.lines().filter_map(shown).collect::<Vec<_>>().join("\n")
 }
 
-/// What is left out first comes first.
+/// How much a prompt is worth keeping, from the least up.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Worth {
     Bulk,

@@ -98,6 +98,7 @@ impl Profile {
     }
 }
 
+/// Reads a file on the calling thread, so that loading a profile needs no runtime.
 #[derive(Debug)]
 struct AtOnce;
 

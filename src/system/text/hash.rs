@@ -1,6 +1,6 @@
-//! The hash that other programs check.
+//! SHA-256, for hashes that other programs check.
 
-/// In hexadecimal.
+/// The hash in hexadecimal.
 pub(crate) fn sha256(bytes: &[u8]) -> String {
     aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes)
         .as_ref()

@@ -46,9 +46,10 @@ pub(super) enum Need {
 
 impl Server {
     pub(super) fn new(name: &str, config: &ServerConfig, workspace: &Workspace, store: &Store) -> Self {
-        // A server inside the host has no settings that would tell one version of it from another.
-        // Outside git the cache lies in the folder itself. A folder that was unpacked here cannot have foreseen its own birth.
+        // Outside git the cache lies in the workspace, so an archive could bring a forged one. The cache's name
+        // therefore depends on the folder's inode and creation time, which the archive's author cannot know.
         let birth = workspace.main_root().metadata().ok().map(|folder| (folder.ino(), folder.created().ok()));
+        // A server inside the host cannot be serialised, so it gets no cache. Nothing would tell its versions apart.
         let settings = serde_json::to_vec(&(name, config, birth)).ok();
         let cache_name = settings.map(|json| format!("mcp-tools-{}.json", Digest::of(&json).as_str()));
         Self {

@@ -41,7 +41,7 @@ pub(crate) struct AgentLimits {
 
 /// The built-in agents, then the plugins', the user's and the project's.
 ///
-/// It is an error if what restricts one of the last two sorts cannot be understood.
+/// It is an error if the restrictions on one of the user's or the project's agents cannot be understood.
 pub(crate) fn agents(workspace: &Workspace) -> Result<Vec<AgentDefinition>> {
     agents_with_faults(workspace, &mut Vec::new())
 }

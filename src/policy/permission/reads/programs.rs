@@ -84,7 +84,7 @@ const PROGRAMS: [Program; 19] = [
     Program::new("rg", Use::Trees, "fLz", "follow hostname-bin pre search-zip").with_patterns(),
 ];
 
-/// With the last, `find` follows links or takes a path that looks like an option.
+/// The options with which `find` runs a program, writes, follows links, or takes a path that looks like an option.
 const FIND_FORBIDDEN: [&[&str]; 3] = [&FIND_RUNNERS, &FIND_WRITERS, &["-L", "-follow", "-f"]];
 
 /// Scripts that only print lines, or substitute in them. Others can write files and run commands.

@@ -170,7 +170,7 @@ impl Condenser {
     }
 
     /// The condensed text, or `None` if this was no runner's output, or a failure has no explanation in it.
-    /// If it `fits` as it is, that is also so when it may hold failures of an unknown form.
+    /// Output that `fits` uncut also gives `None` if it may hold failures of an unknown form.
     pub(crate) fn finish(mut self, is_known_runner: bool, has_failed: bool, fits: bool) -> Option<String> {
         for batch in self.sorter.take()?.finish() {
             self.take_all(&batch);
