@@ -197,6 +197,11 @@ fn the_repository_of_the_code_needs_a_key_or_the_users_word() {
         "a remote of"
     );
     assert!(!has_sessions(&bare));
-    world.with("QPORT_REMOTE_UNENCRYPTED", "true").ok(&["push-session", "--all"]);
+    let world = world.with("QPORT_REMOTE_UNENCRYPTED", "true");
+    world.ok(&["push-session", "--all"]);
     assert!(has_sessions(&bare));
+
+    let world = world.with("QPORT_REMOTE_UNENCRYPTED", "false");
+    assert_has!(world.run(&["redact-session", "latest", "ZebraPrompt", "--remote"]).err(), "a remote of this checkout");
+    assert_eq!(world.json(&["list-sessions", "--remote"]).as_array().unwrap().len(), 1);
 }

@@ -198,11 +198,15 @@ impl Remote {
 
     /// Sends what the remote lacks of a session, after taking in what this store lacks.
     pub async fn push(&self, id: &SessionId) -> Result<Transfer> {
-        let store = self.0.store.clone();
-        let stored = id.clone();
         let mut report = Transfer::of(id.clone());
-        let mut writer = SharedWriter::new(unblock(move || store.open_writer(&stored, false, Scope::Live)).await?);
+        let mut writer = self.open_stored(id).await?;
         self.0.push(&mut writer, false, Pace::Last, &mut report).await.map(|()| report)
+    }
+
+    async fn open_stored(&self, id: &SessionId) -> Result<SharedWriter> {
+        let store = self.0.store.clone();
+        let id = id.clone();
+        unblock(move || store.open_writer(&id, false, Scope::Live)).await.map(SharedWriter::new)
     }
 
     /// Takes in what this store lacks of a session. After an error nothing here is lost, though a part may have arrived.
@@ -218,9 +222,12 @@ impl Remote {
     pub async fn replace(&self, id: &SessionId) -> Result<()> {
         let mut ids = self.subagents_of(id).await?;
         ids.retain(|subagent| self.0.store.has(subagent));
+        self.0.ensure_may_push()?;
         for id in ids.iter().chain([id]) {
+            // The copy there goes only once it is certain that this store has one to send.
+            let mut writer = self.open_stored(id).await?;
             self.remove(id).await?;
-            self.push(id).await?;
+            self.0.push(&mut writer, false, Pace::Last, &mut Transfer::of(id.clone())).await?;
         }
         self.forget_removed().await
     }
