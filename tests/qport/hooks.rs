@@ -174,3 +174,14 @@ fn what_restricts_survives_an_answer_that_is_otherwise_wrong() {
         assert!(!world.has("ran"), "{command}");
     }
 }
+
+#[test]
+fn the_context_of_a_resume_outlasts_a_refused_first_prompt() {
+    let refuse = group("", "! grep -q forbidden || exit 2");
+    let world = hooked(json!({"SessionStart": group("resume", "echo Welcome back"), "UserPromptSubmit": refuse}));
+    let id = world.bootstrap(&["first"]);
+    world.write("../prompts", "forbidden\nallowed\n");
+    let mut chat = world.command(&["chat", &id]);
+    finish(chat.stdin(std::fs::File::open(world.root.join("prompts")).unwrap()).spawn().unwrap());
+    assert_has!(world.mock.last().last_message(), "allowed", "Welcome back");
+}

@@ -90,17 +90,14 @@ pub(super) async fn store_prompt(
         Origin::Typed | Origin::Queue => (None, None, Vec::new()),
     };
     turn.compactor.learn_window(&mut turn.recorder).await;
-    let is_first = !std::mem::replace(turn.has_prompted, true);
+    let is_first = !*turn.has_prompted;
     if is_first {
         turn.prepare_servers().await;
     }
     let start = start_source(&turn.recorder.session(), is_first);
     let judged = turn.hooks.before_prompt(&mut turn.recorder, typed.as_ref().unwrap_or(&prompt.text), start).await?;
     // If it were stored, the next turn would send it past the hooks.
-    let Some(hook_notes) = judged else {
-        *turn.has_prompted = !is_first;
-        return Ok(None);
-    };
+    let Some(hook_notes) = judged else { return Ok(None) };
     // A subagent's prompt comes from a model, which has tools to read files with.
     let own_words = own_words.as_ref().unwrap_or(&prompt.text);
     let attachments = if turn.setup.subagent.is_none() && !prompt.is_verbatim {
@@ -131,6 +128,7 @@ pub(super) async fn store_prompt(
         Message::new(Kind::Prompt(PromptInfo { typed, continues, was_queued, notes }), content).with_preamble(preamble);
     recorder.with_writer(|writer| writer.append(message)).await?;
     turn.has_prompt = true;
+    *turn.has_prompted = true;
     recorder.settings.model = Some(turn.model.session_model.clone());
     recorder.settings.backend = Some(turn.backend);
     if !attachments.is_empty() {
