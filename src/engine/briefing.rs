@@ -272,11 +272,12 @@ impl Briefing {
         let scoped = Scoped::again(&settings.scoped_instructions, workspace);
         instructions.extend(scoped.text().map(|text| format!("\n\n{text}")));
         brief.receipt.scoped = Some(scoped.given);
-        let mut situation =
-            format!("Date: {}\nSystem: {}\n{}", facts.date, std::env::consts::OS, self.survey(settings, brief));
-        if cfg!(target_os = "macos") {
-            situation += "\nSystem: macOS, with BSD's tools and perhaps bash 3.2";
-        }
+        let system = if cfg!(target_os = "macos") {
+            "macOS, with BSD's tools and perhaps bash 3.2"
+        } else {
+            std::env::consts::OS
+        };
+        let mut situation = format!("Date: {}\nSystem: {system}\n{}", facts.date, self.survey(settings, brief));
         for folder in self.permissions.policy().added_folders {
             situation += &format!("\nFurther folder: {}", folder.display());
         }
