@@ -153,7 +153,7 @@ impl Workspace {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
             read => read.map_err(Error::io("read", &path))?,
         };
-        if crate::system::text::decode(&bytes).contains(name) {
+        if crate::system::text::decode(&bytes).lines().any(|rule| rule.trim().trim_matches('/') == name) {
             return Ok(());
         }
         replace_file(&path, &[&bytes, format!("\n/{name}\n").as_bytes()].concat(), 0o666)

@@ -10,6 +10,7 @@ fn branches(world: &World) -> usize {
 #[test]
 fn a_named_work_tree_keeps_its_work_and_its_session_apart() {
     let world = World::new();
+    world.write(".git/info/exclude", "# .claude/worktrees\n.claude/worktrees/old\n");
     world.mock.script([bash("touch made")]);
     let ran = world.ok(&["bootstrap", "first", BYPASS, "--worktree", "fix"]);
     assert_has!(ran.err(), "worktree-fix", "--worktree fix");
