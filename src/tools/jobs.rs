@@ -148,7 +148,10 @@ impl Jobs {
         if bytes.is_empty() {
             return NO_OUTPUT.to_owned();
         }
-        String::from_utf8_lossy(&bytes).lines().skip(usize::from(start > 0)).collect::<Vec<_>>().join("\n")
+        let text = String::from_utf8_lossy(&bytes);
+        // The first line has lost its start, so it is shown only if there is no other.
+        let whole_lines = text.trim_end().split_once('\n').filter(|_| start > 0);
+        whole_lines.map_or(text.trim_end(), |(_, rest)| rest).to_owned()
     }
 
     /// A job's state, and in about `limit` bytes what it has printed since the last report. It reads the log.

@@ -104,7 +104,8 @@ impl Read {
         let mut shown = String::new();
         for (number, line) in (1..).zip(text.lines()).skip(first - 1) {
             let line = format!("{number}\t{}\n", files::shortened(line, context));
-            if number - first >= self.limit.unwrap_or(DEFAULT_LINES) || shown.len() + line.len() > context.output_bytes
+            if number - first >= self.limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_LINES)
+                || shown.len() + line.len() > context.output_bytes
             {
                 return format!("{shown}[The file has {} lines. Continue with offset {number}.]", text.lines().count());
             }

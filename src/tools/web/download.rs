@@ -83,10 +83,8 @@ fn header(response: &Response, name: HeaderName) -> Option<&str> {
 
 async fn read(mut response: Response) -> Result<Page, String> {
     let content_type = header(&response, CONTENT_TYPE).unwrap_or_default().to_lowercase();
-    let charset = content_type
-        .split_once("charset=")
-        .map(|(_, name)| name.trim_matches(['"', ';']).to_owned())
-        .unwrap_or_default();
+    let charset = content_type.split(';').find_map(|parameter| parameter.trim().strip_prefix("charset="));
+    let charset = charset.unwrap_or_default().trim_matches('"').to_owned();
     let media_type = content_type.split(';').next().unwrap_or_default().trim().to_owned();
     let mut body = Vec::new();
     while body.len() <= MAX_BYTES
