@@ -6,16 +6,16 @@ use std::path::PathBuf;
 
 use super::layout::{Layout, SandboxSettings};
 use crate::policy::permission::Policy;
-use crate::system::process::{Bubblewrap, Exposure};
+use crate::system::process::{Bubblewrap, CREDENTIALS, Exposure, Mounts};
 use crate::workspace::Workspace;
 use crate::{Error, Result};
 
+/// Those of other services than the model.
 #[rustfmt::skip]
-const CREDENTIAL_VARIABLES: [&str; 20] = [
-    "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "HF_TOKEN",
-    "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK", "AZURE_CLIENT_SECRET",
-    "GOOGLE_APPLICATION_CREDENTIALS", "GH_TOKEN", "GITHUB_TOKEN", "GITLAB_TOKEN", "CI_JOB_TOKEN", "NPM_TOKEN", "NODE_AUTH_TOKEN",
-    "CARGO_REGISTRY_TOKEN", "VAULT_TOKEN", "OPENAI_API_KEY", "SSH_AUTH_SOCK",
+const CREDENTIAL_VARIABLES: [&str; 16] = [
+    "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AZURE_CLIENT_SECRET", "GOOGLE_APPLICATION_CREDENTIALS",
+    "GH_TOKEN", "GITHUB_TOKEN", "GITLAB_TOKEN", "CI_JOB_TOKEN", "NPM_TOKEN", "NODE_AUTH_TOKEN", "CARGO_REGISTRY_TOKEN",
+    "HF_TOKEN", "VAULT_TOKEN", "OPENAI_API_KEY", "SSH_AUTH_SOCK",
 ];
 /// What programs print when a mount or a missing network stops them, in lower case.
 const WRITE_SIGNS: [&str; 2] = ["read-only file system", "erofs"];
@@ -38,14 +38,14 @@ pub(crate) struct Confined {
     pub has_network: bool,
     hidden: Vec<PathBuf>,
     /// The protected names with their inodes. A mount cannot guard a name that is absent, or a link.
-    protected: Vec<(PathBuf, Option<u64>)>,
+    protected: Vec<(Option<u64>, PathBuf)>,
 }
 
 impl Sandbox {
     /// It is an error if this machine cannot confine a command.
     /// `store` are the folders of the sessions, which commands must not change.
     pub(crate) fn new(mut settings: SandboxSettings, workspace: &Workspace, store: Vec<PathBuf>) -> Result<Self> {
-        settings.unset_variables.extend(CREDENTIAL_VARIABLES.map(str::to_owned));
+        settings.unset_variables.extend(CREDENTIALS.into_iter().chain(CREDENTIAL_VARIABLES).map(str::to_owned));
         let layout = Layout::new(settings, workspace, store)?;
         let bubblewrap = Bubblewrap::new(&workspace.env)
             .map_err(|cause| Error::forbidden(format!("a sandbox is asked for, but {cause}")))?;
@@ -59,31 +59,24 @@ impl Sandbox {
     /// The paths that are read-only, and those that are hidden, for another program's sandbox.
     pub(crate) fn guarded_paths(&self, policy: &Policy) -> [Vec<PathBuf>; 2] {
         let mounts = self.layout.mounts(policy);
-        [Exposure::ReadOnly, Exposure::Hidden].map(|wanted| {
-            mounts.iter().filter(|(_, exposure)| **exposure == wanted).map(|(path, _)| path.clone()).collect()
-        })
+        [Exposure::ReadOnly, Exposure::Hidden].map(|exposure| paths_with(exposure, &mounts))
     }
 
     pub(crate) fn confine(&self, policy: &Policy) -> std::io::Result<Confined> {
         let mounts = self.layout.mounts(policy);
         let settings = self.settings();
+        let with_inode = |name: PathBuf| (inode(&name), name);
         Ok(Confined {
-            hidden: mounts
-                .iter()
-                .filter(|(_, exposure)| **exposure == Exposure::Hidden)
-                .map(|(path, _)| path.clone())
-                .collect(),
-            protected: self
-                .layout
-                .protected()
-                .into_iter()
-                .map(|name| (inode(&name), name))
-                .map(|(inode, name)| (name, inode))
-                .collect(),
+            hidden: paths_with(Exposure::Hidden, &mounts),
+            protected: self.layout.protected().into_iter().map(with_inode).collect(),
             has_network: settings.has_network,
             wrapper: self.bubblewrap.command(mounts, settings.has_network, &settings.unset_variables)?,
         })
     }
+}
+
+fn paths_with(wanted: Exposure, mounts: &Mounts) -> Vec<PathBuf> {
+    mounts.iter().filter(|(_, exposure)| **exposure == wanted).map(|(path, _)| path.clone()).collect()
 }
 
 fn inode(path: &std::path::Path) -> Option<u64> {
@@ -128,8 +121,8 @@ impl Confined {
     pub(crate) fn new_protected_names(&self) -> Vec<&PathBuf> {
         self.protected
             .iter()
-            .filter(|(name, before)| inode(name).is_some_and(|now| Some(now) != *before))
-            .map(|(name, _)| name)
+            .filter(|(before, name)| inode(name).is_some_and(|now| Some(now) != *before))
+            .map(|(_, name)| name)
             .collect()
     }
 }
