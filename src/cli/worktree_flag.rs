@@ -26,10 +26,10 @@ impl WorktreeFlag {
         move_to(name, is_nameless, flags, global)
     }
 
-    /// Moves the command to the work tree in which the session last ran, if there is one. It is `true` if it has moved.
-    pub(super) fn follow(session: Option<&SessionId>, flags: &mut TurnFlags, global: &Global) -> Result<bool, Failure> {
-        let Some(name) = session.and_then(|id| global.config().worktree_of(id)) else { return Ok(false) };
-        move_to(name, false, flags, global).map(|()| true)
+    /// Moves the command to the work tree in which the session last ran, if there is one.
+    pub(super) fn follow(session: Option<&SessionId>, flags: &mut TurnFlags, global: &Global) -> Result<(), Failure> {
+        let Some(name) = session.and_then(|id| global.config().worktree_of(id)) else { return Ok(()) };
+        move_to(name, false, flags, global)
     }
 }
 

@@ -196,3 +196,14 @@ fn continue_finds_the_session_of_a_server_that_was_killed_in_its_first_turn() {
     world.ok(&["-p", "--continue", "go on"]);
     assert_has!(world.mock.last().text(), "cut off");
 }
+
+#[test]
+fn a_resumed_session_goes_on_in_its_work_tree() {
+    let world = World::new();
+    let id = world.bootstrap(&["first", "--worktree", "fix"]);
+    world.mock.script([bash("touch made")]);
+    let mut client = start(&world, &["--resume", &id, "--allowed-tools=Bash"]);
+    tell(&mut client, "go");
+    result(&mut client);
+    assert!(world.has(".claude/worktrees/fix/made") && !world.has("made"));
+}

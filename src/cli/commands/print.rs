@@ -55,13 +55,13 @@ impl Args {
     pub(in crate::cli) fn run(mut self) -> Outcome {
         crate::cli::logging::start(self.global.debug);
         self.worktree.enter(&mut self.turn, &self.global)?;
+        let session = self.session();
+        WorktreeFlag::follow(session.as_ref().ok().and_then(Option::as_ref), &mut self.turn, &self.global)?;
         if self.sdk.is_on() {
-            return self.serve();
+            return self.serve(session);
         }
-        let (mut config, session) = self.choose(self.global.config())?;
-        if WorktreeFlag::follow(session.as_ref(), &mut self.turn, &self.global)? {
-            config = self.choose(self.global.config())?.0;
-        }
+        let config = self.configure(self.global.config())?;
+        let session = session?;
         let text = input::with_piped_input(self.prompt.as_deref())?;
         let prompt = input::with_images(text, &self.turn, &config)?;
         let renderer = Renderer::new(&self.turn, &self.global, &config, Style::Print { is_verbose: self.verbose });
@@ -69,7 +69,8 @@ impl Args {
         turn::run_with(prompt, config, Target { session, role: Role::OneOff }, renderer)
     }
 
-    fn serve(mut self) -> Outcome {
+    /// If the session was not found, the client is told once it has connected.
+    fn serve(mut self, session: Result<Option<SessionId>, Failure>) -> Outcome {
         if self.prompt.is_some()
             || !self.turn.image.is_empty()
             || self.turn.format(&self.global) != OutputFormat::StreamJson
@@ -83,30 +84,31 @@ impl Args {
             own_servers: sdk::take_own_servers(&mut self.turn.setup.mcp_config),
             has_partial_messages: self.turn.include_partial_messages,
             flags: self.sdk.clone(),
-            prepare: Some(Box::new(move |base| {
-                self.choose(base).and_then(|(config, session)| self.prepare(config, session))
-            })),
+            prepare: Some(Box::new(move |base| self.prepare(self.configure(base)?, session?))),
         };
         runtime::block_on(sdk::serve(launch))?
     }
 
-    /// The settings, and the session to continue. Nothing is changed yet.
-    fn choose(&self, base: Config) -> Result<(Config, Option<SessionId>), Failure> {
+    fn configure(&self, base: Config) -> Result<Config, Failure> {
         let mut config = self.turn.configure(base)?;
         config.allow_offline = false;
         if self.dangerously_skip_permissions {
             config.permission_mode = PermissionMode::BypassPermissions;
         }
+        Ok(config)
+    }
+
+    /// The session to continue, if any.
+    fn session(&self) -> Result<Option<SessionId>, Failure> {
         let store = self.global.store()?;
-        let session = match self.resume.as_ref().or(self.turn.target.session.as_ref()) {
-            Some(query) => Some(self.turn.resolve(query, &self.global)?),
+        match self.resume.as_ref().or(self.turn.target.session.as_ref()) {
+            Some(query) => self.turn.resolve(query, &self.global).map(Some),
             None if self.continues => match lookup::to_continue(&store) {
-                Err(qport::Error::NoSuchSession { .. }) => None,
-                found => Some(found?),
+                Err(qport::Error::NoSuchSession { .. }) => Ok(None),
+                found => Ok(Some(found?)),
             },
-            None => None,
-        };
-        Ok((config, session))
+            None => Ok(None),
+        }
     }
 
     /// Makes the fork and the scratch store, if they are asked for.
