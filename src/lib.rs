@@ -179,6 +179,6 @@ pub mod io {
 
     pub use crate::system::blocking::unblock;
     pub use crate::system::disk::read_regular;
-    pub use crate::system::text::{decode, decode_checked, mend_surrogates, parse_json};
+    pub use crate::system::text::{decode, decode_checked, mend_surrogates, parse_json, unified_diff};
     pub use crate::workspace::replace_file;
 }

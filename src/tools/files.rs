@@ -10,7 +10,7 @@ use super::outcome::{CallError, CallResult, Outcome, Touch};
 use super::path_lock::PathLock;
 use crate::session::Digest;
 use crate::system::disk::read_regular;
-use crate::system::text::{FileEncoding, Redaction};
+use crate::system::text::{FileEncoding, Redaction, unified_diff};
 use crate::workspace::{Workspace, replace_file};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -116,8 +116,10 @@ impl Target {
     pub(super) fn diff(&self, new: &str, redaction: &Redaction) -> String {
         let old = self.text.as_deref().unwrap_or_default();
         let [old, new] = [old, new].map(|text| redaction.stream().preview(text));
-        let diff = similar::TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_lines(&old, &new);
-        diff.unified_diff().header(&self.name, &self.name).to_string()
+        match unified_diff(&old, &new, 3) {
+            hunks if hunks.is_empty() => hunks,
+            hunks => format!("--- {0}\n+++ {0}\n{hunks}", self.name),
+        }
     }
 
     pub(super) fn replace(self, new: &str, context: &Context) -> CallResult {

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use similar::{DiffTag, TextDiff};
+use similar::DiffTag;
+
+use crate::system::text::diff_ops;
 
 const MAX_SHOWN_LINES: usize = 30;
 /// A line that is less like the wanted one is no help.
@@ -12,7 +14,7 @@ const MIN_LIKENESS: f64 = 0.6;
 const MAX_COMPARED_LINES: usize = 20_000;
 const MAX_COMPARED_BYTES: usize = 500;
 /// Comparing two unlike texts takes quadratic time.
-const DIFF_PATIENCE: Duration = Duration::from_millis(200);
+const DIFF_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// Where `wanted` stands in `text`. The model sees no carriage returns, so they are ignored.
 /// If it stands nowhere, a typographic quote also counts as a straight one.
@@ -73,12 +75,12 @@ pub(super) fn with_quotes_of(found: &str, old: &str, new: &str) -> String {
     }
     let in_file: Vec<_> = found.chars().collect();
     let typed: Vec<_> = new.chars().collect();
-    let diff = TextDiff::configure().timeout(DIFF_PATIENCE).diff_chars(old, new);
+    let steps = diff_ops(&old.chars().collect::<Vec<_>>(), &typed, DIFF_TIMEOUT);
     let piece = |op: &similar::DiffOp| match op.as_tag_tuple() {
         (DiffTag::Equal, kept, _) => &in_file[kept],
         (_, _, added) => &typed[added],
     };
-    diff.ops().iter().flat_map(piece).collect()
+    steps.iter().flat_map(piece).collect()
 }
 
 /// The lines of `text` that come nearest to `wanted`, with their numbers as `Read` shows them.

@@ -4,7 +4,6 @@ use console::style;
 use qport::turn::{Todo, TodoStatus, ToolCall};
 use serde::Deserialize;
 use serde_json::Value;
-use similar::TextDiff;
 
 use super::wrap::cut;
 use crate::cli::terminal::{self, inert, inert_line};
@@ -13,7 +12,6 @@ use crate::cli::wording::counted;
 const OUTPUT_LINES: usize = 5;
 const DIFF_LINES: usize = 60;
 /// Comparing two unlike texts takes quadratic time.
-const DIFF_TIMEOUT: std::time::Duration = std::time::Duration::from_millis(50);
 
 pub(in crate::cli) struct FinishedCall<'a> {
     pub summary: &'a str,
@@ -66,8 +64,9 @@ impl FinishedCall<'_> {
             _ if self.is_error => last_lines(self.output),
             (_, Some(diff)) => diff_lines(diff, DIFF_LINES),
             (Some("Edit" | "Write"), None) => {
-                let diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(&input.old_string, &input.new_string);
-                let lines = diff.iter_all_changes().map(|line| format!("{}{}", line.tag(), line.value().trim_end()));
+                // The texts are pieces of a file, so the numbers of their lines would mislead.
+                let diff = qport::io::unified_diff(&input.old_string, &input.new_string, u16::MAX);
+                let lines = diff.lines().filter(|line| !line.starts_with('@'));
                 diff_lines(&lines.collect::<Vec<_>>().join("\n"), DIFF_LINES)
             }
             (Some("TodoWrite"), None) => todo_lines(&input.todos.unwrap_or_default()),

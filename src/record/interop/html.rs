@@ -5,7 +5,7 @@ use pulldown_cmark::{Alignment, Event, Options, Parser, Tag, TagEnd};
 use serde_json::Value;
 
 use super::{Transcript, TranscriptItem, TranscriptTurn};
-use crate::system::text::one_line;
+use crate::system::text::{one_line, unified_diff};
 
 /// The style sheet for all these parts, in light and dark.
 pub const STYLE: &str = include_str!("templates/page.css");
@@ -60,10 +60,7 @@ pub fn patch(text: &str) -> String {
 fn input_of(summary: &str, input: &Value) -> Markup {
     let text = |key: &str| input[key].as_str();
     match (text("old_string"), text("new_string"), text("command").or(text("content"))) {
-        (Some(old), Some(new), _) => {
-            let diff = similar::TextDiff::from_lines(old, new).unified_diff().missing_newline_hint(false).to_string();
-            PreEscaped(patch(&diff))
-        }
+        (Some(old), Some(new), _) => PreEscaped(patch(&unified_diff(&format!("{old}\n"), &format!("{new}\n"), 3))),
         (_, _, Some(body)) => html! { pre { (body) } },
         // It stands above, as text.
         _ if ["AskUserQuestion(", "ExitPlanMode("].iter().any(|start| summary.starts_with(start)) => html! {},

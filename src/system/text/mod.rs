@@ -2,6 +2,7 @@
 
 mod cap;
 mod decode;
+mod diff;
 mod file_encoding;
 mod front_matter;
 mod hash;
@@ -18,6 +19,8 @@ pub(crate) use cap::{HeadAndTail, cap, one_line};
 pub(crate) use decode::decode_as;
 pub(crate) use decode::{StreamDecoder, as_utf8};
 pub use decode::{decode, decode_checked};
+pub(crate) use diff::diff_ops;
+pub use diff::unified_diff;
 pub(crate) use file_encoding::FileEncoding;
 pub(crate) use front_matter::FrontMatter;
 pub(crate) use hash::sha256;

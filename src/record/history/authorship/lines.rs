@@ -1,11 +1,13 @@
 //! Lines as they are compared: by a hash of their text without blanks, and with how much they prove.
 
 use std::ops::Range;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
+use similar::DiffTag;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+
+use crate::system::text::diff_ops;
 
 /// A line with fewer letters and digits stands in many places, such as `} else {`.
 const DISTINCTIVE_WEIGHT: usize = 10;
@@ -14,7 +16,7 @@ pub(super) const MOVE_WEIGHT: usize = 20;
 /// And so many, one from another file, as for `blame -C`.
 pub(super) const COPY_WEIGHT: usize = 40;
 /// Comparing two unlike texts takes quadratic time.
-const DIFF_PATIENCE: Duration = Duration::from_secs(2);
+const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The hash of a line. The lowest byte holds the line's weight: the bytes of its letters and digits, up to 255.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -70,7 +72,7 @@ pub(super) struct Hunk {
 }
 
 pub(super) fn hunks_between(before: &[Line], after: &[Line]) -> Vec<Hunk> {
-    let changes = capture_diff_slices_deadline(Algorithm::Myers, before, after, Some(Instant::now() + DIFF_PATIENCE));
+    let changes = diff_ops(before, after, DIFF_TIMEOUT);
     let mut hunks = Vec::new();
     // The place of an insertion follows from what precedes it.
     let mut passed = 0;
