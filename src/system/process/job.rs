@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::{Pid, getsid};
 use process_wrap::tokio::ChildWrapper;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
@@ -57,6 +59,8 @@ pub(crate) struct Script<'a> {
 /// A running command. Dropping it kills the command.
 pub(crate) struct Job {
     process: Box<dyn ChildWrapper>,
+    /// The ID of the shell, and so of its process group and its session.
+    leader: Option<Pid>,
     lifeline: Option<ChildStdin>,
     folder_report: Option<ChildStderr>,
 }
@@ -82,7 +86,9 @@ impl Job {
             .args(["bash", "-c", "--", &(line + script.line)])
             .detach();
         let Started { process, stdin, stdout, stderr } = supervisor.start()?;
-        Ok((Self { process, lifeline: Some(stdin), folder_report: script.reports_folder.then_some(stderr) }, stdout))
+        let leader = process.id().map(|id| Pid::from_raw(id.cast_signed()));
+        let folder_report = script.reports_folder.then_some(stderr);
+        Ok((Self { process, leader, lifeline: Some(stdin), folder_report }, stdout))
     }
 
     /// Gives the command's life into other hands: it is killed when the result is dropped.
@@ -97,6 +103,10 @@ impl Job {
 
     /// Kills whatever is left of the command. Returns the folder that the shell reported, which the command can forge.
     pub(crate) async fn stop(mut self) -> Option<PathBuf> {
+        // The watchdog's own search for what is left takes longer than most commands do.
+        if let Some(leader) = self.leader.filter(|leader| has_left_only_watchdog(*leader)) {
+            let _ = killpg(leader, Signal::SIGKILL);
+        }
         self.lifeline = None;
         if tokio::time::timeout(WATCHDOG_TIMEOUT, self.exited()).await.is_err() {
             // The command has killed its watchdog.
@@ -107,6 +117,14 @@ impl Job {
         tokio::time::timeout(REPORT_TIMEOUT, report.read_line(&mut folder)).await.ok()?.ok()?;
         folder.strip_suffix('\n').map(PathBuf::from)
     }
+}
+
+/// Whether the shell has ended, and one other process remains in its session. Only Linux can tell.
+fn has_left_only_watchdog(leader: Pid) -> bool {
+    let entries = Path::new("/proc").read_dir().into_iter().flatten().flatten();
+    let processes = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw);
+    let members: Vec<_> = processes.filter(|process| getsid(Some(*process)) == Ok(leader)).collect();
+    matches!(members[..], [only] if only != leader)
 }
 
 /// Puts the profile into variables, and returns the line that runs it. An alias holds only from the next line on.
