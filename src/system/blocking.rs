@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use tokio::sync::oneshot;
+use tokio::task::JoinError;
 use tokio_util::sync::CancellationToken;
 
 /// How long the work that wraps up a turn may go on after an interrupt.
@@ -11,10 +13,16 @@ const GRACE: Duration = Duration::from_millis(50);
 ///
 /// Dropping the future does not stop the work, so work that can take long should watch a cancellation token.
 pub async fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let (sender, output) = oneshot::channel();
+    run_boxed(Box::new(move || drop(sender.send(work())))).await;
+    output.await.expect("the work has run")
+}
+
+/// Tokio's task takes several kilobytes of code for each type of closure, so all callers share this one.
+async fn run_boxed(work: Box<dyn FnOnce() + Send>) {
     let span = tracing::Span::current();
-    match tokio::task::spawn_blocking(move || span.in_scope(work)).await.map_err(tokio::task::JoinError::try_into_panic)
-    {
-        Ok(output) => output,
+    match tokio::task::spawn_blocking(move || span.in_scope(work)).await.map_err(JoinError::try_into_panic) {
+        Ok(()) => {}
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // The runtime is shutting down, and will drop this future.
         Err(Err(_)) => std::future::pending().await,
