@@ -58,7 +58,9 @@ pub(super) struct Cli {
     global: Global,
 }
 
+// Only the command that was typed has its arguments built.
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Start a session with a prompt, or continue the one just loaded
     Bootstrap(bootstrap::Args),

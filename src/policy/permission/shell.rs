@@ -141,8 +141,11 @@ fn is_too_deep(tree: &Tree) -> bool {
     let mut level = vec![tree.root_node()];
     for _ in 0..MAX_DEPTH {
         level = level.iter().flat_map(|node| node.named_children(&mut node.walk()).collect::<Vec<_>>()).collect();
+        if level.is_empty() {
+            return false;
+        }
     }
-    !level.is_empty()
+    true
 }
 
 /// The simple commands whose output is the line's own, each with the offset of its program's name.

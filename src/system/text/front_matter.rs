@@ -32,11 +32,10 @@ impl<'a> FrontMatter<'a> {
         // The whole may be indented.
         let content = self.0.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with('#'));
         let indent = content.map(|line| line.len() - line.trim_start_matches(' ').len()).min().unwrap_or(0);
-        let lines = self
-            .0
-            .lines()
-            .map(|line| line.get(indent..).filter(|_| line.starts_with(&" ".repeat(indent))).unwrap_or(line));
-        let mut lines = lines.skip_while(|line| line.split_once(':').is_none_or(|(name, _)| plain(name) != plain(key)));
+        let margin = " ".repeat(indent);
+        let key = plain(key);
+        let lines = self.0.lines().map(|line| line.strip_prefix(&margin).unwrap_or(line));
+        let mut lines = lines.skip_while(|line| line.split_once(':').is_none_or(|(name, _)| plain(name) != key));
         let (_, first) = lines.next()?.split_once(':')?;
         let more = lines.take_while(|line| line.is_empty() || line.starts_with([' ', '\t', '-', '#', ']', '}']));
         Some([first.trim()].into_iter().chain(more).collect::<Vec<_>>().join("\n"))
