@@ -8,7 +8,7 @@ use crate::Result;
 use crate::system::disk;
 
 pub(super) fn read_cached<T: DeserializeOwned>(folders: &Folders, name: &str) -> Option<T> {
-    serde_json::from_slice(&disk::read(&folders.area(Area::Cache).join(name)).ok()?).ok()
+    disk::read_json(&folders.area(Area::Cache).join(name))
 }
 
 /// Reads it, and removes it.
@@ -17,9 +17,25 @@ pub(super) fn take_cached<T: DeserializeOwned>(folders: &Folders, name: &str) ->
 }
 
 pub(super) fn write_cached(folders: &Folders, name: &str, value: &impl Serialize) {
-    let Ok(json) = serde_json::to_vec(value) else { return };
+    if let Ok(json) = serde_json::to_vec(value) {
+        write_bytes(folders, name, &json);
+    }
+}
+
+/// Like [`read_cached`], in a form that is several times quicker to parse than JSON.
+pub(super) fn read_binary<T: DeserializeOwned>(folders: &Folders, name: &str) -> Option<T> {
+    postcard::from_bytes(&disk::read(&folders.area(Area::Cache).join(name)).ok()?).ok()
+}
+
+pub(super) fn write_binary(folders: &Folders, name: &str, value: &impl Serialize) {
+    if let Ok(bytes) = postcard::to_stdvec(value) {
+        write_bytes(folders, name, &bytes);
+    }
+}
+
+fn write_bytes(folders: &Folders, name: &str, bytes: &[u8]) {
     // Reading must work in a store that cannot be written.
-    let _ = folders.prepare(Area::Cache).and_then(|folder| disk::replace_shared(&folder.join(name), &json));
+    let _ = folders.prepare(Area::Cache).and_then(|folder| disk::replace_shared(&folder.join(name), bytes));
 }
 
 pub(super) fn clear_cache(folders: &Folders) -> Result<()> {

@@ -19,7 +19,7 @@ use crate::{Error, Result};
 /// With fewer receipts to read than this, the cache is not worth a write.
 const CACHE_MISSES_TOLERATED: usize = 32;
 /// It holds the receipts of all sessions in one file.
-const CACHE_NAME: &str = "receipts.json";
+const CACHE_NAME: &str = "receipts";
 
 /// The sessions of the store or its trash, newest first.
 pub(super) fn list(folders: &Folders) -> Result<Vec<SessionSummary>> {
@@ -42,7 +42,7 @@ pub(super) fn list(folders: &Folders) -> Result<Vec<SessionSummary>> {
 
 fn summaries(folders: &Folders) -> Result<Vec<SessionSummary>> {
     let read_cache =
-        || (!folders.is_trash()).then(|| cache::read_cached::<Vec<Receipt>>(folders, CACHE_NAME)).flatten();
+        || (!folders.is_trash()).then(|| cache::read_binary::<Vec<Receipt>>(folders, CACHE_NAME)).flatten();
     let (stamps, cached) = rayon::join(|| stamps_of_all(folders), read_cache);
     let mut changed = stamps?;
     let mut receipts = cached.unwrap_or_default();
@@ -65,7 +65,7 @@ fn summaries(folders: &Folders) -> Result<Vec<SessionSummary>> {
     }
     if receipts.len() - cached_count > CACHE_MISSES_TOLERATED {
         receipts.sort_by(|a, b| newest_first(&a.summary, &b.summary));
-        cache::write_cached(folders, CACHE_NAME, &receipts);
+        cache::write_binary(folders, CACHE_NAME, &receipts);
     }
     let mut summaries: Vec<_> = receipts.into_iter().map(|receipt| receipt.summary).collect();
     summaries.par_extend(unsettled.par_iter().filter_map(|id| summarise(folders, id)));

@@ -34,7 +34,7 @@ pub(super) struct Receipt {
 
 impl Receipt {
     pub(super) fn read(folders: &Folders, id: &SessionId) -> Option<Self> {
-        serde_json::from_slice(&disk::read(&folders.part(Area::Receipts, id)).ok()?).ok()
+        disk::read_json(&folders.part(Area::Receipts, id))
     }
 
     /// The receipt, if neither file has changed since.
