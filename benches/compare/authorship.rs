@@ -68,7 +68,7 @@ fn viewer(world: &World) {
     world.ok(&["list-sessions"]);
     for (work, page, proof) in [
         ("The viewer's list of 10,000 sessions", "", "Older"),
-        ("… the first page of a session of 5,000 calls", "session?id=sess_long", "Later"),
+        ("The viewer's page of a session of 5,000 calls", "session?id=sess_long", "Later"),
     ] {
         let mut server = world.spawn(&["web", "--no-open"]);
         let home = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();

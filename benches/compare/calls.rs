@@ -48,7 +48,7 @@ pub(crate) fn in_a_long_session() {
     compare("A call's", [peers::world(), peers::world()], "--push=never");
     let server = Minio::start();
     let world = || minio::connected(peers::world(), &server.address).with("QPORT_REMOTE_FILES", "true");
-    compare("With `--push call` to MinIO, a call's", [world(), world()], "--push=call");
+    compare("… with `--push call` to MinIO, a call's", [world(), world()], "--push=call");
     many_subagents();
 }
 
@@ -145,7 +145,7 @@ fn many_subagents() {
     world.ok(&["rewind-session", "latest", "--to=0", "--yes"]);
     assert_eq!(world.tree(), before);
     row(
-        "64 subagents with 8 calls each, under 256 descriptors, and rewound",
+        "… 64 subagents with 8 calls each, under 256 descriptors, and rewound",
         &format!("{}, at most {} packs", ms(millis), most_packs.load(Ordering::Relaxed)),
         "",
         Figure { value: worked, unit: " calls work", target: Target::AtLeast((SUBAGENTS * CALLS) as f64) },

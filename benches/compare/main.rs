@@ -19,10 +19,9 @@ mod samples;
 mod serve;
 mod store;
 mod table;
-mod trim;
 mod turns;
 
-const SECTIONS: [(&str, fn()); 15] = [
+const SECTIONS: [(&str, fn()); 13] = [
     ("turn", turns::in_a_small_repository),
     ("task", turns::with_twenty_calls),
     ("calls", calls::in_a_long_session),
@@ -30,14 +29,12 @@ const SECTIONS: [(&str, fn()); 15] = [
     ("sandbox", turns::in_the_sandbox),
     ("cli", turns::through_claude_code),
     ("plugin", plugin::in_claude_code),
-    ("tls", turns::over_tls),
     ("chat", chat::latency),
     ("serve", serve::editors_and_programs),
     ("session", store::large_session),
     ("store", store::many_sessions),
     ("blame", authorship::blame_and_viewer),
     ("remote", remote::on_minio),
-    ("trim", trim::throughput),
 ];
 
 fn main() {

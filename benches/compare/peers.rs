@@ -24,7 +24,7 @@ pub(crate) fn world() -> World {
     for name in ["claude", "pi"] {
         link(name, folder().join(name));
     }
-    for name in ["curl", "dd", "find", "node", "rg", "strace", "tee", "time", "wc"] {
+    for name in ["curl", "dd", "find", "node", "rg", "strace", "tee", "time"] {
         link(name, find_program(name).unwrap_or_else(|| panic!("the benchmark needs `{name}` on PATH")));
     }
     point_pi_at(&world, &world.mock.url);

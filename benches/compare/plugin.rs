@@ -19,8 +19,8 @@ const CALLS_IN_A_TURN: usize = 50;
 const HOOKS: [&str; 5] = ["UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolBatch", "Stop"];
 
 pub(crate) fn in_claude_code() {
-    task("of which each writes", "echo $$ > file", CALLS);
-    task("of which none writes", "cat README.md # ", 0);
+    task("Claude Code with the plugin, 20 commands that write", "echo $$ > file", CALLS);
+    task("… 20 commands that only read", "cat README.md # ", 0);
     among_many_files();
     hooks();
 }
@@ -110,7 +110,7 @@ fn hooks() {
     for (place, hook) in HOOKS.iter().enumerate() {
         let figure = Figure { value: at_5000[place], unit: " ms", target: Target::AtMost(10.0) };
         row(
-            &format!("The hook `{hook}` at 5,000 calls"),
+            &format!("… the hook `{hook}` at 5,000 calls"),
             &ms(at_5000[place]),
             &format!("at 50 calls {}", ms(at_50[place])),
             figure,
@@ -147,7 +147,12 @@ fn among_many_files() {
     let laps: Vec<_> = (0..ROUNDS).map(lap).collect();
     let [own, git] = [0, 1].map(|side| median(laps.iter().map(|lap| lap[side]).collect()));
     let figure = Figure { value: own / git, unit: "× `git status`", target: Target::AtMost(3.0) };
-    row("The two hooks around a command, 50,000 files", &ms(own), &format!("`git status` {}", ms(git)), figure);
+    row(
+        "The plugin's hooks around a command among 50,000 files",
+        &ms(own),
+        &format!("`git status` {}", ms(git)),
+        figure,
+    );
 }
 
 /// Each call's command is `command` and its number. Together they change `changed` files.
@@ -166,10 +171,5 @@ fn task(label: &str, command: &'static str, changed: usize) {
     let [recorded, alone] = race(ROUNDS, contenders);
     assert_eq!(worlds[0].json(&["rewind-session", "latest", "--to=0"])["restored"].as_array().unwrap().len(), changed);
     let figure = Figure { value: recorded.millis - alone.millis, unit: " ms more", target: Target::AtMost(500.0) };
-    row(
-        &format!("`claude -p` with the plugin, 20 commands {label}"),
-        &ms(recorded.millis),
-        &format!("alone {}", ms(alone.millis)),
-        figure,
-    );
+    row(label, &ms(recorded.millis), &format!("alone {}", ms(alone.millis)), figure);
 }

@@ -73,7 +73,7 @@ fn large_session(server: &Minio) {
     assert_eq!(world.json(&["push-session", "sess_pushed"])["sessions"][0]["bytes"], 0, "a turn was not pushed");
     let figure = Figure { value: pushed.millis - local.millis, unit: " ms more", target: Target::AtMost(50.0) };
     row(
-        "`send hi`, session of 50 MB, on MinIO",
+        "One turn in a session of 50 MB, with a remote on MinIO",
         &ms(pushed.millis),
         &format!("without a remote {}", ms(local.millis)),
         figure,
@@ -102,7 +102,7 @@ fn many_writers(server: &Minio) {
         reader.session_path(id).exists() && reader.session(id)["messages"] == world.session(id)["messages"]
     });
     let figure = Figure { value: arrived.count() as f64, unit: " arrive", target: Target::AtLeast(AT_ONCE as f64) };
-    row("200 processes push a session each at once", &ms(millis), "", figure);
+    row("… 200 processes push a session each at once", &ms(millis), "", figure);
 }
 
 fn many_sessions(server: &Minio) {
@@ -116,7 +116,7 @@ fn many_sessions(server: &Minio) {
     assert_eq!(listed.matches("written_by").count(), store::SESSIONS);
     let figure = Figure { value: requests, unit: " requests", target: Target::AtMost(49.0) };
     row(
-        "`list-sessions --remote` again, 10,000 sessions",
+        "Listing 10,000 sessions on that remote again",
         &ms(millis),
         &format!("the first time {first} requests"),
         figure,

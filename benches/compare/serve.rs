@@ -92,5 +92,5 @@ fn one_query() {
         times[times.len() / 2]
     });
     let figure = Figure { value: claude / own, unit: "× faster", target: Target::None };
-    row("The Agent SDK's `query()`, up to its result", &ms(own), &format!("claude {}", ms(claude)), figure);
+    row("The Agent SDK's `query()`", &ms(own), &format!("claude {}", ms(claude)), figure);
 }

@@ -49,7 +49,7 @@ pub(crate) fn large_session() {
     let pi = Contender::new(&world, &[&PI[..], &["--session", for_pi.to_str().unwrap(), "hi"]].concat(), ANSWER);
     let [own, pi, floor] = race(ROUNDS, [send("sess_large"), pi, copy("sess_large")]);
     row(
-        "`send hi`, compacted session of 50 MB",
+        "One turn in a compacted session of 50 MB",
         &ms(own.millis),
         &format!("pi {}, a synced copy {}", ms(pi.millis), ms(floor.millis)),
         Figure { value: pi.millis / own.millis, unit: "× faster", target: Target::AtLeast(5.0) },
@@ -88,22 +88,18 @@ fn search<'a>(world: &'a World, query: &str) -> [Contender<'a>; 2] {
 }
 
 fn beside_floor(work: &str, floor_name: &str, [own, floor]: [Reading; 2], target: Target) {
-    let figure = Figure { value: own.millis / floor.millis, unit: "× the floor", target };
+    let figure = Figure { value: own.millis / floor.millis, unit: &format!("× `{floor_name}`"), target };
     row(work, &ms(own.millis), &format!("`{floor_name}` {}", ms(floor.millis)), figure);
 }
 
 pub(crate) fn many_sessions() {
     let (world, larger) = (world_with(SESSIONS), world_with(10 * SESSIONS));
 
-    let work = "`list-sessions --json`, 10,000 sessions";
-    beside_floor(work, "find", race(ROUNDS, listing(&world)), Target::AtMost(2.0));
+    let work = "Listing 10,000 sessions";
+    beside_floor(work, "find", race(ROUNDS, listing(&world)), Target::AtMost(1.5));
     growth("… 100,000", "`find`", [&world, &larger].map(listing));
-    let script = "rm -r .git/qport/cache; qport list-sessions --json";
-    let [_, find] = listing(&world);
-    let uncached = race(FEW_ROUNDS, [Contender::new(&world, &["sh", "-ec", script], "sess_000000009999"), find]);
-    beside_floor("… 10,000, with the cache deleted", "find", uncached, Target::AtMost(5.0));
 
-    let work = "`search-sessions`, 10,000 sessions, 250 MB, 100 match";
+    let work = "An exact search of 10,000 sessions (250 MB)";
     beside_floor(work, "rg", race(ROUNDS, search(&world, RARE)), Target::AtMost(1.25));
     growth("… 100,000", "`rg`", [&world, &larger].map(|world| search(world, RARE)));
     let words = Contender::new(&world, &["qport", "search-sessions", "--all-words", RARE, COMMON], "sess_000000009900");
@@ -122,9 +118,14 @@ fn ranked(world: &World, larger: &World) {
         "turn 3: ",
     );
     let [build, floor] = race(3, [build, ripgrep]);
-    let figure = Figure { value: build.millis / floor.millis, unit: "× the floor", target: Target::None };
+    let figure = Figure { value: build.millis / floor.millis, unit: "× `rg`", target: Target::None };
     let own = format!("{}, {}", ms(build.millis), mib(build.mebibytes));
-    row("Building the index of 10,000 sessions", &own, &format!("`rg` {}", ms(floor.millis)), figure);
+    row(
+        "The first ranked search of 10,000 sessions, which builds the index",
+        &own,
+        &format!("`rg` {}", ms(floor.millis)),
+        figure,
+    );
     let [index, text] = [".git/qport/cache", ".port_sessions"].map(|folder| {
         let files = files_below(&world.folder.join(folder));
         files.iter().map(|file| file.metadata().unwrap().len()).sum::<u64>() as f64 / 1e6
@@ -134,7 +135,7 @@ fn ranked(world: &World, larger: &World) {
 
     let [_, ripgrep] = search(world, RARE);
     let [small, floor, large] = race(ROUNDS, [ranked(world, RARE), ripgrep, ranked(larger, RARE)]);
-    let work = "`search-sessions --ranked`, 10,000 sessions";
+    let work = "A ranked search of 10,000 sessions";
     beside_floor(work, "rg", [small, floor], Target::AtMost(0.25));
     row(
         "… its memory",

@@ -1,4 +1,4 @@
-//! The table of results.
+//! The table of results. A row that starts with "…" supports the one above it, and the manual leaves it out.
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Target {
@@ -9,9 +9,9 @@ pub(crate) enum Target {
 }
 
 /// The figure that a target is about.
-pub(crate) struct Figure {
+pub(crate) struct Figure<'a> {
     pub value: f64,
-    pub unit: &'static str,
+    pub unit: &'a str,
     pub target: Target,
 }
 
@@ -19,7 +19,7 @@ pub(crate) fn header() {
     println!("| Work | qport | Beside it | Figure | Target | Result |\n|---|---|---|---|---|---|");
 }
 
-pub(crate) fn row(work: &str, own: &str, beside: &str, Figure { value, unit, target }: Figure) {
+pub(crate) fn row(work: &str, own: &str, beside: &str, Figure { value, unit, target }: Figure<'_>) {
     let verdict = |is_met| if is_met { "met" } else { "**missed**" };
     let (target, result) = match target {
         Target::AtLeast(limit) => (format!("≥ {limit}"), verdict(value >= limit)),

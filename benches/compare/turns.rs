@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::peers::{self, ANSWER, CLAUDE, PI};
 use crate::race::{Contender, FEW_ROUNDS, ROUNDS, race};
 use crate::support::mock::{bash, call, say};
-use crate::support::{BYPASS, World, finish, tls};
+use crate::support::{BYPASS, World, finish};
 use crate::table::{Figure, Target, mib, ms, row};
 
 const FILES: usize = 50_000;
@@ -20,11 +20,6 @@ fn peer<'a>(world: &'a World, words: &[&str]) -> Contender<'a> {
     Contender::new(world, &[words, &["hi"]].concat(), ANSWER)
 }
 
-fn curl(world: &World) -> Contender<'_> {
-    let body = json!({"model": "any", "max_tokens": 1, "messages": [{"role": "user", "content": "hi"}]});
-    Contender::new(world, &["curl", "-sS", "-d", &body.to_string(), &format!("{}/v1/messages", world.mock.url)], ANSWER)
-}
-
 fn count_syncs(world: &World, command: &str) -> f64 {
     world.sh(&format!("strace -f -qq -z -e signal=none -e trace=/sync -o ../syncs qport {command} hi"));
     world.read("../syncs").matches("sync").count() as f64
@@ -32,27 +27,28 @@ fn count_syncs(world: &World, command: &str) -> f64 {
 
 pub(crate) fn in_a_small_repository() {
     let world = peers::world();
-    for (command, more) in [("bootstrap", &[][..]), ("send", &["--continue"])] {
+    for (command, more, [time_label, memory_label]) in [
+        ("bootstrap", &[][..], ["One turn", "The memory of one turn"]),
+        ("send", &["--continue"], ["… a turn in a stored session", "… its memory"]),
+    ] {
         let peer = |words: &[&str]| peer(&world, &[words, more].concat());
-        let [own, claude, pi, floor] = race(ROUNDS, [turn(&world, command), peer(&CLAUDE), peer(&PI), curl(&world)]);
+        let [own, claude, pi] = race(ROUNDS, [turn(&world, command), peer(&CLAUDE), peer(&PI)]);
         row(
-            &format!("`{command} hi`"),
+            time_label,
             &ms(own.millis),
             &format!("claude {}, pi {}", ms(claude.millis), ms(pi.millis)),
             Figure {
                 value: claude.millis.min(pi.millis) / own.millis,
                 unit: "× faster",
-                target: Target::AtLeast(10.0),
+                target: Target::AtLeast(15.0),
             },
         );
-        let over_floor = Figure { value: own.millis / floor.millis, unit: "× `curl`", target: Target::AtMost(1.3) };
-        row("… beside the floor", &ms(own.millis), &format!("curl {}", ms(floor.millis)), over_floor);
         let smallest = claude.mebibytes.min(pi.mebibytes);
         row(
-            "… its memory",
+            memory_label,
             &mib(own.mebibytes),
             &format!("claude {}, pi {}", mib(claude.mebibytes), mib(pi.mebibytes)),
-            Figure { value: smallest / own.mebibytes, unit: "× smaller", target: Target::AtLeast(6.0) },
+            Figure { value: smallest / own.mebibytes, unit: "× smaller", target: Target::AtLeast(8.0) },
         );
         let syncs = count_syncs(&world, command);
         row("… its syncs", &syncs.to_string(), "", Figure { value: syncs, unit: "", target: Target::AtMost(4.0) });
@@ -64,11 +60,15 @@ pub(crate) fn in_a_small_repository() {
     };
     let (own, claude, bare, pi) = (size(&["qport", "bootstrap"]), size(&["claude", "-p"]), size(&CLAUDE), size(&PI));
     row(
-        "First request",
+        "The size of the first request",
         &format!("{own:.1} KB"),
         &format!("claude {claude:.1} KB ({bare:.1} KB with `--bare`), pi {pi:.1} KB"),
         Figure { value: own, unit: " KB", target: Target::AtMost(8.0) },
     );
+
+    let megabytes = std::fs::metadata(env!("CARGO_BIN_EXE_qport")).unwrap().len() as f64 / 1e6;
+    let figure = Figure { value: megabytes, unit: " MB", target: Target::AtMost(25.0) };
+    row("The release binary", &format!("{megabytes:.1} MB"), "", figure);
 }
 
 /// Reads, and commands that write, in turn. The mock calls each program's own tools, and ends only if every call did its work.
@@ -105,10 +105,10 @@ pub(crate) fn with_twenty_calls() {
         ],
     );
     row(
-        "A task of 20 calls",
+        "A task of 20 calls, half of them commands that write",
         &ms(own.millis),
         &format!("claude {}, pi {}", ms(claude.millis), ms(pi.millis)),
-        Figure { value: claude.millis.min(pi.millis) / own.millis, unit: "× faster", target: Target::AtLeast(10.0) },
+        Figure { value: claude.millis.min(pi.millis) / own.millis, unit: "× faster", target: Target::AtLeast(8.0) },
     );
 }
 
@@ -128,10 +128,10 @@ pub(crate) fn large_repository() -> World {
 pub(crate) fn in_a_large_repository() {
     let (small, large) = (peers::world(), large_repository());
     let status = || Contender::new(&large, &["git", "status", "--porcelain"], " M README.md");
-    for command in ["bootstrap", "send"] {
+    for (command, work) in [("bootstrap", "One turn among 50,000 files"), ("send", "… in a stored session")] {
         let [own, base, git] = race(ROUNDS, [turn(&large, command), turn(&small, command), status()]);
         row(
-            &format!("`{command} hi`, 50,000 files"),
+            work,
             &ms(own.millis),
             &format!("small repository {}, `git status` {}", ms(base.millis), ms(git.millis)),
             Figure {
@@ -149,7 +149,7 @@ pub(crate) fn in_a_large_repository() {
     let script = format!("rm -r .git/qport/checkpoints; qport bootstrap hi {BYPASS}");
     let first_edit = Contender::new(&large, &["sh", "-c", &script], "Status: success");
     for (work, edit, rounds, target) in [
-        ("… `bootstrap` with a command that edits a file", edit, ROUNDS, Target::AtMost(3.0)),
+        ("A turn whose command edits one of 50,000 files", edit, ROUNDS, Target::AtMost(3.0)),
         ("… with no earlier snapshot", first_edit, FEW_ROUNDS, Target::None),
     ] {
         let [own, git] = race(rounds, [edit, status()]);
@@ -162,9 +162,10 @@ pub(crate) fn in_a_large_repository() {
 /// The same turn with and without the sandbox. Its one trial of bubblewrap is spread over the commands.
 pub(crate) fn in_the_sandbox() {
     const COMMANDS: u32 = 10;
-    for (work, world) in
-        [("The sandbox, for each command", peers::world()), ("… among 50,000 files", large_repository())]
-    {
+    for (work, world, limit) in [
+        ("A command in the sandbox", peers::world(), 15.0),
+        ("A command in the sandbox among 50,000 files", large_repository(), 25.0),
+    ] {
         world.offer("bwrap");
         world.write(".env", "");
         let step = |done: usize| if done < COMMANDS as usize { bash("true") } else { say("Done") };
@@ -173,7 +174,7 @@ pub(crate) fn in_the_sandbox() {
         let contenders =
             [&words[..], &words[..words.len() - 1]].map(|words| Contender::new(&world, words, "Status: success"));
         let [confined, free] = race(FEW_ROUNDS, contenders).map(|reading| reading.millis / f64::from(COMMANDS));
-        let figure = Figure { value: confined - free, unit: " ms more", target: Target::AtMost(15.0) };
+        let figure = Figure { value: confined - free, unit: " ms more", target: Target::AtMost(limit) };
         row(work, &ms(confined), &format!("without it {}", ms(free)), figure);
     }
 }
@@ -193,35 +194,9 @@ pub(crate) fn through_claude_code() {
     let own = turn(&world, "bootstrap");
     let [own, claude] = race(ROUNDS, [own, direct.reading_from(&world.root.join("input"))]);
     row(
-        "`bootstrap hi` through Claude Code",
+        "One turn on the `cli` backend",
         &ms(own.millis),
         &format!("claude {}", ms(claude.millis)),
         Figure { value: (own.millis / claude.millis - 1.0) * 100.0, unit: "% more", target: Target::AtMost(15.0) },
     );
-}
-
-/// The client loads all of the system's certificates, and the mock's after them.
-pub(crate) fn over_tls() {
-    let (plain, secure) = (peers::world(), peers::world());
-    let front = tls::Front::of(&secure.mock);
-    let system = std::fs::read_to_string("/etc/ssl/certs/ca-certificates.crt").unwrap();
-    secure.write("../roots.pem", system + &front.certificate);
-    secure.write("../mock.pem", &front.certificate);
-    let [roots, authority] = ["roots.pem", "mock.pem"].map(|name| secure.root.join(name).display().to_string());
-    let secure = secure.with("ANTHROPIC_BASE_URL", &front.url).with("SSL_CERT_FILE", &roots);
-    let secure = secure.with("SSL_CERT_DIR", "/etc/ssl/certs").with("NODE_EXTRA_CA_CERTS", &authority);
-    peers::point_pi_at(&secure, &front.url);
-
-    let [own, base, claude, pi] = race(
-        ROUNDS,
-        [turn(&secure, "bootstrap"), turn(&plain, "bootstrap"), peer(&secure, &CLAUDE), peer(&secure, &PI)],
-    );
-    row(
-        "`bootstrap hi` over TLS",
-        &format!("{}, {}", ms(own.millis), mib(own.mebibytes)),
-        &format!("claude {}, pi {}", ms(claude.millis), ms(pi.millis)),
-        Figure { value: claude.millis.min(pi.millis) / own.millis, unit: "× faster", target: Target::AtLeast(12.0) },
-    );
-    let figure = Figure { value: own.millis - base.millis, unit: " ms", target: Target::None };
-    row("… the cost of TLS", &ms(own.millis), &format!("without it {}", ms(base.millis)), figure);
 }

@@ -169,7 +169,7 @@ fn a_cached_listing_follows_every_change_to_the_files() {
     let store = |id: &str, text: &str| std::fs::write(world.session_path(id), text.replace(&first, id)).unwrap();
     (0..50).for_each(|number| store(&format!("sess_{number}"), &text));
     world.ok(&["list-sessions"]);
-    assert!(world.has(".port_sessions/.qport/cache/receipts.json"));
+    assert!(world.has(".port_sessions/.qport/cache/receipts"));
 
     world.ok(&["flush-transcript", "Renamed", "--session=sess_1"]);
     world.ok(&["delete-session", "sess_2"]);
