@@ -55,7 +55,11 @@ pub(crate) fn run_examples(need: Option<&str>, world: fn() -> World) {
                 world.mock.script([call("StructuredOutput", serde_json::json!({}))]);
             }
             match info.split_once(' ').unwrap_or((&info, "")) {
-                ("" | "sh", _) => world.sh(&format!("set -o pipefail\n{}", text.replace(" ID", &format!(" {id}")))),
+                ("" | "sh", _) => {
+                    // As in one terminal, a block has the variables that the earlier ones have exported.
+                    let lines = text.replace(" ID", &format!(" {id}"));
+                    world.sh(&format!("set -o pipefail\n. ~/exports\n{lines}export -p >~/exports"));
+                }
                 ("toml", _) => {
                     world.write("../home/.config/qport/config.toml", text);
                     assert_eq!(world.ok(&["bootstrap", "hi"]).err(), "", "{}", page.display());
@@ -76,7 +80,7 @@ pub(crate) fn run_examples(need: Option<&str>, world: fn() -> World) {
 fn prepare(world: &World) -> &'static str {
     const ID: &str = "0b7e6c1e-3f5a-4c57-9d0a-2f1c8a6b4e11";
     std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_qport"), world.root.join("bin/qport")).unwrap();
-    world.offer("awk");
+    world.write("../home/exports", "");
     world.sh("mkdir -p ~/.local/share/bash-completion/completions ~/.zfunc ~/.config/fish/completions FOLDER");
     world.bootstrap(&["hi"]);
     world.bootstrap(&["hi", "--session-id", ID]);
