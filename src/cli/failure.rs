@@ -4,7 +4,7 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus};
 
-use qport::{Error, TurnStatus, Warning, WarningKind};
+use qport::{Error, SessionId, TurnStatus, Warning, WarningKind};
 use serde::Serialize;
 use serde_json::json;
 
@@ -103,6 +103,11 @@ impl Failure {
 
     pub(super) fn usage(message: impl Into<String>) -> Self {
         Self::new(Kind::Usage, message, "see `qport --help`")
+    }
+
+    /// Names the session in a hint on how to go on, since the turn's session need not be the current one.
+    pub(super) fn in_session(self, id: &SessionId) -> Self {
+        Self { hint: self.hint.replace("qport send ", &format!("qport send --session {id} ")), ..self }
     }
 
     pub(super) fn of_arguments(error: &clap::Error) -> Self {
@@ -228,9 +233,11 @@ impl Failure {
                 (Kind::NoSuchSession, projects::way_to(query, directory).unwrap_or_else(listing))
             }
             Error::AmbiguousSession { .. } => (Kind::AmbiguousSession, "name one of them by its ID".to_owned()),
-            Error::Busy { .. } => {
-                (Kind::Busy, "try again when it is done; a turn can queue behind it with --wait".to_owned())
-            }
+            Error::Busy { .. } => (
+                Kind::Busy,
+                "try again when it is done, or close the session there; a turn can queue behind it with --wait"
+                    .to_owned(),
+            ),
             Error::Damaged { id, .. } => (
                 Kind::Damaged,
                 format!(

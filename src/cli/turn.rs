@@ -70,6 +70,7 @@ async fn converse(prompt: Prompt, config: Config, target: Target, mut renderer: 
         Ok(status) => Failure::of_status(status),
         Err(error) => Some(error.into()),
     };
+    let failure = failure.map(|failure| failure.in_session(engine.session_id()));
     renderer.finish(failure.as_ref())?;
     Ok(failure.map_or(Exit::Done, |failure| failure.exit()))
 }

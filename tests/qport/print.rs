@@ -48,3 +48,12 @@ fn a_session_is_resumed_or_continued_and_input_is_piped() {
     world.run(&["-p"]).expect(2);
     assert_has!(world.offline().run(&["-p", "hi"]).expect(2).err(), "no API key");
 }
+
+#[test]
+fn the_hint_after_an_early_stop_continues_that_session_and_not_the_current_one() {
+    let world = World::new();
+    world.bootstrap(&["mine"]);
+    world.mock.script([bash("true")]);
+    let ran = world.run(&["-p", "go", "--session-id=job", "--max-turns=1"]).expect(6);
+    assert_has!(ran.err(), "`qport send --session job Continue`");
+}
