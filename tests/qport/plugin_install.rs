@@ -117,3 +117,12 @@ fn doctor_and_status_say_why_nothing_would_be_recorded() {
     world.write(&format!("{FOLDER}/hooks/hooks.json"), "{}");
     assert_has!(finding(0), "outdated");
 }
+
+#[test]
+fn a_projects_copy_is_named_by_status_and_by_uninstall() {
+    let world = World::new();
+    world.ok(&["plugin", "install", "--project", "--yes"]);
+    assert_has!(world.ok(&["plugin", "uninstall"]).out(), "uninstall --project");
+    assert_lacks!(world.ok(&["plugin", "status"]).out(), "are recorded.");
+    assert_lacks!(world.ok(&["plugin", "uninstall", "--project"]).out(), "uninstall --project");
+}

@@ -32,12 +32,13 @@ impl Args {
         } else if found.is_trusted {
             "They are trusted already."
         } else if self.yes
-            || (!global.json
-                && answers::confirm("Hooks and servers run as you, with whatever scripts they name. Trust them?"))
+            || (!global.json && answers::confirm("Any hook or server in this list would run as you. Trust all of it?"))
         {
             config.trust(&found.requests).map(|()| "They are trusted, each until it changes.")?
         } else {
-            return Err(Failure::usage("nothing was trusted; confirm on a terminal, or pass --yes"));
+            return Err(Failure::usage(
+                "nothing was trusted; to trust the list, answer yes on a terminal or pass --yes",
+            ));
         };
         global.report(&json!({"trusted": !self.revoke, "requests": found.requests}), verdict)
     }

@@ -116,7 +116,7 @@ impl Judge {
                 && self.permissions.is_planning()
                 && matches!(&case.access, Access::Skill(name) if self.skill_acts(name)) =>
             {
-                return Ruling::Deny("for now you may only read".to_owned());
+                return Ruling::Deny("plan mode allows only reading".to_owned());
             }
             (Verdict::Confirm(reason), _) => (Vec::new(), Some(reason)),
             (_, Some(Decision::Ask)) => {

@@ -197,7 +197,7 @@ impl Policy {
     fn reason_to_deny(&self, subject: &Subject<'_>, only_reads: bool) -> Option<&'static str> {
         match subject.access {
             _ if self.mode == PermissionMode::Plan && !only_reads => {
-                Some("for now you may only read, with each command of a line")
+                Some("plan mode allows only reading, and that goes for each command of a line")
             }
             Access::Read(_) | Access::Write(_) if self.is_blocked_outside(subject) => {
                 Some("the settings forbid that outside the working folder")

@@ -93,7 +93,7 @@ impl Confined {
         let causes = [
             (
                 has_any(&WRITE_SIGNS),
-                "only the workspace and $TMPDIR can be written, less settings and git's hooks and config. The setting sandbox_write adds paths that exist",
+                "commands can write only to the workspace, to $TMPDIR, and to those paths in the setting sandbox_write that exist already. Settings files and git's hooks and config stay read-only",
             ),
             (
                 has_any(&["device or resource busy", "invalid cross-device link"]),

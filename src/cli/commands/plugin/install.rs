@@ -74,10 +74,13 @@ pub(super) fn uninstall(scope: PluginScope, global: &Global) -> Outcome {
     let config = global.config();
     let place = config.plugin(scope)?;
     place.uninstall()?;
-    let text = match place.state {
+    let mut text = match place.state {
         PluginState::NotInstalled => format!("The plugin was not in {}.", place.folder.display()),
         _ => format!("The plugin is no longer in {}. Every session stays.", place.folder.display()),
     };
+    if config.plugin(PluginScope::Project).is_ok_and(|place| place.state != PluginState::NotInstalled) {
+        text += " This checkout has a copy of its own, which `qport plugin uninstall --project` removes.";
+    }
     global.report(&config.plugin(scope)?, &text)
 }
 
@@ -90,12 +93,17 @@ pub(super) fn status(global: &Global) -> Outcome {
     };
     let mut lines: Vec<_> = installations.iter().map(describe).collect();
     let is_broken = |place: &Installation| matches!(place.state, PluginState::Outdated | PluginState::NoBinary);
+    let [of_user, of_project] = &installations;
     let reason = config.reason_not_to_record();
     lines.push(match &reason {
         Some(reason) => format!("Nothing is recorded here, because {reason}."),
         None if installations.iter().any(is_broken) => "`qport plugin install` writes it anew.".to_owned(),
-        None if installations.iter().any(|place| place.state == PluginState::Installed) => {
+        None if of_user.state == PluginState::Installed => {
             "Claude Code's sessions in this project are recorded.".to_owned()
+        }
+        None if of_project.state == PluginState::Installed => {
+            "Claude Code's sessions in this project are recorded once you have trusted the folder in Claude Code."
+                .to_owned()
         }
         None => "Nothing is recorded; `qport plugin install` changes that.".to_owned(),
     });
