@@ -261,5 +261,7 @@ mod tests {
             .for_subagent(Rule::parse_list("Read Task Grep").ok(), Rule::parse_list("G*").unwrap());
         assert_eq!(set.iter().map(|tool| tool.name().to_owned()).collect::<Vec<_>>(), ["Read", "Recall"]);
         assert!(matches!(set.prepare(&call("Task")), Err(InvalidCall::NotOffered(_))));
+        let unknown = set.prepare(&call("Fly"));
+        assert!(matches!(unknown, Err(InvalidCall::UnknownTool { known, .. }) if known == ["Read", "Recall"]));
     }
 }

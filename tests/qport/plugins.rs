@@ -42,6 +42,24 @@ fn an_installed_plugin_guards_while_it_is_enabled() {
 }
 
 #[test]
+fn a_checkout_needs_trust_to_turn_on_a_plugin_whatever_its_marketplace_is_called() {
+    for shop in ["shop", "my-skills-dir"] {
+        let world = World::new();
+        let root = world.root.join("plugin");
+        write_plugin(&world, root.to_str().unwrap(), &hook("SessionStart", "", json!({"command": "touch ~/ran"})));
+        let id = format!("guard@{shop}");
+        let installed = json!({"version": 2, "plugins": {&id: [{"scope": "user", "installPath": root}]}});
+        world.write("../home/.claude/plugins/installed_plugins.json", installed.to_string());
+        world.write(PROJECT, json!({"enabledPlugins": {id: true}}).to_string());
+        world.bootstrap(&["go"]);
+        assert!(!world.has("../home/ran"), "{shop}");
+        world.ok(&["trust", "--yes"]);
+        world.bootstrap(&["go"]);
+        assert!(world.has("../home/ran"), "{shop}");
+    }
+}
+
+#[test]
 fn hooks_count_wherever_a_plugin_declares_them() {
     for (manifest, file) in [
         (json!({}), "hooks/hooks.json"),

@@ -13,7 +13,7 @@ fn a_secret_leaves_every_file_and_the_remote_and_the_session_goes_on() {
     let [world, other] = pair_with_a_remote();
     world.write("../secret", SECRET);
     world.mock.script([
-        bash("seq 50000; cat ../secret; seq 50000; cp ../secret copied"),
+        bash("seq 50000; cat ../secret; seq 50000; cp ../secret copied; cp copied twin"),
         call("Task", json!({"prompt": format!("Use {SECRET}")})),
         say("Used."),
         think(SECRET).and_say(&format!("It is {SECRET}.")),
@@ -24,7 +24,7 @@ fn a_secret_leaves_every_file_and_the_remote_and_the_session_goes_on() {
     let fork = world.json(&["fork-session", &id])["session_id"].as_str().unwrap().to_owned();
 
     let ran = world.run_with_input(&["redact-session", &id, "--remote"], format!("{SECRET}\n")).expect(0);
-    assert_has!(ran.err(), "the snapshots of copied hold it", fork);
+    assert_has!(ran.err(), "the snapshots of copied, twin hold it", fork);
     world.ok(&["delete-session", "--purge", &fork]);
     other.ok(&["pull-session", &id]);
     assert_lacks!(world.stored_text() + &other.stored_text(), PART);

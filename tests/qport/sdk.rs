@@ -126,12 +126,17 @@ fn an_interrupt_withdraws_the_open_question_and_leaves_the_queue() {
 
     let question =
         json!({"questions": [{"question": "Which?", "header": "Which", "options": [{"label": "A"}, {"label": "B"}]}]});
-    world.mock.script([call("AskUserQuestion", question)]);
+    world.mock.script([call("AskUserQuestion", question.clone()), call("AskUserQuestion", question)]);
     tell(&mut client, "ask");
+    client.until(|line| line["type"] == "control_request");
+    control(&mut client, json!({"subtype": "interrupt"}));
+    assert_eq!(result(&mut client)["permission_denials"], json!([]));
+
+    tell(&mut client, "ask again");
     let input = json!({"answers": {"Which?": "Neither"}, "annotations": {"Which?": {"notes": "Both are slow"}}});
     answer(&mut client, json!({"behavior": "allow", "updatedInput": input}));
     result(&mut client);
-    assert_has!(world.mock.last().results()[1], "Neither", "Both are slow");
+    assert_has!(world.mock.last().results()[2], "Neither", "Both are slow");
 }
 
 #[test]
