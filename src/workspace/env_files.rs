@@ -1,6 +1,7 @@
 //! Finds and reads `.env` files and their like, in which a project keeps its secrets.
 
 use std::collections::{HashSet, VecDeque};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::Workspace;
@@ -15,12 +16,19 @@ const SKIPPED_FOLDERS: [&str; 10] =
     [".cache", ".git", ".tox", ".venv", "__pycache__", "node_modules", "site-packages", "target", "vendor", "venv"];
 
 pub(crate) fn is_env_file(path: &Path) -> bool {
-    let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    is_env_name(path.file_name().unwrap_or_default(), path.parent().is_some_and(holds_only_env_files))
+}
+
+fn holds_only_env_files(folder: &Path) -> bool {
+    folder.iter().any(|name| name == ".envs")
+}
+
+fn is_env_name(name: &OsStr, is_among_env_files: bool) -> bool {
+    let name = name.to_str().unwrap_or_default();
     let is_named_so = name.strip_prefix(".env").is_some_and(|rest| rest.starts_with(['.', '-', '_']))
         || name.ends_with(".env")
-        || OTHER_NAMES.contains(&name)
-        || path.ancestors().skip(1).any(|folder| folder.ends_with(".envs"));
-    is_named_so && !name.split(['.', '-', '_']).any(|part| TEMPLATE_MARKS.contains(&part))
+        || OTHER_NAMES.contains(&name);
+    (is_named_so || is_among_env_files) && !name.split(['.', '-', '_']).any(|part| TEMPLATE_MARKS.contains(&part))
 }
 
 /// Those in and below these folders, the nearest first. No further folder is listed after `max_entries` names.
@@ -32,11 +40,12 @@ pub(crate) fn env_files_below(folders: &[&Path], max_entries: usize) -> Vec<Path
         if entry_count >= max_entries && !folders.contains(&folder.as_path()) {
             break;
         }
+        let is_among_env_files = holds_only_env_files(&folder);
         for entry in folder.read_dir().into_iter().flatten().flatten() {
             entry_count += 1;
             let name = entry.file_name();
             if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                found.extend(Some(entry.path()).filter(|path| is_env_file(path)));
+                found.extend(is_env_name(&name, is_among_env_files).then(|| entry.path()));
             } else if !SKIPPED_FOLDERS.iter().any(|skipped| name == *skipped) {
                 pending.push_back(entry.path());
             }
