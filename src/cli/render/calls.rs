@@ -11,7 +11,6 @@ use crate::cli::wording::counted;
 
 const OUTPUT_LINES: usize = 5;
 const DIFF_LINES: usize = 60;
-/// Comparing two unlike texts takes quadratic time.
 
 pub(in crate::cli) struct FinishedCall<'a> {
     pub summary: &'a str,
