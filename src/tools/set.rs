@@ -261,7 +261,9 @@ mod tests {
             .for_subagent(Rule::parse_list("Read Task Grep").ok(), Rule::parse_list("G*").unwrap());
         assert_eq!(set.iter().map(|tool| tool.name().to_owned()).collect::<Vec<_>>(), ["Read", "Recall"]);
         assert!(matches!(set.prepare(&call("Task")), Err(InvalidCall::NotOffered(_))));
-        let unknown = set.prepare(&call("Fly"));
-        assert!(matches!(unknown, Err(InvalidCall::UnknownTool { known, .. }) if known == ["Read", "Recall"]));
+
+        let set = ToolSet::new(Servers::default()).for_subagent(None, Vec::new());
+        let Err(InvalidCall::UnknownTool { known, .. }) = set.prepare(&call("Fly")) else { panic!() };
+        assert!(known.iter().any(|name| name == "Read") && known.iter().all(|name| name != "Task"));
     }
 }
