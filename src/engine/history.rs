@@ -92,11 +92,7 @@ impl History {
 
     /// The subagents that a session has started, oldest first.
     pub fn subagents(&self, id: &SessionId) -> Result<Vec<SessionSummary>> {
-        let parent_of = |child| Some(self.store.peek(child)?.metadata.settings.parent?.session_id);
-        let all = self.store.list()?;
-        let own =
-            all.iter().filter(|summary| summary.is_subagent && parent_of(&summary.session_id).as_ref() == Some(id));
-        let mut summaries: Vec<_> = own.cloned().collect();
+        let mut summaries = self.store.list_subagents(id)?;
         summaries.sort_by_key(|summary| summary.created_at);
         Ok(summaries)
     }

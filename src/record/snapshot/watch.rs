@@ -174,7 +174,7 @@ impl Watch {
         if let Some(activity) = activity {
             activity.end(changes.iter().map(|change| change.path().display().to_string()).collect())?;
         }
-        let own = changes.iter().filter(|change| change.uncertainty.is_none() && change.has_contents());
+        let own = changes.iter().filter(|change| change.is_own_edit());
         let files = own.map(|change| site.root().join(change.path())).collect();
         let record = (!changes.is_empty()).then_some(Record::Changes(ChangeSet { origin, changes }));
         let changes = record.map(|record| objects.put_record(&record)).transpose()?.map(SnapshotId::from);

@@ -391,6 +391,11 @@ impl Store {
         transfer::import_in_place_of(&self.folders, path)
     }
 
+    /// The summaries of a session's subagents, without those in the trash.
+    pub(crate) fn list_subagents(&self, id: &SessionId) -> Result<Vec<SessionSummary>> {
+        Ok(purge::subagents_among(self.list()?, &self.folders, id))
+    }
+
     pub(crate) fn subagents_of(&self, id: &SessionId) -> Result<Vec<SessionId>> {
         purge::subagents_of(self.caught_up(), id)
     }

@@ -7,6 +7,7 @@ use super::folders::{Area, COPY_SUFFIX, Folders, MASTER_SUFFIX};
 use super::journal::Journal;
 use super::lock::{self, Lock, Waiting};
 use super::master::Scope;
+use super::summary::SessionSummary;
 use super::{listing, reader, snapshots};
 use crate::session::{Head, SessionId};
 use crate::system::disk;
@@ -89,10 +90,20 @@ fn head_of(folders: &Folders, id: &SessionId) -> Option<Head> {
 
 /// The subagents that a session has started, in the trash too.
 pub(super) fn subagents_of(folders: &Folders, id: &SessionId) -> Result<Vec<SessionId>> {
-    let all = listing::list(folders)?.into_iter().chain(listing::list(&folders.trash())?);
+    let mut all = listing::list(folders)?;
+    all.extend(listing::list(&folders.trash())?);
+    Ok(subagents_among(all, folders, id).into_iter().map(|summary| summary.session_id).collect())
+}
+
+/// Those of `sessions` that are subagents of the session `id`.
+pub(super) fn subagents_among(
+    mut sessions: Vec<SessionSummary>,
+    folders: &Folders,
+    id: &SessionId,
+) -> Vec<SessionSummary> {
     let parent_of = |child: &SessionId| Some(head_of(folders, child)?.metadata.settings.parent?.session_id);
-    let subagents = all.filter(|summary| summary.is_subagent).map(|summary| summary.session_id);
-    Ok(subagents.filter(|child| parent_of(child).as_ref() == Some(id)).collect())
+    sessions.retain(|summary| summary.is_subagent && parent_of(&summary.session_id).as_ref() == Some(id));
+    sessions
 }
 
 /// Removes the copies that the `cli` backend had Claude Code keep, with their outputs. They are named for the session.
